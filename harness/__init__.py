@@ -1,0 +1,1 @@
+"""A regression gate for software that calls language models."""

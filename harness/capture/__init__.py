@@ -1,0 +1,1 @@
+"""Catching an app's HTTP traffic."""

@@ -1,0 +1,1 @@
+"""Pure functions of calls: which layer broke."""

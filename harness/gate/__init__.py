@@ -1,0 +1,1 @@
+"""Baselines, comparison, staging and receipts."""

@@ -1,0 +1,1 @@
+"""Cases, suites, running one case, and the scorecard."""

@@ -1,0 +1,1 @@
+"""Keys, takes and the store."""

@@ -1,0 +1,1 @@
+"""Provider formats: bytes to a decoded call, and back for faults."""
