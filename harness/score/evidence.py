@@ -3,7 +3,7 @@
 from typing import Any
 
 from harness.errors import Layer
-from harness.score.scorecard import Stored
+from harness.tape.format import Stored
 
 
 class ToolUse(Stored):
@@ -57,6 +57,7 @@ class Evidence(Stored):
     findings: list[FindingNote] = []
     metric_notes: dict[str, str] = {}  # a judge's reason, or a metric's error
     calls: list[CallNote] = []
+    replaced: list[CallNote] = []  # failed takes that this run recorded again
     kept: dict[str, list[str]] = {}  # stage to the items that passed it; for `show` and `report`
     started: float = 0.0  # Unix time
     seconds: float = 0.0

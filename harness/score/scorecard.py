@@ -2,15 +2,11 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
 
 from harness.errors import Layer
+from harness.tape.format import Stored
 
 Status = Literal["scored", "unscored", "no_verdict"]
-
-
-class Stored(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 class Stage(Stored):

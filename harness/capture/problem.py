@@ -1,0 +1,27 @@
+"""Whatever takes the verdict from a run."""
+
+from typing import Literal
+
+from harness.tape.format import Stored, StoredRequest
+
+Kind = Literal[
+    "usage",  # bad input; the only kind that exits 2
+    "miss",
+    "budget",
+    "limit",
+    "blocked",
+    "damaged",
+    "storage",
+    "crash",
+    "error",  # a fixture raised
+    "outage",
+    "unstable",
+]
+
+
+class Problem(Stored):
+    kind: Kind
+    message: str
+    case: str | None = None
+    request: StoredRequest | None = None  # for a miss that no recording matches
+    folder: str | None = None  # the suite whose recordings were searched

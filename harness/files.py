@@ -1,0 +1,42 @@
+"""Writing files so that a reader, or the run after a crash, never sees half of one."""
+
+import os
+import re
+import secrets
+from pathlib import Path
+from urllib.parse import quote
+
+from harness.errors import HarnessError
+
+_UNFINISHED = ".harness-tmp"
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    draft = path.with_name(f".{secrets.token_hex(6)}{_UNFINISHED}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise HarnessError(f"Cannot write {path}: {error.strerror}. Mend that and run again.") from None
+
+
+def sweep_drafts(folder: Path) -> None:
+    """Remove what a killed writer left. Only safe while no other writer runs."""
+    for draft in folder.rglob(f".*{_UNFINISHED}"):
+        draft.unlink(missing_ok=True)
+
+
+def portable_name(name: str) -> str:
+    """A file name that Windows and macOS keep as it is, and that `unquote` turns back."""
+    quoted = quote(name, safe="")
+    if _WINDOWS_DEVICE.match(quoted) or quoted.startswith("."):
+        quoted = f"%{ord(quoted[0]):02X}{quoted[1:]}"
+    return quoted[:-1] + "%2E" if quoted.endswith(".") else quoted

@@ -1,0 +1,49 @@
+"""The baseline file: an accepted scorecard, one row a line."""
+
+import json
+from typing import Literal
+from urllib.parse import unquote
+
+from harness.errors import DamagedFile
+from harness.score.scorecard import Scorecard
+from harness.settings import Project
+from harness.tape.format import describe_damage
+
+FORMAT = 1
+MARKER = "harness_baseline"
+
+
+class Baseline(Scorecard):
+    harness_baseline: Literal[1]
+    reason: str
+    commit: str | None = None  # HEAD when it was accepted
+
+    def dump(self) -> str:
+        fields = self.model_dump(exclude={"rows"})
+        order = [MARKER, "name", "source", "reason", "commit", "metrics", "figures", "by_tag"]
+        head = [f'"{name}": {_line(fields[name])},' for name in order]
+        rows = ",\n".join(_line(row.model_dump(exclude_defaults=True)) for row in self.rows)
+        return "\n".join(["{", *head, '"rows": [', rows, "]", "}", ""])
+
+
+def _line(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+
+def parse_baseline(content: bytes, shown: str) -> Baseline:
+    try:
+        baseline = Baseline.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
+        if len({row.id for row in baseline.rows}) < len(baseline.rows):
+            raise ValueError("a case has two rows")
+    except ValueError as error:
+        raise DamagedFile(
+            f"{shown} {describe_damage(content, MARKER, FORMAT, error)}. Restore it from git or, "
+            'after a merge, write it anew: harness accept --reason "..."'
+        ) from None
+    return baseline
+
+
+def baseline_names(project: Project) -> list[str]:
+    """The suites that have a baseline. Another tool's files in the same folder are not ours to judge."""
+    paths = sorted(project.baselines.glob("*.json"))
+    return [unquote(path.stem) for path in paths if path.is_file() and MARKER.encode() in path.read_bytes()]

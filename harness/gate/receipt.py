@@ -1,0 +1,143 @@
+"""The receipt: all that a run found. Every report is a view of one."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, Self
+
+from harness.capture.problem import Problem
+from harness.errors import UsageError
+from harness.files import write_whole
+from harness.gate.baseline import Baseline
+from harness.gate.comparison import Comparison
+from harness.score.evidence import Evidence
+from harness.score.scorecard import Row, Scorecard
+from harness.settings import Project
+from harness.tape.explanation import MissGroup
+from harness.tape.format import Stored
+
+KEPT_RECEIPTS = 20
+Verdict = Literal["same", "changed", "new", "no_verdict"]
+
+
+class Provenance(Stored):
+    commit: str | None = None  # all None outside a git repository
+    branch: str | None = None
+    dirty: bool | None = None
+    on_default_branch: bool | None = None  # the commit is reachable from it
+
+
+class Base(Stored):
+    """The comparison with the baseline at a merge base. It is shown, and decides nothing."""
+
+    ref: str
+    commit: str
+    baseline: Baseline | None  # None when the suite is new since then
+    comparison: Comparison
+
+
+class SuiteResult(Stored):
+    card: Scorecard
+    whole: bool = True  # False for part of a suite, which claims no figures
+    baseline: Baseline | None = None
+    comparison: Comparison = Comparison()
+    base: Base | None = None
+    orphan: bool = False  # a baseline that no suite runs; the card has no rows
+    skipped: list[str] = []
+    problems: list[Problem] = []  # misses included; `misses` explains those
+    misses: list[MissGroup] = []
+    evidence: dict[str, Evidence] = {}  # by case
+
+    @property
+    def name(self) -> str:
+        return self.card.name
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.problems:
+            return "no_verdict"
+        if self.baseline is None:
+            return "new"
+        return "changed" if self.comparison.differs else "same"
+
+    @property
+    def breaches(self) -> list[str]:
+        return [metric.breach for metric in self.comparison.metrics if metric.breach]
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "same" and not self.breaches
+
+    @property
+    def shown(self) -> tuple[Baseline | None, Comparison]:
+        """What a reviewer compares with: the merge base's baseline, when one was asked for."""
+        return (self.base.baseline, self.base.comparison) if self.base else (self.baseline, self.comparison)
+
+
+class MarkedTest(Stored):
+    id: str
+    suite: str  # the folder of its recordings
+    outcome: Literal["passed", "failed", "skipped"]
+    message: str = ""
+    calls: int = 0
+    repeats: int = 0
+
+
+class Spending(Stored):
+    calls: int = 0  # sent for real
+    cost: float = 0.0  # USD, of the priced ones
+    unpriced: int = 0
+
+
+class Receipt(Stored):
+    harness_receipt: Literal[1] = 1
+    id: str
+    command: str  # pytest, check, record, rebuild, accept, ...
+    version: str
+    started: float  # Unix time
+    seconds: float = 0.0
+    git: Provenance = Provenance()
+    shard: str | None = None
+    suites: list[SuiteResult] = []
+    tests: list[MarkedTest] = []
+    problems: list[Problem] = []  # those of no suite: marked tests, imports, wide fixtures, bad input
+    misses: list[MissGroup] = []
+    removed_baselines: list[str] = []  # at the merge base, and gone here
+    spending: Spending = Spending()
+
+    def all_problems(self) -> list[Problem]:
+        return [*self.problems, *(problem for suite in self.suites for problem in suite.problems)]
+
+    @property
+    def exit_code(self) -> int:
+        if problems := self.all_problems():
+            return 2 if any(problem.kind == "usage" for problem in problems) else 3
+        failed = any(test.outcome == "failed" for test in self.tests)
+        return 1 if failed or not all(suite.passed for suite in self.suites) else 0
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except OSError as error:
+            raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+        except ValueError:
+            raise UsageError(
+                f"{path} is not a receipt of this version of harness. Runs leave theirs in .harness/runs/."
+            ) from None
+
+    def write(self, path: Path) -> None:
+        write_whole(path, self.model_dump_json(exclude_defaults=True))
+
+    def keep(self, project: Project) -> Path:
+        """File it under `.harness/runs/`, and drop the oldest."""
+        folder = project.scratch("runs")
+        self.write(path := folder / f"{self.id}.json")
+        for old in sorted(folder.glob("*.json"))[:-KEPT_RECEIPTS]:
+            if old != path:
+                old.unlink(missing_ok=True)
+        return path
+
+
+def total_cost(rows: Iterable[Row]) -> float | None:
+    costs = [row.cost for row in rows]
+    return None if None in costs else sum(cost or 0.0 for cost in costs)

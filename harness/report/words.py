@@ -1,0 +1,110 @@
+"""Figures and phrases that every view of a receipt says the same way."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from harness.gate.comparison import MetricChange
+from harness.gate.receipt import SuiteResult, total_cost
+from harness.score.scorecard import Row
+
+VERDICTS = {"same": "same", "changed": "changed", "new": "no baseline yet", "no_verdict": "no verdict"}
+CUTOFF_NOTE = "Material: the paired change is past the metric's cutoff, a chosen threshold, not a test."
+REPEAT_NOTE = "A repeat serves the last recorded reply again; a live retry might have gone otherwise."
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def visible(text: str) -> str:
+    """Control characters spelled out, so that a model's text cannot drive a terminal or hide words."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str, limit: int = 160) -> str:
+    line = visible(text[: limit + 1]).replace("\n", "\\n")
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(one_line(name, 80) for name in names[:most]) + more
+
+
+def command(*words: str) -> str:
+    return shlex.join(["harness", *words])
+
+
+def money(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return f"${cost:,.2f}" if cost >= 0.01 or cost == 0 else f"${cost:.6f}".rstrip("0").rstrip(".")
+
+
+def value(number: float | None, fraction: bool) -> str:
+    if number is None:
+        return "-"
+    return f"{number:.1%}" if fraction else f"{number:,.6g}"
+
+
+def move(delta: float, fraction: bool) -> str:
+    return f"{delta * 100:+.1f}" if fraction else f"{delta:+,.4g}"
+
+
+def paired_move(metric: MetricChange) -> str:
+    """The paired difference, or nothing where there is none."""
+    if metric.paired is None or metric.paired.delta is None:
+        return ""
+    return move(metric.paired.delta, metric.fraction) + (" pts" if metric.fraction else "")
+
+
+def interval(metric: MetricChange) -> str:
+    paired = metric.paired
+    if paired is None:
+        return ""
+    if paired.low is None or paired.high is None:
+        return f"too few cases (n={paired.n})"
+    return f"{move(paired.low, metric.fraction)} to {move(paired.high, metric.fraction)} (n={paired.n:,})"
+
+
+def direction(metric: MetricChange) -> str:
+    """`better` or `worse` for a material move, else nothing."""
+    if not metric.material or metric.paired is None or metric.paired.delta is None:
+        return ""
+    return "better" if (metric.paired.delta > 0) == (metric.options.better == "higher") else "worse"
+
+
+def usage(rows: Sequence[Row]) -> dict[str, str]:
+    """What stands beside the metrics, never on their scale."""
+    scored = sum(row.status == "scored" for row in rows)
+    return {
+        "coverage": f"{scored:,}/{len(rows):,}",
+        "calls": f"{sum(row.calls for row in rows):,}",
+        "repeats": f"{sum(row.repeats for row in rows):,}",
+        "tokens": f"{sum(row.input_tokens + row.output_tokens for row in rows):,}",
+        "cost": money(total_cost(rows)),
+        "recorded latency": f"{sum(row.seconds for row in rows):,.1f} s",
+    }
+
+
+def next_step(suite: SuiteResult) -> tuple[str, str] | None:
+    """What to do about a suite that did not pass: some words, and the command."""
+    name = suite.card.suite
+    if suite.misses and not any(group.mask for group in suite.misses):
+        calls = sum(group.count for group in suite.misses)
+        costs = [group.cost for group in suite.misses]
+        price = "cost unknown" if None in costs else f"about {money(sum(cost or 0 for cost in costs))}"
+        size = f"at least {count(calls, 'call')}, {price}"
+        if suite.baseline is not None and any(group.edits for group in suite.misses):
+            return f"Stage the new requests ({size})", command("rebuild", name)
+        return f"Record them ({size})", command("record", name)
+    if suite.orphan:
+        return "If the suite is gone for good", command("accept", suite.name, "--reason", "...")
+    if suite.problems or suite.passed or suite.breaches or suite.skipped:
+        return None
+    words = "Keep these results as the baseline" if suite.baseline is None else "If this is intended"
+    allow = ["--allow-unscored"] if suite.comparison.lost else []
+    return words, command("accept", suite.name, "--reason", "...", *allow)

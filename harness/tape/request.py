@@ -1,0 +1,23 @@
+"""A request, whichever client sent it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+
+
+@dataclass(slots=True)
+class Request:
+    method: str
+    url: str
+    headers: dict[str, str]  # names in lower case
+    body: bytes
+
+
+def parse_json(content: bytes) -> Any:
+    """The object or array that `content` holds, or None."""
+    try:
+        data = from_json(content, allow_inf_nan=False, cache_strings="keys")
+    except ValueError:
+        return None
+    return data if isinstance(data, dict | list) else None
