@@ -1,0 +1,104 @@
+"""What an agent did on the way, read from the app's model calls.
+
+Where no model answered there is no evidence, so the limits and `avoids_tools` do not apply.
+"""
+
+from typing import Any
+
+from harness.errors import Unscored, UsageError
+from harness.metrics.checks import require_count, require_text
+from harness.score import running
+from harness.score.case import Case
+from harness.score.metric import Metric, metric
+from harness.wire.call import Call
+
+
+def used_tools(*names: str, in_order: bool = False) -> Metric:
+    """The model asked for each of these tools. Other calls may come between them."""
+    _require_names("used_tools", names)
+
+    def score(case: Case, output: Any) -> bool:
+        asked = _tools_asked()
+        if not in_order:
+            return set(names) <= set(asked)
+        remaining = iter(asked)
+        return all(name in remaining for name in names)
+
+    return metric(score, name="used_" + ("_then_" if in_order else "_and_").join(names))
+
+
+def avoids_tools(*names: str) -> Metric:
+    """The model asked for none of these tools."""
+    _require_names("avoids_tools", names)
+
+    def score(case: Case, output: Any) -> bool | None:
+        if not set(names).isdisjoint(_tools_asked()):
+            return False
+        return True if _turns() else None
+
+    return metric(score, name="avoids_" + "_and_".join(names))
+
+
+def max_turns(n: int) -> Metric:
+    """The app got at most n replies from a model. Failed attempts and embeddings are not turns."""
+    require_count("max_turns", n)
+
+    def score(case: Case, output: Any) -> bool | None:
+        turns = _turns()
+        return turns <= n if turns else None
+
+    return metric(score, name=f"max_turns_{n}")
+
+
+def max_tokens(n: int) -> Metric:
+    """The app's model calls used at most n tokens in all, input and output."""
+    require_count("max_tokens", n)
+
+    def score(case: Case, output: Any) -> bool | None:
+        calls = [call for call in _model_calls() if not _turned_away(call)]
+        if not calls:
+            return None
+        if sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls) > n:
+            return False
+        if unknown := sum(not _has_counts(call) for call in calls):
+            raise Unscored(
+                "metric_error",
+                f"{unknown} of {len(calls)} model calls reported no token counts. "
+                'For an OpenAI stream, pass stream_options={"include_usage": True}.',
+            )
+        return True
+
+    return metric(score, name=f"max_tokens_{n}")
+
+
+def _require_names(factory: str, names: tuple[str, ...]) -> None:
+    if not names:
+        raise UsageError(f'metrics.{factory} needs at least one tool, as in {factory}("search").')
+    for name in names:
+        require_text(factory, "each tool's name", name)
+
+
+def _model_calls() -> list[Call]:
+    return [call for call in running.current().app_calls() if call.provider is not None]
+
+
+def _tools_asked() -> list[str]:
+    return [tool.name for call in _model_calls() for tool in call.tool_calls]
+
+
+def _turns() -> int:
+    return sum(
+        call.operation != "embeddings" and call.failure is None and call.status is not None
+        for call in _model_calls()
+    )
+
+
+def _turned_away(call: Call) -> bool:
+    """No model ran, so no tokens were used."""
+    return call.exchange.ending == "connect" or (call.status or 0) >= 400
+
+
+def _has_counts(call: Call) -> bool:
+    return call.input_tokens is not None and (
+        call.output_tokens is not None or call.operation == "embeddings"
+    )
