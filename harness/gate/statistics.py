@@ -1,0 +1,122 @@
+"""The paired difference between two runs, with a 95% interval.
+
+The method is Bonett and Price's adjusted Wald interval for paired proportions, extended to any score:
+add two made-up cases, one that rose and one that fell as far as the case that moved most, and take
+1.96 standard errors either side of that sample's difference. With a few dozen pass-or-fail cases, a plain
+t interval or percentile bootstrap is too narrow, since a move that was not seen counts as impossible.
+
+When no case moved at all, the interval is 0 to 0: a statement about these cases only.
+"""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from statistics import NormalDist, fmean, stdev
+
+from harness.score.metric import Aggregate
+
+MIN_PAIRS = 5
+
+_Z = NormalDist().inv_cdf(0.975)
+_SEED = 0
+_MOST_RESAMPLES = 2000
+_FEWEST_RESAMPLES = 20
+_DRAWS = 1_000_000  # large suites get fewer resamples, so that the work stays near this
+
+
+@dataclass(frozen=True)
+class Interval:
+    """`delta` is after minus before. `low` and `high` are None when the cases are too few."""
+
+    n: int
+    delta: float | None
+    low: float | None
+    high: float | None
+
+
+def paired(before: Sequence[float], after: Sequence[float]) -> Interval:
+    """The mean difference over cases. For scores of 0 and 1 this is exactly the Bonett-Price interval."""
+    differences = [new - old for old, new in zip(before, after, strict=True)]
+    n = len(differences)
+    if n < MIN_PAIRS:
+        return Interval(n, fmean(differences) if n else None, None, None)
+    largest = max(map(abs, differences))
+    if not largest:
+        return Interval(n, 0.0, 0.0, 0.0)
+    padded = [*differences, largest, -largest]
+    centre = fmean(padded)
+    error = math.hypot(*(difference - centre for difference in padded)) / len(padded)
+    return _around(n, fmean(differences), centre, _Z * error, [*before, *after])
+
+
+def paired_aggregate(before: Sequence[float], after: Sequence[float], aggregate: Aggregate) -> Interval:
+    """The difference in `aggregate`, such as F1. The standard error is from a seeded bootstrap of cases."""
+    moves = [_move(old, new) for old, new in zip(before, after, strict=True)]
+    n = len(moves)
+    observed = _figures(aggregate, before, after) if n else None
+    if observed is None:
+        return Interval(n, None, None, None)
+    delta = observed[1] - observed[0]
+    if n < MIN_PAIRS:
+        return Interval(n, delta, None, None)
+    largest = max(moves)
+    if not any(largest):
+        return Interval(n, delta, delta, delta)
+
+    moved = moves.index(largest)
+    olds, news = [*before, before[moved], after[moved]], [*after, after[moved], before[moved]]
+    adjusted = _figures(aggregate, olds, news)
+    wanted = max(_FEWEST_RESAMPLES, min(_MOST_RESAMPLES, _DRAWS // n))
+    resamples = _resample(aggregate, olds, news, wanted)
+    if adjusted is None or len(resamples) < wanted / 2:
+        return Interval(n, delta, None, None)
+    margin = _student(len(resamples) - 1) * stdev(new - old for old, new in resamples)
+    seen = [figure for pair in (observed, *resamples) for figure in pair]
+    return _around(n, delta, adjusted[1] - adjusted[0], margin, seen)
+
+
+def _move(old: float, new: float) -> tuple[float, float]:
+    """How far a case moved: in its score, then in the counts that a Score carries."""
+    counts = getattr(old, "counts", ()), getattr(new, "counts", ())
+    if len(counts[0]) != len(counts[1]):
+        return abs(new - old), math.inf
+    return abs(new - old), math.dist(*counts)
+
+
+def _figures(
+    aggregate: Aggregate, olds: Sequence[float], news: Sequence[float]
+) -> tuple[float, float] | None:
+    old, new = aggregate(list(olds)), aggregate(list(news))
+    if old is None or new is None or not math.isfinite(new - old):
+        return None
+    return float(old), float(new)
+
+
+def _resample(
+    aggregate: Aggregate, olds: list[float], news: list[float], times: int
+) -> list[tuple[float, float]]:
+    generator = random.Random(_SEED)
+    resamples = []
+    for _ in range(times):
+        pick = itemgetter(*generator.choices(range(len(olds)), k=len(olds)))
+        try:
+            figures = _figures(aggregate, pick(olds), pick(news))
+        except ZeroDivisionError:  # a hand-written ratio, on a resample that happens to hold no positives
+            continue
+        if figures is not None:
+            resamples.append(figures)
+    return resamples
+
+
+def _student(freedom: int) -> float:
+    """Student's 97.5% point (Cornish-Fisher): a standard error from few resamples is itself uncertain."""
+    return _Z + (_Z**3 + _Z) / (4 * freedom) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * freedom**2)
+
+
+def _around(n: int, delta: float, centre: float, margin: float, values: Sequence[float]) -> Interval:
+    low, high = min(centre - margin, delta), max(centre + margin, delta)
+    if min(values) >= 0 and max(values) <= 1:  # fractions cannot move by more than 1
+        low, high = max(low, -1.0), min(high, 1.0)
+    return Interval(n, delta, low, high)
