@@ -76,6 +76,7 @@ class Call:
     key: str = ""  # the recording that served it
     cost: float | None = None  # USD when it was recorded; None is unknown
     seconds: float | None = None  # latency when it was recorded
+    reply_model: str | None = None  # as the reply names it; `model` is what the request asked for
 
     @property
     def status(self) -> int | None:
