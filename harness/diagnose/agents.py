@@ -1,0 +1,189 @@
+"""The failures of an agent that end with a green tick."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from harness.diagnose.fields import schema_violation
+from harness.diagnose.finding import Finding, brief, listed
+from harness.diagnose.jsontext import canonical, nodes, scan
+from harness.diagnose.loops import loops
+from harness.diagnose.results import Bodies, cut, is_error, rejects_arguments
+from harness.diagnose.thresholds import Thresholds
+from harness.diagnose.trajectory import Conversation, Turn, Use, conversations, uses_in
+from harness.wire.call import Call
+
+__all__ = ["Thresholds", "agent_findings", "peak_prompt_tokens"]
+
+_MARKUP = re.compile(r"<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<function=|<invoke name=|```tool_code")
+_WRITTEN_CALL = re.compile(r"[`\[\s]*+(?:functions\.)?([\w.-]++)\(.*\)[`\]\s]*+", re.S)
+_ARGUMENTS = {"arguments", "parameters", "args", "input", "action_input", "tool_input"}
+
+
+def peak_prompt_tokens(calls: Sequence[Call]) -> int:
+    """The largest prompt of a conversation with several turns or with tools. Else 0."""
+    peak = _peak(_agent_conversations(calls))
+    return (peak.call.input_tokens or 0) if peak else 0
+
+
+def agent_findings(
+    calls: Sequence[Call],
+    thresholds: Thresholds,
+    *,
+    baseline_peak: int | None = None,
+    baseline_had_growth: bool = False,
+) -> list[Finding]:
+    """`calls` includes the HTTP calls that tools made."""
+    agents = _agent_conversations(calls)
+    if not agents:
+        return []
+    bodies = Bodies(calls)
+    counted: dict[str, list[Finding]] = defaultdict(list)
+    for conversation in agents:
+        for finding in (
+            *loops(conversation, thresholds),
+            *_mismatches(conversation),
+            *_errors(conversation),
+            *_cuts(conversation, bodies, thresholds),
+            *_calls_as_text(conversation),
+        ):
+            counted[finding.name].append(finding)
+    least = {
+        "tool_error": thresholds.tool_errors,
+        "tool_schema_mismatch": thresholds.schema_mismatches,
+        "tool_call_as_text": thresholds.calls_as_text,
+    }
+    distinct: dict[tuple[str, str], Finding] = {}
+    for name, findings in counted.items():
+        for finding in findings if len(findings) >= least.get(name, 1) else ():
+            distinct.setdefault((name, finding.evidence), finding)
+    growth = _growth(_peak(agents), thresholds, baseline_peak, baseline_had_growth)
+    return [*growth, *(distinct[key] for key in sorted(distinct))]
+
+
+def _agent_conversations(calls: Sequence[Call]) -> list[Conversation]:
+    if not any(map(_has_history_or_tools, calls)):
+        return []
+    return [
+        conversation
+        for conversation in conversations(calls)
+        if len(conversation.turns) > 1
+        or any(turn.call.tools or turn.uses or turn.sent for turn in conversation.turns)
+    ]
+
+
+def _has_history_or_tools(call: Call) -> bool:
+    if call.tools or call.tool_calls or call.previous_id:
+        return True
+    return any(message.role in ("assistant", "tool") for message in call.messages)
+
+
+def _peak(agents: list[Conversation]) -> Turn | None:
+    turns = (turn for conversation in agents for turn in conversation.turns)
+    return max(turns, key=lambda turn: turn.call.input_tokens or 0, default=None)
+
+
+def _growth(turn: Turn | None, thresholds: Thresholds, baseline: int | None, accepted: bool) -> list[Finding]:
+    if turn is None or not (peak := turn.call.input_tokens):
+        return []
+    if peak > thresholds.context_tokens:
+        against = f"over the limit of {thresholds.context_tokens}"
+    elif baseline and peak > baseline * thresholds.context_ratio:
+        against = f"{peak / baseline:.1f} times the baseline's {baseline}"
+    elif accepted and baseline is not None and peak >= baseline:
+        against = f"no fewer than the {baseline} accepted with this finding"
+    else:
+        return []
+    return [Finding("context_growth", f"a turn's prompt has {peak} tokens, {against}", turn.index)]
+
+
+def _mismatches(conversation: Conversation) -> Iterator[Finding]:
+    schemas: dict[str, Any] = {}  # a last turn often declares no tools
+    reported: set[tuple[str, str]] = set()
+    for turn in conversation.turns:
+        schemas.update(turn.call.tools)
+        for use in turn.sent:
+            if (use.name, canonical(use.arguments)) in reported:
+                continue
+            if violation := _violation(use, schemas):
+                evidence = f"{_called(use)}, as the app sent it back: {violation}"
+                yield Finding("tool_schema_mismatch", evidence, turn.index)
+            elif rejects_arguments(use):
+                evidence = f"{_called(use)} was refused: {brief(use.result or '')}"
+                yield Finding("tool_schema_mismatch", evidence, turn.index)
+        if turn.call.failure or turn.call.finish == "length":
+            continue  # arguments that were cut off are the reply's fault
+        for use in turn.uses:
+            violation = _violation(use, schemas)
+            if turn.call.tools and use.name not in schemas:
+                violation = f"no such tool; declared: {listed(sorted(schemas))}"
+            if violation:
+                reported.add((use.name, canonical(use.arguments)))
+                yield Finding("tool_schema_mismatch", f"{_called(use)}: {violation}", turn.index)
+
+
+def _violation(use: Use, schemas: dict[str, Any]) -> str | None:
+    if use.arguments is None and use.result is not None:
+        return None  # a result whose call is not in the history
+    return schema_violation({} if use.arguments in (None, "") else use.arguments, schemas.get(use.name))
+
+
+def _errors(conversation: Conversation) -> Iterator[Finding]:
+    for turn in conversation.turns:
+        for use in turn.sent:
+            if use.is_error or (is_error(use) and not rejects_arguments(use)):
+                how = "failed" if use.is_error else "failed, with no error flag"
+                yield Finding("tool_error", f"{_called(use)} {how}: {brief(use.result or '')}", turn.index)
+
+
+def _cuts(conversation: Conversation, bodies: Bodies, thresholds: Thresholds) -> Iterator[Finding]:
+    # Keyed without ids, which some clients mint anew for each request.
+    known: dict[tuple[str, str], set[str]] = defaultdict(set)
+    longest: dict[tuple[str, str], int] = defaultdict(int)
+    for turn in conversation.turns:
+        for use in turn.sent:
+            if use.result is not None:
+                key = use.name, canonical(use.arguments)
+                known[key].add(use.result)
+                longest[key] = max(longest[key], len(use.result))
+                if sign := cut(use, bodies, thresholds):
+                    yield Finding("tool_output_truncated", f"the result of {_called(use)} {sign}", turn.index)
+        for use in uses_in(turn.call.messages) if not turn.call.previous_id else ():
+            key = use.name, canonical(use.arguments)
+            if use.result is None or use.result in known[key]:
+                continue
+            known[key].add(use.result)
+            if longest[key] - len(use.result) >= thresholds.lost_characters:
+                sign = f"shrank from {longest[key]} characters in an earlier turn to {len(use.result)}"
+                yield Finding("tool_output_truncated", f"the result of {_called(use)} {sign}", turn.index)
+
+
+def _calls_as_text(conversation: Conversation) -> Iterator[Finding]:
+    for turn in conversation.turns:
+        call = turn.call
+        if call.tools and not call.tool_calls and (name := _written_call(call.text, call.tools)):
+            evidence = f"the reply writes a call to {name} as text, so nothing ran: {brief(call.text)}"
+            yield Finding("tool_call_as_text", evidence, turn.index)
+
+
+def _written_call(text: str, tools: dict[str, Any]) -> str | None:
+    if markup := _MARKUP.search(text):
+        after = text[markup.end() : markup.end() + 200]
+        if named := [name for name in sorted(tools) if name in after]:
+            return max(named, key=len)
+    if (written := _WRITTEN_CALL.fullmatch(text)) and written[1] in tools:
+        return written[1]
+    for candidate in scan(text).candidates:
+        for node in nodes(candidate.value):
+            if isinstance(node, dict) and node.keys() & _ARGUMENTS and "description" not in node:
+                for field in ("name", "tool", "tool_name", "function", "action"):
+                    if isinstance(name := node.get(field), str) and name in tools:
+                        return name
+    return None
+
+
+def _called(use: Use) -> str:
+    if not use.name:
+        return "a tool call"
+    return f"{brief(use.name, 80)}({'' if use.arguments is None else brief(canonical(use.arguments), 120)})"

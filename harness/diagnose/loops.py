@@ -1,0 +1,70 @@
+"""Finds an agent that goes round in circles."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from harness.diagnose.finding import Finding, brief
+from harness.diagnose.jsontext import canonical, nodes
+from harness.diagnose.results import PAGING, found_nothing, is_blank, is_error
+from harness.diagnose.thresholds import Thresholds
+from harness.diagnose.trajectory import Conversation, Use
+
+_WAITS = re.compile(r"(?:^|[\W_])(?:sleep|wait|pause)(?:[\W_](?:seconds|secs|ms))?$", re.I)
+_SEARCHES = re.compile(r"search|find|look_?up|query|grep|retriev|keyword|\bq\b", re.I)
+
+
+def loops(conversation: Conversation, thresholds: Thresholds) -> Iterator[Finding]:
+    steps = [
+        (turn.index, use)
+        for turn in conversation.turns
+        for use in turn.sent
+        if use.name and use.result is not None
+    ]
+    yield from _repeats(steps, thresholds.loop_repeats)
+    yield from _rewordings(steps, thresholds.empty_repeats, conversation.turns[0].index)
+
+
+def _repeats(steps: list[tuple[int, Use]], limit: int) -> Iterator[Finding]:
+    same_call: dict[tuple[str, str], list[tuple[int, Use]]] = defaultdict(list)
+    for index, use in steps:
+        if not _WAITS.search(use.name):
+            same_call[use.name, canonical(use.arguments)].append((index, use))
+    for (name, arguments), repeats in same_call.items():
+        counts = Counter(use.result for _, use in repeats)
+        final = repeats[-1][1].result
+        for result, (index, use) in {use.result: (index, use) for index, use in repeats}.items():
+            # Polling ends in a new result. Retrying an error is no polling.
+            if counts[result] >= limit and (result == final or is_error(use)):
+                called = f"{name}({brief(arguments, 120)})"
+                yield Finding(
+                    "tool_loop", f"{called} gave {brief(result or '', 80)!r} {counts[result]} times", index
+                )
+
+
+def _rewordings(steps: list[tuple[int, Use]], limit: int, first_turn: int) -> Iterator[Finding]:
+    runs: dict[str, dict[str, None]] = defaultdict(dict)
+    last_turn: dict[str, int] = {}
+    shared: dict[str, set[str]] = {}
+    for index, use in steps:
+        result, run = use.result or "", runs[use.name]
+        named = use.arguments if isinstance(use.arguments, dict) else {"": use.arguments}
+        searches = _SEARCHES.search(" ".join([use.name, *named])) is not None
+        if not (found_nothing(result) or (searches and is_blank(result))):
+            run.clear()
+            continue
+        # Calls made side by side are a sweep: none reacts to another's result.
+        if run and last_turn[use.name] == index != first_turn:
+            continue
+        asked = [value for name, value in sorted(named.items()) if not PAGING.search(name)]
+        wording = " ".join(node for node in nodes(asked) if isinstance(node, str))
+        words = set(re.findall(r"\w{3,}", wording.lower()))
+        shared[use.name] = shared[use.name] & words if run else words
+        last_turn[use.name] = index
+        if wording not in run:
+            run[wording] = None
+            if len(run) == limit and (searches or shared[use.name]):
+                tried = ", ".join(repr(brief(wording, 60)) for wording in run)
+                yield Finding(
+                    "tool_loop", f"{use.name} came back empty {limit} times in a row: {tried}", index
+                )

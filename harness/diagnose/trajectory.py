@@ -1,0 +1,224 @@
+"""Rebuilds conversations and their tool calls from requests that each repeat the history."""
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.diagnose.jsontext import canonical
+from harness.diagnose.replies import given_up
+from harness.wire.call import Call, Message, ToolCall
+
+
+@dataclass(slots=True)
+class Use:
+    name: str
+    arguments: Any
+    result: str | None = None  # None: no later request carried one
+    is_error: bool = False
+    id: str | None = None
+
+
+@dataclass(slots=True)
+class Turn:
+    index: int  # into the case's calls
+    call: Call
+    uses: list[Use]  # the tool calls of its reply
+    # The tool calls that its request is the first to carry, as the app sent them.
+    sent: list[Use] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Conversation:
+    turns: list[Turn]
+
+
+@dataclass(slots=True)
+class _Link:
+    turn: Turn
+    conversation: Conversation
+    followed_by: int | None = None  # the history of the request that continued it
+
+
+def conversations(calls: Sequence[Call]) -> list[Conversation]:
+    """In order of their first calls. A failed call that was sent again is no turn."""
+    chats = [
+        (index, call) for index, call in enumerate(calls) if call.provider and call.operation != "embeddings"
+    ]
+    if len(chats) == 1:
+        index, call = chats[0]
+        return [Conversation([Turn(index, call, _uses(call.tool_calls), uses_in(call.messages))])]
+
+    found: list[Conversation] = []
+    waiting: dict[Hashable, deque[_Link]] = defaultdict(deque)
+    for index, call, messages, digests in _attempts_that_count(chats):
+        turn = Turn(index, call, _uses(call.tool_calls))
+        parent, start = _parent(call, messages, digests, waiting)
+        turn.sent = uses_in(
+            messages[start:], parent.turn.call.tool_calls if parent and call.previous_id else ()
+        )
+        if parent and parent.followed_by is None:
+            parent.followed_by = digests[-1]
+            _give_results(parent.turn.uses, turn.sent)
+            conversation = parent.conversation
+        elif parent and parent.followed_by == digests[-1]:  # the same request again
+            conversation, turn.sent = parent.conversation, []
+        else:  # a beginning, or a branch
+            conversation = Conversation([])
+            found.append(conversation)
+        conversation.turns.append(turn)
+        if not call.failure:
+            link = _Link(turn, conversation)
+            for key, _ in _keys(digests[-1], messages[-1] if messages else None, call.text, call.tool_calls):
+                waiting[key].append(link)
+            if call.id:
+                waiting["reply", call.id].append(link)
+    return found
+
+
+def uses_in(messages: Sequence[Message], open_calls: Sequence[ToolCall] = ()) -> list[Use]:
+    """The tool calls in a history, each with its result: matched by id, else by name, else in order."""
+    uses: list[Use] = []
+    pending: dict[Hashable, deque[Use]] = defaultdict(deque)
+
+    def expect(tool_calls: Sequence[ToolCall]) -> None:
+        for use in _uses(tool_calls):
+            uses.append(use)
+            for key in (("id", use.id), ("name", use.name), "any"):
+                pending[key].append(use)
+
+    expect(open_calls)
+    previous = "assistant"
+    for message in messages:
+        if message.tool_calls:
+            if previous != "assistant":
+                pending.clear()  # some servers number each turn's calls from 0
+            expect(message.tool_calls)
+        elif message.role == "tool":
+            keys: list[Hashable] = [("id", message.tool_call_id)] if message.tool_call_id else []
+            keys.append(("name", message.tool_name) if message.tool_name else "any")
+            use = next((use for key in keys if (use := _unanswered(pending[key]))), None)
+            if use is None:  # its call was trimmed away, or is kept on the server
+                use = Use(message.tool_name or "", None, id=message.tool_call_id)
+                uses.append(use)
+            use.result, use.is_error = message.text, message.is_error
+        previous = message.role
+    return uses
+
+
+def _uses(tool_calls: Sequence[ToolCall]) -> list[Use]:
+    return [Use(tool.name, tool.arguments, id=tool.id) for tool in tool_calls]
+
+
+def _unanswered(queue: deque[Use]) -> Use | None:
+    while queue and queue[0].result is not None:
+        queue.popleft()
+    return queue[0] if queue else None
+
+
+def _give_results(asked: list[Use], sent: list[Use]) -> None:
+    """The app may have minted its own ids, and may have changed the arguments."""
+    left = [use for use in sent if use.result is not None]
+    for key in (_by_id, _by_arguments, _by_name):
+        queues: dict[Hashable, deque[Use]] = defaultdict(deque)
+        for use in asked:
+            if use.result is None:
+                queues[key(use)].append(use)
+        unmatched = []
+        for answer in left:
+            if key(answer) is not None and (match := _unanswered(queues[key(answer)])):
+                match.result, match.is_error = answer.result, answer.is_error
+            else:
+                unmatched.append(answer)
+        left = unmatched
+
+
+def _by_id(use: Use) -> Hashable:
+    return use.id or None
+
+
+def _by_arguments(use: Use) -> Hashable:
+    return use.name, canonical(use.arguments)
+
+
+def _by_name(use: Use) -> Hashable:
+    return use.name
+
+
+def _attempts_that_count(
+    chats: list[tuple[int, Call]],
+) -> Iterator[tuple[int, Call, list[Message], list[int]]]:
+    """Each with its history, and a digest of every prefix of it. A system prompt may change each turn."""
+    attempts = []
+    last: dict[int, int] = {}
+    succeeded = set()
+    for index, call in chats:
+        messages = [message for message in call.messages if message.role != "system"]
+        digests = [hash(call.previous_id)]
+        for message in messages:
+            digests.append(hash((digests[-1], _digest(message))))
+        attempts.append((index, call, messages, digests))
+        last[digests[-1]] = index
+        if not call.failure:
+            succeeded.add(digests[-1])
+    for attempt in attempts:
+        index, call, _, (*_, history) = attempt
+        if not (call.failure and (last[history] > index or (given_up(call) and history in succeeded))):
+            yield attempt
+
+
+def _digest(message: Message) -> int:
+    return hash(
+        (message.role, message.text, message.attachments, *(tool.name for tool in message.tool_calls))
+    )
+
+
+def _keys(
+    history: int, before: Message | None, text: str, tool_calls: Sequence[ToolCall]
+) -> Iterator[tuple[Hashable, bool]]:
+    """Ways to know a reply again in a later history, best first, and whether each is certain."""
+    said = canonical([(tool.name, tool.arguments) for tool in tool_calls]) if tool_calls else text.strip()
+    ids = tuple((tool.id, tool.name) for tool in tool_calls if tool.id)
+    if ids:
+        yield ("history and ids", history, ids, said), True
+    yield ("history and reply", history, said), True
+    # The rest survive a history that the app trimmed or rewrote.
+    anchor = _digest(before) if before else None
+    if ids:
+        yield ("message and ids", anchor, ids), False
+    yield ("history", history), False
+    yield ("message and reply", anchor, said), False
+    if ids:
+        yield ("ids", ids), False
+    if tool_calls or len(said) >= 40:  # a short text may be a worked example that happens to match
+        yield ("reply alone", said), False
+
+
+def _parent(
+    call: Call, messages: list[Message], digests: list[int], waiting: dict[Hashable, deque[_Link]]
+) -> tuple[_Link | None, int]:
+    """The turn that this request continues, and where in `messages` its reply stands."""
+    if call.previous_id:
+        return _next_link(waiting.get(("reply", call.previous_id))), 0
+    end = len(messages)
+    for start in reversed(range(len(messages))):
+        if messages[start].role != "assistant":
+            end = start
+        elif start == 0 or messages[start - 1].role != "assistant":
+            reply = messages[start:end]
+            text = "".join(message.text for message in reply)
+            tool_calls = [tool for message in reply for tool in message.tool_calls]
+            for key, certain in _keys(
+                digests[start], messages[start - 1] if start else None, text, tool_calls
+            ):
+                link = _next_link(waiting.get(key))
+                if link and (certain or link.followed_by in (None, digests[-1])):
+                    return link, start
+    return None, 0
+
+
+def _next_link(queue: deque[_Link] | None) -> _Link | None:
+    """The oldest turn that nothing continues yet, else the newest."""
+    while queue and len(queue) > 1 and queue[0].followed_by is not None:
+        queue.popleft()
+    return queue[0] if queue else None
