@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.project import UserProject
+from tests.support.provider import Provider
+
 
 @pytest.fixture(scope="session")
 def corpus():
@@ -11,3 +14,15 @@ def corpus():
     if not folder:
         pytest.skip("HARNESS_CORPUS is not set")
     return Path(folder)
+
+
+@pytest.fixture
+def provider():
+    server = Provider()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def project(tmp_path, provider):
+    return UserProject(tmp_path / "project", provider)

@@ -1,0 +1,85 @@
+"""What a run has spent, in one file that all of its workers share."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.capture.clock import real_time
+from harness.capture.problem import Problem
+from harness.errors import HarnessError
+from harness.tape.format import Stored
+from harness.wire.call import Call
+
+MOST_LOCKOUTS = 5
+_HOLD_SECONDS = 60  # a crashed worker, or a stream left open, must not hold money for ever
+
+
+class Account(Stored):
+    calls: int = 0
+    cost: float = 0.0
+    unpriced: int = 0
+    dearest: float | None = None  # the most that one call has cost
+    lockouts: int = 0  # auth or credits failures in a row
+    holds: dict[str, tuple[float, float]] = {}  # by call under way: its likely cost, and until when
+
+
+class Budget:
+    def __init__(self, path: Path, limit: float) -> None:
+        self._path = path
+        self._limit = limit
+
+    def read(self) -> Account:
+        return Account.model_validate_json(self._path.read_bytes()) if self._path.exists() else Account()
+
+    @contextlib.contextmanager
+    def _account(self) -> Iterator[Account]:
+        from filelock import FileLock
+
+        try:
+            with FileLock(self._path.with_suffix(".lock")):
+                account = self.read()
+                yield account
+                # No fsync: the account dies with the run.
+                (draft := self._path.with_suffix(".new")).write_text(account.model_dump_json())
+                draft.replace(self._path)
+        except OSError as error:
+            raise HarnessError(f"Cannot write {self._path}: {error.strerror}.") from None
+
+    def admit(self, call: str, estimate: float | None) -> Problem | bool:
+        """True to send it, False to wait for calls that may use up the rest, or why it may never go."""
+        with self._account() as account:
+            if account.lockouts >= MOST_LOCKOUTS:
+                return Problem(
+                    kind="outage",
+                    message=f"Stopped after {MOST_LOCKOUTS} auth or credits failures in a row. "
+                    "Check the API key and the account's balance, then record again.",
+                )
+            if account.cost >= self._limit:
+                return Problem(
+                    kind="budget",
+                    message=f"The budget of ${self._limit:g} is spent. What came back is kept: "
+                    "run again to go on, or raise --budget.",
+                )
+            now = real_time()
+            account.holds = {name: hold for name, hold in account.holds.items() if hold[1] > now}
+            if account.cost + sum(cost for cost, _ in account.holds.values()) >= self._limit:
+                return False
+            if estimate is not None:
+                # Until one priced call is back, the estimate is all we have, and it may be far too low.
+                likely = 20 * estimate if account.dearest is None else max(estimate, account.dearest)
+                account.holds[call] = (likely if math.isfinite(likely) else 0.0, now + _HOLD_SECONDS)
+            return True
+
+    def settle(self, name: str, call: Call | None) -> None:
+        with self._account() as account:
+            account.holds.pop(name, None)
+            if call is None:
+                return
+            account.calls += 1
+            account.cost += call.cost or 0.0
+            account.unpriced += call.cost is None
+            if call.cost:
+                account.dearest = max(call.cost, account.dearest or 0.0)
+            if call.provider is not None and account.lockouts < MOST_LOCKOUTS:
+                account.lockouts = account.lockouts + 1 if call.failure in ("auth", "credits") else 0

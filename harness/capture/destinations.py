@@ -1,0 +1,69 @@
+"""Destinations that are not recorded: the project's own services, and telemetry."""
+
+import ipaddress
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+_TELEMETRY_HOST = re.compile(
+    r"(^|\.)(ingest\.([a-z]+\.)?sentry\.io|i\.posthog\.com|(app|us|eu)\.posthog\.com|smith\.langchain\.com)$"
+)
+_TELEMETRY_PATH = re.compile(
+    r"/api/\d+/(envelope|store)/?$"  # Sentry
+    r"|/v1/(traces|metrics|logs)$|^/v1/traces/ingest$"  # OTLP, and the OpenAI Agents SDK
+    r"|/runs/(multipart|batch)$"  # LangSmith
+    r"|^/(batch|capture|i/v0/e)/$"  # PostHog
+)
+# The same hosts serve prompts, datasets and feature flags, which do change what an app does.
+_CONTENT_PATH = re.compile(r"/(commits|repos|prompts|datasets|examples|flags|decide|feature_flag)\b")
+
+
+def is_loopback(host: str) -> bool:
+    if host == "localhost" or host.endswith(".localhost") or not host:
+        return True
+    try:
+        address = ipaddress.ip_address(host.strip("[]"))
+    except ValueError:
+        return False
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback or address.is_unspecified
+
+
+def is_telemetry_host(host: str) -> bool:
+    return bool(_TELEMETRY_HOST.search(host))
+
+
+@lru_cache(1024)
+def is_telemetry(method: str, url: str) -> bool:
+    parts = urlsplit(url)
+    if is_telemetry_host(parts.hostname or ""):
+        return not _CONTENT_PATH.search(parts.path)
+    return method == "POST" and bool(_TELEMETRY_PATH.search(parts.path))
+
+
+class Passthrough:
+    """`host:port`, or `host` for every port. The names of loopback stand for one another."""
+
+    def __init__(self, addresses: Sequence[str]) -> None:
+        self._allowed: set[tuple[str, int | None]] = set()
+        for address in addresses:
+            parts = urlsplit(f"//{address.removesuffix(':*')}")
+            self._allowed.add((_canonical(parts.hostname or ""), parts.port))
+
+    def __bool__(self) -> bool:
+        return bool(self._allowed)
+
+    def hosts(self, port: int | None) -> list[str]:
+        """The hosts that are let through on this port, or on any when it is None."""
+        return [host for host, allowed in self._allowed if port is None or allowed in (None, port)]
+
+    def covers(self, host: str, port: int | None) -> bool:
+        return _canonical(host) in self.hosts(port)
+
+    def covers_url(self, url: str) -> bool:
+        parts = urlsplit(url)
+        return self.covers(parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
+
+
+def _canonical(host: str) -> str:
+    return "localhost" if host in ("127.0.0.1", "::1") else host.lower()

@@ -1,0 +1,104 @@
+"""The socket guard: it stops whatever no hook caught, so that nothing goes live in silence."""
+
+import contextlib
+import re
+import socket
+import ssl
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from harness.capture.destinations import is_loopback, is_telemetry, is_telemetry_host
+from harness.capture.live import is_sending, sending
+from harness.capture.problem import Problem
+from harness.capture.recorder import Recorder
+from harness.capture.unmarked import skip_if_placeholder
+
+_REQUEST_LINE = re.compile(rb"(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS|CONNECT|PRI) (\S+) HTTP/\d")
+_TLS_OFFERING_HTTP = re.compile(rb"\x16\x03.*?(\x08http/1\.1|\x00\x03\x02h2)", re.DOTALL)
+_INTERNET = (socket.AF_INET, socket.AF_INET6)
+_LOOKUPS = ("socket.getaddrinfo", "socket.gethostbyname")
+
+
+class Guard:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self.enabled = True
+
+    def install(self) -> list[tuple[type, str, Any]]:
+        """Add the audit hook, which Python never removes, and give the attributes to set."""
+        sys.addaudithook(self._audit)
+        senders = [(socket.socket, "send"), (socket.socket, "sendall"), (ssl.SSLSocket, "send")]
+        return [(kind, name, self._checked(getattr(kind, name))) for kind, name in senders]
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if not event.startswith("socket.") or not self.enabled:
+            return
+        if event == "socket.connect":
+            sock, address = arguments
+            if sock.family in _INTERNET and sock.type == socket.SOCK_STREAM:
+                self.check_host(_text(address[0]), address[1])
+        # Offline, a lookup fails before any connection is tried, and the app could swallow that.
+        # While recording, our own lookups run on threads that do not carry our mark.
+        elif event in _LOOKUPS and arguments[0] and _text(arguments[0]) != socket.gethostname():
+            host, port = _text(arguments[0]), arguments[1] if len(arguments) > 1 else None
+            if not self._recorder.live or is_telemetry_host(host):
+                self.check_host(host, port if isinstance(port, int) and port else None)
+
+    def check_host(self, host: str, port: int | None) -> None:
+        if is_sending() or self._recorder.ownership.current() is None or is_loopback(host):
+            return
+        if is_telemetry_host(host):
+            raise ConnectionRefusedError("harness does not let telemetry out of a case")
+        if not self._lets_through(host, port):
+            self._refuse("a connection", host, port)
+
+    def _checked(self, send: Callable[..., Any]) -> Callable[..., Any]:
+        def checked_send(sock: socket.socket, data: Any, *flags: Any) -> Any:
+            if self.enabled and not is_sending() and sock.family in _INTERNET:
+                self._check_bytes(sock, data)
+            return send(sock, data, *flags)
+
+        return checked_send
+
+    def _check_bytes(self, sock: socket.socket, data: Any) -> None:
+        """Catches HTTP on loopback, and on a connection that was open before the case began."""
+        head = bytes(data[:8192]) if isinstance(data, bytes | bytearray | memoryview) else b""
+        line = _REQUEST_LINE.match(head)
+        if line is None and not _TLS_OFFERING_HTTP.match(head):
+            return
+        if self._recorder.ownership.current() is None:
+            skip_if_placeholder(self._recorder, head.decode("latin-1"))
+            return
+        host, port = sock.getpeername()[:2]
+        if self._lets_through(host, port):
+            return
+        if line and is_telemetry(line[1].decode(), line[2].decode("latin-1")):
+            raise ConnectionRefusedError("harness does not let telemetry out of a case")
+        self._refuse("an HTTP request", host, port)
+
+    def _lets_through(self, host: str, port: int | None) -> bool:
+        passthrough = self._recorder.passthrough
+        if passthrough.covers(host, port):
+            return True
+        # A client connects to the address that it looked up, not to the name in the settings.
+        for name in passthrough.hosts(port):
+            with sending(), contextlib.suppress(OSError):
+                if any(found[4][0] == host for found in socket.getaddrinfo(name, port)):
+                    return True
+        return False
+
+    def _refuse(self, what: str, host: str, port: int | None) -> None:
+        ledger = self._recorder.ownership.current()
+        assert ledger is not None
+        address = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
+        message = (
+            f"Blocked {what} to {address}, made by a client that harness cannot record. "
+            "Send it through httpx, requests, urllib, aiohttp or boto3 or, if the service is the test's own, "
+            f'add passthrough = ["{address}"] to [tool.harness].'
+        )
+        self._recorder.refuse(ledger, Problem(kind="blocked", message=message))
+
+
+def _text(host: str | bytes) -> str:
+    return host.decode("latin-1") if isinstance(host, bytes) else str(host)

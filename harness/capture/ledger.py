@@ -1,0 +1,105 @@
+"""The ledger: what one case asked for and got. It, not any exception, decides the verdict."""
+
+import contextlib
+import threading
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from harness.capture.problem import Problem
+from harness.errors import CallRefused, Halt
+from harness.tape.format import Take
+from harness.tape.request import Request
+from harness.tape.store import Store
+from harness.wire.call import Call, Exchange
+from harness.wire.decode import decode
+
+if TYPE_CHECKING:
+    from harness.capture.faults import Injector
+    from harness.capture.live import LiveCall
+
+MOST_PROBLEMS = 1000
+
+
+@dataclass(slots=True)
+class Entry:
+    """One call. It has its place from the moment it is sent, and its reply once that has ended."""
+
+    key: str
+    request: Request
+    sample: int
+    by_metric: bool
+    name: str = ""  # the recording's file
+    take: Take | None = None
+    exchange: Exchange | None = None
+    repeat: bool = False
+    live: bool = False
+    _call: Call | None = None
+
+    @property
+    def call(self) -> Call:
+        if self._call is None:
+            assert self.exchange is not None and self.take is not None
+            self._call = decode(self.exchange)
+            self._call.key, self._call.cost, self._call.seconds = self.name, self.take.cost, self.take.seconds
+        return self._call
+
+
+@dataclass(eq=False)
+class Ledger:
+    owner: str  # in words, for messages
+    store: Store
+    case: str | None = None
+    halts: bool = True  # False where pytest cannot carry a BaseException: imports and wide fixtures
+    keeps_replies: bool = True  # False where nobody reads them, so that memory stays flat
+    injector: "Injector | None" = None
+    sample: int = 0
+    by_metric: bool = False
+
+    entries: list[Entry] = field(default_factory=list)
+    replaced: list[Entry] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    used: set[tuple[str, str]] = field(default_factory=set)  # suite and file
+    calls: int = 0
+    repeats: int = 0
+    asked: Counter[tuple[str, int]] = field(default_factory=Counter)  # by key and sample
+    refusals: Counter[str] = field(default_factory=Counter)
+    in_flight: "set[LiveCall]" = field(default_factory=set)
+    last_activity: float = 0.0
+    at_close: list[Callable[[], None]] = field(default_factory=list)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def open_entry(self, key: str, request: Request) -> tuple[Entry, int]:
+        """A place for a call, and how often this case has sent the same request before."""
+        entry = Entry(key, request, self.sample, self.by_metric)
+        with self.lock:
+            n = self.asked[key, self.sample]
+            self.asked[key, self.sample] = n + 1
+            self.calls += 1
+            if self.keeps_replies:
+                self.entries.append(entry)
+        return entry, n
+
+    def note(self, problem: Problem, identity: str | None = None) -> int:
+        """Enter a problem once, however often an app retries. Gives the number of tries."""
+        identity = identity or problem.message
+        with self.lock:
+            self.refusals[identity] += 1
+            if self.refusals[identity] == 1 and len(self.problems) < MOST_PROBLEMS:
+                self.problems.append(problem.model_copy(update={"case": self.case}))
+            return self.refusals[identity]
+
+    def end_open_calls(self) -> None:
+        for call in list(self.in_flight):
+            with contextlib.suppress(CallRefused, Halt):  # a failed write is in `problems` already
+                call.end("abandoned" if call.begun else "cancelled")
+
+    def answered(self, sample: int | None = None, by_metric: bool | None = None) -> list[Entry]:
+        return [
+            entry
+            for entry in self.entries
+            if entry.exchange is not None
+            and sample in (None, entry.sample)
+            and by_metric in (None, entry.by_metric)
+        ]

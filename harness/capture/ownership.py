@@ -1,0 +1,122 @@
+"""Whose a request is. A process runs one case at a time, so every thread and task is that case's."""
+
+import contextlib
+import os
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from types import FrameType
+from weakref import WeakKeyDictionary
+
+from harness.capture.ledger import Ledger
+from harness.capture.problem import Problem
+
+LINGER_SECONDS = 5.0  # for work that a case leaves running and that has sent nothing yet
+_MOST_SILENCE_SECONDS = 600.0  # for a reply that is on its way: the SDKs' own default timeout
+_WAITING_MODULES = ("threading", "queue", "selectors", "socket", "ssl", "multiprocessing.connection")
+_INFRASTRUCTURE = ("harness", "execnet", "sentry_sdk", "opentelemetry", "langsmith", "posthog", "uvicorn")
+
+
+class Ownership:
+    def __init__(self) -> None:
+        self._stack: list[Ledger] = []
+        self._stragglers: WeakKeyDictionary[threading.Thread, str] = WeakKeyDictionary()
+        self._from_forks: tuple[socket.socket, socket.socket] | None = None
+        self.strays: Ledger | None = None  # takes a straggler's request when no case is running
+
+    def current(self) -> Ledger | None:
+        if stack := self._stack[-1:]:
+            return stack[0]
+        return self.strays if self._stragglers and threading.current_thread() in self._stragglers else None
+
+    @contextlib.contextmanager
+    def owned_by(self, ledger: Ledger) -> Iterator[None]:
+        self._stack.append(ledger)
+        try:
+            yield
+        finally:
+            ledger.end_open_calls()
+            self.hear_forks(ledger)
+            self._stack.remove(ledger)
+            while ledger.at_close:
+                ledger.at_close.pop()()
+
+    def stray(self, forked: bool) -> str | None:
+        """Why the running thread's request can belong to no case, if so."""
+        if forked:
+            return (
+                "was sent from a forked process, whose calls cannot be counted. "
+                "Send it from a thread, or start the process with the `spawn` method."
+            )
+        if self._stragglers and (owner := self._stragglers.get(threading.current_thread())):
+            return f"was sent by a thread that {owner} left running. Join the thread before the case returns."
+        return None
+
+    def wait_for_threads(self, ledger: Ledger, before: set[threading.Thread]) -> None:
+        """A case ends when its requests have, also those of threads that it did not wait for."""
+        quiet_since = time.monotonic()
+        while busy := self._busy_threads(ledger, before):
+            patience = _MOST_SILENCE_SECONDS if ledger.in_flight else LINGER_SECONDS
+            if ledger.in_flight and any(call.begun for call in list(ledger.in_flight)):
+                patience = LINGER_SECONDS * 6
+            if time.monotonic() - max(quiet_since, ledger.last_activity) > patience or ledger.problems:
+                self._stragglers.update(dict.fromkeys(busy, ledger.owner))
+                return
+            time.sleep(0.002)
+
+    def _busy_threads(self, ledger: Ledger, before: set[threading.Thread]) -> list[threading.Thread]:
+        if threading.active_count() == 1:
+            return []
+        frames, me = sys._current_frames(), threading.current_thread()
+        return [
+            thread
+            for thread in threading.enumerate()
+            if thread is not me
+            and thread not in self._stragglers
+            and _is_busy(thread, frames.get(thread.ident or 0), thread not in before, bool(ledger.in_flight))
+        ]
+
+    def listen_to_forks(self) -> None:
+        """A forked child has a copy of the ledger that nobody reads, so it reports over a socket."""
+        if hasattr(os, "fork"):
+            self._from_forks = socket.socketpair(type=socket.SOCK_DGRAM)
+            for end in self._from_forks:
+                end.setblocking(False)
+
+    def close(self) -> None:
+        for end in self._from_forks or ():
+            end.close()
+        self._from_forks = None
+
+    def tell_parent(self, problem: Problem) -> None:
+        if self._from_forks:
+            with contextlib.suppress(OSError):  # full: the parent has plenty to hear already
+                os.write(self._from_forks[1].fileno(), problem.message[:1000].encode())
+
+    def hear_forks(self, ledger: Ledger) -> None:
+        with contextlib.suppress(BlockingIOError):
+            while self._from_forks:
+                ledger.note(Problem(kind="blocked", message=self._from_forks[0].recv(4096).decode()))
+
+
+def _is_busy(thread: threading.Thread, frame: FrameType | None, new: bool, calls_in_flight: bool) -> bool:
+    stack = []
+    while frame is not None:
+        stack.append((frame.f_globals.get("__name__", ""), frame.f_code.co_name))
+        frame = frame.f_back
+    if ("concurrent.futures.thread", "run") in stack:  # a pool's worker with a job in hand
+        return new or calls_in_flight or stack[0][0] not in _WAITING_MODULES
+    if not new:
+        return False
+    if isinstance(thread, threading.Timer):
+        return thread.interval <= LINGER_SECONDS
+    outermost = next((module for module, _ in reversed(stack) if module != "threading"), "")
+    if outermost.partition(".")[0] in _INFRASTRUCTURE or stack[:1] == [
+        ("concurrent.futures.thread", "_worker")
+    ]:
+        return False
+    if not outermost:  # just started, or just ending
+        return all(function != "wait" for _, function in stack)
+    return stack[0][0] not in _WAITING_MODULES or (calls_in_flight and stack[0][0] != "threading")

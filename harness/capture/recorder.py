@@ -1,0 +1,245 @@
+"""The one decision that every hook defers to: replay this request, send it, or refuse it."""
+
+import os
+import time
+from collections.abc import Generator
+from functools import cached_property, partial
+from typing import NoReturn
+
+from harness.capture.budget import Budget
+from harness.capture.destinations import Passthrough, is_telemetry
+from harness.capture.ledger import Entry, Ledger
+from harness.capture.live import MOST_BODY_BYTES, TOO_LARGE, LiveCall, is_sending
+from harness.capture.ownership import Ownership
+from harness.capture.playback import Playback
+from harness.capture.problem import Problem
+from harness.capture.stopping import Stopper
+from harness.errors import DamagedFile, HarnessError
+from harness.settings import SHARED
+from harness.tape.format import StoredRequest, Take, damaged
+from harness.tape.request import Request
+from harness.tape.store import Found, Library
+from harness.tape.takes import timestamp
+from harness.wire.call import Exchange
+
+MOST_REPEATS = 50
+_POLL_SECONDS = 0.02
+_MOST_WAIT_SECONDS = 900
+
+
+class Recorder:
+    def __init__(self, library: Library, *, live: bool, run: str, started: float, budget: float) -> None:
+        self.library = library
+        self.live = live
+        self.shared = library.store(SHARED)
+        self.passthrough = Passthrough(library.project.settings.passthrough)
+        self.ownership = Ownership()
+        self.stopper = Stopper()
+        self._run, self._started, self._limit = run, timestamp(started), budget
+        self._pid = os.getpid()
+        self._last_found: tuple[object, str, Found] | None = None
+
+    @cached_property
+    def budget(self) -> Budget:
+        return Budget(self.library.project.scratch("locks") / f"{self._run}.account", self._limit)
+
+    def ledger_for(self, url: str) -> Ledger | None:
+        """Whose request this is. None for our own sends, an unmarked test's, and a passthrough."""
+        if is_sending() or (self.passthrough and self.passthrough.covers_url(url)):
+            return None
+        return self.ownership.current()
+
+    def answer(self, ledger: Ledger, request: Request) -> Playback | LiveCall:
+        steps = self._steps(ledger, request)
+        try:
+            while True:
+                next(steps)
+                time.sleep(_POLL_SECONDS)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+
+    async def answer_async(self, ledger: Ledger, request: Request) -> Playback | LiveCall:
+        steps = self._steps(ledger, request)
+        try:
+            while True:
+                next(steps)
+                await _sleep(_POLL_SECONDS)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+
+    def refuse(self, ledger: Ledger, problem: Problem, identity: str | None = None) -> NoReturn:
+        """Enter the problem in the ledger, and only then raise."""
+        if os.getpid() != self._pid:
+            self.ownership.tell_parent(problem)
+        self.stopper.stop(ledger, problem.message, ledger.note(problem, identity))
+
+    def is_stale(self, take: Take) -> bool:
+        """An earlier run's outage. This run's own is served again, so that all cases see one reply."""
+        return self.live and take.ask_again and take.recorded_at < self._started
+
+    def _steps(self, ledger: Ledger, raw: Request) -> Generator[None, None, Playback | LiveCall]:
+        """Yields while it must wait, so that one body serves both threads and tasks."""
+        if is_telemetry(raw.method, raw.url):
+            accepted = Exchange(raw.method, raw.url, b"", 200, {"content-type": "application/json"}, [b"{}"])
+            return Playback(accepted, None, 0.0, _never)
+        request = self.library.scrubber.request(raw)
+        self._admit(ledger, request)
+        entry, n = ledger.open_entry(self.library.keying.key(request), request)
+        try:
+            if self.live:
+                return (yield from self._record(ledger, entry, n))
+            return self._replay(ledger, entry, n, raw)
+        except DamagedFile as error:
+            self.refuse(ledger, Problem(kind="damaged", message=str(error)))
+
+    def _admit(self, ledger: Ledger, request: Request) -> None:
+        most_calls = self.library.project.settings.max_calls
+        if stray := self.ownership.stray(os.getpid() != self._pid):
+            self.refuse(ledger, Problem(kind="blocked", message=f"{request.method} {request.url} {stray}"))
+        if len(request.body) > MOST_BODY_BYTES:
+            self.refuse(ledger, Problem(kind="limit", message=f"The request to {request.url} {TOO_LARGE}."))
+        if self.live and ledger.calls >= most_calls:
+            message = f"Stopped at {most_calls:,} calls in one case. If that is no loop, raise --max-calls."
+            self.refuse(ledger, Problem(kind="limit", message=message))
+
+    def _find(self, ledger: Ledger, key: str) -> Found | None:
+        # A file of many takes is parsed once, not once a take.
+        if (last := self._last_found) and last[0] is ledger.store and last[1] == key:
+            return last[2]
+        found = ledger.store.find(key)
+        if found and len(found.recording.takes) > 1:
+            self._last_found = (ledger.store, key, found)
+        return found
+
+    def _replay(self, ledger: Ledger, entry: Entry, n: int, raw: Request) -> Playback:
+        found = self._find(ledger, entry.key)
+        if found is None:
+            # A fixture or a `.env` file may have set a credential since the case began.
+            self.library.scrubber.read_environment()
+            entry.request = self.library.scrubber.request(raw)
+            found = ledger.store.find(self.library.keying.key(entry.request))
+        if found is None or found.recording.takes[0].token:
+            found = found or self.shared.find(entry.key)
+            if found and (token := found.recording.takes[0]).token:
+                ledger.used.add((SHARED, found.name))
+                return Playback(token.exchange(entry.request), None, 0.0, _never)
+            self._miss(ledger, entry, "has no recording", explain=True)
+        take = found.recording.take(entry.sample, n)
+        if take is None:
+            take = found.recording.last(entry.sample)
+            if take is None or take.n > n:
+                self._miss(ledger, entry, f"is recorded, but not for sample {entry.sample + 1}, try {n + 1}")
+            if n - take.n > MOST_REPEATS:
+                self._miss(
+                    ledger, entry, f"was repeated over {MOST_REPEATS} times past its last recorded reply"
+                )
+            entry.repeat = True
+            with ledger.lock:
+                ledger.repeats += 1
+        return self._serve(ledger, entry, found.name, take)
+
+    def _miss(self, ledger: Ledger, entry: Entry, words: str, *, explain: bool = False) -> NoReturn:
+        request = entry.request
+        problem = Problem(
+            kind="miss",
+            message=f"{request.method} {request.url} {words}.",
+            request=StoredRequest.of(request) if explain else None,
+            folder=ledger.store.suite,
+        )
+        self.refuse(ledger, problem, f"{entry.key} {entry.sample}")
+
+    def _serve(self, ledger: Ledger, entry: Entry, name: str, take: Take) -> Playback:
+        try:
+            exchange = take.exchange(entry.request)
+        except ValueError as error:
+            raise damaged(ledger.store.folders[-1].shown(name), b"", error) from None
+        if ledger.injector and not entry.by_metric:
+            exchange, uses_take = ledger.injector.damage(entry.key, entry.sample, exchange)
+            with ledger.lock:
+                ledger.asked[entry.key, entry.sample] -= not uses_take
+        entry.name, entry.take, entry.exchange = name, take, exchange
+        ledger.used.add((ledger.store.suite, name))
+        if not self.live and (exchange.ending != "complete" or (exchange.status or 0) >= 400):
+            self.stopper.skip_backoff(ledger)
+        return Playback(exchange, take.error, take.seconds, partial(self._overrun, ledger, entry))
+
+    def _overrun(self, ledger: Ledger, entry: Entry) -> NoReturn:
+        assert entry.take is not None
+        if self.live:
+            self.set_ask_again(ledger, entry, True)
+        did = "closed this stream" if entry.take.ending == "abandoned" else "gave up on this call"
+        self._miss(ledger, entry, f"is recorded only in part: the app {did} then, and wants more of it now")
+
+    def set_ask_again(self, ledger: Ledger, entry: Entry, ask_again: bool) -> None:
+        def edit(takes: list[Take]) -> list[Take]:
+            assert entry.take is not None
+            place = (entry.take.sample, entry.take.n)
+            return [
+                t.model_copy(update={"ask_again": ask_again}) if (t.sample, t.n) == place else t
+                for t in takes
+            ]
+
+        ledger.store.change(entry.key, entry.request, edit)
+
+    def _record(self, ledger: Ledger, entry: Entry, n: int) -> Generator[None, None, Playback | LiveCall]:
+        from filelock import FileLock, Timeout
+
+        from harness.wire.prices import estimate
+
+        request, deadline = entry.request, time.monotonic() + _MOST_WAIT_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                # Whoever holds the claim pays. The others wait, and then find the take.
+                path = self.library.project.scratch("locks") / f"{entry.key[:32]}-{entry.sample}-{n}.lock"
+                claim = FileLock(path, thread_local=False)
+                claim.acquire(blocking=False)
+            except Timeout:
+                yield
+                continue
+            except OSError as error:
+                self.refuse(
+                    ledger, Problem(kind="storage", message=f"Cannot write in .harness: {error.strerror}.")
+                )
+            call = None
+            try:
+                found = ledger.store.find(entry.key)
+                take = found.recording.take(entry.sample, n) if found else None
+                if found and take and not take.token and not self.is_stale(take):
+                    return self._serve(ledger, entry, found.name, take)
+                if ledger.problems:
+                    # The app now runs on a false premise, and what it asks next is not worth paying for.
+                    self.refuse(ledger, ledger.problems[0])
+                admitted = self._ask_budget(
+                    claim.lock_file, estimate(request.method, request.url, request.body)
+                )
+                if isinstance(admitted, Problem):
+                    self.refuse(ledger, admitted)
+                if admitted:
+                    if found and take and not take.token:
+                        old = take.exchange(request)
+                        ledger.replaced.append(
+                            Entry(entry.key, request, entry.sample, False, found.name, take, old)
+                        )
+                    return (call := LiveCall(self, ledger, entry, n, claim, take))
+            finally:
+                if call is None:
+                    claim.release()
+            yield
+        message = f"Waited {_MOST_WAIT_SECONDS} s for another case that is sending {request.url}."
+        self.refuse(ledger, Problem(kind="limit", message=message))
+
+    def _ask_budget(self, name: str, estimate: float | None) -> Problem | bool:
+        try:
+            return self.budget.admit(name, estimate)
+        except HarnessError as error:
+            return Problem(kind="storage", message=str(error))
+
+
+async def _sleep(seconds: float) -> None:
+    import anyio
+
+    await anyio.sleep(seconds)
+
+
+def _never() -> NoReturn:
+    raise AssertionError("a complete reply cannot be overrun")

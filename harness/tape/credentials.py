@@ -1,0 +1,51 @@
+"""Which variables, headers and fields hold credentials, and the placeholders that stand in for them."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from harness.files import write_whole
+
+PLACEHOLDER = "harness-placeholder-credential"
+NAMES_FOLDER = "_credentials"
+
+_VARIABLE = re.compile(
+    r"(?:^|_)(?:(?:API|ACCESS)_?KEYS?|KEY|KEY_ID|TOKEN|SECRET|PASSWORD|PASSWD|PAT)(?:_\d+)?$"
+    r"|(?:^|_)(?:API_KEY|BEARER_TOKEN|SECRET)_",
+    re.IGNORECASE,
+)
+_NOT_SECRET = re.compile(
+    r"(?:SORT|CACHE|PRIMARY|PARTITION|FOREIGN|PUBLIC|GPG|PROJECT)_KEY$|(?:EOS|BOS|PAD|STOP|MAX)_TOKEN$"
+    r"|_(?:FILE|PATH|DIR|NAME|URL|HEADER|ENV|FILE_DESCRIPTOR|TTL|TTL_MS)$",
+    re.IGNORECASE,
+)
+# Words that people give to a server that wants no key. Scrubbing them would mangle ordinary prose.
+_STAND_IN = re.compile(
+    r"password|postgres|changeme|placeholder|anything|whatever|required|not.?(needed|required|used|set)"
+    r"|lm.?studio|localhost|disabled|true|false",
+    re.IGNORECASE,
+)
+_SHORTEST_SECRET = 8
+
+
+def is_secret(value: str) -> bool:
+    return len(value) >= _SHORTEST_SECRET and value not in PLACEHOLDER and not _STAND_IN.fullmatch(value)
+
+
+def is_credential_variable(name: str) -> bool:
+    return bool(_VARIABLE.search(name)) and not _NOT_SECRET.search(name)
+
+
+def note_names(cassettes: Path, names: Iterable[str]) -> None:
+    """An empty file a name: replay learns them without opening a recording, and branches never conflict."""
+    for name in names:
+        if re.fullmatch(r"\w+", name) and not (path := cassettes / NAMES_FOLDER / name).exists():
+            write_whole(path, "")
+
+
+def give_placeholders(cassettes: Path) -> None:
+    """Let the app take the branch that it took when it had a key. CI sets an absent secret to ''."""
+    for path in (cassettes / NAMES_FOLDER).glob("*"):
+        if is_credential_variable(path.name) and not os.environ.get(path.name):
+            os.environ[path.name] = PLACEHOLDER

@@ -1,0 +1,160 @@
+"""The store: a folder of recordings, one file a key, read on demand."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from harness.errors import DamagedFile
+from harness.files import write_whole
+from harness.settings import Project
+from harness.tape.credentials import note_names
+from harness.tape.format import Recording, StoredRequest, Take, damaged
+from harness.tape.key import Keying
+from harness.tape.request import Request
+from harness.tape.scrub import Scrubber
+
+
+@dataclass(slots=True)
+class Found:
+    name: str  # the file's stem
+    recording: Recording
+
+
+class Folder:
+    """A file is named for its key, followed by a digest of the rules that made the key, if any.
+
+    So a file made under today's rules is found by name, and only the others are ever keyed again.
+    """
+
+    def __init__(self, path: Path, library: "Library") -> None:
+        self.path = path
+        self._prefix = f"{path}{os.sep}"
+        self._library = library
+
+    def names(self) -> list[str]:
+        try:
+            files = os.listdir(self.path)  # noqa: PTH208 (a Path for each of 100,000 files is slow)
+        except FileNotFoundError:
+            return []
+        return sorted(file[:-5] for file in files if file.endswith(".json") and not file.startswith("."))
+
+    def file(self, name: str) -> Path:
+        return self.path / f"{name}.json"
+
+    def shown(self, name: str) -> str:
+        return self._library.project.shown(self.file(name))
+
+    def read(self, name: str) -> Recording | None:
+        try:
+            with open(f"{self._prefix}{name}.json", "rb", buffering=0) as file:  # noqa: PTH123 (hot path)
+                content = file.read()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise DamagedFile(f"{self.shown(name)} cannot be read: {error.strerror}.") from None
+        try:
+            return Recording.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
+        except ValueError as error:
+            raise damaged(self.shown(name), content, error) from None
+
+    def __iter__(self) -> Iterator[Found]:
+        for name in self.names():
+            if recording := self.read(name):
+                yield Found(name, recording)
+
+    @cached_property
+    def _rekeyed(self) -> dict[str, list[str]]:
+        library, names = self._library, defaultdict(list)
+        for name in self.names():
+            if name.partition("-")[2] != library.keying.rules and (recording := self.read(name)):
+                names[library.keying.key(library.scrubber.request(recording.request.request()))].append(name)
+        return dict(names)
+
+    def find(self, key: str) -> Found | None:
+        own = self._library.name_for(key)
+        if key not in self._rekeyed:
+            recording = self.read(own)
+            return Found(own, recording) if recording else None
+        found = [Found(name, r) for name in (*self._rekeyed[key], own) if (r := self.read(name))]
+        if len({tuple(take.digest() for take in each.recording.takes) for each in found}) > 1:
+            files = "".join(f"\n  {self.shown(each.name)}" for each in found[:5])
+            raise DamagedFile(
+                "The mask, ignore_fields or redact rules would merge recordings that hold different replies:"
+                f"{files}\nNarrow the rule or, if they are the same question, delete all but one."
+            )
+        return found[0] if found else None
+
+
+class Store:
+    """One suite's recordings. A stage lies over the gate's folder and takes all the writes."""
+
+    def __init__(self, suite: str, folders: Sequence[Folder], library: "Library") -> None:
+        self.suite = suite
+        self.folders = folders
+        self._library = library
+
+    def find(self, key: str) -> Found | None:
+        for folder in self.folders:
+            if found := folder.find(key):
+                return found
+        return None
+
+    def __iter__(self) -> Iterator[Found]:
+        seen: set[str] = set()
+        for folder in self.folders:
+            for found in folder:
+                if found.name not in seen:
+                    seen.add(found.name)
+                    yield found
+
+    def change(self, key: str, request: Request, edit: Callable[[list[Take]], list[Take]]) -> str:
+        """Rewrite a recording's takes, safely beside other processes. Gives the file's name."""
+        from filelock import FileLock
+
+        library = self._library
+        with FileLock(library.project.scratch("locks") / f"{key[:2]}.lock"):
+            found = self.find(key)
+            old = found.recording if found else None
+            name = found.name if found else library.name_for(key)
+            takes = sorted(edit(list(old.takes) if old else []), key=lambda take: (take.sample, take.n))
+            if old is None or takes != old.takes:
+                recording = Recording(
+                    harness_recording=1,
+                    request=StoredRequest.of(
+                        library.scrubber.request(old.request.request()) if old else request
+                    ),
+                    credentials=sorted({*library.scrubber.variables, *(old.credentials if old else ())}),
+                    takes=takes,
+                )
+                note_names(library.names_root, recording.credentials)
+                write_whole(self.folders[0].file(name), recording.dump())
+            return name
+
+
+class Library:
+    """A project's stores, with the rules that key and scrub them."""
+
+    def __init__(self, project: Project, *, stage: str | None = None, fresh: bool = False) -> None:
+        self.project = project
+        self.keying = Keying(project.settings)
+        self.scrubber = Scrubber(project.settings.redact)
+        self.names_root = project.stage(stage) if stage else project.cassettes
+        self._stage, self._fresh = stage, fresh
+        self._stores: dict[str, Store] = {}
+
+    def name_for(self, key: str) -> str:
+        return f"{key}-{self.keying.rules}" if self.keying.rules else key
+
+    def store(self, suite: str) -> Store:
+        if suite not in self._stores:
+            paths = [self.project.folder(suite)]
+            if self._stage == suite:
+                paths = [self.project.stage(suite), *([] if self._fresh else paths)]
+            elif self._stage:
+                # Other suites use the shared recordings too, so even a fresh stage only adds to them.
+                paths = [self.project.stage(self._stage) / paths[0].name, *paths]
+            self._stores[suite] = Store(suite, [Folder(path, self) for path in paths], self)
+        return self._stores[suite]
