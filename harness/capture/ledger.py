@@ -1,6 +1,7 @@
 """The ledger: what one case asked for and got. It, not any exception, decides the verdict."""
 
 import contextlib
+import math
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -26,10 +27,11 @@ MOST_PROBLEMS = 1000
 class Entry:
     """One call. It has its place from the moment it is sent, and its reply once that has ended."""
 
+    store: Store
     key: str
     request: Request
-    sample: int
-    by_metric: bool
+    sample: int = 0
+    by_metric: bool = False
     name: str = ""  # the recording's file
     take: Take | None = None
     exchange: Exchange | None = None
@@ -45,6 +47,17 @@ class Entry:
             self._call.key, self._call.cost, self._call.seconds = self.name, self.take.cost, self.take.seconds
         return self._call
 
+    def set_ask_again(self, ask_again: bool) -> None:
+        assert self.take is not None
+        place, change = (self.take.sample, self.take.n), {"ask_again": ask_again}
+
+        def edit(takes: list[Take]) -> list[Take]:
+            return [
+                take.model_copy(update=change) if (take.sample, take.n) == place else take for take in takes
+            ]
+
+        self.store.change(self.key, self.request, edit)
+
 
 @dataclass(eq=False)
 class Ledger:
@@ -52,7 +65,7 @@ class Ledger:
     store: Store
     case: str | None = None
     halts: bool = True  # False where pytest cannot carry a BaseException: imports and wide fixtures
-    keeps_replies: bool = True  # False where nobody reads them, so that memory stays flat
+    most_kept: float = math.inf  # entries, where no scorecard needs them all: memory then stays flat
     injector: "Injector | None" = None
     sample: int = 0
     by_metric: bool = False
@@ -66,18 +79,17 @@ class Ledger:
     asked: Counter[tuple[str, int]] = field(default_factory=Counter)  # by key and sample
     refusals: Counter[str] = field(default_factory=Counter)
     in_flight: "set[LiveCall]" = field(default_factory=set)
-    last_activity: float = 0.0
     at_close: list[Callable[[], None]] = field(default_factory=list)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def open_entry(self, key: str, request: Request) -> tuple[Entry, int]:
         """A place for a call, and how often this case has sent the same request before."""
-        entry = Entry(key, request, self.sample, self.by_metric)
+        entry = Entry(self.store, key, request, self.sample, self.by_metric)
         with self.lock:
             n = self.asked[key, self.sample]
             self.asked[key, self.sample] = n + 1
             self.calls += 1
-            if self.keeps_replies:
+            if self.calls <= self.most_kept:
                 self.entries.append(entry)
         return entry, n
 
@@ -89,6 +101,9 @@ class Ledger:
             if self.refusals[identity] == 1 and len(self.problems) < MOST_PROBLEMS:
                 self.problems.append(problem.model_copy(update={"case": self.case}))
             return self.refusals[identity]
+
+    def is_waiting_on_provider(self) -> bool:
+        return any(call.is_alive() for call in list(self.in_flight))
 
     def end_open_calls(self) -> None:
         for call in list(self.in_flight):

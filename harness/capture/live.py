@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 MOST_BODY_BYTES = 100 * 2**20
 TOO_LARGE = f"is larger than {MOST_BODY_BYTES // 2**20} MB, the most that a recording holds"
+_MOST_WAIT_FOR_REPLY = 600.0  # seconds: the SDKs' own default timeout
+_MOST_PAUSE = 10.0  # between two chunks
 
 _sending = ContextVar("sending", default=False)
 is_sending = _sending.get
@@ -56,7 +58,7 @@ class LiveCall:
         self._size = 0
         request = entry.request
         self._exchange = Exchange(request.method, request.url, request.body, None, {}, self._chunks)
-        self._started = time.monotonic()
+        self._started = self._last_heard = time.monotonic()
         self._ending = threading.RLock()
         self._ended = False
         ledger.in_flight.add(self)
@@ -65,8 +67,12 @@ class LiveCall:
     def begun(self) -> bool:
         return self._exchange.status is not None
 
+    def is_alive(self) -> bool:
+        """It is still worth waiting for, once its case has returned."""
+        return time.monotonic() - self._last_heard < (_MOST_PAUSE if self.begun else _MOST_WAIT_FOR_REPLY)
+
     def begin(self, status: int, headers: Iterable[tuple[str, str]]) -> None:
-        self._exchange.status = status
+        self._exchange.status, self._last_heard = status, time.monotonic()
         joined: dict[str, str] = {}
         for name, value in headers:
             name = name.lower()
@@ -75,7 +81,7 @@ class LiveCall:
 
     def chunk(self, data: bytes) -> None:
         """A piece of the body, decompressed."""
-        self._ledger.last_activity = time.monotonic()
+        self._last_heard = time.monotonic()
         self._size += len(data)
         if self._size > MOST_BODY_BYTES:
             self.discard()
@@ -124,7 +130,7 @@ class LiveCall:
             store = self._recorder.shared
             name = store.change(entry.key, entry.request, lambda old: [t for t in old if t.token] or [take])
         else:
-            store, take.sample, take.n = ledger.store, entry.sample, self._n
+            store, take.sample, take.n = entry.store, entry.sample, self._n
             # Until the case ends we cannot know that a failure was made good, so a killed run asks again.
             take.ask_again = call.provider is not None and failed(call)
             name = store.change(entry.key, entry.request, lambda old: self._among(old, take, failed(call)))

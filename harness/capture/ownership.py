@@ -14,7 +14,7 @@ from harness.capture.ledger import Ledger
 from harness.capture.problem import Problem
 
 LINGER_SECONDS = 5.0  # for work that a case leaves running and that has sent nothing yet
-_MOST_SILENCE_SECONDS = 600.0  # for a reply that is on its way: the SDKs' own default timeout
+_LINGER_WHEN_DOOMED = 0.2
 _WAITING_MODULES = ("threading", "queue", "selectors", "socket", "ssl", "multiprocessing.connection")
 _INFRASTRUCTURE = ("harness", "execnet", "sentry_sdk", "opentelemetry", "langsmith", "posthog", "uvicorn")
 
@@ -50,7 +50,7 @@ class Ownership:
                 "was sent from a forked process, whose calls cannot be counted. "
                 "Send it from a thread, or start the process with the `spawn` method."
             )
-        if self._stragglers and (owner := self._stragglers.get(threading.current_thread())):
+        if not self._stack and (owner := self._stragglers.get(threading.current_thread())):
             return f"was sent by a thread that {owner} left running. Join the thread before the case returns."
         return None
 
@@ -58,10 +58,11 @@ class Ownership:
         """A case ends when its requests have, also those of threads that it did not wait for."""
         quiet_since = time.monotonic()
         while busy := self._busy_threads(ledger, before):
-            patience = _MOST_SILENCE_SECONDS if ledger.in_flight else LINGER_SECONDS
-            if ledger.in_flight and any(call.begun for call in list(ledger.in_flight)):
-                patience = LINGER_SECONDS * 6
-            if time.monotonic() - max(quiet_since, ledger.last_activity) > patience or ledger.problems:
+            if ledger.is_waiting_on_provider():
+                quiet_since = time.monotonic()
+            elif time.monotonic() - quiet_since > (
+                _LINGER_WHEN_DOOMED if ledger.problems else LINGER_SECONDS
+            ):
                 self._stragglers.update(dict.fromkeys(busy, ledger.owner))
                 return
             time.sleep(0.002)
@@ -77,6 +78,9 @@ class Ownership:
             and thread not in self._stragglers
             and _is_busy(thread, frames.get(thread.ident or 0), thread not in before, bool(ledger.in_flight))
         ]
+
+    def has_stragglers(self) -> bool:
+        return any(thread.is_alive() for thread in self._stragglers)
 
     def listen_to_forks(self) -> None:
         """A forked child has a copy of the ledger that nobody reads, so it reports over a socket."""

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Generator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NoReturn
 
@@ -16,9 +17,10 @@ from harness.capture.problem import Problem
 from harness.capture.stopping import Stopper
 from harness.errors import DamagedFile, HarnessError
 from harness.settings import SHARED
+from harness.tape.downloads import is_download
 from harness.tape.format import StoredRequest, Take, damaged
 from harness.tape.request import Request
-from harness.tape.store import Found, Library
+from harness.tape.store import Found, Library, Store
 from harness.tape.takes import timestamp
 from harness.wire.call import Exchange
 
@@ -37,7 +39,7 @@ class Recorder:
         self.stopper = Stopper()
         self._run, self._started, self._limit = run, timestamp(started), budget
         self._pid = os.getpid()
-        self._last_found: tuple[object, str, Found] | None = None
+        self._last_found: tuple[Store, str, Found] | None = None
 
     @cached_property
     def budget(self) -> Budget:
@@ -84,7 +86,12 @@ class Recorder:
             return Playback(accepted, None, 0.0, _never)
         request = self.library.scrubber.request(raw)
         self._admit(ledger, request)
-        entry, n = ledger.open_entry(self.library.keying.key(request), request)
+        key = self.library.keying.key(request)
+        if is_download(request.method, request.url):
+            # Only a cold cache asks for it, so it belongs to no row.
+            entry, n = Entry(self.shared, key, request), 0
+        else:
+            entry, n = ledger.open_entry(key, request)
         try:
             if self.live:
                 return (yield from self._record(ledger, entry, n))
@@ -102,22 +109,22 @@ class Recorder:
             message = f"Stopped at {most_calls:,} calls in one case. If that is no loop, raise --max-calls."
             self.refuse(ledger, Problem(kind="limit", message=message))
 
-    def _find(self, ledger: Ledger, key: str) -> Found | None:
+    def _find(self, store: Store, key: str) -> Found | None:
         # A file of many takes is parsed once, not once a take.
-        if (last := self._last_found) and last[0] is ledger.store and last[1] == key:
+        if (last := self._last_found) and last[0] is store and last[1] == key:
             return last[2]
-        found = ledger.store.find(key)
+        found = store.find(key)
         if found and len(found.recording.takes) > 1:
-            self._last_found = (ledger.store, key, found)
+            self._last_found = (store, key, found)
         return found
 
     def _replay(self, ledger: Ledger, entry: Entry, n: int, raw: Request) -> Playback:
-        found = self._find(ledger, entry.key)
+        found = self._find(entry.store, entry.key)
         if found is None:
             # A fixture or a `.env` file may have set a credential since the case began.
             self.library.scrubber.read_environment()
             entry.request = self.library.scrubber.request(raw)
-            found = ledger.store.find(self.library.keying.key(entry.request))
+            found = entry.store.find(self.library.keying.key(entry.request))
         if found is None or found.recording.takes[0].token:
             found = found or self.shared.find(entry.key)
             if found and (token := found.recording.takes[0]).token:
@@ -144,7 +151,7 @@ class Recorder:
             kind="miss",
             message=f"{request.method} {request.url} {words}.",
             request=StoredRequest.of(request) if explain else None,
-            folder=ledger.store.suite,
+            folder=entry.store.suite,
         )
         self.refuse(ledger, problem, f"{entry.key} {entry.sample}")
 
@@ -152,13 +159,13 @@ class Recorder:
         try:
             exchange = take.exchange(entry.request)
         except ValueError as error:
-            raise damaged(ledger.store.folders[-1].shown(name), b"", error) from None
+            raise damaged(entry.store.folders[-1].shown(name), b"", error) from None
         if ledger.injector and not entry.by_metric:
             exchange, uses_take = ledger.injector.damage(entry.key, entry.sample, exchange)
             with ledger.lock:
                 ledger.asked[entry.key, entry.sample] -= not uses_take
         entry.name, entry.take, entry.exchange = name, take, exchange
-        ledger.used.add((ledger.store.suite, name))
+        ledger.used.add((entry.store.suite, name))
         if not self.live and (exchange.ending != "complete" or (exchange.status or 0) >= 400):
             self.stopper.skip_backoff(ledger)
         return Playback(exchange, take.error, take.seconds, partial(self._overrun, ledger, entry))
@@ -166,20 +173,9 @@ class Recorder:
     def _overrun(self, ledger: Ledger, entry: Entry) -> NoReturn:
         assert entry.take is not None
         if self.live:
-            self.set_ask_again(ledger, entry, True)
+            entry.set_ask_again(True)
         did = "closed this stream" if entry.take.ending == "abandoned" else "gave up on this call"
         self._miss(ledger, entry, f"is recorded only in part: the app {did} then, and wants more of it now")
-
-    def set_ask_again(self, ledger: Ledger, entry: Entry, ask_again: bool) -> None:
-        def edit(takes: list[Take]) -> list[Take]:
-            assert entry.take is not None
-            place = (entry.take.sample, entry.take.n)
-            return [
-                t.model_copy(update={"ask_again": ask_again}) if (t.sample, t.n) == place else t
-                for t in takes
-            ]
-
-        ledger.store.change(entry.key, entry.request, edit)
 
     def _record(self, ledger: Ledger, entry: Entry, n: int) -> Generator[None, None, Playback | LiveCall]:
         from filelock import FileLock, Timeout
@@ -202,7 +198,7 @@ class Recorder:
                 )
             call = None
             try:
-                found = ledger.store.find(entry.key)
+                found = entry.store.find(entry.key)
                 take = found.recording.take(entry.sample, n) if found else None
                 if found and take and not take.token and not self.is_stale(take):
                     return self._serve(ledger, entry, found.name, take)
@@ -217,9 +213,7 @@ class Recorder:
                 if admitted:
                     if found and take and not take.token:
                         old = take.exchange(request)
-                        ledger.replaced.append(
-                            Entry(entry.key, request, entry.sample, False, found.name, take, old)
-                        )
+                        ledger.replaced.append(replace(entry, name=found.name, take=take, exchange=old))
                     return (call := LiveCall(self, ledger, entry, n, claim, take))
             finally:
                 if call is None:

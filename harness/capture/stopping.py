@@ -84,6 +84,8 @@ class Stopper:
         """Run the app's code. Once it is doomed it has a moment to end, and then it is interrupted."""
         self._watched = ledger
         try:
+            if ledger.problems:
+                self.doom(ledger)
             yield
         finally:
             self._watched = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from harness.capture.problem import Problem
 from harness.errors import UsageError
@@ -42,6 +42,7 @@ class SuiteResult(Stored):
     comparison: Comparison = Comparison()
     base: Base | None = None
     orphan: bool = False  # a baseline that no suite runs; the card has no rows
+    staged: bool = False  # a staged rebuild waits for `accept`
     skipped: list[str] = []
     problems: list[Problem] = []  # misses included; `misses` explains those
     misses: list[MissGroup] = []
@@ -82,6 +83,19 @@ class MarkedTest(Stored):
     repeats: int = 0
 
 
+class Trial(Stored):
+    """One case under one kind of fault."""
+
+    suite: str
+    case: str
+    kind: str
+    outcome: Literal["handled", "loud", "silent", "propagated"]
+    damage: list[str]
+    clean: Any = None  # the two outputs, kept for a silent one
+    damaged: Any = None
+    noticed: list[str] = []  # the metrics whose score moved
+
+
 class Spending(Stored):
     calls: int = 0  # sent for real
     cost: float = 0.0  # USD, of the priced ones
@@ -103,6 +117,9 @@ class Receipt(Stored):
     misses: list[MissGroup] = []
     removed_baselines: list[str] = []  # at the merge base, and gone here
     spending: Spending = Spending()
+    trials: list[Trial] = []
+    used: dict[str, list[str]] = {}  # recordings by folder, when `prune` asks
+    spared: list[str] = []  # folders whose tests did not all run
 
     def all_problems(self) -> list[Problem]:
         return [*self.problems, *(problem for suite in self.suites for problem in suite.problems)]

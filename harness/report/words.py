@@ -93,7 +93,9 @@ def usage(rows: Sequence[Row]) -> dict[str, str]:
 def next_step(suite: SuiteResult) -> tuple[str, str] | None:
     """What to do about a suite that did not pass: some words, and the command."""
     name = suite.card.suite
-    if suite.misses and not any(group.mask for group in suite.misses):
+    if suite.misses and suite.staged:
+        return "A staged rebuild is waiting. To promote it", command("accept", name, "--reason", "...")
+    if suite.misses:
         calls = sum(group.count for group in suite.misses)
         costs = [group.cost for group in suite.misses]
         price = "cost unknown" if None in costs else f"about {money(sum(cost or 0 for cost in costs))}"

@@ -45,7 +45,7 @@ class MetricOptions(Stored):
     cutoff: float = 0.02
     floor: float | None = None
     ceiling: float | None = None
-    aggregate: str = "mean"
+    aggregate: str | None = None  # the function's name; None is the mean
 
 
 class Figure(Stored):

@@ -2,14 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from harness.errors import DamagedFile
 from harness.files import write_whole
-from harness.settings import Project
+from harness.settings import SHARED, Project
 from harness.tape.credentials import note_names
 from harness.tape.format import Recording, StoredRequest, Take, damaged
 from harness.tape.key import Keying
@@ -70,8 +70,12 @@ class Folder:
         library, names = self._library, defaultdict(list)
         for name in self.names():
             if name.partition("-")[2] != library.keying.rules and (recording := self.read(name)):
-                names[library.keying.key(library.scrubber.request(recording.request.request()))].append(name)
+                names[library.key_of(recording)].append(name)
         return dict(names)
+
+    def older_names(self, key: str) -> list[str]:
+        """Files that answer this key, though other rules named them."""
+        return self._rekeyed.get(key, [])
 
     def find(self, key: str) -> Found | None:
         own = self._library.name_for(key)
@@ -129,7 +133,7 @@ class Store:
                     credentials=sorted({*library.scrubber.variables, *(old.credentials if old else ())}),
                     takes=takes,
                 )
-                note_names(library.names_root, recording.credentials)
+                note_names(library.name_roots[0], recording.credentials)
                 write_whole(self.folders[0].file(name), recording.dump())
             return name
 
@@ -137,24 +141,29 @@ class Store:
 class Library:
     """A project's stores, with the rules that key and scrub them."""
 
-    def __init__(self, project: Project, *, stage: str | None = None, fresh: bool = False) -> None:
+    def __init__(self, project: Project, stages: Mapping[str, bool] | None = None) -> None:
+        """`stages` names the suites to see through their stage, and says of each whether it is fresh."""
         self.project = project
         self.keying = Keying(project.settings)
         self.scrubber = Scrubber(project.settings.redact)
-        self.names_root = project.stage(stage) if stage else project.cassettes
-        self._stage, self._fresh = stage, fresh
+        self._stages = stages or {}
         self._stores: dict[str, Store] = {}
+        # Where the names of credential variables are noted. The first takes the writes.
+        self.name_roots = [*map(project.stage, self._stages), project.cassettes]
 
     def name_for(self, key: str) -> str:
         return f"{key}-{self.keying.rules}" if self.keying.rules else key
 
+    def key_of(self, recording: Recording) -> str:
+        return self.keying.key(self.scrubber.request(recording.request.request()))
+
     def store(self, suite: str) -> Store:
         if suite not in self._stores:
             paths = [self.project.folder(suite)]
-            if self._stage == suite:
-                paths = [self.project.stage(suite), *([] if self._fresh else paths)]
-            elif self._stage:
-                # Other suites use the shared recordings too, so even a fresh stage only adds to them.
-                paths = [self.project.stage(self._stage) / paths[0].name, *paths]
+            if suite in self._stages:
+                paths = [self.project.stage(suite), *([] if self._stages[suite] else paths)]
+            elif suite == SHARED:
+                # Other suites use these too, so even a fresh stage only adds to them.
+                paths = [*(self.project.stage(staged) / SHARED for staged in self._stages), *paths]
             self._stores[suite] = Store(suite, [Folder(path, self) for path in paths], self)
         return self._stores[suite]

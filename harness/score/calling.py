@@ -1,0 +1,75 @@
+"""Calling a user's function, sync or async, until the requests that it began have ended."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import Any
+
+from harness.capture.ledger import Ledger
+from harness.capture.recorder import Recorder
+
+_TASK_LINGER_SECONDS = 1.0
+
+
+class Caller:
+    """All cases of a process share one event loop, since an app's async client outlives a case."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._own: asyncio.Runner | None = None
+        self.lent: list[asyncio.Runner] = []  # pytest-asyncio's, while a fixture that ran on it lives
+
+    def call(self, ledger: Ledger, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        threads = set(threading.enumerate())
+        try:
+            with self._recorder.stopper.watching(ledger):
+                result = function(*arguments, **keywords)
+                if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
+                    result = self._run(_finished(result, ledger))
+                return list(result) if isinstance(result, Iterator) else result
+        except KeyboardInterrupt:
+            for call in list(ledger.in_flight):
+                call.discard()
+            threads = set(threading.enumerate())
+            raise
+        finally:
+            self._recorder.ownership.wait_for_threads(ledger, threads)
+
+    def _run(self, coroutine: Any) -> Any:
+        self._own = self._own or asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        runner = self.lent[-1] if self.lent else self._own
+        task = runner.get_loop().create_task(coroutine, context=contextvars.copy_context())
+        try:
+            return runner.run(_result_of(task))
+        finally:
+            task.cancel()  # it is still pending when the watchdog broke out of the loop
+
+    def close(self) -> None:
+        if self._own:
+            self._own.close()
+
+
+async def _result_of(task: Awaitable[Any]) -> Any:
+    return await task
+
+
+async def _finished(work: Awaitable[Any] | AsyncIterator[Any], ledger: Ledger) -> Any:
+    earlier = asyncio.all_tasks()
+    try:
+        result = await work if inspect.isawaitable(work) else work
+        return [item async for item in result] if isinstance(result, AsyncIterator) else result
+    finally:
+        me = asyncio.current_task()
+        quiet_since = time.monotonic()
+        while (left := asyncio.all_tasks() - earlier) and me and not me.cancelling():
+            if ledger.is_waiting_on_provider():
+                quiet_since = time.monotonic()
+            elif time.monotonic() - quiet_since > _TASK_LINGER_SECONDS:
+                break
+            await asyncio.wait(left, timeout=0.02)
+        if ledger.problems:
+            for task in left:
+                task.cancel()

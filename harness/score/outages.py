@@ -1,0 +1,36 @@
+"""After a live run: which failed takes the next `record` asks for again."""
+
+from collections import defaultdict
+
+from harness.capture.ledger import Entry, Ledger
+from harness.capture.problem import Problem
+from harness.diagnose.layers import outages
+from harness.errors import LAYER_OF, HarnessError
+from harness.tape.takes import failed
+
+
+def settle(ledger: Ledger, *, raised: bool, intended: bool = False) -> list[Problem]:
+    """`intended`: a test passed on these very failures, so they are what it set out to record."""
+    askers: dict[tuple[int, bool], list[Entry]] = defaultdict(list)
+    for entry in ledger.answered():
+        askers[entry.sample, entry.by_metric].append(entry)
+    problems = {}
+    for entries in askers.values():
+        unanswered = set() if intended else set(outages([entry.call for entry in entries]))
+        last_try = {entry.key: entry for entry in entries}
+        for index, entry in enumerate(entries):
+            call = entry.call
+            if not failed(call):
+                continue
+            # A tool's failure is data, unless the case could not get past it.
+            again = index in unanswered if call.provider else raised and failed(last_try[entry.key].call)
+            if again and call.failure:
+                detail = f": {call.error[:300]}" if call.error else "."
+                message = f"Unanswered ({LAYER_OF[call.failure]}, {call.failure}){detail}"
+                problems[message] = Problem(kind="outage", message=message, case=ledger.case)
+            if entry.take and again != entry.take.ask_again and (again or entry.live):
+                try:
+                    entry.set_ask_again(again)
+                except (HarnessError, OSError) as error:
+                    problems[str(error)] = Problem(kind="storage", message=str(error), case=ledger.case)
+    return list(problems.values())

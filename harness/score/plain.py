@@ -1,0 +1,98 @@
+"""Any output as JSON-like data that is the same on every replay, and that keeps different values apart."""
+
+import dataclasses
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence, Set
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel, RootModel
+
+from harness.errors import UsageError
+
+MOST_DEPTH = 100
+_SIGNIFICANT_DIGITS = 12  # of a float's 15 to 17: the rest depends on the order of a sum
+
+as_text = json.JSONEncoder(ensure_ascii=False, sort_keys=True, allow_nan=False).encode
+
+
+def digest(value: Any) -> str:
+    """Of plain data."""
+    return hashlib.sha256(as_text(value).encode()).hexdigest()[:16]
+
+
+def steady(number: float) -> float:
+    return float(f"{number:.{_SIGNIFICANT_DIGITS}g}") + 0.0
+
+
+def writable(text: str) -> str:
+    """Half of a surrogate pair cannot be written as UTF-8."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    if depth > MOST_DEPTH:
+        raise UsageError(f"it is nested more than {MOST_DEPTH} deep, or holds itself")
+    if isinstance(value, Enum):
+        return plain(value.value, depth + 1)
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        return writable(str.__str__(value))
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return steady(value) if math.isfinite(value) else {"<float>": str(float(value))}
+    if isinstance(value, bytes | bytearray):
+        return {"<bytes>": hashlib.sha256(value).hexdigest()}
+    if isinstance(value, Mapping):
+        return dict(sorted((_name(key, depth), plain(item, depth + 1)) for key, item in value.items()))
+    if isinstance(value, Set):
+        return sorted((plain(item, depth + 1) for item in value), key=as_text)
+    if isinstance(value, Sequence | Iterator):
+        return [plain(item, depth + 1) for item in value]
+    return plain(_unwrapped(value), depth + 1)
+
+
+def _name(key: Any, depth: int) -> str:
+    if isinstance(key, str) and not isinstance(key, Enum):
+        return writable(key)
+    name = plain(key, depth + 1)
+    return name if isinstance(name, str) else f"<{as_text(name)}>"
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, PurePath):
+        return value.as_posix()
+    if isinstance(value, Decimal | Fraction | UUID | timedelta | complex):
+        return str(value)
+    if isinstance(value, BaseException):
+        return f"{type(value).__name__}: {value}"
+    if isinstance(value, BaseModel):
+        return value.root if isinstance(value, RootModel) else dict(iter(value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    for method in ("to_dict", "tolist"):  # pandas, NumPy
+        if callable(getattr(value, method, None)):
+            return getattr(value, method)()
+    if not callable(value) and (fields := getattr(value, "__dict__", None)):
+        return fields
+    raise UsageError(f"a {type(value).__name__} cannot be compared from run to run")
+
+
+def copied(value: Any) -> Any:
+    """Lists and dicts anew, so that code which changes them in place changes nothing for other code."""
+    if type(value) is list:
+        return [copied(item) for item in value]
+    if type(value) is dict:
+        return {key: copied(item) for key, item in value.items()}
+    return value

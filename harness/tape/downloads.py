@@ -1,0 +1,12 @@
+"""Telling a library's download of a tokenizer or a model from a question that the app asks."""
+
+import re
+
+_DOWNLOAD = re.compile(
+    r"^https://(openaipublic\.blob\.core\.windows\.net/|([\w.-]+\.)?hf\.co/|huggingface\.co/.*/resolve(-cache)?/)"
+    r"|(\.(tiktoken|bpe|safetensors|onnx|gguf|model)|/(tokenizer\w*|encoder|vocab|merges)\.(json|txt))(\?|$)"
+)
+
+
+def is_download(method: str, url: str) -> bool:
+    return method in ("GET", "HEAD") and bool(_DOWNLOAD.search(url))

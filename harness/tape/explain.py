@@ -1,0 +1,103 @@
+"""Explaining misses: each against its nearest recording, and those with one cause together."""
+
+import contextlib
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from harness.errors import DamagedFile
+from harness.tape.downloads import is_download
+from harness.tape.edits import word_edits
+from harness.tape.explanation import Edit, MissGroup
+from harness.tape.format import StoredRequest
+from harness.tape.nearest import Leaves, leaves_of, nearest
+from harness.tape.store import Library
+from harness.tape.volatile import mask_for
+
+_MOST_EDITS = 4
+_PRICED = 50  # requests of a group; the rest are taken to cost the same on average
+DOWNLOAD = (
+    "This is a download, not a prompt change: a library fetches it when its cache is cold. Warm that "
+    "cache before the tests run (for tiktoken, set TIKTOKEN_CACHE_DIR), or record with the cache empty."
+)
+
+
+@dataclass
+class _Miss:
+    case: str
+    request: StoredRequest
+    paths: tuple[str, ...] = ()
+    texts: list[tuple[str | None, str | None]] = field(default_factory=list)
+    edits: list[Edit] = field(default_factory=list)
+    hint: str | None = None
+
+    def cause(self) -> Hashable:
+        return self.hint or tuple((_general(e.path), tuple(e.removed), tuple(e.added)) for e in self.edits)
+
+
+def explain(library: Library, suite: str, missed: Sequence[tuple[str, StoredRequest]]) -> list[MissGroup]:
+    """`missed` holds each request with its case. The largest group comes first."""
+    misses = [_Miss(case, request) for case, request in missed]
+    wanted = [_leaves(library, miss.request) for miss in misses]
+    for miss, leaves, near in zip(misses, wanted, nearest(wanted, _recorded(library, suite)), strict=True):
+        if is_download(miss.request.method, miss.request.url):
+            miss.hint = DOWNLOAD
+        elif near is None:
+            miss.hint = "Nothing is recorded yet."
+        else:
+            miss.paths = tuple(path for path in leaves | near if leaves.get(path) != near.get(path))
+            miss.texts = [(near.get(path), leaves.get(path)) for path in miss.paths]
+            for path, (before, after) in zip(miss.paths[:_MOST_EDITS], miss.texts, strict=False):
+                miss.edits += word_edits(path, before, after)
+    return sorted((_group(group) for group in _by_cause(misses)), key=lambda group: -group.count)
+
+
+def _leaves(library: Library, request: StoredRequest) -> Leaves:
+    return leaves_of(library.keying.canonical(library.scrubber.request(request.request())))
+
+
+def _recorded(library: Library, suite: str) -> list[Leaves]:
+    recorded = []
+    for folder in library.store(suite).folders:
+        for name in folder.names():
+            with contextlib.suppress(DamagedFile):  # it is named when a request needs it
+                if recording := folder.read(name):
+                    recorded.append(_leaves(library, recording.request))
+    return recorded
+
+
+def _by_cause(misses: list[_Miss]) -> list[list[_Miss]]:
+    """By the edit; then those that are left alone, by the fields that they differ in."""
+    by_edit, by_place = defaultdict(list), defaultdict(list)
+    for miss in misses:
+        by_edit[miss.cause()].append(miss)
+    for group in by_edit.values():
+        if len(group) == 1:
+            by_place[group[0].hint, frozenset(map(_general, group[0].paths))].append(group[0])
+    return [*(group for group in by_edit.values() if len(group) > 1), *by_place.values()]
+
+
+def _general(path: str) -> str:
+    return re.sub(r"\[\d+\]", "[]", path)
+
+
+def _group(misses: list[_Miss]) -> MissGroup:
+    from harness.wire.prices import estimate
+
+    first, hint = misses[0], misses[0].hint
+    if len({miss.cause() for miss in misses}) > 1:
+        hint = "Each differs from its nearest recording in its own way. The first:"
+    elif len(first.edits) > _MOST_EDITS or len(first.paths) > _MOST_EDITS:
+        hint = "The first few of many differences from the nearest recording:"
+    requests = [miss.request.request() for miss in misses[:_PRICED]]
+    costs = [estimate(request.method, request.url, request.body) for request in requests]
+    return MissGroup(
+        count=len(misses),
+        cases=sorted({miss.case for miss in misses}),
+        request=f"{first.request.method} {first.request.url}",
+        edits=first.edits[:_MOST_EDITS],
+        hint=hint,
+        mask=mask_for(first.texts),
+        cost=None if None in costs else sum(cost or 0 for cost in costs) / len(costs) * len(misses),
+    )

@@ -1,0 +1,80 @@
+"""Finding, for each of many misses, the recording that is most like it, in one pass over the store."""
+
+import heapq
+import itertools
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+Leaves = dict[str, str]  # by path, such as `messages[0].content`
+
+_COMPARED_IN_FULL = 20_000  # pairs of a miss and a recording
+_SAMPLED = 100
+_CLUES = 16
+_SHORTLIST = 4
+_MOST_HOLDERS = 50
+
+
+def leaves_of(canonical: dict[str, Any]) -> Leaves:
+    found: Leaves = {"method": canonical["method"], "URL": canonical["url"]}
+    found |= {f"header {name}": value for name, value in canonical["headers"].items()}
+    if "json" not in canonical:
+        return found | {"body": canonical["body"].encode(errors="replace").decode()}
+    _flatten(canonical["json"], "", found)
+    return found
+
+
+def _flatten(value: Any, path: str, found: Leaves) -> None:
+    if isinstance(value, dict) and value:
+        for name, item in value.items():
+            _flatten(item, f"{path}.{name}" if path else name, found)
+    elif isinstance(value, list) and value:
+        for index, item in enumerate(value):
+            _flatten(item, f"{path}[{index}]", found)
+    else:
+        found[path or "body"] = value if isinstance(value, str) else json.dumps(value)
+
+
+def nearest(misses: Sequence[Leaves], recordings: Sequence[Leaves]) -> Iterator[Leaves | None]:
+    if len(misses) * len(recordings) <= _COMPARED_IN_FULL:
+        known = [_features(recording) for recording in recordings]
+        for wanted in map(_features, misses):
+            best = max(range(len(known)), key=lambda index: _likeness(wanted, known[index]), default=None)
+            yield None if best is None else recordings[best]
+        return
+    for miss, shortlist in zip(misses, _shortlists(misses, recordings), strict=True):
+        wanted = _features(miss)
+        yield max((recordings[i] for i in shortlist or [0]), key=lambda r: _likeness(wanted, _features(r)))
+
+
+def _shortlists(misses: Sequence[Leaves], recordings: Sequence[Leaves]) -> Iterator[list[int]]:
+    """The recordings that share most of a miss's rarest words, lines and fields."""
+    frequency: Counter[str] = Counter()
+    for leaves in (*misses, *recordings[:: max(1, len(recordings) // _SAMPLED)]):
+        frequency.update(_features(leaves))
+    # Sorted first, so that ties fall the same way under any hash seed.
+    clues = [heapq.nsmallest(_CLUES, sorted(_features(miss)), key=frequency.__getitem__) for miss in misses]
+    sought = set(itertools.chain.from_iterable(clues))
+    holders = defaultdict(list)
+    for index, recording in enumerate(recordings):
+        for clue in sought.intersection(_pieces(recording)):
+            holders[clue].append(index)
+    for own in clues:
+        votes = Counter(index for clue in own for index in holders[clue][:_MOST_HOLDERS])
+        yield [index for index, _ in votes.most_common(_SHORTLIST)]
+
+
+def _pieces(leaves: Leaves) -> list[str]:
+    text = "\n".join(leaves.values())
+    ends = [f"{path}={end}" for path, value in leaves.items() for end in (value[:64], value[-64:])]
+    return text.split() + text.splitlines() + ends
+
+
+def _features(leaves: Leaves) -> set[str]:
+    return set(_pieces(leaves))
+
+
+def _likeness(one: set[str], other: set[str]) -> float:
+    shared = len(one & other)
+    return shared / (len(one) + len(other) - shared)
