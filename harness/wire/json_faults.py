@@ -125,7 +125,7 @@ def _invent_entry(entries: list[tuple[str, Any]], index: int) -> tuple[str, Any]
 
 def _invent_item(items: list[Any], index: int) -> Any:
     """A copy of an item, under an id that nobody asked about."""
-    item = copy.deepcopy(items[index])
+    item = copy.copy(items[index])
     if isinstance(item, dict):
         for key in [key for key in item if _ID_FIELD.fullmatch(key) and type(item[key]) in (int, str)][:1]:
             item[key] = _unused(item[key], [other.get(key) for other in items if isinstance(other, dict)])

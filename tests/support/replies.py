@@ -1,0 +1,277 @@
+"""Sample exchanges in every format, whole and streamed, built without the product's own writer."""
+
+import base64
+import json
+import struct
+from zlib import crc32
+
+from harness.wire.call import Exchange
+
+JSON, SSE, NDJSON = "application/json", "text/event-stream", "application/x-ndjson"
+AWS = "application/vnd.amazon.eventstream"
+OPENAI = "https://api.openai.com/v1"
+GEMINI = "https://generativelanguage.googleapis.com/v1beta/models/gemini-2.5-flash"
+BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com/model/anthropic.claude-3-haiku-20240307-v1%3A0"
+ASKED = [{"role": "user", "content": "Hi"}]
+
+
+def exchange(url, request, reply, content_type=JSON, status=200, ending="complete"):
+    """`reply` is a dict, or a list of chunks."""
+    chunks = [json.dumps(reply).encode()] if isinstance(reply, dict) else reply
+    headers = {"content-type": content_type, "content-length": str(sum(map(len, chunks)))}
+    return Exchange("POST", url, json.dumps(request).encode(), status, headers, chunks, ending)
+
+
+def pieces(text):
+    return [text[start : start + 4] for start in range(0, len(text), 4)]
+
+
+def sse(events, named=False):
+    return [
+        ((f"event: {e['type']}\n" if named else "") + f"data: {json.dumps(e)}\n\n").encode() for e in events
+    ]
+
+
+def aws_frame(name, payload, kind="event"):
+    headers = {":message-type": kind, f":{kind}-type": name, ":content-type": JSON}
+    head = b"".join(
+        bytes([len(key)]) + key.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
+        for key, value in headers.items()
+    )
+    data = json.dumps(payload).encode()
+    frame = struct.pack(">II", 16 + len(head) + len(data), len(head))
+    frame += struct.pack(">I", crc32(frame)) + head + data
+    return frame + struct.pack(">I", crc32(frame))
+
+
+# Each builder answers with `text`, then with a call of the tool `look` when given `arguments`.
+# All count 10 tokens in and 5 out.
+
+
+def openai_chat(text="", arguments=None, stream=False):
+    url, request = f"{OPENAI}/chat/completions", {"model": "gpt-4o-mini", "messages": ASKED}
+    base = {"id": "r1", "created": 1, "model": "gpt-4o-mini-2024-07-18"}
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+    reason = "tool_calls" if arguments else "stop"
+    made = {"id": "c1", "type": "function"}
+    if not stream:
+        said = {"role": "assistant", "content": text or None}
+        if arguments:
+            said["tool_calls"] = [{**made, "function": {"name": "look", "arguments": json.dumps(arguments)}}]
+        choices = [{"index": 0, "message": said, "finish_reason": reason}]
+        return exchange(
+            url, request, {**base, "object": "chat.completion", "choices": choices, "usage": usage}
+        )
+    deltas = [{"role": "assistant", "content": ""}, *({"content": piece} for piece in pieces(text))]
+    if arguments:
+        deltas.append({"tool_calls": [{"index": 0, **made, "function": {"name": "look", "arguments": ""}}]})
+        for piece in pieces(json.dumps(arguments)):
+            deltas.append({"tool_calls": [{"index": 0, "function": {"arguments": piece}}]})
+    base["object"] = "chat.completion.chunk"
+    events = [
+        {**base, "choices": [{"index": 0, "delta": delta, "finish_reason": None if delta else reason}]}
+        for delta in [*deltas, {}]
+    ]
+    events.append({**base, "choices": [], "usage": usage})
+    return exchange(url, request, [*sse(events), b"data: [DONE]\n\n"], SSE)
+
+
+def openai_completions(text="", arguments=None, stream=False):
+    url, request = f"{OPENAI}/completions", {"model": "gpt-3.5-turbo-instruct", "prompt": "Hi"}
+
+    def chunk(piece, reason=None):
+        choices = [{"index": 0, "text": piece, "finish_reason": reason}]
+        usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15} if reason else None
+        return {"id": "r1", "object": "text_completion", "created": 1, "choices": choices, "usage": usage}
+
+    if not stream:
+        return exchange(url, request, chunk(text, "stop"))
+    return exchange(
+        url, request, [*sse([*map(chunk, pieces(text)), chunk("", "stop")]), b"data: [DONE]\n\n"], SSE
+    )
+
+
+def openai_responses(text="", arguments=None, stream=False):
+    url, request = f"{OPENAI}/responses", {"model": "gpt-4o-mini", "input": "Hi"}
+    output, events = [], []
+
+    def emit(kind, **fields):
+        events.append({"type": f"response.{kind}", "output_index": len(output), **fields})
+
+    if text:
+        part = {"type": "output_text", "text": text, "annotations": []}
+        item = {"type": "message", "id": "m1", "role": "assistant", "status": "completed", "content": [part]}
+        place = {"item_id": "m1", "content_index": 0}
+        emit("output_item.added", item={**item, "content": []})
+        emit("content_part.added", **place, part={**part, "text": ""})
+        for piece in pieces(text):
+            emit("output_text.delta", **place, delta=piece, logprobs=[])
+        emit("output_text.done", **place, text=text, logprobs=[])
+        emit("content_part.done", **place, part=part)
+        emit("output_item.done", item=item)
+        output.append(item)
+    if arguments:
+        spelled = json.dumps(arguments)
+        item = {"type": "function_call", "id": "f1", "call_id": "c1", "name": "look", "arguments": spelled}
+        emit("output_item.added", item={**item, "arguments": ""})
+        for piece in pieces(spelled):
+            emit("function_call_arguments.delta", item_id="f1", delta=piece)
+        emit("function_call_arguments.done", item_id="f1", arguments=spelled)
+        emit("output_item.done", item=item)
+        output.append(item)
+    base = {"id": "r1", "object": "response", "created_at": 1, "model": "gpt-4o-mini", "error": None}
+    whole = {
+        **base,
+        "status": "completed",
+        "output": output,
+        "usage": {"input_tokens": 10, "output_tokens": 5},
+    }
+    if not stream:
+        return exchange(url, request, whole)
+    first = {"type": "response.created", "response": {**base, "status": "in_progress", "output": []}}
+    events = [first, *events, {"type": "response.completed", "response": whole}]
+    numbered = [{**event, "sequence_number": number} for number, event in enumerate(events)]
+    return exchange(url, request, sse(numbered, named=True), SSE)
+
+
+def _anthropic_reply(text, arguments, stream):
+    blocks = [{"type": "text", "text": text}] if text else []
+    if arguments:
+        blocks.append({"type": "tool_use", "id": "c1", "name": "look", "input": arguments})
+    base = {"id": "r1", "type": "message", "role": "assistant", "model": "claude-haiku-4-5"}
+    outcome = {"stop_reason": "tool_use" if arguments else "end_turn", "stop_sequence": None}
+    if not stream:
+        return {**base, **outcome, "content": blocks, "usage": {"input_tokens": 10, "output_tokens": 5}}
+    begun = {**base, "content": [], "usage": {"input_tokens": 10, "output_tokens": 1}}
+    events = [{"type": "message_start", "message": begun}]
+    for index, block in enumerate(blocks):
+        if block["type"] == "text":
+            blank, deltas = {"text": ""}, [{"type": "text_delta", "text": piece} for piece in pieces(text)]
+        else:
+            blank = {"input": {}}
+            deltas = [{"type": "input_json_delta", "partial_json": p} for p in pieces(json.dumps(arguments))]
+        events.append({"type": "content_block_start", "index": index, "content_block": block | blank})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+        events.append({"type": "content_block_stop", "index": index})
+    events.append({"type": "message_delta", "delta": outcome, "usage": {"output_tokens": 5}})
+    return [*events, {"type": "message_stop"}]
+
+
+def anthropic(text="", arguments=None, stream=False):
+    url = "https://api.anthropic.com/v1/messages"
+    request = {"model": "claude-haiku-4-5", "max_tokens": 50, "messages": ASKED}
+    reply = _anthropic_reply(text, arguments, stream)
+    return exchange(url, request, sse(reply, named=True), SSE) if stream else exchange(url, request, reply)
+
+
+def bedrock_invoke(text="", arguments=None, stream=False):
+    request = {"anthropic_version": "bedrock-2023-05-31", "max_tokens": 50, "messages": ASKED}
+    reply = _anthropic_reply(text, arguments, stream)
+    if not stream:
+        return exchange(f"{BEDROCK}/invoke", request, reply)
+    frames = [aws_frame("chunk", {"bytes": base64.b64encode(json.dumps(e).encode()).decode()}) for e in reply]
+    return exchange(f"{BEDROCK}/invoke-with-response-stream", request, frames, AWS)
+
+
+def bedrock_converse(text="", arguments=None, stream=False):
+    request = {"messages": [{"role": "user", "content": [{"text": "Hi"}]}]}
+    reason = {"stopReason": "tool_use" if arguments else "end_turn"}
+    usage = {"usage": {"inputTokens": 10, "outputTokens": 5, "totalTokens": 15}}
+    made = {"toolUseId": "c1", "name": "look"}
+    if not stream:
+        blocks = [{"text": text}] * bool(text) + [{"toolUse": {**made, "input": arguments}}] * bool(arguments)
+        output = {"message": {"role": "assistant", "content": blocks}}
+        return exchange(f"{BEDROCK}/converse", request, {"output": output, **reason, **usage})
+    events = [("messageStart", {"role": "assistant"})]
+    events += [("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": p}}) for p in pieces(text)]
+    if arguments:
+        at = {"contentBlockIndex": 1}
+        events.append(("contentBlockStart", {**at, "start": {"toolUse": made}}))
+        for piece in pieces(json.dumps(arguments)):
+            events.append(("contentBlockDelta", {**at, "delta": {"toolUse": {"input": piece}}}))
+        events.append(("contentBlockStop", at))
+    events += [("messageStop", reason), ("metadata", usage)]
+    return exchange(f"{BEDROCK}/converse-stream", request, [aws_frame(*event) for event in events], AWS)
+
+
+def gemini(text="", arguments=None, stream=False, array=False):
+    request = {"contents": [{"role": "user", "parts": [{"text": "Hi"}]}]}
+    parts = [{"text": piece} for piece in (pieces(text) if stream else [text]) if piece]
+    if arguments:
+        parts.append({"functionCall": {"name": "look", "args": arguments}})
+    groups = [[part] for part in parts] if stream else [parts]
+    chunks = [{"candidates": [{"content": {"role": "model", "parts": group}}]} for group in groups]
+    chunks[-1]["candidates"][0]["finishReason"] = "STOP"
+    chunks[-1]["usageMetadata"] = {"promptTokenCount": 10, "candidatesTokenCount": 3, "thoughtsTokenCount": 2}
+    if not stream:
+        return exchange(f"{GEMINI}:generateContent", request, chunks[0])
+    if array:
+        return exchange(f"{GEMINI}:streamGenerateContent", request, [json.dumps(chunks, indent=2).encode()])
+    return exchange(f"{GEMINI}:streamGenerateContent?alt=sse", request, sse(chunks), SSE)
+
+
+def gemini_array(text="", arguments=None, stream=False):
+    return gemini(text, arguments, stream, array=True)
+
+
+def _ollama(path, request, saying, text, arguments, stream):
+    url, request = f"http://localhost:11434/api/{path}", {"model": "smollm2", **request}
+    last = {"model": "smollm2", "done": True, "done_reason": "stop", "prompt_eval_count": 10, "eval_count": 5}
+    if not stream:
+        return exchange(url, request, last | saying(text, arguments))
+    said = [saying(piece, None) for piece in pieces(text)] + [saying("", arguments)] * bool(arguments)
+    lines = [{"model": "smollm2", "done": False, **each} for each in said] + [last | saying("", None)]
+    return exchange(url, request, [json.dumps(line).encode() + b"\n" for line in lines], NDJSON)
+
+
+def ollama_chat(text="", arguments=None, stream=False):
+    def saying(text, arguments):
+        calls = {"tool_calls": [{"function": {"name": "look", "arguments": arguments}}]} if arguments else {}
+        return {"message": {"role": "assistant", "content": text, **calls}}
+
+    return _ollama("chat", {"messages": ASKED}, saying, text, arguments, stream)
+
+
+def ollama_generate(text="", arguments=None, stream=False):
+    return _ollama("generate", {"prompt": "Hi"}, lambda text, _: {"response": text}, text, None, stream)
+
+
+WITH_TOOLS = (
+    openai_chat,
+    openai_responses,
+    anthropic,
+    gemini,
+    gemini_array,
+    bedrock_converse,
+    bedrock_invoke,
+    ollama_chat,
+)
+FORMATS = (*WITH_TOOLS, openai_completions, ollama_generate)
+
+_VERTEX = "https://us-central1-aiplatform.googleapis.com/v1/projects/p/locations/l/publishers/google/models"
+EMBEDDINGS = {
+    "openai": exchange(
+        f"{OPENAI}/embeddings",
+        {"model": "text-embedding-3-small", "input": ["a", "b"]},
+        {"data": [{"index": n, "embedding": [n + 0.5]} for n in range(2)], "usage": {"prompt_tokens": 2}},
+    ),
+    "ollama": exchange(
+        "http://localhost:11434/api/embed",
+        {"model": "all-minilm", "input": ["a", "b"]},
+        {"embeddings": [[0.5], [1.5]], "prompt_eval_count": 2},
+    ),
+    "gcp.gemini": exchange(
+        f"{GEMINI}:batchEmbedContents",
+        {"requests": [{"content": {"parts": [{"text": text}]}} for text in "ab"]},
+        {"embeddings": [{"values": [0.5]}, {"values": [1.5]}], "usageMetadata": {"promptTokenCount": 2}},
+    ),
+    "gcp.vertex_ai": exchange(
+        f"{_VERTEX}/text-embedding-005:predict",
+        {"instances": [{"content": text} for text in "ab"]},
+        {
+            "predictions": [
+                {"embeddings": {"values": [n], "statistics": {"token_count": 1}}} for n in range(2)
+            ]
+        },
+    ),
+}
