@@ -68,7 +68,8 @@ def _levels(error: BaseException) -> Iterator[list[tuple[BaseException, bool]]]:
                 if id(inner) not in seen:
                     seen.add(id(inner))
                     behind.append((inner, caught))
-        level = behind
+        # Each is checked against every reply, so a group of thousands is sampled, in a fixed order.
+        level = sorted(behind, key=lambda link: (said(link[0]), failed_text(link[0]) or ""))[:20]
 
 
 def _explain(error: BaseException, handled: bool, wire: Wire, shapes: Shapes) -> Diagnosis | None:

@@ -109,7 +109,6 @@ def _load(source: str, wrapping: Literal["code_fence", "surrounding_text"] | Non
 
 def _scan_prose(text: str) -> Scan:
     candidates: list[Candidate] = []
-    flaw = None
     end = 0
     while opener := _OPENER.search(text, end):
         start = opener.start()
@@ -130,13 +129,13 @@ def _scan_prose(text: str) -> Scan:
         candidate = _load(source, "code_fence" if fenced else "surrounding_text")
         if candidate is None:
             meant = fenced or start == 0 or _LIKE_OBJECT.match(source)
-            if flaw is None and meant and not _PLACEHOLDER.search(source):
-                flaw = f"the JSON is malformed: {_symptom(source)}"
+            if meant and not _PLACEHOLDER.search(source):
+                return Scan(tuple(candidates), f"the JSON is malformed: {_symptom(source)}")
         elif _CONTINUES.match(text, end):
-            flaw = flaw or "the JSON is malformed: it goes on after its closing bracket"
+            return Scan(tuple(candidates), "the JSON is malformed: it goes on after its closing bracket")
         else:
             candidates.append(candidate)
-    return Scan(tuple(candidates), flaw)
+    return Scan(tuple(candidates))
 
 
 def _close(text: str, start: int, tokens: re.Pattern[str]) -> int | None:

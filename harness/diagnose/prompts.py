@@ -34,8 +34,8 @@ _HEDGES = re.compile(
     r"|endpoint|handler|server|api|tools?)\b"
 )
 _FORBIDS = re.compile(
-    r"\b(?:(?:do not|don't|never) (?:use|return|output|(?:reply|respond|answer) (?:in|with))|no|not(?: in| as)?"
-    r"|without|instead of) json\b"
+    r"\b(?:(?:do not|don't|never) (?:use|return|output|(?:reply|respond|answer) (?:in|with))"
+    r"|no|not(?: in| as)?|without|instead of) json\b"
 )
 
 

@@ -38,7 +38,7 @@ _INVALID = re.compile(
     re.I,
 )
 _NOTHING = re.compile(
-    r"(?:(?:no|0|zero) (?:\w+ ){0,2}(?:results?|match(?:es)?|rows|records|hits|found)|(?:nothing|not) found)\b",
+    r"(?:no|0|zero) (?:\w+ ){0,2}(?:results?|match(?:es)?|rows|records|hits|found)\b|not(?:hing)? found\b",
     re.I,
 )
 _AMOUNT = r"\d[\d,]*+\ (?:more\ )?(?:char(?:acter)?s|bytes|lines|tokens)"
@@ -46,8 +46,9 @@ _SUBJECT = r"(?:(?:tool\ )?(?:output|results?|content|response|text|log|file|mes
 _MARKER = re.compile(
     rf"""[\[<][.…\ ]{{0,6}} (?: {_SUBJECT}?truncated\b[^\]>\n]{{0,80}}
                              | {_AMOUNT}\ (?:truncated|omitted)[.…\ ]{{0,6}} ) [\]>]
-      | (?:\.\.\.|…|^)\ ?\(? (?: {_SUBJECT}?truncated(?:\ (?:to|at|after)\b[^\n]{{0,40}}|[,:]?\ {_AMOUNT})?
-                               | {_AMOUNT}\ (?:truncated|omitted) ) \)?[.…\ ]{{0,6}}$
+      | (?:\.\.\.|…|^)\ ?\(?
+        (?: {_SUBJECT}?truncated(?:\ (?:to|at|after)\b[^\n]{{0,40}}|[,:]?\ {_AMOUNT})?
+          | {_AMOUNT}\ (?:truncated|omitted) ) \)?[.…\ ]{{0,6}}$
       | \({_SUBJECT}?truncated\)\s*+\Z
       | (?:\.\.\.|…)\ ?[\[(]\d[\d,]*+\ more\ (?:char(?:acter)?s|bytes)[\])]\s*+\Z""",
     re.X | re.I | re.M,

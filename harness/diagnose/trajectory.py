@@ -208,13 +208,24 @@ def _parent(
             reply = messages[start:end]
             text = "".join(message.text for message in reply)
             tool_calls = [tool for message in reply for tool in message.tool_calls]
-            for key, certain in _keys(
-                digests[start], messages[start - 1] if start else None, text, tool_calls
-            ):
-                link = _next_link(waiting.get(key))
-                if link and (certain or link.followed_by in (None, digests[-1])):
-                    return link, start
+            keys = _keys(digests[start], messages[start - 1] if start else None, text, tool_calls)
+            links = ((_next_link(waiting.get(key)), certain) for key, certain in keys)
+            if link := _best_link(links, digests[-1]):
+                return link, start
     return None, 0
+
+
+def _best_link(links: Iterator[tuple[_Link | None, bool]], history: int) -> _Link | None:
+    taken = None
+    for link, certain in links:
+        if link is None:
+            continue
+        if link.followed_by is not None:
+            taken = taken or (link if certain or link.followed_by == history else None)
+        # With a trimmed history, a later turn of a loop looks just like an earlier one.
+        elif taken is None or link.conversation is taken.conversation:
+            return link
+    return taken
 
 
 def _next_link(queue: deque[_Link] | None) -> _Link | None:

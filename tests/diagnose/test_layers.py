@@ -1,0 +1,145 @@
+from itertools import permutations
+
+import pytest
+
+from harness.diagnose.layers import call_cause, diagnose, outages, unanswered
+from harness.wire.call import Message, ToolCall
+from tests.diagnose.build import LOOKUP, chat, failed, http
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (http("{", 404), None),
+        (failed("credits"), "credits"),
+        (chat('{"a": "b\x1b[K"}'), "control_bytes"),
+        (chat("Once upon", finish="length"), "truncated"),
+        (chat(finish="refusal"), "refusal"),
+        (chat(" "), "empty"),
+        (chat('{"a": 1'), "not_json"),
+        (chat("[0.5, 0."), "not_json"),
+        (chat('["a", "b'), "not_json"),
+        (chat("No.", json_mode=True), "not_json"),
+        (chat('```json\n{"a": 1}\n```'), "code_fence"),
+        (chat("```\n[1, 2]\n```"), "code_fence"),
+        (chat('Sure: {"a": 1}', json_mode=True), "surrounding_text"),
+        (chat('{"id": "1"}', reply_schema=LOOKUP), "invalid_fields"),
+        (chat('{"id": 1}', reply_schema=LOOKUP), None),
+        (chat("1", json_mode=True, reply_schema={"type": "STRING"}), "invalid_fields"),
+        (chat("null", json_mode=True, reply_schema={"type": "STRING", "nullable": True}), None),
+        (chat("[1] See the manual."), None),
+        (chat("[Docs](http://x.test) explain it."), None),
+        (chat('["Dune"](http://x.test) is good.'), None),
+        (chat('Like so:\n```json\n{"a": 1,\n```'), None),
+        (chat("{name} is a placeholder"), None),
+        (chat("Let me look.", json_mode=True, tool_calls=[ToolCall("f", {})]), None),
+        (chat('"a": 1}', messages=[Message("user", "Return JSON."), Message("assistant", "{")]), None),
+        (chat("", ending="abandoned", finish=None), None),
+        (chat('{"a"', ending="abandoned", finish=None), "cut_stream"),
+    ],
+)
+def test_call_cause(call, cause):
+    assert call_cause(call) == cause
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Respond in JSON.",
+        "Score it. Return only valid JSON, with no prose.",
+        'Reply with a JSON object: {"a": 1}',
+        "Do not explain, return **JSON** only",
+        "Your response must be valid JSON.",
+        "Give the scores as a JSON array.",
+        "Output format: JSON",
+        "JSON only.",
+        "Answer using the following JSON format:",
+        "Return JSON with a score, or null if unsure.",
+    ],
+)
+def test_prompts_that_ask_for_json(prompt):
+    assert call_cause(chat("Fine.", prompt)) == "not_json"
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "What is JSON?",
+        'Summarise this JSON: {"a": 1}',
+        "Do not use JSON.",
+        "Never respond in JSON.",
+        "Reply in prose, not in JSON.",
+        "Answer the question using the JSON below.",
+        "Answer questions about data in JSON.",
+        "How do I return JSON from Flask?",
+        "Write a function to read a file and return JSON.",
+        "If you need a tool, reply with JSON.",
+        "Reply in JSON or plain text.",
+        "List the scripts in package.json",
+        "Review:\n```\nreturn json\n```",
+    ],
+)
+def test_prompts_that_do_not(prompt):
+    assert call_cause(chat("Fine.", prompt)) is None
+
+
+def test_the_user_can_overrule_the_system_prompt():
+    system = Message("system", "Always respond in JSON.")
+    assert call_cause(chat("Hi.", messages=[system, Message("user", "Hi")])) == "not_json"
+    assert call_cause(chat("Hi.", messages=[system, Message("user", "No JSON, please.")])) is None
+
+
+def prefilled(prompt):
+    return [Message("user", prompt), Message("assistant", "{")]
+
+
+@pytest.mark.parametrize(
+    ("calls", "expected"),
+    [
+        ([failed("rate_limit"), chat("ok")], []),
+        ([failed("rate_limit"), chat("ok", model="fallback")], []),
+        ([failed("rate_limit"), chat("ok", "Another question")], [0]),
+        ([chat("ok"), failed("rate_limit")], [1]),
+        ([chat("ok"), failed("timeout", ending="cancelled")], []),
+        ([failed("timeout", ending="cancelled")] * 2, [0, 1]),
+        ([chat('{"a"'), chat('{"a": 1}')], []),
+        ([chat('{"a"'), chat("Sorry.")], [0]),
+        ([chat('{"a"'), chat('{"a": 1}', "That was invalid. Try again.")], [0]),
+        ([chat("Once upon", finish="length")], []),
+        ([chat(tool_calls=[ToolCall("f", '{"a')], finish="length")], [0]),
+        ([chat(finish="refusal", json_mode=True)], [0]),
+        ([failed("auth", messages=prefilled("a")), chat('"a": 1}', messages=prefilled("b"))], [0]),
+        ([failed("auth", messages=[Message("user", "?", attachments="image")]), chat("ok", "?")], [0]),
+        ([http("", 500)], []),
+    ],
+)
+def test_unanswered(calls, expected):
+    assert unanswered(calls) == expected
+
+
+def test_outages_are_failures_on_the_wire():
+    assert outages([chat('{"a"', "one"), failed("credits", "two")]) == [1]
+
+
+def test_a_fallback_value_is_unscored_unless_the_suite_scores_degraded():
+    calls = [failed("rate_limit"), failed("server_error", error="overloaded")]
+    diagnosis = diagnose(calls, None)
+    assert (diagnosis.cause, diagnosis.call) == ("server_error", 1)
+    assert "overloaded" in diagnosis.reason
+    degraded = diagnose(calls, None, score_degraded=True)
+    assert degraded.cause is None
+    assert [finding.name for finding in degraded.findings] == ["rate_limit", "server_error"]
+
+
+def test_the_order_of_concurrent_calls_does_not_matter():
+    calls = [failed("auth", "a"), chat("{", "b"), failed("timeout", "c", ending="cancelled"), chat("ok", "d")]
+    seen = [diagnose(order, None) for order in permutations(calls)]
+    assert {(d.cause, *(finding.name for finding in d.findings)) for d in seen} == {
+        ("auth", "auth", "not_json", "timeout")
+    }
+
+
+def test_many_calls():
+    calls = [failed("rate_limit", str(n)) for n in range(10_000)]
+    calls += [chat("ok", str(n)) for n in range(1, 10_000)]
+    assert unanswered(calls) == [0]
