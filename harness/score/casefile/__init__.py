@@ -55,6 +55,8 @@ def _text(path: Path) -> str:
     if (nul := text.find("\0")) >= 0:
         line = text.count("\n", 0, nul) + 1
         raise Problem("there is a NUL byte. Remove it, or save the file as UTF-8 text.", line)
+    if text.startswith("```"):
+        raise Problem("this is a Markdown code fence. Delete it, and the one at the end.", 1)
     return text
 
 

@@ -59,11 +59,19 @@ class Columns:
             raise Problem(f"this case has no {self._input!r}, though others do. Add it.", record.line)
         if not has_input and not rest:
             raise Problem("this case has no input. Add a column named 'input'.", record.line)
-        expected = known.get(self._expected)
+        input, expected = known[self._input] if has_input else rest, known.get(self._expected)
+        if record.from_table:
+            expected = _expected_cell(expected or "")
+            if input == "" and expected is None:
+                raise Problem(
+                    "this row has no input and no expected value. Fill one in, or, if it is a total or a "
+                    "note, delete it.",
+                    record.line,
+                )
         return Case(
             id=_label(known.get("id"), "id", record.line),
-            input=known[self._input] if has_input else rest,
-            expected=None if record.from_table and expected == "" else expected,
+            input=input,
+            expected=expected,
             tags=_tags(known.get("tags"), record.line),
             extra=rest if has_input else {},
         )
@@ -79,6 +87,11 @@ def _column_names(records: list[Record]) -> list[str]:
             )
         names.update(record.fields)
     return list(names)
+
+
+def _expected_cell(cell: str) -> str | None:
+    """A spreadsheet does not show the spaces around a label, and they would fail every comparison."""
+    return (cell if "\n" in cell else cell.strip()) or None
 
 
 def _label(value: Any, what: str, line: int) -> str:

@@ -136,7 +136,7 @@ def _separator(text: str, known: Collection[str], usual: str) -> str:
     if even and fits[best] == fits[second]:
         raise Problem(
             f"the columns could be separated by {best!r} or by {second!r}. Say which in a first line, "
-            f"such as sep={best}",
+            f"such as {'sep=' + best!r}.",
             openings[best][0].line,
         )
     if width == 1 and not names:

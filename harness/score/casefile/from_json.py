@@ -40,6 +40,8 @@ def json_lines_records(text: str) -> Iterator[Record]:
 
 def json_records(text: str) -> Iterator[Record]:
     """A list of cases, or an object whose `cases` is one."""
+    if text.count("{") > MAX_CASES and _count_cases(text) > MAX_CASES:
+        raise too_many_cases()
     reader = _Reader(text, 1, "Mend it; JSON has no comments, trailing commas or single quotes.")
     if reader.take("{"):
         yield from _wrapped_records(reader)
@@ -48,6 +50,15 @@ def json_records(text: str) -> Iterator[Record]:
     elif reader.peek():
         raise reader.invalid("Expecting a list of cases")
     reader.finish("Put all the cases in one list.")
+
+
+def _count_cases(text: str) -> int:
+    """Many times quicker than reading them, as it checks nothing and keeps nothing but a `cases` list."""
+    try:
+        cases = json.loads(text, object_hook=lambda fields: fields.get("cases"))
+    except (ValueError, RecursionError):
+        return 0  # the reader will name the line
+    return len(cases) if isinstance(cases, list) else 0
 
 
 def _wrapped_records(reader: "_Reader") -> Iterator[Record]:

@@ -14,6 +14,7 @@ import yaml
 
 from harness.score.casefile.records import (
     MAX_BYTES,
+    MAX_CASES,
     MAX_DEPTH,
     TEXT_COLUMNS,
     Problem,
@@ -21,11 +22,13 @@ from harness.score.casefile.records import (
     folded,
     quoted,
     too_deep,
+    too_many_cases,
 )
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_FIRST_DASH = re.compile(r"^(?:cases:\n( +))?- ", re.MULTILINE)
 _PLAIN_TAGS = {None, "!", "tag:yaml.org,2002:str", "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map"}
 _VALUE_BYTES = 32  # what a value is taken to weigh beyond its text, against MAX_BYTES
 
@@ -39,13 +42,21 @@ class _Node(NamedTuple):
 
 def yaml_records(text: str) -> Iterator[Record]:
     """Each document is a list of cases, or a mapping whose `cases` is one."""
+    if (dash := _FIRST_DASH.search(text)) and text.count(f"\n{dash[1] or ''}- ", dash.end()) >= MAX_CASES:
+        raise too_many_cases()
     try:
         yield from _Reader(text).records()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         symptom = " ".join(filter(None, (error.problem, error.context)))
         fix = "Indent with spaces, and quote text that holds ': ' or starts with punctuation."
+        if ":\xa0" in text:
+            fix = "Replace each no-break space (U+00A0) after a colon with a plain space."
+        if "nesting depth" in symptom:  # libyaml reads ahead, and can meet its own limit before ours
+            raise too_deep(line) from None
         raise Problem(f"this is not valid YAML ({symptom}). {fix}", line) from None
+    except UnicodeDecodeError:
+        raise Problem("a tag holds a bad % escape. Put text that starts with ! in quotes.") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
         fix = "Remove it, or write it as an escape in double quotes."

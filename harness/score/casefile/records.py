@@ -28,7 +28,7 @@ def too_many_cases() -> Problem:
     return Problem(f"there are more than {MAX_CASES:,} cases. Split them over several suites.")
 
 
-def too_deep(line: int) -> Problem:
+def too_deep(line: int | None) -> Problem:
     return Problem(f"values are nested more than {MAX_DEPTH} deep. Flatten them.", line)
 
 
