@@ -5,6 +5,7 @@ zero: leaving a true negative out would hide a mended false positive from the pa
 """
 
 import math
+from itertools import chain
 from typing import Any
 
 from harness.errors import UsageError
@@ -50,8 +51,8 @@ AGGREGATES: dict[str, Aggregate] = {each.__name__: each for each in (micro_preci
 
 
 def _totals(scores: list[Score]) -> list[float]:
-    counts = [score.counts for score in scores]
-    return [math.fsum([row[column] for row in counts]) for column in range(3)]
+    counts = list(chain.from_iterable([score.counts for score in scores]))
+    return [math.fsum(counts[column::3]) for column in range(3)]
 
 
 def _share(right: float, wrong: float) -> float | None:

@@ -13,7 +13,8 @@ def exact_match(case: Case, output: Any) -> bool | None:
     """The output equals `expected`, as data: a tuple matches a list, and a model its fields."""
     if case.expected is None:
         return None
-    return bool(plain(output) == plain(case.expected))
+    same = bool(plain(output) == plain(case.expected))
+    return None if same and case.expected == "" else same  # a blank answer to a blank label shows nothing
 
 
 @metric()
