@@ -10,8 +10,9 @@ When no case moved at all, the interval is 0 to 0: a statement about these cases
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from operator import itemgetter
 from statistics import NormalDist, fmean, stdev
 
@@ -23,7 +24,8 @@ _Z = NormalDist().inv_cdf(0.975)
 _SEED = 0
 _MOST_RESAMPLES = 2000
 _FEWEST_RESAMPLES = 20
-_DRAWS = 1_000_000  # large suites get fewer resamples, so that the work stays near this
+_LARGE_SUITE = 5000
+_DRAWS = 500_000  # large suites get fewer resamples, so that the work stays near this
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ def _resample(
     generator = random.Random(_SEED)
     resamples = []
     for _ in range(times):
-        pick = itemgetter(*generator.choices(range(len(olds)), k=len(olds)))
+        pick = _picker(generator, len(olds))
         try:
             figures = _figures(aggregate, pick(olds), pick(news))
         except ZeroDivisionError:  # a hand-written ratio, on a resample that happens to hold no positives
@@ -108,6 +110,14 @@ def _resample(
         if figures is not None:
             resamples.append(figures)
     return resamples
+
+
+def _picker(generator: random.Random, n: int) -> Callable[[list[float]], Sequence[float]]:
+    if n < _LARGE_SUITE:
+        return itemgetter(*generator.choices(range(n), k=n))
+    # Double or nothing: each case twice or not at all has the same variance, and is far quicker to draw.
+    coins = generator.randbytes(n).translate(b"\0\1" * 128)
+    return lambda scores: list(compress(scores, coins)) * 2
 
 
 def _student(freedom: int) -> float:
