@@ -86,7 +86,7 @@ class Recorder:
             return Playback(accepted, None, 0.0, _never)
         request = self.library.scrubber.request(raw)
         self._admit(ledger, request)
-        key = self.library.keying.key(request)
+        key = ledger.store.key_for(request)
         if is_download(request.method, request.url):
             # Only a cold cache asks for it, so it belongs to no row.
             entry, n = Entry(self.shared, key, request), 0

@@ -23,7 +23,7 @@ _NOT_SECRET = re.compile(
 # Words that people give to a server that wants no key. Scrubbing them would mangle ordinary prose.
 _STAND_IN = re.compile(
     r"password|postgres|changeme|placeholder|anything|whatever|required|not.?(needed|required|used|set)"
-    r"|lm.?studio|localhost|disabled|true|false",
+    r"|lm.?studio|localhost|disabled|true|false|redacted|filtered|scrubbed|censored",
     re.IGNORECASE,
 )
 _SHORTEST_SECRET = 8

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from harness.errors import DamagedFile
+from harness.tape.losses import Loss
 from harness.tape.request import Request, parse_json
 from harness.wire.call import Ending, Exchange
 
@@ -107,6 +108,7 @@ class Recording(Stored):
     harness_recording: Literal[1]
     request: StoredRequest
     credentials: list[str] = []  # the names of the credential variables that were set
+    lost: list[Loss] = []  # what the cassette that it was imported from did not keep of the request
     takes: list[Take] = Field(min_length=1)
 
     def take(self, sample: int, n: int) -> Take | None:

@@ -1,5 +1,6 @@
 """The store: a folder of recordings, one file a key, read on demand."""
 
+import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from harness.settings import SHARED, Project
 from harness.tape.credentials import note_names
 from harness.tape.format import Recording, StoredRequest, Take, damaged
 from harness.tape.key import Keying
+from harness.tape.losses import Loss, lossy_forms
 from harness.tape.request import Request
 from harness.tape.scrub import Scrubber
 
@@ -77,6 +79,9 @@ class Folder:
         """Files that answer this key, though other rules named them."""
         return self._rekeyed.get(key, [])
 
+    def has(self, key: str) -> bool:
+        return key in self._rekeyed or os.access(f"{self._prefix}{self._library.name_for(key)}.json", os.F_OK)
+
     def find(self, key: str) -> Found | None:
         own = self._library.name_for(key)
         if key not in self._rekeyed:
@@ -100,6 +105,17 @@ class Store:
         self.folders = folders
         self._library = library
 
+    def key_for(self, request: Request) -> str:
+        """The request's own key, unless only an imported recording that kept less of it answers it."""
+        keying = self._library.keying
+        key = keying.key(request)
+        with contextlib.suppress(DamagedFile):  # whoever looks the key up hears of it
+            if not any(folder.has(key) for folder in self.folders):
+                for lost, form in lossy_forms(request):
+                    if (found := self.find(lossy := keying.key(form))) and lost <= set(found.recording.lost):
+                        return lossy
+        return key
+
     def find(self, key: str) -> Found | None:
         for folder in self.folders:
             if found := folder.find(key):
@@ -114,11 +130,20 @@ class Store:
                     seen.add(found.name)
                     yield found
 
-    def change(self, key: str, request: Request, edit: Callable[[list[Take]], list[Take]]) -> str:
+    def change(
+        self,
+        key: str,
+        request: Request,
+        edit: Callable[[list[Take]], list[Take]],
+        *,
+        variables: Sequence[str] | None = None,  # the credential variables to name, if not those that are set
+        lost: Sequence[Loss] = (),
+    ) -> str:
         """Rewrite a recording's takes, safely beside other processes. Gives the file's name."""
         from filelock import FileLock
 
         library = self._library
+        variables = library.scrubber.variables if variables is None else variables
         with FileLock(library.project.scratch("locks") / f"{key[:2]}.lock"):
             found = self.find(key)
             old = found.recording if found else None
@@ -130,7 +155,8 @@ class Store:
                     request=StoredRequest.of(
                         library.scrubber.request(old.request.request()) if old else request
                     ),
-                    credentials=sorted({*library.scrubber.variables, *(old.credentials if old else ())}),
+                    credentials=sorted({*variables, *(old.credentials if old else ())}),
+                    lost=list(old.lost if old else lost),
                     takes=takes,
                 )
                 note_names(library.name_roots[0], recording.credentials)
