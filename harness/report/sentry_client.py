@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
+from typing import Any
 
 from sentry_sdk.client import BaseClient
 from sentry_sdk.envelope import Envelope, Item, PayloadRef
@@ -35,6 +36,9 @@ class Transport(HttpTransport):
 
     def on_dropped_event(self, _reason: str) -> None:
         self.dropped = _reason
+
+    def _get_pool_options(self) -> dict[str, Any]:
+        return super()._get_pool_options() | {"retries": False}  # each would warn in the app's log
 
     def post(self, envelope: Envelope) -> None:
         """Send it now, with no queue, and raise unless Sentry took it."""
@@ -96,7 +100,7 @@ def deliver(trace: Trace, dsn: str) -> str | None:
                 why = f"sending stops after {TIME_LIMIT:g} s"
         if why:
             stop.set()
-            missing = " and ".join(count(number, noun) for noun, number in unsent.items())
+            missing = " and ".join(count(number, noun) for noun, number in unsent.items() if number)
             return f"{missing} not delivered, as {why}"
     return None
 

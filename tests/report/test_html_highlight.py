@@ -1,0 +1,33 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.report.highlight import highlight
+
+texts = st.text("ab \n,", max_size=30)
+
+
+def marked(pieces):
+    return [text for text, changed in pieces if changed]
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(texts, texts)
+def test_the_pieces_are_the_texts_and_the_unmarked_ones_are_shared(before, after):
+    old, new = highlight(before, after)
+    assert ["".join(text for text, _ in side) for side in (old, new)] == [before, after]
+    assert [text for text, changed in old if not changed] == [text for text, changed in new if not changed]
+
+
+def test_one_word_in_a_long_text_is_marked_alone():
+    filler = "and so on " * 5000
+    old, new = highlight(f"{filler}yes {filler}", f"{filler}no {filler}")
+    assert (marked(old), marked(new)) == (["yes"], ["no"])
+
+
+def test_edits_far_apart_are_marked_by_line():
+    middle = "".join(f"this is line {n}\n" for n in range(200))
+    assert marked(highlight(f"a 1\n{middle}z 1", f"a 2\n{middle}z 2")[1]) == ["a 2\n", "z 2"]
+
+
+def test_a_stretch_too_long_to_match_is_marked_whole():
+    assert marked(highlight("a\n" * 5000, "b\n" * 5000)[1]) == ["b\n" * 5000]
