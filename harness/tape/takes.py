@@ -40,6 +40,8 @@ def make_take(
 
     call = decode(exchange)
     headers = scrubber.reply_headers(exchange.headers)
+    if exchange.method == "HEAD" and "content-length" in exchange.headers:
+        headers["content-length"] = exchange.headers["content-length"]  # no body is there to tell it
     tokenless = None if call.provider else scrubber.without_issued_tokens(exchange.url, exchange.body)
     chunks = scrubber.reply_chunks(
         headers.get("content-type", ""), [tokenless] if tokenless else exchange.chunks
