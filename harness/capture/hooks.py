@@ -1,6 +1,7 @@
 """Putting the hooks in place for a process, and taking them out again."""
 
 import contextlib
+import pkgutil
 from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import Any
@@ -12,6 +13,16 @@ from harness.capture.guard import Guard
 from harness.capture.recorder import Recorder
 
 _ABSENT = object()
+# A module of a client, and the function in `clients` that gives the attributes to set on it.
+_CLIENTS = {
+    "http.client": "http_client_hook:patch",
+    "urllib3.connection": "http_client_hook:patch",
+    "httplib2": "http_client_hook:patch",
+    "aiohttp.client": "aiohttp_hook:patch",
+    "botocore.auth": "botocore_hook:patch_signer",
+    "botocore.crt.auth": "botocore_hook:patch_signer",
+    "botocore.credentials": "botocore_hook:patch_credentials",
+}
 
 
 class Patches(contextlib.ExitStack):
@@ -38,10 +49,17 @@ def hooked(recorder: Recorder) -> Iterator[None]:
                 patched.add(httpx.HTTPTransport)
                 patches.set(httpx_hook.patch(httpx, recorder))
 
+        def patch_client(module: ModuleType) -> None:
+            if guard.enabled:
+                patch = pkgutil.resolve_name(f"harness.capture.clients.{_CLIENTS[module.__name__]}")
+                patches.set(patch(module, recorder))
+
         patches.callback(setattr, guard, "enabled", False)
         patches.set(guard.install())
         for name in ("httpx", "httpx2"):
             wrapt.register_post_import_hook(patch_httpx, name)
+        for name in _CLIENTS:
+            wrapt.register_post_import_hook(patch_client, name)
         recorder.stopper.install()
         recorder.ownership.listen_to_forks()
         patches.callback(recorder.ownership.close)
