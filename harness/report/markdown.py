@@ -100,7 +100,8 @@ def _suite(suite: SuiteResult, most: int) -> Iterator[str]:
     if not suite.orphan:
         yield from _cases(suite, most)
     if step := words.next_step(suite):
-        yield f"**{step[0]}.** {overview.FORK_NOTE}" if suite.misses else f"**{step[0]}:**"
+        needs_key = suite.misses and not suite.staged
+        yield f"**{step[0]}.** {overview.FORK_NOTE}" if needs_key else f"**{step[0]}:**"
         yield fenced([step[1]], "sh")
 
 
@@ -177,6 +178,9 @@ def _unscored(rows: Sequence[Row]) -> Iterator[str]:
 
 def _cases(suite: SuiteResult, most: int) -> Iterator[str]:
     baseline, comparison = suite.shown
+    if suite.comparison.cases and not (baseline and comparison.cases):
+        baseline, comparison = suite.baseline, suite.comparison
+        yield "Against the committed baseline:"
     if baseline is None or not comparison.cases:
         return
     old = {row.id: row for row in baseline.rows}

@@ -41,7 +41,7 @@ def run_standing(receipt: Receipt) -> Standing:
 
 
 def _tally(receipt: Receipt) -> str:
-    groups = {
+    groups: dict[str, list[str]] = {
         "suite": [suite_standing(suite).label for suite in ranked(receipt)],
         "marked test": sorted(test.outcome for test in receipt.tests),
     }

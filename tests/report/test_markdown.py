@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from harness.capture.problem import Problem
+from harness.gate.comparison import Comparison
+from harness.gate.receipt import Base
 from harness.report.markdown import render
 from tests.support import receipts
 from tests.support.receipts import receipt, row, suite
@@ -82,6 +84,18 @@ def test_a_miss_shows_the_edit_and_the_command_for_a_maintainer_and_no_figures()
     assert "a maintainer with one runs this" in line_with(text, "at least 30 calls")
     assert "harness rebuild digest" in text
     assert "%" not in text
+
+
+def test_a_miss_that_a_staged_rebuild_answers_asks_for_no_key():
+    text = render(receipt(receipts.missed().model_copy(update={"staged": True})))
+    assert "harness accept digest" in text
+    assert "maintainer" not in text
+
+
+def test_a_red_gate_names_its_cases_though_the_merge_base_has_no_baseline():
+    result = receipts.changed()
+    result.base = Base(ref="main", commit=receipts.COMMIT, baseline=None, comparison=Comparison())
+    assert "| `case-0` |" in render(receipt(result)).partition("Against the committed baseline:")[2]
 
 
 def test_part_of_a_suite_claims_no_figures_and_is_set_against_the_same_part():
