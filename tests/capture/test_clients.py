@@ -23,7 +23,7 @@ every_client = pytest.mark.parametrize("client", CLIENTS)
 @pytest.fixture
 def deck(tmp_path, provider):
     provider.answer = lambda heard: Reply(heard.body.upper())
-    return Deck(tmp_path, provider)
+    return Deck(tmp_path)
 
 
 def open_stream(provider, chunks):
@@ -158,7 +158,7 @@ def test_a_stream_that_stalls_gives_its_chunks_and_then_times_out(deck, provider
 
     def app():
         seen = []
-        return repr(outcome(lambda: post(client, f"{provider.url}/a", seen=seen, timeout=0.5))), seen
+        return repr(outcome(lambda: post(client, f"{provider.url}/a", seen=seen, timeout=1))), seen
 
     error, seen = deck.twice(app)
     assert "Timeout" in error

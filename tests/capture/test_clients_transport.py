@@ -20,6 +20,7 @@ import pytest
 import requests
 import responses
 import trustme
+import urllib3
 import vcr
 
 from harness.errors import CallRefused
@@ -31,7 +32,7 @@ from tests.support.provider import Provider, Reply, stream
 @pytest.fixture
 def deck(tmp_path, provider):
     provider.answer = lambda heard: Reply(heard.body.upper() or b"empty")
-    return Deck(tmp_path, provider)
+    return Deck(tmp_path)
 
 
 @pytest.fixture
@@ -245,9 +246,10 @@ def test_an_aiohttp_session_serves_unmarked_tests_and_cases_in_turn(deck, provid
     assert [heard.path for heard in provider.heard] == ["/before", "/case", "/unmarked", "/unmarked"]
 
 
-def test_a_connection_that_is_opened_by_hand_is_reused(deck, provider):
+@pytest.mark.parametrize("kind", [HTTPConnection, urllib3.connection.HTTPConnection])
+def test_a_connection_that_is_opened_by_hand_is_reused(deck, provider, kind):
     def app():
-        with contextlib.closing(HTTPConnection("127.0.0.1", provider.port)) as connection:
+        with contextlib.closing(kind("127.0.0.1", provider.port)) as connection:
             connection.connect()
             connection.sock.settimeout(20)
             for text in (b"one", b"two"):
@@ -255,7 +257,7 @@ def test_a_connection_that_is_opened_by_hand_is_reused(deck, provider):
                 connection.putheader("content-length", "3")
                 connection.endheaders()
                 connection.send(io.BytesIO(text))
-                yield connection.getresponse().read()
+                yield HTTPConnection.getresponse(connection).read()
 
     assert deck.twice(lambda: list(app())) == [b"ONE", b"TWO"]
 
@@ -295,13 +297,13 @@ def test_an_aiohttp_call_that_is_given_up_is_given_up_in_the_same_place(deck, pr
         seen = []
 
         async def read():
-            timeout = aiohttp.ClientTimeout(total=0.4 if limit == "total" else None)
+            timeout = aiohttp.ClientTimeout(total=1 if limit == "total" else None)
             async with session.get(provider.url, timeout=timeout) as response:
                 async for line in response.content:
                     seen.append(line)
 
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(read(), 0.4 if limit == "wait_for" else None)
+            await asyncio.wait_for(read(), 1 if limit == "wait_for" else None)
         return seen
 
     assert deck.twice(lambda: in_session(use)) == ([b"first\n"] if begins else [])

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import http.client
 import socket
-import time
 import urllib.error
 import urllib.request
 from unittest import mock
@@ -14,29 +13,22 @@ import aiohttp
 import requests
 import urllib3
 
-from harness.capture.hooks import hooked
-from harness.capture.ledger import Ledger
-from harness.capture.recorder import Recorder
 from harness.settings import Project
 from harness.tape.store import Library
+from tests.support.in_process import hooks_in_place
 
 
 class Deck:
-    def __init__(self, root, provider):
-        self.root, self.provider = root, provider
+    def __init__(self, root):
+        self.root = root
 
     @contextlib.contextmanager
     def hooks(self, live):
-        library = Library(Project.at(self.root))
-        self.recorder = Recorder(library, live=live, run="run", started=time.time(), budget=10)
-        with hooked(self.recorder):
+        with hooks_in_place(self.root, live=live) as self._run:
             yield
 
-    @contextlib.contextmanager
     def case(self):
-        self.ledger = Ledger("a case", self.recorder.library.store("demo"), halts=False)
-        with self.recorder.ownership.owned_by(self.ledger):
-            yield self.ledger
+        return self._run.case()
 
     @contextlib.contextmanager
     def recording(self):

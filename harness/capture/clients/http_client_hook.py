@@ -46,7 +46,7 @@ def _put_off(connect: Any, recorder: Recorder) -> Any:
         if not idle or recorder.ledger_for(_origin(connection)) is None:
             return connect(connection)
         connection.sock = StandIn(connection, recorder)
-        if hasattr(connection, "is_verified"):  # urllib3 warns now if it is false
+        if hasattr(connection, "cert_reqs"):  # urllib3 warns now of a connection that is not verified
             connection.is_verified = connection.cert_reqs not in ("CERT_NONE", "NONE", 0)
         return None
 

@@ -67,7 +67,8 @@ class StandIn:
                     self._connect()
                 # A server may answer and hang up before it has read a large body. The read will tell.
                 with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-                    self.real.sendall(b"".join(self._written))
+                    for piece in self._written:
+                        self.real.sendall(piece)
         except BaseException as error:
             if (failure := socket_errors.end_with(call, error)) is None:
                 raise
