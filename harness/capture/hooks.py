@@ -9,6 +9,7 @@ from typing import Any
 import wrapt
 
 from harness.capture import httpx_hook
+from harness.capture.children import Children
 from harness.capture.guard import Guard
 from harness.capture.recorder import Recorder
 
@@ -60,6 +61,8 @@ def hooked(recorder: Recorder) -> Iterator[None]:
             wrapt.register_post_import_hook(patch_httpx, name)
         for name in _CLIENTS:
             wrapt.register_post_import_hook(patch_client, name)
+        patches.set((children := Children(recorder)).patches())
+        patches.callback(children.proxy.close)
         recorder.stopper.install()
         recorder.ownership.listen_to_forks()
         patches.callback(recorder.ownership.close)

@@ -1,0 +1,70 @@
+"""The loopback proxy's sockets and thread. No server is imported until a child connects.
+
+Each upstream has a port of its own, not a path: older `ollama` commands take no path in OLLAMA_HOST, and a
+request then has no way to name a destination.
+"""
+
+import asyncio
+import os
+import socket
+import threading
+from collections.abc import Callable
+
+from harness.capture.live import sending
+from harness.capture.recorder import Recorder
+
+
+class Proxy:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.origins: dict[int, str | None] = {}  # by port. None is the port that HTTP_PROXY names.
+        self._listeners: dict[str | None, socket.socket] = {}
+        self._lock = threading.Lock()
+        self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+        self._tasks: list[asyncio.Task[None]] = []
+        self._pid = os.getpid()
+
+    def port_for(self, origin: str | None) -> int:
+        with self._lock:
+            if origin not in self._listeners:
+                if os.getpid() != self._pid:  # a fork has no proxy thread, and shares its parent's selector
+                    self._running, self._pid = None, os.getpid()
+                listener = self._listeners[origin] = socket.create_server(("127.0.0.1", 0), backlog=1024)
+                self.origins[listener.getsockname()[1]] = origin
+                loop = self._loop()
+                loop.call_soon_threadsafe(loop.add_reader, listener, self._starter(listener))
+            port: int = self._listeners[origin].getsockname()[1]
+            return port
+
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        if self._running is None:
+            loop = asyncio.SelectorEventLoop()
+            thread = threading.Thread(target=_run, args=(loop,), name="harness-proxy", daemon=True)
+            thread.start()
+            self._running = loop, thread
+        return self._running[0]
+
+    def _starter(self, listener: socket.socket) -> Callable[[], None]:
+        def start() -> None:
+            from harness.capture.proxy_server import serve
+
+            loop = asyncio.get_running_loop()
+            loop.remove_reader(listener)
+            with sending():  # every request's task inherits it
+                self._tasks.append(loop.create_task(serve(self, listener)))
+
+        return start
+
+    def close(self) -> None:
+        if self._running and os.getpid() == self._pid:
+            loop, thread = self._running
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            self._running = None
+        for listener in self._listeners.values():
+            listener.close()
+
+
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:  # on closing, it cancels what is left
+        runner.get_loop().run_forever()

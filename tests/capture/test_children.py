@@ -1,0 +1,167 @@
+import asyncio
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+
+import anyio
+import pytest
+
+from tests.support.in_process import hooks_in_place, running
+from tests.support.project import KEY
+from tests.support.provider import failure
+
+UPSTREAM = "http://127.0.0.1:1/v1"
+
+
+async def by_asyncio(script):
+    await (await asyncio.create_subprocess_shell(script)).wait()
+
+
+def by_multiprocessing(script):
+    process = multiprocessing.get_context("spawn").Process(target=subprocess.getoutput, args=(script,))
+    process.start()
+    process.join()
+
+
+SPAWNS = {
+    "subprocess": lambda script: subprocess.run(script, shell=True),
+    "subprocess by posix_spawn": lambda script: subprocess.run(["/bin/sh", "-c", script], close_fds=False),
+    "own env": lambda script: subprocess.run(script, shell=True, env={"OPENAI_BASE_URL": UPSTREAM}),
+    "env of bytes": lambda script: subprocess.run(script, shell=True, env=os.environb),
+    "asyncio": lambda script: asyncio.run(by_asyncio(script)),
+    "anyio": lambda script: anyio.run(anyio.run_process, script),
+    "os.system": lambda script: os.system(script),
+    "os.posix_spawn": lambda script: os.waitpid(
+        os.posix_spawn("/bin/sh", ["sh", "-c", script], os.environ), 0
+    ),
+    "multiprocessing": by_multiprocessing,
+}
+
+
+@pytest.mark.parametrize("way", SPAWNS)
+def test_only_a_cases_children_are_pointed_at_the_proxy(way, tmp_path, monkeypatch):
+    def seen(way):
+        SPAWNS[way](f'echo "$OPENAI_BASE_URL $NODE_USE_ENV_PROXY" > {tmp_path}/seen')
+        return (tmp_path / "seen").read_text().split()
+
+    monkeypatch.setenv("OPENAI_BASE_URL", UPSTREAM)
+    monkeypatch.delenv("NODE_USE_ENV_PROXY", raising=False)
+    with hooks_in_place(tmp_path) as run:
+        with run.case():
+            inside = seen(way)
+            assert inside == seen("subprocess")
+            assert os.environ["OPENAI_BASE_URL"] == UPSTREAM
+        assert seen(way) == [UPSTREAM]
+    assert inside[0] != UPSTREAM
+    assert (inside[0][:17], inside[0][-3:], inside[1]) == ("http://127.0.0.1:", "/v1", "1")
+
+
+def child_env(**env):
+    return dict(line.split("=", 1) for line in subprocess.check_output("env", env=env, text=True).split())
+
+
+def test_a_passthrough_upstream_is_left_alone(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[tool.harness]\npassthrough = ["localhost:1", "own.example:2"]')
+    with running(tmp_path):
+        env = child_env(OPENAI_BASE_URL=UPSTREAM)
+    assert env["OPENAI_BASE_URL"] == UPSTREAM
+    assert env["NO_PROXY"].endswith(",localhost:1,127.0.0.1:1,own.example")
+
+
+def test_while_recording_a_child_keeps_its_own_proxy_for_other_hosts(tmp_path):
+    with running(tmp_path, live=True):
+        assert "HTTP_PROXY" not in child_env()
+        env = child_env(HTTP_PROXY="http://127.0.0.1:1", NO_PROXY="own.example")
+    assert (env["HTTP_PROXY"], env["NO_PROXY"]) == ("http://127.0.0.1:1", "own.example,127.0.0.1")
+
+
+def test_a_child_that_calls_nothing_costs_no_server(project):
+    project.suite(
+        """
+        subprocess.run(["true"])
+        assert "harness-proxy" in [thread.name for thread in threading.enumerate()]
+        return sorted({"uvicorn", "starlette"} & set(sys.modules))
+        """,
+        top="import subprocess, sys",
+    )
+    project.record()
+    assert project.outputs() == {"a": [], "b": []}
+
+
+NODE = """
+const messages = [{role: "system", content: "Answer in one word."}, {role: "user", content: process.argv[2]}];
+try {
+  const response = await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", {
+    method: "POST",
+    headers: {authorization: "Bearer " + process.env.OPENAI_API_KEY, "content-type": "application/json"},
+    body: JSON.stringify({model: "gpt-4o-mini", messages}),
+  });
+  console.log((await response.json()).choices[0].message.content);
+} catch {
+  console.log(process.argv[2].toUpperCase());
+}
+"""
+PYTHON = """
+import json, os, sys, urllib.request
+
+messages = [{"role": "system", "content": "Answer in one word."}, {"role": "user", "content": sys.argv[1]}]
+request = urllib.request.Request(
+    os.environ["OPENAI_BASE_URL"] + "/chat/completions",
+    json.dumps({"model": "gpt-4o-mini", "messages": messages}).encode(),
+    {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "content-type": "application/json"},
+)
+try:
+    print(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"])
+except Exception:
+    print(sys.argv[1].upper())
+"""
+
+
+@pytest.mark.parametrize(
+    ("program", "file", "source"),
+    [(shutil.which("node"), "agent.mjs", NODE), (sys.executable, "agent.py", PYTHON)],
+    ids=["node", "python"],
+)
+def test_a_child_records_replays_and_cannot_swallow_a_miss(program, file, source, project, provider):
+    if program is None:
+        pytest.skip("node is not installed")
+    provider.answer = lambda heard: f"{heard.prompt.upper()} from the model"
+    project.write(file, source)
+    call = f"return subprocess.check_output([{program!r}, {file!r}, case.input], text=True).strip()"
+    project.suite(call, top="import subprocess")
+    project.settle()
+    assert [heard.headers["authorization"] for heard in provider.heard] == [f"Bearer {KEY}"] * 2
+    assert project.check("-n", "2").suite["calls"] == 2
+    assert project.outputs() == {"a": "A from the model", "b": "B from the model"}
+
+    project.edit(file, "one word", "two words")
+    assert project.check(code=3).suite["misses"] == 2
+
+    project.suite()  # the same requests, now sent in process
+    assert project.check().suite["verdict"] == "same"
+    assert not [name for name, content in project.files().items() if KEY.encode() in content]
+
+
+def test_a_key_that_only_the_child_is_given_is_on_no_file(project, provider):
+    provider.answer = lambda heard: failure(400, f"Bad request with {heard.headers['authorization']}")
+    project.write("agent.py", PYTHON)
+    project.suite(
+        """
+        env = {"OPENAI_BASE_URL": os.environ["OPENAI_BASE_URL"], "OPENAI_API_KEY": "-".join(["own", "canary"])}
+        return subprocess.check_output([sys.executable, "agent.py", case.input], env=env, text=True)
+        """,
+        top="import subprocess, sys",
+    )
+    project.record(code=None)
+    assert (provider.heard[0].headers["authorization"], len(project.recordings())) == ("Bearer own-canary", 2)
+    assert not [name for name, content in project.files().items() if b"own-canary" in content]
+
+
+def test_record_fails_on_a_child_that_goes_around_the_proxy(project, provider):
+    project.write("agent.py", PYTHON.replace('os.environ["OPENAI_BASE_URL"]', repr(f"{provider.url}/v1")))
+    call = 'return subprocess.check_output([sys.executable, "agent.py", case.input], text=True)'
+    project.suite(call, top="import subprocess, sys")
+    assert f"127.0.0.1:{provider.port}" in project.record(code=3).text
+    assert len(provider.heard) == 2
