@@ -21,6 +21,7 @@ def suite_data(suite: SuiteResult) -> dict[str, Any]:
     new = {row.id: row for row in suite.card.rows}
     changes = {change.id: change for change in [*suite.comparison.cases, *comparison.cases]}
     lost = set(overview.lost(suite))
+    skipped = set(suite.skipped)
     metrics = list(suite.card.metrics)
 
     def urgency(case: str) -> tuple[bool, ...]:
@@ -33,6 +34,7 @@ def suite_data(suite: SuiteResult) -> dict[str, Any]:
             new.get(case), old.get(case), changes.get(case), suite.evidence.get(case) or Evidence(), metrics
         )
         | {"id": words.visible(case), "lost": case in lost}
+        | ({"state": "skipped"} if case in skipped else {})
         for case in sorted(sorted(new.keys() | changes.keys()), key=urgency)
     ]
     return {

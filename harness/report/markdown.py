@@ -88,7 +88,7 @@ def _suite(suite: SuiteResult, most: int) -> Iterator[str]:
     yield from (f"**Past a limit:** {prose(breach)}" for breach in suite.breaches[:most])
     if lost := overview.lost(suite):
         yield (
-            f"**Lost coverage:** no score any more for {names(lost, most)}. "
+            f"**Lost coverage:** a score is newly missing for {names(lost, most)}. "
             "Before and after cover different cases, so read the paired change."
         )
     if suite.card.rows and not suite.problems:
@@ -121,7 +121,7 @@ def _obstacles(problems: Sequence[Problem], misses: Sequence[MissGroup], most: i
             yield f"That text looks volatile. To leave it out of the key, add to {code('[tool.harness]')}:"
             yield fenced([f"mask = [{json.dumps(group.mask, ensure_ascii=False)}]"], "toml")
     yield _more(len(misses) - most, "group")
-    others = [problem for problem in problems if problem.kind != "miss" or not misses]
+    others = overview.unexplained(problems, misses)
     yield "\n".join(
         f"- **{problem.kind}**{f' in {code(problem.case)}' if problem.case else ''}: "
         + code(" ".join(problem.message.split()), 400)

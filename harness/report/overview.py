@@ -1,14 +1,17 @@
 """What a reviewer reads first, said the same way in the Markdown summary and the HTML report."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from harness.capture.problem import Problem
 from harness.gate.baseline import Baseline
 from harness.gate.comparison import MetricChange
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.report import words
 from harness.score.scorecard import Row
+from harness.tape.explanation import MissGroup
 
 Tone = Literal["good", "notice", "bad", "unknown"]
 
@@ -105,7 +108,7 @@ def contrast(suite: SuiteResult) -> Baseline | None:
 
 def caveats(suite: SuiteResult) -> list[str]:
     """Why the figures say less than they seem to."""
-    found = []
+    found = [*suite.remarks]
     if not suite.whole and not suite.orphan:
         ran = words.count(len(suite.card.rows), "case")
         found.append(f"Only part of the suite ran ({ran}), so it claims no figures.")
@@ -117,7 +120,13 @@ def caveats(suite: SuiteResult) -> list[str]:
 
 
 def lost(suite: SuiteResult) -> list[str]:
-    return sorted({*suite.comparison.lost, *suite.shown[1].lost})
+    sides = [(suite.baseline, suite.comparison), suite.shown]
+    return sorted({case for baseline, comparison in sides if baseline for case in comparison.lost})
+
+
+def unexplained(problems: Sequence[Problem], misses: Sequence[MissGroup]) -> list[Problem]:
+    """The problems that no group of misses already tells."""
+    return [problem for problem in problems if not (problem.request and misses)]
 
 
 def rows_before(suite: SuiteResult) -> list[Row] | None:

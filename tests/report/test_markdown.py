@@ -98,6 +98,23 @@ def test_a_red_gate_names_its_cases_though_the_merge_base_has_no_baseline():
     assert "| `case-0` |" in render(receipt(result)).partition("Against the committed baseline:")[2]
 
 
+def test_a_miss_that_no_group_explains_is_told_beside_those_that_one_does():
+    result = receipts.missed()
+    result.problems.append(Problem(kind="miss", message="It repeats too often."))
+    text = render(receipt(result))
+    assert [line for line in text.splitlines() if "**miss**" in line] == [
+        "- **miss**: `It repeats too often.`"
+    ]
+
+
+def test_a_suite_with_no_baseline_has_lost_nothing():
+    result = suite("new", [receipts.unscored("a")])
+    result.comparison.lost = ["a"]
+    text = render(receipt(result))
+    assert "Lost coverage" not in text
+    assert "Unscored: 1 `parser, code_fence`" in text
+
+
 def test_part_of_a_suite_claims_no_figures_and_is_set_against_the_same_part():
     result = receipts.same(whole=False)
     del result.card.rows[1]

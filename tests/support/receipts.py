@@ -9,6 +9,7 @@ from harness.gate.receipt import Base, MarkedTest, Provenance, Receipt, SuiteRes
 from harness.score.evidence import CallNote, Evidence, FindingNote, ToolUse
 from harness.score.scorecard import Figure, MetricOptions, Row, Scorecard, Stage
 from harness.tape.explanation import Edit, MissGroup
+from harness.tape.format import StoredRequest
 
 STARTED = 1_790_000_000.0
 COMMIT = "4f2a9c1d7e" * 4
@@ -181,6 +182,7 @@ def accepted(name="triage", reason="Read the queue from its own field"):
 
 
 def missed(name="digest", **fields):
+    request = StoredRequest(method="POST", url="https://api.example.com/v1")
     edit = Edit(
         path="messages[0].content",
         before="Give one score per article, in the same order.",
@@ -196,7 +198,7 @@ def missed(name="digest", **fields):
     return SuiteResult(
         card=card(name, [row("a", status="no_verdict", scores={}, output=None)]),
         baseline=baseline(name, [row("a")]),
-        problems=[Problem(kind="miss", message="No recording.", case="a")],
+        problems=[Problem(kind="miss", message="No recording.", case="a", request=request)],
         misses=[MissGroup(**usual | fields)],
     )
 
