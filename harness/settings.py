@@ -38,8 +38,8 @@ class Settings(BaseModel):
     redact: list[Annotated[str, AfterValidator(_regex)]] = []
     passthrough: list[Annotated[str, AfterValidator(_address)]] = []
     env: dict[str, str] = {}
-    budget: float = Field(10.0, ge=0)
-    max_calls: int = Field(1000, ge=1)
+    budget: float = Field(default=10.0, ge=0)
+    max_calls: int = Field(default=1000, ge=1)
 
 
 @dataclass(frozen=True)

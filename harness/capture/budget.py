@@ -1,7 +1,6 @@
 """What a run has spent, in one file that all of its workers share."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from harness.capture.problem import Problem
 from harness.errors import HarnessError
 from harness.tape.format import Stored
 from harness.wire.call import Call
+from harness.wire.prices import estimate
 
 MOST_LOCKOUTS = 5
 _HOLD_SECONDS = 60  # a crashed worker, or a stream left open, must not hold money for ever
@@ -19,6 +19,7 @@ class Account(Stored):
     calls: int = 0
     cost: float = 0.0
     unpriced: int = 0
+    guessed: float = 0.0  # estimates for replies that gave no token counts; they count against the limit
     dearest: float | None = None  # the most that one call has cost
     lockouts: int = 0  # auth or credits failures in a row
     holds: dict[str, tuple[float, float]] = {}  # by call under way: its likely cost, and until when
@@ -46,7 +47,7 @@ class Budget:
         except OSError as error:
             raise HarnessError(f"Cannot write {self._path}: {error.strerror}.") from None
 
-    def admit(self, call: str, estimate: float | None) -> Problem | bool:
+    def admit(self, call: str, guess: float | None) -> Problem | bool:
         """True to send it, False to wait for calls that may use up the rest, or why it may never go."""
         with self._account() as account:
             if account.lockouts >= MOST_LOCKOUTS:
@@ -55,7 +56,7 @@ class Budget:
                     message=f"Stopped after {MOST_LOCKOUTS} auth or credits failures in a row. "
                     "Check the API key and the account's balance, then record again.",
                 )
-            if account.cost >= self._limit:
+            if account.cost + account.guessed >= self._limit:
                 return Problem(
                     kind="budget",
                     message=f"The budget of ${self._limit:g} is spent. What came back is kept: "
@@ -63,12 +64,15 @@ class Budget:
                 )
             now = real_time()
             account.holds = {name: hold for name, hold in account.holds.items() if hold[1] > now}
-            if account.cost + sum(cost for cost, _ in account.holds.values()) >= self._limit:
+            if (
+                account.cost + account.guessed + sum(cost for cost, _ in account.holds.values())
+                >= self._limit
+            ):
                 return False
-            if estimate is not None:
+            if guess is not None:
                 # Until one priced call is back, the estimate is all we have, and it may be far too low.
-                likely = 20 * estimate if account.dearest is None else max(estimate, account.dearest)
-                account.holds[call] = (likely if math.isfinite(likely) else 0.0, now + _HOLD_SECONDS)
+                likely = 20 * guess if account.dearest is None else max(guess, account.dearest)
+                account.holds[call] = (likely, now + _HOLD_SECONDS)
             return True
 
     def settle(self, name: str, call: Call | None) -> None:
@@ -79,6 +83,10 @@ class Budget:
             account.calls += 1
             account.cost += call.cost or 0.0
             account.unpriced += call.cost is None
+            if call.cost is None and call.status == 200:
+                account.guessed += (
+                    estimate(call.exchange.method, call.exchange.url, call.exchange.request_body) or 0
+                )
             if call.cost:
                 account.dearest = max(call.cost, account.dearest or 0.0)
             if call.provider is not None and account.lockouts < MOST_LOCKOUTS:

@@ -105,6 +105,10 @@ class Ledger:
     def is_waiting_on_provider(self) -> bool:
         return any(call.is_alive() for call in list(self.in_flight))
 
+    def discard_open_calls(self) -> None:
+        for call in list(self.in_flight):
+            call.discard()
+
     def end_open_calls(self) -> None:
         for call in list(self.in_flight):
             with contextlib.suppress(CallRefused, Halt):  # a failed write is in `problems` already

@@ -35,7 +35,7 @@ def given_up(call: Call) -> bool:
 
 
 def problem_of(call: Call) -> Problem | None:
-    if call.provider is None:
+    if call.provider is None or 300 <= (call.status or 0) < 400:  # the client follows a redirect
         return None
     if call.failure:
         status = f"HTTP {call.status}" if call.status else "no reply"

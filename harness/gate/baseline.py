@@ -7,10 +7,14 @@ from urllib.parse import unquote
 from harness.errors import DamagedFile
 from harness.score.scorecard import Scorecard
 from harness.settings import Project
-from harness.tape.format import describe_damage
+from harness.tape.format import describe_damage, has_conflict
 
 FORMAT = 1
 MARKER = "harness_baseline"
+
+
+class Conflicted(DamagedFile):
+    """The one kind of damage that `accept` mends."""
 
 
 class Baseline(Scorecard):
@@ -36,11 +40,21 @@ def parse_baseline(content: bytes, shown: str) -> Baseline:
         if len({row.id for row in baseline.rows}) < len(baseline.rows):
             raise ValueError("a case has two rows")
     except ValueError as error:
-        raise DamagedFile(
-            f"{shown} {describe_damage(content, MARKER, FORMAT, error)}. Restore it from git or, "
-            'after a merge, write it anew: harness accept --reason "..."'
-        ) from None
+        words = f"{shown} {describe_damage(content, MARKER, FORMAT, error)}."
+        if has_conflict(content):
+            raise Conflicted(f'{words} Write it anew: harness accept --reason "..."') from None
+        raise DamagedFile(f"{words} It was left as it is: restore a readable version from git.") from None
     return baseline
+
+
+def read_baseline(project: Project, name: str) -> Baseline | None:
+    path = project.baseline(name)
+    try:
+        return parse_baseline(path.read_bytes(), project.shown(path))
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise DamagedFile(f"{project.shown(path)} cannot be read: {error.strerror}.") from None
 
 
 def baseline_names(project: Project) -> list[str]:

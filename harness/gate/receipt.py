@@ -44,6 +44,7 @@ class SuiteResult(Stored):
     orphan: bool = False  # a baseline that no suite runs; the card has no rows
     staged: bool = False  # a staged rebuild waits for `accept`
     skipped: list[str] = []
+    remarks: list[str] = []  # said, and no part of the verdict
     problems: list[Problem] = []  # misses included; `misses` explains those
     misses: list[MissGroup] = []
     evidence: dict[str, Evidence] = {}  # by case
@@ -120,6 +121,7 @@ class Receipt(Stored):
     trials: list[Trial] = []
     used: dict[str, list[str]] = {}  # recordings by folder, when `prune` asks
     spared: list[str] = []  # folders whose tests did not all run
+    skipped_files: list[str] = []
 
     def all_problems(self) -> list[Problem]:
         return [*self.problems, *(problem for suite in self.suites for problem in suite.problems)]

@@ -67,6 +67,8 @@ def interval(metric: MetricChange) -> str:
         return ""
     if paired.low is None or paired.high is None:
         return f"too few cases (n={paired.n})"
+    if paired.low == paired.high == 0:
+        return f"no case moved (n={paired.n:,})"
     return f"{move(paired.low, metric.fraction)} to {move(paired.high, metric.fraction)} (n={paired.n:,})"
 
 

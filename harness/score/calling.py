@@ -31,8 +31,7 @@ class Caller:
                     result = self._run(_finished(result, ledger))
                 return list(result) if isinstance(result, Iterator) else result
         except KeyboardInterrupt:
-            for call in list(ledger.in_flight):
-                call.discard()
+            ledger.discard_open_calls()
             threads = set(threading.enumerate())
             raise
         finally:

@@ -75,4 +75,5 @@ def metric(
     if isinstance(function, Metric):
         return Metric(**vars(function) | options)
     named = function.func if isinstance(function, functools.partial) else function
-    return Metric(function, **{"name": getattr(named, "__name__", type(named).__name__)} | options)
+    options.setdefault("name", getattr(named, "__name__", type(named).__name__))
+    return Metric(function, **options)

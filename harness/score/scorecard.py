@@ -2,7 +2,6 @@
 
 from typing import Any, Literal
 
-
 from harness.errors import Layer
 from harness.tape.format import Stored
 

@@ -35,10 +35,10 @@ def word_edits(path: str, before: str | None, after: str | None) -> list[Edit]:
 
 def _hunks(before: str, after: str) -> list[list[tuple[int, int, int, int]]]:
     """Changed spans, as offsets in both texts. Those that are close to each other are one hunk."""
-    head = len(commonprefix([before, after]))
+    head = len(commonprefix([before, after]))  # noqa: RUF071 (texts, not paths)
     while head and not before[head - 1].isspace():
         head -= 1
-    tail = len(commonprefix([before[head:][::-1], after[head:][::-1]]))
+    tail = len(commonprefix([before[head:][::-1], after[head:][::-1]]))  # noqa: RUF071
     while tail and not before[len(before) - tail].isspace():
         tail -= 1
     old, new = (

@@ -127,9 +127,13 @@ def _reply_last(take: dict[str, Any]) -> dict[str, Any]:
     return dict(sorted(take.items(), key=lambda item: item[0] in Body.model_fields))
 
 
+def has_conflict(content: bytes) -> bool:
+    return b"\n=======" in content and b"<<<<<<<" in content
+
+
 def describe_damage(content: bytes, marker: str, known: int, error: ValueError) -> str:
     """Why a stored file cannot be read, in words that follow its name."""
-    if b"\n=======" in content and b"<<<<<<< " in content:
+    if has_conflict(content):
         return "has merge conflict markers"
     if content.startswith(b"version https://git-lfs"):
         return "is a Git LFS pointer (run `git lfs pull`)"

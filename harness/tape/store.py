@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from harness.tape.key import Keying
 from harness.tape.losses import Loss, lossy_forms
 from harness.tape.request import Request
 from harness.tape.scrub import Scrubber
+
+_OURS = re.compile(r"[0-9a-f]{64}(-[0-9a-f]{8})?\.json")  # other recorders use `cassettes/` too
 
 
 @dataclass(slots=True)
@@ -41,7 +44,7 @@ class Folder:
             files = os.listdir(self.path)  # noqa: PTH208 (a Path for each of 100,000 files is slow)
         except FileNotFoundError:
             return []
-        return sorted(file[:-5] for file in files if file.endswith(".json") and not file.startswith("."))
+        return sorted(file[:-5] for file in files if _OURS.fullmatch(file))
 
     def file(self, name: str) -> Path:
         return self.path / f"{name}.json"

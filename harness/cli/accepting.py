@@ -1,0 +1,60 @@
+"""The one command that moves a baseline."""
+
+from typing import Annotated
+
+import typer
+
+from harness.cli.driver import Selection, drive
+from harness.cli.options import SuiteName, Workers, leave, open_library, say
+from harness.gate import accept as rules
+from harness.gate import journal
+from harness.gate.job import Job
+from harness.gate.proof import prove
+from harness.report import terminal, words
+from harness.report.publish import publish
+
+
+def accept(
+    context: typer.Context,
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="Why the baseline moves. Reviewers will read it.")
+    ],
+    suite: SuiteName = None,
+    workers: Workers = None,
+    keyword: Annotated[str | None, typer.Option("-k", hidden=True)] = None,
+    allow_unscored: Annotated[
+        bool, typer.Option("--allow-unscored", help="Accept lost coverage too.")
+    ] = False,
+) -> None:
+    """Replay twice, show the difference, write the baseline, and promote a staged rebuild."""
+    rules.demand_a_person(reason, keyword)
+    library = open_library(context)
+    project = library.project
+    with journal.writing(project):
+        stages = rules.stages_to_promote(project, suite)
+        job = Job.new(command="accept", only=suite, stages=stages)
+        receipt = drive(library, job, Selection(workers), hash_seed=3)
+        refusals = list(rules.refusals(receipt, allow_unscored=allow_unscored))
+        if not (refusals or receipt.all_problems()) and (
+            stages or any(map(rules.needs_writing, receipt.suites))
+        ):
+            again = drive(library, job.model_copy(update={"proof": True}), Selection("0"), hash_seed=4)
+            prove(receipt, again, scores=True)
+        publish(receipt, library)
+        say(terminal.render(receipt, advice=bool(receipt.all_problems())))
+        if receipt.all_problems():
+            say("\nNot accepted: no baseline was written.")
+            leave(receipt.exit_code)
+        if refusals:
+            say("".join(f"\nNot accepted: {words.visible(refusal)}" for refusal in refusals))
+            leave(1)
+        ran = {result.card.suite for result in receipt.suites if not result.orphan}
+        ran |= {test.suite for test in receipt.tests}
+        change = rules.journal_for(library, receipt, [name for name in stages if name in ran], reason)
+        if not (change.baselines or change.stages):
+            return say("\nThere is nothing to accept.")
+        journal.commit(project, change)
+    lines = [f"Promoted the stage of {name}." for name in change.stages]
+    for name, text in change.baselines.items():
+        lines.append(f"{'Removed' if text is None else 'Wrote'} {project.shown(project.baseline(name))}.")
+    return say("\n".join(["", *lines, "Commit baselines/ and cassettes/ with your change."]))

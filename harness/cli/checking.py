@@ -1,0 +1,203 @@
+"""The commands that replay and only look: check, report, show, faults, diff and calls."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from harness.cli.driver import Selection, drive
+from harness.cli.options import AsJson, Keyword, SuiteName, Workers, leave, open_library, say, say_json
+from harness.errors import UsageError
+from harness.files import write_whole
+from harness.gate.git import merge_base
+from harness.gate.job import Job
+from harness.gate.receipt import Receipt
+from harness.gate.staging import read_stage
+from harness.report import contract, terminal
+from harness.report.publish import publish
+from harness.tape.store import Library
+
+Base = Annotated[
+    str | None, typer.Option(metavar="REF", help="Also compare with the baseline at the merge base.")
+]
+Staged = Annotated[bool, typer.Option("--staged", help="Replay the suite's staged rebuild.")]
+
+
+def _file(name: str, purpose: str) -> typer.models.OptionInfo:
+    return typer.Option(name, metavar="FILE", dir_okay=False, help=purpose)  # type: ignore[no-any-return]
+
+
+def check(
+    context: typer.Context,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[SUITE] [RECEIPT...]", help="Default: all.")
+    ] = None,
+    workers: Workers = None,
+    keyword: Keyword = None,
+    as_json: AsJson = False,
+    base: Base = None,
+    markdown: Annotated[Path | None, _file("--markdown", "Write a summary for a pull request.")] = None,
+    junit: Annotated[Path | None, _file("--junitxml", "Write JUnit XML.")] = None,
+    copy: Annotated[
+        Path | None, _file("--receipt", "Write the receipt here too, for --merge or diff.")
+    ] = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run the Ith of N parts, from 1.")] = None,
+    merge: Annotated[
+        bool, typer.Option("--merge", help="Judge the receipts of all shards as one run.")
+    ] = False,
+) -> None:
+    """Replay and compare. Exits 0 same, 1 changed, 2 bad usage or input, 3 no verdict."""
+    library = open_library(context)
+    receipts = [name for name in names or () if merge and (name.endswith(".json") or Path(name).is_file())]
+    suites = [name for name in names or () if name not in receipts]
+    if len(suites) > 1 or (merge and (shard or not receipts)):
+        raise UsageError(
+            "Give one suite at most and, with --merge and no --shard, the receipt of each shard."
+        )
+    job = Job.new(
+        command="check", only=suites[0] if suites else None, shard=_shard(shard), base=_base(library, base)
+    )
+    job.merge = [str(Path(name).resolve()) for name in receipts]
+    receipt = drive(library, job, Selection("0" if merge else workers, keyword, junit))
+    publish(receipt, library)
+    if as_json:
+        say_json(contract.check_json(receipt))
+    if not as_json or receipt.exit_code > 1:
+        say(terminal.render(receipt) or "This shard has no cases.", err=as_json)
+    if copy:
+        receipt.write(copy)
+    if markdown:
+        from harness.report import markdown as view
+
+        write_whole(markdown, view.render(receipt))
+    leave(receipt.exit_code)
+
+
+def _shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)) or not 1 <= int(match[1]) <= int(match[2]):
+        raise UsageError(f"--shard {text}: write it as I/N with I from 1 to N, as in 2/4.")
+    return int(match[1]), int(match[2])
+
+
+def _base(library: Library, ref: str | None) -> tuple[str, str] | None:
+    return (ref, merge_base(library.project.root, ref)) if ref else None
+
+
+def _stages(library: Library, suite: str | None, staged: bool) -> dict[str, bool]:
+    if not staged:
+        return {}
+    name = (suite or "").partition(".")[0]
+    if not name or (stage := read_stage(library.project, name)) is None:
+        raise UsageError(
+            "--staged needs the name of a suite that has a stage. `harness rebuild SUITE` makes one."
+        )
+    return {name: stage.fresh}
+
+
+def _stop_if(receipt: Receipt, code: int) -> None:
+    if receipt.exit_code >= code:
+        say(terminal.render(receipt), err=True)
+        leave(receipt.exit_code)
+
+
+def report(
+    context: typer.Context,
+    suite: SuiteName = None,
+    out: Annotated[Path, _file("--out", "Where to write it.")] = Path("harness-report.html"),
+    workers: Workers = None,
+    keyword: Keyword = None,
+    base: Base = None,
+    staged: Staged = False,
+    source: Annotated[Path | None, _file("--receipt", "Show this receipt, and run nothing.")] = None,
+) -> None:
+    """Replay, and write one self-contained HTML file."""
+    from harness.report import html
+
+    library = open_library(context)
+    if source:
+        receipt = Receipt.read(source)
+    else:
+        stages = _stages(library, suite, staged)
+        job = Job.new(command="report", only=suite, full=True, base=_base(library, base), stages=stages)
+        receipt = drive(library, job, Selection(workers, keyword))
+    if receipt.exit_code == 2:
+        _stop_if(receipt, 2)
+    write_whole(out, html.render(receipt))
+    say("\n".join([*map(terminal.headline, receipt.suites), f"Wrote {out}."]))
+
+
+def show(
+    context: typer.Context,
+    suite: Annotated[str, typer.Argument(metavar="SUITE")],
+    case: Annotated[str, typer.Argument(metavar="CASE")],
+    staged: Staged = False,
+) -> None:
+    """Tell one case's story: calls, replies, findings, stages and scores."""
+    from harness.report.story import story
+
+    library = open_library(context)
+    job = Job.new(command="show", only=suite, case=case, full=True, stages=_stages(library, suite, staged))
+    receipt = drive(library, job, Selection("0"))
+    say("\n\n".join(story(result, row) for result in receipt.suites for row in result.card.rows))
+    say("\n".join(f"{result.name}: the case is skipped." for result in receipt.suites if result.skipped))
+    _stop_if(receipt, 2)
+
+
+def faults(
+    context: typer.Context,
+    suite: SuiteName = None,
+    workers: Workers = None,
+    keyword: Keyword = None,
+    as_json: AsJson = False,
+    seed: Annotated[int, typer.Option(help="Chooses what is damaged.")] = 0,
+    fail_on: Annotated[
+        Literal["silent", "propagated", "loud"] | None,
+        typer.Option(help="Exit 1 if any case has this outcome, or a worse one."),
+    ] = None,
+) -> None:
+    """Damage replies during replay, and say what the app did about it."""
+    from harness.report.tables import faults_text
+
+    library = open_library(context)
+    receipt = drive(library, Job.new(command="faults", only=suite, faults=seed), Selection(workers, keyword))
+    receipt.keep(library.project)
+    _stop_if(receipt, 2)
+    say_json(contract.faults_json(receipt)) if as_json else say(faults_text(receipt))
+    worst_first = ["silent", "propagated", "loud"]
+    failing = worst_first[: worst_first.index(fail_on) + 1] if fail_on else []
+    leave(int(any(trial.outcome in failing for trial in receipt.trials)))
+
+
+def diff(
+    context: typer.Context,
+    one: Annotated[str, typer.Argument(metavar="A", help="A suite, a git revision, REV:SUITE or a receipt.")],
+    other: Annotated[str, typer.Argument(metavar="B", help="Likewise.")],
+    as_json: AsJson = False,
+) -> None:
+    """Compare two stored scorecards. Runs nothing."""
+    from harness.gate import stored
+
+    suites = stored.diff(open_library(context).project, one, other)
+    job = Job.new()
+    receipt = Receipt(id=job.id, command="diff", version="", started=job.started, suites=suites)
+    if as_json:
+        say_json({"suites": contract.check_json(receipt)["suites"]})
+    else:
+        say(f"Before: {one}. After: {other}.\n\n{terminal.render(receipt, advice=False)}")
+
+
+def calls(
+    context: typer.Context, suite: Annotated[str, typer.Argument(metavar="SUITE")], as_json: AsJson = False
+) -> None:
+    """List a suite's recordings, decoded, with their age."""
+    from harness.report.tables import calls_text
+
+    library, name = open_library(context), suite.partition(".")[0]
+    if not name or not library.project.folder(name).is_dir():
+        known = sorted(path.name for path in library.project.cassettes.glob("[!_]*/"))
+        raise UsageError(f"{suite} has no recordings. These have: {', '.join(known) or 'none yet'}.")
+    listed = sorted(contract.calls_json(library.store(name)), key=lambda call: call["recorded_at"])
+    say_json(listed) if as_json else say(calls_text(listed))

@@ -1,0 +1,141 @@
+"""The commands that spend money: record and rebuild."""
+
+import shutil
+from typing import Annotated
+
+import typer
+
+from harness.cli.driver import Selection, drive
+from harness.cli.options import Budget, Keyword, MaxCalls, SuiteName, Workers, leave, open_library, say
+from harness.errors import UsageError
+from harness.gate import staging
+from harness.gate.job import Job
+from harness.gate.journal import writing
+from harness.gate.proof import prove
+from harness.gate.receipt import Receipt
+from harness.report import terminal, words
+from harness.report.publish import publish
+from harness.tape.store import Library
+from harness.wire.prices import estimate
+
+
+def record(
+    context: typer.Context,
+    suite: SuiteName = None,
+    workers: Workers = None,
+    keyword: Keyword = None,
+    budget: Budget = None,
+    max_calls: MaxCalls = None,
+) -> None:
+    """Call the model for what is missing, then prove that a replay gives the same."""
+    library = open_library(context)
+    with writing(library.project):
+        job = Job.new(command="record", only=suite, budget=budget, max_calls=max_calls)
+        receipt = _record_and_prove(library, job, Selection(workers, keyword))
+    _tell(library, receipt)
+
+
+def _record_and_prove(library: Library, job: Job, selection: Selection) -> Receipt:
+    try:
+        receipt = drive(library, job.model_copy(update={"live": True}), selection, hash_seed=1)
+    finally:
+        shutil.rmtree(library.project.scratch("locks"), ignore_errors=True)
+    if not receipt.all_problems():
+        say("Proving it: a replay in reverse order, on another day, under another hash seed.", err=True)
+        proof = job.model_copy(update={"proof": True})
+        again = drive(library, proof, Selection("0", selection.keyword), hash_seed=2)
+        # A live reply still holds the text that `redact` takes out, so a metric may score it otherwise.
+        prove(receipt, again, scores=not library.project.settings.redact)
+    return receipt
+
+
+def _tell(library: Library, receipt: Receipt, last: str = "") -> None:
+    publish(receipt, library)
+    problems, spent = receipt.all_problems(), receipt.spending
+    say(terminal.render(receipt, advice=not (problems or last)))
+    if receipt.exit_code != 2:
+        cost = words.money(spent.cost) if spent.calls > spent.unpriced else "an unknown cost"
+        if 0 < spent.unpriced < spent.calls:
+            cost += f", and {spent.unpriced:,} of them at an unknown cost"
+        say(f"\nSent {words.count(spent.calls, 'call')}, for {cost}." if spent.calls else "\nSent no calls.")
+    if any(problem.kind == "outage" for problem in problems):
+        say(f"Run `harness {receipt.command}` again when the provider answers: it asks only for what failed.")
+    say("" if problems else last)
+    leave(receipt.exit_code if problems else 0)
+
+
+def rebuild(
+    context: typer.Context,
+    suite: Annotated[str, typer.Argument(metavar="SUITE")],
+    workers: Workers = None,
+    keyword: Keyword = None,
+    budget: Budget = None,
+    max_calls: MaxCalls = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Ask the model again for every request.")] = False,
+    plan: Annotated[bool, typer.Option("--plan", help="Say what it would cost, and spend nothing.")] = False,
+    discard: Annotated[bool, typer.Option("--discard", help="Drop the stage.")] = False,
+) -> None:
+    """Record into a stage, and show old against new. The gate stays as it is until `accept`."""
+    library, name = open_library(context), suite.partition(".")[0]
+    project = library.project
+    if not name or (discard and (plan or fresh)):
+        raise UsageError("Name a suite, and give --discard without --plan or --fresh.")
+    with writing(project):
+        existed = project.stage(name).exists()
+        if discard:
+            staging.discard(project, name)
+            return say(f"Dropped the stage of {name}." if existed else f"{name} has no stage.")
+        stage = staging.read_stage(project, name)
+        if stage and stage.fresh and not fresh:
+            say("The stage is a fresh one, and goes on as one. To start over, use --discard.", err=True)
+        fresh = fresh or bool(stage and stage.fresh)
+        job = Job.new(command="rebuild", only=suite, budget=budget, max_calls=max_calls, stages={name: fresh})
+        if plan:
+            return _plan(library, job, Selection(workers, keyword))
+        staging.write_stage(project, name, fresh=fresh)
+        try:
+            receipt = _record_and_prove(library, job, Selection(workers, keyword))
+        finally:
+            if not existed and not any(project.stage(name).rglob("*.json")):
+                staging.discard(project, name)
+    if not project.stage(name).exists():
+        return _tell(library, receipt, "Every request has its recording already, so nothing is staged.")
+    drift = "If the code is unchanged, this is how far the model alone moves each metric.\n" if fresh else ""
+    promote, drop = (
+        words.command("accept", name, "--reason", "..."),
+        words.command("rebuild", name, "--discard"),
+    )
+    return _tell(library, receipt, f"{drift}Promote the stage:  {promote}\nOr drop it:  {drop}")
+
+
+def _plan(library: Library, job: Job, selection: Selection) -> None:
+    """Replay, and count the requests that have no recording. What follows each is still unseen."""
+    [(name, fresh)] = job.stages.items()
+    receipt = drive(library, job.model_copy(update={"stages": {name: False}, "full": False}), selection)
+    problems = receipt.all_problems()
+    if any(problem.kind not in ("miss", "error") for problem in problems):
+        say(terminal.render(receipt))
+        leave(receipt.exit_code)
+    missed = [problem.request.request() for problem in problems if problem.request]
+    requests = {library.keying.key(request): request for request in missed}.values()
+    costs = [estimate(request.method, request.url, request.body) for request in requests]
+    costs += [None for problem in problems if problem.kind == "miss" and not problem.request]
+    if fresh:
+        staged = set(Library(library.project, {name: True}).store(name).folders[0].names())
+        used = {
+            note.key for suite in receipt.suites for e in suite.evidence.values() for note in e.calls
+        } - staged
+        costs += [
+            take.cost for found in library.store(name) if found.name in used for take in found.recording.takes
+        ]
+    known = [cost for cost in costs if cost is not None]
+    price = f"about {words.money(sum(known))}" if known else "cost unknown"
+    if 0 < len(known) < len(costs):
+        price += f" and {len(costs) - len(known):,} at an unknown cost"
+    if not costs:
+        return say(f"{name}: 0 calls. Every request has its recording.")
+    say(terminal.render(receipt, advice=False) + "\n" if problems else "")
+    return say(
+        f"{name}: at least {words.count(len(costs), 'call')}, {price}. This is a lower bound, since a call "
+        "that waits on a new reply cannot be seen yet. Nothing was sent."
+    )

@@ -1,0 +1,69 @@
+"""The commands that tend the cassettes: prune and import."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness.cli.driver import Selection, drive
+from harness.cli.options import SuiteName, Workers, leave, open_library, say
+from harness.errors import UsageError
+from harness.gate.job import Job
+from harness.gate.journal import writing
+from harness.gate.prune import unused
+from harness.report import terminal, words
+
+
+def prune(
+    context: typer.Context,
+    suite: SuiteName = None,
+    workers: Workers = None,
+    keyword: Annotated[str | None, typer.Option("-k", hidden=True)] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List them, and delete nothing.")] = False,
+) -> None:
+    """After a full clean replay, delete the recordings that nothing uses."""
+    if keyword is not None:
+        raise UsageError("prune takes no -k: only a full replay shows what nothing uses.")
+    library = open_library(context)
+    project = library.project
+    with writing(project):
+        job = Job.new(command="prune", only=suite)
+        receipt = drive(library, job, Selection(workers))
+        # A case that broke on its way never reached its later calls, whose recordings are still wanted.
+        troubled = any(s.comparison.lost or "outputs" in s.comparison.differs for s in receipt.suites)
+        if receipt.exit_code > 1 or any(test.outcome == "failed" for test in receipt.tests) or troubled:
+            say(terminal.render(receipt))
+            say("\nNothing was deleted: prune needs a clean replay. Mend or accept the above first.")
+            leave(receipt.exit_code)
+        paths = list(unused(library, job, receipt))
+        for path in paths:
+            say(project.shown(path))
+            if not dry_run:
+                path.unlink()
+                if not any(path.parent.iterdir()):
+                    path.parent.rmdir()
+    found = words.count(len(paths), "unused recording")
+    say(f"{found}. Nothing was deleted." if dry_run else f"Deleted {found}.")
+    if spared := [*receipt.spared, *receipt.skipped_files]:
+        say(f"Spared what these may use, since they did not run in full: {words.listed(spared)}")
+
+
+def import_(
+    context: typer.Context,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="vcrpy cassettes.")],
+    suite: Annotated[str, typer.Option(metavar="NAME", help="The suite or marked test that will use them.")],
+) -> None:
+    """Take in vcrpy cassettes, scrubbed on the way."""
+    from harness.tape.vcr_import import import_cassettes
+
+    name = suite.partition(".")[0]
+    if not name or name.startswith("_"):
+        raise UsageError(f"--suite {suite}: give the name of the suite's or the marked test's function.")
+    library = open_library(context)
+    with writing(library.project):
+        imported = import_cassettes(files, library, name)
+    folder = library.project.shown(library.project.folder(name))
+    say(
+        f"Imported {words.count(imported.added, 'call')} into {folder}/. "
+        f"{imported.already_there:,} were there already, and {imported.skipped:,} were skipped."
+    )

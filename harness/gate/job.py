@@ -1,0 +1,75 @@
+"""What the command asks of a pytest run, and what that run's workers tell its controller."""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from harness.capture.clock import real_time
+from harness.capture.problem import Problem
+from harness.gate.receipt import MarkedTest
+from harness.score.evidence import Evidence
+from harness.score.scorecard import MetricOptions, Row
+from harness.tape.format import Stored
+
+
+class Job(Stored):
+    id: str
+    started: float
+    command: str = "pytest"
+    receipt: str | None = None  # where the controller leaves it; None under plain pytest
+    only: str | None = None  # a suite, a variant, or a marked test's folder
+    case: str | None = None
+    shard: tuple[int, int] | None = None
+    base: tuple[str, str] | None = None  # the ref as given, and its merge base
+    merge: list[str] = []  # receipts whose rows stand in for running anything
+    stages: dict[str, bool] = {}  # suites to see through their stage, and whether it is fresh
+    live: bool = False
+    budget: float | None = None
+    max_calls: int | None = None
+    proof: bool = False  # in reverse order, on another day
+    full: bool = False  # keep all the evidence of every case
+    faults: int | None = None  # the seed
+
+    @classmethod
+    def new(cls, **fields: Any) -> Self:
+        now = real_time()
+        moment = datetime.fromtimestamp(now, UTC).strftime("%Y%m%dT%H%M%S.%f")[:-3]
+        return cls(id=f"{moment}-{secrets.token_hex(3)}", started=now, **fields)
+
+    @property
+    def driven(self) -> bool:
+        return self.receipt is not None
+
+    def covers(self, name: str) -> bool:
+        return self.only in (None, name, name.partition(".")[0])
+
+
+class Declared(Stored):
+    """A suite's variant, as collected."""
+
+    name: str
+    source: str
+    metrics: dict[str, MetricOptions]
+    cases: list[str]
+    selected: list[str] = []
+
+
+class Manifest(Stored):
+    suites: list[Declared] = []
+    tests: dict[str, str] = {}  # every marked test, with its folder
+    selected_tests: list[str] = []
+    skipped_files: list[str] = []
+
+
+class ItemResult(Stored):
+    """Of one item; or, with neither suite nor test, of a worker's imports and wide fixtures."""
+
+    suite: str | None = None
+    case: str | None = None
+    row: Row | None = None  # None when the case was skipped, or a fixture failed
+    evidence: Evidence | None = None
+    test: MarkedTest | None = None
+    problems: list[Problem] = []
+    used: list[tuple[str, str]] = []  # folder and recording, for `prune`
+    fault: str | None = None
+    damage: list[str] = []

@@ -1,0 +1,97 @@
+"""Changing baselines and promoting stages, all or nothing.
+
+The whole change is written to one file first. If we are killed after that, the next run finishes it.
+"""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.errors import DamagedFile, HarnessError
+from harness.files import sweep_drafts, write_whole
+from harness.gate.staging import discard
+from harness.settings import Project
+from harness.tape.format import Stored
+
+
+class Journal(Stored):
+    baselines: dict[str, str | None] = {}  # the new text by name; None removes it
+    moves: list[tuple[str | None, str]] = []  # from the project root; no source removes the target
+    stages: list[str] = []
+
+
+def _path(project: Project) -> Path:
+    return project.baselines / "ACCEPTING"
+
+
+def commit(project: Project, journal: Journal) -> None:
+    write_whole(_path(project), journal.model_dump_json())
+    _finish(project)
+
+
+def finish_interrupted(project: Project) -> None:
+    if _path(project).exists():
+        with writing(project):
+            pass
+
+
+@contextlib.contextmanager
+def writing(project: Project) -> Iterator[None]:
+    """Commands that write take turns, and each first clears up after one that was killed."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(project.scratch("locks").parent / "writing.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        print("Waiting for another harness command in this project to finish.", file=sys.stderr)
+        lock.acquire()
+    try:
+        _finish(project)
+        sweep_drafts(project.cassettes)
+        sweep_drafts(project.baselines)
+        yield
+    finally:
+        lock.release()
+
+
+def _finish(project: Project) -> None:
+    path = _path(project)
+    if not path.exists():
+        return
+    try:
+        journal = Journal.model_validate_json(path.read_bytes())
+        moves = [
+            (source and _inside(project, source), _inside(project, target))
+            for source, target in journal.moves
+        ]
+    except ValueError:
+        raise DamagedFile(
+            f"{project.shown(path)} is damaged. Delete it, and run `harness accept` again."
+        ) from None
+    try:
+        for source, target in moves:
+            if not source:
+                target.unlink(missing_ok=True)
+            elif source.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.replace(target)
+        for name, text in journal.baselines.items():
+            if text is None:
+                project.baseline(name).unlink(missing_ok=True)
+            else:
+                write_whole(project.baseline(name), text)
+        for suite in journal.stages:
+            discard(project, suite)
+        path.unlink()
+    except OSError as error:
+        raise HarnessError(f"Cannot finish the accept: {error}. The next run will try again.") from None
+
+
+def _inside(project: Project, relative: str) -> Path:
+    """A journal can arrive in a pull request, so it may move nothing but cassettes."""
+    path = project.root / relative
+    if ".." in path.parts[len(project.root.parts) :] or not path.is_relative_to(project.cassettes):
+        raise ValueError(relative)
+    return path

@@ -1,0 +1,57 @@
+"""Joining the receipts of shards, so that every case counts exactly once."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.gate.job import ItemResult, Manifest
+from harness.gate.receipt import Receipt
+
+
+def merged_outcomes(paths: Sequence[str], manifest: Manifest, commit: str | None) -> list[ItemResult]:
+    outcomes: list[ItemResult] = []
+    metrics = {declared.name: declared.metrics for declared in manifest.suites}
+    receipts = {path: Receipt.read(Path(path)) for path in paths}
+    commits = {commit, *(receipt.git.commit for receipt in receipts.values())} - {None}
+    for path in paths:
+        receipt = receipts[path]
+        if receipt.command != "check":
+            raise UsageError(f"{path} is the receipt of `{receipt.command}`. Merge those of `check --shard`.")
+        if len(commits) > 1 and receipt.git.commit not in (None, commit):
+            raise UsageError(f"{path} is from another commit, {receipt.git.commit}. Run that shard again.")
+        outcomes += [
+            ItemResult(problems=receipt.problems),
+            *(ItemResult(test=test) for test in receipt.tests),
+        ]
+        for suite in receipt.suites:
+            if suite.name not in metrics:
+                continue  # an unclaimed baseline, which this run finds for itself
+            if suite.card.metrics != metrics[suite.name]:
+                raise UsageError(f"{path} has other metrics for {suite.name}. Run that shard again.")
+            own = {row.id: ItemResult(suite=suite.name, case=row.id, row=row) for row in suite.card.rows}
+            own |= {case: ItemResult(suite=suite.name, case=case) for case in suite.skipped}
+            for case, evidence in suite.evidence.items():
+                own[case].evidence = evidence
+            for problem in suite.problems:
+                if problem.case in own:
+                    own[problem.case].problems.append(problem)
+            outcomes += own.values()
+    _demand_each_once(outcomes, manifest)
+    return outcomes
+
+
+def _demand_each_once(outcomes: Sequence[ItemResult], manifest: Manifest) -> None:
+    wanted = {f"{declared.name} {case}" for declared in manifest.suites for case in declared.selected}
+    wanted.update(manifest.selected_tests)
+    ran = Counter(o.test.id if o.test else f"{o.suite} {o.case}" for o in outcomes if o.test or o.suite)
+    for words, names in (
+        ("in no receipt", sorted(wanted - ran.keys())),
+        ("in more than one receipt", sorted(name for name, times in ran.items() if times > 1)),
+        ("in a receipt and not in this run", sorted(ran.keys() - wanted)),
+    ):
+        if names:
+            raise UsageError(
+                f"Cannot merge: {len(names):,} of the cases and tests are {words}, such as "
+                f"{', '.join(names[:3])}. Give the receipt of each shard, once."
+            )

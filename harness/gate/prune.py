@@ -1,0 +1,36 @@
+"""Finding the recordings that nothing uses."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from harness.gate.job import Job
+from harness.gate.receipt import Receipt
+from harness.gate.staging import staged_suites
+from harness.settings import SHARED
+from harness.tape.downloads import is_download
+from harness.tape.store import Folder, Library
+
+
+def unused(library: Library, job: Job, receipt: Receipt) -> Iterator[Path]:
+    """After a clean replay. Where a test did not run, nobody knows what it uses, and nothing goes."""
+    staged = staged_suites(library.project)
+    ran = {suite.card.suite for suite in receipt.suites} | {test.suite for test in receipt.tests}
+    unseen = bool(receipt.skipped_files or job.only)
+    for path in sorted(library.project.cassettes.glob("*/")):
+        suite = unquote(path.name)
+        if suite == SHARED:
+            spared = unseen or bool(receipt.spared or staged)
+        else:
+            spared = suite in receipt.spared or suite in staged or (unseen and suite not in ran)
+        if spared or (suite.startswith("_") and suite != SHARED):
+            continue
+        folder, used = Folder(path, library), set(receipt.used.get(suite, ()))
+        for name in folder.names():
+            if name not in used and (recording := folder.read(name)):
+                # A warm cache hides the use of these, and a fresh machine needs them.
+                cached = recording.takes[0].token or is_download(
+                    recording.request.method, recording.request.url
+                )
+                if not cached:
+                    yield folder.file(name)

@@ -1,0 +1,84 @@
+"""A staged rebuild: new recordings that wait beside the gate's until they are accepted."""
+
+import hashlib
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+from urllib.parse import unquote
+
+from harness.errors import DamagedFile, UsageError
+from harness.files import write_whole
+from harness.gate.baseline import baseline_names
+from harness.settings import SHARED, Project
+from harness.tape.credentials import NAMES_FOLDER
+from harness.tape.format import Stored
+from harness.tape.store import Folder, Library
+
+_NOTE = "STAGE"
+
+
+class Stage(Stored):
+    harness_stage: Literal[1]
+    fresh: bool
+    baselines: dict[str, str]  # digests of those that it was made against
+
+
+def staged_suites(project: Project) -> list[str]:
+    return sorted(unquote(path.parent.name) for path in project.cassettes.glob(f"_staged/*/{_NOTE}"))
+
+
+def read_stage(project: Project, suite: str) -> Stage | None:
+    path = project.stage(suite) / _NOTE
+    try:
+        return Stage.model_validate_json(path.read_bytes()) if path.exists() else None
+    except ValueError:
+        message = f"{project.shown(path)} is damaged. Restore it, or run: harness rebuild {suite} --discard"
+        raise DamagedFile(message) from None
+
+
+def _baseline_digests(project: Project, suite: str) -> dict[str, str]:
+    names = [name for name in baseline_names(project) if name.partition(".")[0] == suite]
+    contents = {name: project.baseline(name).read_bytes().replace(b"\r\n", b"\n") for name in names}
+    return {name: hashlib.sha256(content).hexdigest()[:16] for name, content in contents.items()}
+
+
+def write_stage(project: Project, suite: str, *, fresh: bool) -> None:
+    stage = Stage(harness_stage=1, fresh=fresh, baselines=_baseline_digests(project, suite))
+    write_whole(project.stage(suite) / _NOTE, stage.model_dump_json(indent=1) + "\n")
+
+
+def demand_same_baseline(project: Project, suite: str, stage: Stage) -> None:
+    if stage.baselines != _baseline_digests(project, suite):
+        raise UsageError(
+            f"The stage of {suite} was made against another baseline, so what it showed no longer holds.\n"
+            f"Compare it with today's (nothing is paid for twice):  harness rebuild {suite}\n"
+            f"Or drop it:  harness rebuild {suite} --discard"
+        )
+
+
+def discard(project: Project, suite: str) -> None:
+    stage = project.stage(suite)
+    if stage.exists():
+        # Renamed first, so that a kill leaves the whole stage or none of it.
+        stage.rename(stage.with_name(f".dropped-{secrets.token_hex(4)}"))
+    for dropped in stage.parent.glob(".dropped-*"):
+        shutil.rmtree(dropped)
+    if stage.parent.is_dir() and not any(stage.parent.iterdir()):
+        stage.parent.rmdir()
+
+
+def promotion(library: Library, suite: str) -> Iterator[tuple[Path | None, Path]]:
+    """The moves that put a stage in the gate's place. No source means that the file is removed."""
+    project = library.project
+    stage = project.stage(suite)
+    for source, target in ((stage, project.folder(suite)), (stage / SHARED, project.folder(SHARED))):
+        staged, gate = Folder(source, library), Folder(target, library)
+        for found in staged:
+            for name in gate.older_names(library.key_of(found.recording)):
+                if name != found.name:
+                    yield None, gate.file(name)
+            yield staged.file(found.name), gate.file(found.name)
+    for path in (stage / NAMES_FOLDER).glob("*"):
+        yield path, project.cassettes / NAMES_FOLDER / path.name

@@ -1,0 +1,97 @@
+"""Comparing with scorecards that were stored earlier: at a merge base, at a revision, in a receipt."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.gate.baseline import MARKER, Baseline, baseline_names, parse_baseline, read_baseline
+from harness.gate.compare import compare
+from harness.gate.git import baselines_at, commit_of
+from harness.gate.receipt import Base, Receipt, SuiteResult
+from harness.metrics.classification import AGGREGATES
+from harness.score.metric import Aggregate
+from harness.score.scorecard import Scorecard
+from harness.settings import Project
+
+
+def ready_aggregates(card: Scorecard) -> dict[str, Aggregate]:
+    return {name: AGGREGATES[o.aggregate] for name, o in card.metrics.items() if o.aggregate in AGGREGATES}
+
+
+def add_base(
+    project: Project,
+    receipt: Receipt,
+    ref: str,
+    commit: str,
+    aggregates: Mapping[str, Mapping[str, Aggregate]],
+) -> None:
+    earlier = baselines_at(project, commit)
+    for suite in receipt.suites:
+        if suite.whole and not suite.problems:
+            baseline = earlier.get(suite.name)
+            comparison = compare(baseline, suite.card, aggregates.get(suite.name, {}))
+            suite.base = Base(ref=ref, commit=commit, baseline=baseline, comparison=comparison)
+    receipt.removed_baselines = sorted(earlier.keys() - set(baseline_names(project)))
+
+
+def diff(project: Project, one: str, other: str) -> list[SuiteResult]:
+    before, after = _side(project, one), _side(project, other)
+    if len(before) == len(after) == 1:
+        pairs = [(*before.values(), *after.values())]
+    else:
+        pairs = [(before[name], after[name]) for name in sorted(before.keys() & after.keys())]
+    if not pairs:
+        raise UsageError(
+            f"{one} and {other} have no suite in common. Name one on each side, as in REV:SUITE."
+        )
+    results = []
+    for old, new in pairs:
+        if not old.whole or not new.whole:
+            raise UsageError(
+                f"A receipt has no verdict on the whole of {new.name}. Compare those of full runs."
+            )
+        baseline = old.baseline or Baseline(**vars(old.card), harness_baseline=1, reason="")
+        comparison = compare(baseline, new.card, ready_aggregates(new.card))
+        results.append(SuiteResult(card=new.card, baseline=baseline, comparison=comparison))
+    return results
+
+
+def _side(project: Project, name: str) -> dict[str, SuiteResult]:
+    """A suite's baseline, a receipt or baseline file, REV, or REV:SUITE."""
+    path = Path(name)
+    if baseline := read_baseline(project, name) if len(name) < 200 else None:
+        return _results({name: baseline})
+    if path.is_file():
+        if MARKER.encode() in (content := path.read_bytes())[:40]:
+            return _results({(found := parse_baseline(content, name)).name: found})
+        return {
+            suite.name: SuiteResult(card=suite.card, whole=suite.whole and not suite.problems)
+            for suite in Receipt.read(path).suites
+            if not suite.orphan
+        }
+    revision, _, suite = name.partition(":")
+    if variants := [found for found in baseline_names(project) if found.startswith(f"{name}.")]:
+        return _results(
+            {variant: baseline for variant in variants if (baseline := read_baseline(project, variant))}
+        )
+    if (commit := commit_of(project.root, revision)) is None:
+        raise UsageError(
+            f"{name} is not a suite with a baseline, a receipt, a git revision or REV:SUITE. "
+            f"Baselines here: {', '.join(baseline_names(project)) or 'none'}."
+        )
+    suite = suite.removeprefix("baselines/").removesuffix(".json")
+    found_there = {n: b for n, b in baselines_at(project, commit).items() if suite in ("", n, b.suite)}
+    if not found_there:
+        raise UsageError(
+            f"{revision} has no baseline{' for ' + suite if suite else ''}. Name a later revision."
+        )
+    return _results(found_there)
+
+
+def _results(baselines: Mapping[str, Baseline]) -> dict[str, SuiteResult]:
+    return {
+        name: SuiteResult(
+            card=Scorecard(**{f: getattr(baseline, f) for f in Scorecard.model_fields}), baseline=baseline
+        )
+        for name, baseline in baselines.items()
+    }

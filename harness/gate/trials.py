@@ -1,0 +1,44 @@
+"""What a case did about a damaged reply, set against what it does with the real one."""
+
+from collections.abc import Iterator, Sequence
+
+from harness.gate.job import ItemResult
+from harness.gate.receipt import Trial
+from harness.score.plain import as_text
+from harness.score.scorecard import Row
+
+
+def trials_of(outcomes: Sequence[ItemResult]) -> Iterator[Trial]:
+    clean = {(outcome.suite, outcome.case): outcome for outcome in outcomes if outcome.fault is None}
+    for outcome in sorted(outcomes, key=lambda each: (each.suite or "", each.case or "", each.fault or "")):
+        reference = clean.get((outcome.suite, outcome.case))
+        if not (
+            outcome.suite and outcome.fault and outcome.damage and outcome.row and reference and reference.row
+        ):
+            continue
+        row, before = outcome.row, reference.row
+        trial = Trial(
+            suite=outcome.suite, case=row.id, kind=outcome.fault, outcome="handled", damage=outcome.damage
+        )
+        if row.status == "no_verdict" and not row.failed:
+            trial.outcome = "propagated"
+        elif row.status == "unscored" and row.layer != "scorer":
+            trial.outcome = "loud"
+        elif _output(row) != _output(before):
+            # A judge that misses on the changed output is not the app passing the damage on.
+            trial.outcome = "silent"
+            trial.clean, trial.damaged = _shown(reference), _shown(outcome)
+            if row.status != "no_verdict":
+                trial.noticed = [
+                    name for name, score in row.scores.items() if score != before.scores.get(name)
+                ]
+        yield trial
+
+
+def _output(row: Row) -> str:
+    return row.output_digest or as_text(row.output)
+
+
+def _shown(outcome: ItemResult) -> object:
+    assert outcome.row is not None
+    return outcome.evidence.output if outcome.evidence and outcome.row.output_digest else outcome.row.output

@@ -1,0 +1,185 @@
+"""Turning suites into pytest items, one a case, and choosing those that a job runs."""
+
+import inspect
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+
+from harness.capture.problem import Problem
+from harness.errors import UsageError
+from harness.gate.job import Declared, Job, Manifest
+from harness.plugin.shared import Shared
+from harness.score.case import Case
+from harness.score.metric import Aggregate
+from harness.score.plain import digest
+from harness.score.suite import ATTRIBUTE, Suite
+from harness.settings import Project
+
+
+@dataclass
+class Work:
+    suite: Suite
+    variant: str
+    case: Case
+    digest: str
+    fault: str | None
+
+
+class CaseItem(pytest.Function):
+    work: Work
+    run: Callable[["CaseItem"], None]
+
+    def runtest(self) -> None:
+        self.run(self)
+
+    def reportinfo(self) -> tuple[Any, int | None, str]:
+        code = getattr(inspect.unwrap(self.work.suite.function), "__code__", None)
+        return self.path, code.co_firstlineno - 1 if code else 0, self.name
+
+
+class Collection:
+    def __init__(self, project: Project, job: Job, shared: Shared) -> None:
+        self._project, self._job, self._shared = project, job, shared
+        self._suites: dict[str, Suite] = {}
+        self.manifest = Manifest()
+        self.done = False
+
+    def aggregates(self) -> dict[str, dict[str, Aggregate]]:
+        return {
+            variant: {metric.name: metric.aggregate for metric in suite.metrics if metric.aggregate}
+            for suite in self._suites.values()
+            for variant in suite.variants
+        }
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        with self._shared.owning() as ledger:
+            report = yield
+        if report.skipped:
+            self.manifest.skipped_files.append(self._project.shown(collector.path))
+        elif report.failed:
+            error = getattr(getattr(getattr(report, "call", None), "excinfo", None), "value", None)
+            if ledger.problems or isinstance(error, UsageError):
+                report.longrepr = ledger.problems[0].message if ledger.problems else str(error)
+            if not ledger.problems:
+                message = f"{self._project.shown(collector.path)}: {report.longreprtext}"
+                self._shared.note(Problem(kind="usage", message=message))
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(self, collector: Any, name: str, obj: object) -> list[CaseItem] | None:
+        suite: Suite | None = vars(obj).get(ATTRIBUTE) if inspect.isfunction(obj) else None
+        if suite is None:
+            return None
+        if not isinstance(collector, pytest.Module):
+            raise UsageError(f"suite {suite.name} is in a class. Move it to the top level of its file.")
+        if (other := self._suites.get(suite.name.casefold())) is suite:
+            return []  # imported into a second file
+        if other is not None:
+            where = other.function.__code__.co_filename
+            raise UsageError(
+                f"{where} has a suite named {other.name} too. They would share a baseline: rename one."
+            )
+        self._suites[suite.name.casefold()] = suite
+        return list(self._items(collector, suite, obj))
+
+    def _items(self, module: pytest.Module, suite: Suite, decorated: Any) -> Iterator[CaseItem]:
+        cases = suite.load(self._project.root)
+        faults: list[str | None] = [None]
+        if self._job.faults is not None:
+            from harness.wire.faults import KINDS
+
+            faults += KINDS
+        for variant in suite.variants:
+            names = [case.id for case, _ in cases]
+            source = self._project.shown(module.path)
+            self.manifest.suites.append(
+                Declared(name=variant, source=source, metrics=suite.options(), cases=names)
+            )
+            stand_in, fixtures = _stand_in(decorated, suite.fixtures(variant)), None
+            for case, case_digest in cases if self._job.covers(variant) else ():
+                for fault in faults:
+                    parts = (variant.partition(".")[2], case.id, fault)
+                    name = f"{suite.name}[{_printable(':'.join(part for part in parts if part))}]"
+                    item = CaseItem.from_parent(module, name=name, callobj=stand_in, fixtureinfo=fixtures)
+                    fixtures = fixtures or _without_parameters(item, suite)
+                    item.work = Work(suite, variant, case, case_digest, fault)
+                    item.extra_keyword_matches.add(variant)
+                    yield item
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if not isinstance(item, CaseItem) and (marker := item.get_closest_marker("replay")):
+            default = getattr(item, "originalname", item.name)
+            self.manifest.tests[item.nodeid] = str(
+                marker.kwargs.get("name") or next(iter(marker.args), default)
+            )
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        """A shard is cut before any plugin shuffles or deselects, so that all machines cut alike."""
+        job = self._job
+        if job.driven:
+            items[:] = [item for item in items if self._is_wanted(item)]
+        if job.shard:
+            mine = set(sorted(item.nodeid for item in items)[job.shard[0] - 1 :: job.shard[1]])
+            items[:] = [item for item in items if item.nodeid in mine]
+        yield
+        if job.proof:
+            items.reverse()
+
+    def _is_wanted(self, item: pytest.Item) -> bool:
+        if isinstance(item, CaseItem):
+            return self._job.case in (None, item.work.case.id)
+        folder = self.manifest.tests.get(item.nodeid)
+        for_suites_only = self._job.faults is not None or self._job.case is not None
+        return folder is not None and self._job.covers(folder) and not for_suites_only
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        declared = {suite.name: suite for suite in self.manifest.suites}
+        for item in session.items:
+            if isinstance(item, CaseItem):
+                if item.work.fault is None:
+                    declared[item.work.variant].selected.append(item.work.case.id)
+            elif item.nodeid in self.manifest.tests:
+                self.manifest.selected_tests.append(item.nodeid)
+            else:
+                continue
+            self._shared.fixtures.update(getattr(item, "fixturenames", ()))
+        self.done = True
+        if self._job.merge:
+            session.items.clear()
+
+
+def _stand_in(function: Any, fixtures: list[str]) -> Callable[..., None]:
+    """What pytest sees of a suite: its marks and its fixtures. Being sync, no async plugin claims it."""
+
+    def stand_in() -> None:
+        raise AssertionError("CaseItem.runtest runs the suite")
+
+    parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in fixtures]
+    marks = [mark for mark in getattr(function, "pytestmark", ()) if mark.name not in ("asyncio", "anyio")]
+    stand_in.__name__, stand_in.__module__ = function.__name__, function.__module__
+    vars(stand_in).update(__signature__=inspect.Signature(parameters), pytestmark=marks)
+    return stand_in
+
+
+def _without_parameters(item: CaseItem, suite: Suite) -> Any:
+    """The fixtures that all of a variant's items share."""
+    info = item._fixtureinfo
+    several = [name for name, found in info.name2fixturedefs.items() if found[-1].params is not None]
+    if several or item.get_closest_marker("parametrize"):
+        raise UsageError(
+            f"suite {suite.name} is parametrized{' by the fixture ' + several[0] if several else ''}, "
+            "and a case has one row. Use variants= instead."
+        )
+    return info
+
+
+def _printable(name: str) -> str:
+    """As pytest does for parameters. A very long name would not fit in its environment variable."""
+    if len(name) > 200:
+        return f"{_printable(name[:160])}-{digest(name)}"
+    return name if name.isprintable() else name.encode("unicode_escape").decode()

@@ -1,0 +1,182 @@
+"""The process that gathers every item's result and reaches the verdict."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness.capture.problem import Problem
+from harness.capture.recorder import Recorder
+from harness.errors import HarnessError
+from harness.gate.job import ItemResult, Job, Manifest
+from harness.gate.receipt import Receipt, Spending
+from harness.plugin.collection import Collection
+from harness.plugin.shared import Shared
+from harness.report.progress import Progress
+from harness.report.publish import publish
+from harness.report.terminal import headline, render
+
+_NOT_A_RUN = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
+
+
+class Controller:
+    def __init__(
+        self, config: pytest.Config, recorder: Recorder, job: Job, collection: Collection, shared: Shared
+    ) -> None:
+        self._config, self._recorder, self._job = config, recorder, job
+        self._collection, self._shared = collection, shared
+        self._library = recorder.library
+        self._results: list[ItemResult] = []
+        self._from_worker: Manifest | None = None
+        self._progress = Progress() if job.live else None
+        self._receipt: Receipt | None = None
+        self._interrupted = False
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self._progress:
+            self._progress.total = len(session.items)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        if self._progress:
+            self._progress.total = len(ids)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if sent := vars(report).pop("harness", None):  # pytest keeps every report until the end
+            self._results.append(result := ItemResult.model_validate_json(sent))
+            if self._progress:
+                self._progress.show(result, self._recorder.budget.read().cost)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        if sent := getattr(node, "workeroutput", {}).get("harness"):
+            self._from_worker = self._from_worker or Manifest.model_validate_json(sent[0])
+            self._results.append(ItemResult.model_validate_json(sent[1]))
+        elif error:
+            self._shared.note(Problem(kind="crash", message="A worker crashed, and took its case with it."))
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed and report.nodeid.startswith("gw"):  # xdist: the workers collected different items
+            message = (
+                "The workers collected different cases. Keep time and chance out of cases and their ids."
+            )
+            self._shared.note(Problem(kind="usage", message=message))
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._interrupted = excinfo.type is KeyboardInterrupt
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if any(self._config.getoption(name, False) for name in _NOT_A_RUN):
+            return
+        if not self._job.driven and exitstatus == pytest.ExitCode.USAGE_ERROR:
+            return
+        if self._interrupted:
+            self._shared.note(
+                Problem(kind="crash", message="Interrupted. Every reply that came back is kept.")
+            )
+        if exitstatus in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
+            return  # with no receipt, the command shows what pytest said
+        receipt = self._assemble(session)
+        if self._job.receipt:
+            receipt.write(Path(self._job.receipt))
+        elif receipt.suites or receipt.tests or any(problem.kind != "usage" for problem in receipt.problems):
+            self._receipt = receipt
+            publish(receipt, self._library)
+        else:
+            return
+        self._fail_suites_that_no_item_failed(receipt)
+        if receipt.exit_code and not self._interrupted:
+            session.exitstatus = receipt.exit_code
+
+    def _assemble(self, session: pytest.Session) -> Receipt:
+        from harness.gate.assemble import assemble
+        from harness.gate.git import commit_of
+        from harness.gate.merge import merged_outcomes
+        from harness.gate.stored import add_base
+
+        job, project = self._job, self._library.project
+        manifest = self._from_worker or self._collection.manifest
+        if job.merge:
+            try:
+                self._results = merged_outcomes(job.merge, manifest, commit_of(project.root, "HEAD"))
+            except HarnessError as error:
+                self._shared.note(Problem(kind="usage", message=str(error)))
+                manifest = Manifest()
+        if self._from_worker:
+            self._collect_aggregates(session, manifest)
+        aggregates = self._collection.aggregates()
+        receipt = assemble(
+            self._library,
+            job,
+            manifest,
+            [*self._results, self._shared.result()],
+            aggregates=aggregates,
+            searched=self._searched,
+            stopped_early=bool(session.testsfailed and (session.shouldfail or session.shouldstop)),
+        )
+        if job.base:
+            try:
+                add_base(project, receipt, *job.base, aggregates)
+            except HarnessError as error:
+                receipt.problems.append(Problem(kind="damaged", message=str(error)))
+        if job.live:
+            receipt.spending = Spending(
+                **self._recorder.budget.read().model_dump(include={*Spending.model_fields})
+            )
+        return receipt
+
+    def _collect_aggregates(self, session: pytest.Session, manifest: Manifest) -> None:
+        """An aggregate is code, which does not travel from a worker, so we import its suite here."""
+        root = self._library.project.root
+        sources = {
+            s.source for s in manifest.suites if s.selected and any(m.aggregate for m in s.metrics.values())
+        }
+        if sources:
+            with contextlib.suppress(pytest.UsageError):
+                session.perform_collect([str(root / source) for source in sorted(sources)])
+        for declared in manifest.suites:
+            if declared.source in sources and declared.name not in self._collection.aggregates():
+                message = f"{declared.source} cannot be imported here, and its metrics' aggregates are in it."
+                self._shared.note(Problem(kind="usage", message=message))
+
+    def _searched(self, source: str) -> bool:
+        config, path = self._config, self._library.project.root / source
+        if config.getoption("keyword") or (path.is_file() and config.getoption("lf", False)):
+            return False
+
+        def covers(arguments: list[str] | None) -> bool:
+            places = (
+                os.path.normpath(config.invocation_params.dir / argument) for argument in arguments or ()
+            )
+            return any(path.is_relative_to(place) for place in places)
+
+        if self._job.driven:
+            return True
+        everything = config.args_source == pytest.Config.ArgsSource.TESTPATHS
+        return (everything or covers(config.args)) and not covers(config.getoption("ignore"))
+
+    def _fail_suites_that_no_item_failed(self, receipt: Receipt) -> None:
+        """A deleted case or a broken floor has no item of its own, and JUnit XML must not come out green."""
+        failures = {}
+        for suite in receipt.suites:
+            rows = {row.id for row in suite.card.rows}
+            told = suite.baseline is None or any(change.id in rows for change in suite.comparison.cases)
+            told = (told and not suite.problems) or any(problem.case for problem in suite.problems)
+            if not suite.passed and not told:
+                failures[f"{suite.card.source}::{suite.name}"] = " ".join([headline(suite), *suite.breaches])
+        for name, words in failures.items():
+            path = name.partition("::")[0]
+            for when in ("call", "teardown"):
+                outcome: Any = "failed" if when == "call" else "passed"
+                text = words if when == "call" else None
+                report = pytest.TestReport(name, (path, 0, name), {}, outcome, text, when)
+                self._config.hook.pytest_runtest_logreport(report=report)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._receipt:
+            terminalreporter.section("harness")
+            terminalreporter.write_line(render(self._receipt))

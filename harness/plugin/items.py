@@ -1,0 +1,200 @@
+"""Running one item, a case or a marked test, inside its own ledger."""
+
+import asyncio
+import contextlib
+import inspect
+import threading
+import time
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pytest
+
+from harness.capture import clock
+from harness.capture.faults import Injector
+from harness.capture.ledger import Ledger
+from harness.capture.problem import Problem
+from harness.capture.recorder import Recorder
+from harness.errors import DamagedFile
+from harness.gate.baseline import read_baseline
+from harness.gate.compare import row_changes
+from harness.gate.job import ItemResult, Job
+from harness.gate.receipt import MarkedTest
+from harness.plugin.collection import CaseItem, Collection
+from harness.plugin.shared import Shared
+from harness.report.cases import item_failure
+from harness.score.calling import Caller
+from harness.score.outages import settle
+from harness.score.outcome import Outcome
+from harness.score.plain import copied, writable
+from harness.score.running import running
+from harness.score.sample import run_sample
+from harness.score.scorecard import Row
+
+
+@dataclass
+class _Open:
+    ledger: Ledger
+    result: ItemResult
+    scope: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    failure: str | None = None
+    told: int = 0  # problems that a report has carried already
+
+
+class Items:
+    def __init__(self, recorder: Recorder, job: Job, collection: Collection, shared: Shared) -> None:
+        self._recorder, self._job, self._collection, self._shared = recorder, job, collection, shared
+        self._library = recorder.library
+        self._caller = Caller(recorder)
+        self._baselines: dict[str, dict[str, Row] | None] = {}
+        self._open: _Open | None = None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        self._open = self._begin(item)
+        with self._watched():
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        if self._open is None or isinstance(item, CaseItem):
+            return (yield)
+        ledger, threads = self._open.ledger, set(threading.enumerate())
+        try:
+            with self._watched():
+                return (yield)
+        except KeyboardInterrupt:
+            ledger.discard_open_calls()
+            raise
+        finally:
+            self._recorder.ownership.wait_for_threads(ledger, threads)
+
+    def _watched(self) -> contextlib.AbstractContextManager[None]:
+        return self._recorder.stopper.watching(self._open.ledger) if self._open else contextlib.nullcontext()
+
+    def _begin(self, item: pytest.Item) -> _Open | None:
+        if isinstance(item, CaseItem):
+            work = item.work
+            ledger = Ledger(f"the case {work.case.id}", self._library.store(work.suite.name), work.case.id)
+            ledger.injector = Injector(work.fault, self._job.faults or 0) if work.fault else None
+            opened = _Open(ledger, ItemResult(suite=work.variant, case=work.case.id, fault=work.fault))
+            if work.suite.now:
+                opened.scope.enter_context(clock.fixed_at(work.suite.now))
+            item.run = self._run_case
+        elif folder := self._collection.manifest.tests.get(item.nodeid):
+            ledger = Ledger(item.nodeid, self._library.store(folder), item.nodeid)
+            ledger.most_kept = self._library.project.settings.max_calls
+            opened = _Open(
+                ledger, ItemResult(test=MarkedTest(id=item.nodeid, suite=folder, outcome="passed"))
+            )
+            opened.scope.enter_context(running(ledger))
+        else:
+            return None
+        self._library.scrubber.read_environment()
+        opened.scope.enter_context(self._recorder.ownership.owned_by(ledger))
+        return opened
+
+    def _run_case(self, item: CaseItem) -> None:
+        assert self._open is not None
+        work, ledger, result = item.work, self._open.ledger, self._open.result
+        rows = self._baseline(work.variant)
+        before = rows.get(work.case.id) if rows else None
+        fixtures = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
+        started, timer, samples = clock.real_time(), time.perf_counter(), []
+        for ledger.sample in range(work.suite.samples):
+            if not ledger.problems:
+                arguments = fixtures | copied(dict(work.suite.variants[work.variant]))
+                samples.append(run_sample(work.suite, work.case, arguments, ledger, self._caller, before))
+        self._library.scrubber.read_environment()
+        outcome = Outcome(work.suite, samples, ledger, self._library.scrubber, self._library.project.root)
+        result.row = row = outcome.row(work.case, work.digest)
+        changes = list(row_changes(before, row)) if before else []
+        full = self._job.full or bool(changes) or row.status != "scored" or bool(row.findings)
+        result.evidence = outcome.evidence(work.case, row, full=full and work.fault is None)
+        result.evidence.started, result.evidence.seconds = started, time.perf_counter() - timer
+        if (changes or before is None) and not self._job.live and not work.fault:
+            self._open.failure = item_failure(rows is not None, before, row, result.evidence, changes)
+
+    def _baseline(self, variant: str) -> dict[str, Row] | None:
+        if variant not in self._baselines:
+            baseline = None
+            with contextlib.suppress(DamagedFile):  # the controller names it
+                baseline = read_baseline(self._library.project, variant)
+            self._baselines[variant] = {row.id: row for row in baseline.rows} if baseline else None
+        return self._baselines[variant]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        """A marked async test that no async plugin has claimed runs on the suites' loop."""
+        claimed = "anyio_backend" in pyfuncitem.funcargs or pyfuncitem.get_closest_marker("trio")
+        if self._open is None or claimed or not inspect.iscoroutinefunction(pyfuncitem.obj):
+            return None
+        arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
+        self._caller.call(self._open.ledger, pyfuncitem.obj, **arguments)
+        return True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+        value = yield
+        if isinstance(value, asyncio.Runner):  # what an async fixture makes works only on its own loop
+            self._caller.lent.append(value)
+            fixturedef.addfinalizer(lambda: self._caller.lent.remove(value))
+        return value
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+        report = yield
+        if (opened := self._open) is None:
+            return report
+        ledger, result = opened.ledger, opened.result
+        if call.when == "teardown":
+            opened.scope.close()
+            self._open = None
+        if result.test and not report.passed and result.test.outcome != "failed":
+            result.test.outcome = report.outcome
+            result.test.message = self._clean(call.excinfo.exconly() if call.excinfo else report.longreprtext)
+        elif result.suite and call.excinfo and not report.skipped and not ledger.problems:
+            words = report.longreprtext if call.excinfo.errisinstance(LookupError) else call.excinfo.exconly()
+            ledger.note(Problem(kind="error", message=self._clean(f"Its {call.when} failed: {words}")))
+        # The ledger has the last word, over an app that hid the error and over an xfail mark.
+        untold = [problem.message for problem in ledger.problems[opened.told :]]
+        failure, opened.told, opened.failure = opened.failure, len(ledger.problems), None
+        if (untold or failure) and not result.fault:
+            report.outcome, report.longrepr = "failed", f"No verdict: {untold[0]}" if untold else failure
+            vars(report).pop("wasxfail", None)
+        if call.when == "teardown":
+            report.harness = self._finish(opened).model_dump_json(exclude_defaults=True)
+        return report
+
+    def _clean(self, text: str) -> str:
+        return writable(self._library.scrubber.text(text))[:4000]
+
+    def _finish(self, opened: _Open) -> ItemResult:
+        ledger, result = opened.ledger, opened.result
+        result.problems = [p.model_copy(update={"message": self._clean(p.message)}) for p in ledger.problems]
+        if result.test:
+            result.test.calls, result.test.repeats = ledger.calls, ledger.repeats
+            result.test.outcome = "failed" if ledger.problems else result.test.outcome
+        if self._job.live and not ledger.problems:
+            passed = result.test is not None and result.test.outcome == "passed"
+            raised = result.row.raised is not None if result.row else not passed
+            result.problems += settle(ledger, raised=raised, intended=passed)
+        if result.row and ledger.problems and result.row.status != "no_verdict":  # in a fixture's teardown
+            result.row = Row(
+                id=result.row.id, case=result.row.case, tags=result.row.tags, status="no_verdict"
+            )
+        result.used = sorted(ledger.used) if self._job.command == "prune" else []
+        result.damage = sorted(ledger.injector.damaged) if ledger.injector else []
+        return result
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        if self._open:  # Ctrl-C
+            self._open.ledger.discard_open_calls()
+            self._open.scope.close()
+        self._caller.close()
+        if hasattr(session.config, "workeroutput"):
+            parts = (self._collection.manifest, self._shared.result())
+            session.config.workeroutput["harness"] = [part.model_dump_json() for part in parts]
+        return (yield)

@@ -1,0 +1,110 @@
+"""Starting the plugin for one pytest process, before any conftest.py is imported."""
+
+import contextlib
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+import pytest
+
+from harness.capture import clock
+from harness.capture.hooks import hooked
+from harness.capture.recorder import Recorder
+from harness.errors import HarnessError
+from harness.gate.job import Job
+from harness.gate.journal import finish_interrupted
+from harness.plugin.collection import Collection
+from harness.plugin.controller import Controller
+from harness.plugin.items import Items
+from harness.plugin.shared import Shared
+from harness.settings import Project
+from harness.tape.credentials import give_placeholders
+from harness.tape.store import Library
+
+
+def start(config: pytest.Config, root: Path, name: str) -> "Run":
+    try:
+        run = Run(config, root)
+    except HarnessError as error:
+        _leave(str(error), error.exit_code)
+    config.pluginmanager.register(run, name)
+    return run
+
+
+def _leave(message: str, code: int) -> NoReturn:
+    """This early, pytest has no way to end with an exit code of our choosing."""
+    print(message, file=sys.__stderr__)
+    raise SystemExit(code)
+
+
+class Run:
+    def __init__(self, config: pytest.Config, root: Path) -> None:
+        given = config.known_args_namespace.harness_job
+        self.job = job = Job.model_validate_json(given) if given else Job.new()
+        project = Project.at(root)
+        if job.max_calls:
+            project = replace(
+                project, settings=project.settings.model_copy(update={"max_calls": job.max_calls})
+            )
+        if not job.driven:
+            finish_interrupted(project)
+        self._stack = contextlib.ExitStack()
+        config.add_cleanup(self._close)
+        self.library = library = Library(project, job.stages)
+        self._prepare_process()
+        budget = project.settings.budget if job.budget is None else job.budget
+        self.recorder = Recorder(library, live=job.live, run=job.id, started=job.started, budget=budget)
+        self._stack.enter_context(hooked(self.recorder))
+        self.shared = Shared(self.recorder, job)
+        self.collection = Collection(project, job, self.shared)
+        self.controller: Controller | None = None
+        for part in (self.shared, self.collection, Items(self.recorder, job, self.collection, self.shared)):
+            config.pluginmanager.register(part)
+        self._starting = contextlib.ExitStack()
+        self._stack.push(self._starting)
+        if not config.pluginmanager.has_plugin("session"):
+            self._starting.enter_context(self.shared.owning())
+
+    def _prepare_process(self) -> None:
+        project, names = self.library.project, set(os.environ)
+        for name, value in project.settings.env.items():
+            os.environ.setdefault(name, value)
+        if not self.job.live:
+            for folder in self.library.name_roots:
+                give_placeholders(folder)
+        for name in os.environ.keys() - names:
+            self._stack.callback(os.environ.pop, name, None)
+        if str(project.root) not in sys.path:
+            sys.path.append(str(project.root))  # so that a suite can import an app that is not installed
+        if self.job.proof:
+            self._stack.enter_context(clock.shifted())
+
+    def _close(self) -> None:
+        # A thread that a case left running must not find the network open once we are gone.
+        if not (hasattr(self, "recorder") and self.recorder.ownership.has_stragglers()):
+            self._stack.close()
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        self._refuse_snapshot_update(config)
+        if not hasattr(config, "workerinput"):
+            self.controller = Controller(config, self.recorder, self.job, self.collection, self.shared)
+            config.pluginmanager.register(self.controller)
+
+    def _refuse_snapshot_update(self, config: pytest.Config) -> None:
+        """syrupy deletes whatever it does not know in its folder, whichever test it is updating."""
+        folder = Path(str(config.getoption("snapshot_dirname", None) or ""))
+        ours = {"baselines", "cassettes"}.intersection(part.lower() for part in folder.parts)
+        above = folder.name in ("", "..") or self.library.project.root.is_relative_to(folder)
+        if config.getoption("update_snapshots", False) and (
+            ours or (above and config.option.snapshot_dirname)
+        ):
+            message = (
+                f"--snapshot-update with --snapshot-dirname={folder} would delete baselines or cassettes."
+            )
+            _leave(f"{message} Give syrupy a folder of its own.", 2)
+
+    def pytest_sessionstart(self) -> None:
+        """Runs after the conftests' hooks, and before xdist starts workers, which are no case's children."""
+        self._starting.close()

@@ -1,0 +1,67 @@
+"""One case in a terminal: what changed, and why it has no score."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from harness.gate.proof import differences
+from harness.report import words
+from harness.score.evidence import Evidence
+from harness.score.scorecard import Row
+from harness.tape.edits import word_edits
+from harness.tape.explanation import Edit
+
+_MOST_PLACES = 3
+
+
+def edit_lines(edits: Sequence[Edit]) -> Iterator[str]:
+    path = None
+    for edit in edits:
+        if edit.path != path:
+            yield words.one_line(path := edit.path)
+        for sign, text in (("-", edit.before), ("+", edit.after)):
+            yield f"{sign} {'(absent)' if text is None else words.one_line(text, 400)}"
+
+
+def change_lines(before: Row, after: Row) -> Iterator[str]:
+    if before.status == after.status == "scored":
+        for name, score in after.scores.items():
+            if name in before.scores and (old := before.scores[name]) != score:
+                fraction = all(0 <= (value or 0) <= 1 for value in (old, score))
+                moved = " -> ".join(words.value(value, fraction) for value in (old, score))
+                yield f"{words.one_line(name)}: {moved}"
+    if before.output_digest != after.output_digest:
+        yield "The output is large, and the baseline holds only its digest."
+    elif before.status == "scored" and (after.status == "scored" or after.failed):
+        for path, old_text, new_text in islice(
+            differences(before.output, after.output, "output"), _MOST_PLACES
+        ):
+            yield from edit_lines(word_edits(path, old_text, new_text)[:_MOST_PLACES])
+
+
+def reason_lines(row: Row, evidence: Evidence | None) -> Iterator[str]:
+    if evidence is None:
+        return
+    if row.status == "unscored":
+        yield words.one_line(evidence.reason or "", 400)
+        if evidence.failed_text:
+            yield f"reply: {words.one_line(evidence.failed_text, 200)}"
+        if row.layer == "app" and evidence.traceback:
+            frames = [line.strip() for line in evidence.traceback.splitlines() if line.startswith("  File ")]
+            own = [frame for frame in frames if "site-packages" not in frame]
+            yield from (words.one_line(frame, 300) for frame in (own or frames)[-1:])
+    elif row.status == "scored":
+        yield from (words.one_line(f"{name}: {evidence.metric_notes.get(name)}", 400) for name in row.failed)
+
+
+def item_failure(
+    has_baseline: bool, before: Row | None, row: Row, evidence: Evidence, changes: Sequence[tuple[str, str]]
+) -> str:
+    if before is None:
+        head = (
+            "This case is not in the baseline."
+            if has_baseline
+            else "This suite has no baseline to compare with."
+        )
+        return "\n".join([head, *reason_lines(row, evidence)])
+    head = words.one_line(f"Changed: {'; '.join(text for _, text in changes)}.", 400)
+    return "\n".join([head, *change_lines(before, row), *reason_lines(row, evidence)])

@@ -1,0 +1,119 @@
+"""The JSON that programs read. Fields may be added; none is renamed or removed."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from harness.diagnose.layers import call_cause
+from harness.errors import LAYER_OF
+from harness.gate.comparison import MetricChange
+from harness.gate.receipt import Receipt, SuiteResult, total_cost
+from harness.tape.store import Store
+from harness.wire.decode import decode
+
+OUTCOMES = ("handled", "loud", "silent", "propagated")
+_PROBLEM = {"kind", "message", "case"}
+_CASE = {"id", "status", "layer", "cause", "scores", "findings", "tags", "calls", "repeats", "output"}
+
+
+def check_json(receipt: Receipt) -> dict[str, Any]:
+    return {
+        "suites": [_suite(suite) for suite in receipt.suites],
+        "tests": [test.model_dump() for test in receipt.tests],
+        "problems": [problem.model_dump(include=_PROBLEM) for problem in receipt.problems],
+        "exit_code": receipt.exit_code,
+    }
+
+
+def _suite(suite: SuiteResult) -> dict[str, Any]:
+    rows, (_, shown) = suite.card.rows, suite.shown
+    changes = {change.id: change.differs for change in suite.comparison.cases}
+    base = suite.base and {
+        "ref": suite.base.ref,
+        "commit": suite.base.commit,
+        "differs": suite.base.comparison.differs,
+        "reason": suite.baseline and suite.baseline.reason,
+    }
+    return {
+        "name": suite.name,
+        "verdict": suite.verdict,
+        "differs": suite.comparison.differs,
+        "whole": suite.whole,
+        "calls": sum(row.calls for row in rows),
+        "repeats": sum(row.repeats for row in rows),
+        "misses": sum(problem.kind == "miss" for problem in suite.problems),
+        "input_tokens": sum(row.input_tokens for row in rows),
+        "output_tokens": sum(row.output_tokens for row in rows),
+        "cost": total_cost(rows),
+        "metrics": {
+            metric.name: _metric(metric) for metric in shown.metrics if metric.name in suite.card.metrics
+        },
+        "by_tag": suite.card.model_dump(include={"by_tag"})["by_tag"],
+        "cases": [
+            row.model_dump(include=_CASE)
+            | {"differs": changes.get(row.id, []), "reason": (e := suite.evidence.get(row.id)) and e.reason}
+            for row in rows
+        ],
+        "lost": suite.comparison.lost,
+        "problems": [problem.model_dump(include=_PROBLEM) for problem in suite.problems],
+        "base": base,
+    }
+
+
+def _metric(metric: MetricChange) -> dict[str, Any]:
+    return {
+        "value": metric.after,
+        "baseline": metric.before,
+        "scored": metric.scored_after,
+        "material": metric.material,
+        "paired": metric.paired and metric.paired.model_dump(),
+        "breach": metric.breach,
+    }
+
+
+def faults_json(receipt: Receipt) -> dict[str, Any]:
+    from harness.wire.faults import KINDS
+
+    suites = []
+    for suite in receipt.suites:
+        trials = [trial for trial in receipt.trials if trial.suite == suite.name]
+        counts: Counter[tuple[str, str]] = Counter((trial.kind, trial.outcome) for trial in trials)
+        kinds = [kind for kind in KINDS if any(counts[kind, outcome] for outcome in OUTCOMES)]
+        suites.append(
+            {
+                "name": suite.name,
+                "faults": {kind: {outcome: counts[kind, outcome] for outcome in OUTCOMES} for kind in kinds},
+                "silent": [
+                    t.model_dump(exclude={"suite", "outcome"}) for t in trials if t.outcome == "silent"
+                ],
+            }
+        )
+    return {"suites": suites}
+
+
+def calls_json(store: Store) -> Iterator[dict[str, Any]]:
+    for found in store:
+        request = found.recording.request.request()
+        for take in found.recording.takes:
+            call = decode(take.exchange(request))
+            cause = call_cause(call)
+            yield {
+                "key": found.name.partition("-")[0],
+                "sample": take.sample,
+                "n": take.n,
+                "recorded_at": take.recorded_at,
+                "method": request.method,
+                "url": request.url,
+                "status": call.status,
+                "provider": call.provider,
+                "model": call.model,
+                "text": call.text,
+                "tool_calls": [{"name": tool.name, "arguments": tool.arguments} for tool in call.tool_calls],
+                "finish": call.finish,
+                "input_tokens": call.input_tokens,
+                "output_tokens": call.output_tokens,
+                "cost": take.cost,
+                "error": call.error,
+                "layer": LAYER_OF[cause] if cause else None,
+                "cause": cause,
+            }

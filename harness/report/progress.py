@@ -1,0 +1,31 @@
+"""Progress while recording: a line a case, on stderr."""
+
+import sys
+import time
+
+from harness.gate.job import ItemResult
+from harness.report import overview, words
+
+_EVERY_LINE_UP_TO = 200  # cases; past that, a line a second
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.total = 0
+        self._done = 0
+        self._last_shown = 0.0
+
+    def show(self, result: ItemResult, spent: float) -> None:
+        self._done += 1
+        if _EVERY_LINE_UP_TO < self.total != self._done and time.monotonic() - self._last_shown < 1:
+            return
+        self._last_shown = time.monotonic()
+        if result.test:
+            line = f"{result.test.id}: {result.test.outcome}, {words.count(result.test.calls, 'call')}"
+        elif result.row:
+            state = overview.state(result.row)
+            line = f"{result.suite} {result.case}: {state}, {words.count(result.row.calls, 'call')}"
+        else:
+            line = f"{result.suite} {result.case}: {'no verdict' if result.problems else 'skipped'}"
+        money = f" ({words.money(spent)} so far)" if spent else ""
+        print(f"[{self._done}/{self.total}] {words.one_line(line)}{money}", file=sys.__stderr__, flush=True)

@@ -1,0 +1,26 @@
+"""Where every run's receipt goes. Nothing that fails here changes the verdict."""
+
+import os
+import sys
+from pathlib import Path
+
+from harness.errors import HarnessError
+from harness.gate.receipt import Receipt
+from harness.tape.store import Library
+
+
+def publish(receipt: Receipt, library: Library) -> None:
+    try:
+        receipt.keep(library.project)
+        summary = os.environ.get("GITHUB_STEP_SUMMARY")
+        if summary and receipt.command in ("check", "pytest"):
+            from harness.report import markdown
+
+            with Path(summary).open("a", encoding="utf-8") as file:
+                file.write(markdown.render(receipt) + "\n")
+    except (HarnessError, OSError) as error:
+        print(f"The run's receipt or summary was not kept. {error}", file=sys.stderr)
+    if dsn := os.environ.get("HARNESS_SENTRY_DSN"):
+        from harness.report import sentry
+
+        sentry.send(receipt, dsn, library.scrubber.text)

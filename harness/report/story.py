@@ -1,0 +1,94 @@
+"""One case's story, for `harness show`."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from harness.gate.receipt import SuiteResult
+from harness.report import overview, words
+from harness.report.cases import change_lines
+from harness.report.terminal import indented, joined
+from harness.score.evidence import CallNote, Evidence
+from harness.score.scorecard import Row
+
+
+def story(suite: SuiteResult, row: Row) -> str:
+    return joined(_blocks(suite, row, suite.evidence.get(row.id) or Evidence()))
+
+
+def _field(label: str, value: Any) -> Iterator[str]:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    first, *rest = words.visible(text).split("\n")
+    if rest:
+        yield f"{label}:"
+        yield from (f"  | {line}" for line in (first, *rest))
+    else:
+        yield f"{label}: {first}"
+
+
+def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterable[str]]:
+    yield [words.one_line(f"{suite.name} {row.id}: {overview.state(row)}", 400)]
+    output = evidence.output if row.output_digest else row.output
+    yield [
+        *_field("input", evidence.input),
+        *_field("expected", evidence.expected),
+        *_field("output", output),
+    ]
+    for label, text in (("why", evidence.reason), ("text that failed", evidence.failed_text)):
+        yield _field(label, text) if text else ()
+    yield _field("traceback", evidence.traceback.rstrip()) if evidence.traceback else ()
+    for number, call in enumerate(evidence.calls, 1):
+        yield _call(number, call)
+    yield [
+        line
+        for finding in evidence.findings
+        for line in _field(
+            f"finding {finding.name}{'' if finding.call is None else f' (call {finding.call + 1})'}",
+            finding.evidence,
+        )
+    ]
+    for stage in row.stages:
+        reasons = (
+            f"{words.one_line(why)}: {words.listed(items, 30)}" for why, items in stage.dropped.items()
+        )
+        dropped = sum(map(len, stage.dropped.values()))
+        yield [
+            f"stage {words.one_line(stage.name)}: kept {stage.kept:,}, dropped {dropped:,}",
+            *indented(reasons),
+        ]
+    yield _scores(row, evidence)
+    before = next((old for old in suite.baseline.rows if old.id == row.id), None) if suite.baseline else None
+    for change in suite.comparison.cases:
+        if change.id == row.id:
+            lines = change_lines(before, row) if before else ()
+            yield [f"Against the baseline: {words.one_line(change.words, 400)}", *indented(lines)]
+
+
+def _call(number: int, call: CallNote) -> Iterator[str]:
+    facts = [
+        f"conversation {call.conversation}, turn {call.turn}" if call.turn else None,
+        "by a metric" if call.by_metric else None,
+        "a repeat" if call.repeat else None,
+        call.model or f"{call.method} {call.url}",
+        f"HTTP {call.status}" if call.status else "no reply",
+        call.finish and f"finish {call.finish}",
+        f"{call.input_tokens} tokens in, {call.output_tokens} out" if call.input_tokens is not None else None,
+        call.cause and f"{call.layer}: {call.cause}",
+        f"recording {call.key[:12]}",
+    ]
+    yield words.one_line(f"call {number}: " + ", ".join(fact for fact in facts if fact), 500)
+    for label, text in (("last message", call.prompt), ("reply", call.text), ("error", call.error)):
+        yield from indented(_field(label, text) if text else ())
+    for tool in call.tools:
+        yield from indented(_field(f"tool {words.one_line(tool.name)}", tool.arguments))
+        if tool.result is not None:
+            yield from indented(_field("error" if tool.is_error else "result", tool.result), 4)
+    if call.raw and (call.cause or not (call.text or call.tools)):
+        yield from indented(_field("raw reply", call.raw[:2000]))
+
+
+def _scores(row: Row, evidence: Evidence) -> Iterator[str]:
+    for name, score in row.scores.items() if row.status == "scored" else ():
+        shown = "failed" if name in row.failed else "does not apply" if score is None else f"{score:g}"
+        note = evidence.metric_notes.get(name)
+        yield words.one_line(f"{name}: {shown}{f' ({note})' if note else ''}", 600)

@@ -1,0 +1,86 @@
+"""The terminal tables of `harness faults` and `harness calls`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+from harness.gate.proof import differences
+from harness.gate.receipt import Receipt, Trial
+from harness.report import words
+from harness.report.cases import edit_lines
+from harness.report.contract import OUTCOMES, faults_json
+from harness.report.terminal import indented, joined, table
+from harness.tape.edits import word_edits
+
+_LEGEND = (
+    "handled: the same output. loud: the case is unscored. silent: another output, and no error. "
+    "propagated: the damage reached a later request."
+)
+_MOST_SILENT = 20  # of one kind in one suite
+
+
+def faults_text(receipt: Receipt) -> str:
+    blocks: list[Iterable[str]] = []
+    for suite in faults_json(receipt)["suites"]:
+        name = words.one_line(suite["name"])
+        rows = [
+            [kind, *(str(counts[outcome]) for outcome in OUTCOMES)]
+            for kind, counts in suite["faults"].items()
+        ]
+        if not rows:
+            blocks.append([f"{name}: no recorded model reply to damage."])
+            continue
+        blocks.append(
+            [f"{name}: cases by fault and outcome", *indented(table([["fault", *OUTCOMES], *rows]))]
+        )
+        for kind in suite["faults"]:
+            silent = [
+                t for t in receipt.trials if (t.suite, t.kind, t.outcome) == (suite["name"], kind, "silent")
+            ]
+            blocks.append(indented(line for trial in silent[:_MOST_SILENT] for line in _silent(trial)))
+            if len(silent) > _MOST_SILENT:
+                blocks.append([f"  and {len(silent) - _MOST_SILENT:,} more silent on {kind}, in --json"])
+    return joined([*blocks, [_LEGEND]])
+
+
+def _silent(trial: Trial) -> Iterator[str]:
+    noticed = f"noticed by {words.listed(trial.noticed)}" if trial.noticed else "no metric noticed"
+    yield f"silent on {trial.kind}: {words.one_line(trial.case, 80)}, {noticed}"
+    yield f"  damage: {words.listed(trial.damage, 2)}"
+    for path, clean, damaged in islice(differences(trial.clean, trial.damaged, "output"), 2):
+        yield from indented(edit_lines(word_edits(path, clean, damaged)[:2]))
+
+
+def calls_text(calls: Sequence[dict[str, Any]]) -> str:
+    rows = [["key", "age", "status", "model", "finish", "in", "out", "cost", "trouble", "reply"]]
+    for call in calls:
+        tools = ", ".join(f"{tool['name']}()" for tool in call["tool_calls"])
+        cells = [
+            call["key"][:12],
+            _age(call["recorded_at"]),
+            call["status"],
+            call["model"] or call["url"],
+            call["finish"],
+            call["input_tokens"],
+            call["output_tokens"],
+            words.money(call["cost"]),
+            call["cause"] and f"{call['layer']}: {call['cause']}",
+            call["text"] or tools or call["error"],
+        ]
+        rows.append(["" if cell is None else words.one_line(str(cell), 60) for cell in cells])
+    return "\n".join(table(rows))
+
+
+def _age(recorded_at: str) -> str:
+    try:
+        age = datetime.now(UTC) - datetime.fromisoformat(recorded_at)
+    except (ValueError, TypeError):
+        return "unknown"
+    if age.days > 0:
+        return words.count(age.days, "day")
+    return (
+        f"{age.seconds // 3600} h"
+        if age.days == 0 and age.seconds >= 3600
+        else f"{max(0, age.total_seconds()) // 60:.0f} min"
+    )
