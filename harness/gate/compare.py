@@ -131,6 +131,8 @@ def _figures(card: Scorecard, name: str) -> tuple[object, ...]:
 
 def _recordings_words(before: Sequence[Row], after: Sequence[Row]) -> str:
     old, new = ({name for row in rows for name in row.recordings} for rows in (before, after))
+    if len(new) == len(new - old) == 1:
+        return "the one recording is new"
     if new - old:
         return f"{len(new - old):,} of {len(new):,} recordings {'is' if len(new - old) == 1 else 'are'} new"
     if old - new:

@@ -1,5 +1,6 @@
 """One case in a terminal: what changed, and why it has no score."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -11,6 +12,7 @@ from harness.tape.edits import word_edits
 from harness.tape.explanation import Edit
 
 _MOST_PLACES = 3
+_LIBRARY = re.compile(r'site-packages|[/\\]lib[/\\]python3|"<frozen ', re.IGNORECASE)
 
 
 def edit_lines(edits: Sequence[Edit]) -> Iterator[str]:
@@ -47,7 +49,7 @@ def reason_lines(row: Row, evidence: Evidence | None) -> Iterator[str]:
             yield f"reply: {words.one_line(evidence.failed_text, 200)}"
         if row.layer == "app" and evidence.traceback:
             frames = [line.strip() for line in evidence.traceback.splitlines() if line.startswith("  File ")]
-            own = [frame for frame in frames if "site-packages" not in frame]
+            own = [frame for frame in frames if not _LIBRARY.search(frame)]
             yield from (words.one_line(frame, 300) for frame in (own or frames)[-1:])
     elif row.status == "scored":
         yield from (words.one_line(f"{name}: {evidence.metric_notes.get(name)}", 400) for name in row.failed)

@@ -219,12 +219,13 @@ def _problems(problems: Sequence[Problem], misses: Sequence[MissGroup]) -> Itera
 def _miss(group: MissGroup) -> Iterator[Iterable[str]]:
     one_edit = ", all from one edit" if group.count > 1 and not group.hint else ""
     have = "has" if group.count == 1 else "have"
-    head = f"{words.count(group.count, 'request')} {have} no recording{one_edit} ({words.listed(group.cases, 3)}):"
+    cases = words.listed(group.cases, 3)
+    head = f"{words.count(group.count, 'request')} {have} no recording{one_edit} ({cases}):"
     yield [head, *indented([words.one_line(group.request, 200), *filter(None, [group.hint])])]
     yield indented(edit_lines(group.edits))
     if group.mask:
         yield [
-            "If that text changes by itself, leave it out of the key. In pyproject.toml, under [tool.harness]:",
+            "If that text changes by itself, leave it out of the key, in [tool.harness] of pyproject.toml:",
             f"  mask = ['{group.mask}']",
         ]
 

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from decimal import Decimal
 
 from harness.gate.comparison import MetricChange
 from harness.gate.receipt import SuiteResult, total_cost
@@ -35,13 +36,13 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 
 
 def command(*words: str) -> str:
-    return shlex.join(["harness", *words])
+    return " ".join(["harness", *('"..."' if word == "..." else shlex.quote(word) for word in words)])
 
 
 def money(cost: float | None) -> str:
     if cost is None:
         return "unknown"
-    return f"${cost:,.2f}" if cost >= 0.01 or cost == 0 else f"${cost:.6f}".rstrip("0").rstrip(".")
+    return f"${cost:,.2f}" if cost >= 0.01 or cost == 0 else f"${Decimal(f'{cost:.2g}'):f}"
 
 
 def value(number: float | None, fraction: bool) -> str:
@@ -109,6 +110,8 @@ def next_step(suite: SuiteResult) -> tuple[str, str] | None:
         return "If the suite is gone for good", command("accept", suite.name, "--reason", "...")
     if suite.problems or suite.passed or suite.breaches or suite.skipped:
         return None
+    if suite.baseline is None and suite.comparison.lost and not any(row.calls for row in suite.card.rows):
+        return "No case got as far as a call. With the API key set", command("record", name)
     words = "Keep these results as the baseline" if suite.baseline is None else "If this is intended"
     allow = ["--allow-unscored"] if suite.comparison.lost else []
     return words, command("accept", suite.name, "--reason", "...", *allow)
