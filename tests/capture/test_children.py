@@ -149,12 +149,12 @@ def test_a_key_that_only_the_child_is_given_is_on_no_file(project, provider):
     project.write("agent.py", PYTHON)
     project.suite(
         """
-        env = {"OPENAI_BASE_URL": os.environ["OPENAI_BASE_URL"], "OPENAI_API_KEY": "-".join(["own", "canary"])}
+        env = {"OPENAI_BASE_URL": os.environ["OPENAI_BASE_URL"], "OPENAI_API_KEY": os.environ["OWN"]}
         return subprocess.check_output([sys.executable, "agent.py", case.input], env=env, text=True)
         """,
         top="import subprocess, sys",
     )
-    project.record(code=None)
+    project.record(code=None, env={"OWN": "own-canary"})
     assert (provider.heard[0].headers["authorization"], len(project.recordings())) == ("Bearer own-canary", 2)
     assert not [name for name, content in project.files().items() if b"own-canary" in content]
 

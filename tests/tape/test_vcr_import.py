@@ -353,3 +353,19 @@ def test_each_request_of_the_corpus_replays_its_reply(corpus, tmp_path, client):
                 replayed += 1
         assert (run.ledger.problems, run.ledger.repeats) == ([], 0)
     assert (len(paths), replayed) == (32, 52)
+
+
+def test_the_command_imports_what_a_suite_then_replays_with_no_key(project, provider):
+    def asked(text):
+        body = question(text)
+        body["messages"].insert(0, {"role": "system", "content": "Answer in one word."})
+        request = {"uri": f"{provider.url}/v1/chat/completions", "body": json.dumps(body)}
+        return interaction(answer=text.upper(), request=request)
+
+    telemetry = interaction(request={"uri": f"{provider.url}/v1/traces"})
+    project.write("old.yaml", yaml.dump(cassette(asked("a"), telemetry, asked("b"))))
+    project.suite()
+    project.harness("import", "old.yaml", "--suite", "demo")
+    assert len(project.recordings()) == 2
+    assert project.check(code=1).suite["metrics"]["correct"]["value"] == 1
+    assert "gone.yaml" in project.harness("import", "gone.yaml", "--suite", "demo", code=2).text
