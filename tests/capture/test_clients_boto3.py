@@ -138,7 +138,8 @@ def test_a_role_s_credentials_are_not_recorded_and_replay_needs_none(deck, provi
     heard = len(provider.heard)
     with deck.hooks(live=False):
         with deck.case() as ledger:
-            assert converse(bedrock := client(provider, keys=())) == "Hello"
+            bedrock = client(provider, keys=())
+            assert converse(bedrock) == "Hello"
         assert (len(provider.heard), ledger.problems) == (heard, [])
         converse(bedrock)  # an unmarked test, with the same client
     assert ACCESS_KEY in provider.heard[-1].headers["authorization"]

@@ -83,7 +83,7 @@ class StandIn:
             connection.connect()
         except Exception as error:
             # urllib3 wraps the system's error, and the recording must serve any client.
-            cause = error if isinstance(error, OSError) else error.__cause__
+            cause = error if isinstance(error, OSError) else error.__context__
             if isinstance(cause, TimeoutError):
                 raise ConnectTimeout(str(cause)) from error
             raise cause if isinstance(cause, OSError) else error from None
