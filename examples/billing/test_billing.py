@@ -46,7 +46,7 @@ def named_cause(case, output):
         "bad_argument": {"hooks": Hooks(before_tool=with_thousands_separators)},
         "untrimmed_history": {"hooks": Hooks(trim_history=lambda turns: turns)},
     },
-    thresholds={"context_tokens": 1000},
+    thresholds={"context_tokens": 800},
 )
 async def billing(case, hooks):
     async with Client(SERVER) as tools:

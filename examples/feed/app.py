@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MAX_AGE_HOURS = 48
-BATCH_SIZE = 5
-FEED_SIZE = 3
+BATCH_SIZE = 6
+FEED_SIZE = 4
 
 
 @dataclass(frozen=True)
