@@ -10,8 +10,11 @@ import importlib.util
 import os
 import re
 import sys
+from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import pluggy  # not pytest, which the command has no need to load
 
 if TYPE_CHECKING:
     import pytest
@@ -88,9 +91,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--harness-job", help="(internal) what the harness command asks of this run")
 
 
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    if early_config.known_args_namespace.harness_job or _is_used_by(_root(early_config)):
-        _activate(early_config)
+@pluggy.HookimplMarker("pytest")(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    wanted = early_config.known_args_namespace.harness_job or _is_used_by(_root(early_config))
+    run = _activate(early_config) if wanted else None
+    try:
+        return (yield)
+    except Exception:
+        if run:
+            run.explain_failed_start()
+        raise
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -62,7 +62,11 @@ class Stopper:
             return async_sleep(0 if self._hurries(sys._getframe(1)) else delay, result)
 
         def restore() -> None:
-            time.sleep, asyncio.sleep, self._hurrying = sleep, async_sleep, False
+            self._hurrying = False
+            if time.sleep is hurried_sleep:  # or else a test's own patch has been undone over ours
+                time.sleep = sleep
+            if asyncio.sleep is hurried_async_sleep:
+                asyncio.sleep = async_sleep
             if backend:
                 backend.sleep = async_sleep  # type: ignore[attr-defined]
             self._refused.clear()

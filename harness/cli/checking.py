@@ -43,6 +43,9 @@ def check(
         Path | None, _file("--receipt", "Write the receipt here too, for --merge or diff.")
     ] = None,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run the Ith of N parts, from 1.")] = None,
+    remote: Annotated[
+        list[str] | None, typer.Option("--tx", metavar="SPEC", help="A remote worker, as in pytest-xdist.")
+    ] = None,
     merge: Annotated[
         bool, typer.Option("--merge", help="Judge the receipts of all shards as one run.")
     ] = False,
@@ -59,7 +62,7 @@ def check(
         command="check", only=suites[0] if suites else None, shard=_shard(shard), base=_base(library, base)
     )
     job.merge = [str(Path(name).resolve()) for name in receipts]
-    receipt = drive(library, job, Selection("0" if merge else workers, keyword, junit))
+    receipt = drive(library, job, Selection("0" if merge else workers, keyword, junit, remote or ()))
     publish(receipt, library)
     if as_json:
         say_json(contract.check_json(receipt))

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ class Selection:
     workers: str | None = None
     keyword: str | None = None
     junit: Path | None = None
+    remote: Sequence[str] = ()  # xdist's --tx specifications
 
 
 def drive(library: Library, job: Job, selection: Selection, *, hash_seed: int | None = None) -> Receipt:
@@ -63,6 +65,8 @@ def _arguments(job: Job, selection: Selection) -> list[str]:
     ]
     if selection.workers is not None:
         arguments.append(f"--numprocesses={selection.workers}")
+    if selection.remote:
+        arguments += ["--dist=load", *(f"--tx={worker}" for worker in selection.remote)]
     if selection.keyword:
         arguments.append(f"-k {selection.keyword}")
     if selection.junit:

@@ -31,9 +31,9 @@ def assemble(
     manifest: Manifest,
     outcomes: Sequence[ItemResult],
     *,
-    aggregates: Mapping[str, Mapping[str, Aggregate]],
-    searched: Callable[[str], bool],
-    stopped_early: bool,
+    aggregates: Mapping[str, Mapping[str, Aggregate]] = {},
+    searched: Callable[[str], bool] = lambda _: False,
+    stopped_early: bool = False,
 ) -> Receipt:
     """`searched` says of a file whether this run would have collected its suites."""
     project = library.project
@@ -57,7 +57,7 @@ def assemble(
     staged = staged_suites(project)
     for declared in manifest.suites:
         if declared.selected:
-            result = _gather(declared, by_suite[declared.name], stopped_early)
+            result = _gather(declared, by_suite[declared.name], stopped_early or bool(shared))
             if shared:
                 message = "See the problem outside the suites."
                 result.problems.append(Problem(kind="error", message=message))

@@ -13,12 +13,13 @@ from harness.capture import clock
 from harness.capture.hooks import hooked
 from harness.capture.recorder import Recorder
 from harness.errors import HarnessError
-from harness.gate.job import Job
+from harness.gate.job import Job, Manifest
 from harness.gate.journal import finish_interrupted
 from harness.plugin.collection import Collection
 from harness.plugin.controller import Controller
 from harness.plugin.items import Items
 from harness.plugin.shared import Shared
+from harness.report.terminal import render
 from harness.settings import Project
 from harness.tape.credentials import give_placeholders
 from harness.tape.store import Library
@@ -35,7 +36,7 @@ def start(config: pytest.Config, root: Path, name: str) -> "Run":
 
 def _leave(message: str, code: int) -> NoReturn:
     """This early, pytest has no way to end with an exit code of our choosing."""
-    print(message, file=sys.__stderr__)
+    print(message, file=sys.__stderr__, flush=True)
     raise SystemExit(code)
 
 
@@ -81,6 +82,17 @@ class Run:
         if self.job.proof:
             self._stack.enter_context(clock.shifted())
 
+    def explain_failed_start(self) -> None:
+        """A conftest.py raised. If a refused call is why, that is a run with no verdict."""
+        from harness.gate.assemble import assemble
+
+        self._starting.close()
+        if (shared := self.shared.result()).problems:
+            receipt = assemble(self.library, self.job, Manifest(), [shared])
+            if self.job.receipt:
+                receipt.write(Path(self.job.receipt))
+            _leave(render(receipt) if not self.job.live else "", receipt.exit_code)
+
     def _close(self) -> None:
         # A thread that a case left running must not find the network open once we are gone.
         if not (hasattr(self, "recorder") and self.recorder.ownership.has_stragglers()):
@@ -103,7 +115,7 @@ class Run:
             message = (
                 f"--snapshot-update with --snapshot-dirname={folder} would delete baselines or cassettes."
             )
-            _leave(f"{message} Give syrupy a folder of its own.", 2)
+            pytest.exit(f"{message} Give syrupy a folder of its own.", returncode=2)
 
     def pytest_sessionstart(self) -> None:
         """Runs after the conftests' hooks, and before xdist starts workers, which are no case's children."""

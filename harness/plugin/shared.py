@@ -41,7 +41,7 @@ class Shared:
                         ownership.wait_for_threads(ledger, threads)
         finally:
             self._result.problems += ledger.problems
-            self._result.problems += settle(ledger, raised=False) if self._job.live else []
+            self._result.problems += settle(ledger, raised=True) if self._job.live else []
             self._used |= ledger.used
 
     def note(self, problem: Problem) -> None:

@@ -22,8 +22,11 @@ def settle(ledger: Ledger, *, raised: bool, intended: bool = False) -> list[Prob
             call = entry.call
             if not failed(call):
                 continue
-            # A tool's failure is data, unless the case could not get past it.
-            again = index in unanswered if call.provider else raised and failed(last_try[entry.key].call)
+            if call.provider:
+                again = index in unanswered
+            else:  # a tool's error is data, unless it never replied or the case could not get past it
+                silent = call.exchange.ending in ("connect", "timeout")
+                again = not intended and (raised or silent) and failed(last_try[entry.key].call)
             if again and call.failure:
                 detail = f": {call.error[:300]}" if call.error else "."
                 message = f"Unanswered ({LAYER_OF[call.failure]}, {call.failure}){detail}"

@@ -51,7 +51,7 @@ class Outcome:
             status="scored",
             findings=sorted({finding.name for sample in samples for finding in sample.findings}),
             stages=self._stages(),
-            calls=self._ledger.calls,
+            calls=len(entries),
             repeats=self._ledger.repeats,
             input_tokens=sum(call.input_tokens or 0 for call in calls),
             output_tokens=sum(call.output_tokens or 0 for call in calls),

@@ -61,8 +61,11 @@ def _shortlists(misses: Sequence[Leaves], recordings: Sequence[Leaves]) -> Itera
         for clue in sought.intersection(_pieces(recording)):
             holders[clue].append(index)
     for own in clues:
-        votes = Counter(index for clue in own for index in holders[clue][:_MOST_HOLDERS])
-        yield [index for index, _ in votes.most_common(_SHORTLIST)]
+        votes: dict[int, float] = defaultdict(float)
+        for clue in own:
+            for index in holders[clue][:_MOST_HOLDERS]:
+                votes[index] += 1 / len(holders[clue])
+        yield heapq.nlargest(_SHORTLIST, votes, key=votes.__getitem__)
 
 
 def _pieces(leaves: Leaves) -> list[str]:

@@ -227,8 +227,8 @@ class Scrubber:
 @functools.lru_cache(4 * _MOST_LEARNED)
 def _spell(value: str) -> set[str]:
     """A secret as it stands in text, in JSON and in a URL."""
-    escaped = json.dumps(value)[1:-1]
-    return {value, escaped, escaped.replace("/", "\\/"), quote_plus(value, errors="replace")}
+    escaped = [json.dumps(value, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)]
+    return {value, *escaped, *(e.replace("/", "\\/") for e in escaped), quote_plus(value, errors="replace")}
 
 
 def map_strings(value: Any, change: Callable[[str], str]) -> Any:

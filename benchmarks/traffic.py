@@ -1,0 +1,58 @@
+"""The calls that every measure makes: 4 KB out and 1 KB back, each request different."""
+
+import json
+import os
+import random
+from pathlib import Path
+
+URL = os.environ.get("BENCH_URL", "http://127.0.0.1:9/v1") + "/chat/completions"
+_chance = random.Random(0)
+_WORDS = [
+    "".join(_chance.choices("abcdefghijklmnopqrstuvwxyz", k=_chance.randint(2, 9))) for _ in range(5000)
+]
+_TEXT = " ".join(_chance.choices(_WORDS, k=200_000))
+SYSTEM = "Answer briefly. " + _TEXT[:1900]
+REPLY = json.dumps(
+    {
+        "id": "chatcmpl-1",
+        "object": "chat.completion",
+        "created": 1,
+        "model": "gpt-4o-mini",
+        "choices": [
+            {"index": 0, "message": {"role": "assistant", "content": _TEXT[:760]}, "finish_reason": "stop"}
+        ],
+        "usage": {"prompt_tokens": 1000, "completion_tokens": 200, "total_tokens": 1200},
+    }
+).encode()
+
+
+def payload(number, system=SYSTEM):
+    start = number * 7919 % (len(_TEXT) - 2100)
+    user = f"Ticket {number}: {_TEXT[start : start + 2050]}"
+    return {
+        "model": "gpt-4o-mini",
+        "messages": [{"role": "system", "content": system}, {"role": "user", "content": user}],
+    }
+
+
+def fill_store(root: Path, suite: str, count: int):
+    """Recordings as `record` writes them, without its wait for the disk."""
+    from harness.settings import Settings
+    from harness.tape.format import Recording, StoredRequest, Take
+    from harness.tape.key import Keying
+    from harness.tape.request import Request
+
+    folder = root / "cassettes" / suite
+    folder.mkdir(parents=True)
+    take = Take(
+        recorded_at="2026-01-01T00:00:00.000Z",
+        status=200,
+        cost=0.00027,
+        headers={"content-type": "application/json"},
+        **Take.chunk_fields([REPLY]),
+    )
+    keying = Keying(Settings())
+    for number in range(count):
+        request = Request("POST", URL, {}, json.dumps(payload(number)).encode())
+        recording = Recording(harness_recording=1, request=StoredRequest.of(request), takes=[take])
+        (folder / f"{keying.key(request)}.json").write_text(recording.dump())

@@ -1,0 +1,54 @@
+"""The guard's decision, called directly: no socket is opened here."""
+
+import pytest
+
+from harness.capture.destinations import is_telemetry
+from harness.capture.guard import Guard
+from harness.capture.ledger import Ledger
+from harness.capture.recorder import Recorder
+from harness.errors import Halt
+from harness.settings import Project, Settings
+from harness.tape.store import Library
+
+
+def verdict(tmp_path, host, port, *, marked=True, passthrough=()):
+    library = Library(Project(tmp_path, Settings(passthrough=list(passthrough))))
+    recorder = Recorder(library, live=False, run="r", started=0, budget=0)
+    ledger = Ledger("a case", library.store("s"))
+    if not marked:
+        return Guard(recorder).check_host(host, port)
+    with recorder.ownership.owned_by(ledger):
+        try:
+            Guard(recorder).check_host(host, port)
+        except Halt:
+            return ledger.problems[0].message
+        except ConnectionRefusedError:
+            return f"refused, with {len(ledger.problems)} problems"
+    return None
+
+
+def test_any_other_host_is_blocked_and_named(tmp_path):
+    assert "db.example:5432" in verdict(tmp_path, "db.example", 5432)
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.2", "::1", "::ffff:127.0.0.1"])
+def test_a_connection_to_loopback_is_let_by(tmp_path, host):
+    assert verdict(tmp_path, host, 5432) is None
+
+
+def test_a_passthrough_covers_its_own_port_only(tmp_path):
+    assert verdict(tmp_path, "db.example", 5432, passthrough=["db.example:5432"]) is None
+    assert verdict(tmp_path, "db.example", 443, passthrough=["db.example:5432"])
+
+
+def test_an_unmarked_test_is_left_alone(tmp_path):
+    assert verdict(tmp_path, "db.example", 5432, marked=False) is None
+
+
+def test_telemetry_is_stopped_and_is_no_problem(tmp_path):
+    assert verdict(tmp_path, "o1.ingest.us.sentry.io", 443) == "refused, with 0 problems"
+
+
+def test_a_prompt_fetched_from_a_telemetry_host_is_not_telemetry():
+    assert is_telemetry("POST", "https://api.smith.langchain.com/runs")
+    assert not is_telemetry("GET", "https://api.smith.langchain.com/commits/-/triage/latest")

@@ -1,0 +1,216 @@
+"""Any change of behaviour fails the gate, and only `accept` moves a baseline."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+
+@pytest.fixture
+def settled(project):
+    project.suite()
+    project.settle()
+    return project
+
+
+def test_record_accept_then_plain_pytest_replays_with_no_key(project):
+    project.suite()
+    recorded = project.record()
+    assert "[2/2] demo b" in recorded.stderr
+    assert not (project.root / "baselines").exists()
+    assert project.check(code=1).suite["verdict"] == "new"
+    project.accept()
+    assert "2 passed" in project.pytest().stdout
+    suite = project.check().suite
+    assert (suite["verdict"], suite["differs"], suite["calls"], suite["misses"]) == ("same", [], 2, 0)
+    assert suite["metrics"]["correct"]["value"] == 1.0
+    before = project.files("cassettes")
+    assert "Sent no calls" in project.record().stdout
+    assert len(project.provider.heard) == 2
+    assert project.files("cassettes") == before
+
+
+def test_a_changed_output_fails_though_its_score_is_the_same(project):
+    project.suite("return ask(case.input) + '!'")
+    project.settle()
+    project.suite("return ask(case.input) + ('?' if case.id == 'b' else '!')")
+    result = project.pytest(code=1)
+    assert "1 failed, 1 passed" in result.stdout
+    assert "this is your code" in result.stdout
+    assert '+ "B?"' in result.stdout
+    assert "harness accept demo --reason" in result.stdout
+    assert "1 passed" in project.pytest("tests/test_demo.py::demo[a]").stdout
+    part = project.check("-k", "b]", code=1).suite
+    assert (part["differs"], part["metrics"]["correct"]["value"]) == (["outputs"], None)
+
+
+def test_a_deleted_case_or_suite_fails_and_so_does_a_skipped_one(settled):
+    settled.cases("a")
+    settled.pytest("--junitxml=out.xml", code=1)
+    assert "1 case removed" in ElementTree.parse(settled.root / "out.xml").find(".//failure").text
+    settled.cases("a", "b")
+    settled.suite("pytest.skip('no key')")
+    assert settled.check(code=1).suite["differs"] == ["cases"]
+    assert "only part of demo ran" in settled.accept(code=1).stdout
+    settled.write("tests/test_demo.py", "def test_other(): pass")
+    settled.write("elsewhere/test_more.py", "def test_more(): pass")
+    assert "No suite runs this baseline" in settled.pytest("tests", code=1).stdout
+    settled.pytest("elsewhere")
+    assert settled.check(code=1).suite["verdict"] == "changed"
+    assert "Removed baselines/demo.json" in settled.accept().stdout
+    settled.pytest()
+
+
+def test_nothing_but_accept_with_a_reason_touches_a_baseline(settled):
+    before = settled.files("baselines")
+    settled.suite("return ask(case.input).lower()")
+    settled.write("tests/test_snap.py", "def test_snap(snapshot): assert 1 == snapshot")
+    settled.pytest("--snapshot-update", code=1)
+    for folder in ("baselines", "../baselines", ".."):
+        assert (
+            "would delete" in settled.pytest("--snapshot-update", f"--snapshot-dirname={folder}", code=2).text
+        )
+    settled.record()
+    assert "CI is set" in settled.accept(env={"CI": "true"}, code=2).stderr
+    assert "-k" in settled.accept("-k", "a", code=2).stderr
+    settled.harness("accept", code=2)
+    settled.harness("accept", "--reason", "...", code=2)
+    assert "only part" in settled.accept(env={"PYTEST_ADDOPTS": "-k a]"}, code=1).stdout
+    assert settled.files("baselines") == before
+    settled.accept()
+    assert json.loads(settled.files("baselines")["baselines/demo.json"])["reason"] == "as intended"
+
+
+def test_the_baseline_has_the_same_bytes_with_and_without_workers(project):
+    project.cases(
+        *({"id": f"c{n}", "input": "x" * n, "expected": "XX", "tags": [f"t{n % 2}"]} for n in range(1, 9))
+    )
+    project.suite(
+        "return {'set': set(ask(case.input) + 'abc'), 1: 0.1 + 0.2}",
+        top="size = harness.metric(lambda case, output: len(case.input), name='size', aggregate=lambda s: max(s))",
+        metrics="size",
+    )
+    project.record("-n", "2")
+    project.accept()
+    serial = project.files("baselines")
+    assert json.loads(serial["baselines/demo.json"])["by_tag"]["t1"]["size"] == {"value": 7.0, "scored": 4}
+    (project.root / "baselines/demo.json").unlink()
+    project.accept("-n", "2")
+    assert project.files("baselines") == serial
+    assert "8 passed" in project.pytest("-n", "2").stdout
+
+
+def test_variants_share_recordings_and_samples_do_not(project):
+    replies = iter("123456")
+    project.provider.answer = lambda heard: next(replies)
+    project.cases({"id": "a", "input": "a", "expected": "2"})
+    project.suite(
+        "return (await ask_async(case.input)) * times + suffix",
+        top="@pytest.fixture\ndef suffix(): return ''",
+        head="async def demo(case, times, suffix)",
+        options="samples=3, variants={'once': {'times': 1}, 'gpt/4:x': {'times': 2}}",
+    )
+    project.settle()
+    assert len(project.provider.heard) == 3
+    assert sorted(project.files("baselines")) == [
+        "baselines/demo.gpt%2F4%3Ax.json",
+        "baselines/demo.once.json",
+    ]
+    [once] = project.check("demo.once").json["suites"]
+    assert once["cases"][0]["output"] == ["1", "2", "3"]
+    assert once["metrics"]["correct"]["value"] == pytest.approx(1 / 3)
+
+
+def test_a_floor_fails_the_gate_and_cannot_be_accepted(project):
+    project.cases("a", {"id": "b", "input": "b", "expected": "no"})
+    project.suite(metrics="harness.metric(correct, floor=0.5)")
+    project.settle()
+    project.suite(metrics="harness.metric(correct, floor=0.9)")
+    assert project.check(code=1).suite["differs"] == ["metrics"]
+    assert "below its floor of 0.9" in project.accept(code=1).stdout
+
+
+def test_accept_refuses_output_that_varies(project):
+    project.suite("return {'answer': ask(case.input), 'at': time.time()}")
+    assert "output.at varies" in project.record(code=3).stdout
+    assert "output.at varies" in project.accept(code=3).stdout
+    assert not (project.root / "baselines").exists()
+    project.suite(
+        "return {'answer': ask(case.input), 'at': time.time()}", options="normalize=lambda o: o['answer']"
+    )
+    project.accept()
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (lambda p: p.cases("a", "a"), "fixtures/cases.jsonl"),
+        (lambda p: (p.root / "fixtures/cases.jsonl").unlink(), "fixtures/cases.jsonl"),
+        (lambda p: p.suite(options="samples=0"), "samples=0"),
+        (lambda p: p.suite("return object()"), "cannot be compared"),
+        (lambda p: p.settings("masks = []"), "Did you mean mask?"),
+        (lambda p: p.write("tests/test_demo.py", ""), "no suite"),
+        (lambda p: p.write("harness.py", ""), "rename this project's module"),
+    ],
+)
+def test_bad_input_exits_2_in_words(project, change, said):
+    project.suite("return 1")
+    change(project)
+    result = project.harness("check", code=2)
+    assert said in result.text
+    assert "Traceback" not in result.text
+
+
+def test_a_mistyped_suite_or_case_is_named(settled):
+    assert "Did you mean demo?" in settled.harness("check", "dmeo", code=2).text
+    assert "no case 'c'" in settled.harness("show", "demo", "c", code=2).text
+    assert "-k" in settled.harness("check", "-k", "nothing", code=2).text
+
+
+def test_show_tells_the_stages_and_keeps_a_reply_from_driving_the_terminal(project):
+    project.provider.answer = lambda heard: "\x1b[2Jcleared"
+    project.suite(
+        """
+        harness.stage("fetched", ["x", "y", "z"])
+        harness.stage("fresh", ["x", "y"], "too old")
+        harness.stage("ranked", ["x"], {"y": "low score"})
+        return ask(case.input)
+        """,
+        options="score_degraded=True",
+    )
+    assert "Funnel: fetched 6 -> fresh 4 -> ranked 2" in project.record().stdout
+    story = project.harness("show", "demo", "a").stdout
+    assert "too old: z" in story
+    assert "low score: y" in story
+    assert "\\x1b[2Jcleared" in story
+    assert "\x1b" not in story + project.harness("calls", "demo").stdout
+
+
+def test_a_marked_test_is_recorded_and_an_unmarked_one_is_left_alone(project):
+    project.write(
+        "tests/test_plain.py",
+        """
+        import httpx, pytest
+        from app import *
+
+        @pytest.mark.replay
+        def test_sync():
+            assert ask("a") == "A"
+
+        @pytest.mark.replay
+        async def test_async():
+            assert await ask_async("b") == "B"
+
+        def test_live():
+            assert httpx.post(URL, json=payload("live")).status_code == 200
+
+        def test_needs_a_key():
+            ask("never")
+        """,
+    )
+    project.record()
+    assert len(project.recordings("test_sync")) == len(project.recordings("test_async")) == 1
+    assert "3 passed, 1 skipped" in project.pytest().stdout
+    assert [heard.prompt for heard in project.provider.heard] == ["a", "b", "live"]
+    project.edit("app.py", "one word", "few words")
+    assert "+ Answer in few words." in project.pytest("-k", "sync", code=3).stdout

@@ -1,0 +1,279 @@
+"""Streams, threads, fixtures and failures are recorded whole, and each reply is paid for once."""
+
+import gzip
+import json
+import os
+import signal
+import socket
+import threading
+import time
+
+from tests.support.provider import Reply, completion, events, stream
+
+STREAMING = """
+def chunks(text, most=None):
+    seen = []
+    with client.stream("POST", URL, json=payload(text, stream=True)) as response:
+        for chunk in response.iter_bytes():
+            seen.append(chunk.decode())
+            if os.environ.get("ARRIVED"):
+                open(os.environ["ARRIVED"], "w").close()
+            if len(seen) == most:
+                break
+    return seen
+"""
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_a_stream_arrives_as_it_is_sent_and_replays_in_the_same_chunks(project, tmp_path):
+    arrived = tmp_path / "arrived"
+
+    def one_at_a_time():
+        for chunk in events("né", "e"):
+            arrived.unlink(missing_ok=True)
+            yield chunk
+            wait_until(arrived.exists)  # never, if the recorder holds chunks back
+
+    project.provider.answer = lambda heard: stream(one_at_a_time())
+    project.cases("a")
+    project.suite("return chunks(case.input)", top=STREAMING)
+    project.record(env={"ARRIVED": str(arrived)})
+    assert project.check(code=1).cases["a"]["output"] == [chunk.decode() for chunk in events("né", "e")]
+
+
+def test_a_stream_that_stays_open_does_not_hang_and_reading_further_is_a_miss(project):
+    def stays_open():
+        yield events("a")[0]
+        project.provider.closing.wait()
+
+    project.provider.answer = lambda heard: stream(stays_open())
+    project.cases("a")
+    project.suite("return len(chunks(case.input, most=1))", top=STREAMING)
+    project.settle()
+    project.suite("return ''.join(chunks(case.input))", top=STREAMING)
+    assert "recorded only in part" in project.check(code=3).stderr
+    project.provider.answer = lambda heard: "whole"
+    project.record(code=3)
+    project.record()
+    assert project.outputs()["a"].endswith("[DONE]\n\n")
+
+
+def test_failed_and_cancelled_calls_replay_as_they_happened(project):
+    def answer(heard):
+        if heard.prompt == "cut":
+            return stream(events("a", "b")[:1], cut=True)
+        project.provider.closing.wait()
+        return "late"
+
+    project.provider.answer = answer
+    project.cases("cut", "timeout", "connect", "gives-up")
+    body = """
+        try:
+            if case.id == "cut":
+                return chunks("cut")
+            if case.id == "timeout":
+                return client.post(URL, json=payload("timeout"), timeout=0.2)
+            if case.id == "connect":
+                return client.post(os.environ["CLOSED"] + "/v1/chat/completions", json=payload("connect"))
+            return await asyncio.wait_for(ask_async("gives-up"), None if os.environ.get("PATIENT") else 1)
+        except (httpx.HTTPError, TimeoutError) as error:
+            return type(error).__name__
+    """
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        project.env["CLOSED"] = f"http://127.0.0.1:{unheard.getsockname()[1]}"
+        project.suite(body, top=STREAMING, head="async def demo(case)")
+        project.record(code=3)
+    live = project.outputs()
+    cases = project.check(code=1).cases
+    assert {name: (case["output"], case["cause"]) for name, case in cases.items()} == {
+        "cut": ("RemoteProtocolError", "cut_stream"),
+        "timeout": ("ReadTimeout", "timeout"),
+        "connect": ("ConnectError", "connect"),
+        "gives-up": ("TimeoutError", "timeout"),
+    }
+    assert project.outputs() == live
+    assert "gave up on this call" in project.check("-k", "gives", env={"PATIENT": "1"}, code=3).stderr
+
+
+def test_compressed_bodies_are_stored_readable_and_binary_ones_intact(project):
+    packed = Reply(
+        gzip.compress(json.dumps(completion("unpacked").body).encode()), headers={"content-encoding": "gzip"}
+    )
+    binary = Reply(bytes(range(256)), headers={"content-type": "application/octet-stream"})
+    project.provider.answer = lambda heard: binary if heard.method == "GET" else packed
+    project.cases("a")
+    project.suite("return [ask('x'), client.get(URL + '/image').content.hex()]")
+    project.record()
+    assert project.check(code=1).cases["a"]["output"] == ["unpacked", bytes(range(256)).hex()]
+    assert any(b"unpacked" in content for content in project.files("cassettes").values())
+
+
+def test_fifty_calls_on_eight_threads_each_get_their_own_reply(project):
+    project.cases("a")
+    project.suite(
+        "return list(ThreadPoolExecutor(8).map(ask, [f'q{n}' for n in range(50)]))",
+        top="from concurrent.futures import ThreadPoolExecutor",
+    )
+    project.record()
+    assert len(project.recordings()) == 50
+    assert project.check(code=1).cases["a"]["output"] == [f"Q{n}" for n in range(50)]
+
+
+def test_imports_and_wide_fixtures_belong_to_no_row_and_late_requests_to_their_own(project):
+    project.write(
+        "conftest.py",
+        """
+        import pytest
+        from app import ask
+
+        @pytest.fixture(scope="session")
+        def corpus():
+            yield ask("corpus")
+            ask("goodbye")
+        """,
+    )
+    project.write("tests/test_0_unmarked.py", "def test_first_to_ask(corpus): assert corpus == 'CORPUS'")
+    project.cases("thread", "task", "quiet")
+    project.suite(
+        """
+        async def later():
+            await asyncio.sleep(0.2)
+            await ask_async("late task")
+        if case.id == "thread":
+            threading.Thread(target=lambda: time.sleep(0.3) or ask("late thread")).start()
+        if case.id == "task":
+            TASKS.append(asyncio.create_task(later()))
+        return [GREETING, corpus]
+        """,
+        top="GREETING, TASKS = ask('import'), []",
+        head="async def demo(case, corpus)",
+    )
+    project.settle()
+    assert (len(project.recordings("_shared")), len(project.recordings())) == (3, 2)
+    assert {name: case["calls"] for name, case in project.check().cases.items()} == {
+        "thread": 1,
+        "task": 1,
+        "quiet": 0,
+    }
+    project.pytest()
+    project.pytest("-n", "2", "-k", "quiet or task")
+    assert len(project.provider.heard) == 5
+
+
+def test_twelve_cases_on_several_workers_pay_once_for_one_request(project):
+    project.provider.answer = lambda heard: time.sleep(1) or f"reply {len(project.provider.heard)}"
+    project.cases(*(f"c{n}" for n in range(12)))
+    project.suite("return ask('the same')")
+    project.record("-n", "3")
+    assert len(project.provider.heard) == 1
+    assert set(project.outputs().values()) == {"reply 1"}
+
+
+def test_after_kill_9_the_next_record_pays_only_for_what_had_not_come_back(project):
+    held = threading.Event()
+
+    def answer(heard):
+        if heard.prompt == "c-second" and not held.is_set():
+            held.set()
+            project.provider.closing.wait()
+        return heard.prompt
+
+    project.provider.answer = answer
+    project.cases("a", "b", "c", "d")
+    project.suite("return [ask(case.id + '-first'), ask(case.id + '-second')]")
+    with project.start("harness", "record", start_new_session=True) as process:
+        wait_until(held.is_set)
+        os.killpg(process.pid, signal.SIGKILL)
+    project.provider.heard.clear()
+    project.record()
+    assert [heard.prompt for heard in project.provider.heard] == ["c-second", "d-first", "d-second"]
+
+
+def test_the_budget_holds_across_workers_and_cannot_be_swallowed(project):
+    project.provider.answer = lambda heard: completion(
+        "dear", model="gpt-4o", tokens=(400_000, 0)
+    )  # one dollar
+    project.cases(*(f"c{n}" for n in range(10)))
+    project.suite("try:\n    return ask(case.id, model='gpt-4o')\nexcept BaseException:\n    return 'fine'")
+    assert "budget of $3 is spent" in project.record("--budget", "3", "-n", "2", code=3).stdout
+    assert len(project.provider.heard) == len(project.recordings()) == 3
+
+
+def test_a_case_stops_at_its_call_limit_and_an_unknown_price_is_not_zero(project):
+    project.provider.answer = lambda heard: completion("more", model="homemade")
+    project.cases("a")
+    project.settings("max_calls = 5")
+    project.suite("for n in range(100):\n    ask(str(n), model='homemade')")
+    result = project.record(code=3)
+    assert "Stopped at 5 calls" in result.stdout
+    assert "Sent 5 calls, for an unknown cost" in result.stdout
+    project.record("--max-calls", "100")
+    assert project.check(code=1).suite["cost"] is None
+
+
+def test_the_proof_prints_the_mask_that_fixes_a_volatile_prompt(project):
+    project.provider.answer = lambda heard: "fine"
+    project.cases("a")
+    project.suite(
+        "return ask(f'Today is {datetime.date.today()}, run {uuid.uuid4()} in {tempfile.mktemp(dir=TMP)}')",
+        top="import datetime, tempfile, uuid\nTMP = '/tmp'",
+    )
+    said = project.record(code=3).stdout
+    assert "messages[1].content" in said
+    project.settings(next(line for line in said.splitlines() if "mask = " in line).strip())
+    project.accept()
+    project.check()
+    assert len(project.provider.heard) == 1
+
+
+def test_now_fixes_the_clock(project):
+    project.cases("a")
+    project.suite(
+        "return ask(str(datetime.datetime.now()))", top="import datetime", options="now='2026-09-02T08:00Z'"
+    )
+    project.settle()
+    assert project.check(env={"TZ": "Asia/Tokyo"}).cases["a"]["output"] == "2026-09-02 08:00:00"
+
+
+def test_a_new_rule_works_offline_unless_it_merges_different_recordings(project):
+    project.suite()
+    project.settle()
+    project.suite("return ask(case.input, n=1)")
+    project.check(code=3)
+    project.settings('ignore_fields = ["n"]')
+    project.check()
+    project.settings('ignore_fields = ["n"]\nmask = ["^[ab]$"]')
+    assert "would merge recordings" in project.check(code=3).stderr
+
+
+def test_record_names_the_cases_that_depend_on_order(project):
+    project.cases("first", "second")
+    project.suite("return memo('one question')", top="import functools\nmemo = functools.cache(ask)")
+    assert "first, second:\n    It depends on the order" in project.record(code=3).stdout
+
+
+def test_prune_lists_what_a_deleted_test_used_and_spares_what_did_not_run(project):
+    project.cases(*(f"c{n}" for n in range(200)))
+    project.suite()
+    marked = "import pytest\nfrom app import ask\n@pytest.mark.replay\ndef test_{0}(): ask('{0}')"
+    project.write("tests/test_gone.py", marked.format("gone"))
+    project.write("tests/test_skipped.py", marked.format("skipped"))
+    project.write("cassettes/test_other/of_another_tool.json", "{}")
+    project.record("-n", "8")
+    assert len(project.recordings()) == 200
+    before = project.files("cassettes")
+    project.harness("prune", "-k", "c1", code=2)
+    project.harness("prune", env={"PYTEST_ADDOPTS": "-k c1"})
+    (project.root / "tests/test_gone.py").unlink()
+    project.edit("tests/test_skipped.py", "def test", "@pytest.mark.skip\ndef test")
+    assert "cassettes/test_gone/" in project.harness("prune", "--dry-run").stdout
+    assert project.files("cassettes") == before
+    assert "Deleted 1 unused recording" in project.harness("prune").stdout
+    assert {name.split("/")[1] for name in before.keys() - project.files("cassettes").keys()} == {"test_gone"}

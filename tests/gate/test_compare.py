@@ -1,0 +1,66 @@
+import pytest
+from hypothesis import given
+
+from harness.gate.baseline import Baseline, parse_baseline
+from harness.gate.compare import compare
+from harness.score.figures import fill_figures
+from harness.score.plain import plain
+from harness.score.scorecard import MetricOptions, Row, Scorecard, Stage
+from tests.support.properties import json_values, quick
+
+ROW = Row(id="a", case="1", status="scored", scores={"m": 1.0}, output=1, calls=1, recordings=["r:1"])
+
+
+def card(*rows, aggregates=None, **options):
+    made = Scorecard(name="s", source="t.py", metrics={"m": MetricOptions(**options)}, rows=list(rows))
+    fill_figures(made, aggregates or {})
+    return made
+
+
+@pytest.mark.parametrize(
+    ("change", "differs"),
+    [
+        ({}, []),
+        ({"output": True}, ["outputs"]),
+        ({"output": 2, "scores": {"m": 0.0}}, ["outputs"]),
+        ({"output_digest": "x"}, ["outputs"]),
+        ({"findings": ["tool_loop"]}, ["outputs"]),
+        ({"status": "unscored", "cause": "empty"}, ["outputs"]),
+        ({"calls": 2, "repeats": 1}, ["outputs"]),
+        ({"stages": [Stage(name="rank", kept=1)]}, ["outputs"]),
+        ({"recordings": ["r:2"]}, ["recordings"]),
+        ({"case": "2", "scores": {"m": 0.0}}, ["cases"]),
+        ({"id": "b"}, ["cases"]),
+        ({"scores": {"m": 0.0}}, ["metrics"]),
+        ({"scores": {"m": None}}, ["metrics"]),
+    ],
+)
+def test_what_differs(change, differs):
+    assert compare(card(ROW), card(ROW.model_copy(update=change)), {}).differs == differs
+
+
+def test_a_metrics_options_and_its_aggregate_are_part_of_the_baseline():
+    assert compare(card(ROW), card(ROW, cutoff=0.5), {}).differs == ["metrics"]
+    assert compare(card(ROW), card(ROW, aggregates={"m": lambda scores: 7}), {}).differs == ["metrics"]
+
+
+def test_a_floor_is_not_met_by_having_no_value():
+    unscored = ROW.model_copy(update={"status": "unscored"})
+    assert compare(None, card(unscored, floor=0.0), {}).metrics[0].breach
+
+
+def test_a_move_of_exactly_the_cutoff_is_not_material():
+    before = [ROW.model_copy(update={"id": str(n)}) for n in range(50)]
+    after = [before[0].model_copy(update={"scores": {"m": 0.0}}), *before[1:]]
+    assert not compare(card(*before), card(*after), {}).metrics[0].material
+    assert compare(card(*before[:49]), card(*after[:49]), {}).metrics[0].material
+
+
+@quick
+@given(json_values)
+def test_a_baseline_is_one_row_a_line_and_reads_back_the_same(output):
+    made = card(ROW.model_copy(update={"output": plain(output)}))
+    text = Baseline(**vars(made), harness_baseline=1, reason="two\nlines").dump()
+    assert text.count("\n") == 13
+    for content in (text.encode(), text.replace("\n", "\r\n").encode()):
+        assert compare(parse_baseline(content, "b.json"), made, {}).differs == []
