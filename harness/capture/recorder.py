@@ -86,16 +86,20 @@ class Recorder:
             return Playback(accepted, None, 0.0, _never)
         request = self.library.scrubber.request(raw)
         self._admit(ledger, request)
-        key = ledger.store.key_for(request)
-        if is_download(request.method, request.url):
-            # Only a cold cache asks for it, so it belongs to no row.
-            entry, n = Entry(self.shared, key, request), 0
-        else:
-            entry, n = ledger.open_entry(key, request)
+        # Only a cold cache asks for a download, so it belongs to no row.
+        download = is_download(request.method, request.url)
+        store = self.shared if download else ledger.store
         try:
+            key = self.library.keying.key(request)
+            if (found := self._find(store, key)) is None:
+                # A fixture or a `.env` file may have set a credential since the case began.
+                self.library.scrubber.read_environment()
+                request = self.library.scrubber.request(raw)
+                key, found = store.find_loosely(request)
+            entry, n = (Entry(store, key, request), 0) if download else ledger.open_entry(key, request)
             if self.live:
                 return (yield from self._record(ledger, entry, n))
-            return self._replay(ledger, entry, n, raw)
+            return self._replay(ledger, entry, n, found)
         except DamagedFile as error:
             self.refuse(ledger, Problem(kind="damaged", message=str(error)))
 
@@ -114,17 +118,11 @@ class Recorder:
         if (last := self._last_found) and last[0] is store and last[1] == key:
             return last[2]
         found = store.find(key)
-        if found and len(found.recording.takes) > 1:
+        if found and len(found.recording.takes) > 1 and not self.live:
             self._last_found = (store, key, found)
         return found
 
-    def _replay(self, ledger: Ledger, entry: Entry, n: int, raw: Request) -> Playback:
-        found = self._find(entry.store, entry.key)
-        if found is None:
-            # A fixture or a `.env` file may have set a credential since the case began.
-            self.library.scrubber.read_environment()
-            entry.request = self.library.scrubber.request(raw)
-            found = entry.store.find(self.library.keying.key(entry.request))
+    def _replay(self, ledger: Ledger, entry: Entry, n: int, found: Found | None) -> Playback:
         if found is None or found.recording.takes[0].token:
             found = found or self.shared.find(entry.key)
             if found and (token := found.recording.takes[0]).token:

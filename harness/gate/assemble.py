@@ -54,10 +54,11 @@ def assemble(
 
     # What imports and wide fixtures could not get, any suite may have needed.
     shared = [problem for problem in receipt.problems if problem.case is None]
+    unstarted = any(problem.kind != "crash" for problem in shared)  # pytest runs nothing after a bad import
     staged = staged_suites(project)
     for declared in manifest.suites:
         if declared.selected:
-            result = _gather(declared, by_suite[declared.name], stopped_early or bool(shared))
+            result = _gather(declared, by_suite[declared.name], stopped_early or unstarted)
             if shared:
                 message = "See the problem outside the suites."
                 result.problems.append(Problem(kind="error", message=message))

@@ -4,6 +4,8 @@ import secrets
 from datetime import UTC, datetime
 from typing import Any, Self
 
+from pydantic import Field
+
 from harness.capture.clock import real_time
 from harness.capture.problem import Problem
 from harness.gate.receipt import MarkedTest
@@ -21,8 +23,10 @@ class Job(Stored):
     case: str | None = None
     shard: tuple[int, int] | None = None
     base: tuple[str, str] | None = None  # the ref as given, and its merge base
-    merge: list[str] = []  # receipts whose rows stand in for running anything
-    stages: dict[str, bool] = {}  # suites to see through their stage, and whether it is fresh
+    merge: list[str] = Field(default_factory=list)  # receipts whose rows stand in for running anything
+    stages: dict[str, bool] = Field(
+        default_factory=dict
+    )  # suites to see through their stage, and whether it is fresh
     live: bool = False
     budget: float | None = None
     max_calls: int | None = None
@@ -51,14 +55,14 @@ class Declared(Stored):
     source: str
     metrics: dict[str, MetricOptions]
     cases: list[str]
-    selected: list[str] = []
+    selected: list[str] = Field(default_factory=list)
 
 
 class Manifest(Stored):
-    suites: list[Declared] = []
-    tests: dict[str, str] = {}  # every marked test, with its folder
-    selected_tests: list[str] = []
-    skipped_files: list[str] = []
+    suites: list[Declared] = Field(default_factory=list)
+    tests: dict[str, str] = Field(default_factory=dict)  # every marked test, with its folder
+    selected_tests: list[str] = Field(default_factory=list)
+    skipped_files: list[str] = Field(default_factory=list)
 
 
 class ItemResult(Stored):
@@ -69,7 +73,7 @@ class ItemResult(Stored):
     row: Row | None = None  # None when the case was skipped, or a fixture failed
     evidence: Evidence | None = None
     test: MarkedTest | None = None
-    problems: list[Problem] = []
-    used: list[tuple[str, str]] = []  # folder and recording, for `prune`
+    problems: list[Problem] = Field(default_factory=list)
+    used: list[tuple[str, str]] = Field(default_factory=list)  # folder and recording, for `prune`
     fault: str | None = None
-    damage: list[str] = []
+    damage: list[str] = Field(default_factory=list)

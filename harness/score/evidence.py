@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from harness.errors import Layer
 from harness.tape.format import Stored
 
@@ -31,7 +33,7 @@ class CallNote(Stored):
     error: str | None = None
     text: str = ""  # the model's answer, cut to a limit
     text_length: int = 0
-    tools: list[ToolUse] = []
+    tools: list[ToolUse] = Field(default_factory=list)
     conversation: int | None = None  # calls that continue one history share a number
     turn: int | None = None  # from 1
     by_metric: bool = False
@@ -54,10 +56,12 @@ class Evidence(Stored):
     failed_text: str | None = None  # the text that could not be used
     failed_call: int | None = None
     traceback: str | None = None
-    findings: list[FindingNote] = []
-    metric_notes: dict[str, str] = {}  # a judge's reason, or a metric's error
-    calls: list[CallNote] = []
-    replaced: list[CallNote] = []  # failed takes that this run recorded again
-    kept: dict[str, list[str]] = {}  # stage to the items that passed it; for `show` and `report`
+    findings: list[FindingNote] = Field(default_factory=list)
+    metric_notes: dict[str, str] = Field(default_factory=dict)  # a judge's reason, or a metric's error
+    calls: list[CallNote] = Field(default_factory=list)
+    replaced: list[CallNote] = Field(default_factory=list)  # failed takes that this run recorded again
+    kept: dict[str, list[str]] = Field(
+        default_factory=dict
+    )  # stage to the items that passed it; for `show` and `report`
     started: float = 0.0  # Unix time
     seconds: float = 0.0

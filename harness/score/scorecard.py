@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from harness.errors import Layer
 from harness.tape.format import Stored
 
@@ -11,24 +13,26 @@ Status = Literal["scored", "unscored", "no_verdict"]
 class Stage(Stored):
     name: str
     kept: int
-    dropped: dict[str, list[str]] = {}  # reason to items
+    dropped: dict[str, list[str]] = Field(default_factory=dict)  # reason to items
 
 
 class Row(Stored):
     id: str
     case: str  # a digest of the parsed case
-    tags: list[str] = []
+    tags: list[str] = Field(default_factory=list)
     status: Status
     layer: Layer | None = None
     cause: str | None = None
     raised: str | None = None  # the exception's class
-    scores: dict[str, float | None] = {}  # None: does not apply, or the metric is in `failed`
-    counts: dict[str, list[float]] = {}
-    failed: list[str] = []  # metrics that raised or gave no finite number
-    findings: list[str] = []
+    scores: dict[str, float | None] = Field(
+        default_factory=dict
+    )  # None: does not apply, or the metric is in `failed`
+    counts: dict[str, list[float]] = Field(default_factory=dict)
+    failed: list[str] = Field(default_factory=list)  # metrics that raised or gave no finite number
+    findings: list[str] = Field(default_factory=list)
     output: Any = None  # a list with one item a sample, when there are several
     output_digest: str | None = None  # stands for a large output
-    stages: list[Stage] = []
+    stages: list[Stage] = Field(default_factory=list)
     calls: int = 0
     repeats: int = 0
     input_tokens: int = 0
@@ -36,7 +40,9 @@ class Row(Stored):
     peak_prompt_tokens: int = 0
     cost: float | None = 0.0  # USD as priced when recorded; None when a price is unknown
     seconds: float = 0.0  # recorded latency, summed
-    recordings: list[str] = []  # sorted; each names one take and changes with its reply
+    recordings: list[str] = Field(
+        default_factory=list
+    )  # sorted; each names one take and changes with its reply
 
 
 class MetricOptions(Stored):
@@ -56,8 +62,8 @@ class Scorecard(Stored):
     name: str  # `suite` or `suite.variant`
     source: str  # the file that defines the suite, from the project root
     metrics: dict[str, MetricOptions]
-    figures: dict[str, Figure] = {}  # by metric; empty for a run of part of a suite
-    by_tag: dict[str, dict[str, Figure]] = {}  # by tag, then metric
+    figures: dict[str, Figure] = Field(default_factory=dict)  # by metric; empty for a run of part of a suite
+    by_tag: dict[str, dict[str, Figure]] = Field(default_factory=dict)  # by tag, then metric
     rows: list[Row]  # sorted by id
 
     @property

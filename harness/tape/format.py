@@ -18,6 +18,8 @@ FORMAT = 1
 
 
 class Stored(BaseModel):
+    """Models made for each call or case use `default_factory`: pydantic deep-copies a literal default."""
+
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
@@ -41,7 +43,7 @@ class Body(Stored):
 class StoredRequest(Stored):
     method: str
     url: str
-    headers: dict[str, str] = {}
+    headers: dict[str, str] = Field(default_factory=dict)
     data: Any = None  # the body, when it is a JSON object or array
     body: Body | None = None
 
@@ -75,7 +77,7 @@ class Take(Body):
     seconds: float = 0.0
     cost: float | None = None
     status: int | None = None
-    headers: dict[str, str] = {}
+    headers: dict[str, str] = Field(default_factory=dict)
     chunks: list[int] | None = None  # sizes in bytes, when the body came in several
     ending: Ending = "complete"
     error: ClientError | None = None
@@ -107,8 +109,12 @@ class Take(Body):
 class Recording(Stored):
     harness_recording: Literal[1]
     request: StoredRequest
-    credentials: list[str] = []  # the names of the credential variables that were set
-    lost: list[Loss] = []  # what the cassette that it was imported from did not keep of the request
+    credentials: list[str] = Field(
+        default_factory=list
+    )  # the names of the credential variables that were set
+    lost: list[Loss] = Field(
+        default_factory=list
+    )  # what the cassette that it was imported from did not keep of the request
     takes: list[Take] = Field(min_length=1)
 
     def take(self, sample: int, n: int) -> Take | None:

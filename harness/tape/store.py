@@ -1,6 +1,5 @@
 """The store: a folder of recordings, one file a key, read on demand."""
 
-import contextlib
 import os
 import re
 from collections import defaultdict
@@ -82,9 +81,6 @@ class Folder:
         """Files that answer this key, though other rules named them."""
         return self._rekeyed.get(key, [])
 
-    def has(self, key: str) -> bool:
-        return key in self._rekeyed or os.access(f"{self._prefix}{self._library.name_for(key)}.json", os.F_OK)
-
     def find(self, key: str) -> Found | None:
         own = self._library.name_for(key)
         if key not in self._rekeyed:
@@ -108,16 +104,15 @@ class Store:
         self.folders = folders
         self._library = library
 
-    def key_for(self, request: Request) -> str:
-        """The request's own key, unless only an imported recording that kept less of it answers it."""
+    def find_loosely(self, request: Request) -> tuple[str, Found | None]:
+        """By the request's own key or, failing that, in an imported recording that kept less of it."""
         keying = self._library.keying
-        key = keying.key(request)
-        with contextlib.suppress(DamagedFile):  # whoever looks the key up hears of it
-            if not any(folder.has(key) for folder in self.folders):
-                for lost, form in lossy_forms(request):
-                    if (found := self.find(lossy := keying.key(form))) and lost <= set(found.recording.lost):
-                        return lossy
-        return key
+        if found := self.find(key := keying.key(request)):
+            return key, found
+        for lost, form in lossy_forms(request):
+            if (found := self.find(lossy := keying.key(form))) and lost <= set(found.recording.lost):
+                return lossy, found
+        return key, None
 
     def find(self, key: str) -> Found | None:
         for folder in self.folders:
@@ -156,7 +151,7 @@ class Store:
                 recording = Recording(
                     harness_recording=1,
                     request=StoredRequest.of(
-                        library.scrubber.request(old.request.request()) if old else request
+                        library.scrubber.request(old.request.request() if old else request)
                     ),
                     credentials=sorted({*variables, *(old.credentials if old else ())}),
                     lost=list(old.lost if old else lost),
