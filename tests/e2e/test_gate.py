@@ -87,8 +87,8 @@ def test_the_baseline_has_the_same_bytes_with_and_without_workers(project):
     )
     project.suite(
         "return {'set': set(ask(case.input) + 'abc'), 1: 0.1 + 0.2}",
-        top="size = harness.metric(lambda case, output: len(case.input), name='size', aggregate=lambda s: max(s))",
-        metrics="size",
+        top="def size(case, output): return len(case.input)",
+        metrics="harness.metric(size, aggregate=lambda scores: max(scores))",
     )
     project.record("-n", "2")
     project.accept()

@@ -2,9 +2,9 @@
 
 import json
 
+from tests.support.project import KEY
 from tests.support.provider import Reply, completion, failure
 from tests.support.sentry import receiving
-from tests.support.project import KEY
 
 REPLIES = {
     "fine": '{"ok": true}',

@@ -102,9 +102,9 @@ def test_a_miss_in_conftest_is_explained(project):
 def test_each_prompt_model_system_prompt_and_tool_list_has_its_own_reply(project):
     project.provider.answer = lambda heard: f"reply {len(project.provider.heard)}"
     body = """
-        calls = [lambda: ask("A"), lambda: ask("B"), lambda: ask("A", model="gpt-4o"), lambda: ask("A", tools=[{}]),
-                 lambda: ask("A", messages=[{"role": "system", "content": "x"}, {"role": "user", "content": "A"}])]
-        return dict(sorted((n, calls[n]()) for n in ORDER))
+        system = [{"role": "system", "content": "x"}, {"role": "user", "content": "A"}]
+        fields = [{}, {}, {"model": "gpt-4o"}, {"tools": [{}]}, {"messages": system}]
+        return {n: ask("B" if n == 1 else "A", **fields[n]) for n in ORDER}
     """
     project.cases("a")
     project.suite(body, top="ORDER = [0, 1, 2, 3, 4]")
@@ -112,7 +112,7 @@ def test_each_prompt_model_system_prompt_and_tool_list_has_its_own_reply(project
     assert len(project.recordings()) == 5
     project.suite(body, top="ORDER = [4, 3, 2, 1, 0]")
     assert list(project.check().cases["a"]["output"].values()) == [f"reply {n}" for n in range(1, 6)]
-    project.suite(body.replace('ask("B")', 'ask("B!")'), top="ORDER = [0, 1]")
+    project.suite(body.replace('"B"', '"B!"'), top="ORDER = [0, 1]")
     project.check(code=3)
 
 
@@ -168,8 +168,8 @@ def test_a_local_database_still_works_and_a_forked_call_is_refused(project):
     project.record()
     assert project.outputs() == {"a": "PING", "b": "PING"}
     project.suite(
-        "child = multiprocessing.get_context('fork').Process(target=ask, args=['x']); child.start(); child.join()",
-        top="import multiprocessing",
+        "child = get_context('fork').Process(target=ask, args=['x']); child.start(); child.join()",
+        top="from multiprocessing import get_context",
     )
     assert "forked process" in project.record(code=3).stdout
     assert project.provider.heard == []

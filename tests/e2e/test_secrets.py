@@ -68,10 +68,11 @@ def test_a_token_exchange_leaves_no_token_and_a_later_live_call_gets_a_fresh_one
 
         @functools.cache
         def token():
-            form = {"grant_type": "jwt-bearer", "assertion": f"canary-{uuid.uuid4()}", "client_secret": "canary-s"}
-            return client.post(URL.replace("/v1/chat/completions", "/oauth/token"), data=form).json()["access_token"]
+            form = {"grant_type": "jwt", "assertion": f"canary-{uuid.uuid4()}", "client_secret": "canary-s"}
+            url = URL.replace("/v1/chat/completions", "/oauth/token")
+            return {"authorization": "Bearer " + client.post(url, data=form).json()["access_token"]}
     """
-    body = "return client.post(URL, json=payload(case.id), headers={'authorization': 'Bearer ' + token()}).status_code"
+    body = "return client.post(URL, json=payload(case.id), headers=token()).status_code"
     project.suite(body, top=top)
     project.settle()
     shared = project.files("cassettes/_shared")
@@ -104,7 +105,8 @@ def test_redact_takes_private_text_out_of_requests_replies_and_outputs(project):
 def test_telemetry_is_neither_recorded_nor_a_miss(project):
     paths = ["/api/1/envelope/", "/v1/traces", "/runs/multipart", "/batch/"]
     project.suite(
-        f"return [client.post(URL.split('/v1')[0] + path, content=os.urandom(8)).status_code for path in {paths}]"
+        f"return [client.post(HOST + path, content=os.urandom(8)).status_code for path in {paths}]",
+        top="HOST = URL.split('/v1')[0]",
     )
     project.settle()
     assert project.outputs()["a"] == [200] * 4

@@ -104,8 +104,9 @@ def test_check_runs_on_two_socket_workers_with_folders_of_their_own(project, tmp
     project.suite("open('ran-here', 'w').close()\nreturn ask(case.input)")
     project.settle()
     serve = (
-        "import socket, sys; from execnet.script import socketserver as s; from execnet import gateway_base as g; "
-        "s.execmodel = g.get_execmodel('thread'); s.startserver(socket.socket(fileno=int(sys.argv[1])), loop=True)"
+        "import socket, sys, execnet.gateway_base, execnet.script.socketserver as server\n"
+        "server.execmodel = execnet.gateway_base.get_execmodel('thread')\n"
+        "server.startserver(socket.socket(fileno=int(sys.argv[1])), loop=True)"
     )
     workers, options = [], []
     try:
