@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _ROOT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini", ".git")
 _ACTIVE = "harness-run"
+_hook = pluggy.HookimplMarker("pytest")
 
 
 def find_root(start: Path) -> Path:
@@ -91,7 +92,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--harness-job", help="(internal) what the harness command asks of this run")
 
 
-@pluggy.HookimplMarker("pytest")(wrapper=True, tryfirst=True)
+@_hook(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
     wanted = early_config.known_args_namespace.harness_job or _is_used_by(_root(early_config))
     run = _activate(early_config) if wanted else None
@@ -105,7 +106,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", "replay(name=None): record this test's HTTP calls once, and replay them"
+        "markers", "replay(name=None, outage=False): record this test's HTTP calls once, and replay them"
     )
     if not config.pluginmanager.has_plugin(_ACTIVE):
         config.pluginmanager.register(_FirstUse(config))
@@ -135,9 +136,10 @@ class _FirstUse:
             return self._start().collection.pytest_pycollect_makeitem(collector, name, obj)
         return None
 
-    def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if item.get_closest_marker("replay"):
-            self._start().collection.pytest_itemcollected(item)
+    @_hook(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if any(item.get_closest_marker("replay") for item in session.items):  # a conftest added the marker
+            self._start().collection.pytest_collection_finish(session)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "harness") and (controller := self._start().controller):

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from harness.tape.request import Request, parse_json
+
 _TELEMETRY_HOST = re.compile(
     r"(^|\.)(ingest\.([a-z]+\.)?sentry\.io|i\.posthog\.com|(app|us|eu)\.posthog\.com|smith\.langchain\.com)$"
 )
@@ -15,6 +17,8 @@ _TELEMETRY_PATH = re.compile(
     r"|/runs/(multipart|batch)$"  # LangSmith
     r"|^/(batch|capture|i/v0/e)/$"  # PostHog
 )
+_SHARED_PATH = re.compile(r"/v1/(metrics|logs)$|^/(batch|capture)/$")
+_TELEMETRY_FIELD = re.compile(rb'"(resource_?(logs|metrics)|batch|distinct_id)"', re.IGNORECASE)
 # The same hosts serve prompts, datasets and feature flags, which do change what an app does.
 _CONTENT_PATH = re.compile(r"/(commits|repos|prompts|datasets|examples|flags|decide|feature_flag)\b")
 
@@ -39,6 +43,16 @@ def is_telemetry(method: str, url: str) -> bool:
     if is_telemetry_host(parts.hostname or ""):
         return not _CONTENT_PATH.search(parts.path)
     return method == "POST" and bool(_TELEMETRY_PATH.search(parts.path))
+
+
+def carries_telemetry(request: Request) -> bool:
+    """An app's own API may have a `/v1/logs` or a `/batch/` too, so on other hosts the body decides."""
+    if not is_telemetry(request.method, request.url):
+        return False
+    parts = urlsplit(request.url)
+    if is_telemetry_host(parts.hostname or "") or not _SHARED_PATH.search(parts.path):
+        return True
+    return parse_json(request.body) is None or bool(_TELEMETRY_FIELD.search(request.body))
 
 
 class Passthrough:

@@ -144,11 +144,18 @@ class LiveCall:
 
     def _among(self, old: list[Take], take: Take, take_failed: bool) -> list[Take]:
         takes = [take]
+        # Another case's mark stands: that case may not retry as this one did.
+        own = {
+            e.take.n
+            for e in self._ledger.answered(take.sample)
+            if e.live and e.take and e.key == self._entry.key
+        }
         for other in old:
             if other.sample != take.sample:
                 takes.append(other)
             elif other.n < take.n:
-                takes.append(other if take_failed else other.model_copy(update={"ask_again": False}))
+                mended = other.n in own and not take_failed
+                takes.append(other.model_copy(update={"ask_again": False}) if mended else other)
             elif other.n > take.n and not self._recorder.is_stale(other):
                 takes.append(other)
         return takes

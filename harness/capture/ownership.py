@@ -1,6 +1,7 @@
 """Whose a request is. A process runs one case at a time, so every thread and task is that case's."""
 
 import contextlib
+import math
 import os
 import socket
 import sys
@@ -8,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterator
 from types import FrameType
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from harness.capture.ledger import Ledger
 from harness.capture.problem import Problem
@@ -16,6 +17,7 @@ from harness.capture.problem import Problem
 LINGER_SECONDS = 5.0  # for work that a case leaves running and that has sent nothing yet
 _LINGER_WHEN_DOOMED = 0.2
 _WAITING_MODULES = ("threading", "queue", "selectors", "socket", "ssl", "multiprocessing.connection")
+_POOL_THREADS = ("ThreadPoolExecutor", "asyncio_", "AnyIO")
 _INFRASTRUCTURE = ("harness", "execnet", "sentry_sdk", "opentelemetry", "langsmith", "posthog", "uvicorn")
 
 
@@ -23,6 +25,8 @@ class Ownership:
     def __init__(self) -> None:
         self._stack: list[Ledger] = []
         self._stragglers: WeakKeyDictionary[threading.Thread, str] = WeakKeyDictionary()
+        self._given_up: WeakSet[threading.Thread] = WeakSet()  # never waited for again
+        self._born_in_scope: WeakSet[threading.Thread] = WeakSet()  # such as a worker started at import
         self._from_forks: tuple[socket.socket, socket.socket] | None = None
         self.strays: Ledger | None = None  # takes a straggler's request when no case is running
 
@@ -34,9 +38,15 @@ class Ownership:
     @contextlib.contextmanager
     def owned_by(self, ledger: Ledger) -> Iterator[None]:
         self._stack.append(ledger)
+        before = set(threading.enumerate())
         try:
             yield
         finally:
+            for thread in set(threading.enumerate()) - before:
+                if not thread.name.startswith(_POOL_THREADS):  # a pool serves unmarked tests too
+                    self._born_in_scope.add(thread)
+                    if ledger.case is not None:
+                        self._stragglers[thread] = ledger.owner
             ledger.end_open_calls()
             self.hear_forks(ledger)
             self._stack.remove(ledger)
@@ -56,6 +66,8 @@ class Ownership:
 
     def wait_for_threads(self, ledger: Ledger, before: set[threading.Thread]) -> None:
         """A case ends when its requests have, also those of threads that it did not wait for."""
+        if self._born_in_scope:
+            time.sleep(0.001)  # a worker that was just given a job has yet to wake
         quiet_since = time.monotonic()
         while busy := self._busy_threads(ledger, before):
             if ledger.is_waiting_on_provider():
@@ -64,6 +76,7 @@ class Ownership:
                 _LINGER_WHEN_DOOMED if ledger.problems else LINGER_SECONDS
             ):
                 self._stragglers.update(dict.fromkeys(busy, ledger.owner))
+                self._given_up.update(busy)
                 return
             time.sleep(0.002)
 
@@ -75,8 +88,13 @@ class Ownership:
             thread
             for thread in threading.enumerate()
             if thread is not me
-            and thread not in self._stragglers
-            and _is_busy(thread, frames.get(thread.ident or 0), thread not in before, bool(ledger.in_flight))
+            and thread not in self._given_up
+            and _is_busy(
+                frames.get(thread.ident or 0),
+                new=thread not in before,
+                apps=thread in self._born_in_scope,
+                calls_in_flight=bool(ledger.in_flight),
+            )
         ]
 
     def has_stragglers(self) -> bool:
@@ -105,22 +123,20 @@ class Ownership:
                 ledger.note(Problem(kind="blocked", message=self._from_forks[0].recv(4096).decode()))
 
 
-def _is_busy(thread: threading.Thread, frame: FrameType | None, new: bool, calls_in_flight: bool) -> bool:
-    stack = []
+def _is_busy(top: FrameType | None, *, new: bool, apps: bool, calls_in_flight: bool) -> bool:
+    """`new`: the case started it. `apps`: an import, a fixture or an earlier case did."""
+    stack, frame = [], top
     while frame is not None:
         stack.append((frame.f_globals.get("__name__", ""), frame.f_code.co_name))
         frame = frame.f_back
+    if top is None or stack[0] == ("concurrent.futures.thread", "_worker"):
+        return False
+    waiting = stack[0][0] in _WAITING_MODULES
     if ("concurrent.futures.thread", "run") in stack:  # a pool's worker with a job in hand
-        return new or calls_in_flight or stack[0][0] not in _WAITING_MODULES
-    if not new:
-        return False
-    if isinstance(thread, threading.Timer):
-        return thread.interval <= LINGER_SECONDS
+        return new or calls_in_flight or not waiting
     outermost = next((module for module, _ in reversed(stack) if module != "threading"), "")
-    if outermost.partition(".")[0] in _INFRASTRUCTURE or stack[:1] == [
-        ("concurrent.futures.thread", "_worker")
-    ]:
+    if not (new or apps) or outermost.partition(".")[0] in _INFRASTRUCTURE:
         return False
-    if not outermost:  # just started, or just ending
-        return all(function != "wait" for _, function in stack)
-    return stack[0][0] not in _WAITING_MODULES or (calls_in_flight and stack[0][0] != "threading")
+    if stack[0] == ("threading", "wait"):  # a timer is on its way to something; a wait without end is not
+        return new and (top.f_locals.get("timeout") or math.inf) <= LINGER_SECONDS
+    return not waiting or not outermost or calls_in_flight

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import NoReturn
 
 from harness.capture.budget import Budget
-from harness.capture.destinations import Passthrough, is_telemetry
+from harness.capture.destinations import Passthrough, carries_telemetry
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.live import MOST_BODY_BYTES, TOO_LARGE, LiveCall, is_sending
 from harness.capture.ownership import Ownership
@@ -81,7 +81,7 @@ class Recorder:
 
     def _steps(self, ledger: Ledger, raw: Request) -> Generator[None, None, Playback | LiveCall]:
         """Yields while it must wait, so that one body serves both threads and tasks."""
-        if is_telemetry(raw.method, raw.url):
+        if carries_telemetry(raw):
             accepted = Exchange(raw.method, raw.url, b"", 200, {"content-type": "application/json"}, [b"{}"])
             return Playback(accepted, None, 0.0, _never)
         request = self.library.scrubber.request(raw)
@@ -123,12 +123,13 @@ class Recorder:
         return found
 
     def _replay(self, ledger: Ledger, entry: Entry, n: int, found: Found | None) -> Playback:
-        if found is None or found.recording.takes[0].token:
-            found = found or self.shared.find(entry.key)
-            if found and (token := found.recording.takes[0]).token:
-                ledger.used.add((SHARED, found.name))
+        if found is None or found.recording.takes[0].token or found.recording.takes[0].ask_again:
+            # A token exchange is kept apart, and outranks a failed try at it.
+            if (shared := self.shared.find(entry.key)) and (token := shared.recording.takes[0]).token:
+                ledger.used.add((SHARED, shared.name))
                 return Playback(token.exchange(entry.request), None, 0.0, _never)
-            self._miss(ledger, entry, "has no recording", explain=True)
+            if found is None:
+                self._miss(ledger, entry, "has no recording", explain=True)
         take = found.recording.take(entry.sample, n)
         if take is None:
             take = found.recording.last(entry.sample)
@@ -164,16 +165,24 @@ class Recorder:
                 ledger.asked[entry.key, entry.sample] -= not uses_take
         entry.name, entry.take, entry.exchange = name, take, exchange
         ledger.used.add((entry.store.suite, name))
+        if take.ask_again and ledger.store is self.shared and not self.live and entry.call.failure:
+            # No row stands for this call, so none could be left unscored.
+            message = (
+                f"An import or a wide fixture got no answer ({entry.call.failure}). Run `harness record`."
+            )
+            ledger.note(Problem(kind="outage", message=message))
         if not self.live and (exchange.ending != "complete" or (exchange.status or 0) >= 400):
             self.stopper.skip_backoff(ledger)
         return Playback(exchange, take.error, take.seconds, partial(self._overrun, ledger, entry))
 
     def _overrun(self, ledger: Ledger, entry: Entry) -> NoReturn:
         assert entry.take is not None
+        did = "closed this stream" if entry.take.ending == "abandoned" else "gave up on this call"
+        words = f"is recorded only in part: the app {did} then, and wants more of it now"
         if self.live:
             entry.set_ask_again(True)
-        did = "closed this stream" if entry.take.ending == "abandoned" else "gave up on this call"
-        self._miss(ledger, entry, f"is recorded only in part: the app {did} then, and wants more of it now")
+            words += ". It is marked, so recording once more fetches it whole"
+        self._miss(ledger, entry, words)
 
     def _record(self, ledger: Ledger, entry: Entry, n: int) -> Generator[None, None, Playback | LiveCall]:
         from filelock import FileLock, Timeout
@@ -196,7 +205,7 @@ class Recorder:
                 )
             call = None
             try:
-                found = entry.store.find(entry.key)
+                found = entry.store.find(entry.key) or entry.store.adopt_staged(entry.key, request)
                 take = found.recording.take(entry.sample, n) if found else None
                 if found and take and not take.token and not self.is_stale(take):
                     return self._serve(ledger, entry, found.name, take)

@@ -203,4 +203,5 @@ def calls(
         known = sorted(path.name for path in library.project.cassettes.glob("[!_]*/"))
         raise UsageError(f"{suite} has no recordings. These have: {', '.join(known) or 'none yet'}.")
     listed = sorted(contract.calls_json(library.store(name)), key=lambda call: call["recorded_at"])
+    listed = library.scrubber.data(listed)  # a rule may be newer than the recordings
     say_json(listed) if as_json else say(calls_text(listed))

@@ -31,7 +31,7 @@ def drive(library: Library, job: Job, selection: Selection, *, hash_seed: int | 
         environment["PYTHONHASHSEED"] = str(hash_seed)
     with tempfile.TemporaryDirectory(prefix="harness-") as folder, tempfile.TemporaryFile() as output:
         path = Path(folder, "receipt.json")
-        job = job.model_copy(update={"receipt": str(path)})
+        job = job.model_copy(update={"receipt": str(path), "keyword": selection.keyword})
         command = [sys.executable, "-P", "-m", "pytest", *_arguments(job, selection)]
         with subprocess.Popen(
             command,
@@ -67,8 +67,8 @@ def _arguments(job: Job, selection: Selection) -> list[str]:
         arguments.append(f"--numprocesses={selection.workers}")
     if selection.remote:
         arguments += ["--dist=load", *(f"--tx={worker}" for worker in selection.remote)]
-    if selection.keyword:
-        arguments.append(f"-k {selection.keyword}")
+    # These override a -k or -m in the project's addopts, which would hide a suite from its gate.
+    arguments += ["-k", f" {job.keyword}" if job.keyword else "", "-m", ""]
     if selection.junit:
         arguments.append(f"--junitxml={selection.junit.resolve()}")
     return arguments

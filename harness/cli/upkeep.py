@@ -54,7 +54,7 @@ def import_(
     suite: Annotated[str, typer.Option(metavar="NAME", help="The suite or marked test that will use them.")],
 ) -> None:
     """Take in vcrpy cassettes, scrubbed on the way."""
-    from harness.capture.destinations import is_telemetry
+    from harness.capture.destinations import carries_telemetry
     from harness.tape.vcr_import import import_cassettes
 
     name = suite.partition(".")[0]
@@ -62,7 +62,7 @@ def import_(
         raise UsageError(f"--suite {suite}: give the name of the suite's or the marked test's function.")
     library = open_library(context)
     with writing(library.project):
-        imported = import_cassettes(files, library, name, unrecorded=lambda r: is_telemetry(r.method, r.url))
+        imported = import_cassettes(files, library, name, unrecorded=carries_telemetry)
     folder = library.project.shown(library.project.folder(name))
     say(
         f"Imported {words.count(imported.added, 'call')} into {folder}/. "

@@ -159,7 +159,8 @@ def _add_unclaimed_baselines(
             card = Scorecard(name=name, source=baseline.source, metrics={}, rows=[])
             comparison = Comparison(differs=["cases"], words="It has a baseline, and no suite runs it.")
             result = SuiteResult(card=card, whole=False, baseline=baseline, comparison=comparison)
-            if baseline.source in manifest.skipped_files:
+            # Its file is there and was skipped or ignored, so the suite may well exist still.
+            if baseline.source not in manifest.files and (library.project.root / baseline.source).is_file():
                 result.skipped = [row.id for row in baseline.rows]
             result.orphan = not result.skipped
             receipt.suites.append(result)
@@ -199,5 +200,6 @@ def _note_use(receipt: Receipt, manifest: Manifest, outcomes: Sequence[ItemResul
     whole = {suite.name for suite in receipt.suites if suite.whole}
     spared = {folder for test, folder in manifest.tests.items() if test not in passed}
     spared |= {declared.name.partition(".")[0] for declared in manifest.suites if declared.name not in whole}
+    spared |= {suite.card.suite for suite in receipt.suites if suite.skipped}
     receipt.spared = sorted(spared)
     receipt.skipped_files = manifest.skipped_files

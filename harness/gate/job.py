@@ -21,6 +21,7 @@ class Job(Stored):
     receipt: str | None = None  # where the controller leaves it; None under plain pytest
     only: str | None = None  # a suite, a variant, or a marked test's folder
     case: str | None = None
+    keyword: str | None = None
     shard: tuple[int, int] | None = None
     base: tuple[str, str] | None = None  # the ref as given, and its merge base
     merge: list[str] = Field(default_factory=list)  # receipts whose rows stand in for running anything
@@ -62,6 +63,7 @@ class Manifest(Stored):
     suites: list[Declared] = Field(default_factory=list)
     tests: dict[str, str] = Field(default_factory=dict)  # every marked test, with its folder
     selected_tests: list[str] = Field(default_factory=list)
+    files: list[str] = Field(default_factory=list)  # the test files that were collected
     skipped_files: list[str] = Field(default_factory=list)
 
 

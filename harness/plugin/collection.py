@@ -1,9 +1,10 @@
 """Turning suites into pytest items, one a case, and choosing those that a job runs."""
 
 import inspect
+import re
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import pytest
 
@@ -44,7 +45,6 @@ class Collection:
         self._project, self._job, self._shared = project, job, shared
         self._suites: dict[str, Suite] = {}
         self.manifest = Manifest()
-        self.done = False
 
     def aggregates(self) -> dict[str, dict[str, Aggregate]]:
         return {
@@ -59,6 +59,8 @@ class Collection:
             report = yield
         if report.skipped:
             self.manifest.skipped_files.append(self._project.shown(collector.path))
+        elif report.passed and isinstance(collector, pytest.Module):
+            self.manifest.files.append(self._project.shown(collector.path))
         elif report.failed:
             error = getattr(getattr(getattr(report, "call", None), "excinfo", None), "value", None)
             if ledger.problems or isinstance(error, UsageError):
@@ -83,10 +85,18 @@ class Collection:
                 f"{where} has a suite named {other.name} too. They would share a baseline: rename one."
             )
         self._suites[suite.name.casefold()] = suite
-        return list(self._items(collector, suite, obj))
+        # What pytest collected, since a decorator above ours must run too.
+        return list(self._items(collector, replace(suite, function=cast(Callable[..., Any], obj))))
 
-    def _items(self, module: pytest.Module, suite: Suite, decorated: Any) -> Iterator[CaseItem]:
+    def _items(self, module: pytest.Module, suite: Suite) -> Iterator[CaseItem]:
         cases = suite.load(self._project.root)
+        for pattern in map(re.compile, self._project.settings.redact):
+            for number, (case, _) in enumerate(cases, 1):
+                if any(map(pattern.search, (case.id, *case.tags))):
+                    raise UsageError(
+                        f"suite {suite.name}: the id or a tag of case {number} matches `redact`, "
+                        "and those are written to the baseline as they are. Give it another."
+                    )
         faults: list[str | None] = [None]
         if self._job.faults is not None:
             from harness.wire.faults import KINDS
@@ -98,7 +108,7 @@ class Collection:
             self.manifest.suites.append(
                 Declared(name=variant, source=source, metrics=suite.options(), cases=names)
             )
-            stand_in, fixtures = _stand_in(decorated, suite.fixtures(variant)), None
+            stand_in, fixtures = _stand_in(suite.function, suite.fixtures(variant)), None
             for case, case_digest in cases if self._job.covers(variant) else ():
                 for fault in faults:
                     parts = (variant.partition(".")[2], case.id, fault)
@@ -109,23 +119,30 @@ class Collection:
                     item.extra_keyword_matches.add(variant)
                     yield item
 
-    def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if not isinstance(item, CaseItem) and (marker := item.get_closest_marker("replay")):
-            default = getattr(item, "originalname", item.name)
-            self.manifest.tests[item.nodeid] = str(
-                marker.kwargs.get("name") or next(iter(marker.args), default)
-            )
+    def _note_marked(self, items: list[pytest.Item]) -> None:
+        for item in items:
+            if not isinstance(item, CaseItem) and (marker := item.get_closest_marker("replay")):
+                name = marker.kwargs.get("name") or next(iter(marker.args), None)
+                self.manifest.tests[item.nodeid] = str(name or getattr(item, "originalname", item.name))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
-        """A shard is cut before any plugin shuffles or deselects, so that all machines cut alike."""
-        job = self._job
+        """After every other plugin, any of which may add a marker or deselect."""
+        job, collected = self._job, list(items)
+        yield
+        self._note_marked(collected)
+        if job.driven and not job.keyword:
+            # The person asked for whole suites. What a setting left out must not pass for checked.
+            selected = set(items)
+            for item in collected:
+                if isinstance(item, CaseItem) and item not in selected:
+                    item.add_marker(pytest.mark.skip("deselected by the project's pytest settings"))
+                    items.append(item)
         if job.driven:
-            items[:] = [item for item in items if self._is_wanted(item)]
+            items[:] = filter(self._is_wanted, items)
         if job.shard:
             mine = set(sorted(item.nodeid for item in items)[job.shard[0] - 1 :: job.shard[1]])
             items[:] = [item for item in items if item.nodeid in mine]
-        yield
         if job.proof:
             items.reverse()
 
@@ -138,6 +155,7 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._note_marked(session.items)
         declared = {suite.name: suite for suite in self.manifest.suites}
         for item in session.items:
             if isinstance(item, CaseItem):
@@ -148,7 +166,6 @@ class Collection:
             else:
                 continue
             self._shared.fixtures.update(getattr(item, "fixturenames", ()))
-        self.done = True
         if self._job.merge:
             session.items.clear()
 

@@ -100,6 +100,7 @@ class Controller:
 
         job, project = self._job, self._library.project
         manifest = self._from_worker or self._collection.manifest
+        manifest.skipped_files += self._config.getoption("ignore") or []
         if job.merge:
             try:
                 self._results = merged_outcomes(job.merge, manifest, commit_of(project.root, "HEAD"))
@@ -145,7 +146,10 @@ class Controller:
 
     def _searched(self, source: str) -> bool:
         config, path = self._config, self._library.project.root / source
-        if config.getoption("keyword") or (path.is_file() and config.getoption("lf", False)):
+        if self._job.driven:
+            return not self._job.keyword
+        narrowed = any(str(argument).startswith("-k") for argument in config.invocation_params.args)
+        if narrowed or (path.is_file() and config.getoption("lf", False)):
             return False
 
         def covers(arguments: list[str] | None) -> bool:
@@ -154,8 +158,6 @@ class Controller:
             )
             return any(path.is_relative_to(place) for place in places)
 
-        if self._job.driven:
-            return True
         everything = config.args_source == pytest.Config.ArgsSource.TESTPATHS
         return (everything or covers(config.args)) and not covers(config.getoption("ignore"))
 

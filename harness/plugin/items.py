@@ -16,7 +16,7 @@ from harness.capture.faults import Injector
 from harness.capture.ledger import Ledger
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
-from harness.errors import DamagedFile
+from harness.errors import LAYER_OF, DamagedFile
 from harness.gate.baseline import read_baseline
 from harness.gate.compare import row_changes
 from harness.gate.job import ItemResult, Job
@@ -39,6 +39,7 @@ class _Open:
     result: ItemResult
     scope: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     failure: str | None = None
+    intended: tuple[str, ...] = ()  # causes of failure that a marked test may pass on
     told: int = 0  # problems that a report has carried already
 
 
@@ -88,6 +89,9 @@ class Items:
             opened = _Open(
                 ledger, ItemResult(test=MarkedTest(id=item.nodeid, suite=folder, outcome="passed"))
             )
+            # A test that swallows an outage passes too, so passing shows no intent.
+            marker = item.get_closest_marker("replay")
+            opened.intended = tuple(LAYER_OF) if marker and marker.kwargs.get("outage") else ("bad_request",)
             opened.scope.enter_context(running(ledger))
         else:
             return None
@@ -163,9 +167,18 @@ class Items:
         if (untold or failure) and not result.fault:
             report.outcome, report.longrepr = "failed", f"No verdict: {untold[0]}" if untold else failure
             vars(report).pop("wasxfail", None)
+        if not report.passed:
+            self._scrub(report)
         if call.when == "teardown":
             report.harness = self._finish(opened).model_dump_json(exclude_defaults=True)
         return report
+
+    def _scrub(self, report: pytest.TestReport) -> None:
+        """pytest writes a failure's text and captured output to JUnit XML and to the CI log."""
+        scrub = self._library.scrubber.text
+        if report.failed and (clean := scrub(report.longreprtext)) != report.longreprtext:
+            report.longrepr = clean
+        report.sections = [(title, scrub(text)) for title, text in report.sections]
 
     def _clean(self, text: str) -> str:
         return writable(self._library.scrubber.text(text))[:4000]
@@ -179,7 +192,7 @@ class Items:
         if self._job.live and not ledger.problems:
             passed = result.test is not None and result.test.outcome == "passed"
             raised = result.row.raised is not None if result.row else not passed
-            result.problems += settle(ledger, raised=raised, intended=passed)
+            result.problems += settle(ledger, raised=raised, intended=opened.intended if passed else ())
         if result.row and ledger.problems and result.row.status != "no_verdict":  # in a fixture's teardown
             result.row = Row(
                 id=result.row.id, case=result.row.case, tags=result.row.tags, status="no_verdict"

@@ -9,6 +9,7 @@ from harness.diagnose.trajectory import conversations
 from harness.errors import LAYER_OF, UsageError
 from harness.score.evidence import CallNote, ToolUse
 from harness.score.plain import plain
+from harness.tape.private import map_strings
 
 BRIEF, FULL = 200, 20_000  # characters of a text
 Clean = Callable[[str, int], str]  # scrubs a text, then cuts it
@@ -55,7 +56,9 @@ def note_call(entry: Entry, clean: Clean, *, full: bool) -> CallNote:
         error=clean(error, FULL) if error else None,
         text=clean(call.text, FULL if full else BRIEF),
         text_length=len(call.text),
-        tools=[ToolUse(name=tool.name, arguments=_arguments(tool.arguments)) for tool in call.tool_calls],
+        tools=[
+            ToolUse(name=tool.name, arguments=_arguments(tool.arguments, clean)) for tool in call.tool_calls
+        ],
         by_metric=entry.by_metric,
         repeat=entry.repeat,
         prompt=clean(call.messages[-1].text, FULL) if full and call.messages else None,
@@ -63,8 +66,8 @@ def note_call(entry: Entry, clean: Clean, *, full: bool) -> CallNote:
     )
 
 
-def _arguments(arguments: object) -> object:
+def _arguments(arguments: object, clean: Clean) -> object:
     try:
-        return plain(arguments)
+        return map_strings(plain(arguments), lambda text: clean(text, FULL))
     except UsageError:
         return "(nested too deep to show)"

@@ -1,6 +1,7 @@
 """After a live run: which failed takes the next `record` asks for again."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.problem import Problem
@@ -9,24 +10,26 @@ from harness.errors import LAYER_OF, HarnessError
 from harness.tape.takes import failed
 
 
-def settle(ledger: Ledger, *, raised: bool, intended: bool = False) -> list[Problem]:
-    """`intended`: a test passed on these very failures, so they are what it set out to record."""
+def settle(ledger: Ledger, *, raised: bool, intended: Collection[str] = ()) -> list[Problem]:
+    """`intended` names the causes that a test set out to record."""
     askers: dict[tuple[int, bool], list[Entry]] = defaultdict(list)
     for entry in ledger.answered():
         askers[entry.sample, entry.by_metric].append(entry)
     problems = {}
     for entries in askers.values():
-        unanswered = set() if intended else set(outages([entry.call for entry in entries]))
+        unanswered = set(outages([entry.call for entry in entries]))
         last_try = {entry.key: entry for entry in entries}
         for index, entry in enumerate(entries):
             call = entry.call
             if not failed(call):
                 continue
             if call.provider:
-                again = index in unanswered
+                again = index in unanswered and call.failure not in intended
             else:  # a tool's error is data, unless it never replied or the case could not get past it
                 silent = call.exchange.ending in ("connect", "timeout")
-                again = not intended and (raised or silent) and failed(last_try[entry.key].call)
+                again = (raised or (silent and call.exchange.ending not in intended)) and failed(
+                    last_try[entry.key].call
+                )
             if again and call.failure:
                 detail = f": {call.error[:300]}" if call.error else "."
                 message = f"Unanswered ({LAYER_OF[call.failure]}, {call.failure}){detail}"

@@ -16,7 +16,8 @@ from harness.score.plain import as_text, digest, plain, steady, writable
 from harness.score.sample import Sample
 from harness.score.scorecard import Row, Stage
 from harness.score.suite import Suite
-from harness.tape.scrub import Scrubber, map_strings
+from harness.tape.private import map_strings
+from harness.tape.scrub import Scrubber
 
 LARGEST_OUTPUT = 4000  # characters that a baseline holds; past that, a digest
 _LARGEST_SHOWN = 200_000

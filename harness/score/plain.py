@@ -37,11 +37,12 @@ def writable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def plain(value: Any, depth: int = 0) -> Any:
+def plain(value: Any, depth: int = 0, *, typed: bool = False) -> Any:
+    """`typed` keeps the names of classes: `Approve(x)` and `Reject(x)` have the same fields."""
     if depth > MOST_DEPTH:
         raise UsageError(f"it is nested more than {MOST_DEPTH} deep, or holds itself")
     if isinstance(value, Enum):
-        return plain(value.value, depth + 1)
+        return plain(value.value, depth + 1, typed=typed)
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):
@@ -53,12 +54,17 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, bytes | bytearray):
         return {"<bytes>": hashlib.sha256(value).hexdigest()}
     if isinstance(value, Mapping):
-        return dict(sorted((_name(key, depth), plain(item, depth + 1)) for key, item in value.items()))
-    if isinstance(value, Set):
-        return sorted((plain(item, depth + 1) for item in value), key=as_text)
-    if isinstance(value, Sequence | Iterator):
-        return [plain(item, depth + 1) for item in value]
-    return plain(_unwrapped(value), depth + 1)
+        fields = {_name(key, depth): plain(item, depth + 1, typed=typed) for key, item in value.items()}
+        if len(fields) < len(value):
+            raise UsageError("two keys of a dict are written the same")
+        return dict(sorted(fields.items()))
+    if isinstance(value, Set | Sequence | Iterator):
+        items = [plain(item, depth + 1, typed=typed) for item in value]
+        return sorted(items, key=as_text) if isinstance(value, Set) else items
+    inner = _unwrapped(value)
+    if typed and isinstance(inner, dict):
+        inner = inner | {"<type>": type(value).__name__}
+    return plain(inner, depth + 1, typed=typed)
 
 
 def _name(key: Any, depth: int) -> str:

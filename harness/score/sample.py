@@ -84,7 +84,7 @@ def _diagnose(suite: Suite, sample: Sample, before: Row | None) -> None:
 
 def _comparable(suite: Suite, result: Any, ledger: Ledger) -> Any:
     try:
-        return plain(suite.normalize(copied(result)) if suite.normalize else result)
+        return plain(suite.normalize(copied(result)) if suite.normalize else result, typed=True)
     except UsageError as error:
         message = f"The output cannot be kept: {error}. Return plain data, or give the suite normalize=."
     except RecursionError:

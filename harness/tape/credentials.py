@@ -16,14 +16,16 @@ _VARIABLE = re.compile(
     re.IGNORECASE,
 )
 _NOT_SECRET = re.compile(
-    r"(?:SORT|CACHE|PRIMARY|PARTITION|FOREIGN|PUBLIC|GPG|PROJECT)_KEY$|(?:EOS|BOS|PAD|STOP|MAX)_TOKEN$"
+    r"(?:SORT|CACHE|PRIMARY|PARTITION|FOREIGN|PUBLIC|GPG|PROJECT|MODEL|PROMPT|TEMPLATE|FEATURE|FLAG|OBJECT|ROUTING)_KEY$"
+    r"|(?:EOS|BOS|PAD|STOP|MAX)_TOKEN$"
     r"|_(?:FILE|PATH|DIR|NAME|URL|HEADER|ENV|FILE_DESCRIPTOR|TTL|TTL_MS)$",
     re.IGNORECASE,
 )
 # Words that people give to a server that wants no key. Scrubbing them would mangle ordinary prose.
 _STAND_IN = re.compile(
     r"password|postgres|changeme|placeholder|anything|whatever|required|not.?(needed|required|used|set)"
-    r"|lm.?studio|localhost|disabled|true|false|redacted|filtered|scrubbed|censored",
+    r"|lm.?studio|localhost|disabled|development|production|insecure|"
+    r"true|false|redacted|filtered|scrubbed|censored",
     re.IGNORECASE,
 )
 _SHORTEST_SECRET = 8
@@ -31,6 +33,14 @@ _SHORTEST_SECRET = 8
 
 def is_secret(value: str) -> bool:
     return len(value) >= _SHORTEST_SECRET and value not in PLACEHOLDER and not _STAND_IN.fullmatch(value)
+
+
+def holds_secret(variable: str, value: str) -> bool:
+    """Many a plain `X_KEY` is only a name for something, so its value must be as long as a key is."""
+    plain_key = variable.upper().endswith("_KEY") and not re.search(
+        "API|ACCESS|SECRET|PRIVATE", variable.upper()
+    )
+    return is_secret(value) and (len(value) >= 2 * _SHORTEST_SECRET or not plain_key)
 
 
 def is_credential_variable(name: str) -> bool:

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
+from urllib.parse import unquote_plus
 
 from harness.settings import Settings
 from harness.tape.request import Request, parse_json
@@ -35,7 +36,7 @@ class Keying:
         """All that the key covers, as data."""
         form: dict[str, Any] = {
             "method": request.method,
-            "url": self._mask(request.url),
+            "url": self._mask(unquote_plus(request.url)) if self._masks else request.url,
             "headers": request.headers,
         }
         data = parse_json(request.body)

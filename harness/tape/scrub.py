@@ -1,4 +1,4 @@
-"""Taking credentials and private text out of whatever we key or write."""
+"""Taking credentials out of requests and replies, and learning them on the way."""
 
 import base64
 import contextlib
@@ -6,20 +6,17 @@ import functools
 import gzip
 import hashlib
 import json
-import os
 import re
-import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
-from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlencode, urlsplit, urlunsplit
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit, urlunsplit
 
-from harness.tape.credentials import PLACEHOLDER, is_credential_variable, is_secret
+from harness.tape.credentials import PLACEHOLDER, is_secret
+from harness.tape.private import PrivateText
 from harness.tape.request import Request, parse_json
 
-REDACTED = "[redacted]"
 BEHAVIOUR_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
 
-_MOST_LEARNED = 512  # an app that signs a new token for each call must not slow every later one
 _SECRET_HEADER = re.compile(r"authorization|auth$|auth-|(?<!idempotency-)key$|token$|secret|password")
 _DROPPED_REPLY_HEADER = re.compile(
     r"cookie|authoriz|authentic|auth-|secret|password|key$|token$|signature"
@@ -28,99 +25,39 @@ _DROPPED_REPLY_HEADER = re.compile(
     r"|^(alt-svc|strict-transport-security|x-content-type-options|nel|report-to)$|^(cf|access-control)-"
 )
 _SECRET_FIELD = re.compile(
-    r"(x-)?(api|subscription)[-_]?key|(access|refresh|id|auth|subject|session)[-_]?token|pass(word|wd)"
-    r"|client[-_]?(secret|assertion)|code_verifier|WebIdentityToken",
+    r"(x-)?(api|subscription)[-_]?key|(access|refresh|id|auth|authorization|subject|session)[-_]?token"
+    r"|authorization|client[-_]?(secret|assertion)|code_verifier|WebIdentityToken",
     re.IGNORECASE,
 )
-_SIGNATURE_PARAMETER = re.compile(
-    r"sig|signature|secret|auth|AWSAccessKeyId|x-(amz|goog)-(credential|signature|security-token|date)",
-    re.IGNORECASE,
+_GRANT_FIELDS = ("code", "assertion", "password")
+# Each may be a secret, or may be what tells two requests apart. A digest neither leaks nor merges them.
+_DOUBTFUL_FIELDS = ("token", "secret", "auth", "password", "passwd")
+_DOUBTFUL_PARAMETERS = (*_DOUBTFUL_FIELDS, "key", "sig", "signature")
+_FIELD_ENDINGS = (b'ey"', b'oken"', b'ecret"', b'word"', b'ation"', b'"auth"', b'"grant_type"')
+# What a model reads or must write is never a credential by its name alone.
+_CONTENT_FIELDS = ("messages", "input", "contents", "system", "properties", "parameters", "schema")
+_PRESIGNED = re.compile(r"[?&](x-amz-\w+|x-goog-\w+|expires|se)=", re.IGNORECASE)
+_PRESIGNING = re.compile(
+    r"sig|signature|AWSAccessKeyId|x-(amz|goog)-(credential|signature|security-token|date)", re.IGNORECASE
 )
-_GOOGLE_OR_MODEL = re.compile(
-    r"googleapis\.com|/models/|/chat/|/completions|/messages|/responses|/embeddings"
+_TAKES_API_KEY = re.compile(
+    r"googleapis\.com/|/models/[^/]+(:|%3A)|/(completions|v1/(messages|responses|embeddings))\?"
 )
 _ISSUED = r"(?:access|refresh|id|session)_?token|SecretAccessKey|AccessKeyId|client_secret"
-_LOGIN_URL = re.compile(r"token|auth|login|sign-?in|session|credentials", re.IGNORECASE)
+_LOGIN_PATH = re.compile(r"/(tokens?|auth|authenticate|login|sign-?in|sessions?)/?$", re.IGNORECASE)
 
-_is_credential_variable = functools.cache(is_credential_variable)
 _is_secret_header = functools.lru_cache(1024)(lambda name: bool(_SECRET_HEADER.search(name)))
 
 
-class Scrubber:
-    """Knows the values of credential variables, and learns others from the requests that it sees."""
-
+class Scrubber(PrivateText):
     def __init__(self, redact: Sequence[str] = ()) -> None:
-        self._redact = [re.compile(pattern) for pattern in redact]
-        self._lock = threading.Lock()
-        self._standing: set[str] = set()
-        self._learned: dict[str, None] = {}
-        self._spellings: list[tuple[str, bytes]] = []
         self._clean_url = functools.lru_cache(1024)(self._url)
         self._learn_header = functools.lru_cache(64)(self._header)
-        self.variables: list[str] = []
-        self.read_environment()
-
-    def read_environment(self) -> None:
-        """Apps load `.env` files and fixtures set variables at any time, so call this often."""
-        found = {
-            name: os.environ.get(name, "").strip()
-            for name in list(os.environ)
-            if _is_credential_variable(name)
-        }
-        self.variables = sorted(name for name, value in found.items() if value)
-        if new := {value for value in found.values() if value not in self._standing and is_secret(value)}:
-            with self._lock:
-                self._standing |= new
-                self._respell()
-
-    def learn(self, value: str) -> None:
-        if value not in self._learned and value not in self._standing and is_secret(value):
-            with self._lock:
-                self._learned[value] = None
-                if len(self._learned) > _MOST_LEARNED:
-                    del self._learned[next(iter(self._learned))]
-                self._respell()
+        super().__init__(redact)
 
     def _respell(self) -> None:
-        spellings = {spelling for value in (*self._standing, *self._learned) for spelling in _spell(value)}
-        self._spellings = [
-            (s, s.encode(errors="replace")) for s in sorted(spellings, key=lambda s: (-len(s), s))
-        ]
+        super()._respell()
         self._clean_url.cache_clear()
-
-    def spans(self, text: str) -> list[tuple[int, int, str]]:
-        """Where `text` must change, sorted and without overlaps."""
-        found = [
-            (*match.span(), PLACEHOLDER)
-            for spelling, _ in self._spellings
-            if spelling in text
-            for match in re.finditer(re.escape(spelling), text)
-        ]
-        if self._redact:
-            # Our own markers stay whole, so that scrubbing twice gives what scrubbing once gave.
-            for marker in (PLACEHOLDER, REDACTED):
-                found += [(*match.span(), marker) for match in re.finditer(re.escape(marker), text)]
-            for pattern in self._redact:
-                found += [(*match.span(), REDACTED) for match in pattern.finditer(text) if match[0]]
-        merged: list[tuple[int, int, str]] = []
-        for start, end, marker in sorted(found, key=lambda span: (span[0], -span[1])):
-            if merged and start < merged[-1][1]:
-                merged[-1] = (merged[-1][0], max(end, merged[-1][1]), merged[-1][2])
-            else:
-                merged.append((start, end, marker))
-        return [span for span in merged if text[span[0] : span[1]] != span[2]]
-
-    def text(self, text: str) -> str:
-        if not (self._spellings or self._redact):
-            return text
-        parts, done = [], 0
-        for start, end, marker in self.spans(text):
-            parts += [text[done:start], marker]
-            done = end
-        return "".join([*parts, text[done:]]) if parts else text
-
-    def data(self, value: Any) -> Any:
-        return map_strings(value, self.text) if self._spellings or self._redact else value
 
     def request(self, request: Request) -> Request:
         """The request as it is keyed and stored."""
@@ -152,20 +89,15 @@ class Scrubber:
         self.learn(unquote(parts.password or ""))
         query = []
         for name, value in parse_qsl(parts.query, keep_blank_values=True, errors="surrogateescape"):
-            vague = name.lower() in ("key", "token")
-            known = value == PLACEHOLDER or value in self._standing or value in self._learned
-            if known or _SECRET_FIELD.fullmatch(name) or (vague and _GOOGLE_OR_MODEL.search(url)):
+            api_key = name in ("key", "token") and _TAKES_API_KEY.search(url)
+            if api_key or self.knows(value) or _SECRET_FIELD.fullmatch(name):
                 self.learn(value)
-            elif vague and is_secret(value) and not value.startswith("sha256-"):
-                # A secret, or the key of a record: a digest neither leaks the one nor merges the other.
+            elif not (_PRESIGNING.fullmatch(name) and _PRESIGNED.search(url)):
                 query.append(
-                    (name, f"sha256-{hashlib.sha256(value.encode(errors='replace')).hexdigest()[:16]}")
+                    (name, _digest(value) if name.lower() in _DOUBTFUL_PARAMETERS else self.text(value))
                 )
-            elif not _SIGNATURE_PARAMETER.fullmatch(name):
-                query.append((name, self.text(value)))
-        host = (
-            parts.netloc.rpartition("@")[2].lower().removesuffix(":443" if parts.scheme == "https" else ":80")
-        )
+        default_port = ":443" if parts.scheme == "https" else ":80"
+        host = parts.netloc.rpartition("@")[2].lower().removesuffix(default_port)
         path = parts.path or "/"
         if self.spans(unquote(path)):
             path = quote(self.text(unquote(path)), safe="/:")
@@ -174,33 +106,42 @@ class Scrubber:
     def _body(self, body: bytes, content_type: str) -> bytes:
         if "x-www-form-urlencoded" in content_type and b"=" in body and not body.startswith((b"{", b"[")):
             fields = parse_qsl(body.decode("latin-1"), keep_blank_values=True, errors="surrogateescape")
-            pairs = [(name, self.text(value)) for name, value in self._without_secrets(fields)]
+            grant = "grant_type" in dict(fields)
+            pairs = [(name, self.text(self._field(name, value, grant))) for name, value in fields]
             return body if pairs == fields else urlencode(pairs, errors="surrogateescape").encode()
-        # A model call has no credential among its fields, and is spared the parse.
-        if self._redact or b'"messages"' not in body:
-            data = parse_json(body)
-            clean = dict(self._without_secrets(data.items())) if isinstance(data, dict) else data
-            if data is None:
+        # Most bodies have no such field, and are spared the parse.
+        if self._redact or any(ending in body for ending in _FIELD_ENDINGS):
+            if (data := parse_json(body)) is None:
                 return self.text(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-            if (clean := self.data(clean)) != data:
+            if (clean := self.data(self._fields(data))) != data:
                 return json.dumps(clean, ensure_ascii=False).encode()
         for _, spelling in self._spellings:
             if spelling in body:
                 body = body.replace(spelling, PLACEHOLDER.encode())
         return body
 
-    def _without_secrets(self, fields: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
-        pairs = list(fields)
-        grant = ("code", "assertion") if any(name == "grant_type" for name, _ in pairs) else ()
-        for index, (name, value) in enumerate(pairs):
-            if isinstance(value, str) and (name in grant or _SECRET_FIELD.fullmatch(name)):
-                self.learn(value)
-                pairs[index] = (name, PLACEHOLDER)
-        return pairs
+    def _fields(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._fields(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        clean = dict(value)
+        for name, item in value.items():
+            if isinstance(item, str):
+                clean[name] = self._field(name, item, "grant_type" in value)
+            elif name not in _CONTENT_FIELDS:
+                clean[name] = self._fields(item)
+        return clean
+
+    def _field(self, name: str, value: str, grant: bool) -> str:
+        if self.knows(value) or (grant and name in _GRANT_FIELDS) or _SECRET_FIELD.fullmatch(name):
+            self.learn(value.rpartition(" ")[2])  # without `Bearer`
+            return PLACEHOLDER
+        return _digest(value) if name.lower() in _DOUBTFUL_FIELDS else value
 
     def without_issued_tokens(self, url: str, body: bytes) -> bytes | None:
         """The reply of a token exchange with its tokens replaced, or None when it issues none."""
-        names = _ISSUED + ("|token|jwt" if _LOGIN_URL.search(urlsplit(url).path) else "")
+        names = _ISSUED + ("|token|jwt" if _LOGIN_PATH.search(urlsplit(url).path) else "")
         pattern = rf'("(?:{names})"\s*:\s*"|<(?:{names})>|(?:^|&)(?:{names})=)((?:[^"<&\\\s]|\\.)+)'
 
         def replace(match: re.Match[bytes]) -> bytes:
@@ -224,23 +165,7 @@ class Scrubber:
         return edit_strings(content_type, chunks, self.spans) if self._spellings or self._redact else chunks
 
 
-@functools.lru_cache(4 * _MOST_LEARNED)
-def _spell(value: str) -> set[str]:
-    """A secret as it stands in text, in JSON and in a URL."""
-    escaped = [json.dumps(value, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)]
-    return {value, *escaped, *(e.replace("/", "\\/") for e in escaped), quote_plus(value, errors="replace")}
-
-
-def map_strings(value: Any, change: Callable[[str], str]) -> Any:
-    """JSON-like data with each string changed. Keys that become equal are numbered, not lost."""
-    if isinstance(value, str):
-        return change(value)
-    if isinstance(value, list):
-        return [map_strings(item, change) for item in value]
-    if isinstance(value, dict):
-        changed: dict[str, Any] = {}
-        for key, item in value.items():
-            name = change(key)
-            changed[f"{name} #{len(changed)}" if name in changed else name] = map_strings(item, change)
-        return changed
-    return value
+def _digest(value: str) -> str:
+    if not is_secret(value) or value.startswith("sha256-"):
+        return value
+    return f"sha256-{hashlib.sha256(value.encode(errors='replace')).hexdigest()[:16]}"

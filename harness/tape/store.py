@@ -102,6 +102,7 @@ class Store:
     def __init__(self, suite: str, folders: Sequence[Folder], library: "Library") -> None:
         self.suite = suite
         self.folders = folders
+        self._stage = Folder(library.project.stage(suite), library)
         self._library = library
 
     def find_loosely(self, request: Request) -> tuple[str, Found | None]:
@@ -127,6 +128,13 @@ class Store:
                 if found.name not in seen:
                     seen.add(found.name)
                     yield found
+
+    def adopt_staged(self, key: str, request: Request) -> Found | None:
+        """Copy what a staged rebuild has paid for already."""
+        if self._stage.path == self.folders[0].path or not (staged := self._stage.find(key)):
+            return None
+        self.change(key, request, lambda takes: takes or staged.recording.takes)
+        return self.find(key)
 
     def change(
         self,

@@ -1,5 +1,6 @@
 """Turning a finished exchange into a take that is safe to write."""
 
+import re
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -42,7 +43,9 @@ def make_take(
     headers = scrubber.reply_headers(exchange.headers)
     if exchange.method == "HEAD" and "content-length" in exchange.headers:
         headers["content-length"] = exchange.headers["content-length"]  # no body is there to tell it
-    tokenless = None if call.provider else scrubber.without_issued_tokens(exchange.url, exchange.body)
+    # A stream's `token` is a piece of an answer.
+    answers = call.provider or re.search("event-stream|ndjson|jsonl", headers.get("content-type", ""))
+    tokenless = None if answers else scrubber.without_issued_tokens(exchange.url, exchange.body)
     chunks = scrubber.reply_chunks(
         headers.get("content-type", ""), [tokenless] if tokenless else exchange.chunks
     )

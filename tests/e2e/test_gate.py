@@ -75,7 +75,10 @@ def test_nothing_but_accept_with_a_reason_touches_a_baseline(settled):
     assert "-k" in settled.accept("-k", "a", code=2).stderr
     settled.harness("accept", code=2)
     settled.harness("accept", "--reason", "...", code=2)
-    assert "only part" in settled.accept(env={"PYTEST_ADDOPTS": "-k a]"}, code=1).stdout
+    assert (
+        "only part"
+        in settled.accept(env={"PYTEST_ADDOPTS": "--deselect tests/test_demo.py::demo[a]"}, code=1).stdout
+    )
     assert settled.files("baselines") == before
     settled.accept()
     assert json.loads(settled.files("baselines")["baselines/demo.json"])["reason"] == "as intended"

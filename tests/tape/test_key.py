@@ -105,3 +105,15 @@ def test_rules_leave_out_only_what_they_name():
     assert key(one, **rules) == key(other, **rules)
     other["messages"][0]["n"] = 2
     assert key(one, **rules) != key(other, **rules)
+
+
+def test_a_mask_sees_a_query_as_it_was_written():
+    assert key(url=URL + "?t=10:00:01", mask=[r"\d\d:\d\d:\d\d"]) == key(
+        url=URL + "?t=11%3A00%3A02", mask=[r"\d\d:\d\d:\d\d"]
+    )
+
+
+def test_a_doubtful_secret_still_tells_requests_apart_unless_it_signs_the_url():
+    assert key({"password": "the right one"}) != key({"password": "a wrong one"})
+    assert key(url=URL + "?signature=def-a") != key(url=URL + "?signature=def-b")
+    assert key(url=URL + "?se=1&sig=one") == key(url=URL + "?se=1&sig=other")

@@ -75,3 +75,28 @@ def test_issued_tokens_are_replaced_and_learned(body):
 
 def test_a_tools_page_token_is_data():
     assert Scrubber().without_issued_tokens("https://tool.example/items", b'{"token": "page-2-of-9"}') is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"messages": [], "api_key": "canary-1234"},
+        {"messages": [], "mcp_servers": [{"authorization_token": "canary-1234"}]},
+        {"tools": [{"headers": {"Authorization": "Bearer canary-1234"}}]},
+        {"user": {"password": "canary-1234"}},
+        {"token": "canary-1234"},
+    ],
+)
+def test_a_credential_in_a_field_is_not_kept(body):
+    scrubber = Scrubber()
+    clean = scrubber.request(Request("POST", "https://tool.example/", {}, json.dumps(body).encode()))
+    assert b"canary" not in clean.body
+    assert scrubber.request(clean) == Scrubber().request(clean) == clean
+
+
+def test_a_setting_named_key_is_no_secret(monkeypatch):
+    monkeypatch.setenv("MODEL_KEY", "claude-sonnet-4-5-20250929")
+    monkeypatch.setenv("TENANT_KEY", "northwind")
+    monkeypatch.setenv("SECRET_KEY", "development")
+    text = "claude-sonnet-4-5-20250929 northwind development"
+    assert Scrubber().text(text) == text
