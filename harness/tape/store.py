@@ -83,10 +83,12 @@ class Folder:
 
     def find(self, key: str) -> Found | None:
         own = self._library.name_for(key)
-        if key not in self._rekeyed:
-            recording = self.read(own)
-            return Found(own, recording) if recording else None
-        found = [Found(name, r) for name in (*self._rekeyed[key], own) if (r := self.read(name))]
+        recording = self.read(own)
+        found = [Found(own, recording)] if recording else []
+        # With no rules nothing can merge, so a hit needs no look at the rest of the folder.
+        if (found and not self._library.keying.rules) or key not in self._rekeyed:
+            return found[0] if found else None
+        found[:0] = [Found(name, older) for name in self._rekeyed[key] if (older := self.read(name))]
         if len({tuple(take.digest() for take in each.recording.takes) for each in found}) > 1:
             files = "".join(f"\n  {self.shown(each.name)}" for each in found[:5])
             raise DamagedFile(

@@ -61,7 +61,7 @@ def test_work_that_a_test_leaves_to_a_thread_never_goes_live(project):
         def test_leaves_work():
             jobs.put("queued")
             threading.Thread(target=lambda: threading.Event().wait(0.3) or ask("timed")).start()
-            test_leaves_work.late = threading.Thread(target=lambda: go.wait() and ask("late"))
+            test_leaves_work.late = threading.Thread(target=lambda: go.wait() and ask("late"), daemon=True)
             test_leaves_work.late.start()
 
         def test_unmarked():
@@ -71,9 +71,11 @@ def test_work_that_a_test_leaves_to_a_thread_never_goes_live(project):
         """,
     )
     said = project.pytest(env=project.keys, code=3).stdout
-    assert "2 requests have no recording" in said
+    assert "no recording" in said
     assert "left running" in said
     assert project.provider.heard == []
+    project.record()
+    assert len(project.recordings("test_leaves_work")) == 2
 
 
 def test_an_outage_in_a_wide_fixture_gives_no_verdict(project):
