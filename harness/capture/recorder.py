@@ -18,7 +18,7 @@ from harness.capture.stopping import Stopper
 from harness.errors import DamagedFile, HarnessError
 from harness.settings import SHARED
 from harness.tape.downloads import is_download
-from harness.tape.format import StoredRequest, Take, damaged
+from harness.tape.format import StoredRequest, Take
 from harness.tape.request import Request
 from harness.tape.store import Found, Library, Store
 from harness.tape.takes import timestamp
@@ -155,10 +155,7 @@ class Recorder:
         self.refuse(ledger, problem, f"{entry.key} {entry.sample}")
 
     def _serve(self, ledger: Ledger, entry: Entry, name: str, take: Take) -> Playback:
-        try:
-            exchange = take.exchange(entry.request)
-        except ValueError as error:
-            raise damaged(entry.store.folders[-1].shown(name), b"", error) from None
+        exchange = take.exchange(entry.request)
         if ledger.injector and not entry.by_metric:
             exchange, uses_take = ledger.injector.damage(entry.key, entry.sample, exchange)
             with ledger.lock:

@@ -5,9 +5,9 @@ import hashlib
 import json
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from harness.errors import DamagedFile
 from harness.tape.losses import Loss
@@ -23,9 +23,14 @@ class Stored(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
+def _decodable(text: str) -> str:
+    base64.b64decode(text, validate=True)
+    return text
+
+
 class Body(Stored):
     text: list[str] | None = None  # a line an item, so that a diff of the file is readable
-    base64: str | None = None
+    base64: Annotated[str, AfterValidator(_decodable)] | None = None
 
     @staticmethod
     def fields(content: bytes) -> dict[str, Any]:
@@ -36,7 +41,7 @@ class Body(Stored):
 
     def content(self) -> bytes:
         if self.base64 is not None:
-            return base64.b64decode(self.base64, validate=True)
+            return base64.b64decode(self.base64)
         return "".join(self.text or ()).encode()
 
 
@@ -84,6 +89,12 @@ class Take(Body):
     ask_again: bool = False  # it left a question unanswered, so the next `record` replaces it
     token: bool = False  # the reply issued a credential, so `record` always asks afresh
 
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.chunks and (min(self.chunks) < 1 or sum(self.chunks) != len(self.content())):
+            raise ValueError("the chunk sizes do not add up to the body")
+        return self
+
     @staticmethod
     def chunk_fields(chunks: Sequence[bytes]) -> dict[str, Any]:
         sizes = [len(chunk) for chunk in chunks if chunk]
@@ -91,12 +102,8 @@ class Take(Body):
 
     def exchange(self, request: Request) -> Exchange:
         body = self.content()
-        if self.chunks is None:
-            chunks = [body] if body else []
-        elif sum(self.chunks) == len(body):
-            chunks = [body[start:end] for start, end in pairwise(accumulate(self.chunks, initial=0))]
-        else:
-            raise ValueError("a take's chunk sizes do not add up to its body")
+        ends = accumulate(self.chunks, initial=0) if self.chunks else (0, len(body))
+        chunks = [body[start:end] for start, end in pairwise(ends) if start < end]
         return Exchange(
             request.method, request.url, request.body, self.status, self.headers, chunks, self.ending
         )

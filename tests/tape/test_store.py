@@ -66,6 +66,7 @@ def test_a_rule_can_be_added_and_taken_away(tmp_path):
         (lambda text: f"<<<<<<< HEAD\n{text}=======\n{text}>>>>>>> other\n", "conflict markers"),
         (lambda text: text.replace('"harness_recording": 1', '"harness_recording": 2'), "has format 2"),
         (lambda text: text.replace('"status"', '"state"'), "takes.0.state"),
+        (lambda text: text.replace('"status"', '"chunks": [9, 9], "status"'), "do not add up"),
     ],
 )
 def test_a_damaged_recording_is_named_and_never_overwritten(tmp_path, damage, said):
