@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 import socket
 import sys
 import threading
@@ -17,6 +18,7 @@ from harness.capture.problem import Problem
 LINGER_SECONDS = 5.0  # for work that a case leaves running and that has sent nothing yet
 _LINGER_WHEN_DOOMED = 0.2
 _WAITING_MODULES = ("threading", "queue", "selectors", "socket", "ssl", "multiprocessing.connection")
+_WAITING = re.compile(r"_?(wait|get|select|accept|read|recv|poll|do_handshake)")
 _POOL_THREADS = ("ThreadPoolExecutor", "asyncio_", "AnyIO")
 _INFRASTRUCTURE = ("harness", "execnet", "sentry_sdk", "opentelemetry", "langsmith", "posthog", "uvicorn")
 
@@ -28,6 +30,7 @@ class Ownership:
         self._given_up: WeakSet[threading.Thread] = WeakSet()  # never waited for again
         self._born_in_scope: WeakSet[threading.Thread] = WeakSet()  # such as a worker started at import
         self._from_forks: tuple[socket.socket, socket.socket] | None = None
+        self.run_is_over = False
         self.strays: Ledger | None = None  # takes a straggler's request when no case is running
 
     def current(self) -> Ledger | None:
@@ -43,10 +46,10 @@ class Ownership:
             yield
         finally:
             for thread in set(threading.enumerate()) - before:
-                if not thread.name.startswith(_POOL_THREADS):  # a pool serves unmarked tests too
-                    self._born_in_scope.add(thread)
-                    if ledger.case is not None:
-                        self._stragglers[thread] = ledger.owner
+                self._born_in_scope.add(thread)
+                # A pool serves unmarked tests too.
+                if ledger.case is not None and not thread.name.startswith(_POOL_THREADS):
+                    self._stragglers[thread] = ledger.owner
             ledger.end_open_calls()
             self.hear_forks(ledger)
             self._stack.remove(ledger)
@@ -60,6 +63,8 @@ class Ownership:
                 "was sent from a forked process, whose calls cannot be counted. "
                 "Send it from a thread, or start the process with the `spawn` method."
             )
+        if self.run_is_over:
+            return "was sent as the process was ending, where no case can own it, and was stopped."
         if not self._stack and (owner := self._stragglers.get(threading.current_thread())):
             return f"was sent by a thread that {owner} left running. Join the thread before the case returns."
         return None
@@ -97,9 +102,6 @@ class Ownership:
             )
         ]
 
-    def has_stragglers(self) -> bool:
-        return any(thread.is_alive() for thread in self._stragglers)
-
     def listen_to_forks(self) -> None:
         """A forked child has a copy of the ledger that nobody reads, so it reports over a socket."""
         if hasattr(os, "fork"):
@@ -129,9 +131,11 @@ def _is_busy(top: FrameType | None, *, new: bool, apps: bool, calls_in_flight: b
     while frame is not None:
         stack.append((frame.f_globals.get("__name__", ""), frame.f_code.co_name))
         frame = frame.f_back
-    if top is None or stack[0] == ("concurrent.futures.thread", "_worker"):
+    if top is None:
         return False
-    waiting = stack[0][0] in _WAITING_MODULES
+    if stack[0] == ("concurrent.futures.thread", "_worker"):  # idle, unless a job awaits it
+        return (jobs := top.f_locals.get("work_queue")) is not None and not jobs.empty()
+    waiting = stack[0][0] in _WAITING_MODULES and bool(_WAITING.match(stack[0][1]))
     if ("concurrent.futures.thread", "run") in stack:  # a pool's worker with a job in hand
         return new or calls_in_flight or not waiting
     outermost = next((module for module, _ in reversed(stack) if module != "threading"), "")

@@ -4,6 +4,8 @@ from typing import Literal
 
 from harness.tape.format import Stored, StoredRequest
 
+SEE_SHARED = "An import, a shared fixture or a worker has a problem, which is told apart from the suites."
+
 Kind = Literal[
     "usage",  # bad input; the only kind that exits 2
     "miss",

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import NoReturn
 
 from harness.capture.budget import Budget
-from harness.capture.destinations import Passthrough, carries_telemetry
+from harness.capture.destinations import Passthrough, carries_telemetry, is_telemetry
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.live import MOST_BODY_BYTES, TOO_LARGE, LiveCall, is_sending
 from harness.capture.ownership import Ownership
@@ -23,6 +23,7 @@ from harness.tape.request import Request
 from harness.tape.store import Found, Library, Store
 from harness.tape.takes import timestamp
 from harness.wire.call import Exchange
+from harness.wire.routes import is_model_url
 
 MOST_REPEATS = 50
 _POLL_SECONDS = 0.02
@@ -49,6 +50,8 @@ class Recorder:
         """Whose request this is. None for our own sends, an unmarked test's, and a passthrough."""
         if is_sending() or (self.passthrough and self.passthrough.covers_url(url)):
             return None
+        if self.ownership.run_is_over and (is_model_url(url) or is_telemetry("POST", url)):
+            return self.ownership.strays  # an atexit handler's; other clean-up is none of our business
         return self.ownership.current()
 
     def answer(self, ledger: Ledger, request: Request) -> Playback | LiveCall:
@@ -165,7 +168,7 @@ class Recorder:
         if take.ask_again and ledger.store is self.shared and not self.live and entry.call.failure:
             # No row stands for this call, so none could be left unscored.
             message = (
-                f"An import or a wide fixture got no answer ({entry.call.failure}). Run `harness record`."
+                f"An import or a shared fixture got no answer ({entry.call.failure}). Run `harness record`."
             )
             ledger.note(Problem(kind="outage", message=message))
         if not self.live and (exchange.ending != "complete" or (exchange.status or 0) >= 400):

@@ -55,6 +55,10 @@ def accept(
             return say("\nThere is nothing to accept.")
         journal.commit(project, change)
     lines = [f"Promoted the stage of {name}." for name in change.stages]
+    if change.stages and suite and "." in suite:
+        lines.append(
+            f"Its other variants see those recordings too: {words.command('check', change.stages[0])}"
+        )
     for name, text in change.baselines.items():
         lines.append(f"{'Removed' if text is None else 'Wrote'} {project.shown(project.baseline(name))}.")
     return say("\n".join(["", *lines, "Commit baselines/ and cassettes/ with your change."]))

@@ -14,7 +14,7 @@ from harness.gate.git import merge_base
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
 from harness.gate.staging import read_stage
-from harness.report import contract, terminal
+from harness.report import contract, terminal, words
 from harness.report.publish import publish
 from harness.tape.store import Library
 
@@ -183,13 +183,14 @@ def diff(
     """Compare two stored scorecards. Runs nothing."""
     from harness.gate import stored
 
-    suites = stored.diff(open_library(context).project, one, other)
+    suites, alone = stored.diff(open_library(context).project, one, other)
     job = Job.new()
     receipt = Receipt(id=job.id, command="diff", version="", started=job.started, suites=suites)
     if as_json:
-        say_json({"suites": contract.check_json(receipt)["suites"]})
+        say_json({"suites": contract.check_json(receipt)["suites"], "only_in": alone})
     else:
         say(f"Before: {one}. After: {other}.\n\n{terminal.render(receipt, advice=False)}")
+        say("".join(f"\nOnly in {side}: {words.listed(names, 20)}" for side, names in alone.items() if names))
 
 
 def calls(

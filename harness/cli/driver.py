@@ -67,8 +67,6 @@ def _arguments(job: Job, selection: Selection) -> list[str]:
         arguments.append(f"--numprocesses={selection.workers}")
     if selection.remote:
         arguments += ["--dist=load", *(f"--tx={worker}" for worker in selection.remote)]
-    # These override a -k or -m in the project's addopts, which would hide a suite from its gate.
-    arguments += ["-k", f" {job.keyword}" if job.keyword else "", "-m", ""]
     if selection.junit:
         arguments.append(f"--junitxml={selection.junit.resolve()}")
     return arguments

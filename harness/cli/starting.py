@@ -1,6 +1,9 @@
 """`harness init`: a working suite, the settings, `.gitattributes` and a workflow."""
 
+import configparser
+import contextlib
 import json
+import os
 import shlex
 import tomllib
 from importlib import metadata, resources
@@ -14,23 +17,32 @@ from harness.cli.options import open_library, say
 from harness.files import write_whole
 
 _NEXT = """
-Next, with OPENAI_API_KEY set (or OPENAI_BASE_URL and OPENAI_MODEL, for another server):
+Next, with OPENAI_API_KEY set:
   harness record
   harness accept --reason "first baseline"
-From then on, `pytest` replays offline and fails on any change."""
+From then on, `pytest` replays offline and fails on any change.
+For another server, put OPENAI_BASE_URL and OPENAI_MODEL under `env` in [tool.harness] first."""
+_ADD_US = (
+    "The workflow cannot reach this copy of replay-harness. Add it to your requirements, or to the "
+    "Install step, by its git URL."
+)
+_MISSING = "command -v harness || { echo '::error::Install replay-harness here, by its git URL.'; exit 1; }"
 
 
 def init(context: typer.Context) -> None:
     """Add a working suite, the settings, .gitattributes and a CI workflow. Overwrites nothing."""
     root = open_library(context).project.root
-    settings = root / "pyproject.toml"
-    tool = (
-        tomllib.loads(settings.read_text(encoding="utf-8-sig")).get("tool", {}) if settings.exists() else {}
-    )
+    config = _toml(root / "pyproject.toml")
+    # GitHub reads workflows only at the top of a repository.
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    own_source = _own_source()
+    install = [*_dependencies(root, config), own_source or _MISSING]
     files = {
-        f"{_tests_folder(root, tool)}/test_sentiment.py": _starter("suite.py.txt"),
+        f"{_tests_folder(root, config)}/test_sentiment.py": _starter("suite.py.txt"),
         "fixtures/sentiment.jsonl": _starter("cases.jsonl"),
-        ".github/workflows/harness.yml": workflow(_install_steps(root)),
+        os.path.relpath(top / ".github/workflows/harness.yml", root): workflow(
+            install, root.relative_to(top)
+        ),
     }
     for name, text in files.items():
         if (root / name).exists():
@@ -38,28 +50,46 @@ def init(context: typer.Context) -> None:
         else:
             write_whole(root / name, text)
             say(f"Wrote {name}.")
-    if "harness" not in tool:
+    if "harness" not in config.get("tool", {}):
         _append(root, "pyproject.toml", _starter("settings.toml"))
     attributes = root / ".gitattributes"
     if not attributes.exists() or b"baselines/" not in attributes.read_bytes():
         _append(root, ".gitattributes", _starter("gitattributes"))
-    say(_NEXT)
+    say(_NEXT if own_source else f"\n{_ADD_US}\n{_NEXT}")
 
 
-def workflow(install: list[str]) -> str:
-    return _starter("workflow.yml").replace("INSTALL", "\n          ".join(install))
+def workflow(install: list[str], folder: Path = Path()) -> str:
+    text = _starter("workflow.yml").replace("INSTALL", "\n          ".join(install))
+    if folder.parts:
+        place = f"    defaults:\n      run:\n        working-directory: {json.dumps(folder.as_posix())}\n"
+        text = text.replace("    steps:\n", f"{place}    steps:\n")
+        text = text.replace(
+            "path: harness-report.html", f"path: {json.dumps(f'{folder.as_posix()}/harness-report.html')}"
+        )
+    return text
 
 
 def _starter(name: str) -> str:
     return (resources.files(__package__) / "starter" / name).read_text(encoding="utf-8")
 
 
-def _tests_folder(root: Path, tool: dict[str, Any]) -> str:
+def _toml(path: Path) -> dict[str, Any]:
+    return tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+
+
+def _tests_folder(root: Path, config: dict[str, Any]) -> str:
     """Where the project's pytest looks."""
-    table = tool.get("pytest", {})
-    paths = table.get("ini_options", table).get("testpaths", [])
-    listed = paths.split() if isinstance(paths, str) else paths
-    return next((path for path in listed if (root / path).is_dir()), "tests")
+    ini = configparser.RawConfigParser(strict=False)
+    with contextlib.suppress(configparser.Error):  # pytest will name the mistake
+        ini.read([root / name for name in ("setup.cfg", "tox.ini", "pytest.ini")], encoding="utf-8-sig")
+    table = config.get("tool", {}).get("pytest", {})
+    tables = [ini[name] for name in ("pytest", "tool:pytest") if ini.has_section(name)]
+    for settings in (*tables, table.get("ini_options", table)):
+        paths: str | list[str] = settings.get("testpaths", "")
+        for path in paths.split() if isinstance(paths, str) else paths:
+            if (root / path).is_dir():
+                return str(path)
+    return "tests"
 
 
 def _append(root: Path, name: str, text: str) -> None:
@@ -71,20 +101,21 @@ def _append(root: Path, name: str, text: str) -> None:
     say(f"{'Added to' if old else 'Wrote'} {name}.")
 
 
-def _install_steps(root: Path) -> list[str]:
-    steps = [
-        f"pip install -r {name}"
-        for name in ("requirements.txt", "requirements-dev.txt")
-        if (root / name).exists()
-    ]
-    settings = root / "pyproject.toml"
-    if (root / "setup.py").exists() or (settings.exists() and b"[build-system]" in settings.read_bytes()):
+def _dependencies(root: Path, config: dict[str, Any]) -> list[str]:
+    files = [name for name in ("requirements.txt", "requirements-dev.txt") if (root / name).exists()]
+    steps = [f"pip install -r {name}" for name in files]
+    if "build-system" in config or (root / "setup.py").exists():
         steps.append("pip install -e .")
-    # By where this copy came from, never by name: a name on an index may be a stranger's package.
+    elif config.get("project", {}).get("dependencies"):  # an app that is not built as a package
+        steps.append("pip install uv && uv pip install --system -r pyproject.toml")
+    return steps
+
+
+def _own_source() -> str | None:
+    """By where this copy came from, never by name: a name on an index may be a stranger's package."""
     origin = json.loads(metadata.distribution("replay-harness").read_text("direct_url.json") or "{}")
     url = urlsplit(origin.get("url", ""))
-    if "vcs_info" in origin and url.scheme == "https":
-        source = f"git+https://{url.netloc.rpartition('@')[2]}{url.path}@{origin['vcs_info']['commit_id']}"
-        return [*steps, shlex.join(["pip", "install", source])]
-    missing = "Add replay-harness, by its git URL or a wheel, to the dependencies that this step installs."
-    return [*steps, f"command -v harness || {{ echo '::error::{missing}'; exit 1; }}"]
+    if "vcs_info" not in origin or url.scheme != "https":
+        return None
+    source = f"git+https://{url.netloc.rpartition('@')[2]}{url.path}@{origin['vcs_info']['commit_id']}"
+    return shlex.join(["pip", "install", source])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 
 from harness.capture.clock import real_time
-from harness.capture.problem import Problem
+from harness.capture.problem import SEE_SHARED, Problem
 from harness.errors import DamagedFile, UsageError
 from harness.gate.baseline import Conflicted, baseline_names, read_baseline
 from harness.gate.compare import compare
@@ -47,7 +47,7 @@ def assemble(
         (outcome.test for outcome in by_suite[None] if outcome.test), key=lambda test: test.id
     )
     receipt.problems = _distinct(problem for outcome in by_suite[None] for problem in outcome.problems)
-    receipt.misses = _explained(library, receipt.problems)
+    receipt.misses = _explained(library, receipt.problems, [])
     unrun_tests = set(manifest.selected_tests) - {test.id for test in receipt.tests}
     if unrun_tests and not stopped_early and not receipt.problems:
         receipt.problems.append(Problem(kind="crash", message="It never finished.", case=min(unrun_tests)))
@@ -60,10 +60,11 @@ def assemble(
         if declared.selected:
             result = _gather(declared, by_suite[declared.name], stopped_early or unstarted)
             if shared:
-                message = "See the problem outside the suites."
-                result.problems.append(Problem(kind="error", message=message))
+                result.problems.append(Problem(kind="error", message=SEE_SHARED))
             _judge(library, job, declared, result, aggregates.get(declared.name, {}))
-            result.misses = _explained(library, result.problems)
+            result.misses = _explained(
+                library, result.problems, result.baseline.rows if result.baseline else []
+            )
             result.staged = result.card.suite in staged and result.card.suite not in job.stages
             receipt.suites.append(result)
     if not shared:
@@ -84,12 +85,13 @@ def _distinct(problems: Iterable[Problem]) -> list[Problem]:
     return [problem for _, problem in sorted({p.model_dump_json(): p for p in problems}.items())]
 
 
-def _explained(library: Library, problems: Sequence[Problem]) -> list[MissGroup]:
+def _explained(library: Library, problems: Sequence[Problem], before: Sequence[Row]) -> list[MissGroup]:
     missed = defaultdict(list)
     for problem in problems:
         if problem.request and problem.folder:
-            missed[problem.folder].append((problem.case or "an import or a wide fixture", problem.request))
-    return [group for folder, requests in missed.items() for group in explain(library, folder, requests)]
+            missed[problem.folder].append((problem.case or "an import or a shared fixture", problem.request))
+    used = {row.id: [name.partition(":")[0] for name in row.recordings] for row in before if missed}
+    return [group for folder, asked in missed.items() for group in explain(library, folder, asked, used)]
 
 
 def _gather(declared: Declared, outcomes: Sequence[ItemResult], stopped_early: bool) -> SuiteResult:

@@ -1,5 +1,6 @@
 """What we ask of git."""
 
+import hashlib
 import os
 import subprocess
 from pathlib import Path
@@ -41,11 +42,14 @@ def provenance(root: Path) -> Provenance:
         commit=commit,
         branch=_line(root, "branch", "--show-current"),
         dirty=bool(_git(root, "status", "--porcelain")),
+        edits=hashlib.sha256(_git(root, "diff", "--no-ext-diff", "HEAD") or b"").hexdigest()[:16],
         on_default_branch=None if default is None else bool(reachable),
     )
 
 
 def merge_base(root: Path, revision: str) -> str:
+    if commit_of(root, "HEAD") is None:
+        raise UsageError(f"--base needs a git repository with a commit, and {root} is not in one.")
     commit = commit_of(root, revision)
     if commit is None or (base := _line(root, "merge-base", "HEAD", commit)) is None:
         what = "is not a revision of this repository" if commit is None else "shares no history with HEAD"

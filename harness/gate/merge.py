@@ -6,20 +6,20 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.gate.job import ItemResult, Manifest
-from harness.gate.receipt import Receipt
+from harness.gate.receipt import Provenance, Receipt
 
 
-def merged_outcomes(paths: Sequence[str], manifest: Manifest, commit: str | None) -> list[ItemResult]:
+def merged_outcomes(paths: Sequence[str], manifest: Manifest, here: Provenance) -> list[ItemResult]:
     outcomes: list[ItemResult] = []
     metrics = {declared.name: declared.metrics for declared in manifest.suites}
-    receipts = {path: Receipt.read(Path(path)) for path in paths}
-    commits = {commit, *(receipt.git.commit for receipt in receipts.values())} - {None}
     for path in paths:
-        receipt = receipts[path]
+        receipt = Receipt.read(Path(path))
         if receipt.command != "check":
             raise UsageError(f"{path} is the receipt of `{receipt.command}`. Merge those of `check --shard`.")
-        if len(commits) > 1 and receipt.git.commit not in (None, commit):
-            raise UsageError(f"{path} is from another commit, {receipt.git.commit}. Run that shard again.")
+        if (receipt.git.commit, receipt.git.edits) != (here.commit, here.edits):
+            raise UsageError(
+                f"{path} is from another commit, or from other edits to it. Run that shard again."
+            )
         outcomes += [
             ItemResult(problems=receipt.problems),
             *(ItemResult(test=test) for test in receipt.tests),

@@ -23,6 +23,7 @@ class Provenance(Stored):
     commit: str | None = None  # all None outside a git repository
     branch: str | None = None
     dirty: bool | None = None
+    edits: str | None = None  # a digest of the uncommitted changes to tracked files
     on_default_branch: bool | None = None  # the commit is reachable from it
 
 

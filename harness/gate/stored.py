@@ -34,26 +34,29 @@ def add_base(
     receipt.removed_baselines = sorted(earlier.keys() - set(baseline_names(project)))
 
 
-def diff(project: Project, one: str, other: str) -> list[SuiteResult]:
+def diff(project: Project, one: str, other: str) -> tuple[list[SuiteResult], dict[str, list[str]]]:
+    """The comparisons, and for each side the suites that only it has."""
     before, after = _side(project, one), _side(project, other)
     if len(before) == len(after) == 1:
-        pairs = [(*before.values(), *after.values())]
+        pairs, alone = [(*before.values(), *after.values())], {}
     else:
         pairs = [(before[name], after[name]) for name in sorted(before.keys() & after.keys())]
+        alone = {one: sorted(before.keys() - after.keys()), other: sorted(after.keys() - before.keys())}
     if not pairs:
         raise UsageError(
             f"{one} and {other} have no suite in common. Name one on each side, as in REV:SUITE."
         )
     results = []
     for old, new in pairs:
-        if not old.whole or not new.whole:
-            raise UsageError(
-                f"A receipt has no verdict on the whole of {new.name}. Compare those of full runs."
-            )
+        for side, result in ((one, old), (other, new)):
+            if not result.whole:
+                raise UsageError(
+                    f"{side} has no verdict on the whole of {result.name}. Give a full run's receipt."
+                )
         baseline = old.baseline or Baseline(**vars(old.card), harness_baseline=1, reason="")
         comparison = compare(baseline, new.card, ready_aggregates(new.card))
         results.append(SuiteResult(card=new.card, baseline=baseline, comparison=comparison))
-    return results
+    return results, alone
 
 
 def _side(project: Project, name: str) -> dict[str, SuiteResult]:

@@ -94,7 +94,7 @@ class Controller:
 
     def _assemble(self, session: pytest.Session) -> Receipt:
         from harness.gate.assemble import assemble
-        from harness.gate.git import commit_of
+        from harness.gate.git import provenance
         from harness.gate.merge import merged_outcomes
         from harness.gate.stored import add_base
 
@@ -103,7 +103,7 @@ class Controller:
         manifest.skipped_files += self._config.getoption("ignore") or []
         if job.merge:
             try:
-                self._results = merged_outcomes(job.merge, manifest, commit_of(project.root, "HEAD"))
+                self._results = merged_outcomes(job.merge, manifest, provenance(project.root))
             except HarnessError as error:
                 self._shared.note(Problem(kind="usage", message=str(error)))
                 manifest = Manifest()

@@ -14,9 +14,9 @@ import pytest
 from harness.capture import clock
 from harness.capture.faults import Injector
 from harness.capture.ledger import Ledger
-from harness.capture.problem import Problem
+from harness.capture.problem import SEE_SHARED, Problem
 from harness.capture.recorder import Recorder
-from harness.errors import LAYER_OF, DamagedFile
+from harness.errors import LAYER_OF, CallRefused, DamagedFile
 from harness.gate.baseline import read_baseline
 from harness.gate.compare import row_changes
 from harness.gate.job import ItemResult, Job
@@ -160,7 +160,10 @@ class Items:
             result.test.message = self._clean(call.excinfo.exconly() if call.excinfo else report.longreprtext)
         elif result.suite and call.excinfo and not report.skipped and not ledger.problems:
             words = report.longreprtext if call.excinfo.errisinstance(LookupError) else call.excinfo.exconly()
-            ledger.note(Problem(kind="error", message=self._clean(f"Its {call.when} failed: {words}")))
+            message = (
+                SEE_SHARED if call.excinfo.errisinstance(CallRefused) else f"Its {call.when} failed: {words}"
+            )
+            ledger.note(Problem(kind="error", message=self._clean(message)))
         # The ledger has the last word, over an app that hid the error and over an xfail mark.
         untold = [problem.message for problem in ledger.problems[opened.told :]]
         failure, opened.told, opened.failure = opened.failure, len(ledger.problems), None
@@ -188,7 +191,8 @@ class Items:
         result.problems = [p.model_copy(update={"message": self._clean(p.message)}) for p in ledger.problems]
         if result.test:
             result.test.calls, result.test.repeats = ledger.calls, ledger.repeats
-            result.test.outcome = "failed" if ledger.problems else result.test.outcome
+            if result.problems:
+                result.test.outcome, result.test.message = "failed", result.problems[0].message
         if self._job.live and not ledger.problems:
             passed = result.test is not None and result.test.outcome == "passed"
             raised = result.row.raised is not None if result.row else not passed

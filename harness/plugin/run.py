@@ -52,7 +52,6 @@ class Run:
         if not job.driven:
             finish_interrupted(project)
         self._stack = contextlib.ExitStack()
-        config.add_cleanup(self._close)
         self.library = library = Library(project, job.stages)
         self._prepare_process()
         budget = project.settings.budget if job.budget is None else job.budget
@@ -65,6 +64,7 @@ class Run:
             config.pluginmanager.register(part)
         self._starting = contextlib.ExitStack()
         self._stack.push(self._starting)
+        config.add_cleanup(lambda: self._close(config))
         if not config.pluginmanager.has_plugin("session"):
             self._starting.enter_context(self.shared.owning())
 
@@ -93,13 +93,19 @@ class Run:
                 receipt.write(Path(self.job.receipt))
             _leave(render(receipt) if not self.job.live else "", receipt.exit_code)
 
-    def _close(self) -> None:
-        # A thread that a case left running must not find the network open once we are gone.
-        if not (hasattr(self, "recorder") and self.recorder.ownership.has_stragglers()):
+    def _close(self, config: pytest.Config) -> None:
+        """Where pytest is the whole process the hooks stay: atexit handlers and threads may yet send."""
+        whole_process = "pytest" in sys.argv[0] and not config.invocation_params.plugins
+        if whole_process or hasattr(config, "workerinput"):
+            self._starting.close()
+            self.recorder.ownership.run_is_over = True
+        else:
             self._stack.close()
 
     def pytest_configure(self, config: pytest.Config) -> None:
         self._refuse_snapshot_update(config)
+        if self.job.driven:  # a -k or -m in the project's addopts would hide a suite from its gate
+            config.option.keyword, config.option.markexpr = self.job.keyword or "", ""
         if not hasattr(config, "workerinput"):
             self.controller = Controller(config, self.recorder, self.job, self.collection, self.shared)
             config.pluginmanager.register(self.controller)

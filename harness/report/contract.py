@@ -27,6 +27,7 @@ def check_json(receipt: Receipt) -> dict[str, Any]:
 
 def _suite(suite: SuiteResult) -> dict[str, Any]:
     rows, (_, shown) = suite.card.rows, suite.shown
+    counted = not any(row.uncounted for row in rows)
     changes = {change.id: change.differs for change in suite.comparison.cases}
     base = suite.base and {
         "ref": suite.base.ref,
@@ -42,8 +43,8 @@ def _suite(suite: SuiteResult) -> dict[str, Any]:
         "calls": sum(row.calls for row in rows),
         "repeats": sum(row.repeats for row in rows),
         "misses": sum(problem.kind == "miss" for problem in suite.problems),
-        "input_tokens": sum(row.input_tokens for row in rows),
-        "output_tokens": sum(row.output_tokens for row in rows),
+        "input_tokens": sum(row.input_tokens for row in rows) if counted else None,
+        "output_tokens": sum(row.output_tokens for row in rows) if counted else None,
         "cost": total_cost(rows),
         "metrics": {
             metric.name: _metric(metric) for metric in shown.metrics if metric.name in suite.card.metrics

@@ -95,7 +95,7 @@ def _scores(row: Row, metrics: list[str]) -> list[str]:
 
 
 def _usage(row: Row) -> str:
-    tokens = words.count(row.input_tokens + row.output_tokens, "token")
+    tokens = f"{words.tokens([row])} tokens"
     return f"{words.count(row.calls, 'call')}, {tokens}, cost {words.money(row.cost)}, {row.seconds:,.1f} s"
 
 

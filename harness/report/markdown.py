@@ -73,7 +73,7 @@ def _outside(receipt: Receipt, most: int) -> Iterator[str]:
         yield from _obstacles(receipt.problems, receipt.misses, most)
         if receipt.misses:
             yield f"**Record them.** {overview.FORK_NOTE}"
-            yield fenced([words.command("record")], "sh")
+            yield fenced([words.record_command(receipt)], "sh")
 
 
 def _suite(suite: SuiteResult, most: int) -> Iterator[str]:
@@ -83,7 +83,7 @@ def _suite(suite: SuiteResult, most: int) -> Iterator[str]:
         where = f"{code(suite.base.ref)} at {code(suite.base.commit[:10])}"
         yield f"**Against the merge base** ({where}): {prose(comparison.words)}"
     if suite.baseline and overview.moved(suite):
-        yield f"**Accepted because:** {prose(suite.baseline.reason, 1000)}"
+        yield f"**The baseline moved because:** {prose(suite.baseline.reason, 1000)}"
     yield from _obstacles(suite.problems, suite.misses, most)
     yield from (f"**Past a limit:** {prose(breach)}" for breach in suite.breaches[:most])
     if lost := overview.lost(suite):

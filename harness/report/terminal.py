@@ -1,6 +1,6 @@
 """A receipt as terminal text: what happened, where, and what to run next."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from harness.capture.problem import Problem
@@ -46,9 +46,11 @@ def _blocks(receipt: Receipt, advice: bool) -> Iterator[Iterable[str]]:
             yield from _suite(suite)
     yield from _outside_suites(receipt)
     if advice:
-        steps = dict.fromkeys(step for suite in receipt.suites if (step := words.next_step(suite)))
+        failing = Counter(suite.card.suite for suite in receipt.suites if not suite.passed)
+        found = (words.next_step(s, with_variants=failing[s.card.suite] > 1) for s in receipt.suites)
+        steps = dict.fromkeys(step for step in found if step)
         if any(problem.kind == "miss" for problem in receipt.problems):
-            steps["Record what is missing", words.command("record")] = None
+            steps["Record what is missing", words.record_command(receipt)] = None
         commands = {command: advice_words for advice_words, command in steps}
         yield [f"{text}:  {words.visible(command)}" for command, text in commands.items()]
 
@@ -73,7 +75,7 @@ def _suite(suite: SuiteResult) -> Iterator[Iterable[str]]:
     yield from map(indented, _problems(suite.problems, suite.misses))
     if suite.base and suite.baseline and overview.moved(suite):
         since = f"Against the merge base with {suite.base.ref} ({suite.base.commit[:8]})"
-        yield indented([f"{since}. Accepted because: {words.one_line(suite.baseline.reason, 600)}"])
+        yield indented([f"{since}. The baseline moved because: {words.one_line(suite.baseline.reason, 600)}"])
     if any(row.status != "no_verdict" for row in suite.card.rows) and (
         suite.card.figures or not suite.problems
     ):

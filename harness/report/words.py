@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from harness.gate.comparison import MetricChange
-from harness.gate.receipt import SuiteResult, total_cost
+from harness.gate.receipt import Receipt, SuiteResult, total_cost
 from harness.score.scorecard import Row
+from harness.settings import SHARED
 
 VERDICTS = {"same": "same", "changed": "changed", "new": "no baseline yet", "no_verdict": "no verdict"}
 CUTOFF_NOTE = "Material: the paired change is past the metric's cutoff, a chosen threshold, not a test."
@@ -80,6 +81,19 @@ def direction(metric: MetricChange) -> str:
     return "better" if (metric.paired.delta > 0) == (metric.options.better == "higher") else "worse"
 
 
+def tokens(rows: Sequence[Row]) -> str:
+    total = sum(row.input_tokens + row.output_tokens for row in rows)
+    if any(row.uncounted for row in rows):
+        return f"over {total:,}" if total else "unknown"
+    return f"{total:,}"
+
+
+def record_command(receipt: Receipt) -> str:
+    """For misses outside the suites. Naming the test leaves a suite's own misses to be staged."""
+    folders = {problem.folder for problem in receipt.problems if problem.kind == "miss"}
+    return command("record", *([] if len(folders) > 1 else filter(None, folders - {SHARED})))
+
+
 def usage(rows: Sequence[Row]) -> dict[str, str]:
     """What stands beside the metrics, never on their scale."""
     scored = sum(row.status == "scored" for row in rows)
@@ -87,13 +101,13 @@ def usage(rows: Sequence[Row]) -> dict[str, str]:
         "coverage": f"{scored:,}/{len(rows):,}",
         "calls": f"{sum(row.calls for row in rows):,}",
         "repeats": f"{sum(row.repeats for row in rows):,}",
-        "tokens": f"{sum(row.input_tokens + row.output_tokens for row in rows):,}",
+        "tokens": tokens(rows),
         "cost": money(total_cost(rows)),
         "recorded latency": f"{sum(row.seconds for row in rows):,.1f} s",
     }
 
 
-def next_step(suite: SuiteResult) -> tuple[str, str] | None:
+def next_step(suite: SuiteResult, *, with_variants: bool = False) -> tuple[str, str] | None:
     """What to do about a suite that did not pass: some words, and the command."""
     name = suite.card.suite
     if suite.misses and suite.staged:
@@ -114,4 +128,4 @@ def next_step(suite: SuiteResult) -> tuple[str, str] | None:
         return "No case got as far as a call. With the API key set", command("record", name)
     words = "Keep these results as the baseline" if suite.baseline is None else "If this is intended"
     allow = ["--allow-unscored"] if suite.comparison.lost else []
-    return words, command("accept", suite.name, "--reason", "...", *allow)
+    return words, command("accept", name if with_variants else suite.name, "--reason", "...", *allow)

@@ -18,6 +18,7 @@ from harness.score.scorecard import Row, Stage
 from harness.score.suite import Suite
 from harness.tape.private import map_strings
 from harness.tape.scrub import Scrubber
+from harness.tape.store import SHORT_NAME
 
 LARGEST_OUTPUT = 4000  # characters that a baseline holds; past that, a digest
 _LARGEST_SHOWN = 200_000
@@ -56,11 +57,12 @@ class Outcome:
             repeats=self._ledger.repeats,
             input_tokens=sum(call.input_tokens or 0 for call in calls),
             output_tokens=sum(call.output_tokens or 0 for call in calls),
+            uncounted=sum(bool(c.provider) and c.status == 200 and c.input_tokens is None for c in calls),
             peak_prompt_tokens=max((sample.peak_prompt_tokens for sample in samples), default=0),
             cost=None if None in costs else round(math.fsum(cost or 0 for cost in costs), 9),
             seconds=round(math.fsum(call.seconds or 0 for call in calls), 3),
             recordings=sorted(
-                {f"{entry.name[:12]}:{entry.take.digest()}" for entry in entries if entry.take}
+                {f"{entry.name[:SHORT_NAME]}:{entry.take.digest()}" for entry in entries if entry.take}
             ),
         )
         if len(as_text(self._output)) > LARGEST_OUTPUT:

@@ -37,6 +37,7 @@ class Row(Stored):
     repeats: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    uncounted: int = 0  # replies that gave no token counts
     peak_prompt_tokens: int = 0
     cost: float | None = 0.0  # USD as priced when recorded; None when a price is unknown
     seconds: float = 0.0  # recorded latency, summed

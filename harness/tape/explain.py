@@ -1,10 +1,12 @@
 """Explaining misses: each against its nearest recording, and those with one cause together."""
 
 import contextlib
+import functools
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 from harness.errors import DamagedFile
 from harness.tape.downloads import is_download
@@ -12,7 +14,7 @@ from harness.tape.edits import word_edits
 from harness.tape.explanation import Edit, MissGroup
 from harness.tape.format import StoredRequest
 from harness.tape.nearest import Leaves, leaves_of, nearest
-from harness.tape.store import Library
+from harness.tape.store import SHORT_NAME, Library
 from harness.tape.volatile import mask_for
 
 _MOST_EDITS = 4
@@ -20,6 +22,10 @@ _PRICED = 50  # requests of a group; the rest are taken to cost the same on aver
 DOWNLOAD = (
     "This is a download, not a prompt change: a library fetches it when its cache is cold. Warm that "
     "cache before the tests run (for tiktoken, set TIKTOKEN_CACHE_DIR), or record with the cache empty."
+)
+OTHER_SERVER = (
+    "It goes to another server than the recording did. If that is because a variable such as "
+    'OPENAI_BASE_URL is unset here, give it a default in [tool.harness]: env = {OPENAI_BASE_URL = "..."}'
 )
 
 
@@ -36,11 +42,18 @@ class _Miss:
         return self.hint or tuple((_general(e.path), tuple(e.removed), tuple(e.added)) for e in self.edits)
 
 
-def explain(library: Library, suite: str, missed: Sequence[tuple[str, StoredRequest]]) -> list[MissGroup]:
-    """`missed` holds each request with its case. The largest group comes first."""
+def explain(
+    library: Library,
+    suite: str,
+    missed: Sequence[tuple[str, StoredRequest]],
+    used_before: Mapping[str, Sequence[str]],
+) -> list[MissGroup]:
+    """`missed` holds each request with its case, and `used_before` the start of the names of the
+    recordings that each case had. The largest group comes first."""
     misses = [_Miss(case, request) for case, request in missed]
     wanted = [_leaves(library, miss.request) for miss in misses]
-    for miss, leaves, near in zip(misses, wanted, nearest(wanted, _recorded(library, suite)), strict=True):
+    found = _nearest(library, suite, wanted, [used_before.get(miss.case, ()) for miss in misses])
+    for miss, leaves, near in zip(misses, wanted, found, strict=True):
         if is_download(miss.request.method, miss.request.url):
             miss.hint = DOWNLOAD
         elif near is None:
@@ -50,6 +63,8 @@ def explain(library: Library, suite: str, missed: Sequence[tuple[str, StoredRequ
             miss.texts = [(near.get(path), leaves.get(path)) for path in miss.paths]
             for path, (before, after) in zip(miss.paths[:_MOST_EDITS], miss.texts, strict=False):
                 miss.edits += word_edits(path, before, after)
+            if urlsplit(near["URL"]).netloc != urlsplit(leaves["URL"]).netloc:
+                miss.hint = OTHER_SERVER
     return sorted((_group(group) for group in _by_cause(misses)), key=lambda group: -group.count)
 
 
@@ -57,14 +72,31 @@ def _leaves(library: Library, request: StoredRequest) -> Leaves:
     return leaves_of(library.keying.canonical(library.scrubber.request(request.request())))
 
 
-def _recorded(library: Library, suite: str) -> list[Leaves]:
-    recorded = []
-    for folder in library.store(suite).folders:
-        for name in folder.names():
-            with contextlib.suppress(DamagedFile):  # it is named when a request needs it
-                if recording := folder.read(name):
-                    recorded.append(_leaves(library, recording.request))
-    return recorded
+def _nearest(
+    library: Library, suite: str, wanted: list[Leaves], own: list[Sequence[str]]
+) -> list[Leaves | None]:
+    """Among the recordings that a miss's case used to have or, with none, among all."""
+    files = {
+        name[:SHORT_NAME]: (folder, name)
+        for folder in library.store(suite).folders
+        for name in folder.names()
+    }
+
+    @functools.cache
+    def read(short: str) -> Leaves | None:
+        with contextlib.suppress(DamagedFile):  # it is named when a request needs it
+            if short in files and (recording := files[short][0].read(files[short][1])):
+                return _leaves(library, recording.request)
+        return None
+
+    by_candidates = defaultdict(list)
+    for index, names in enumerate(own):
+        by_candidates[tuple(filter(read, names))].append(index)
+    found: dict[int, Leaves | None] = {}
+    for names, indexes in by_candidates.items():
+        recordings = [leaves for short in names or files if (leaves := read(short))]
+        found.update(zip(indexes, nearest([wanted[index] for index in indexes], recordings), strict=True))
+    return [found[index] for index in range(len(wanted))]
 
 
 def _by_cause(misses: list[_Miss]) -> list[list[_Miss]]:

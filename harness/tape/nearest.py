@@ -37,6 +37,9 @@ def _flatten(value: Any, path: str, found: Leaves) -> None:
 
 
 def nearest(misses: Sequence[Leaves], recordings: Sequence[Leaves]) -> Iterator[Leaves | None]:
+    if len(recordings) == 1:
+        yield from itertools.repeat(recordings[0], len(misses))
+        return
     if len(misses) * len(recordings) <= _COMPARED_IN_FULL:
         known = [_features(recording) for recording in recordings]
         for wanted in map(_features, misses):

@@ -18,6 +18,7 @@ from harness.tape.losses import Loss, lossy_forms
 from harness.tape.request import Request
 from harness.tape.scrub import Scrubber
 
+SHORT_NAME = 12  # characters of a recording's name that a baseline holds
 _OURS = re.compile(r"[0-9a-f]{64}(-[0-9a-f]{8})?\.json")  # other recorders use `cassettes/` too
 
 

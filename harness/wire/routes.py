@@ -79,6 +79,10 @@ class Target:
     certain: bool  # the address alone says that this is a model's API
 
 
+def is_model_url(url: str) -> bool:
+    return bool(_read_url(url)[2])
+
+
 def find_target(method: str, url: str, request_body: bytes) -> Target | None:
     """None for anything that is not a model call."""
     if method.upper() != "POST":

@@ -38,9 +38,15 @@ def test_the_workflow_needs_no_secrets_and_is_the_one_that_this_repository_uses(
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
-def test_the_workflow_passes_actionlint(project):
+def test_the_workflow_passes_actionlint_also_for_a_project_in_a_subfolder(project):
+    (project.root.parent / ".git").mkdir()
+    project.write("pytest.ini", "[pytest]\ntestpaths = evals")
+    (project.root / "evals").mkdir()
     project.harness("init")
-    subprocess.run(["actionlint", project.root / ".github/workflows/harness.yml"], check=True)
+    assert (project.root / "evals/test_sentiment.py").exists()
+    written = project.root.parent / ".github/workflows/harness.yml"
+    assert 'working-directory: "project"' in written.read_text()
+    subprocess.run(["actionlint", written, REPOSITORY / ".github/workflows/harness.yml"], check=True)
 
 
 def test_a_project_that_does_not_use_us_is_not_touched(project):

@@ -154,3 +154,29 @@ def test_record_does_not_pay_for_what_a_stage_holds(project):
     project.harness("rebuild", "demo")
     project.record()
     assert len(project.provider.heard) == len(project.recordings()) == 2
+
+
+def test_a_warm_pools_call_is_its_cases_and_a_call_at_exit_is_stopped(project):
+    top = """
+        import atexit
+        from concurrent.futures import ThreadPoolExecutor
+
+        POOL = ThreadPoolExecutor(1)
+        POOL.submit(int).result()
+        atexit.register(ask, "at exit")
+    """
+    project.cases("a")
+    project.suite("POOL.submit(lambda: time.sleep(0.3) or httpx.post(URL, json=payload('pooled')))", top=top)
+    result = project.pytest(env=project.keys, code=3)
+    assert "1 request has no recording" in result.stdout
+    assert "as the process was ending" in result.stderr
+    assert project.provider.heard == []
+
+
+def test_a_receipt_from_before_an_edit_is_not_merged(project):
+    project.suite("return 1")
+    project.accept()
+    project.commit()
+    project.check("--shard", "1/1", "--receipt", "shard.json")
+    project.suite("return 2")
+    assert "other edits" in project.check("--merge", "shard.json", code=2).stderr

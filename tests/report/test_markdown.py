@@ -64,7 +64,7 @@ def test_a_metric_has_its_coverage_paired_change_interval_and_cutoff_apart():
 
 def test_a_green_gate_still_shows_the_move_from_the_merge_base_and_its_reason():
     text = render(receipt(receipts.accepted(), removed_baselines=["legacy"]))
-    assert "**Accepted because:** Read the queue from its own field" in text
+    assert "**The baseline moved because:** Read the queue from its own field" in text
     assert "**-50.0 pts, worse**" in text
     assert "`legacy`" in line_with(text, "Baselines removed")
     assert "harness accept" not in text
@@ -75,7 +75,7 @@ def test_a_baseline_that_did_not_move_repeats_no_old_reason():
     result.base.baseline, result.base.comparison = result.baseline, result.comparison
     text = render(receipt(result))
     assert "harness: Passed\n" in text
-    assert "Accepted because" not in text
+    assert "The baseline moved because" not in text
 
 
 def test_a_miss_shows_the_edit_and_the_command_for_a_maintainer_and_no_figures():
