@@ -11,12 +11,12 @@ from harness.errors import UsageError
 from harness.gate import staging
 from harness.gate.job import Job
 from harness.gate.journal import writing
+from harness.gate.plan import calls_before, planned_costs
 from harness.gate.proof import prove
 from harness.gate.receipt import Receipt
 from harness.report import terminal, words
 from harness.report.publish import publish
 from harness.tape.store import Library
-from harness.wire.prices import estimate
 
 
 def record(
@@ -111,23 +111,12 @@ def rebuild(
 def _plan(library: Library, job: Job, selection: Selection) -> None:
     """Replay, and count the requests that have no recording. What follows each is still unseen."""
     [(name, fresh)] = job.stages.items()
-    receipt = drive(library, job.model_copy(update={"stages": {name: False}, "full": False}), selection)
+    receipt = drive(library, job.model_copy(update={"stages": {name: False}}), selection)
     problems = receipt.all_problems()
     if any(problem.kind not in ("miss", "error") for problem in problems):
         say(terminal.render(receipt))
         leave(receipt.exit_code)
-    missed = [problem.request.request() for problem in problems if problem.request]
-    requests = {library.keying.key(request): request for request in missed}.values()
-    costs = [estimate(request.method, request.url, request.body) for request in requests]
-    costs += [None for problem in problems if problem.kind == "miss" and not problem.request]
-    if fresh:
-        staged = set(Library(library.project, {name: True}).store(name).folders[0].names())
-        used = {
-            note.key for suite in receipt.suites for e in suite.evidence.values() for note in e.calls
-        } - staged
-        costs += [
-            take.cost for found in library.store(name) if found.name in used for take in found.recording.takes
-        ]
+    costs = planned_costs(library, receipt, name, fresh=fresh)
     known = [cost for cost in costs if cost is not None]
     price = f"about {words.money(sum(known))}" if known else "cost unknown"
     if 0 < len(known) < len(costs):
@@ -135,7 +124,8 @@ def _plan(library: Library, job: Job, selection: Selection) -> None:
     if not costs:
         return say(f"{name}: 0 calls. Every request has its recording.")
     say(terminal.render(receipt, advice=False) + "\n" if problems else "")
+    earlier = f" Those cases had {had:,} recordings." if (had := calls_before(receipt)) > len(costs) else ""
     return say(
-        f"{name}: at least {words.count(len(costs), 'call')}, {price}. This is a lower bound, since a call "
-        "that waits on a new reply cannot be seen yet. Nothing was sent."
+        f"{name}: at least {words.count(len(costs), 'call')}, {price}. Nothing was sent.\n"
+        f"That is a lower bound, since a call that follows a new reply cannot be seen yet.{earlier}"
     )

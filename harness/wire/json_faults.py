@@ -14,7 +14,7 @@ _OPENER = re.compile(r"[\[{]")
 _CITATION = re.compile(r"\[\s*\d*\s*]")
 _MOST_OPENERS = 1000  # each false start costs time in proportion to the text
 _ID_FIELD = re.compile("(.*_)?(id|index)|.*Id")
-_ID_KEY = re.compile(r"[\d-]")
+_ID_KEY = re.compile(r"[\d-]|^[a-zA-Z]$")
 
 
 @dataclass(slots=True)
@@ -109,7 +109,7 @@ def _collections(value: Any) -> Iterator[list[Any] | dict[str, Any]]:
 
 
 def _is_keyed_by_ids(value: dict[str, Any]) -> bool:
-    """Values of one kind, under keys such as `a17`; or three or more records of one shape."""
+    """Values of one kind, under keys such as `a17` or `b`; or three or more records of one shape."""
     kinds = {float if type(item) is int else type(item) for item in value.values() if item is not None}
     if len(kinds) != 1:
         return False
