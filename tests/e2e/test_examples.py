@@ -1,0 +1,74 @@
+"""The examples, on their real recordings, in a copy of this repository."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).parents[2]
+FOUR = {"tool_output_truncated", "tool_loop", "tool_schema_mismatch", "context_growth"}
+
+
+@pytest.fixture
+def feed(project):
+    for folder in ("examples/feed", "fixtures/feed", "cassettes/feed"):
+        shutil.copytree(
+            REPOSITORY / folder, project.root / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    project.write("pytest.ini", "[pytest]\npythonpath = .")  # ahead of this repository's own examples
+    for baseline in REPOSITORY.glob("baselines/feed.*.json"):
+        project.write(f"baselines/{baseline.name}", baseline.read_text(encoding="utf-8"))
+    return project
+
+
+def test_one_line_of_the_ranking_shows_which_readers_and_metrics_moved(feed):
+    feed.edit(
+        "examples/feed/app.py", "0.8 * score / 9 + 0.2 * popularity", "0.95 * score / 9 + 0.05 * popularity"
+    )
+    said = feed.harness("check", "feed.by_id", code=1).stdout
+    guide = (REPOSITORY / "docs/pull-requests.md").read_text(encoding="utf-8")
+    shown = guide.split("$ harness check feed.by_id\n")[1].split("```")[0]
+    assert len(shown.splitlines()) > 10
+    assert [
+        line for line in shown.splitlines() if line.strip() != "…" and line not in said.splitlines()
+    ] == []
+
+
+def test_one_word_of_the_prompt_is_shown_and_gives_no_verdict(feed):
+    feed.edit("examples/feed/scoring.py", "Score how well", "Rate how well")
+    result = feed.check(code=3)
+    assert {suite["verdict"] for suite in result.json["suites"]} == {"no_verdict"}
+    assert "+ Rate how well" in result.stderr
+
+
+def test_faults_tell_the_three_variants_apart(feed):
+    faults = {
+        suite["name"]: suite["faults"] for suite in feed.harness("faults", "feed", "--json").json["suites"]
+    }
+    assert faults["feed.positional"]["reorder"]["silent"] > 0
+    assert faults["feed.positional"]["drop_item"]["silent"] > 0
+    assert faults["feed.guarded"]["reorder"]["silent"] > 0
+    assert faults["feed.by_id"]["reorder"] == {"handled": 10, "loud": 0, "silent": 0, "propagated": 0}
+
+
+@pytest.mark.parametrize(
+    ("variant", "findings"),
+    [
+        ("healthy", set()),
+        ("truncation", {"tool_output_truncated"}),
+        ("retry_loop", {"tool_loop"}),
+        ("bad_argument", {"tool_schema_mismatch"}),
+        ("untrimmed_history", {"context_growth"}),
+    ],
+)
+def test_each_broken_agent_has_its_own_finding(variant, findings):
+    """The gate holds the examples to these baselines."""
+    [row] = json.loads((REPOSITORY / f"baselines/billing.{variant}.json").read_text(encoding="utf-8"))["rows"]
+    assert FOUR & set(row.get("findings", ())) == findings
+
+
+def test_no_example_app_imports_harness():
+    apps = [path for path in REPOSITORY.glob("examples/*/*.py") if not path.name.startswith("test_")]
+    assert apps
+    assert not [path for path in apps if "harness" in path.read_text(encoding="utf-8")]
