@@ -64,8 +64,8 @@ def calls(make):
     fill_store(small.root, "bench", 1000)
     ratios = {}
     for client, target in (("httpx", "at most 2, aim for 1.5"), ("openai", "at most 1.2")):
-        runs = [timed(small, f"against_floor(through_{client}, 1000)")[0] for _ in range(5)]
-        cpu = ratios[client] = sorted(runs, key=lambda run: run["harness"] / run["floor"])[2]
+        runs = [timed(small, f"against_floor(through_{client}, 1000)")[0] for _ in range(3)]
+        cpu = ratios[client] = sorted(runs, key=lambda run: run["harness"] / run["floor"])[1]
         detail = f"{cpu['harness'] * 1e3:.3f} ms against {cpu['floor'] * 1e3:.3f} ms"
         yield (
             f"CPU a replayed call over the floor, {client}",
@@ -75,7 +75,7 @@ def calls(make):
         )
     ours = ratios["httpx"]
     for name, target in (("cassetter", "at least 10"), ("vcrpy", "at least 500")):
-        cpu, _ = timed(make(), f"peer('{name}', tmp_path / 'peer.yaml', 1000, 20)", marked=False)
+        cpu, _ = timed(make(), f"peer('{name}', tmp_path / 'peer.yaml', 1000, 10)", marked=False)
         detail = f"{cpu[name] * 1e3:.1f} ms against {ours['harness'] * 1e3:.3f} ms"
         yield f"{name} over harness, 1,000 calls", target, f"{cpu[name] / ours['harness']:.1f}", detail
     fill_store(large.root, "bench", 100_000)

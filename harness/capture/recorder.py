@@ -2,10 +2,9 @@
 
 import os
 import time
-from collections.abc import Generator
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from harness.capture.budget import Budget
 from harness.capture.destinations import Passthrough, carries_telemetry, is_telemetry
@@ -15,7 +14,7 @@ from harness.capture.ownership import Ownership
 from harness.capture.playback import Playback
 from harness.capture.problem import Problem
 from harness.capture.stopping import Stopper
-from harness.errors import DamagedFile, HarnessError
+from harness.errors import CallRefused, DamagedFile, HarnessError
 from harness.settings import SHARED
 from harness.tape.downloads import is_download
 from harness.tape.format import StoredRequest, Take
@@ -23,11 +22,23 @@ from harness.tape.request import Request
 from harness.tape.store import Found, Library, Store
 from harness.tape.takes import timestamp
 from harness.wire.call import Exchange
+from harness.wire.prices import estimate
 from harness.wire.routes import is_model_url
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 MOST_REPEATS = 50
 _POLL_SECONDS = 0.02
 _MOST_WAIT_SECONDS = 900
+
+
+class _Wanted(NamedTuple):
+    """A take to record, unless someone else does first."""
+
+    entry: Entry
+    n: int
+    deadline: float
 
 
 class Recorder:
@@ -55,22 +66,20 @@ class Recorder:
         return self.ownership.current()
 
     def answer(self, ledger: Ledger, request: Request) -> Playback | LiveCall:
-        steps = self._steps(ledger, request)
-        try:
-            while True:
-                next(steps)
-                time.sleep(_POLL_SECONDS)
-        except StopIteration as done:
-            return done.value  # type: ignore[no-any-return]
+        if isinstance(found := self._look_up(ledger, request), Playback):
+            return found
+        while (answer := self._try_recording(ledger, found)) is None:
+            time.sleep(_POLL_SECONDS)
+        return answer
 
     async def answer_async(self, ledger: Ledger, request: Request) -> Playback | LiveCall:
-        steps = self._steps(ledger, request)
-        try:
-            while True:
-                next(steps)
-                await _sleep(_POLL_SECONDS)
-        except StopIteration as done:
-            return done.value  # type: ignore[no-any-return]
+        if isinstance(found := self._look_up(ledger, request), Playback):
+            return found
+        import anyio
+
+        while (answer := self._try_recording(ledger, found)) is None:
+            await anyio.sleep(_POLL_SECONDS)
+        return answer
 
     def refuse(self, ledger: Ledger, problem: Problem, identity: str | None = None) -> NoReturn:
         """Enter the problem in the ledger, and only then raise."""
@@ -82,8 +91,7 @@ class Recorder:
         """An earlier run's outage. This run's own is served again, so that all cases see one reply."""
         return self.live and take.ask_again and take.recorded_at < self._started
 
-    def _steps(self, ledger: Ledger, raw: Request) -> Generator[None, None, Playback | LiveCall]:
-        """Yields while it must wait, so that one body serves both threads and tasks."""
+    def _look_up(self, ledger: Ledger, raw: Request) -> Playback | _Wanted:
         if carries_telemetry(raw):
             accepted = Exchange(raw.method, raw.url, b"", 200, {"content-type": "application/json"}, [b"{}"])
             return Playback(accepted, None, 0.0, _never)
@@ -101,7 +109,7 @@ class Recorder:
                 key, found = store.find_loosely(request)
             entry, n = (Entry(store, key, request), 0) if download else ledger.open_entry(key, request)
             if self.live:
-                return (yield from self._record(ledger, entry, n))
+                return _Wanted(entry, n, time.monotonic() + _MOST_WAIT_SECONDS)
             return self._replay(ledger, entry, n, found)
         except DamagedFile as error:
             self.refuse(ledger, Problem(kind="damaged", message=str(error)))
@@ -184,62 +192,54 @@ class Recorder:
             words += ". It is marked, so recording once more fetches it whole"
         self._miss(ledger, entry, words)
 
-    def _record(self, ledger: Ledger, entry: Entry, n: int) -> Generator[None, None, Playback | LiveCall]:
+    def _try_recording(self, ledger: Ledger, wanted: _Wanted) -> Playback | LiveCall | None:
+        """None means wait: for another case that is sending the same request, or for the budget."""
         from filelock import FileLock, Timeout
 
-        from harness.wire.prices import estimate
-
-        request, deadline = entry.request, time.monotonic() + _MOST_WAIT_SECONDS
-        while time.monotonic() < deadline:
-            try:
-                # Whoever holds the claim pays. The others wait, and then find the take.
-                path = self.library.project.scratch("locks") / f"{entry.key[:32]}-{entry.sample}-{n}.lock"
-                claim = FileLock(path, thread_local=False)
-                claim.acquire(blocking=False)
-            except Timeout:
-                yield
-                continue
-            except OSError as error:
-                self.refuse(
-                    ledger, Problem(kind="storage", message=f"Cannot write in .harness: {error.strerror}.")
-                )
-            call = None
-            try:
-                found = entry.store.find(entry.key) or entry.store.adopt_staged(entry.key, request)
-                take = found.recording.take(entry.sample, n) if found else None
-                if found and take and not take.token and not self.is_stale(take):
-                    return self._serve(ledger, entry, found.name, take)
-                if ledger.problems:
-                    # The app now runs on a false premise, and what it asks next is not worth paying for.
-                    self.refuse(ledger, ledger.problems[0])
-                admitted = self._ask_budget(
-                    claim.lock_file, estimate(request.method, request.url, request.body)
-                )
-                if isinstance(admitted, Problem):
-                    self.refuse(ledger, admitted)
-                if admitted:
-                    if found and take and not take.token:
-                        old = take.exchange(request)
-                        ledger.replaced.append(replace(entry, name=found.name, take=take, exchange=old))
-                    return (call := LiveCall(self, ledger, entry, n, claim, take))
-            finally:
-                if call is None:
-                    claim.release()
-            yield
-        message = f"Waited {_MOST_WAIT_SECONDS} s for another case that is sending {request.url}."
-        self.refuse(ledger, Problem(kind="limit", message=message))
-
-    def _ask_budget(self, name: str, estimate: float | None) -> Problem | bool:
+        entry, answer = wanted.entry, None
+        if time.monotonic() > wanted.deadline:
+            message = f"Waited {_MOST_WAIT_SECONDS} s for another case that is sending {entry.request.url}."
+            self.refuse(ledger, Problem(kind="limit", message=message))
         try:
-            return self.budget.admit(name, estimate)
-        except HarnessError as error:
-            return Problem(kind="storage", message=str(error))
+            # Whoever holds the claim pays. The others wait, and then find the take.
+            path = self.library.project.scratch("locks") / f"{entry.key[:32]}-{entry.sample}-{wanted.n}.lock"
+            claim = FileLock(path, thread_local=False)
+            claim.acquire(blocking=False)
+            try:
+                return (answer := self._claimed(ledger, entry, wanted.n, claim))
+            finally:
+                if not isinstance(answer, LiveCall):
+                    claim.release()
+        except Timeout:
+            return None
+        except DamagedFile as error:
+            self.refuse(ledger, Problem(kind="damaged", message=str(error)))
+        except CallRefused:
+            raise
+        except (HarnessError, OSError) as error:
+            self.refuse(ledger, Problem(kind="storage", message=str(error)))
 
-
-async def _sleep(seconds: float) -> None:
-    import anyio
-
-    await anyio.sleep(seconds)
+    def _claimed(
+        self, ledger: Ledger, entry: Entry, n: int, claim: "BaseFileLock"
+    ) -> Playback | LiveCall | None:
+        request = entry.request
+        found = entry.store.find(entry.key) or entry.store.adopt_staged(entry.key, request)
+        take = found.recording.take(entry.sample, n) if found else None
+        if found and take and not take.token and not self.is_stale(take):
+            return self._serve(ledger, entry, found.name, take)
+        if ledger.problems:
+            # The app now runs on a false premise, and what it asks next is not worth paying for.
+            self.refuse(ledger, ledger.problems[0])
+        admitted = self.budget.admit(claim.lock_file, estimate(request.method, request.url, request.body))
+        if isinstance(admitted, Problem):
+            self.refuse(ledger, admitted)
+        if not admitted:
+            return None
+        if found and take and not take.token:
+            ledger.replaced.append(
+                replace(entry, name=found.name, take=take, exchange=take.exchange(request))
+            )
+        return LiveCall(self, ledger, entry, n, claim, take)
 
 
 def _never() -> NoReturn:

@@ -60,6 +60,7 @@ def _arguments(job: Job, selection: Selection) -> list[str]:
     arguments = [
         f"--harness-job={job.model_dump_json(exclude_defaults=True)}",
         "-q",
+        "--no-summary",
         "--tb=short",
         "--maxfail=0",
     ]

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ class Controller:
         self._progress = Progress() if job.live else None
         self._receipt: Receipt | None = None
         self._interrupted = False
+        self._all_reports: list[pytest.TestReport] = []
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self._progress:
@@ -178,7 +180,18 @@ class Controller:
                 report = pytest.TestReport(name, (path, 0, name), {}, outcome, text, when)
                 self._config.hook.pytest_runtest_logreport(report=report)
 
+    @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_terminal_summary")
+    def pytest_hide_silent_reports(
+        self, terminalreporter: pytest.TerminalReporter
+    ) -> Generator[None, Any, Any]:
+        """For each failure, pytest searches every setup and teardown for output: slow in a large suite."""
+        self._all_reports = terminalreporter.stats.get("", [])
+        terminalreporter.stats[""] = [report for report in self._all_reports if report.sections]
+        return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        terminalreporter.stats[""] = self._all_reports  # the failures are printed; --durations wants them all
         if self._receipt:
             terminalreporter.section("harness")
             terminalreporter.write_line(render(self._receipt))

@@ -95,7 +95,6 @@ class Items:
             opened.scope.enter_context(running(ledger))
         else:
             return None
-        self._library.scrubber.read_environment()
         opened.scope.enter_context(self._recorder.ownership.owned_by(ledger))
         return opened
 
@@ -152,6 +151,8 @@ class Items:
         if (opened := self._open) is None:
             return report
         ledger, result = opened.ledger, opened.result
+        if not report.passed:
+            self._library.scrubber.read_environment()
         if call.when == "teardown":
             opened.scope.close()
             self._open = None

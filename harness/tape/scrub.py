@@ -33,7 +33,6 @@ _GRANT_FIELDS = ("code", "assertion", "password")
 # Each may be a secret, or may be what tells two requests apart. A digest neither leaks nor merges them.
 _DOUBTFUL_FIELDS = ("token", "secret", "auth", "password", "passwd")
 _DOUBTFUL_PARAMETERS = (*_DOUBTFUL_FIELDS, "key", "sig", "signature")
-_FIELD_ENDINGS = (b'ey"', b'oken"', b'ecret"', b'word"', b'ation"', b'"auth"', b'"grant_type"')
 # What a model reads or must write is never a credential by its name alone.
 _CONTENT_FIELDS = ("messages", "input", "contents", "system", "properties", "parameters", "schema")
 _PRESIGNED = re.compile(r"[?&](x-amz-\w+|x-goog-\w+|expires|se)=", re.IGNORECASE)
@@ -109,12 +108,12 @@ class Scrubber(PrivateText):
             grant = "grant_type" in dict(fields)
             pairs = [(name, self.text(self._field(name, value, grant))) for name, value in fields]
             return body if pairs == fields else urlencode(pairs, errors="surrogateescape").encode()
-        # Most bodies have no such field, and are spared the parse.
-        if self._redact or any(ending in body for ending in _FIELD_ENDINGS):
-            if (data := parse_json(body)) is None:
-                return self.text(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-            if (clean := self.data(self._fields(data))) != data:
-                return json.dumps(clean, ensure_ascii=False).encode()
+        if (data := parse_json(body)) is not None:
+            clean = self._fields(data)
+            if (clean := self.data(clean) if self._redact else clean) != data:
+                body = json.dumps(clean, ensure_ascii=False).encode()
+        elif self._redact:
+            body = self.text(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
         for _, spelling in self._spellings:
             if spelling in body:
                 body = body.replace(spelling, PLACEHOLDER.encode())

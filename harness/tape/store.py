@@ -18,6 +18,7 @@ from harness.tape.losses import Loss, lossy_forms
 from harness.tape.request import Request
 from harness.tape.scrub import Scrubber
 
+_BLOCK = 2**16
 SHORT_NAME = 12  # characters of a recording's name that a baseline holds
 _OURS = re.compile(r"[0-9a-f]{64}(-[0-9a-f]{8})?\.json")  # other recorders use `cassettes/` too
 
@@ -26,6 +27,18 @@ _OURS = re.compile(r"[0-9a-f]{64}(-[0-9a-f]{8})?\.json")  # other recorders use 
 class Found:
     name: str  # the file's stem
     recording: Recording
+
+
+def _read_bytes(path: str) -> bytes:
+    """Once a replayed call, where a file object costs as much as the read."""
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        blocks = [os.read(descriptor, _BLOCK)]
+        while len(blocks[-1]) == _BLOCK:
+            blocks.append(os.read(descriptor, _BLOCK))
+        return b"".join(blocks)
+    finally:
+        os.close(descriptor)
 
 
 class Folder:
@@ -54,8 +67,7 @@ class Folder:
 
     def read(self, name: str) -> Recording | None:
         try:
-            with open(f"{self._prefix}{name}.json", "rb", buffering=0) as file:  # noqa: PTH123 (hot path)
-                content = file.read()
+            content = _read_bytes(f"{self._prefix}{name}.json")
         except FileNotFoundError:
             return None
         except OSError as error:
