@@ -1,7 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt -e
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Each run starts several processes, which would otherwise compile the same libraries again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: gate test lint model record bench abuse
 
@@ -36,5 +38,7 @@ $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/%-installed: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
-	$(INSTALL) ".[$*]"
+	@# uv is several times faster, but only pip knows a mirror that is set in pip's own configuration.
+	$(PIP) uv && $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e ".[$*]" \
+		|| $(PIP) -c constraints.txt -e ".[$*]"
 	touch $@
