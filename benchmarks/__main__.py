@@ -98,17 +98,11 @@ def cases(make):
     empty.write(
         "test_it.py", "import pytest\n@pytest.mark.parametrize('n', range(10_000))\ndef test_it(n): pass"
     )
-    runs = [
-        (
-            measured(empty, "pytest", "-q"),
-            measured(project, "pytest", "-q"),
-            measured(project, "pytest", "-q", code=3, env={"EDITED": "1000"}),
-        )
-        for _ in range(3)
-    ]
-    floor, clean, missed = (statistics.median(run[0] for run in kind) for kind in zip(*runs, strict=True))
-    assert "1,000 requests have no recording, all from one edit" in runs[0][2][2]
-    detail = f"{clean:.1f} s against {floor:.1f} s; peak {runs[0][1][1]:.0f} MB"
+    floor, _, _ = measured(empty, "pytest", "-q")
+    clean, megabytes, _ = measured(project, "pytest", "-q")
+    missed, _, said = measured(project, "pytest", "-q", code=3, env={"EDITED": "1000"})
+    assert "1,000 requests have no recording, all from one edit" in said
+    detail = f"{clean:.1f} s against {floor:.1f} s; peak {megabytes:.0f} MB"
     yield (
         "10,000 one-call cases over 10,000 empty tests",
         "at most 4; under 500 MB",

@@ -287,10 +287,11 @@ def test_a_call_signed_for_aws_is_not_sent_on():
 
 
 def test_the_proxy_logs_nothing_and_ends_with_the_hooks(tmp_path, provider, caplog):
+    earlier = set(threading.enumerate())  # the gate over the examples may have a proxy in this process
     provider.answer = lambda heard: stream(events("a")[:1], cut=True)
     with running(tmp_path, live=True), child() as client:
         read_until_error(client)
     assert not caplog.records
-    assert "harness-proxy" not in [thread.name for thread in threading.enumerate()]
+    assert "harness-proxy" not in [thread.name for thread in set(threading.enumerate()) - earlier]
     with pytest.raises(httpx.ConnectError):
         httpx.get(client.base_url, verify=False)
