@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NoReturn
@@ -14,6 +15,7 @@ from harness.capture.ledger import Ledger
 from harness.errors import CallRefused, Halt
 
 _TRIES_BEFORE_HALT = 20
+_TRIES_BEFORE_BREAK = 40
 _GRACE_SECONDS = 2.0
 _INTERRUPT_EVERY = 0.02
 _SIGNAL = getattr(signal, "SIGURG", None)  # ignored by default, so a late one harms nothing
@@ -28,9 +30,21 @@ def _runner() -> object:
         return threading.current_thread()
 
 
+def _break_out_of(loop: FrameType, message: str) -> None:
+    """A loop that catches even BaseException can be left only from its own handler, so raise there."""
+
+    def raise_on_next_line(_frame: FrameType, event: str, _argument: Any) -> Any:
+        if event == "line":
+            raise Halt(message)  # which also ends the tracing
+        return raise_on_next_line
+
+    sys.settrace(lambda *_: None)
+    loop.f_trace = raise_on_next_line
+
+
 class Stopper:
     def __init__(self) -> None:
-        self._refused: set[object] = set()
+        self._refused: dict[object, list[FrameType]] = {}  # with the stack at each one's last refusal
         self._hurrying = False
         self._watched: Ledger | None = None
         self._watchdog: threading.Event | None = None
@@ -40,7 +54,10 @@ class Stopper:
         """A BaseException would kill a pool's worker and leave its caller waiting, so only the main
         thread gets one at first. Others get an ordinary exception, and no time to back off."""
         runner = _runner()
-        self._refused.add(runner)
+        earlier, stack = self._refused.get(runner, []), [frame for frame, _ in traceback.walk_stack(None)]
+        self._refused[runner] = stack
+        if tries > _TRIES_BEFORE_BREAK and (loop := next((f for f in stack if f in earlier), None)):
+            _break_out_of(loop, message)
         self.skip_backoff(ledger)
         self.doom(ledger)
         if (ledger.halts and runner is threading.main_thread()) or tries > _TRIES_BEFORE_HALT:

@@ -50,6 +50,13 @@ def retries_for_ever(text):
             return ask(text)
         except BaseException:
             time.sleep(3600)
+
+def spins_for_ever(text):
+    while True:
+        try:
+            return ask(text)
+        except BaseException:
+            continue
 """
 
 
