@@ -41,7 +41,7 @@ def problem_of(call: Call) -> Problem | None:
         status = f"HTTP {call.status}" if call.status else "no reply"
         detail = brief(call.error or call.failure.replace("_", " "), 400)
         return Problem(call.failure, f"{status}: {detail}", True)
-    if call.operation == "embeddings":
+    if not call.is_turn:
         return None
     if where := control_bytes(call.text):
         return Problem("control_bytes", f"the reply holds {where}", True)
@@ -82,7 +82,7 @@ WRAPPED = {
 
 def question_of(call: Call) -> Hashable:
     """What a retry or a fallback model is asked again: the last message."""
-    if call.operation == "embeddings" and call.messages:
+    if call.operation != "chat" and call.messages:
         return tuple(message.text for message in call.messages)
     for message in reversed(call.messages):
         if message.role != "assistant":  # an opening for the reply is the same for every question
@@ -124,7 +124,7 @@ class Wire:
     @cached_property
     def replies(self) -> list[int]:
         """The calls that a chat model was sent."""
-        return [i for i, call in enumerate(self.calls) if call.provider and call.operation != "embeddings"]
+        return [i for i, call in enumerate(self.calls) if call.is_turn]
 
     @cached_property
     def standing(self) -> list[int]:

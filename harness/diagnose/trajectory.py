@@ -42,9 +42,7 @@ class _Link:
 
 def conversations(calls: Sequence[Call]) -> list[Conversation]:
     """In order of their first calls. A failed call that was sent again is no turn."""
-    chats = [
-        (index, call) for index, call in enumerate(calls) if call.provider and call.operation != "embeddings"
-    ]
+    chats = [(index, call) for index, call in enumerate(calls) if call.is_turn]
     if len(chats) == 1:
         index, call = chats[0]
         return [Conversation([Turn(index, call, _uses(call.tool_calls), uses_in(call.messages))])]

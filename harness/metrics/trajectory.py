@@ -55,7 +55,7 @@ def max_tokens(n: int) -> Metric:
     require_count("max_tokens", n)
 
     def score(case: Case, output: Any) -> bool | None:
-        calls = [call for call in _model_calls() if not _turned_away(call)]
+        calls = [call for call in _model_calls() if not (call.pending or _turned_away(call))]
         if not calls:
             return None
         if sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls) > n:
@@ -87,10 +87,7 @@ def _tools_asked() -> list[str]:
 
 
 def _turns() -> int:
-    return sum(
-        call.operation != "embeddings" and call.failure is None and call.status is not None
-        for call in _model_calls()
-    )
+    return sum(call.is_turn and call.failure is None and call.status is not None for call in _model_calls())
 
 
 def _turned_away(call: Call) -> bool:
@@ -99,6 +96,4 @@ def _turned_away(call: Call) -> bool:
 
 
 def _has_counts(call: Call) -> bool:
-    return call.input_tokens is not None and (
-        call.output_tokens is not None or call.operation == "embeddings"
-    )
+    return call.input_tokens is not None and (call.output_tokens is not None or not call.is_turn)

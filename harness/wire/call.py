@@ -47,12 +47,20 @@ class Message:
 
 
 @dataclass(slots=True)
+class Choice:
+    """One of several answers to a request, as with `n=2`."""
+
+    text: str
+    finish: Finish | None
+
+
+@dataclass(slots=True)
 class Call:
     """A decoded exchange. `provider` is None for traffic that is not a model call."""
 
     exchange: Exchange = field(repr=False)
     provider: str | None = None
-    operation: Literal["chat", "embeddings"] | None = None
+    operation: Literal["chat", "embeddings", "rerank"] | None = None
     model: str | None = None
 
     messages: list[Message] = field(default_factory=list, repr=False)
@@ -66,6 +74,9 @@ class Call:
     text: str = ""
     tool_calls: list[ToolCall] = field(default_factory=list)
     finish: Finish | None = None
+    other_choices: list[Choice] = field(default_factory=list)  # `text` and `finish` are the first's
+    has_media: bool = False  # the answer holds an image, audio or another part that is not text
+    pending: bool = False  # a background job that is not done: a later call fetches its answer
     input_tokens: int | None = None  # cached tokens included
     output_tokens: int | None = None  # reasoning tokens included
     cache_read_tokens: int = 0
@@ -81,3 +92,8 @@ class Call:
     @property
     def status(self) -> int | None:
         return self.exchange.status
+
+    @property
+    def is_turn(self) -> bool:
+        """Whether a chat model owed this call an answer."""
+        return self.operation == "chat" and not self.pending
