@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness import metrics
-    from harness.diagnose.parse import parse
     from harness.errors import AlignError, ParseError
     from harness.score.case import Case
     from harness.score.metric import Score, metric
-    from harness.score.running import align, calls, stage, unscored
+    from harness.score.running import align, calls, parse, stage, unscored
     from harness.score.suite import suite
 
 __all__ = [
@@ -29,11 +28,10 @@ __all__ = [
 
 # Each name is imported when it is first used, so that the command and the plugin load only what they need.
 _HOMES = {
-    "harness.diagnose.parse": ("parse",),
     "harness.errors": ("AlignError", "ParseError"),
     "harness.score.case": ("Case",),
     "harness.score.metric": ("Score", "metric"),
-    "harness.score.running": ("align", "calls", "stage", "unscored"),
+    "harness.score.running": ("align", "calls", "parse", "stage", "unscored"),
     "harness.score.suite": ("suite",),
 }
 

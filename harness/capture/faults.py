@@ -1,28 +1,39 @@
-"""Damaging the first attempt of each of a case's requests."""
+"""Damaging the first attempt of each of a case's requests or, for a lasting outage, every attempt."""
 
 import hashlib
 import threading
+from collections import Counter
 
 from harness.wire.call import Exchange
 from harness.wire.decode import decode
 
+_MOST_ATTEMPTS = 50  # an app that never gives up must end too
+
 
 class Injector:
-    def __init__(self, kind: str, seed: int) -> None:
+    def __init__(self, kind: str, seed: int, damaged: list[str]) -> None:
+        """What is done to each reply is added to `damaged`."""
         self._kind, self._seed = kind, seed
         self._tried: set[tuple[str, int]] = set()
+        self._attempts: Counter[tuple[str, int]] = Counter()
+        self._outlasted = False
         self._lock = threading.Lock()
-        self.damaged: list[str] = []
+        self._damaged = damaged
 
     def damage(self, key: str, sample: int, exchange: Exchange) -> tuple[Exchange, bool]:
         """The exchange to serve, and whether it uses up the take.
 
         An outage comes before the recorded reply, which a retry then gets. A bad answer stands in for it.
         """
-        from harness.wire.faults import damage
+        from harness.wire.faults import LASTING, damage
 
         with self._lock:
-            if (key, sample) in self._tried:
+            self._attempts[key, sample] += 1
+            self._outlasted |= self._kind == LASTING and self._attempts[key, sample] > _MOST_ATTEMPTS
+            if self._outlasted:
+                self._damaged.clear()  # we never saw what it does in the end, so the trial does not count
+                return exchange, True
+            if self._kind != LASTING and (key, sample) in self._tried:
                 return exchange, True
             seed = int.from_bytes(hashlib.sha256(f"{self._seed} {key}".encode()).digest()[:4])
             result = damage(exchange, self._kind, seed)
@@ -31,5 +42,5 @@ class Injector:
                 self._tried.add((key, sample))
             if result is None:
                 return exchange, True
-            self.damaged.append(result.what)
+            self._damaged.append(result.what)
             return result.exchange, decode(result.exchange).failure is None

@@ -13,11 +13,11 @@ from harness.errors import CallRefused, Halt
 from harness.tape.format import Take
 from harness.tape.request import Request
 from harness.tape.store import Store
+from harness.tape.takes import cost_of
 from harness.wire.call import Call, Exchange
 from harness.wire.decode import decode
 
 if TYPE_CHECKING:
-    from harness.capture.faults import Injector
     from harness.capture.live import LiveCall
 
 MOST_PROBLEMS = 1000
@@ -44,7 +44,8 @@ class Entry:
         if self._call is None:
             assert self.exchange is not None and self.take is not None
             self._call = decode(self.exchange)
-            self._call.key, self._call.cost, self._call.seconds = self.name, self.take.cost, self.take.seconds
+            self._call.key, self._call.seconds = self.name, self.take.seconds
+            self._call.cost = cost_of(self.take, self._call)
         return self._call
 
     def set_ask_again(self, ask_again: bool) -> None:
@@ -66,7 +67,9 @@ class Ledger:
     case: str | None = None
     halts: bool = True  # False where pytest cannot carry a BaseException: imports and wide fixtures
     most_kept: float = math.inf  # entries, where no scorecard needs them all: memory then stays flat
-    injector: "Injector | None" = None
+    offline: bool = False  # it only replays, in a run that records too
+    # Given a key, a sample and the recorded reply: the reply to serve, and whether that uses up the take.
+    substitute: Callable[[str, int, Exchange], tuple[Exchange, bool]] | None = None
     sample: int = 0
     by_metric: bool = False
 

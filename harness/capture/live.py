@@ -132,7 +132,7 @@ class LiveCall:
         else:
             store, take.sample, take.n = entry.store, entry.sample, self._n
             # Until the case ends we cannot know that a failure was made good, so a killed run asks again.
-            take.ask_again = call.provider is not None and failed(call)
+            take.ask_again = call.failure is not None
             name = store.change(entry.key, entry.request, lambda old: self._among(old, take, failed(call)))
             entry.name, entry.take, entry.exchange, entry.live = (
                 name,

@@ -20,7 +20,7 @@ from harness.tape.downloads import is_download
 from harness.tape.format import StoredRequest, Take
 from harness.tape.request import Request
 from harness.tape.store import Found, Library, Store
-from harness.tape.takes import timestamp
+from harness.tape.takes import lost_answer, timestamp
 from harness.wire.call import Exchange
 from harness.wire.prices import estimate
 from harness.wire.routes import is_model_url
@@ -108,7 +108,7 @@ class Recorder:
                 request = self.library.scrubber.request(raw)
                 key, found = store.find_loosely(request)
             entry, n = (Entry(store, key, request), 0) if download else ledger.open_entry(key, request)
-            if self.live:
+            if self.live and not ledger.offline:
                 return _Wanted(entry, n, time.monotonic() + _MOST_WAIT_SECONDS)
             return self._replay(ledger, entry, n, found)
         except DamagedFile as error:
@@ -167,19 +167,23 @@ class Recorder:
 
     def _serve(self, ledger: Ledger, entry: Entry, name: str, take: Take) -> Playback:
         exchange = take.exchange(entry.request)
-        if ledger.injector and not entry.by_metric:
-            exchange, uses_take = ledger.injector.damage(entry.key, entry.sample, exchange)
+        if ledger.substitute and not entry.by_metric:
+            exchange, uses_take = ledger.substitute(entry.key, entry.sample, exchange)
             with ledger.lock:
                 ledger.asked[entry.key, entry.sample] -= not uses_take
+            if not uses_take:
+                self.stopper.hurry_caller(ledger)
         entry.name, entry.take, entry.exchange = name, take, exchange
         ledger.used.add((entry.store.suite, name))
-        if take.ask_again and ledger.store is self.shared and not self.live and entry.call.failure:
+        if take.ask_again and ledger.store is self.shared and not self.live and lost_answer(entry.call):
             # No row stands for this call, so none could be left unscored.
             message = (
                 f"An import or a shared fixture got no answer ({entry.call.failure}). Run `harness record`."
             )
             ledger.note(Problem(kind="outage", message=message))
-        if not self.live and (exchange.ending != "complete" or (exchange.status or 0) >= 400):
+        if (ledger.offline or not self.live) and (
+            exchange.ending != "complete" or (exchange.status or 0) >= 400
+        ):
             self.stopper.skip_backoff(ledger)
         return Playback(exchange, take.error, take.seconds, partial(self._overrun, ledger, entry))
 
@@ -187,7 +191,7 @@ class Recorder:
         assert entry.take is not None
         did = "closed this stream" if entry.take.ending == "abandoned" else "gave up on this call"
         words = f"is recorded only in part: the app {did} then, and wants more of it now"
-        if self.live:
+        if self.live and not ledger.offline:
             entry.set_ask_again(True)
             words += ". It is marked, so recording once more fetches it whole"
         self._miss(ledger, entry, words)

@@ -64,6 +64,11 @@ class Stopper:
             raise Halt(message)
         raise CallRefused(message)
 
+    def hurry_caller(self, ledger: Ledger) -> None:
+        """Let the running thread or task retry a made-up outage without its own back-off."""
+        self._refused.setdefault(_runner(), [])
+        self.skip_backoff(ledger)
+
     def skip_backoff(self, ledger: Ledger) -> None:
         """For the rest of the case, retry libraries do not sleep, nor does whoever was refused."""
         with self._lock:

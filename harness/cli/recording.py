@@ -54,10 +54,8 @@ def _tell(library: Library, receipt: Receipt, last: str = "") -> None:
     problems, spent = receipt.all_problems(), receipt.spending
     say(terminal.render(receipt, advice=not (problems or last)))
     if receipt.exit_code != 2:
-        cost = words.money(spent.cost) if spent.calls > spent.unpriced else "an unknown cost"
-        if 0 < spent.unpriced < spent.calls:
-            cost += f", and {spent.unpriced:,} of them at an unknown cost"
-        say(f"\nSent {words.count(spent.calls, 'call')}, for {cost}." if spent.calls else "\nSent no calls.")
+        cost = words.cost(spent.cost, spent.unpriced)
+        say(f"\nSent {words.count(spent.calls, 'call')}, cost {cost}." if spent.calls else "\nSent no calls.")
     if any(problem.kind == "outage" for problem in problems):
         say(f"Run `harness {receipt.command}` again when the provider answers: it asks only for what failed.")
     say("" if problems else last)

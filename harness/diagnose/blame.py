@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 
 from harness.diagnose.finding import Diagnosis, precedence, said
-from harness.diagnose.replies import Wire, given_up
+from harness.diagnose.jsontext import begins_json
+from harness.diagnose.parse_log import failure_of
+from harness.diagnose.questions import Wire
+from harness.diagnose.replies import given_up
 from harness.diagnose.shapes import Shapes
-from harness.diagnose.unparsed import failed_text, holders, unparsed
+from harness.diagnose.unparsed import holders, unparsed
 from harness.errors import AlignError, ParseError, Unscored
 
 _NAMED = {
@@ -42,6 +45,8 @@ def blame(error: BaseException, wire: Wire) -> Diagnosis:
 
     waited = any(_names(inner) & {"TimeoutError", "CancelledError"} for inner in seen)
     open_questions = [index for index in wire.unanswered if waited or not given_up(wire.calls[index])]
+    # The case is unscored anyway, so JSON that only looks broken may name the cause.
+    open_questions += [i for i in wire.having(wire.standing, "not_json") if begins_json(wire.calls[i].text)]
     if not isinstance(error, NameError | ImportError | SyntaxError) and (worst := wire.worst(open_questions)):
         return worst
     for inner in seen:
@@ -69,14 +74,14 @@ def _levels(error: BaseException) -> Iterator[list[tuple[BaseException, bool]]]:
                     seen.add(id(inner))
                     behind.append((inner, caught))
         # Each is checked against every reply, so a group of thousands is sampled, in a fixed order.
-        level = sorted(behind, key=lambda link: (said(link[0]), failed_text(link[0]) or ""))[:20]
+        level = sorted(behind, key=lambda link: (said(link[0]), str(getattr(link[0], "doc", ""))))[:20]
 
 
 def _explain(error: BaseException, handled: bool, wire: Wire, shapes: Shapes) -> Diagnosis | None:
     if isinstance(error, Unscored):
         found: Diagnosis | None = _refined(error, wire)
-    elif (text := failed_text(error)) is not None:
-        found = unparsed(text, error, wire)
+    elif (failure := failure_of(error)) and not failure.misfit:
+        found = unparsed(failure, error, wire)
     else:
         found = _reported(error, wire) or _missing_text(error, wire) or shapes.explain(error)
     if found and handled and found.call is not None and found.call not in wire.standing:

@@ -1,47 +1,63 @@
 """Says whether a case can be scored, and if not, which layer broke."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from harness.diagnose.blame import blame
 from harness.diagnose.finding import Diagnosis, Finding
-from harness.diagnose.replies import Wire, problem_of, unanswered_among
+from harness.diagnose.questions import Wire
+from harness.diagnose.replies import Problem, problem_of
 from harness.wire.call import Call
 
-__all__ = ["Diagnosis", "Finding", "call_cause", "diagnose", "outages", "unanswered"]
+# Raise this with any change that can give the same run another status or finding. Baselines note it.
+DIAGNOSIS_VERSION = 2
 
 
 def call_cause(call: Call) -> str | None:
-    """What is wrong with one call on its own. Only model calls have a cause."""
+    """What is wrong with one call on its own."""
     problem = problem_of(call)
     return problem.cause if problem else None
 
 
-def unanswered(calls: Sequence[Call]) -> list[int]:
-    """The calls that brought no answer, and that no retry or fallback model made up for."""
-    return unanswered_among(calls, [problem_of(call) for call in calls])
+def wire_of(
+    calls: Sequence[Call], observed: Mapping[int, Problem | None] = {}, given: Sequence[str] = ()
+) -> Wire:
+    """Join what the replies show with what their parsers, and the suite's `reply=`, made of them."""
+    problems = [problem_of(call) for call in calls]
+    for index, seen in observed.items():
+        own = problems[index]
+        # The app can get JSON out of a malformed reply, but not what the provider never sent.
+        if not (own and own.no_answer) or (own.cause == "not_json" and seen):
+            problems[index] = seen or own
+    return Wire(calls, problems, given)
 
 
 def outages(calls: Sequence[Call]) -> list[int]:
     """The unanswered calls that failed on the wire, which asking again may mend."""
     if not any(call.failure for call in calls):
         return []
-    return [index for index in unanswered(calls) if calls[index].failure]
+    return [index for index in wire_of(calls).unanswered if calls[index].failure]
 
 
 def diagnose(
-    calls: Sequence[Call], error: BaseException | None, *, score_degraded: bool = False
+    calls: Sequence[Call],
+    error: BaseException | None,
+    observed: Mapping[int, Problem | None] = {},
+    given: Sequence[str] = (),
+    *,
+    score_degraded: bool = False,
 ) -> Diagnosis:
     """`calls` are in the order sent. `error` is what the app raised, with its traceback."""
-    problems = [problem_of(call) for call in calls]
-    if error is None and not any(problems):
-        return Diagnosis()
-    wire = Wire(calls, problems, unanswered_among(calls, problems))
+    wire = wire_of(calls, observed, given)
     if error is not None:
         diagnosis = blame(error, wire)
     else:
         diagnosis = (None if score_degraded else wire.worst(wire.unanswered)) or Diagnosis()
-    seen = [
-        Finding(problem.cause, problem.reason, index) for index, problem in enumerate(problems) if problem
-    ]
+    reasons = {
+        (problem.cause, index): problem.reason
+        for index, joined in enumerate(wire.problems)
+        for problem in (problem_of(calls[index]) if index in observed else None, joined)
+        if problem
+    }
+    seen = [Finding(cause, reason, index) for (cause, index), reason in reasons.items()]
     diagnosis.findings = sorted(seen, key=lambda finding: (finding.name, finding.evidence))
     return diagnosis

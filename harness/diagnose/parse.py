@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any
 
 from harness.diagnose.fields import describe_errors
 from harness.diagnose.finding import brief
@@ -14,19 +14,9 @@ from harness.errors import ParseError
 if TYPE_CHECKING:
     from pydantic import TypeAdapter, ValidationError
 
-T = TypeVar("T")
 
-
-@overload
-def parse(text: str | None, shape: type[T]) -> T: ...
-@overload
-def parse(text: str | None, shape: Any = ...) -> Any: ...
 def parse(text: str | None, shape: Any = Any) -> Any:
-    """Read the JSON in `text`, whether bare, in a code fence or in prose, as a `shape`.
-
-    `shape` is any type that pydantic validates. Raises `ParseError`, a `ValueError` with a layer
-    and a cause, unless the text holds exactly one whole value of that shape.
-    """
+    """Return the one whole JSON value of that shape in `text`, or raise `ParseError`."""
     if text is not None and not isinstance(text, str):
         raise TypeError(f"parse() takes the reply's text, not {type(text).__name__}")
     if text and (where := control_bytes(text)):

@@ -1,22 +1,26 @@
-"""What is wrong with a reply on its own, and which questions that leaves unanswered."""
+"""What is wrong with a reply on its own, whatever the app did with it."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 from typing import NamedTuple
 
 from harness.diagnose.fields import schema_violation
-from harness.diagnose.finding import Diagnosis, brief, precedence
+from harness.diagnose.finding import brief
 from harness.diagnose.jsontext import begins_json, control_bytes, scan
-from harness.diagnose.prompts import asks_for_json
 from harness.wire.call import Call
+
+_WRAPPED = {
+    "code_fence": "the reply's JSON is inside a code fence",
+    "surrounding_text": "the reply's JSON has other text around it",
+}
 
 
 class Problem(NamedTuple):
     cause: str
     reason: str
-    no_answer: bool = False
+    no_answer: bool = False  # it unscores the case, unless a later call makes up for it
     json_owed: bool = False  # only whole JSON makes up for it
+    in_doubt: bool = False  # a parser failed on it, and the app may have read it without one
+    text: str | None = None  # what could not be used, when that is not the call's own text
 
 
 def answer_text(call: Call) -> str:
@@ -34,120 +38,73 @@ def given_up(call: Call) -> bool:
     return call.exchange.ending in ("cancelled", "abandoned")
 
 
+def choices(call: Call) -> list[Call]:
+    """Return the call once for each of its answers."""
+    others = (
+        replace(call, text=other.text, finish=other.finish, tool_calls=[], other_choices=[])
+        for other in call.other_choices
+    )
+    return [replace(call, other_choices=[]), *others] if call.other_choices else [call]
+
+
 def problem_of(call: Call) -> Problem | None:
-    if call.provider is None or 300 <= (call.status or 0) < 400:  # the client follows a redirect
-        return None
+    """Return what is wrong with a call. One good choice is enough for it to have an answer."""
     if call.failure:
         status = f"HTTP {call.status}" if call.status else "no reply"
         detail = brief(call.error or call.failure.replace("_", " "), 400)
-        return Problem(call.failure, f"{status}: {detail}", True)
-    if not call.is_turn:
+        route = "" if call.provider else f" ({call.exchange.method} {brief(call.exchange.url, 120)})"
+        return Problem(call.failure, f"{status}: {detail}{route}", no_answer=True)
+    if not call.is_turn or 300 <= (call.status or 0) < 400:  # the client follows a redirect
         return None
-    if where := control_bytes(call.text):
-        return Problem("control_bytes", f"the reply holds {where}", True)
+    problems = [_in_answer(choice) for choice in choices(call)]
+    first = next(filter(None, problems), None)
+    return first and first._replace(no_answer=all(problem and problem.no_answer for problem in problems))
 
+
+def why_not_json(text: str) -> tuple[str, str] | None:
+    """Return the cause and reason for which a strict JSON parser refuses `text`."""
+    if where := control_bytes(text):
+        return "control_bytes", f"the text holds {where}"
+    if not text.strip():
+        return "empty", "the reply is empty"
+    found = scan(text)
+    if not found.whole:
+        return "not_json", found.flaw or "the reply holds no JSON"
+    return (found.wrapping, _WRAPPED[found.wrapping]) if found.wrapping else None
+
+
+def _in_answer(call: Call) -> Problem | None:
+    if where := control_bytes(call.text):
+        return Problem("control_bytes", f"the reply holds {where}", no_answer=True)
     text = answer_text(call)
-    wants_json = not call.tool_calls and (call.json_mode or begins_json(text) or asks_for_json(call))
-    owed = wants_json and not scan(text).whole
+    nothing = not (text.strip() or call.tool_calls or call.has_media)
+    is_json = not call.tool_calls and (call.json_mode or begins_json(text))
+    owed = is_json and not scan(text).whole
     if call.finish == "length":
         owed = owed or any(isinstance(tool.arguments, str) for tool in call.tool_calls)
-        return Problem("truncated", f"the token limit cut the reply at {len(text)} characters", owed, owed)
+        reason = f"the token limit cut the reply at {len(text)} characters"
+        return Problem("truncated", reason, owed or nothing, owed)
     if call.finish == "refusal":
         said = brief(call.error or call.text)
-        return Problem("refusal", f"the model refused: {said}" if said else "the model refused", owed, owed)
-    if call.tool_calls or (call.finish == "tool_calls" and not text):
+        reason = f"the model refused: {said}" if said else "the model refused"
+        return Problem("refusal", reason, owed or nothing, owed)
+    if call.tool_calls or (not text.strip() and (call.finish == "tool_calls" or call.has_media)):
         return None
     if call.finish is None and given_up(call):
-        if owed:
-            return Problem("cut_stream", "the app closed the reply before its JSON was whole", True, True)
+        reason = "the app closed the reply before its JSON was whole"
+        return Problem("cut_stream", reason, True, True) if owed else None
+    if nothing:
+        return Problem("empty", "the reply is empty", owed or _asks_something(call), owed)
+    if not is_json:
         return None
-    if not text or text.isspace():
-        return Problem("empty", "the reply is empty", owed, owed)
-    if not wants_json:
-        return None
-    found = scan(text)
-    if owed:
-        return Problem("not_json", found.flaw or "JSON was expected, and the reply holds none", True, True)
-    if found.wrapping:
-        return Problem(found.wrapping, WRAPPED[found.wrapping])
-    violation = schema_violation(found.candidates[0].value, call.reply_schema)
+    if why := why_not_json(text):
+        # Text that merely looks like broken JSON is a finding. Only the request can make it a failure.
+        return Problem(*why, owed and call.json_mode, owed)
+    violation = schema_violation(scan(text).candidates[0].value, call.reply_schema)
     return Problem("invalid_fields", violation) if violation else None
 
 
-WRAPPED = {
-    "code_fence": "the reply's JSON is inside a code fence",
-    "surrounding_text": "the reply's JSON has other text around it",
-}
-
-
-def question_of(call: Call) -> Hashable:
-    """What a retry or a fallback model is asked again: the last message."""
-    if call.operation != "chat" and call.messages:
-        return tuple(message.text for message in call.messages)
-    for message in reversed(call.messages):
-        if message.role != "assistant":  # an opening for the reply is the same for every question
-            return message.role, message.text, message.attachments
-    return call.exchange.url, call.exchange.request_body
-
-
-def unanswered_among(calls: Sequence[Call], problems: Sequence[Problem | None]) -> list[int]:
-    failed = {index: problem for index, problem in enumerate(problems) if problem and problem.no_answer}
-    if not failed:
-        return []
-    questions = {question_of(calls[index]) for index in failed}
-    last_answer: dict[tuple[Hashable, bool], int] = {}
-    for index, call in enumerate(calls):
-        if call.provider is None or index in failed or (question := question_of(call)) not in questions:
-            continue
-        if given_up(call) and not (call.text or call.tool_calls):
-            continue
-        last_answer[question, False] = index
-        if call.tool_calls or scan(answer_text(call)).whole:
-            last_answer[question, True] = index
-
-    def answered(index: int) -> bool:
-        answer = last_answer.get((question_of(calls[index]), failed[index].json_owed))
-        # The loser of a race may have been sent after the winner.
-        return answer is not None and (answer > index or given_up(calls[index]))
-
-    return [index for index in failed if not answered(index)]
-
-
-@dataclass
-class Wire:
-    """A case's calls, with what is wrong with each."""
-
-    calls: Sequence[Call]
-    problems: Sequence[Problem | None]
-    unanswered: list[int]
-
-    @cached_property
-    def replies(self) -> list[int]:
-        """The calls that a chat model was sent."""
-        return [i for i, call in enumerate(self.calls) if call.is_turn]
-
-    @cached_property
-    def standing(self) -> list[int]:
-        """The replies that no later attempt replaced."""
-        last = {(question_of(self.calls[i]), self.calls[i].model): i for i in self.replies}
-        open_questions = set(self.unanswered)
-        return [
-            index
-            for index in sorted(last.values())
-            if index in open_questions or not ((problem := self.problems[index]) and problem.no_answer)
-        ]
-
-    def having(self, indices: Iterable[int], *causes: str) -> list[int]:
-        return [index for index in indices if (problem := self.problems[index]) and problem.cause in causes]
-
-    def worst(self, indices: Sequence[int]) -> Diagnosis | None:
-        """One diagnosis for several calls: of each question's last attempt, the nearest the provider."""
-        # A call is often cancelled because another failed.
-        own_fault = [index for index in indices if not given_up(self.calls[index])] or indices
-        last = {(question_of(self.calls[index]), self.calls[index].model): index for index in own_fault}
-        found = [
-            Diagnosis(problem.cause, problem.reason, self.calls[index].text or None, index)
-            for index in last.values()
-            if (problem := self.problems[index])
-        ]
-        return min(found, key=precedence, default=None)
+def _asks_something(call: Call) -> bool:
+    """An agent may fall silent once its tools are done, and an empty prompt only loads a model."""
+    last = call.messages[-1] if call.messages else None
+    return last is not None and last.role != "tool" and bool(last.text or last.attachments)

@@ -5,26 +5,34 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from harness.diagnose.fields import describe_errors, kind, present_against_expected, schema_violation
 from harness.diagnose.finding import Diagnosis, brief, listed, precedence, said
 from harness.diagnose.frames import UNKNOWN, Site, site, steps
 from harness.diagnose.jsontext import canonical, nodes, scan
-from harness.diagnose.replies import Wire, answer_text
-from harness.diagnose.unparsed import pydantic_errors
+from harness.diagnose.parse_log import failure_of
+from harness.diagnose.questions import Wire
+from harness.diagnose.replies import answer_text
 from harness.wire.call import Call
 
 _ID = re.compile(r"(?:\b|_)(?i:ids?|index|idx)\b|[a-z]Id\b")
-_COUNTS = re.compile(r"\b(?:expected|got|mismatch|wanted|for)\b", re.I)
 _PARSES = re.compile(r"loads|parse")
 Found = tuple[str, str] | None  # a cause and its reason
 
 
 @dataclass
-class _Reply:
+class ReplyData:
+    """The JSON in a reply's text and in its tool calls."""
+
     call: Call
     roots: list[Any]
+
+    @classmethod
+    def of(cls, call: Call) -> Self:
+        found = scan(answer_text(call))
+        roots = [candidate.value for candidate in found.candidates if found.whole]
+        return cls(call, roots + [tool.arguments for tool in call.tool_calls])
 
     @cached_property
     def parts(self) -> list[Any]:
@@ -54,13 +62,6 @@ class _Reply:
             or any(str(item).removesuffix(".0") in self.leaves or str(item) in self.leaves for item in value)
         )
 
-    def was_asked_for(self, key: Any) -> bool:
-        word = re.compile(rf"(?<!\w){re.escape(str(key))}(?!\w)")
-        asked = [message.text for message in self.call.messages if message.role in ("system", "user")]
-        return any(
-            word.search(text) for text in [*asked, canonical([self.call.reply_schema, self.call.tools])]
-        )
-
     def keeps_its_schema(self) -> bool:
         schema = self.call.reply_schema
         return bool(schema and self.roots) and schema_violation(self.roots[0], schema) is None
@@ -71,25 +72,23 @@ class Shapes:
         self.wire = wire
 
     @cached_property
-    def _replies(self) -> dict[int, _Reply]:
-        replies = {}
-        for index in self.wire.replies:
-            call = self.wire.calls[index]
-            found = scan(answer_text(call))
-            roots = [candidate.value for candidate in found.candidates if found.whole]
-            if not call.failure:
-                replies[index] = _Reply(call, roots + [tool.arguments for tool in call.tool_calls])
-        return replies
+    def _replies(self) -> dict[int, ReplyData]:
+        calls = self.wire.calls
+        return {index: ReplyData.of(calls[index]) for index in self.wire.replies if not calls[index].failure}
 
     def explain(self, error: BaseException) -> Diagnosis | None:
         if not self._replies:
             return None
         trail = steps(error)
         where = site(trail[-1]) if trail else None
-        details, message = pydantic_errors(error), said(error)
+        failure, message = failure_of(error), said(error)
         found = []
         for index, reply in self._replies.items():
-            named = _invalid(details, reply) if details else _misread(error, message, where, reply)
+            if failure is None:
+                named = _misread(error, message, where, reply)
+            else:
+                reason = validation_reason(failure.details, reply)
+                named = ("invalid_fields", reason) if reason else None
             if named:
                 found.append(Diagnosis(*named, reply.call.text or canonical(reply.roots), index))
         best = min(found, key=precedence, default=None)
@@ -98,7 +97,8 @@ class Shapes:
         return best
 
 
-def _invalid(details: list[Mapping[str, Any]], reply: _Reply) -> Found:
+def validation_reason(details: list[Mapping[str, Any]], reply: ReplyData) -> str | None:
+    """Return pydantic's errors in a sentence, when they are about this reply."""
     for detail in details[:10]:
         value, name = detail.get("input", UNKNOWN), (detail["loc"] or [None])[-1]
         if detail["type"] == "missing" and isinstance(value, dict):
@@ -108,13 +108,13 @@ def _invalid(details: list[Mapping[str, Any]], reply: _Reply) -> Found:
             holders = [part for part in reply.objects if _same(part.get(name, UNKNOWN), value)]
             nested = not isinstance(name, str) or isinstance(value, dict | list | str)
             if not holders and nested and (reply.holds(value) or _same(reply.call.text.strip(), value)):
-                return "invalid_fields", describe_errors(details, value)
+                return describe_errors(details, value)
         if holders:
-            return "invalid_fields", describe_errors(details, holders[0])
+            return describe_errors(details, holders[0])
     return None
 
 
-def _misread(error: BaseException, message: str, where: Site | None, reply: _Reply) -> Found:
+def _misread(error: BaseException, message: str, where: Site | None, reply: ReplyData) -> Found:
     text = reply.call.text.strip()
     if isinstance(error, ValueError | KeyError) and text and repr(text[:80])[:-1] in message:
         return "invalid_fields", f"the reply is not of the form that the app reads ({message})"
@@ -126,35 +126,24 @@ def _misread(error: BaseException, message: str, where: Site | None, reply: _Rep
         return _missing_key(error.args[0], where, reply)
     if isinstance(error, IndexError) or "zip() argument" in message:
         return _wrong_count(message, where, reply)
-    if isinstance(error, ValueError | AssertionError | RuntimeError) and _COUNTS.search(message):
-        numbers = {int(number) for number in re.findall(r"(?<![\w.])\d{1,9}(?![\w.]\w)", message)}
-        if len(numbers) == 2 and (lengths := numbers.intersection(reply.lengths)):
-            return "count_mismatch", f"the reply lists {min(lengths)} ({message})"
     if isinstance(error, TypeError | AttributeError | ValueError) and not reply.keeps_its_schema():
         return _wrong_type(message, where, reply)
     return None
 
 
-def _missing_key(key: Any, where: Site | None, reply: _Reply) -> Found:
-    held, computed, parsed_here = UNKNOWN, False, False
-    if where and isinstance(where.node, ast.Subscript):
-        held = where.value(where.node.value)
-        computed = not isinstance(where.node.slice, ast.Constant)
-        parsed_here = _PARSES.search(ast.unparse(where.node.value)) is not None
-        by_id = computed and (_ID.search(ast.unparse(where.node.slice)) or re.search(r"\d", str(key)))
-    else:
-        by_id = None
-    if reply.keeps_its_schema() and not computed and not reply.was_asked_for(key):
+def _missing_key(key: Any, where: Site | None, reply: ReplyData) -> Found:
+    if where is None or not isinstance(where.node, ast.Subscript):
         return None
-
-    if held is UNKNOWN:
-        lacking = [part for part in reply.objects if key not in part]
-        nowhere = len(lacking) == len(reply.objects)
-        rows = [
-            row for part in reply.parts if isinstance(part, list) for row in part if isinstance(row, dict)
-        ]
-        lacking = [row for row in rows if key not in row] or (lacking if nowhere or parsed_here else [])
-        held = lacking[0] if lacking and (parsed_here or reply.was_asked_for(key)) else UNKNOWN
+    held, computed = where.value(where.node.value), not isinstance(where.node.slice, ast.Constant)
+    if (
+        reply.keeps_its_schema()
+        and not computed
+        and repr(key)[1:-1] not in canonical(reply.call.reply_schema)
+    ):
+        return None
+    by_id = computed and (_ID.search(ast.unparse(where.node.slice)) or re.search(r"\d", str(key)))
+    if held is UNKNOWN and _PARSES.search(ast.unparse(where.node.value)):  # as in json.loads(text)["name"]
+        held = next((part for part in reply.objects if key not in part), UNKNOWN)
     if isinstance(held, dict) and reply.holds(held):
         return "id_mismatch" if by_id else "invalid_fields", present_against_expected(held, [key])
     if not computed or not isinstance(held, dict):
@@ -169,7 +158,7 @@ def _missing_key(key: Any, where: Site | None, reply: _Reply) -> Found:
     return None
 
 
-def _wrong_count(message: str, where: Site | None, reply: _Reply) -> Found:
+def _wrong_count(message: str, where: Site | None, reply: ReplyData) -> Found:
     sources: list[ast.expr] = []
     for node in ast.walk(where.node) if where else ():
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "zip" and "zip()" in message:
@@ -187,7 +176,7 @@ def _wrong_count(message: str, where: Site | None, reply: _Reply) -> Found:
     return ("count_mismatch", f"the reply lists {lengths[0]} ({message})") if lengths else None
 
 
-def _wrong_type(message: str, where: Site | None, reply: _Reply) -> Found:
+def _wrong_type(message: str, where: Site | None, reply: ReplyData) -> Found:
     for value, spread in _operands(where, reply):
         name = "str(?:ing)?" if isinstance(value, str) else type(value).__name__
         if spread and isinstance(value, dict) and "argument" in message:
@@ -198,7 +187,7 @@ def _wrong_type(message: str, where: Site | None, reply: _Reply) -> Found:
     return None
 
 
-def _operands(where: Site | None, reply: _Reply) -> Iterator[tuple[Any, bool]]:
+def _operands(where: Site | None, reply: ReplyData) -> Iterator[tuple[Any, bool]]:
     """The reply's values that the failing expression worked on, and whether each was spread with `**`."""
     if where is None or isinstance(where.node, ast.Raise):
         return
@@ -220,7 +209,7 @@ def _operands(where: Site | None, reply: _Reply) -> Iterator[tuple[Any, bool]]:
                 yield value, id(node) in spread
 
 
-def _looked_up(node: ast.Subscript, where: Site, reply: _Reply) -> Iterator[tuple[Any, bool]]:
+def _looked_up(node: ast.Subscript, where: Site, reply: ReplyData) -> Iterator[tuple[Any, bool]]:
     """The value of `json.loads(text)["name"]`, which no variable holds."""
     key = where.value(node.slice)
     if isinstance(key, str) and _PARSES.search(ast.unparse(node.value)):

@@ -3,36 +3,18 @@
 import ast
 import json
 import re
-from collections.abc import Mapping
 from types import TracebackType
-from typing import Any
 
-from harness.diagnose.finding import Diagnosis, precedence, said
+from harness.diagnose.finding import Diagnosis, precedence
 from harness.diagnose.frames import site, steps
-from harness.diagnose.jsontext import begins_json, control_bytes, scan
-from harness.diagnose.replies import WRAPPED, Wire, answer_text
+from harness.diagnose.jsontext import begins_json, scan
+from harness.diagnose.parse_log import Failure
+from harness.diagnose.questions import Wire
+from harness.diagnose.replies import answer_text, why_not_json
 from harness.errors import LAYER_OF
 
 _READS_FILE = re.compile(r"\b(?:read_text|read_bytes|open|getenv)\(|\benviron\b|(?i:config|settings)")
 _SENTENCE = re.compile(r"[^\W\d]+[,!]? [^\W\d]")
-
-
-def pydantic_errors(error: BaseException) -> list[Mapping[str, Any]]:
-    kind = type(error)
-    if kind.__name__ == "ValidationError" and kind.__module__.startswith("pydantic"):
-        return list(error.errors())  # type: ignore[attr-defined]
-    return []
-
-
-def failed_text(error: BaseException) -> str | None:
-    """The text that a JSON parser refused, when `error` is such a refusal."""
-    text = getattr(error, "doc", None) if type(error).__name__.endswith("JSONDecodeError") else None
-    for detail in pydantic_errors(error)[:1]:
-        if detail["type"] == "json_invalid":
-            text = detail["input"]
-    if isinstance(text, bytes | bytearray):
-        return text.decode(errors="replace")
-    return text if isinstance(text, str) else None
 
 
 def holders(text: str, wire: Wire) -> list[int]:
@@ -55,17 +37,21 @@ def holders(text: str, wire: Wire) -> list[int]:
     return [i for i in exact if i in standing] or exact or partial
 
 
-def unparsed(text: str, error: BaseException, wire: Wire) -> Diagnosis | None:
+def unparsed(failure: Failure, error: BaseException, wire: Wire) -> Diagnosis | None:
+    """Return the diagnosis of a parser's refusal, when the text that it refused is a model's."""
+    text = failure.text or ""
     matches = holders(text, wire)
     is_reply = bool(text) and any(wire.calls[index].text.strip() == text.strip() for index in matches)
     if not is_reply and (_from_tool(text, wire) or _from_file(error)):
         return None
     if matches:
-        found = [named for index in matches if (named := _in_reply(text, error, index, wire))]
+        found = [named for index in matches if (named := _in_reply(failure, index, wire))]
         return min(found, key=precedence, default=None)
+    if (why := why_not_json(text)) is None:
+        return None
 
     # The text is not on the wire. It counts as a model's only with a sign that it is one.
-    cause, reason = _in_text(text)
+    cause, reason = why
     marked = "\x1b[" in text or (cause == "code_fence") or text.lstrip().startswith("```")
     if not marked and not wire.replies:
         marked = (
@@ -73,34 +59,19 @@ def unparsed(text: str, error: BaseException, wire: Wire) -> Diagnosis | None:
             or (cause == "surrounding_text" and _SENTENCE.match(text.lstrip()) is not None)
             or _runs_programs(error)
         )
-    return Diagnosis(cause, f"{reason} ({_symptom(error)})", text) if cause and marked else None
+    return Diagnosis(cause, f"{reason} ({failure.symptom})", text) if marked else None
 
 
-def _in_reply(text: str, error: BaseException, index: int, wire: Wire) -> Diagnosis | None:
-    call, problem = wire.calls[index], wire.problems[index]
-    cause: str | None
+def _in_reply(failure: Failure, index: int, wire: Wire) -> Diagnosis | None:
+    call, problem, text = wire.calls[index], wire.problems[index], failure.text or ""
+    why: tuple[str, str] | None
     if problem and LAYER_OF[problem.cause] in ("provider", "transport", "model"):
-        cause, reason = problem.cause, problem.reason
+        why = problem.cause, problem.reason.removesuffix(f" ({failure.symptom})")
     elif any(text.strip() == tool.arguments for tool in call.tool_calls):
-        cause, reason = _in_text(text)
+        why = why_not_json(text)
     else:
-        cause, reason = _in_text(answer_text(call))
-    return Diagnosis(cause, f"{reason} ({_symptom(error)})", text or call.text, index) if cause else None
-
-
-def _in_text(text: str) -> tuple[str | None, str]:
-    if where := control_bytes(text):
-        return "control_bytes", f"the text holds {where}"
-    if not text.strip():
-        return "empty", "the reply is empty"
-    found = scan(text)
-    if not found.whole:
-        return "not_json", found.flaw or "the reply holds no JSON"
-    return found.wrapping, WRAPPED.get(found.wrapping or "", "")
-
-
-def _symptom(error: BaseException) -> str:
-    return next((str(detail["msg"]) for detail in pydantic_errors(error)), None) or said(error)
+        why = why_not_json(answer_text(call))
+    return Diagnosis(why[0], f"{why[1]} ({failure.symptom})", text or call.text, index) if why else None
 
 
 def _from_tool(text: str, wire: Wire) -> bool:
@@ -128,6 +99,7 @@ def _runs_programs(error: BaseException) -> bool:
 def _caller(error: BaseException) -> TracebackType | None:
     """Where the parser was called."""
     for step in reversed(steps(error)):
-        if step.tb_frame.f_globals.get("__name__", "").partition(".")[0] not in ("json", "pydantic"):
+        package = step.tb_frame.f_globals.get("__name__", "").partition(".")[0]
+        if package not in ("json", "pydantic", "harness"):
             return step
     return None

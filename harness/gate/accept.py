@@ -54,7 +54,9 @@ def refusals(receipt: Receipt, *, allow_unscored: bool) -> Iterator[str]:
 
 
 def needs_writing(suite: SuiteResult) -> bool:
-    return suite.baseline is None or suite.verdict != "same" or suite.baseline.source != suite.card.source
+    if suite.baseline is None or suite.verdict != "same":
+        return True
+    return (suite.baseline.source, suite.baseline.diagnosis) != (suite.card.source, suite.card.diagnosis)
 
 
 def journal_for(library: Library, receipt: Receipt, stages: Sequence[str], reason: str) -> Journal:

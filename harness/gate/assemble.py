@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 from harness.capture.clock import real_time
 from harness.capture.problem import SEE_SHARED, Problem
+from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.errors import DamagedFile, UsageError
 from harness.gate.baseline import Conflicted, baseline_names, read_baseline
 from harness.gate.compare import compare
@@ -96,6 +97,7 @@ def _explained(library: Library, problems: Sequence[Problem], before: Sequence[R
 
 def _gather(declared: Declared, outcomes: Sequence[ItemResult], stopped_early: bool) -> SuiteResult:
     card = Scorecard(name=declared.name, source=declared.source, metrics=declared.metrics, rows=[])
+    card.diagnosis, card.checks_replies = DIAGNOSIS_VERSION, declared.checks_replies
     result = SuiteResult(card=card)
     by_case = {outcome.case: outcome for outcome in outcomes}
     for case in sorted(declared.selected):

@@ -24,7 +24,8 @@ class Baseline(Scorecard):
 
     def dump(self) -> str:
         fields = self.model_dump(exclude={"rows"})
-        order = [MARKER, "name", "source", "reason", "commit", "metrics", "figures", "by_tag"]
+        order = [MARKER, "name", "source", "reason", "commit", "diagnosis", "metrics", "figures", "by_tag"]
+        order += ["checks_replies"] if self.checks_replies else []
         head = [f'"{name}": {_line(fields[name])},' for name in order]
         rows = ",\n".join(_line(row.model_dump(exclude_defaults=True)) for row in self.rows)
         return "\n".join(["{", *head, '"rows": [', rows, "]", "}", ""])

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from harness.gate.comparison import DIFFERENCES, CaseChange, Comparison, Difference, MetricChange, Paired
 from harness.gate.statistics import paired, paired_aggregate
+from harness.gate.upgrade import is_upgrade, rediagnosed
 from harness.score.figures import score_of
 from harness.score.metric import Aggregate
-from harness.score.plain import as_text, steady
+from harness.score.plain import steady
 from harness.score.scorecard import MetricOptions, Row, Scorecard
 
 
@@ -14,10 +15,7 @@ def row_changes(before: Row, after: Row) -> Iterator[tuple[Difference, str]]:
     same_case = before.case == after.case
     if not same_case:
         yield "cases", "the case was edited"
-    # As text, since Python holds True, 1 and 1.0 to be equal.
-    same_output = before.output_digest == after.output_digest and as_text(before.output) == as_text(
-        after.output
-    )
+    same_output = before.has_output_of(after)
     if after.status == "no_verdict":
         if after.failed and not same_output:  # only a judge missed
             yield "outputs", "the output changed"
@@ -76,9 +74,16 @@ def compare(
     comparison.metrics = [_metric_change(name, before, after, pairs, aggregates.get(name)) for name in names]
     if before is None:
         return comparison
+    rescored = False
+    if is_upgrade(before, after.diagnosis, after.checks_replies):
+        seen_now = [rediagnosed(row, now) for row, now in pairs]
+        comparison.upgraded = True
+        comparison.newly_seen = list(_case_changes(old, seen_now, not_run=old))
+        rescored = any(old[row.id].scores != row.scores for row in seen_now)
+        old |= {row.id: row for row in seen_now}
     comparison.cases = list(_case_changes(old, after.rows, not_run))
     found = {difference for change in comparison.cases for difference in change.differs}
-    metric_words = list(_metric_words(before, after, comparison.cases))
+    metric_words = list(_metric_words(before, after, comparison.cases, rescored))
     if metric_words:
         found.add("metrics")
     comparison.differs = [difference for difference in DIFFERENCES if difference in found]
@@ -109,7 +114,9 @@ def _case_changes(
             yield CaseChange(id=name, differs=["cases"], words="the case is gone")
 
 
-def _metric_words(before: Scorecard, after: Scorecard, changes: Sequence[CaseChange]) -> Iterator[str]:
+def _metric_words(
+    before: Scorecard, after: Scorecard, changes: Sequence[CaseChange], rescored: bool
+) -> Iterator[str]:
     for name in sorted(before.metrics.keys() | after.metrics.keys()):
         if name not in before.metrics:
             yield f"the metric {name} is new"
@@ -119,10 +126,10 @@ def _metric_words(before: Scorecard, after: Scorecard, changes: Sequence[CaseCha
             old, new = vars(before.metrics[name]), vars(after.metrics[name])
             moved = ", ".join(f"{key} {old[key]} -> {new[key]}" for key in old if old[key] != new[key])
             yield f"the metric {name} has other options ({moved})"
-        elif not changes and after.figures and _figures(before, name) != _figures(after, name):
+        elif not (changes or rescored) and after.figures and _figures(before, name) != _figures(after, name):
             yield f"the metric {name} adds up the same scores differently"
-    if rescored := sum("metrics" in change.differs for change in changes):
-        yield f"a metric scores the same output differently in {_cases(rescored)}"
+    if number := sum("metrics" in change.differs for change in changes):
+        yield f"a metric scores the same output differently in {_cases(number)}"
 
 
 def _figures(card: Scorecard, name: str) -> tuple[object, ...]:
@@ -146,6 +153,9 @@ def _words(comparison: Comparison, old: Mapping[str, Row], rows: Sequence[Row], 
     if comparison.differs == ["outputs"]:
         if any(row.status == "no_verdict" for row in rows):
             return "Some outputs changed too."
+        same = (old[row.id].has_output_of(row) and old[row.id].stages == row.stages for row in rows)
+        if comparison.upgraded and all(same):
+            return "Same recordings and outputs. The baseline is from another version of the diagnosis."
         return "Same recordings, cases and metrics: this is your code."
     parts = []
     if "recordings" in comparison.differs:

@@ -42,4 +42,6 @@ class Comparison(Stored):
     words: str = ""  # such as "Same recordings, cases and metrics: this is your code."
     metrics: list[MetricChange] = []
     cases: list[CaseChange] = []  # the changed ones only, added and removed included
+    upgraded: bool = False  # the two were diagnosed by different versions
+    newly_seen: list[CaseChange] = []  # what that alone explains: shown, and no part of the verdict
     lost: list[str] = []  # cases that newly lack a score: unscored, or a metric failed

@@ -56,6 +56,7 @@ class Declared(Stored):
     source: str
     metrics: dict[str, MetricOptions]
     cases: list[str]
+    checks_replies: bool = False
     selected: list[str] = Field(default_factory=list)
 
 

@@ -1,6 +1,6 @@
 """The receipt: all that a run found. Every report is a view of one."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -93,9 +93,10 @@ class Trial(Stored):
     kind: str
     outcome: Literal["handled", "loud", "silent", "propagated"]
     damage: list[str]
-    clean: Any = None  # the two outputs, kept for a silent one
+    clean: Any = None  # the two outputs, kept for a silent or swallowed one
     damaged: Any = None
     noticed: list[str] = []  # the metrics whose score moved
+    swallowed: bool = False  # a loud one in which the app raised nothing, and gave another output
 
 
 class Spending(Stored):
@@ -158,6 +159,7 @@ class Receipt(Stored):
         return path
 
 
-def total_cost(rows: Iterable[Row]) -> float | None:
-    costs = [row.cost for row in rows]
-    return None if None in costs else sum(cost or 0.0 for cost in costs)
+def total_cost(rows: Sequence[Row]) -> tuple[float, int]:
+    """Return the USD of the priced calls, and the number of the others."""
+    unpriced = sum(row.unpriced or (row.calls if row.cost is None else 0) for row in rows)
+    return sum(row.cost or 0.0 for row in rows), unpriced

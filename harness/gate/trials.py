@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from harness.gate.job import ItemResult
 from harness.gate.receipt import Trial
-from harness.score.plain import as_text
-from harness.score.scorecard import Row
 
 
 def trials_of(outcomes: Sequence[ItemResult]) -> Iterator[Trial]:
@@ -24,7 +22,9 @@ def trials_of(outcomes: Sequence[ItemResult]) -> Iterator[Trial]:
             trial.outcome = "propagated"
         elif row.status == "unscored" and row.layer != "scorer":
             trial.outcome = "loud"
-        elif _output(row) != _output(before):
+            if row.raised is None and not row.has_output_of(before):
+                trial.swallowed, trial.clean, trial.damaged = True, _shown(reference), _shown(outcome)
+        elif not row.has_output_of(before):
             # A judge that misses on the changed output is not the app passing the damage on.
             trial.outcome = "silent"
             trial.clean, trial.damaged = _shown(reference), _shown(outcome)
@@ -33,10 +33,6 @@ def trials_of(outcomes: Sequence[ItemResult]) -> Iterator[Trial]:
                     name for name, score in row.scores.items() if score != before.scores.get(name)
                 ]
         yield trial
-
-
-def _output(row: Row) -> str:
-    return row.output_digest or as_text(row.output)
 
 
 def _shown(outcome: ItemResult) -> object:

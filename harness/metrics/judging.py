@@ -3,12 +3,18 @@
 import functools
 import json
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
 from typing import TYPE_CHECKING, Any
 
+from harness.capture.clock import real_time
+from harness.diagnose.jsontext import canonical, nodes, scan
+from harness.diagnose.parse import parse
 from harness.errors import Unscored, UsageError
 from harness.metrics.checks import require_text
+from harness.score import running
 from harness.score.case import Case
 from harness.score.metric import Metric, Score, metric
 from harness.score.plain import plain
@@ -18,6 +24,8 @@ if TYPE_CHECKING:
 
 _OPENAI = "https://api.openai.com/v1"
 _TIMEOUT_SECONDS = 300
+_ATTEMPTS = 6
+_LONGEST_WAIT_SECONDS = 60
 
 # Part of every judge's request: a change here makes every user's recordings miss.
 _INSTRUCTIONS = """\
@@ -67,8 +75,8 @@ def judge(
         ]
         server = str(base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI)
         key = os.environ.get(api_key_env, "").strip()
-        response = _post(server, key, {**(options or {}), "messages": messages, "model": model})
-        return _verdict(_answer(response, key))
+        response = _ask(server, key, {**(options or {}), "messages": messages, "model": model})
+        return _verdict(_answer(response, key), judged)
 
     return metric(score, name=name)
 
@@ -78,6 +86,26 @@ def _client() -> "httpx.Client":
     import httpx
 
     return httpx.Client(timeout=_TIMEOUT_SECONDS)
+
+
+def _ask(server: str, key: str, body: dict[str, Any]) -> "httpx.Response":
+    """Post until the server is no longer busy or broken, waiting as long as it asks."""
+    for attempt in range(_ATTEMPTS - 1):
+        response = _post(server, key, body)
+        busy = response.status_code == 429 and "insufficient_quota" not in response.text
+        if not (busy or response.status_code >= 500):
+            return response
+        if not running.was_replayed():
+            time.sleep(min(_asked_wait(response) or 2**attempt / 2, _LONGEST_WAIT_SECONDS))
+    return _post(server, key, body)
+
+
+def _asked_wait(response: "httpx.Response") -> float | None:
+    asked = response.headers.get("retry-after", "").strip()
+    if asked.replace(".", "", 1).isdecimal():
+        return float(asked)
+    date = parsedate_tz(asked)
+    return max(0.0, mktime_tz(date) - real_time()) if date else None
 
 
 def _post(server: str, key: str, body: dict[str, Any]) -> "httpx.Response":
@@ -112,11 +140,23 @@ def _answer(response: "httpx.Response", key: str) -> str:
     return text
 
 
-def _verdict(text: str) -> Score:
-    from harness.diagnose.parse import parse  # brings in pydantic
-
+def _verdict(text: str, judged: dict[str, Any]) -> Score:
+    """The judge's own verdict: JSON that it only quotes from what it was shown is none."""
+    shown = list(nodes(judged))
+    shown += [found.value for node in shown if isinstance(node, str) for found in scan(node).candidates]
+    quotable = {canonical(node) for node in nodes(shown) if isinstance(node, dict) and "score" in node}
+    answer, own = scan(text), []
+    for found in answer.candidates:
+        if (
+            isinstance(found.value, dict)
+            and "score" in found.value
+            and canonical(found.value) not in quotable
+        ):
+            own.append(found)
+    if answer.whole and len({canonical(found.value) for found in own}) != 1:
+        raise _failed("gave no readable verdict: it has no score of its own, or several.", text)
     try:
-        verdict = parse(text, Verdict)
+        verdict = parse(own[0].source if answer.whole else text, Verdict)
     except Unscored as error:
         raise _failed(f"gave no readable verdict: {error.reason}", text) from None
     if not 0 <= verdict.score <= 1:

@@ -106,7 +106,13 @@ class Collection:
             names = [case.id for case, _ in cases]
             source = self._project.shown(module.path)
             self.manifest.suites.append(
-                Declared(name=variant, source=source, metrics=suite.options(), cases=names)
+                Declared(
+                    name=variant,
+                    source=source,
+                    metrics=suite.options(),
+                    cases=names,
+                    checks_replies=suite.reply is not None,
+                )
             )
             stand_in, fixtures = _stand_in(suite.function, suite.fixtures(variant)), None
             for case, case_digest in cases if self._job.covers(variant) else ():

@@ -16,12 +16,14 @@ from harness.capture.faults import Injector
 from harness.capture.ledger import Ledger
 from harness.capture.problem import SEE_SHARED, Problem
 from harness.capture.recorder import Recorder
+from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.errors import LAYER_OF, CallRefused, DamagedFile
 from harness.gate.baseline import read_baseline
 from harness.gate.compare import row_changes
 from harness.gate.job import ItemResult, Job
 from harness.gate.receipt import MarkedTest
-from harness.plugin.collection import CaseItem, Collection
+from harness.gate.upgrade import is_upgrade, rediagnosed
+from harness.plugin.collection import CaseItem, Collection, Work
 from harness.plugin.shared import Shared
 from harness.report.cases import item_failure
 from harness.score.calling import Caller
@@ -48,7 +50,7 @@ class Items:
         self._recorder, self._job, self._collection, self._shared = recorder, job, collection, shared
         self._library = recorder.library
         self._caller = Caller(recorder)
-        self._baselines: dict[str, dict[str, Row] | None] = {}
+        self._baselines: dict[str, tuple[dict[str, Row] | None, bool]] = {}
         self._open: _Open | None = None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -78,8 +80,9 @@ class Items:
         if isinstance(item, CaseItem):
             work = item.work
             ledger = Ledger(f"the case {work.case.id}", self._library.store(work.suite.name), work.case.id)
-            ledger.injector = Injector(work.fault, self._job.faults or 0) if work.fault else None
             opened = _Open(ledger, ItemResult(suite=work.variant, case=work.case.id, fault=work.fault))
+            if work.fault:
+                ledger.substitute = Injector(work.fault, self._job.faults or 0, opened.result.damage).damage
             if work.suite.now:
                 opened.scope.enter_context(clock.fixed_at(work.suite.now))
             item.run = self._run_case
@@ -101,17 +104,21 @@ class Items:
     def _run_case(self, item: CaseItem) -> None:
         assert self._open is not None
         work, ledger, result = item.work, self._open.ledger, self._open.result
-        rows = self._baseline(work.variant)
+        rows, upgraded = self._baseline(work)
         before = rows.get(work.case.id) if rows else None
         fixtures = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
+
+        def arguments() -> dict[str, Any]:
+            return {**fixtures, **copied(dict(work.suite.variants[work.variant]))}
+
         started, timer, samples = clock.real_time(), time.perf_counter(), []
         for ledger.sample in range(work.suite.samples):
             if not ledger.problems:
-                arguments = fixtures | copied(dict(work.suite.variants[work.variant]))
                 samples.append(run_sample(work.suite, work.case, arguments, ledger, self._caller, before))
         self._library.scrubber.read_environment()
         outcome = Outcome(work.suite, samples, ledger, self._library.scrubber, self._library.project.root)
         result.row = row = outcome.row(work.case, work.digest)
+        before = rediagnosed(before, row) if before and upgraded else before
         changes = list(row_changes(before, row)) if before else []
         full = self._job.full or bool(changes) or row.status != "scored" or bool(row.findings)
         result.evidence = outcome.evidence(work.case, row, full=full and work.fault is None)
@@ -119,13 +126,15 @@ class Items:
         if (changes or before is None) and not self._job.live and not work.fault:
             self._open.failure = item_failure(rows is not None, before, row, result.evidence, changes)
 
-    def _baseline(self, variant: str) -> dict[str, Row] | None:
-        if variant not in self._baselines:
-            baseline = None
+    def _baseline(self, work: Work) -> tuple[dict[str, Row] | None, bool]:
+        """Its rows, and whether another version diagnosed them."""
+        if work.variant not in self._baselines:
+            self._baselines[work.variant] = None, False
             with contextlib.suppress(DamagedFile):  # the controller names it
-                baseline = read_baseline(self._library.project, variant)
-            self._baselines[variant] = {row.id: row for row in baseline.rows} if baseline else None
-        return self._baselines[variant]
+                if baseline := read_baseline(self._library.project, work.variant):
+                    upgraded = is_upgrade(baseline, DIAGNOSIS_VERSION, work.suite.reply is not None)
+                    self._baselines[work.variant] = {row.id: row for row in baseline.rows}, upgraded
+        return self._baselines[work.variant]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
@@ -203,7 +212,7 @@ class Items:
                 id=result.row.id, case=result.row.case, tags=result.row.tags, status="no_verdict"
             )
         result.used = sorted(ledger.used) if self._job.command == "prune" else []
-        result.damage = sorted(ledger.injector.damaged) if ledger.injector else []
+        result.damage = sorted(set(result.damage))
         return result
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

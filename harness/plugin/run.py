@@ -10,7 +10,7 @@ from typing import NoReturn
 import pytest
 
 from harness.capture import clock
-from harness.capture.hooks import hooked
+from harness.capture.hooks import Patches, hooked
 from harness.capture.recorder import Recorder
 from harness.errors import HarnessError
 from harness.gate.job import Job, Manifest
@@ -20,6 +20,7 @@ from harness.plugin.controller import Controller
 from harness.plugin.items import Items
 from harness.plugin.shared import Shared
 from harness.report.terminal import render
+from harness.score.parsers import parser_patches
 from harness.settings import Project
 from harness.tape.credentials import give_placeholders
 from harness.tape.store import Library
@@ -57,6 +58,7 @@ class Run:
         budget = project.settings.budget if job.budget is None else job.budget
         self.recorder = Recorder(library, live=job.live, run=job.id, started=job.started, budget=budget)
         self._stack.enter_context(hooked(self.recorder))
+        self._stack.enter_context(Patches()).set(parser_patches())
         self.shared = Shared(self.recorder, job)
         self.collection = Collection(project, job, self.shared)
         self.controller: Controller | None = None

@@ -9,10 +9,12 @@ from harness.errors import LAYER_OF
 from harness.gate.comparison import MetricChange
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
 from harness.tape.store import Store
+from harness.tape.takes import cost_of
 from harness.wire.decode import decode
 
 OUTCOMES = ("handled", "loud", "silent", "propagated")
 _PROBLEM = {"kind", "message", "case"}
+_TRIAL = {"case", "kind", "damage", "clean", "damaged", "noticed"}
 _CASE = {"id", "status", "layer", "cause", "scores", "findings", "tags", "calls", "repeats", "output"}
 
 
@@ -28,6 +30,7 @@ def check_json(receipt: Receipt) -> dict[str, Any]:
 def _suite(suite: SuiteResult) -> dict[str, Any]:
     rows, (_, shown) = suite.card.rows, suite.shown
     counted = not any(row.uncounted for row in rows)
+    cost, unpriced = total_cost(rows)
     changes = {change.id: change.differs for change in suite.comparison.cases}
     base = suite.base and {
         "ref": suite.base.ref,
@@ -45,7 +48,9 @@ def _suite(suite: SuiteResult) -> dict[str, Any]:
         "misses": sum(problem.kind == "miss" for problem in suite.problems),
         "input_tokens": sum(row.input_tokens for row in rows) if counted else None,
         "output_tokens": sum(row.output_tokens for row in rows) if counted else None,
-        "cost": total_cost(rows),
+        "cost": None if unpriced else cost,
+        "unpriced": unpriced,
+        "covered": sum(row.covered for row in rows),
         "metrics": {
             metric.name: _metric(metric) for metric in shown.metrics if metric.name in suite.card.metrics
         },
@@ -55,6 +60,7 @@ def _suite(suite: SuiteResult) -> dict[str, Any]:
             | {"differs": changes.get(row.id, []), "reason": (e := suite.evidence.get(row.id)) and e.reason}
             for row in rows
         ],
+        "newly_seen": [change.model_dump(include={"id", "words"}) for change in suite.comparison.newly_seen],
         "lost": suite.comparison.lost,
         "problems": [problem.model_dump(include=_PROBLEM) for problem in suite.problems],
         "base": base,
@@ -84,9 +90,8 @@ def faults_json(receipt: Receipt) -> dict[str, Any]:
             {
                 "name": suite.name,
                 "faults": {kind: {outcome: counts[kind, outcome] for outcome in OUTCOMES} for kind in kinds},
-                "silent": [
-                    t.model_dump(exclude={"suite", "outcome"}) for t in trials if t.outcome == "silent"
-                ],
+                "silent": [t.model_dump(include=_TRIAL) for t in trials if t.outcome == "silent"],
+                "swallowed": [t.model_dump(include=_TRIAL) for t in trials if t.swallowed],
             }
         )
     return {"suites": suites}
@@ -113,7 +118,7 @@ def calls_json(store: Store) -> Iterator[dict[str, Any]]:
                 "finish": call.finish,
                 "input_tokens": call.input_tokens,
                 "output_tokens": call.output_tokens,
-                "cost": take.cost,
+                "cost": cost_of(take, call),
                 "error": call.error,
                 "layer": LAYER_OF[cause] if cause else None,
                 "cause": cause,

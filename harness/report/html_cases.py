@@ -8,7 +8,7 @@ import json
 from typing import Any
 
 from harness.gate.comparison import CaseChange
-from harness.gate.receipt import SuiteResult
+from harness.gate.receipt import SuiteResult, total_cost
 from harness.report import overview, words
 from harness.report.highlight import highlight
 from harness.score.evidence import CallNote, Evidence
@@ -96,7 +96,8 @@ def _scores(row: Row, metrics: list[str]) -> list[str]:
 
 def _usage(row: Row) -> str:
     tokens = f"{words.tokens([row])} tokens"
-    return f"{words.count(row.calls, 'call')}, {tokens}, cost {words.money(row.cost)}, {row.seconds:,.1f} s"
+    cost = words.cost(*total_cost([row]))
+    return f"{words.count(row.calls, 'call')}, {tokens}, cost {cost}, {row.seconds:,.1f} s"
 
 
 def _output(row: Row, whole: Any) -> str:

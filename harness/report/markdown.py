@@ -96,6 +96,7 @@ def _suite(suite: SuiteResult, most: int) -> Iterator[str]:
             yield from _metrics(suite, 10 * most)
         yield _usage(suite)
     yield from (f"**Note:** {prose(caveat)}" for caveat in overview.caveats(suite))
+    yield "\n".join(f"- {prose(line, 800)}" for line in overview.newly_seen(suite)[:most])
     yield from _unscored(suite.card.rows)
     if not suite.orphan:
         yield from _cases(suite, most)

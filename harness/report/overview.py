@@ -1,6 +1,6 @@
 """What a reviewer reads first, said the same way in the Markdown summary and the HTML report."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -38,6 +38,8 @@ def run_standing(receipt: Receipt) -> Standing:
         return Standing("unknown", "Nothing ran", detail)
     if receipt.removed_baselines or any(moved(suite) for suite in receipt.suites):
         return Standing("notice", "Passed, with baselines changed", detail)
+    if any(suite.comparison.newly_seen for suite in receipt.suites):
+        return Standing("notice", "Passed, with cases newly diagnosed", detail)
     if receipt.shard or not all(suite.whole and not suite.skipped for suite in receipt.suites):
         return Standing("notice", "Passed, in part", detail)
     return Standing("good", "Passed", detail)
@@ -81,6 +83,10 @@ def suite_standing(suite: SuiteResult) -> Standing:
         if suite.base.baseline is None:
             return Standing("notice", "accepted", "The suite is new since the merge base.")
         return Standing("notice", "accepted", suite.base.comparison.words or "Its baseline was rewritten.")
+    if seen := suite.comparison.newly_seen:
+        return Standing(
+            "notice", label, f"This version of harness sees {words.count(len(seen), 'case')} anew."
+        )
     return Standing(
         "good", label, "Nothing differs." if suite.whole else "Nothing differs in the part that ran."
     )
@@ -117,6 +123,16 @@ def caveats(suite: SuiteResult) -> list[str]:
     if any(row.repeats for row in suite.card.rows):
         found.append(words.REPEAT_NOTE)
     return found
+
+
+def newly_seen(suite: SuiteResult) -> list[str]:
+    """Return a line for each thing that only the version of the diagnosis explains, with its cases."""
+    cases = defaultdict(list)
+    for change in suite.comparison.newly_seen:
+        cases[change.words.removeprefix("same recordings: ")].append(change.id)
+    return [
+        f"Newly seen in {words.listed(names)}: {words.one_line(what, 300)}" for what, names in cases.items()
+    ]
 
 
 def lost(suite: SuiteResult) -> list[str]:

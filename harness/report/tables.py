@@ -1,5 +1,7 @@
 """The terminal tables of `harness faults` and `harness calls`."""
 
+import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import islice
@@ -15,7 +17,8 @@ from harness.tape.edits import word_edits
 
 _LEGEND = (
     "handled: the same output. loud: the case is unscored. silent: another output, and no error. "
-    "propagated: the damage reached a later request."
+    "propagated: the damage reached a later request. "
+    "swallowed: a loud one that only harness noticed, since the app raised nothing."
 )
 _MOST_SILENT = 20  # of one kind in one suite
 
@@ -41,7 +44,16 @@ def faults_text(receipt: Receipt) -> str:
             blocks.append(indented(line for trial in silent[:_MOST_SILENT] for line in _silent(trial)))
             if len(silent) > _MOST_SILENT:
                 blocks.append([f"  and {len(silent) - _MOST_SILENT:,} more silent on {kind}, in --json"])
+        blocks.append(indented(_swallowed(suite["swallowed"])))
     return joined([*blocks, [_LEGEND]])
+
+
+def _swallowed(trials: Sequence[dict[str, Any]]) -> Iterator[str]:
+    for kind, times in Counter(trial["kind"] for trial in trials).items():
+        first = next(trial for trial in trials if trial["kind"] == kind)
+        output = words.one_line(json.dumps(first["damaged"], ensure_ascii=False), 80)
+        example = f"{words.one_line(first['case'], 80)} gave {output}"
+        yield f"swallowed {kind} in {words.count(times, 'case')}: {example}"
 
 
 def _silent(trial: Trial) -> Iterator[str]:

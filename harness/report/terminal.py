@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import filterfalse, islice
 
 from harness.capture.problem import Problem
 from harness.gate.comparison import Comparison
@@ -37,7 +38,9 @@ def render(receipt: Receipt, *, advice: bool = True) -> str:
 
 def _blocks(receipt: Receipt, advice: bool) -> Iterator[Iterable[str]]:
     told: list[tuple[str, list[MissGroup]]] = []
-    for suite in sorted(receipt.suites, key=lambda suite: (not suite.passed, suite.name)):
+    suites = sorted(receipt.suites, key=lambda suite: suite.name)
+    yield [line for suite in suites if _is_green(suite) for line in _green(suite)]
+    for suite in sorted(filterfalse(_is_green, suites), key=lambda suite: not suite.passed):
         twin = next((name for name, misses in told if suite.misses and misses == suite.misses), None)
         told.append((suite.name, suite.misses))
         if twin:  # variants share a prompt, and so a cause
@@ -49,6 +52,9 @@ def _blocks(receipt: Receipt, advice: bool) -> Iterator[Iterable[str]]:
         failing = Counter(suite.card.suite for suite in receipt.suites if not suite.passed)
         found = (words.next_step(s, with_variants=failing[s.card.suite] > 1) for s in receipt.suites)
         steps = dict.fromkeys(step for step in found if step)
+        if len(steps) > 1 and receipt.exit_code == 0:  # each is the step after an upgrade
+            allow = ["--allow-unscored"] if any(suite.comparison.lost for suite in suites) else []
+            steps = {(words.UPGRADE_STEP, words.command("accept", "--reason", "...", *allow)): None}
         if any(problem.kind == "miss" for problem in receipt.problems):
             steps["Record what is missing", words.record_command(receipt)] = None
         commands = {command: advice_words for advice_words, command in steps}
@@ -61,16 +67,40 @@ def headline(suite: SuiteResult) -> str:
     return f"{words.one_line(suite.name)}: {standing.label}.{detail}"
 
 
+def _is_green(suite: SuiteResult) -> bool:
+    return suite.passed and not overview.contrast(suite)
+
+
+def _green(suite: SuiteResult) -> Iterator[str]:
+    """One line, which keeps in sight whatever was accepted with the baseline."""
+    rows, standing = suite.card.rows, overview.suite_standing(suite)
+    figures = (
+        f"{words.one_line(metric.name, 60)} {words.value(metric.after, metric.fraction)}"
+        + ("" if metric.scored_after == len(rows) else f" (of {metric.scored_after:,})")
+        for metric in (suite.comparison.metrics if suite.card.figures else ())
+    )
+    usage = words.usage(rows)
+    unscored = Counter(f"{row.layer}: {row.cause}" for row in rows if row.status == "unscored")
+    findings = Counter(name for row in rows for name in row.findings if name != row.cause)
+    parts = [
+        ", ".join(figures),
+        f"coverage {usage['coverage']}",
+        *(
+            f"{label} " + ", ".join(f"{name} in {number:,}" for name, number in sorted(counts.items()))
+            for label, counts in (("unscored", unscored), ("findings", findings))
+            if counts
+        ),
+        f"cost {usage['cost']}",
+    ]
+    notes = [*([standing.detail] if standing.tone != "good" else []), *overview.caveats(suite)]
+    facts = "; ".join(filter(None, parts))
+    yield " ".join([f"{words.one_line(suite.name)}: {standing.label}. {facts}.", *map(words.visible, notes)])
+    yield from indented(overview.newly_seen(suite)[:_MOST_CASES])
+
+
 def _suite(suite: SuiteResult) -> Iterator[Iterable[str]]:
     baseline, comparison = suite.shown
     before = overview.contrast(suite)
-    if suite.passed and not before:
-        yield [
-            headline(suite),
-            *indented(_figures(suite, comparison, None)),
-            *indented(overview.caveats(suite)),
-        ]
-        return
     yield [headline(suite)]
     yield from map(indented, _problems(suite.problems, suite.misses))
     if suite.base and suite.baseline and overview.moved(suite):
@@ -88,6 +118,8 @@ def _suite(suite: SuiteResult) -> Iterator[Iterable[str]]:
             [f"Lost coverage: {words.count(len(lost), 'case')} newly without a score: {words.listed(lost)}"]
         )
     yield indented(_unscored(suite))
+    yield indented(_findings(suite))
+    yield indented(overview.newly_seen(suite)[:_MOST_CASES])
     if baseline:
         yield indented(_changed_cases(suite, baseline, comparison))
     yield indented(overview.caveats(suite))
@@ -172,12 +204,18 @@ def _unscored(suite: SuiteResult) -> Iterator[str]:
     for label, rows in sorted(groups.items()):
         yield f"{words.count(len(rows), 'case')} {label}: {words.listed([row.id for row in rows])}"
         yield from indented(reason_lines(rows[0], suite.evidence.get(rows[0].id)))
+
+
+def _findings(suite: SuiteResult) -> Iterator[str]:
     findings: dict[str, list[str]] = defaultdict(list)
     for row in suite.card.rows:
-        for name in row.findings if row.status == "scored" and suite.baseline is None else ():
-            findings[name].append(row.id)
+        for name in row.findings if row.status == "scored" else ():
+            if name != "metric_error":  # told with the unscored
+                findings[name].append(row.id)
     for name, cases in sorted(findings.items()):
         yield f"{words.count(len(cases), 'case')} with the finding {name}: {words.listed(cases)}"
+        notes = suite.evidence[cases[0]].findings if cases[0] in suite.evidence else []
+        yield from islice((f"  {words.one_line(n.evidence, 400)}" for n in notes if n.name == name), 1)
 
 
 def _changed_cases(suite: SuiteResult, baseline: Scorecard, comparison: Comparison) -> Iterator[str]:

@@ -12,6 +12,7 @@ from harness.settings import SHARED
 
 VERDICTS = {"same": "same", "changed": "changed", "new": "no baseline yet", "no_verdict": "no verdict"}
 CUTOFF_NOTE = "Material: the paired change is past the metric's cutoff, a chosen threshold, not a test."
+UPGRADE_STEP = "The baseline is from another version of the diagnosis. To gate on what this one sees"
 REPEAT_NOTE = "A repeat serves the last recorded reply again; a live retry might have gone otherwise."
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -44,6 +45,20 @@ def money(cost: float | None) -> str:
     if cost is None:
         return "unknown"
     return f"${cost:,.2f}" if cost >= 0.01 or cost == 0 else f"${Decimal(f'{cost:.2g}'):f}"
+
+
+def cost(priced: float, unpriced: int) -> str:
+    """Return a sum of money that says how many calls are not in it."""
+    if not unpriced:
+        return money(priced)
+    return f"{f'over {money(priced)}' if priced else 'unknown'} ({count(unpriced, 'call')} unpriced)"
+
+
+def coverage(rows: Sequence[Row]) -> str:
+    """Return how many cases count in a figure."""
+    idle = sum(row.status == "scored" and not row.covered for row in rows)
+    covered = f"{sum(row.covered for row in rows):,}/{len(rows):,}"
+    return f"{covered} (no metric applies to {idle:,})" if idle else covered
 
 
 def value(number: float | None, fraction: bool) -> str:
@@ -96,19 +111,18 @@ def record_command(receipt: Receipt) -> str:
 
 def usage(rows: Sequence[Row]) -> dict[str, str]:
     """What stands beside the metrics, never on their scale."""
-    scored = sum(row.status == "scored" for row in rows)
     return {
-        "coverage": f"{scored:,}/{len(rows):,}",
+        "coverage": coverage(rows),
         "calls": f"{sum(row.calls for row in rows):,}",
         "repeats": f"{sum(row.repeats for row in rows):,}",
         "tokens": tokens(rows),
-        "cost": money(total_cost(rows)),
+        "cost": cost(*total_cost(rows)),
         "recorded latency": f"{sum(row.seconds for row in rows):,.1f} s",
     }
 
 
 def next_step(suite: SuiteResult, *, with_variants: bool = False) -> tuple[str, str] | None:
-    """What to do about a suite that did not pass: some words, and the command."""
+    """What to do about a suite: some words, and the command."""
     name = suite.card.suite
     if suite.misses and suite.staged:
         return "A staged rebuild is waiting. To promote it", command("accept", name, "--reason", "...")
@@ -122,10 +136,12 @@ def next_step(suite: SuiteResult, *, with_variants: bool = False) -> tuple[str, 
         return f"Record them ({size})", command("record", name)
     if suite.orphan:
         return "If the suite is gone for good", command("accept", suite.name, "--reason", "...")
+    allow = ["--allow-unscored"] if suite.comparison.lost else []
+    if suite.passed and suite.whole and suite.comparison.upgraded:
+        return UPGRADE_STEP, command("accept", suite.name, "--reason", "...", *allow)
     if suite.problems or suite.passed or suite.breaches or suite.skipped:
         return None
     if suite.baseline is None and suite.comparison.lost and not any(row.calls for row in suite.card.rows):
         return "No case got as far as a call. With the API key set", command("record", name)
     words = "Keep these results as the baseline" if suite.baseline is None else "If this is intended"
-    allow = ["--allow-unscored"] if suite.comparison.lost else []
     return words, command("accept", name if with_variants else suite.name, "--reason", "...", *allow)

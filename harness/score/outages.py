@@ -7,7 +7,7 @@ from harness.capture.ledger import Entry, Ledger
 from harness.capture.problem import Problem
 from harness.diagnose.layers import outages
 from harness.errors import LAYER_OF, HarnessError
-from harness.tape.takes import failed
+from harness.tape.takes import failed, lost_answer
 
 
 def settle(ledger: Ledger, *, raised: bool, intended: Collection[str] = ()) -> list[Problem]:
@@ -23,16 +23,14 @@ def settle(ledger: Ledger, *, raised: bool, intended: Collection[str] = ()) -> l
             call = entry.call
             if not failed(call):
                 continue
-            if call.provider:
-                again = index in unanswered and call.failure not in intended
-            else:  # a tool's error is data, unless it never replied or the case could not get past it
-                silent = call.exchange.ending in ("connect", "timeout")
-                again = (raised or (silent and call.exchange.ending not in intended)) and failed(
-                    last_try[entry.key].call
-                )
-            if again and call.failure:
+            again = index in unanswered and call.failure not in intended
+            if raised and not call.provider:  # whatever a tool's error was, the case could not get past it
+                again = failed(last_try[entry.key].call)
+            # Outside a case there is no row to leave unscored, and imports often probe for what is optional.
+            if again and call.failure and (ledger.case is not None or lost_answer(call)):
+                route = "" if call.provider else f" at {call.exchange.method} {call.exchange.url}"
                 detail = f": {call.error[:300]}" if call.error else "."
-                message = f"Unanswered ({LAYER_OF[call.failure]}, {call.failure}){detail}"
+                message = f"Unanswered ({LAYER_OF[call.failure]}, {call.failure}){route}{detail}"
                 problems[message] = Problem(kind="outage", message=message, case=ledger.case)
             if entry.take and again != entry.take.ask_again and (again or entry.live):
                 try:

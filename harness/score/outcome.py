@@ -1,6 +1,7 @@
 """From a case's samples to its row and its evidence, with secrets and private text taken out."""
 
 import math
+import os
 import traceback
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ from harness.tape.store import SHORT_NAME
 
 LARGEST_OUTPUT = 4000  # characters that a baseline holds; past that, a digest
 _LARGEST_SHOWN = 200_000
-_PACKAGE = str(Path(__file__).parents[1])
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 class Outcome:
@@ -45,7 +46,7 @@ class Outcome:
     def row(self, case: Case, case_digest: str) -> Row:
         samples, entries = self._samples, self._ledger.answered()
         calls = [entry.call for entry in entries]
-        costs = [call.cost for call in calls]
+        costs = [call.cost for call in calls if call.cost is not None]
         row = Row(
             id=case.id,
             case=case_digest,
@@ -59,7 +60,8 @@ class Outcome:
             output_tokens=sum(call.output_tokens or 0 for call in calls),
             uncounted=sum(bool(c.provider) and c.status == 200 and c.input_tokens is None for c in calls),
             peak_prompt_tokens=max((sample.peak_prompt_tokens for sample in samples), default=0),
-            cost=None if None in costs else round(math.fsum(cost or 0 for cost in costs), 9),
+            cost=round(math.fsum(costs), 9) if any(costs) or len(costs) == len(calls) else None,
+            unpriced=len(calls) - len(costs),
             seconds=round(math.fsum(call.seconds or 0 for call in calls), 3),
             recordings=sorted(
                 {f"{entry.name[:SHORT_NAME]}:{entry.take.digest()}" for entry in entries if entry.take}
@@ -145,9 +147,6 @@ class Outcome:
         return evidence
 
     def _traceback(self, error: BaseException) -> str:
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
-            frames = frames.tb_next
-        return writable(self._portable("".join(traceback.format_exception(type(error), error, frames))))[
-            -FULL:
-        ]
+        shown = traceback.TracebackException.from_exception(error)
+        shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(_PACKAGE)]
+        return writable(self._portable("".join(shown.format())))[-FULL:]

@@ -4,15 +4,18 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar, overload
 
 from harness.capture.ledger import Ledger
 from harness.diagnose.align import Alignment, By
 from harness.diagnose.align import align as align_verdicts
 from harness.diagnose.finding import Finding
-from harness.errors import CAUSES, Unscored, UsageError
+from harness.diagnose.parse import parse as parse_text
+from harness.errors import CAUSES, ParseError, Unscored, UsageError
+from harness.score.parsers import note_failure, note_success
 from harness.wire.call import Call
 
+T = TypeVar("T")
 _NO_REASON = "dropped"
 
 
@@ -58,6 +61,12 @@ def current() -> Running:
     return _stack[-1]
 
 
+def was_replayed() -> bool:
+    """Whether the running case's newest call was served from a recording."""
+    entries = _stack[-1].ledger.entries if _stack else []
+    return bool(entries) and not entries[-1].live
+
+
 def calls() -> list[Call]:
     """The app's calls in this case so far, decoded, in the order sent. A judge's are left out."""
     return current().app_calls()
@@ -96,6 +105,25 @@ def unscored(layer: str, cause: str, reason: str | None = None) -> NoReturn:
                 f"harness.unscored: the causes of {layer} are {', '.join(causes)}, not {cause!r}."
             )
     raise UsageError(f"harness.unscored: the layers are {', '.join(CAUSES)}, not {layer!r}.")
+
+
+@overload
+def parse(text: str | None, shape: type[T]) -> T: ...
+@overload
+def parse(text: str | None, shape: Any = ...) -> Any: ...
+def parse(text: str | None, shape: Any = Any) -> Any:
+    """Read the JSON in `text`, whether bare, in a code fence or in prose, as a `shape`.
+
+    `shape` is any type that pydantic validates. Raises `ParseError`, a `ValueError` with a layer
+    and a cause, unless the text holds exactly one whole value of that shape.
+    """
+    try:
+        value = parse_text(text, shape)
+    except ParseError as error:
+        note_failure(error)
+        raise
+    note_success(text or "", validated=shape is not Any)
+    return value
 
 
 def align(items: Iterable[Any], verdicts: Any, *, by: By = None) -> Alignment[Any, Any]:

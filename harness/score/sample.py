@@ -1,27 +1,27 @@
 """Running one sample of a case: the app, its diagnosis, then the metrics."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
-
-import pytest
 
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.problem import Problem
 from harness.diagnose.agents import agent_findings, peak_prompt_tokens
 from harness.diagnose.finding import Diagnosis, Finding
-from harness.diagnose.layers import diagnose, unanswered
+from harness.diagnose.jsontext import nodes
+from harness.diagnose.layers import diagnose
 from harness.errors import Unscored, UsageError
+from harness.score.attempt import Attempt, attempt
 from harness.score.calling import Caller
 from harness.score.case import Case
 from harness.score.metric import Metric, Score
 from harness.score.plain import copied, plain
+from harness.score.reply_check import broken_replies
+from harness.score.rerun import Rerun
 from harness.score.running import Running, running
 from harness.score.scorecard import Row
 from harness.score.suite import Suite
-
-_NOT_THE_APPS = (KeyboardInterrupt, pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception)
 
 
 @dataclass
@@ -39,29 +39,41 @@ class Sample:
 
 
 def run_sample(
-    suite: Suite, case: Case, arguments: Mapping[str, Any], ledger: Ledger, caller: Caller, before: Row | None
+    suite: Suite,
+    case: Case,
+    arguments: Callable[[], Mapping[str, Any]],
+    ledger: Ledger,
+    caller: Caller,
+    before: Row | None,
 ) -> Sample:
+    """Run the app once on a case, diagnose it and, if it can be scored, apply the metrics."""
+
+    def run(own: Ledger) -> Any:
+        return caller.call(own, suite.function, _own_copy(case), **arguments())
+
+    def run_again(own: Ledger) -> Any:
+        with running(own):
+            return _comparable(suite, run(own))
+
     with running(ledger) as state:
-        sample, result = Sample(state), None
+        ran = attempt(ledger, run)
+        sample = Sample(state, ran.entries, error=ran.error)
         try:
-            result = caller.call(ledger, suite.function, _own_copy(case), **arguments)
-        except _NOT_THE_APPS:
-            raise
-        except BaseException as error:
-            sample.error = error
-        ledger.end_open_calls()
-        sample.entries = ledger.answered(ledger.sample)
-        if isinstance(sample.error, UsageError):
-            ledger.note(Problem(kind="usage", message=str(sample.error)))
-        if ledger.problems:
-            return sample
-        _diagnose(suite, sample, before)
-        if sample.error is None:
-            sample.output = _comparable(suite, result, ledger)
+            if isinstance(ran.error, UsageError):
+                raise ran.error
+            if ledger.problems:
+                return sample
+            rerun = None
+            if ran.error is None:
+                sample.output = _comparable(suite, ran.result)
+                rerun = Rerun(caller.recorder, ledger, ran.entries, ran.log, sample.output, run_again)
+            _diagnose(suite, case, sample, ran, rerun, before)
+        except UsageError as error:
+            ledger.note(Problem(kind="usage", message=str(error)))
         sample.finished = not ledger.problems
         if sample.finished and sample.diagnosis and sample.diagnosis.cause is None:
             for metric in suite.metrics:
-                _score(metric, _own_copy(case), copied(result), sample, caller)
+                _score(metric, case, ran.result, sample, caller)
         return sample
 
 
@@ -69,9 +81,14 @@ def _own_copy(case: Case) -> Case:
     return replace(case, input=copied(case.input), expected=copied(case.expected), extra=copied(case.extra))
 
 
-def _diagnose(suite: Suite, sample: Sample, before: Row | None) -> None:
-    calls = [entry.call for entry in sample.entries]
-    sample.diagnosis = diagnose(calls, sample.error, score_degraded=suite.score_degraded)
+def _diagnose(
+    suite: Suite, case: Case, sample: Sample, ran: Attempt, rerun: Rerun | None, before: Row | None
+) -> None:
+    calls = ran.calls
+    broken = broken_replies(suite.reply, _own_copy(case), calls) if suite.reply else {}
+    given = _texts(case.input) if broken or ran.log.failures else []
+    observed = ran.observed(rerun, broken, given)
+    sample.diagnosis = diagnose(calls, ran.error, observed, given, score_degraded=suite.score_degraded)
     sample.peak_prompt_tokens = peak_prompt_tokens(calls)
     of_agents = agent_findings(
         calls,
@@ -82,7 +99,11 @@ def _diagnose(suite: Suite, sample: Sample, before: Row | None) -> None:
     sample.findings = [*sample.diagnosis.findings, *of_agents, *sample.running.findings]
 
 
-def _comparable(suite: Suite, result: Any, ledger: Ledger) -> Any:
+def _texts(value: Any) -> list[str]:
+    return [node for node in nodes(plain(value)) if isinstance(node, str) and node.strip()]
+
+
+def _comparable(suite: Suite, result: Any) -> Any:
     try:
         return plain(suite.normalize(copied(result)) if suite.normalize else result, typed=True)
     except UsageError as error:
@@ -91,40 +112,31 @@ def _comparable(suite: Suite, result: Any, ledger: Ledger) -> Any:
         message = "The output cannot be kept: it holds itself. Return plain data."
     except Exception as error:
         message = f"normalize raised {type(error).__name__}: {error}"
-    ledger.note(Problem(kind="usage", message=message))
-    return None
+    raise UsageError(message)
 
 
 def _score(metric: Metric, case: Case, output: Any, sample: Sample, caller: Caller) -> None:
-    ledger = sample.running.ledger
-    first, score, failure = len(ledger.entries), None, None
+    def run(own: Ledger) -> Score | None:
+        return _as_score(caller.call(own, metric.function, _own_copy(case), copied(output)))
+
+    ledger, failure = sample.running.ledger, None
     ledger.by_metric = True
     try:
-        score = _as_score(caller.call(ledger, metric.function, case, output))
-    except _NOT_THE_APPS:
-        raise
-    except BaseException as error:
-        failure = (
-            str(error) if isinstance(error, Unscored | UsageError) else f"{type(error).__name__}: {error}"
-        )
+        ran = attempt(ledger, run)
     finally:
-        ledger.end_open_calls()
         ledger.by_metric = False
-    if failure is None:
-        failure = _judge_failure(entry for entry in ledger.entries[first:] if entry.exchange)
-    sample.scores[metric.name] = None if failure is not None else score
+    if (error := ran.error) is not None:
+        is_ours = isinstance(error, Unscored | UsageError)
+        failure = str(error) if is_ours else f"{type(error).__name__}: {error}"
+    elif ran.entries and not ledger.problems:
+        # A metric that turns its judge's outage, or an unread verdict, into a number has scored nothing.
+        rerun = Rerun(caller.recorder, ledger, ran.entries, ran.log, ran.result, run)
+        diagnosis = diagnose(ran.calls, None, ran.observed(rerun))
+        failure = diagnosis.cause and f"its judge gave no answer ({diagnosis.cause}): {diagnosis.reason}"
+    sample.scores[metric.name] = None if failure is not None else ran.result
     if failure is not None:
         sample.failed[metric.name] = failure
         sample.findings.append(Finding("metric_error", f"{metric.name}: {failure}", None))
-
-
-def _judge_failure(entries: Iterable[Entry]) -> str | None:
-    """A metric that turns its judge's outage into a number has not scored anything."""
-    calls = [entry.call for entry in entries]
-    if calls and unanswered(calls):
-        diagnosis = diagnose(calls, None)
-        return f"its judge gave no answer ({diagnosis.cause}): {diagnosis.reason}"
-    return None
 
 
 def _as_score(value: Any) -> Score | None:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from harness.errors import Layer
+from harness.score.plain import as_text
 from harness.tape.format import Stored
 
 Status = Literal["scored", "unscored", "no_verdict"]
@@ -39,11 +40,22 @@ class Row(Stored):
     output_tokens: int = 0
     uncounted: int = 0  # replies that gave no token counts
     peak_prompt_tokens: int = 0
-    cost: float | None = 0.0  # USD as priced when recorded; None when a price is unknown
+    cost: float | None = 0.0  # USD as priced when recorded; None when no call has a price
+    unpriced: int = 0  # calls that are not in `cost`
     seconds: float = 0.0  # recorded latency, summed
     recordings: list[str] = Field(
         default_factory=list
     )  # sorted; each names one take and changes with its reply
+
+    @property
+    def covered(self) -> bool:
+        """Whether the case counts in any figure. In a suite with no metrics, being scored is enough."""
+        applies = not self.scores or any(score is not None for score in self.scores.values())
+        return self.status == "scored" and applies
+
+    def has_output_of(self, other: "Row") -> bool:
+        # As text, since Python holds True, 1 and 1.0 to be equal.
+        return self.output_digest == other.output_digest and as_text(self.output) == as_text(other.output)
 
 
 class MetricOptions(Stored):
@@ -63,6 +75,8 @@ class Scorecard(Stored):
     name: str  # `suite` or `suite.variant`
     source: str  # the file that defines the suite, from the project root
     metrics: dict[str, MetricOptions]
+    diagnosis: int = 1  # the version that gave the rows their statuses and findings
+    checks_replies: bool = False  # the suite has `reply=`
     figures: dict[str, Figure] = Field(default_factory=dict)  # by metric; empty for a run of part of a suite
     by_tag: dict[str, dict[str, Figure]] = Field(default_factory=dict)  # by tag, then metric
     rows: list[Row]  # sorted by id

@@ -14,6 +14,7 @@ from harness.errors import UsageError
 from harness.score.case import Case
 from harness.score.metric import Metric, ScoreFunction, metric
 from harness.score.plain import digest, plain
+from harness.score.reply_check import ReplyCheck, reply_check
 from harness.score.scorecard import MetricOptions
 
 ATTRIBUTE = "__harness_suite__"
@@ -35,6 +36,7 @@ class Suite:
     normalize: Callable[[Any], Any] | None
     score_degraded: bool
     thresholds: Thresholds
+    reply: ReplyCheck | None
 
     def options(self) -> dict[str, MetricOptions]:
         return {
@@ -101,6 +103,7 @@ def suite(
     normalize: Callable[[Any], Any] | None = None,
     score_degraded: bool = False,
     thresholds: Mapping[str, float] | None = None,
+    reply: Any = None,
 ) -> Callable[[Function], Function]:
     """Make a function of a case into a suite. Its further parameters are pytest fixtures."""
 
@@ -124,6 +127,7 @@ def suite(
                 normalize=normalize,
                 score_degraded=score_degraded,
                 thresholds=Thresholds.of(thresholds or {}),
+                reply=None if reply is None else reply_check(reply),
             )
         except UsageError as error:
             raise UsageError(f"suite {name}: {error}") from None

@@ -8,8 +8,9 @@ from harness.tape.format import ClientError, Take
 from harness.tape.scrub import Scrubber
 from harness.wire.call import Call, Exchange
 from harness.wire.decode import decode
+from harness.wire.prices import price
 
-_WORTH_ASKING_AGAIN = (401, 402, 403, 408, 429)
+_REFUSED_FOR_NOW = (403, 408)
 
 
 def timestamp(seconds: float) -> str:
@@ -18,14 +19,19 @@ def timestamp(seconds: float) -> str:
 
 def failed(call: Call) -> bool:
     """The provider or the network failed. Of other traffic, only what a later try might mend."""
-    if call.provider is not None:
-        return call.failure is not None
-    status = call.exchange.status or 0
-    return (
-        call.exchange.ending not in ("complete", "abandoned")
-        or status >= 500
-        or status in _WORTH_ASKING_AGAIN
+    return call.failure is not None or (
+        call.provider is None and (call.exchange.ending == "cancelled" or call.status in _REFUSED_FOR_NOW)
     )
+
+
+def lost_answer(call: Call) -> bool:
+    """It failed, and went to a model or was a POST that may have."""
+    return call.failure is not None and (call.provider is not None or call.exchange.method == "POST")
+
+
+def cost_of(take: Take, call: Call) -> float | None:
+    """Return the cost when it was recorded. A zero is checked: it may be from before we knew the route."""
+    return price(call) if take.cost == 0 else take.cost
 
 
 def make_take(
@@ -37,8 +43,6 @@ def make_take(
     error: BaseException | None = None,
 ) -> tuple[Take, Call]:
     """`exchange` holds the scrubbed request and the reply as it came."""
-    from harness.wire.prices import price
-
     call = decode(exchange)
     headers = scrubber.reply_headers(exchange.headers)
     if exchange.method == "HEAD" and "content-length" in exchange.headers:
@@ -51,7 +55,7 @@ def make_take(
     )
     if "content-length" in exchange.headers and not call.streamed:
         chunks = [b"".join(chunks)]  # how a whole body was split on its way means nothing
-    call = replace(call, cost=price(call) if call.provider else 0.0)
+    call = replace(call, cost=price(call))
     take = Take(
         **Take.chunk_fields(chunks),
         recorded_at=timestamp(at),

@@ -25,7 +25,14 @@ class Reading:
 def decode(exchange: Exchange) -> Call:
     """Never raises. Traffic that is not a model call has no provider and no failure."""
     reading = read(exchange)
-    return reading.call if reading else Call(exchange)
+    if reading:
+        return reading.call
+    call, status = Call(exchange), exchange.status or 0
+    if status in (401, 402, 429) or status >= 500:
+        set_failure(call, exchange.body.decode(errors="replace").strip())
+    elif exchange.ending in ("connect", "timeout", "cut"):
+        call.failure = "cut_stream" if exchange.ending == "cut" else exchange.ending
+    return call
 
 
 def read(exchange: Exchange) -> Reading | None:

@@ -15,6 +15,7 @@ from harness.wire.json_faults import change_type, damage_list, find_json, main_l
 from harness.wire.outages import outage
 from harness.wire.values import dump, load
 
+LASTING = "lasting_outage"  # a server error that no retry gets past
 KINDS = (
     "code_fence",
     "surrounding_text",
@@ -30,6 +31,7 @@ KINDS = (
     "server_error",
     "credits",
     "timeout",
+    LASTING,
 )
 _STALE_HEADERS = ("content-length", "content-encoding")
 
@@ -47,7 +49,7 @@ def damage(exchange: Exchange, kind: str, seed: int) -> Damaged | None:
     reading = read(exchange)
     if reading is None or reading.call.failure or not reading.reply.recognised:
         return None
-    random = Random(seed)
+    random, kind = Random(seed), "server_error" if kind == LASTING else kind
     if kind == "timeout":
         return Damaged(
             replace(exchange, status=None, headers={}, chunks=(), ending="timeout"), "no reply came"
@@ -65,6 +67,21 @@ def damage(exchange: Exchange, kind: str, seed: int) -> Damaged | None:
         if what
         else None
     )
+
+
+def reworded(exchange: Exchange, edit: Callable[[str], str]) -> Exchange | None:
+    """A copy whose answer, and whose tool calls' arguments, are edited. None when that changes nothing."""
+    reading = read(exchange)
+    if reading is None:
+        return None
+    before = framing.write(reading.body)
+    _set_text(reading, edit(reading.call.text))
+    for tool in reading.reply.tools:
+        spelled = tool.arguments.get()
+        tool.arguments.set(edit(spelled) if isinstance(spelled, str) else load(edit(dump(spelled)), spelled))
+    chunks = framing.write(reading.body)
+    headers = {name: value for name, value in exchange.headers.items() if name not in _STALE_HEADERS}
+    return None if chunks == before else replace(exchange, headers=headers, chunks=chunks)
 
 
 def _cut(exchange: Exchange, random: Random) -> Damaged | None:

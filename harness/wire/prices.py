@@ -22,7 +22,7 @@ _OUTPUT_CAPS = (
 def price(call: Call) -> float | None:
     """None also when the reply gives no token counts, as in an OpenAI stream without `include_usage`."""
     if call.provider is None:
-        return None
+        return None if call.exchange.method == "POST" and 200 <= (call.status or 0) < 300 else 0.0
     if _no_model_ran(call):
         return 0.0
     if call.input_tokens is None:

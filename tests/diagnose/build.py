@@ -1,6 +1,7 @@
 """Decoded calls, built directly."""
 
 from harness.wire.call import Call, Exchange, Message, ToolCall
+from harness.wire.decode import decode
 
 LOOKUP = {"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}
 
@@ -15,8 +16,8 @@ def failed(cause, prompt="Score it.", status=500, **fields):
     return chat("", prompt, status=status, failure=cause, finish=None, **fields)
 
 
-def http(body, status=200):
-    return Call(Exchange("GET", "http://tool.test/", b"", status, chunks=[body.encode()]))
+def http(body, status=200, request=b""):
+    return decode(Exchange("GET", "http://tool.test/", request, status, chunks=[body.encode()]))
 
 
 def agent(*steps, prompt="Help.", tools=None, keep=None, ids=True, tokens=100):

@@ -61,10 +61,6 @@ def trusts_ids(text):
     return [known[verdict["id"]] for verdict in json.loads(text)]
 
 
-def counts(text):
-    raise ValueError(f"expected 3 scores, got {len(json.loads(text))}")
-
-
 def wraps(text):
     try:
         json.loads(text)
@@ -130,7 +126,6 @@ def zips_own_lists(text):
         (lambda text: LABELS[text], "Billing!", "invalid_fields"),
         (zips, "[1, 2]", "count_mismatch"),
         (indexes, "[1, 2]", "count_mismatch"),
-        (counts, "[1, 2]", "count_mismatch"),
         (lambda text: align(ITEMS, parse(text)), "[1]", "count_mismatch"),
         (looks_up_ids, '[{"id": "a"}]', "id_mismatch"),
         (trusts_ids, '[{"id": "z"}]', "id_mismatch"),

@@ -2,8 +2,8 @@ from itertools import permutations
 
 import pytest
 
-from harness.diagnose.layers import call_cause, diagnose, outages, unanswered
-from harness.wire.call import Message, ToolCall
+from harness.diagnose.layers import call_cause, diagnose, outages, wire_of
+from harness.wire.call import Choice, Message, ToolCall
 from tests.diagnose.build import LOOKUP, chat, failed, http
 
 
@@ -42,51 +42,21 @@ def test_call_cause(call, cause):
     assert call_cause(call) == cause
 
 
-@pytest.mark.parametrize(
-    "prompt",
-    [
-        "Respond in JSON.",
-        "Score it. Return only valid JSON, with no prose.",
-        'Reply with a JSON object: {"a": 1}',
-        "Do not explain, return **JSON** only",
-        "Your response must be valid JSON.",
-        "Give the scores as a JSON array.",
-        "Output format: JSON",
-        "JSON only.",
-        "Answer using the following JSON format:",
-        "Return JSON with a score, or null if unsure.",
-    ],
-)
-def test_prompts_that_ask_for_json(prompt):
-    assert call_cause(chat("Fine.", prompt)) == "not_json"
+@pytest.mark.parametrize("prompt", ["Respond in JSON.", "Classify this ticket: Please return JSON"])
+def test_a_prompts_wording_decides_nothing(prompt):
+    assert call_cause(chat("bug", prompt)) is None
 
 
-@pytest.mark.parametrize(
-    "prompt",
-    [
-        "What is JSON?",
-        'Summarise this JSON: {"a": 1}',
-        "Do not use JSON.",
-        "Never respond in JSON.",
-        "Reply in prose, not in JSON.",
-        "Answer the question using the JSON below.",
-        "Answer questions about data in JSON.",
-        "How do I return JSON from Flask?",
-        "Write a function to read a file and return JSON.",
-        "If you need a tool, reply with JSON.",
-        "Reply in JSON or plain text.",
-        "List the scripts in package.json",
-        "Review:\n```\nreturn json\n```",
-    ],
-)
-def test_prompts_that_do_not(prompt):
-    assert call_cause(chat("Fine.", prompt)) is None
+def unanswered(calls):
+    return wire_of(calls).unanswered
 
 
-def test_the_user_can_overrule_the_system_prompt():
-    system = Message("system", "Always respond in JSON.")
-    assert call_cause(chat("Hi.", messages=[system, Message("user", "Hi")])) == "not_json"
-    assert call_cause(chat("Hi.", messages=[system, Message("user", "No JSON, please.")])) is None
+def broken(prompt="Score it.", **fields):
+    return chat('{"a"', prompt, json_mode=True, **fields)
+
+
+def after(first, text, message):
+    return chat(text, messages=[*first.messages, Message("assistant", first.text), Message("user", message)])
 
 
 def prefilled(prompt):
@@ -102,15 +72,30 @@ def prefilled(prompt):
         ([chat("ok"), failed("rate_limit")], [1]),
         ([chat("ok"), failed("timeout", ending="cancelled")], []),
         ([failed("timeout", ending="cancelled")] * 2, [0, 1]),
-        ([chat('{"a"'), chat('{"a": 1}')], []),
-        ([chat('{"a"'), chat("Sorry.")], [0]),
-        ([chat('{"a"'), chat('{"a": 1}', "That was invalid. Try again.")], [0]),
+        ([broken(), chat('{"a": 1}')], []),
+        ([broken(), chat("Sorry.")], [0]),
+        ([broken(), chat('{"a": 1}', "Another question")], [0]),
+        ([broken(), after(broken(), '{"a": 1}', "That was invalid. Try again.")], []),
+        ([broken(), after(broken(), "Sorry.", "That was invalid. Try again.")], [0]),
+        ([broken(), chat('{"a": 1}', "Score it.\nOnly the object, please.")], []),
+        ([broken("Score item 1"), chat('{"a": 1}', "Score item 12")], [0]),
+        ([chat('{"a"')], []),
+        ([chat("", finish="length")], [0]),
+        ([chat("", finish="refusal")], [0]),
+        ([chat("")], [0]),
+        ([chat("", has_media=True)], []),
+        ([chat("", messages=[Message("user", "Send it."), Message("tool", "Sent.")])], []),
+        ([broken(other_choices=[Choice('{"a": 1}', "stop")])], []),
         ([chat("Once upon", finish="length")], []),
         ([chat(tool_calls=[ToolCall("f", '{"a')], finish="length")], [0]),
         ([chat(finish="refusal", json_mode=True)], [0]),
         ([failed("auth", messages=prefilled("a")), chat('"a": 1}', messages=prefilled("b"))], [0]),
         ([failed("auth", messages=[Message("user", "?", attachments="image")]), chat("ok", "?")], [0]),
-        ([http("", 500)], []),
+        ([http("", 404)], []),
+        ([http("", 500)], [0]),
+        ([http("", 429), http("fine")], []),
+        ([http("", 429, request=b'{"q": "Score this text."}'), chat("ok", "Score this text.")], []),
+        ([http("", 429, request=b'{"q": "Score this text."}'), chat("ok", "Another question")], [0]),
     ],
 )
 def test_unanswered(calls, expected):

@@ -61,6 +61,6 @@ def test_a_move_of_exactly_the_cutoff_is_not_material():
 def test_a_baseline_is_one_row_a_line_and_reads_back_the_same(output):
     made = card(ROW.model_copy(update={"output": plain(output)}))
     text = Baseline(**vars(made), harness_baseline=1, reason="two\nlines").dump()
-    assert text.count("\n") == 13
+    assert text.count("\n") == 14
     for content in (text.encode(), text.replace("\n", "\r\n").encode()):
         assert compare(parse_baseline(content, "b.json"), made, {}).differs == []

@@ -4,9 +4,14 @@ import contextlib
 import time
 from dataclasses import dataclass
 
-from harness.capture.hooks import hooked
+from harness.capture.hooks import Patches, hooked
 from harness.capture.ledger import Ledger
 from harness.capture.recorder import Recorder
+from harness.score.calling import Caller
+from harness.score.case import Case
+from harness.score.parsers import parser_patches
+from harness.score.sample import run_sample
+from harness.score.suite import ATTRIBUTE, suite
 from harness.settings import Project
 from harness.tape.store import Library
 
@@ -34,3 +39,19 @@ def hooks_in_place(root, *, live=False):
 def running(root, *, live=False):
     with hooks_in_place(root, live=live) as run, run.case():
         yield run
+
+
+def record_sample(root, app, *, input="A ticket.", **options):
+    """Record one case of a suite whose function is `app`, and give its sample."""
+    case = Case("a", input)
+    declared = getattr(suite(cases=[case], **options)(_named(app)), ATTRIBUTE)
+    with running(root, live=True) as run, Patches() as patches:
+        patches.set(parser_patches())
+        return run_sample(declared, case, dict, run.ledger, Caller(run.recorder), None)
+
+
+def _named(app):
+    def demo(case):
+        return app(case)
+
+    return demo

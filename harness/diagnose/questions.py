@@ -1,0 +1,177 @@
+"""Which questions a case left unanswered, after its retries, fallbacks and repairs."""
+
+import json
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+
+from harness.diagnose.finding import Diagnosis, precedence
+from harness.diagnose.jsontext import scan
+from harness.diagnose.replies import Problem, answer_text, given_up
+from harness.errors import LAYER_OF
+from harness.wire.call import Call
+
+_SHORTEST_QUOTE = 12  # a shorter text may stand in another by chance
+
+
+class Wire:
+    """A case's calls, with what is wrong with each. `given` are the texts in the case's input."""
+
+    def __init__(
+        self, calls: Sequence[Call], problems: Sequence[Problem | None], given: Sequence[str] = ()
+    ) -> None:
+        self.calls, self.problems, self._given = calls, problems, given
+        self._failed = {i: problem for i, problem in enumerate(problems) if problem and problem.no_answer}
+
+    @cached_property
+    def unanswered(self) -> list[int]:
+        """The calls that brought no answer, and that no later call made up for."""
+        if not self._failed:
+            return []
+        answers = [
+            index
+            for index, call in enumerate(self.calls)
+            if index not in self._failed and not _dropped_unread(call)
+        ]
+        by_question = defaultdict(list)
+        for index in answers:
+            by_question[_question(self.calls[index])].append(index)
+
+        def made_good(index: int) -> bool:
+            call, problem = self.calls[index], self._failed[index]
+            # The loser of a race may have been sent after the winner.
+            after = -1 if given_up(call) else index
+            same = (self.calls[i] for i in reversed(by_question[_question(call)]) if i > after)
+            later = (self.calls[i] for i in answers if i > after)
+            if call.failure:
+                return any(same) or (not call.provider and any(_replaces(call, other) for other in later))
+            return any(_retries(call, problem, other) for other in same) or any(
+                self._repairs(call, problem, other) for other in later
+            )
+
+        return [index for index in self._failed if not made_good(index)]
+
+    @cached_property
+    def replies(self) -> list[int]:
+        """The calls that a chat model was sent."""
+        return [index for index, call in enumerate(self.calls) if call.is_turn]
+
+    @cached_property
+    def standing(self) -> list[int]:
+        """The replies that no later attempt replaced."""
+        last = {(_question(self.calls[i]), self.calls[i].model): i for i in self.replies}
+        open_questions = set(self.unanswered)
+        return [i for i in sorted(last.values()) if i in open_questions or i not in self._failed]
+
+    def having(self, indices: Iterable[int], *causes: str) -> list[int]:
+        return [index for index in indices if (problem := self.problems[index]) and problem.cause in causes]
+
+    def is_quoted(self, index: int) -> bool:
+        """Whether a later request carries this reply's text."""
+        call = self.calls[index]
+        return any(
+            _quotes(other, call) if other.provider else _carries(other, call.text)
+            for other in self.calls[index + 1 :]
+        )
+
+    def worst(self, indices: Sequence[int]) -> Diagnosis | None:
+        """One diagnosis for several calls: of each question's last attempt, the nearest the provider."""
+        # A call is often cancelled because another failed.
+        own_fault = [index for index in indices if not given_up(self.calls[index])] or indices
+        last = {(_question(self.calls[index]), self.calls[index].model): index for index in own_fault}
+        found = [
+            Diagnosis(problem.cause, problem.reason, problem.text or self.calls[index].text or None, index)
+            for index in last.values()
+            if (problem := self.problems[index])
+        ]
+        return min(found, key=precedence, default=None)
+
+    def _repairs(self, call: Call, problem: Problem, other: Call) -> bool:
+        """Whether `other` took the question up again: it goes on from the reply, or adds to the prompt."""
+        if not (other.is_turn and other.messages and call.messages):
+            return False
+        if not (_continues(other, call) or _quotes(other, call) or _adds_to(other, call)):
+            return False
+        if not problem.json_owed:
+            return True
+        asked, newest = "\n".join(message.text for message in call.messages), other.messages[-1].text
+        if any(text in newest and text not in asked for text in self._given):
+            return False  # the conversation went on to the case's next message
+        return _has_json(other) and not (LAYER_OF[problem.cause] == "parser" and _other_fields(call, other))
+
+
+def _question(call: Call) -> Hashable:
+    """What a retry or a fallback model is asked again: the last message."""
+    if call.operation != "chat" and call.messages:
+        return tuple(message.text for message in call.messages)
+    for message in reversed(call.messages):
+        if message.role != "assistant":  # an opening for the reply is the same for every question
+            return message.role, message.text, message.attachments
+    return call.key or (call.exchange.method, call.exchange.url, call.exchange.request_body)
+
+
+def _dropped_unread(call: Call) -> bool:
+    if call.provider is None:
+        return call.status is None
+    return given_up(call) and not (call.text or call.tool_calls)
+
+
+def _replaces(call: Call, other: Call) -> bool:
+    """Whether a fallback was sent what a route that we cannot read had been sent."""
+    body = call.exchange.request_body
+    if other.provider is None:
+        return len(body) >= _SHORTEST_QUOTE and body == other.exchange.request_body
+    return bool(other.messages) and _carries(call, other.messages[-1].text)
+
+
+def _carries(call: Call, text: str) -> bool:
+    """Whether a request that we cannot read holds a text, in JSON."""
+    text = text.strip()
+    spellings = (json.dumps(text, ensure_ascii=escape)[1:-1] for escape in (True, False))
+    body = call.exchange.request_body
+    return len(text) >= _SHORTEST_QUOTE and any(each.encode(errors="replace") in body for each in spellings)
+
+
+def _retries(call: Call, problem: Problem, other: Call) -> bool:
+    """One text under other instructions is another task, unless the answers have fields in common."""
+    if problem.json_owed and not _has_json(other):
+        return False
+    before, now = (
+        "\n".join(message.text for message in each.messages if message.role == "system")
+        for each in (call, other)
+    )
+    return before in now or now in before or any(f'"{name}"' in call.text for name in _fields(other))
+
+
+def _continues(other: Call, call: Call) -> bool:
+    if other.previous_id:
+        return other.previous_id == call.id
+    size = len(call.messages)
+    return len(other.messages) > size and other.messages[size - 1] == call.messages[-1]
+
+
+def _quotes(other: Call, call: Call) -> bool:
+    text = call.text.strip()
+    return len(text) >= _SHORTEST_QUOTE and any(text in message.text for message in other.messages)
+
+
+def _adds_to(other: Call, call: Call) -> bool:
+    asked = call.messages[-1].text.strip()
+    before, found, after = other.messages[-1].text.partition(asked) if asked else ("", "", "")
+    on_own_lines = before[-1:] in ("", "\n") and after[:1] in ("", "\n")
+    return bool(found and (before + after).strip()) and (on_own_lines or "json" in (before + after).lower())
+
+
+def _has_json(call: Call) -> bool:
+    return bool(call.tool_calls) or scan(answer_text(call)).whole
+
+
+def _fields(call: Call) -> set[str]:
+    values = [candidate.value for candidate in scan(answer_text(call)).candidates]
+    objects = (item for value in values for item in (value if isinstance(value, list) else [value]))
+    return {name for item in objects if isinstance(item, dict) for name in item}
+
+
+def _other_fields(call: Call, other: Call) -> bool:
+    before, now = _fields(call), _fields(other)
+    return bool(before and now) and before.isdisjoint(now)

@@ -1,0 +1,154 @@
+"""Finds the replies that the app's parsers failed on, whether or not it caught the error."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from harness.diagnose.fields import describe_errors
+from harness.diagnose.jsontext import begins_json, scan
+from harness.diagnose.parse_log import Failure, ParseLog, wording
+from harness.diagnose.replies import Problem, answer_text, choices, problem_of, why_not_json
+from harness.diagnose.shapes import ReplyData, validation_reason
+from harness.errors import LAYER_OF
+from harness.wire.call import Call
+
+_SHORTEST_PIECE = 8  # letters and digits: fewer may stand in a reply by chance
+_FENCE_TAG = re.compile(r"```\w*")
+_ESCAPE = "\x1b["
+
+
+@dataclass(eq=False)
+class _Answer:
+    """One choice of a reply, or the arguments of a tool call when they are not JSON."""
+
+    index: int
+    place: int  # among its call's choices
+    call: Call
+    text: str
+    is_arguments: bool = False
+
+    @cached_property
+    def wording(self) -> str:
+        return wording(self.text)
+
+    @cached_property
+    def json_wordings(self) -> set[str]:
+        """Of what is left once the fence or the prose is taken off."""
+        parts = [_FENCE_TAG.sub("", self.text), *(found.source for found in scan(self.text).candidates)]
+        return {wording(part) or part.strip() for part in parts}
+
+    @cached_property
+    def data(self) -> ReplyData:
+        return ReplyData.of(self.call)
+
+
+def parse_problems(calls: Sequence[Call], log: ParseLog) -> dict[int, Problem | None]:
+    """Return, by call, the problem that a failed parse shows. None: it failed, and nothing was wrong."""
+    if not log.failures:
+        return {}
+    answers = _Answers(calls)
+    failed: dict[_Answer, Failure] = {}
+    for failure in log.failures:
+        for answer in answers.behind(failure, failed):
+            if answer not in failed or failure.misfit:
+                failed[answer] = failure
+    read = answers.read_in(log)
+    problems: dict[int, Problem | None] = {}
+    for answer, failure in sorted(failed.items(), key=lambda pair: (pair[0].index, pair[0].place)):
+        from_here = [each for each in answers.of_call[answer.index] if each.place >= answer.place]
+        # Parsing it as JSON does not make up for a failed validation.
+        was_read = any(each in read and (read[each] or not failure.misfit) for each in from_here)
+        problem = _problem(answer, failure)
+        problems[answer.index] = once_read(problem) if was_read else problem
+    return problems
+
+
+def once_read(problem: Problem) -> Problem | None:
+    """Return what is left of a failed parse when the app coped: a finding, if the reply was at fault."""
+    at_fault = problem.cause != "exception" and (problem.json_owed or problem.cause != "not_json")
+    return problem._replace(no_answer=False, in_doubt=False) if at_fault else None
+
+
+def _problem(answer: _Answer, failure: Failure) -> Problem:
+    own, text = problem_of(answer.call), answer.text
+    if own and own.cause != "not_json" and LAYER_OF[own.cause] in ("transport", "model"):
+        cause, reason = own.cause, f"{own.reason} ({failure.symptom})"
+    elif failure.misfit and failure.details:
+        reason = validation_reason(failure.details, answer.data) or describe_errors(failure.details, None)
+        cause = "invalid_fields"
+    elif failure.misfit:
+        cause, reason = "invalid_fields", failure.symptom
+    else:
+        escaped = why_not_json(failure.text) if failure.text and _ESCAPE in failure.text else None
+        cause, reason = escaped or why_not_json(text) or ("exception", "the reply is valid JSON")
+        reason = f"{reason} ({failure.symptom})"
+    owed = answer.call.json_mode or answer.is_arguments or begins_json(text) or scan(text).whole
+    in_doubt = answer.place == 0 and cause != "control_bytes"
+    return Problem(cause, reason, no_answer=True, json_owed=owed, in_doubt=in_doubt, text=text)
+
+
+class _Answers:
+    """A case's answers, to look up by a text that a parser was given."""
+
+    def __init__(self, calls: Sequence[Call]) -> None:
+        self._all = list(_answers(calls))
+        self._tool_replies = {call.exchange.body.strip() for call in calls if call.provider is None}
+        self._by_text: dict[str, list[_Answer]] = defaultdict(list)
+        self.of_call: dict[int, list[_Answer]] = defaultdict(list)
+        for answer in self._all:
+            self.of_call[answer.index].append(answer)
+            for text in {answer.text, answer.call.text.strip()} - {""}:
+                self._by_text[text].append(answer)
+
+    def behind(self, failure: Failure, known: dict[_Answer, Failure]) -> list[_Answer]:
+        """The answers that a failure is about."""
+        text = (failure.text or "").strip()
+        if same := [answer for answer in self._by_text.get(text, ()) if answer.index < failure.calls_sent]:
+            return same
+        earlier = (answer for answer in reversed(self._all) if answer.index < failure.calls_sent)
+        if failure.text is None:
+            holders = (answer for answer in earlier if validation_reason(failure.details, answer.data))
+        elif text.encode(errors="replace") in self._tool_replies:
+            return []
+        elif not text:  # what slicing from "{" to "}" leaves of prose, and a blank line of a stream too
+            holders = (a for a in earlier if a.text and not a.call.streamed and not scan(a.text).whole)
+        else:
+            piece = wording(text.partition(_ESCAPE)[0])
+            long_enough = len(piece) >= _SHORTEST_PIECE
+            holders = (
+                answer
+                for answer in earlier
+                if (long_enough and piece in answer.wording) or (text[0] in "[{" and text in answer.text)
+            )
+        # Several replies may fit. Each failure takes one, so that all are found in whatever order they came.
+        newest = None
+        for answer in holders:
+            if answer not in known or (failure.misfit and not known[answer].misfit):
+                return [answer]
+            newest = newest or answer
+        return [newest] if newest else []
+
+    def read_in(self, log: ParseLog) -> dict[_Answer, bool]:
+        """The answers that a parser took, each with whether it was validated too."""
+        whole = {hash(text): answers for text, answers in self._by_text.items()}
+        unwrapped = defaultdict(list)
+        for answer in self._all:
+            for each in answer.json_wordings:
+                unwrapped[hash(each)].append(answer)
+        read: dict[_Answer, bool] = {}
+        for success in log.successes:
+            for answer in whole.get(success.text) or unwrapped[success.wording]:
+                read[answer] = read.get(answer, False) or success.validated
+        return read
+
+
+def _answers(calls: Sequence[Call]) -> Iterator[_Answer]:
+    for index, call in enumerate(calls):
+        if call.is_turn and not call.failure:
+            for place, choice in enumerate(choices(call)):
+                yield _Answer(index, place, choice, answer_text(choice).strip())
+            for tool in call.tool_calls:
+                if isinstance(tool.arguments, str):
+                    yield _Answer(index, 0, call, tool.arguments.strip(), is_arguments=True)
