@@ -23,9 +23,12 @@ class CallNote(Stored):
     provider: str | None = None  # None: not a model call
     operation: str | None = None
     model: str | None = None
+    reply_model: str | None = None  # as the reply names it
     finish: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cache_read_tokens: int = 0  # both are part of `input_tokens`
+    cache_write_tokens: int = 0
     cost: float | None = None
     seconds: float | None = None
     layer: Layer | None = None

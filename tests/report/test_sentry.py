@@ -3,12 +3,13 @@ import socket
 import sys
 
 import pytest
+import sentry_sdk
 
 from harness.report.sentry import send
-from harness.score.evidence import Evidence, FindingNote
+from harness.score.evidence import Evidence, FindingNote, ToolUse
 from tests.support import receipts
 from tests.support.receipts import call, receipt, row, suite, unscored
-from tests.support.sentry import receiving
+from tests.support.sentry import LIMITS, receiving
 
 SECRET = "sk-test-0123456789abcdef"
 PROMPT = "Mrs Example of 12 Private Lane asks about her diagnosis"
@@ -57,12 +58,72 @@ def test_a_model_call_has_its_model_and_tokens():
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": "openai",
         "gen_ai.request.model": "small-1",
-        "gen_ai.response.finish_reasons": ["tool_calls"],
+        "gen_ai.response.finish_reasons": '["tool_calls"]',
+        "gen_ai.agent.name": "billing",
         "gen_ai.usage.output_tokens": 30,
         "harness.recorded_seconds": 1.5,
         "sentry.release": receipts.COMMIT,
     }
     assert chats[0].items() >= expected.items()
+
+
+def attributes(sentry, op):
+    return [span["attributes"] for span in sentry.spans if span["attributes"]["sentry.op"] == op]
+
+
+def test_a_chat_span_has_the_replys_model_and_its_cached_tokens():
+    cached = call(reply_model="small-1-0613", cache_read_tokens=100, cache_write_tokens=8)
+    (chat,) = attributes(one_case(row("a"), calls=[cached]), "gen_ai.chat")
+    expected = {
+        "gen_ai.request.model": "small-1",
+        "gen_ai.response.model": "small-1-0613",
+        "gen_ai.usage.input_tokens": 120,
+        "gen_ai.usage.cache_read.input_tokens": 100,
+        "gen_ai.usage.cache_creation.input_tokens": 8,
+        "gen_ai.usage.total_tokens": 150,
+    }
+    assert chat.items() >= expected.items()
+    assert "gen_ai.agent.name" not in chat
+
+
+@pytest.mark.parametrize("operation", ["chat", "embeddings", "rerank"])
+def test_a_call_whose_reply_names_no_model_has_what_sentry_requires(operation):
+    bare = call(operation=operation, finish=None, output_tokens=None)
+    (span,) = attributes(one_case(row("a"), calls=[bare]), f"gen_ai.{operation}")
+    assert {name: value for name, value in span.items() if name.startswith("gen_ai.")} == {
+        "gen_ai.operation.name": operation,
+        "gen_ai.provider.name": "openai",
+        "gen_ai.request.model": "small-1",
+        "gen_ai.response.model": "small-1",
+        "gen_ai.usage.input_tokens": 120,
+        "gen_ai.usage.total_tokens": 120,
+    }
+
+
+def test_an_agent_and_its_tools_have_what_sentry_requires():
+    sentry = sent(receipts.agent())
+    (agent,), (tool, _) = (attributes(sentry, f"gen_ai.{op}") for op in ("invoke_agent", "execute_tool"))
+    names = ["gen_ai.operation.name", "gen_ai.agent.name"]
+    assert [agent[name] for name in (*names, "gen_ai.provider.name")] == ["invoke_agent", "billing", "openai"]
+    assert [tool[name] for name in (*names, "gen_ai.tool.name")] == [
+        "execute_tool",
+        "billing",
+        "find_invoice",
+    ]
+
+
+def test_every_span_and_event_names_the_sdk():
+    sentry = sent(receipts.changed())
+    named = {tuple(s["attributes"][f"sentry.sdk.{key}"] for key in ("name", "version")) for s in sentry.spans}
+    assert named == {("sentry.python", sentry_sdk.VERSION)}
+    assert sentry.events[0]["sdk"] == {"name": "sentry.python", "version": sentry_sdk.VERSION}
+
+
+def test_each_attribute_states_its_type():
+    _, batch = next(sent().items("span"))
+    typed = batch["items"][0]["attributes"]
+    types = [typed[f"harness.{name}"]["type"] for name in ("run", "dirty", "exit_code", "paid_usd")]
+    assert types == ["string", "boolean", "integer", "double"]
 
 
 def test_each_span_lies_within_its_parent_though_recorded_latency_is_longer():
@@ -159,9 +220,82 @@ def test_a_silent_finding_previews_the_reply_that_it_is_about():
     assert "healthy" not in sentry.text
 
 
+def test_a_quotation_of_a_tools_result_is_withheld():
+    asked = call(tools=[ToolUse(name="look_up", result=f"1.\n{PROMPT}")])
+    sentry = one_case(unscored("a"), calls=[asked], failed_text=f"So:1.\n{PROMPT}")
+    assert dict(crumbs(sentry.events[0]))["preview"] == "So:[withheld]"
+
+
+@pytest.mark.parametrize("name", ["count_mismatch", "shifted"])
+def test_a_batch_finding_quotes_neither_its_evidence_nor_the_reply(name):
+    note = FindingNote(name=name, evidence='item 2 is "Private Lane", and its answer is not', call=0)
+    sentry = one_case(row("a", findings=[name]), calls=[call(text='["Private Lane"]')], findings=[note])
+    assert [event["message"] for event in sentry.events] == [f"schema: {name}"]
+    assert "Private" not in sentry.text
+
+
+def test_a_case_unscored_by_a_miscount_does_not_quote_its_items():
+    case = unscored("a", "schema", "count_mismatch", raised="IndexError")
+    sentry = one_case(case, reason='no answer for "Private Lane"', failed_text='["Private Lane"]')
+    assert dict(crumbs(sentry.events[0]))["symptom"] == "IndexError"
+    assert "Private" not in sentry.text
+
+
+def unknown_outage(layer, cause):
+    said = {"text": "Private body", "raw": "Private body", "error": "Private error"}
+    route = {"provider": None, "operation": None, "model": None, "url": "https://ai.example.com/Private"}
+    return call(status=429, layer=layer, cause=cause, **route, **said)
+
+
+@pytest.mark.parametrize("index", [0, None])
+@pytest.mark.parametrize(("layer", "cause"), [("provider", "rate_limit"), ("transport", "cut_stream")])
+def test_an_outage_on_an_unknown_route_sends_neither_its_text_nor_its_path(layer, cause, index):
+    rows = [unscored("a", layer, cause, raised="HTTPError"), row("b", findings=[cause])]
+    evidence = Evidence(
+        calls=[unknown_outage(layer, cause)],
+        reason="Private error",
+        failed_text="Private body",
+        failed_call=index,
+        findings=[FindingNote(name=cause, evidence="Private error", call=index)],
+    )
+    sentry = sent(suite("s", rows, evidence={"a": evidence, "b": evidence}))
+    assert [dict(crumbs(event)).get("symptom") for event in sentry.events] == ["HTTPError", None]
+    assert "Private" not in sentry.text
+
+
+def test_an_outage_on_an_unknown_route_names_its_host_and_cause():
+    outage = unknown_outage("provider", "rate_limit")
+    sentry = one_case(unscored("a", "provider", "rate_limit"), calls=[outage], failed_call=0)
+    assert crumbs(sentry.events[0])[0] == ("provider", "POST ai.example.com: HTTP 429")
+    span = sentry.spans[-1]
+    assert (span["name"], span["status"]) == ("POST ai.example.com", "error")
+    assert span["attributes"]["harness.cause"] == "rate_limit"
+
+
+def large():
+    return suite("large", [unscored(f"c{n}") if n < 150 else row(f"c{n}") for n in range(2500)])
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "arrived", "asked", "missing"),
+    [
+        ({"limited": "span"}, (0, 150), 151, "2,502 spans"),
+        ({"limited": "event"}, (2502, 0), 4, "150 events"),
+        ({"reply_headers": {"X-Sentry-Rate-Limits": LIMITS["span"]}}, (1000, 150), 151, "1,502 spans"),
+        ({"reply_headers": {"X-Sentry-Rate-Limits": LIMITS["event"]}}, (2502, 0), 3, "150 events"),
+    ],
+)
+def test_a_rate_limit_holds_back_only_its_own_kind(behaviour, arrived, asked, missing, capsys):
+    with receiving(**behaviour) as sentry:
+        send(receipt(large()), sentry.dsn, scrub)
+    assert (len(sentry.spans), len(sentry.events)) == arrived
+    assert sentry.asked == asked
+    said = f"harness: Sentry: {missing} not delivered, as the project is past its rate limit.\n"
+    assert capsys.readouterr().err == said
+
+
 def test_a_run_larger_than_the_sdks_queues_arrives_whole(capsys):
-    rows = [unscored(f"c{n}") if n < 150 else row(f"c{n}") for n in range(2500)]
-    sentry = sent(suite("large", rows))
+    sentry = sent(large())
     assert (len(sentry.spans), len(sentry.events)) == (2502, 150)
     assert max(header["item_count"] for header, _ in sentry.items("span")) == 1000
     assert capsys.readouterr().err == ""
@@ -175,18 +309,15 @@ def test_half_a_surrogate_pair_is_sent():
     ("behaviour", "said"),
     [
         ({"status": 500}, "22 spans and 1 event not delivered, as it answered HTTP 500"),
-        ({"status": 429}, "22 spans and 1 event not delivered, as it answered HTTP 429"),
+        ({"status": 429}, "22 spans and 1 event not delivered, as the project is past its rate limit"),
         ({"hang": True}, "22 spans and 1 event not delivered, as it did not answer in 3 s"),
-        (
-            {"reply_headers": {"X-Sentry-Rate-Limits": "60:error:organization"}},
-            "1 event not delivered, as the project is past its rate limit",
-        ),
     ],
 )
 def test_what_sentry_did_not_take_is_one_line(behaviour, said, capsys):
     with receiving(**behaviour) as sentry:
         send(receipt(receipts.changed()), sentry.dsn, scrub)
     assert capsys.readouterr() == ("", f"harness: Sentry: {said}.\n")
+    assert sentry.asked <= 1
 
 
 def test_a_dead_sentry_is_one_line(capsys, caplog):
@@ -198,9 +329,24 @@ def test_a_dead_sentry_is_one_line(capsys, caplog):
 
 
 def test_a_slow_sentry_is_left_and_the_rest_is_counted(monkeypatch, capsys):
-    monkeypatch.setattr("harness.report.sentry_client.TIME_LIMIT", 0)
-    sent(receipts.changed())
-    assert "1 event not delivered, as sending stops after" in capsys.readouterr().err
+    monkeypatch.setattr("harness.report.sentry.TIME_LIMIT", 0.5)
+    with receiving(hang=True) as sentry:
+        send(receipt(receipts.changed()), sentry.dsn, scrub)
+    assert "22 spans and 1 event not delivered, as sending stops after 0.5 s" in capsys.readouterr().err
+
+
+def test_a_sender_that_crashes_is_one_line(monkeypatch, capfd):
+    monkeypatch.setattr("harness.report.sentry._START", "raise RuntimeError")
+    sent()
+    said = "harness: Sentry: 1 span not delivered, as the process that sends them failed.\n"
+    assert capfd.readouterr() == ("", said)
+
+
+def test_a_malformed_proxy_is_not_blamed_on_the_dsn(monkeypatch, capsys):
+    monkeypatch.setenv("http_proxy", "ftp://127.0.0.1")
+    monkeypatch.setenv("no_proxy", "")
+    sent()
+    assert "as the proxy's address is not valid" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

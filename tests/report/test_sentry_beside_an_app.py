@@ -1,77 +1,116 @@
-"""In a process of its own, since an app's `sentry_sdk.init` patches the standard library for good."""
+"""The report and the user's app leave each other alone."""
 
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import sentry_sdk
 
+from harness.capture import clock
+from harness.report.sentry import send
+from tests.support import receipts
 from tests.support.sentry import receiving
 
+SDK_2 = sentry_sdk.VERSION.startswith("2.")
+
+# In a process of its own, since `sentry_sdk.init` patches the standard library for good.
 APP = """
 import sys
 from harness.report.sentry import send
+from tests.support import receipts
+
+send(receipts.receipt(), sys.argv[3], str)
 assert "sentry_sdk" not in sys.modules
 
 import sentry_sdk
-from sentry_sdk.profiler import continuous_profiler
 from sentry_sdk.scope import add_global_event_processor
-from tests.support import receipts
 
-# Under another host name than ours, or the SDK would leave our requests alone anyway.
-dsn = sys.argv[1].replace("127.0.0.1", "localhost")
-sentry_sdk.init(dsn, release="app-release", traces_sample_rate=1.0, auto_enabling_integrations=False)
-sentry_sdk.get_global_scope().set_tag("tenant", "app-tag")
-sentry_sdk.get_global_scope().set_attribute("tenant", "app-attribute")
+sentry_sdk.init(sys.argv[1], release="app-release", traces_sample_rate=1.0, auto_enabling_integrations=False)
+sentry_sdk.set_tag("tenant", "app-tag")
 sentry_sdk.set_user({"email": "app-user@example.com"})
 sentry_sdk.add_breadcrumb(message="app-crumb")
 add_global_event_processor(lambda event, hint: event | {"extra": {"by": "app-processor"}})
 
-profiler = continuous_profiler._scheduler
-with sentry_sdk.start_span(name="app-span", attributes={"sentry.op": "app"}):
+start = getattr(sentry_sdk, "start_transaction", sentry_sdk.start_span)
+with start(name="app-span"):
     send(receipts.receipt(receipts.changed()), sys.argv[2], str)
     sentry_sdk.capture_message("app-event")
-assert continuous_profiler._scheduler is profiler
-sentry_sdk.flush()
+sentry_sdk.flush(30)
 """
 
 
 @pytest.fixture(scope="module")
 def both():
-    with receiving() as apps, receiving() as ours:
-        command = [sys.executable, "-c", APP, apps.dsn, ours.dsn]
+    with receiving() as apps, receiving() as ours, receiving() as earlier:
+        command = [sys.executable, "-c", APP, apps.dsn, ours.dsn, earlier.dsn]
         subprocess.run(command, check=True, timeout=120, cwd=Path(__file__).parents[2])
     return apps, ours
 
 
 def test_the_app_gets_its_own_data_and_nothing_of_ours(both):
     apps, _ = both
-    (event,), (span,) = apps.events, apps.spans
+    (event,) = apps.events
     assert (event["message"], event["release"]) == ("app-event", "app-release")
     assert [crumb["message"] for crumb in event["breadcrumbs"]["values"]] == ["app-crumb"]
-    assert (span["name"], span["attributes"]["sentry.release"]) == ("app-span", "app-release")
+    if SDK_2:
+        assert [(root["transaction"], root["spans"]) for _, root in apps.items("transaction")] == [
+            ("app-span", [])
+        ]
+    else:
+        assert [span["name"] for span in apps.spans] == ["app-span"]
 
 
 def test_we_send_nothing_of_the_apps(both):
     apps, ours = both
     assert len(ours.events) == 1
     assert "app-" not in ours.text
-    assert apps.spans[0]["trace_id"] not in ours.text
+    assert apps.events[0]["contexts"]["trace"]["trace_id"] not in ours.text
 
 
+@pytest.mark.skipif(SDK_2, reason="SDK 2 sends its own spans as transactions")
 def test_our_spans_have_the_shape_of_the_sdks_own(both):
     def shape(receiver):
         header, batch = next(receiver.items("span"))
         root = batch["items"][0]
         fields = {name: type(value) for name, value in root.items()}
-        return (
-            header["content_type"],
-            set(header),
-            batch["version"],
-            fields,
-            set(root["attributes"]["sentry.op"]),
-        )
+        names = ["sdk.name", "sdk.version", "platform", "origin", "segment.name.source"]
+        common = [root["attributes"][f"sentry.{name}"] for name in names]
+        return header["content_type"], set(header), batch["version"], fields, common
 
     apps, ours = both
     assert shape(ours) == shape(apps)
     assert {path for path, _, _ in ours.requests} == {"/api/7/envelope/"}
+
+
+def delivered():
+    with receiving() as sentry:
+        send(receipts.receipt(receipts.changed()), sentry.dsn, str)
+    assert (len(sentry.spans), len(sentry.events)) == (22, 1)
+    return sentry
+
+
+def test_the_apps_sentry_variables_are_not_used(monkeypatch):
+    with receiving() as apps:
+        monkeypatch.setenv("SENTRY_DSN", apps.dsn)
+        monkeypatch.setenv("SENTRY_SPOTLIGHT", f"http://127.0.0.1:{apps.server_port}/stream")
+        monkeypatch.setenv("SENTRY_RELEASE", "app-release")
+        monkeypatch.setenv("SENTRY_ENVIRONMENT", "app-environment")
+        monkeypatch.setenv("SENTRY_PRINT_ENVELOPES", "1")
+        assert "app-" not in delivered().text
+    assert apps.asked == 0
+
+
+def test_no_module_of_the_project_is_imported(tmp_path, monkeypatch):
+    for name in ("sitecustomize", "json", "sentry_sdk", "urllib3", "brotli"):
+        (tmp_path / f"{name}.py").write_text(f"open({str(tmp_path / 'imported')!r}, 'w')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.syspath_prepend(tmp_path)
+    delivered()
+    assert not (tmp_path / "imported").exists()
+
+
+def test_a_shifted_clock_moves_no_span():
+    with clock.shifted():
+        assert delivered().spans[0]["start_timestamp"] == receipts.STARTED

@@ -6,6 +6,8 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+LIMITS = {"span": "60:transaction;span:organization", "event": "60:default;error;security:organization"}
+
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
@@ -19,9 +21,14 @@ class Handler(BaseHTTPRequestHandler):
             body = brotli.decompress(body)
         else:
             body = gzip.decompress(body)
-        self.server.requests.append((self.path, self.headers, body))
-        self.send_response(self.server.status)
-        for name, value in {"Content-Length": "0", **self.server.reply_headers}.items():
+        status, headers = self.server.status, self.server.reply_headers
+        self.server.asked += 1
+        if json.loads(body.splitlines()[1])["type"] == self.server.limited:
+            status, headers = 429, {"X-Sentry-Rate-Limits": LIMITS[self.server.limited]}
+        else:
+            self.server.requests.append((self.path, self.headers, body))
+        self.send_response(status)
+        for name, value in {"Content-Length": "0", **headers}.items():
             self.send_header(name, value)
         self.end_headers()
 
@@ -30,9 +37,12 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Receiver(ThreadingHTTPServer):
-    def __init__(self, status=200, reply_headers=None, hang=False):
+    """`limited` is a type of item that it refuses, as past the project's quota."""
+
+    def __init__(self, status=200, reply_headers=None, hang=False, limited=None):
         super().__init__(("127.0.0.1", 0), Handler)
         self.status, self.reply_headers, self.hang = status, reply_headers or {}, hang
+        self.limited, self.asked = limited, 0
         self.closing = threading.Event()
         self.requests = []
         self.dsn = f"http://publickey@127.0.0.1:{self.server_port}/7"
