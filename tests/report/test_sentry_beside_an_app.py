@@ -10,6 +10,7 @@ import sentry_sdk
 from harness.capture import clock
 from harness.report.sentry import send
 from tests.support import receipts
+from tests.support.provider import completion
 from tests.support.sentry import receiving
 
 SDK_2 = sentry_sdk.VERSION.startswith("2.")
@@ -114,3 +115,17 @@ def test_no_module_of_the_project_is_imported(tmp_path, monkeypatch):
 def test_a_shifted_clock_moves_no_span():
     with clock.shifted():
         assert delivered().spans[0]["start_timestamp"] == receipts.STARTED
+
+
+def test_a_replay_under_our_hooks_sends_what_the_reply_said_of_its_model_and_cache(project):
+    reply = completion("A", model="gpt-4o-mini-2024-07-18")
+    reply.body["usage"]["prompt_tokens_details"] = {"cached_tokens": 8}
+    project.provider.answer = lambda heard: reply
+    project.cases("a")
+    project.suite()
+    project.record()
+    with receiving() as sentry:
+        project.pytest(env={"HARNESS_SENTRY_DSN": sentry.dsn}, code=None)
+    chat = sentry.spans[-1]["attributes"]
+    assert chat["gen_ai.response.model"] == "gpt-4o-mini-2024-07-18"
+    assert chat["gen_ai.usage.cache_read.input_tokens"] == 8

@@ -60,6 +60,9 @@ class Trace:
             "end_timestamp": times[1],
         }
         self.spans.append(span)
+        if parent and op.startswith("gen_ai."):
+            agent = parent["attributes"].get("gen_ai.agent.name")
+            facts = {"gen_ai.operation.name": op.removeprefix("gen_ai."), "gen_ai.agent.name": agent} | facts
         span["attributes"] = {
             "sentry.op": op,
             "sentry.origin": "manual",
@@ -71,12 +74,6 @@ class Trace:
             **{key: self._clean(value) for key, value in facts.items() if value not in (None, "")},
         }
         return span
-
-    def _ai_span(
-        self, parent: Span, operation: str, of: str, times: Times, failed: bool, facts: Facts
-    ) -> Span:
-        facts = facts | {"gen_ai.operation.name": operation}
-        return self._span(parent, f"gen_ai.{operation}", f"{operation} {of}", times, failed, facts)
 
     def _times(self, evidence: Evidence) -> Times:
         start = evidence.started or self._receipt.started
@@ -119,24 +116,23 @@ class Trace:
 
     def _conversation(self, parent: Span, suite: str, turns: list[tuple[CallNote, Times]]) -> None:
         first, last = turns[0][0], turns[-1][0]
-        agent: Facts = {}
         if len(turns) > 1 or first.tools:
-            agent = {"gen_ai.agent.name": suite}
-            facts = agent | _model_facts(first) | {"harness.turns": len(turns)}
-            whole = _covering([times for _, times in turns])
-            parent = self._ai_span(parent, "invoke_agent", suite, whole, last.layer is not None, facts)
+            facts = _model_facts(first) | {"gen_ai.agent.name": suite, "harness.turns": len(turns)}
+            name, whole = f"invoke_agent {suite}", _covering([times for _, times in turns])
+            parent = self._span(parent, "gen_ai.invoke_agent", name, whole, last.layer is not None, facts)
         for call, times in turns:
-            self._call(parent, call, times, agent)
+            self._call(parent, call, times)
             for tool in call.tools:
-                facts = agent | {
+                facts = {
                     "gen_ai.tool.name": tool.name,
                     "harness.turn": call.turn,
                     "harness.result_seen": tool.result is not None,
                 }
                 instant = (times[1], times[1])  # the wire does not show how long a tool ran
-                self._ai_span(parent, "execute_tool", tool.name, instant, tool.is_error, facts)
+                name = f"execute_tool {tool.name}"
+                self._span(parent, "gen_ai.execute_tool", name, instant, tool.is_error, facts)
 
-    def _call(self, parent: Span, call: CallNote, times: Times, agent: Facts) -> None:
+    def _call(self, parent: Span, call: CallNote, times: Times) -> None:
         facts: Facts = {
             "http.response.status_code": call.status,
             "harness.recorded_seconds": call.seconds,
@@ -145,14 +141,13 @@ class Trace:
             "harness.layer": call.layer,
             "harness.cause": call.cause,
         }
-        failed = call.layer is not None
-        if call.provider is None:  # its path and query may hold a tool's arguments
-            self._span(
-                parent, "http.client", f"{call.method} {urlsplit(call.url).hostname}", times, failed, facts
-            )
-            return
-        facts |= agent | _model_facts(call) | _reply_facts(call)
-        self._ai_span(parent, call.operation or "chat", call.model or call.provider, times, failed, facts)
+        if call.provider:
+            operation = call.operation or "chat"
+            op, name = f"gen_ai.{operation}", f"{operation} {call.model or call.provider}"
+            facts |= _model_facts(call) | _reply_facts(call)
+        else:  # its path and query may hold a tool's arguments
+            op, name = "http.client", f"{call.method} {urlsplit(call.url).hostname}"
+        self._span(parent, op, name, times, call.layer is not None, facts)
 
 
 def _model_facts(call: CallNote) -> Facts:
