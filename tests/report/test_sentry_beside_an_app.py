@@ -102,6 +102,15 @@ def test_the_apps_sentry_variables_are_not_used(monkeypatch):
     assert apps.asked == 0
 
 
+def test_the_sender_sees_no_sentry_variable(monkeypatch, capsys):
+    show = "import json, os; print(json.dumps(str([os.getenv('SENTRY_DEBUG'), os.getenv('NO_PROXY')])))"
+    monkeypatch.setattr("harness.report.sentry._START", show)
+    monkeypatch.setenv("SENTRY_DEBUG", "1")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    send(receipts.receipt(), "", str)
+    assert "[None, '127.0.0.1']" in capsys.readouterr().err
+
+
 def test_no_module_of_the_project_is_imported(tmp_path, monkeypatch):
     for name in ("sitecustomize", "json", "sentry_sdk", "urllib3", "brotli"):
         (tmp_path / f"{name}.py").write_text(f"open({str(tmp_path / 'imported')!r}, 'w')")
