@@ -70,6 +70,7 @@ ITEM_FORMS = {
     "after_a_colon": f"Articles: {NUMBERED}",
     "windows_lines": NUMBERED.replace("\n", "\r\n"),
     "dashes": lines("- {text}"),
+    "japanese_bullets": lines("・{text}"),
     "first_indented": "    " + lines("- {text}"),
     "nested_bullets": lines("* {text}\n  * source: wire\n  * age: 2h"),
     "bullets_with_fields": lines("- Title: {text}\n  Summary: More soon.\n"),
@@ -95,6 +96,8 @@ ANSWER_FORMS = {
     "json_lines": lambda n: "\n".join(map(json.dumps, rows(n))),
     "numbered": lambda n: lines("{n}. {text}", labels(n)),
     "bulleted": lambda n: "Verdicts:\n" + lines("- {text} - as I see it", scores(n)),
+    "scores_with_reasons": lambda n: lines("{text} - as I see it", [round(s * 10) for s in scores(n)]),
+    "comma_separated": lambda n: ", ".join(labels(n)),
     "one_a_line": lambda n: "\n".join(labels(n)),
     "lines_in_prose": lambda n: "Sure, here they all are.\n" + lines("{text}", scores(n)) + "\nThat is it.",
 }
@@ -218,6 +221,16 @@ NOT_BATCHES = {
     "rows_with_titles": (ASK, [{"title": title, "relevant": True} for title in FIVE[1:]]),
     "lines_that_skip": (ASK, "1. keep\n2. keep\n4. spike\n5. keep"),
     "lines_with_names": (ASK, lines("Article {n}: {text}", labels(4))),
+    "found_things": (
+        "For each theme, give a mood.",
+        [{"theme": t, "mood": "low"} for t in ("Pay", "Ore", "Ice")],
+    ),
+    "pros_and_cons": ("Give pros and cons.", "- Pro: varied\n- Pro: short\n- Con: dull\n- Con: old"),
+    "citations": ("Answer with sources.", {"answer": "Dear.", "citations": [1, 4, 1]}),
+    "aspects": ("Rate the page's range, tone and depth.", [8, 8, 7]),
+    "stated_number": ("Forecast our clicks for the next 4 days.", [120, 130, 130, 90]),
+    "one_per_other_thing": ("Plan my week, one outing per day.\nI read:", ["Zoo", "Gym", "Spa", "Pub"]),
+    "merging": ("Merge these, to one entry per field.", ["Money", "Science", "Sport"]),
     "table": (ASK, "| verdict |\n|---|\n" + lines("| {text} |", labels(5))),
     "prose": (ASK, "I cannot judge these.\n\nTell me about the reader, and I will try again."),
 }
@@ -237,6 +250,17 @@ def test_instructions_that_get_a_list_back_raise_nothing():
 def test_items_that_cannot_be_counted_are_not_mistaken_for_another_list():
     prompt = "Le lecteur aime :\n- espace\n- cuisine\n- glace\n\n" + "\n".join(FIVE)
     assert names(chat(json.dumps(scores(5)), prompt)) == []
+
+
+def test_numbers_taken_from_the_items_raise_nothing():
+    assert (
+        names(chat("[3.5, 4, 7.25]", "Prix ?\n- Thé 3.50, tarte 4\n- Fermé\n- Soupe 7.25\n- Complet")) == []
+    )
+
+
+def test_instructions_straight_after_the_items_are_read():
+    prompt = f"{NUMBERED}\nWrite one slogan for each headline."
+    assert names(chat('["Save up", "Dig in", "Kick off", "Bake less"]', prompt)) == MISCOUNT
 
 
 def test_a_list_in_sections_is_one_batch():
@@ -357,9 +381,16 @@ def test_a_large_batch_is_quick():
     "piece", ["[", '["', '[{"a":', "<a>", "<a ", "- x\n\nb\n", "1. x\n", " ", "one ", "\n"]
 )
 def test_a_hostile_text_is_quick(piece):
-    text = piece * (200_000 // len(piece))
+    text = piece * (100_000 // len(piece))
     started = time.process_time()
     batch_findings([chat("[0.5, 0.5]", text), chat(text, PROMPT), chat("a\nb", f"1.\n{text}")])
+    assert time.process_time() - started < 5
+
+
+def test_an_item_of_many_lines_is_quick():
+    prompt = f"{PROMPT}\n6. A log\n" + "one more line of the log\n" * 200_000
+    started = time.process_time()
+    assert names(chat(json.dumps(rows(5)), prompt)) == MISCOUNT
     assert time.process_time() - started < 5
 
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from harness.diagnose.batches.answers import Answers, Form, answers_in_json, answers_in_text, answers_of
 from harness.diagnose.batches.lists import Listing
-from harness.diagnose.batches.matching import Slip, find_slip
-from harness.diagnose.batches.prompt import Prompt, Wording
+from harness.diagnose.batches.matching import Slip, find_slip, words
+from harness.diagnose.batches.prompt import Prompt
 from harness.diagnose.finding import Finding, brief
 from harness.diagnose.jsontext import canonical, nodes
 from harness.wire.call import Call, Message
@@ -72,7 +72,7 @@ def _check(call: Call, lists: list[Answers], read: ReadPrompt) -> dict[str, str]
         if declared is None:
             in_order = list(described.values()) == sorted(set(described.values()))
             lines_up = in_order and 2 * len(described) > count
-            declared = _seems_one_each(answers, items, wording, form, lines_up)
+            declared = _seems_one_each(answers, form, listing, prompt, lines_up)
         if declared and items != count:
             found.setdefault("count_mismatch", _miscount(listing, answers, slip))
         if declared and slip:
@@ -119,25 +119,32 @@ def _example(asked: Message, reply: Message, answers: Answers, read: ReadPrompt)
             yield len(listing.items) == len(example.rows)
 
 
-def _seems_one_each(answers: Answers, items: int, wording: Wording, form: Form, lines_up: bool) -> bool:
+def _seems_one_each(answers: Answers, form: Form, listing: Listing, prompt: Prompt, lines_up: bool) -> bool:
     """Weigh the answers' form and the prompt's wording: the less one says, the more the other must."""
-    count = len(answers.rows)
-    near = min(items, count) > 1 and items <= 2 * count <= 4 * items
-    if form == "verdicts" or (answers.has_false and lines_up and not wording.other_task):
-        if wording.not_one_each and not answers.has_false:
-            return wording.one_each and wording.states(items)
-        return wording.one_each or near or (items > 1 and (wording.each or wording.states(items)))
-    if wording.not_one_each or items == 1:
-        return False
-    if form == "numbers":
-        return wording.one_each or (near and wording.each and wording.has_scale and not wording.reorders)
-    if answers.unmarked and (count > items or not near):
-        return False  # some of the lines may be prose
-    if count != items and wording.states(count) and not wording.states(items):
-        return False  # that many were asked for
-    if wording.one_each:
+    items, count, wording = len(listing.items), len(answers.rows), prompt.wording(listing)
+    if form == "verdicts" and wording.one_each:
         return True
-    return near and wording.each and not wording.other_task and not answers.unmarked
+    if items == 1 or (count != items and wording.states(count) and not wording.states(items)):
+        return False  # that many were asked for
+    near = count > 1 and items <= 2 * count <= 4 * items
+    each = wording.each and prompt.is_subject(listing)
+    if form == "verdicts":
+        if not each and len(answers.columns) == 1 and wording.enumerates(count):
+            return False  # one for each aspect of the whole
+        # A selection has no use for a row that says no.
+        doubt = not answers.has_false and (wording.not_one_each or (wording.other_task and not each))
+        return not doubt and (near or each or wording.states(items))
+    if wording.not_one_each or wording.head_nouns & words(" ".join(answers.columns.keys() - {answers.key})):
+        return False  # "for each theme", where the themes are the model's to find
+    if form == "numbers":
+        return wording.one_each or (near and each and wording.has_scale and not wording.reorders)
+    if answers.has_false and lines_up and near and not wording.other_task:
+        return True  # verdicts, with reasons under a key that we do not know
+    if listing.lead and not prompt.is_subject(listing):
+        return False  # "one activity per day", beside a list of hobbies
+    if form == "open" and answers.unmarked:
+        return wording.one_each and near and count <= items  # some of the lines may be prose
+    return wording.one_each or (near and each and not wording.other_task)
 
 
 def _miscount(listing: Listing, answers: Answers, slip: Slip | None) -> str:

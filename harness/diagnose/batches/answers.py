@@ -19,15 +19,20 @@ _REASON = re.compile(
     re.I,
 )
 _SCORE = re.compile(r"score|rating|stars|grade|relevan|confiden|priority|severity|level", re.I)
-_ID = re.compile(r"(?:item_?)?(?:ids?|index|indices|idx|i|n|no|num|number|position|rank)", re.I)
+_ID = re.compile(
+    r"(?:item_?)?(?:id|index|indice|idx|i|n|no|num|number|position|rank|line|citation|ref)s?", re.I
+)
+_SCORE_LINE = re.compile(r"(\d{1,3})(?:\Z|: | [-\u2013—|(])")
+_CSV = re.compile(r"[\w.-]++(?:, ?[\w.-]++){2,}+")
 _LIKE_ID = re.compile(r".*\d.*|.")
 _HEAD = re.compile(r":\s|[,;|\t\uff1a]|\s[-\u2013—(]|\.\s")
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?(?=(?:/\d+|%)?\Z)")
 _BOOLEANS = {"yes": True, "true": True, "no": False, "false": False}
 
 # verdicts: of no use but by position. named: each says which item it is about, or is taken from one.
-# numbers: scores, or else the numbers of chosen items. open: anything else.
-Form = Literal["verdicts", "named", "numbers", "open"]
+# numbers: scores, or else the numbers of chosen items.
+# labels: verdicts, or else a choice among labels, or headings in prose. open: anything else.
+Form = Literal["verdicts", "named", "numbers", "labels", "open"]
 
 
 @dataclass
@@ -71,7 +76,9 @@ class Answers:
             return "named"
         if "index" in kinds:
             return "named" if len(self.columns) > 1 else "numbers"
-        return "verdicts" if "verdict" in kinds and "text" not in kinds else "open"
+        if "text" in kinds or not kinds & {"verdict", "label"}:
+            return "open"
+        return "verdicts" if "verdict" in kinds else "labels"
 
     def _kind(self, key: str, values: list[Any], listing: Listing, instructions: set[str]) -> str:
         if _ID.fullmatch(key):
@@ -83,7 +90,6 @@ class Answers:
         leaves = [node for node in nodes(values) if not isinstance(node, dict | list)]
         texts = [str(leaf) for leaf in leaves]
         distinct = len(set(texts)) == len(texts)
-        taken = 5 * sum(map(listing.index.holds, texts)) >= 4 * len(texts) > 0
         if all(isinstance(leaf, int | float) for leaf in leaves):
             places = {*range(len(listing.items) + 1), *listing.numbers}
             in_range = all(isinstance(leaf, int) and leaf in places for leaf in leaves)
@@ -91,7 +97,9 @@ class Answers:
                 return "verdict"
             if in_range and (distinct or words(key) & words(listing.name)):
                 return "index"
+            taken = all(leaf in listing.figures for leaf in leaves)
             return "index" if taken and not in_range else "verdict"
+        taken = 5 * sum(map(listing.index.holds, texts)) >= 4 * len(texts)
         short = all(len(text) <= 30 and text.count(" ") <= 2 for text in texts)
         offered = short and all(words(text) <= instructions for text in texts)
         if any(isinstance(value, dict | list) for value in values):
@@ -99,8 +107,8 @@ class Answers:
         if taken and not offered:
             return "named"
         if short and not distinct:
-            return "verdict"
-        return "reason" if offered and len(self.columns) > 1 else "text"
+            return "label" if self.lines and len(self.columns) > 1 else "verdict"  # or "Pro: it is cheap"
+        return "label" if offered else "text"
 
 
 def answers_of(call: Call) -> list[Answers]:
@@ -112,6 +120,8 @@ def answers_of(call: Call) -> list[Answers]:
 
 def answers_in_text(text: str) -> list[Answers]:
     """Return the lists in a reply, be it JSON or plain text."""
+    if _CSV.fullmatch(text.strip()):
+        text = text.replace(",", "\n")
     if "\n" not in text and "[" not in text:
         return []
     found = scan(text)
@@ -146,7 +156,9 @@ def answers_in_json(value: Any) -> list[Answers]:
 
 def _plain(text: str) -> Iterator[Answers]:
     marked = [listing for listing in marked_lists(text) if len(listing.items) > 1]
-    if marked:
+    lines = [line.strip() for line in text.splitlines()]
+    heads = [int(head[1]) for line in lines if (head := _SCORE_LINE.match(line))]
+    if marked and heads == sorted(set(heads)):  # or else "8 - on topic" is a score, and no numbering
         main = max(marked, key=lambda listing: listing.end - listing.start)
         first = min(main.numbers[0], 1) if main.numbers else 0
         counts_up = main.numbers in ([], list(range(first, first + len(main.items))))
@@ -156,7 +168,6 @@ def _plain(text: str) -> Iterator[Answers]:
         if not is_keyed and not beside:
             yield Answers([_cells(item) for item in main.items], lines=main.items)
         return
-    lines = [line.strip() for line in text.splitlines()]
     lines = [line for line in lines if line and not line.startswith("```") and not line.endswith(":")]
     if len(lines) < 2 or any(line.startswith("|") for line in lines):
         return

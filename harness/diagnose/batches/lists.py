@@ -12,7 +12,7 @@ from harness.diagnose.batches.matching import Index
 from harness.diagnose.jsontext import nodes
 
 _MARKER = re.compile(
-    r"""(?P<indent>[ \t]*+) (?: (?P<bullet>[-*+•\u2013])[ \t]++ | (?P<name>
+    r"""(?P<indent>[ \t]*+) (?: (?P<bullet>[-*+•\u2013](?=[ \t])|・)[ \t]*+ | (?P<name>
         (?:[#*=-]++[ ]?){0,2} [\[(]? (?:[^\W\d]{1,20}+[ ]?){0,2} \#? ) (?P<number>\d{1,9}+)
         (?P<close> [.:)\]](?!\d) | [、\uff1a\uff0e\t] | \*\* | [ ][-=|\u2013—(] | \s*+$ ) [*:\s]*+ )""",
     re.X,
@@ -20,6 +20,7 @@ _MARKER = re.compile(
 _FIRST_AFTER_COLON = re.compile(r": (?=1[.)] |\[[01]\] |- )")
 _TAG = re.compile(r"<(/?)([^\W\d][\w-]{0,40}+)(\s[^<>]{0,2000}+|/)?>")
 _ARRAY = re.compile(r'\[\s*+["{]')
+_FIGURE = re.compile(r"\d[\d,]*+(?:\.\d++)?")
 _JSON_KEY = re.compile(r'"(\w++)":\Z')
 _FIELD = re.compile(r"[\w ']{1,30}+: .*[^:]")  # "Interest: dogs" introduces nothing
 _MAX_BROKEN_ARRAYS = 50  # each costs a pass over the text
@@ -37,6 +38,10 @@ class Listing:
     numbers: list[int] = field(default_factory=list)
     keys: frozenset[str] = frozenset()  # of a JSON array's first object
     lead: str = ""  # the line that introduces it
+
+    @cached_property
+    def figures(self) -> set[float]:
+        return {float(figure.replace(",", "")) for item in self.items for figure in _FIGURE.findall(item)}
 
     @cached_property
     def index(self) -> Index:
@@ -79,7 +84,7 @@ def marked_lists(text: str) -> Iterator[Listing]:
     """Yield the numbered and the bulleted lists, nested ones included."""
     runs: list[_Run] = []
     active: list[_Run] = []  # those that a later marker may continue, outermost first
-    end, after_blank, in_item = 0, False, False
+    end, after_blank, in_item, awaits_text = 0, False, False, False
     for line in text.split("\n"):
         start, end = end, end + len(line) + 1
         if not line.strip():
@@ -101,7 +106,6 @@ def marked_lists(text: str) -> Iterator[Listing]:
                 run.parent.end = end
         else:
             heading = line.rstrip(" *\r").endswith((":", "\uff1a")) or line.startswith(("#", "<"))
-            awaits_text = bool(active) and not text[active[-1].marks[-1][1] : start][:80].strip()
             if not line[0].isspace() and (after_blank or heading) and not awaits_text:
                 in_item = False
                 active[:] = [run for run in active if run.style != "bullet"]
@@ -110,7 +114,7 @@ def marked_lists(text: str) -> Iterator[Listing]:
                 active.pop()
             elif in_item and active:
                 active[-1].end = end
-        after_blank = False
+        after_blank, awaits_text = False, marker is not None and marker.end() == len(line)
     for run in runs:
         # A line of an item's own text can look like a marker: "2019. It was…"
         marks = [
@@ -120,6 +124,9 @@ def marked_lists(text: str) -> Iterator[Listing]:
         ]
         ends = [*(mark[0] for mark in marks[1:]), run.end]
         items = [text[mark[1] : stop].strip() for mark, stop in zip(marks, ends, strict=True)]
+        if len(items) > 1 and "\n" in items[-1] and not any("\n" in item for item in items[:-1]):
+            items[-1] = items[-1].partition("\n")[0].rstrip()  # the instructions go on, with no blank line
+            run.end = marks[-1][1] + len(items[-1])
         numbers = [] if run.style == "bullet" else [mark[2] for mark in marks]
         if len(items) > 1 or numbers in ([], [0], [1]):
             yield Listing(marks[0][0], run.end, items, run.name, numbers)

@@ -98,4 +98,5 @@ def find_slip(described: dict[int, int], items: int, answers: int) -> Slip | Non
 
     slips = [Slip(run[0], offset, len(run)) for offset, run in runs if is_enough(offset, run)]
     # In a reordering, most answers are out of place and few in step.
-    return slips[0] if slips and 2 * sum(slip.length for slip in slips) > len(off) else None
+    in_step = 2 * sum(slip.length for slip in slips) > len(off)
+    return slips[0] if in_step else next((slip for slip in slips if slip.length >= 5), None)
