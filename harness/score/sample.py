@@ -8,6 +8,7 @@ from typing import Any
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.problem import Problem
 from harness.diagnose.agents import agent_findings, peak_prompt_tokens
+from harness.diagnose.batches import batch_findings
 from harness.diagnose.finding import Diagnosis, Finding
 from harness.diagnose.jsontext import nodes
 from harness.diagnose.layers import diagnose
@@ -96,7 +97,12 @@ def _diagnose(
         baseline_peak=(before.peak_prompt_tokens or None) if before else None,
         baseline_had_growth=before is not None and "context_growth" in before.findings,
     )
-    sample.findings = [*sample.diagnosis.findings, *of_agents, *sample.running.findings]
+    sample.findings = [
+        *sample.diagnosis.findings,
+        *batch_findings(calls),
+        *of_agents,
+        *sample.running.findings,
+    ]
 
 
 def _texts(value: Any) -> list[str]:

@@ -138,7 +138,12 @@ def _seems_one_each(answers: Answers, form: Form, listing: Listing, prompt: Prom
         return False  # "for each theme", where the themes are the model's to find
     if form == "numbers":
         return wording.one_each or (near and each and wording.has_scale and not wording.reorders)
-    if answers.has_false and lines_up and near and not wording.other_task:
+    if (
+        (answers.has_false or (count == items and len(answers.columns) > 1))
+        and lines_up
+        and near
+        and not wording.other_task
+    ):
         return True  # verdicts, with reasons under a key that we do not know
     if listing.lead and not prompt.is_subject(listing):
         return False  # "one activity per day", beside a list of hobbies

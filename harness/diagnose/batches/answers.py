@@ -64,7 +64,7 @@ class Answers:
 
     @property
     def has_false(self) -> bool:
-        return any(value is False for column in self.columns.values() for value in column)
+        return any(value is False or value == "no" for column in self.columns.values() for value in column)
 
     def quote(self, position: int) -> str:
         return self.lines[position] if self.lines else json.dumps(self.rows[position], ensure_ascii=False)

@@ -43,7 +43,10 @@ _OTHER_TASK = re.compile(
     r"(?! (?:each|every) (?!\w+ (?:in|from) th))"
 )
 _CREATES = re.compile(r"\b(?:suggest|brainstorm|generate|propose|recommend|create|write|make an?)\b")
-_SCALE = re.compile(r"\b[01] ?(?:\([^()]{0,30}\) )?(?:[-\u2013~]|\w{1,3}) ?(?:[3-9]|10|100)\b")
+_SCALE = re.compile(
+    r"\b(?:score|rate|grade) (?:each|every|these)\b|"
+    r"\b[01] ?(?:\([^()]{0,30}\) )?(?:[-\u2013~]|\w{1,3}) ?(?:[3-9]|10|100)\b"
+)
 _ASIDE_WORD = (
     r"(?:rules?|instructions?|guidelines?|steps|requirements|constraints|rubric|criteria|scale|interests?|"
     r"interested|preferences|profile|labels|categories|options|examples?|format|output|context|history|diff)\b"
