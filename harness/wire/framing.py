@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import struct
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 from typing import Any, Literal
 from zlib import crc32
@@ -89,27 +90,26 @@ def _read_array(data: bytes) -> Body:
 
 
 def _read_sse(data: bytes) -> Body:
-    import httpx2
-
     # Gemini ends a failed stream with a bare JSON error, outside any event.
     bare = _BARE_JSON.search(data)
     data, tail = (data[: bare.end()], data[bare.end() :]) if bare else (data, b"")
-    response = httpx2.Response(
-        200,
-        headers={"content-type": "text/event-stream"},
-        content=data + b"\n\n",
-        request=httpx2.Request("GET", "/"),
-    )
-    unnamed = "" if b"event: message\n" in data.replace(b"\r", b"") else "message"  # the parser's default
-    events, last_id = [], ""
-    for sent in httpx2.EventSource(response, max_event_size=None):
-        event = _event(sent.data)
-        event.name = "" if sent.event == unnamed else sent.event
-        if sent.id != last_id:
-            event.head, last_id = f"id: {sent.id}\n".encode(), sent.id
-        if sent.retry is not None:
-            event.head += b"retry: %d\n" % sent.retry
-        events.append(event)
+    events = []
+    lines: list[bytes] = []
+    name = head = b""
+    # As bytes, since text would also split at separators that JSON may hold, such as U+2028.
+    for line in [*data.removeprefix(BOM_UTF8).splitlines(), b""]:
+        field, _, value = line.partition(b":")
+        if field == b"data":
+            lines.append(value.removeprefix(b" "))
+        elif field == b"event":
+            name = value.removeprefix(b" ")
+        elif field in (b"id", b"retry"):
+            head += line + b"\n"
+        elif not line and (lines or name or head):
+            event = _event(b"\n".join(lines).decode(errors="replace"))
+            event.name, event.head = name.decode(errors="replace"), head
+            events.append(event)
+            lines, name, head = [], b"", b""
     return Body("sse", events, tail, closed=bool(bare) or data.endswith(_SSE_CLOSED))
 
 
