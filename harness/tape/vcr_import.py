@@ -33,13 +33,17 @@ _VARIABLES = {
     "deepseek": ("DEEPSEEK_API_KEY",),
     "x_ai": ("XAI_API_KEY",),
     "perplexity": ("PERPLEXITY_API_KEY",),
-    "cohere": ("CO_API_KEY",),
+    "cohere": ("CO_API_KEY", "COHERE_API_KEY"),
+    "jina_ai": ("JINA_API_KEY",),
+    "voyage_ai": ("VOYAGE_API_KEY",),
 }
 # For their calls that are not to a model, such as a list of models or a count of tokens.
 _HOSTS = {
     "api.openai.com": "openai",
     "api.anthropic.com": "anthropic",
     "generativelanguage.googleapis.com": "gcp.gemini",
+    "api.cohere.com": "cohere",
+    "api.cohere.ai": "cohere",
 }
 # An error that the request itself caused is what its cassette was kept for.
 _LASTING_FAILURES = ("bad_request", "model_not_found")

@@ -8,6 +8,7 @@ from typing import Any, Literal
 # cut, timeout, connect: the client raised.
 Ending = Literal["complete", "abandoned", "cancelled", "cut", "timeout", "connect"]
 Finish = Literal["stop", "tool_calls", "length", "refusal", "error"]
+Operation = Literal["chat", "embeddings", "rerank"]
 Role = Literal["system", "user", "assistant", "tool"]
 
 
@@ -55,12 +56,24 @@ class Choice:
 
 
 @dataclass(slots=True)
+class Usage:
+    """What one model was billed for in a call, in the terms of genai-prices."""
+
+    maker: str  # with `flavor`, names the extractor that reads `reply`
+    flavor: str
+    reply: dict[str, Any]  # a reply that holds nothing but its usage
+    counts: dict[str, int] = field(default_factory=dict)  # what that extractor does not see
+    tier: dict[str, str] = field(default_factory=dict)  # such as {"service_tier": "flex"}
+    model: str | None = None  # when it is not the call's
+
+
+@dataclass(slots=True)
 class Call:
     """A decoded exchange. `provider` is None for traffic that is not a model call."""
 
     exchange: Exchange = field(repr=False)
     provider: str | None = None
-    operation: Literal["chat", "embeddings", "rerank"] | None = None
+    operation: Operation | None = None
     model: str | None = None
 
     messages: list[Message] = field(default_factory=list, repr=False)
@@ -81,6 +94,7 @@ class Call:
     output_tokens: int | None = None  # reasoning tokens included
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    usage: list[Usage] = field(default_factory=list, repr=False)
     error: str | None = None  # the provider's message, or the text of a refusal
     failure: str | None = None  # a `provider` or `transport` cause
 

@@ -1,15 +1,25 @@
 """An exchange's bytes as a `Call`."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from harness.wire import framing
 from harness.wire.call import Call, Exchange
-from harness.wire.failures import find_error, set_failure
-from harness.wire.formats import embeddings
+from harness.wire.failures import error_in, find_error, set_failure
+from harness.wire.formats import bedrock
 from harness.wire.formats.base import Reply, tool_call
 from harness.wire.framing import Body
+from harness.wire.jobs import set_pending
 from harness.wire.routes import Route, Target, find_target
 from harness.wire.values import obj
+
+_OUTAGE_STATUSES = (401, 402, 429)  # and 5xx
+_BROKEN_ENDINGS = {
+    "connect": ("connect", "The connection could not be made."),
+    "timeout": ("timeout", "The reply did not come in time."),
+    "cut": ("cut_stream", "The connection broke before the reply was whole."),
+}
 
 
 @dataclass(slots=True)
@@ -23,16 +33,9 @@ class Reading:
 
 
 def decode(exchange: Exchange) -> Call:
-    """Never raises. Traffic that is not a model call has no provider and no failure."""
+    """Never raises. Traffic that is not a model call has no provider, and fails only by an outage."""
     reading = read(exchange)
-    if reading:
-        return reading.call
-    call, status = Call(exchange), exchange.status or 0
-    if status in (401, 402, 429) or status >= 500:
-        set_failure(call, exchange.body.decode(errors="replace").strip())
-    elif exchange.ending in ("connect", "timeout", "cut"):
-        call.failure = "cut_stream" if exchange.ending == "cut" else exchange.ending
-    return call
+    return reading.call if reading else _other_traffic(exchange)
 
 
 def read(exchange: Exchange) -> Reading | None:
@@ -43,31 +46,58 @@ def read(exchange: Exchange) -> Reading | None:
         return None
 
 
+def _other_traffic(exchange: Exchange) -> Call:
+    """It may be a model that we do not know, so an outage is named. Any other status is data."""
+    call, status = Call(exchange), exchange.status or 0
+    if status >= 500 or status in _OUTAGE_STATUSES:
+        with suppress(RecursionError):
+            set_failure(call, error_in(_body(exchange), exchange.body))
+        call.finish, call.failure = None, call.failure or "server_error"
+    elif exchange.ending in _BROKEN_ENDINGS:
+        listening = exchange.method == "GET" and "event-stream" in exchange.headers.get("content-type", "")
+        if not (listening and exchange.ending == "cut"):  # such a stream has no other way to end
+            call.failure, call.error = _BROKEN_ENDINGS[exchange.ending]
+    return call
+
+
+def _body(exchange: Exchange) -> Body:
+    return framing.read(exchange.headers.get("content-type", "").lower(), exchange.body)
+
+
 def _read(exchange: Exchange, target: Target) -> Reading | None:
-    reader, status = target.route.format, exchange.status
-    call = Call(exchange, target.provider, "embeddings" if reader is embeddings else "chat", target.model)
-    reader.read_request(call, target.request)
+    route, status = target.route, exchange.status
+    call = Call(exchange, target.provider, route.operation, target.model)
+    route.format.read_request(call, target.request)
     if len(call.messages) > 1:
         _name_tool_results(call)
-    data = exchange.body
-    body = framing.read(exchange.headers.get("content-type", "").lower(), data)
-    reply = Reply()
+    body, reply = _body(exchange), Reply()
     if status is not None and status >= 400:
-        first = obj(body.events[0].value) if body.events else None
-        set_failure(call, find_error(body) or first or data.decode(errors="replace").strip())
+        set_failure(call, error_in(body, exchange.body))
     elif status is None or status < 300:
         call.streamed = body.framing != "whole"
-        reply = reader.read_reply(call, body.events)
+        reply = route.format.read_reply(call, body.events)
+        if route.maker == "aws.bedrock":
+            bedrock.read_meter(call, reply, body.events)
         _read_answer(call, reply)
         if error := find_error(body) or reply.error:
             set_failure(call, error)
-        elif not reply.recognised and not target.certain and _is_another_service(exchange, body):
+        elif reply.recognised:
+            _read_ending(call, target, reply)
+        elif not target.certain and _is_another_service(exchange, body):
             return None
-        elif not reply.recognised and body.events and not call.streamed:
-            set_failure(call, body.events[0].value or "The reply is an empty object.")
         else:
-            call.failure = _transport_failure(exchange, reply.ended if call.streamed else bool(body.events))
-    return Reading(call, target.route, body, reply)
+            _read_unknown_shape(call, route, body, reply)
+    if route.method == "GET" and not _brings_a_job(call, body, reply):
+        return None
+    return Reading(call, route, body, reply)
+
+
+def _brings_a_job(call: Call, body: Body, reply: Reply) -> bool:
+    """Other services have such paths too, and an answer made in the foreground was counted then."""
+    if not reply.recognised or reply.foreground:
+        return False
+    named = call.model or obj(body.events[0].value).get("object") in ("response", "interaction")
+    return call.streamed or bool(named and (call.finish or reply.unfinished))
 
 
 def _read_answer(call: Call, reply: Reply) -> None:
@@ -76,6 +106,40 @@ def _read_answer(call: Call, reply: Reply) -> None:
     call.tool_calls = [tool_call(tool.name, tool.arguments.get(), tool.id) for tool in reply.tools]
     if call.tool_calls and call.finish == "stop":
         call.finish = "tool_calls"
+
+
+def _read_ending(call: Call, target: Target, reply: Reply) -> None:
+    if call.finish == "error":
+        call.failure = "server_error"
+        return
+    call.failure = _transport_failure(call.exchange, reply.ended or not call.streamed)
+    if reply.unfinished and not call.failure:
+        # The app may close a job's stream, and fetch the rest later.
+        is_job = target.request.get("background") or target.route.method == "GET"
+        if not call.streamed or (is_job and not reply.ended):
+            set_pending(call)
+
+
+def _read_unknown_shape(call: Call, route: Route, body: Body, reply: Reply) -> None:
+    """Tell an answer that we cannot read from an error that came with HTTP 200."""
+    events = [event for event in body.events if event.is_json and not _is_heartbeat(event.value)]
+    if route.maker == "aws.bedrock" and not route.fields:  # invoke passes on whatever the vendor made
+        answered = any(event.value for event in events) or (not call.streamed and _is_foreign(body.tail))
+    else:
+        answered = call.streamed and (len(events) > 1 or bool(call.text))
+    finished = reply.ended
+    if answered:
+        reply.recognised, call.has_media = True, not call.text
+        intact = not call.streamed or (body.closed and body.tail.strip() in (b"", b"]"))
+        finished |= (intact and call.exchange.ending == "complete") or (bool(events) and not call.streamed)
+    elif body.events and not call.streamed:
+        set_failure(call, body.events[0].value or "The reply is an empty object.")
+        return
+    call.failure = _transport_failure(call.exchange, finished)
+
+
+def _is_heartbeat(value: Any) -> bool:
+    return obj(value).get("type") in ("ping", "keepalive")
 
 
 def _name_tool_results(call: Call) -> None:
@@ -91,7 +155,11 @@ def _is_another_service(exchange: Exchange, body: Body) -> bool:
     """It answered in full and in a shape of its own, which broken JSON and error pages are not."""
     if exchange.ending != "complete":
         return False
-    return bool(body.events) or body.tail.lstrip()[:1] not in (b"", b"{", b"<")
+    return bool(body.events) or _is_foreign(body.tail)
+
+
+def _is_foreign(data: bytes) -> bool:
+    return data.lstrip()[:1] not in (b"", b"{", b"<")
 
 
 def _transport_failure(exchange: Exchange, finished: bool) -> str | None:

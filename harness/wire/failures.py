@@ -30,6 +30,7 @@ _BY_STATUS = {
     408: "server_error",
     424: "server_error",
     429: "rate_limit",
+    498: "auth",
 }
 # For an error inside an HTTP 200 that carries no status of its own.
 _BY_TYPE = {
@@ -46,11 +47,17 @@ def find_error(body: Body) -> Any:
         data = obj(event.value)
         if body.framing == "aws" and event.name:
             return {"type": event.name, "message": data.get("message") or data.get("Message")}
-        if data.get("error"):
-            return data["error"]
+        if (error := data.get("error")) and (type(error) is not dict or any(error.values())):
+            return error
         if event.name == "error" or data.get("type") == "error" or data.get("object") == "error":
             return event.value or "error"
     return (obj(load(body.tail)).get("error") or None) if body.tail else None
+
+
+def error_in(body: Body, data: bytes) -> Any:
+    """What a reply with an error status says."""
+    first = obj(body.events[0].value) if body.events else None
+    return find_error(body) or first or data.decode(errors="replace").strip()
 
 
 def set_failure(call: Call, error: Any) -> None:

@@ -21,6 +21,10 @@ def _google(status: int, kind: str, message: str) -> Outage:
     return status, {}, {"error": {"code": status, "message": message, "status": kind}}
 
 
+def _interactions(status: int, code: str, message: str) -> Outage:
+    return status, {}, {"error": {"code": code, "message": message}}
+
+
 def _bedrock(status: int, kind: str, message: str) -> Outage:
     return status, {"x-amzn-errortype": kind}, {"message": message}
 
@@ -70,6 +74,16 @@ _OUTAGES: dict[str, dict[str, Outage]] = {
             403, "AccessDeniedException", "Model access is denied due to INVALID_PAYMENT_INSTRUMENT."
         ),
     },
+    "gcp.gemini/interactions": {
+        "rate_limit": _interactions(429, "too_many_requests", "Resource has been exhausted."),
+        "server_error": _interactions(500, "api_error", "An internal error has occurred."),
+        "credits": _interactions(429, "too_many_requests", "Your prepayment credits are depleted."),
+    },
+    "cohere": {
+        "rate_limit": (429, {}, {"message": "You are past the per-minute request limit."}),
+        "server_error": (500, {}, {"message": "internal server error"}),
+        "credits": (402, {}, {"message": "Please add or update your payment method to continue."}),
+    },
     "ollama": {
         "rate_limit": (429, {}, {"error": "too many requests"}),
         "server_error": (500, {}, {"error": "model runner has unexpectedly stopped"}),
@@ -81,5 +95,5 @@ _OUTAGES: dict[str, dict[str, Outage]] = {
 def outage(provider: str | None, maker: str, cause: str) -> tuple[int, dict[str, str], bytes]:
     """A server answers in its format's shape, but for the two hosts that put their own in front."""
     speaker = provider if provider in ("openrouter", "gcp.vertex_ai") else maker
-    status, headers, body = _OUTAGES[speaker][cause]
+    status, headers, body = _OUTAGES.get(speaker, _OUTAGES["openai"])[cause]
     return status, {"content-type": "application/json", **headers}, dump_bytes(body)

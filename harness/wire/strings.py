@@ -16,8 +16,9 @@ _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _SSE_OTHER_LINE = re.compile(r"^(?!data:).+", re.MULTILINE)
 _TEXT_TYPE = re.compile("text/|json|xml|urlencoded")
 _MEDIA_TYPE = re.compile("image/|audio/|video/|font/|pdf|zip|protobuf")
-# Fields that tell apart the texts which one stream interleaves.
-_LANES = ("index", "output_index", "content_index", "summary_index", "contentBlockIndex", "thought")
+# Fields that tell apart the texts which one stream interleaves. Bedrock's blocks never interleave, and
+# Nova numbers each piece of one text anew.
+_LANES = ("index", "output_index", "content_index", "summary_index", "thought")
 # Fields that models stream a few characters at a time: one piece alone means nothing.
 _PIECEWISE = re.compile(
     "content|text|delta|arguments|partial_json|input|response|thinking|reasoning.*|refusal"

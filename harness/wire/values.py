@@ -5,10 +5,14 @@ from typing import Any
 
 Json = dict[str, Any]
 
+_parse = json.JSONDecoder().decode
+
 
 def load(data: bytes | str, default: Any = None) -> Any:
     """The standard parser, as in the SDKs, so that what they can read is never called broken."""
     try:
+        if type(data) is bytes and data.startswith(b'{"'):  # UTF-8, which spares the guess at an encoding
+            return _parse(data.decode(errors="surrogatepass"))
         return json.loads(data)
     except (ValueError, RecursionError):
         return default
@@ -33,6 +37,11 @@ def array(value: Any) -> list[Any]:
 
 def objects(value: Any) -> list[Json]:
     return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def listed(value: Any) -> list[Json]:
+    """For APIs that take one object in place of a list of one."""
+    return [value] if type(value) is dict else objects(value)
 
 
 def string(value: Any) -> str:

@@ -3,6 +3,7 @@
 import base64
 import json
 import struct
+from dataclasses import replace
 from zlib import crc32
 
 from harness.wire.call import Exchange
@@ -12,6 +13,9 @@ AWS = "application/vnd.amazon.eventstream"
 OPENAI = "https://api.openai.com/v1"
 GEMINI = "https://generativelanguage.googleapis.com/v1beta/models/gemini-2.5-flash"
 BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com/model/anthropic.claude-3-haiku-20240307-v1%3A0"
+INVOKE = "https://bedrock-runtime.us-east-1.amazonaws.com/model/{}/invoke"
+INTERACTIONS = "https://generativelanguage.googleapis.com/v1beta/interactions"
+COHERE = "https://api.cohere.com"
 ASKED = [{"role": "user", "content": "Hi"}]
 
 
@@ -20,6 +24,10 @@ def exchange(url, request, reply, content_type=JSON, status=200, ending="complet
     chunks = [json.dumps(reply).encode()] if isinstance(reply, dict) else reply
     headers = {"content-type": content_type, "content-length": str(sum(map(len, chunks)))}
     return Exchange("POST", url, json.dumps(request).encode(), status, headers, chunks, ending)
+
+
+def fetched(url, reply, content_type=JSON, **fields):
+    return replace(exchange(url, {}, reply, content_type, **fields), method="GET", request_body=b"")
 
 
 def pieces(text):
@@ -42,6 +50,21 @@ def aws_frame(name, payload, kind="event"):
     frame = struct.pack(">II", 16 + len(head) + len(data), len(head))
     frame += struct.pack(">I", crc32(frame)) + head + data
     return frame + struct.pack(">I", crc32(frame))
+
+
+def aws_chunks(events):
+    return [aws_frame("chunk", {"bytes": base64.b64encode(json.dumps(e).encode()).decode()}) for e in events]
+
+
+def invoked(model, request, reply, stream=False):
+    """A vendor's reply, or the events of its stream, with the counts that Bedrock adds."""
+    if stream:
+        metrics = {"amazon-bedrock-invocationMetrics": {"inputTokenCount": 10, "outputTokenCount": 5}}
+        frames = aws_chunks([*reply[:-1], reply[-1] | metrics])
+        return exchange(INVOKE.format(model) + "-with-response-stream", request, frames, AWS)
+    sample = exchange(INVOKE.format(model), request, reply)
+    sample.headers |= {"x-amzn-bedrock-input-token-count": "10", "x-amzn-bedrock-output-token-count": "5"}
+    return sample
 
 
 # Each builder answers with `text`, then with a call of the tool `look` when given `arguments`.
@@ -169,29 +192,167 @@ def bedrock_invoke(text="", arguments=None, stream=False):
     reply = _anthropic_reply(text, arguments, stream)
     if not stream:
         return exchange(f"{BEDROCK}/invoke", request, reply)
-    frames = [aws_frame("chunk", {"bytes": base64.b64encode(json.dumps(e).encode()).decode()}) for e in reply]
-    return exchange(f"{BEDROCK}/invoke-with-response-stream", request, frames, AWS)
+    return exchange(f"{BEDROCK}/invoke-with-response-stream", request, aws_chunks(reply), AWS)
 
 
-def bedrock_converse(text="", arguments=None, stream=False):
-    request = {"messages": [{"role": "user", "content": [{"text": "Hi"}]}]}
+def _converse_reply(text, arguments, stream):
     reason = {"stopReason": "tool_use" if arguments else "end_turn"}
     usage = {"usage": {"inputTokens": 10, "outputTokens": 5, "totalTokens": 15}}
     made = {"toolUseId": "c1", "name": "look"}
     if not stream:
         blocks = [{"text": text}] * bool(text) + [{"toolUse": {**made, "input": arguments}}] * bool(arguments)
-        output = {"message": {"role": "assistant", "content": blocks}}
-        return exchange(f"{BEDROCK}/converse", request, {"output": output, **reason, **usage})
+        return {"output": {"message": {"role": "assistant", "content": blocks}}, **reason, **usage}
     events = [("messageStart", {"role": "assistant"})]
     events += [("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": p}}) for p in pieces(text)]
     if arguments:
-        at = {"contentBlockIndex": 1}
+        at = {"contentBlockIndex": 99}
         events.append(("contentBlockStart", {**at, "start": {"toolUse": made}}))
         for piece in pieces(json.dumps(arguments)):
             events.append(("contentBlockDelta", {**at, "delta": {"toolUse": {"input": piece}}}))
         events.append(("contentBlockStop", at))
-    events += [("messageStop", reason), ("metadata", usage)]
-    return exchange(f"{BEDROCK}/converse-stream", request, [aws_frame(*event) for event in events], AWS)
+    return [*events, ("messageStop", reason), ("metadata", usage)]
+
+
+def bedrock_converse(text="", arguments=None, stream=False):
+    request = {"messages": [{"role": "user", "content": [{"text": "Hi"}]}]}
+    reply = _converse_reply(text, arguments, stream)
+    if not stream:
+        return exchange(f"{BEDROCK}/converse", request, reply)
+    return exchange(f"{BEDROCK}/converse-stream", request, [aws_frame(*event) for event in reply], AWS)
+
+
+def bedrock_nova(text="", arguments=None, stream=False):
+    request = {"messages": [{"role": "user", "content": [{"text": "Hi"}]}]}
+    reply = _converse_reply(text, arguments, stream)
+    if stream:
+        for number, (_, event) in enumerate(reply):
+            if "text" in event.get("delta", {}):
+                event["contentBlockIndex"] = number  # each piece is a block of its own
+        reply = [{name: event} for name, event in reply]
+    return invoked("amazon.nova-micro-v1%3A0", request, reply, stream)
+
+
+def bedrock_openai(text="", arguments=None, stream=False):
+    chunks = [chunk.removeprefix(b"data: ") for chunk in openai_chat(text, arguments, stream).chunks]
+    events = [json.loads(chunk) | {"model": None} for chunk in chunks if b"[DONE]" not in chunk]
+    return invoked("openai.gpt-oss-20b-1%3A0", {"messages": ASKED}, events if stream else events[0], stream)
+
+
+def _plain(model, request, saying, reason, text, stream):
+    events = [*(saying(piece, None) for piece in pieces(text)), saying("", reason)]
+    return invoked(model, request, events if stream else saying(text, reason), stream)
+
+
+def bedrock_llama(text="", arguments=None, stream=False):
+    def saying(text, reason):
+        return {"generation": text, "generation_token_count": 1, "stop_reason": reason}
+
+    return _plain("meta.llama3-8b-instruct-v1%3A0", {"prompt": "Hi"}, saying, "stop", text, stream)
+
+
+def bedrock_mistral(text="", arguments=None, stream=False):
+    def saying(text, reason):
+        return {"outputs": [{"text": text, "stop_reason": reason}]}
+
+    return _plain("mistral.mistral-7b-instruct-v0%3A2", {"prompt": "Hi"}, saying, "stop", text, stream)
+
+
+def bedrock_mistral_chat(text="", arguments=None, stream=False):
+    def saying(text, reason):
+        return {"choices": [{"index": 0, "message": {"content": text}, "stop_reason": reason}]}
+
+    return _plain("mistral.mistral-large-2402-v1%3A0", {"messages": ASKED}, saying, "stop", text, stream)
+
+
+def bedrock_titan(text="", arguments=None, stream=False):
+    def saying(text, reason):
+        said = {"outputText": text, "completionReason": reason}
+        return {**said, "index": 0} if stream else {"results": [said]}
+
+    return _plain("amazon.titan-text-lite-v1", {"inputText": "Hi"}, saying, "FINISH", text, stream)
+
+
+COHERE_USAGE = {
+    "billed_units": {"input_tokens": 2, "output_tokens": 4},
+    "tokens": {"input_tokens": 10.0, "output_tokens": 5.0},
+}
+
+
+def cohere(text="", arguments=None, stream=False):
+    url, request = f"{COHERE}/v2/chat", {"model": "command-r-08-2024", "messages": ASKED}
+    outcome = {"finish_reason": "TOOL_CALL" if arguments else "COMPLETE", "usage": COHERE_USAGE}
+
+    def made(spelled):
+        return {"id": "c1", "type": "function", "function": {"name": "look", "arguments": spelled}}
+
+    def event(kind, **said):
+        return {"type": kind, "index": 0, "delta": {"message": said}}
+
+    if not stream:
+        said = {"role": "assistant", "content": [{"type": "text", "text": text}]}
+        said |= {"tool_calls": [made(json.dumps(arguments))]} if arguments else {}
+        return exchange(url, request, {"id": "r1", "message": said, **outcome})
+    events = [{"id": "r1", "type": "message-start", "delta": {"message": {"role": "assistant"}}}]
+    events.append(event("content-start", content={"type": "text", "text": ""}))
+    events += [event("content-delta", content={"text": piece}) for piece in pieces(text)]
+    if arguments:
+        events.append(event("tool-call-start", tool_calls=made("")))
+        for piece in pieces(json.dumps(arguments)):
+            events.append(event("tool-call-delta", tool_calls={"function": {"arguments": piece}}))
+        events.append({"type": "tool-call-end", "index": 0})
+    events.append({"type": "message-end", "delta": outcome})
+    return exchange(url, request, [*sse(events, named=True), b"data: [DONE]\n\n"], SSE)
+
+
+def _cohere_v1_reply(text, arguments, stream):
+    calls = {"tool_calls": [{"name": "look", "parameters": arguments}]} if arguments else {}
+    whole = {"generation_id": "r1", "text": text, **calls, "finish_reason": "COMPLETE"}
+    if not stream:
+        return whole
+    events = [{"event_type": "stream-start", "generation_id": "r1"}]
+    events += [{"event_type": "text-generation", "text": piece} for piece in pieces(text)]
+    events += [{"event_type": "tool-calls-generation", **calls}] * bool(arguments)
+    return [*events, {"event_type": "stream-end", "finish_reason": "COMPLETE", "response": whole}]
+
+
+def cohere_v1(text="", arguments=None, stream=False):
+    url, request = f"{COHERE}/v1/chat", {"model": "command-r-08-2024", "message": "Hi"}
+    reply = _cohere_v1_reply(text, arguments, stream)
+    (reply[-1]["response"] if stream else reply)["meta"] = COHERE_USAGE
+    if not stream:
+        return exchange(url, request, reply)
+    return exchange(url, request, [json.dumps(e).encode() + b"\n" for e in reply], "application/stream+json")
+
+
+def bedrock_cohere(text="", arguments=None, stream=False):
+    reply = _cohere_v1_reply(text, arguments, stream)
+    return invoked("cohere.command-r-v1%3A0", {"message": "Hi"}, reply, stream)
+
+
+def interactions(text="", arguments=None, stream=False):
+    request = {"model": "gemini-2.5-flash", "input": "Hi"}
+    usage = {"total_input_tokens": 10, "total_output_tokens": 3, "total_thought_tokens": 2}
+    base = {"id": "r1", "object": "interaction", "model": "gemini-2.5-flash"}
+    done = {**base, "status": "requires_action" if arguments else "completed", "usage": usage}
+    thought = {"type": "thought_summary", "content": {"type": "text", "text": "Hm."}}
+    # Each step: whole, as a stream opens it, and its deltas.
+    steps = [({"type": "thought", "summary": [thought["content"]]}, {"type": "thought"}, [thought])]
+    if text:
+        whole = {"type": "model_output", "content": [{"type": "text", "text": text}]}
+        steps.append((whole, {"type": "model_output"}, [{"type": "text", "text": p} for p in pieces(text)]))
+    if arguments:
+        whole = {"type": "function_call", "id": "c1", "name": "look", "arguments": arguments}
+        deltas = [{"type": "arguments_delta", "arguments": p} for p in pieces(json.dumps(arguments))]
+        steps.append((whole, {**whole, "arguments": {}}, deltas))
+    if not stream:
+        return exchange(INTERACTIONS, request, {**done, "steps": [whole for whole, _, _ in steps]})
+    events = [{"event_type": "interaction.created", "interaction": {**base, "status": "in_progress"}}]
+    for index, (_, opening, deltas) in enumerate(steps):
+        events.append({"event_type": "step.start", "index": index, "step": opening})
+        events += [{"event_type": "step.delta", "index": index, "delta": delta} for delta in deltas]
+        events.append({"event_type": "step.stop", "index": index})
+    events.append({"event_type": "interaction.completed", "interaction": done})
+    return exchange(INTERACTIONS, request, [*sse(events), b"event: done\ndata: [DONE]\n\n"], SSE)
 
 
 def gemini(text="", arguments=None, stream=False, array=False):
@@ -244,9 +405,23 @@ WITH_TOOLS = (
     gemini_array,
     bedrock_converse,
     bedrock_invoke,
+    bedrock_nova,
+    bedrock_openai,
+    bedrock_cohere,
     ollama_chat,
+    interactions,
+    cohere,
+    cohere_v1,
 )
-FORMATS = (*WITH_TOOLS, openai_completions, ollama_generate)
+FORMATS = (
+    *WITH_TOOLS,
+    openai_completions,
+    ollama_generate,
+    bedrock_llama,
+    bedrock_mistral,
+    bedrock_mistral_chat,
+    bedrock_titan,
+)
 
 _VERTEX = "https://us-central1-aiplatform.googleapis.com/v1/projects/p/locations/l/publishers/google/models"
 EMBEDDINGS = {
@@ -259,6 +434,14 @@ EMBEDDINGS = {
         "http://localhost:11434/api/embed",
         {"model": "all-minilm", "input": ["a", "b"]},
         {"embeddings": [[0.5], [1.5]], "prompt_eval_count": 2},
+    ),
+    "cohere": exchange(
+        f"{COHERE}/v2/embed",
+        {"model": "embed-v4.0", "texts": ["a", "b"]},
+        {
+            "embeddings": {"int8": None, "float": [[0.5], [1.5]]},
+            "meta": {"billed_units": {"input_tokens": 2}},
+        },
     ),
     "gcp.gemini": exchange(
         f"{GEMINI}:batchEmbedContents",
@@ -273,5 +456,37 @@ EMBEDDINGS = {
                 {"embeddings": {"values": [n], "statistics": {"token_count": 1}}} for n in range(2)
             ]
         },
+    ),
+}
+
+_RANKED = [{"index": 1, "relevance_score": 0.9}, {"index": 0, "relevance_score": 0.2}]
+_TO_RANK = {"query": "Which?", "documents": ["a", {"text": "b"}]}
+RERANKS = {
+    "cohere": exchange(
+        f"{COHERE}/v2/rerank",
+        {"model": "rerank-v3.5", **_TO_RANK},
+        {"results": _RANKED, "meta": {"billed_units": {"search_units": 1}}},
+    ),
+    "voyage": exchange(
+        "https://api.voyageai.com/v1/rerank",
+        {"model": "rerank-2", **_TO_RANK},
+        {"data": _RANKED, "usage": {"total_tokens": 2}},
+    ),
+    "vllm": exchange(
+        "http://127.0.0.1:8000/rerank",
+        {"model": "bge-reranker", **_TO_RANK},
+        {"results": _RANKED, "usage": {"total_tokens": 2}},
+    ),
+    "bedrock_invoke": exchange(INVOKE.format("amazon.rerank-v1%3A0"), _TO_RANK, {"results": _RANKED}),
+    "bedrock": exchange(
+        "http://127.0.0.1:8000/rerank",
+        {
+            "queries": [{"type": "TEXT", "textQuery": {"text": "Which?"}}],
+            "sources": [{"inlineDocumentSource": {"textDocument": {"text": text}}} for text in "ab"],
+            "rerankingConfiguration": {
+                "bedrockRerankingConfiguration": {"modelConfiguration": {"modelArn": "arn:x/amazon.rerank"}}
+            },
+        },
+        {"results": [{"index": 1, "relevanceScore": 0.9}, {"index": 0, "relevanceScore": 0.2}]},
     ),
 }

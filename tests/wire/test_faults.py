@@ -4,7 +4,7 @@ import pytest
 
 from harness.wire.decode import decode
 from harness.wire.faults import KINDS, damage
-from tests.support.replies import EMBEDDINGS, FORMATS, WITH_TOOLS, openai_chat
+from tests.support.replies import EMBEDDINGS, FORMATS, RERANKS, WITH_TOOLS, invoked, openai_chat
 
 ITEMS = [{"id": "a1", "score": 1}, {"id": "a2", "score": 2}, {"id": "a3", "score": 3}]
 TEXT = json.dumps({"scores": ITEMS})
@@ -73,15 +73,18 @@ def test_tool_calls_are_damaged(build, stream):
     assert (empty.text, empty.tool_calls, empty.finish, empty.failure) == ("", [], "stop", None)
 
 
-@pytest.mark.parametrize("provider", EMBEDDINGS)
-def test_embeddings_get_failures_and_list_faults(provider):
-    applied = {kind: damaged for kind in KINDS if (damaged := damage(EMBEDDINGS[provider], kind, 0))}
+@pytest.mark.parametrize("sample", [*EMBEDDINGS.values(), *RERANKS.values()])
+def test_embeddings_and_rankings_get_failures_and_list_faults(sample):
+    applied = {kind: damaged for kind in KINDS if (damaged := damage(sample, kind, 0))}
     assert set(applied) == {*FAILURES, *LIST_KINDS}
     assert all(decode(applied[kind].exchange).failure == kind for kind in FAILURES)
-    assert all(
-        json.loads(applied[kind].exchange.body) != json.loads(EMBEDDINGS[provider].body)
-        for kind in LIST_KINDS
-    )
+    assert all(json.loads(applied[kind].exchange.body) != json.loads(sample.body) for kind in LIST_KINDS)
+
+
+def test_a_vendor_that_we_cannot_read_gets_only_failures():
+    sample = invoked("acme.paint-v1", {}, {"images": ["AA=="]})
+    applied = {kind: damaged for kind in KINDS if (damaged := damage(sample, kind, 0))}
+    assert {kind: decode(each.exchange).failure for kind, each in applied.items()} == {k: k for k in FAILURES}
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from botocore.awsrequest import AWSResponse
 from botocore.config import Config
 from botocore.exceptions import ClientError
 from google import genai
+from google.genai._interactions import APIStatusError as InteractionsError
 
 from harness.wire.decode import decode
 from harness.wire.faults import KINDS, damage
@@ -41,7 +42,9 @@ def client(name):
         return ollama.Client(transport=transport(httpx))
     http = httpx2.Client(transport=transport(httpx2))
     if name == "gemini":
-        return genai.Client(api_key="k", vertexai=False, http_options={"httpx_client": http})
+        return genai.Client(
+            api_key="k", vertexai=False, http_options={"httpx_client": http, "retry_options": {"attempts": 1}}
+        )
     return {"openai": openai.OpenAI, "anthropic": anthropic.Anthropic}[name](
         api_key="k", http_client=http, max_retries=0
     )
@@ -113,6 +116,16 @@ def gemini(stream):
     return "".join(chunk.text or "" for chunk in chunks), sum(len(c.function_calls or ()) for c in chunks)
 
 
+def interactions(stream):
+    reply = client("gemini").interactions.create(model="m", input="Hi", stream=stream)
+    if not stream:
+        return reply.output_text, sum(step.type == "function_call" for step in reply.steps)
+    events = list(reply)
+    deltas = [event.delta for event in events if event.event_type == "step.delta"]
+    steps = [event.step for event in events if event.event_type == "step.start"]
+    return "".join(d.text for d in deltas if d.type == "text"), sum(s.type == "function_call" for s in steps)
+
+
 def ollama_chat(stream):
     reply = client("ollama").chat("m", ASKED, stream=stream)
     said = [chunk.message for chunk in (reply if stream else [reply])]
@@ -151,6 +164,7 @@ CLIENTS = [
     (replies.openai_responses, openai_responses, openai.APIStatusError),
     (replies.anthropic, anthropic_messages, anthropic.APIStatusError),
     (replies.gemini, gemini, genai.errors.APIError),
+    (replies.interactions, interactions, InteractionsError),
     (replies.ollama_chat, ollama_chat, ollama.ResponseError),
     (replies.ollama_generate, ollama_generate, ollama.ResponseError),
     (replies.bedrock_converse, converse, ClientError),

@@ -14,12 +14,17 @@ from harness.wire.decode import decode
 from harness.wire.faults import KINDS, damage
 from harness.wire.prices import estimate, price
 from harness.wire.strings import edit_strings
-from tests.support.replies import EMBEDDINGS, FORMATS, exchange
+from tests.support.replies import EMBEDDINGS, FORMATS, RERANKS, exchange
+from tests.wire.test_client_tools import SAMPLES as CLIENT_TOOL_SAMPLES
+from tests.wire.test_prices import BILLS
 from tests.wire.test_requests import REQUESTS
 
 SAMPLES = [
     *(build('[{"id": 1}, {"id": 2}]', {"n": 1}, stream) for build in FORMATS for stream in (False, True)),
     *EMBEDDINGS.values(),
+    *RERANKS.values(),
+    *(sample for sample, _ in BILLS),
+    *CLIENT_TOOL_SAMPLES,
     *(exchange(url, request, {"error": {"code": 429, "message": "No."}}) for url, request, _ in REQUESTS),
 ]
 ODD = [None, True, -1, 7, 10**30, 1.5, "", "x", "\ud800", [], [None], [[]], ["x"], [{}], {}, {"a": []}]

@@ -4,7 +4,7 @@ import pytest
 
 from harness.wire.call import Message, ToolCall
 from harness.wire.decode import decode
-from tests.support.replies import BEDROCK, GEMINI, OPENAI, exchange
+from tests.support.replies import BEDROCK, COHERE, GEMINI, INTERACTIONS, INVOKE, OPENAI, exchange
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}}
 RESULT = '{"error": "gone"}'
@@ -133,6 +133,31 @@ REQUESTS = [
 ]
 
 
+INTERACTION = {
+    "system_instruction": "Be brief.",
+    "input": [
+        {"type": "user_input", "content": [{"type": "text", "text": "Hi"}]},
+        {"type": "thought", "signature": "AA=="},
+        {"type": "model_output", "content": [{"type": "text", "text": "Wait."}]},
+        {"type": "function_call", "id": "c1", "name": "look", "arguments": {"n": 1}},
+        {"type": "function_result", "call_id": "c1", "result": {"error": "gone"}, "is_error": True},
+    ],
+    "tools": [{"type": "function", **DECLARED}, {"type": "google_search"}],
+    "response_format": {"type": "text", "mime_type": "application/json", "schema": SCHEMA},
+}
+COHERE_CHAT = chat('{"n": 1}') | {"response_format": {"type": "json_object", "json_schema": SCHEMA}}
+COHERE_CHAT["messages"][-1]["content"] = [{"type": "document", "document": {"data": {"error": "gone"}}}]
+REQUESTS += [
+    (INTERACTIONS, INTERACTION, True),
+    (f"{COHERE}/v2/chat", COHERE_CHAT, False),
+    *(
+        (INVOKE.format("any"), body, flagged)
+        for url, body, flagged in REQUESTS
+        if url.endswith(("/converse", "/chat/completions"))
+    ),
+]
+
+
 def asked(url, request):
     return decode(exchange(url, {"model": "m", **request}, []))
 
@@ -152,6 +177,31 @@ def test_the_conversation_reads_the_same(url, body, flagged):
 def test_a_chained_response_names_the_one_before():
     call = asked(f"{OPENAI}/responses", {"input": "More", "previous_response_id": "r0"})
     assert (call.previous_id, call.json_mode) == ("r0", False)
+
+
+def test_a_chained_interaction_names_the_one_before():
+    call = asked(INTERACTIONS, {"input": {"type": "text", "text": "More"}, "previous_interaction_id": "r0"})
+    assert (call.previous_id, call.messages) == ("r0", [Message("user", "More")])
+
+
+def test_coheres_first_version_matches_results_by_name():
+    made = {"name": "look", "parameters": {"n": 1}}
+    request = {
+        "preamble": "Be brief.",
+        "chat_history": [{"role": "USER", "message": "Hi"}, {"role": "CHATBOT", "tool_calls": [made]}],
+        "message": "",
+        "tool_results": [{"call": made, "outputs": [{"error": "gone"}]}],
+        "tools": [{"name": "look", "parameter_definitions": {"n": {"type": "int", "required": True}}}],
+        "response_format": {"type": "json_object", "schema": SCHEMA},
+    }
+    call = asked(f"{COHERE}/v1/chat", request)
+    assert call.messages == [
+        Message("system", "Be brief."),
+        Message("user", "Hi"),
+        Message("assistant", "", [ToolCall("look", {"n": 1})]),
+        Message("tool", RESULT, tool_name="look"),
+    ]
+    assert (call.tools, call.reply_schema) == ({"look": SCHEMA | {"required": ["n"]}}, SCHEMA)
 
 
 def test_two_images_tell_apart():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness.wire.call import Call, Finish
+from harness.wire.call import Call, Usage
 from harness.wire.formats.base import (
     NewFinish,
     Reply,
@@ -15,16 +15,12 @@ from harness.wire.formats.base import (
     tool_call,
     tool_result,
 )
+from harness.wire.formats.finishes import read_finish
 from harness.wire.framing import Event
 from harness.wire.values import Json, count, obj, objects, string, total
 
-_FINISH: dict[str, Finish] = {
-    "tool_use": "tool_calls",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "refusal",
-    "schema_enforcement_failed": "error",
-}
+_NO_OUTPUT = ("text", "thinking", "redacted_thinking", "fallback", "mcp_tool_listing", None)
+_TURNS = ("message", "fallback_message")  # the iterations that the top-level counts cover
 
 
 def read_request(call: Call, request: Json) -> None:
@@ -68,9 +64,9 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
             call.id = string(whole.get("id")) or None
             call.reply_model = string(whole.get("model")) or None
             for block in objects(whole.get("content")):
-                _read_block(reply, block, block)
+                _read_block(call, reply, block, block)
         elif kind == "content_block_start":
-            if tool := _read_block(reply, obj(data.get("content_block")), data):
+            if tool := _read_block(call, reply, obj(data.get("content_block")), data):
                 open_tools[index] = tool
         elif index in open_tools and kind in ("content_block_delta", "content_block_stop"):
             tool = open_tools[index]
@@ -84,13 +80,8 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
         usage.update({key: value for key, value in obj(whole.get("usage")).items() if value is not None})
         outcome = delta or whole
         if reason := string(outcome.get("stop_reason")):
-            call.finish = _FINISH.get(reason, "stop")
-            if call.finish in ("refusal", "error"):
-                call.error = string(obj(outcome.get("stop_details")).get("explanation")) or reason
-    read, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
-    call.input_tokens = total(usage.get("input_tokens"), read, written)
-    call.output_tokens = count(usage.get("output_tokens"))
-    call.cache_read_tokens, call.cache_write_tokens = count(read) or 0, count(written) or 0
+            read_finish(call, reason, string(obj(outcome.get("stop_details")).get("explanation")))
+    _read_usage(call, usage)
     return reply
 
 
@@ -102,11 +93,34 @@ def set_finish(events: Sequence[Event], finish: NewFinish) -> None:
             outcome["stop_reason"] = "max_tokens" if finish == "length" else "end_turn"
 
 
-def _read_block(reply: Reply, block: Json, node: Json) -> Tool | None:
+def _read_block(call: Call, reply: Reply, block: Json, node: Json) -> Tool | None:
     if block.get("type") != "tool_use":
         reply.texts[0].add_piece(block, "text")
+        call.has_media |= block.get("type") not in _NO_OUTPUT
         return None
     tool = Tool(string(block.get("name")), string(block.get("id")), nodes=[node])
     tool.arguments.add_copy(block, "input")
     reply.tools.append(tool)
     return tool
+
+
+def _read_usage(call: Call, usage: Json) -> None:
+    # A compaction, or an advisor on another model, is billed besides the top-level counts.
+    parts = objects(usage.get("iterations"))
+    if sum(part.get("type") in _TURNS for part in parts) < 2:
+        parts = [usage, *(part for part in parts if part.get("type") not in _TURNS)]
+
+    def summed(*keys: str) -> int | None:
+        return total(*(part.get(key) for part in parts for key in keys))
+
+    call.input_tokens = summed("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    call.output_tokens = summed("output_tokens")
+    call.cache_read_tokens = summed("cache_read_input_tokens") or 0
+    call.cache_write_tokens = summed("cache_creation_input_tokens") or 0
+    tier = {"speed": string(usage.get("speed"))}
+    call.usage = [
+        Usage("anthropic", "default", {"usage": part}, tier=tier, model=string(part.get("model")) or None)
+        for part in parts
+    ]
+    searches = count(obj(usage.get("server_tool_use")).get("web_search_requests"))
+    call.usage[0].counts["web_searches"] = searches or 0

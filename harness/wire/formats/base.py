@@ -15,6 +15,7 @@ from harness.wire.values import Json, array, dump, load, obj, objects, string
 
 Place = tuple[Json, str]  # an object, and one of its keys
 NewFinish = Literal["stop", "length"]
+UNFINISHED = ("queued", "in_progress")  # the statuses of a job
 
 
 @dataclass(slots=True)
@@ -58,9 +59,11 @@ class Tool:
 class Reply:
     recognised: bool = False  # some event had this format's shape
     ended: bool = False  # a stream's terminal event came
+    unfinished: bool = False  # its last status is one of UNFINISHED
+    foreground: bool = False  # it says that it is no background job
     texts: list[Spelling] = field(default_factory=list)
     tools: list[Tool] = field(default_factory=list)
-    vectors: list[Any] | None = None
+    vectors: list[Any] | None = None  # embeddings, or a ranking
     error: Any = None  # an error that the format keeps in a place of its own
 
 
@@ -80,6 +83,12 @@ def share_out(text: str, lengths: Sequence[int]) -> list[str]:
         shares.append(text[start : start + length])
         start += length
     return [*shares, text[start:]]
+
+
+def choice_index(choice: Json, position: int) -> int:
+    """Return which of a request's answers this is. Protobuf, and some servers, leave out the index."""
+    index = choice.get("index")
+    return index if type(index) is int else position
 
 
 def tool_call(name: Any, arguments: Any, call_id: Any = None) -> ToolCall:
@@ -130,6 +139,13 @@ def add_system(call: Call, content: Any) -> None:
         call.messages.append(message("system", content))
 
 
+def add_tool_call(call: Call, made: ToolCall) -> None:
+    """For formats that list a tool call apart from the text of its turn."""
+    if not call.messages or call.messages[-1].role != "assistant":
+        call.messages.append(Message("assistant"))
+    call.messages[-1].tool_calls.append(made)
+
+
 def add_turn(call: Call, role: Any, parts: list[Json], calls: list[ToolCall], results: list[Message]) -> None:
     """For formats whose one message mixes text, tool calls and tool results."""
     call.messages.extend(results)
@@ -148,7 +164,8 @@ def read_chat_messages(call: Call, request: Json) -> None:
             call.messages.append(tool_result(item.get("content"), item.get("tool_call_id"), name))
             continue
         turn = message(role, item.get("content"))
-        turn.attachments = turn.attachments or digest(array(item.get("images")))
+        if "images" in item:
+            turn.attachments = turn.attachments or digest(array(item["images"]))
         if role == "assistant":
             for _, function, key, call_id in chat_tool_calls(item):
                 turn.tool_calls.append(tool_call(function.get("name"), function.get(key), call_id))
@@ -162,9 +179,14 @@ def read_chat_messages(call: Call, request: Json) -> None:
 def chat_tool_calls(item: Json) -> list[tuple[Json, Json, str, str]]:
     """Each call of a Chat message: its node, its function, the key of its arguments, its id."""
     found = []
+    # Some servers fill each field that they do not use with an object of empty values.
     for node in objects(item.get("tool_calls")):
-        kind, key = ("custom", "input") if node.get("custom") else ("function", "arguments")
-        found.append((node, obj(node.get(kind)), key, string(node.get("id"))))
-    if legacy := obj(item.get("function_call")):
+        custom, function = obj(node.get("custom")), obj(node.get("function"))
+        call_id = string(node.get("id"))
+        if any(custom.values()):
+            found.append((node, custom, "input", call_id))
+        elif call_id or any(function.values()):
+            found.append((node, function, "arguments", call_id))
+    if (legacy := item.get("function_call")) and any(obj(legacy).values()):
         found.append((legacy, legacy, "arguments", ""))
     return found

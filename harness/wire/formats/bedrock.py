@@ -1,8 +1,8 @@
-"""Bedrock's Converse and ConverseStream."""
+"""Bedrock's Converse and ConverseStream, whose shape Nova also has through invoke."""
 
 from collections.abc import Sequence
 
-from harness.wire.call import Call, Finish, Message
+from harness.wire.call import Call, Message, Usage
 from harness.wire.formats.base import (
     NewFinish,
     Reply,
@@ -13,18 +13,20 @@ from harness.wire.formats.base import (
     tool_call,
     tool_result,
 )
+from harness.wire.formats.finishes import read_finish
 from harness.wire.framing import Event
 from harness.wire.values import Json, count, dump, load, obj, objects, string, total
 
-_FINISH: dict[str, Finish] = {
-    "tool_use": "tool_calls",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "guardrail_intervened": "refusal",
-    "content_filtered": "refusal",
-    "malformed_model_output": "error",
-    "malformed_tool_use": "error",
-}
+_NOVA_EVENTS = (
+    "messageStart",
+    "contentBlockStart",
+    "contentBlockDelta",
+    "contentBlockStop",
+    "messageStop",
+    "metadata",
+)
+_MEDIA = ("image", "audio", "video", "document", "toolResult", "searchResult")
+_METRICS = "amazon-bedrock-invocationMetrics"
 
 
 def read_request(call: Call, request: Json) -> None:
@@ -53,34 +55,66 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
     reply = Reply(texts=[text])
     open_tools: dict[int | None, Tool] = {}
     for event in events:
-        data = obj(event.value)
+        data = _unwrapped(event)
         reply.recognised |= not data.keys().isdisjoint(("output", "role", "delta", "stopReason"))
         for block in objects(obj(obj(data.get("output")).get("message")).get("content")):
             for part in objects(obj(block.get("citationsContent")).get("content")) or [block]:
                 text.add_piece(part, "text")
             _open_tool(reply, obj(block.get("toolUse")), block)
+            call.has_media |= not block.keys().isdisjoint(_MEDIA)
         index, delta = count(data.get("contentBlockIndex")), obj(data.get("delta"))
-        if tool := _open_tool(reply, obj(obj(data.get("start")).get("toolUse")), data):
+        if tool := _open_tool(reply, obj(obj(data.get("start")).get("toolUse")), event.value):
             open_tools[index] = tool
         elif index is not None and index in open_tools:
             open_tools[index].arguments.add_piece(obj(delta.get("toolUse")), "input")
-            open_tools[index].nodes.append(data)
+            open_tools[index].nodes.append(event.value)
         text.add_piece(delta, "text")
+        call.has_media |= not delta.keys().isdisjoint(_MEDIA)
         if reason := string(data.get("stopReason")):
-            call.finish, reply.ended = _FINISH.get(reason, "stop"), True
-            call.error = reason if call.finish in ("refusal", "error") else None
+            reply.ended = True
+            read_finish(call, reason)
         if usage := obj(data.get("usage")):
-            read, written = usage.get("cacheReadInputTokens"), usage.get("cacheWriteInputTokens")
-            call.input_tokens = total(usage.get("inputTokens"), read, written)
-            call.output_tokens = count(usage.get("outputTokens"))
-            call.cache_read_tokens, call.cache_write_tokens = count(read) or 0, count(written) or 0
+            _read_usage(call, usage)
     return reply
 
 
 def set_finish(events: Sequence[Event], finish: NewFinish) -> None:
     for event in events:
-        if "stopReason" in obj(event.value):
-            event.value["stopReason"] = "max_tokens" if finish == "length" else "end_turn"
+        if "stopReason" in (data := _unwrapped(event)):
+            data["stopReason"] = "max_tokens" if finish == "length" else "end_turn"
+
+
+def read_meter(call: Call, reply: Reply, events: Sequence[Event]) -> None:
+    """Read Bedrock's own counts, which stand in a reply's headers or in the last event of its stream."""
+    metrics = obj(obj(events[-1].value).get(_METRICS)) if events else {}
+    reply.ended = reply.ended or bool(metrics)
+
+    def metered(header: str, field: str) -> int | None:
+        spelled = call.exchange.headers.get(f"x-amzn-bedrock-{header}-token-count", "")
+        return count(metrics.get(f"{field}TokenCount", load(spelled)))
+
+    fresh = metered("input", "input")
+    if fresh is None or (call.input_tokens and call.usage):
+        return
+    call.cache_read_tokens = metered("cache-read-input", "cacheReadInput") or 0
+    call.cache_write_tokens = metered("cache-write-input", "cacheWriteInput") or 0
+    call.input_tokens = fresh + call.cache_read_tokens + call.cache_write_tokens
+    call.output_tokens, call.usage = metered("output", "output") or 0, []
+
+
+def _unwrapped(event: Event) -> Json:
+    """Nova names each event with a key, where Converse uses the frame's header."""
+    data = obj(event.value)
+    return next((obj(data[name]) for name in _NOVA_EVENTS if name in data), data) if event.wrapped else data
+
+
+def _read_usage(call: Call, usage: Json) -> None:
+    usage = {key.replace("TokenCount", "Tokens"): value for key, value in usage.items()}  # Nova's names
+    read, written = usage.get("cacheReadInputTokens"), usage.get("cacheWriteInputTokens")
+    call.input_tokens = total(usage.get("inputTokens"), read, written)
+    call.output_tokens = count(usage.get("outputTokens"))
+    call.cache_read_tokens, call.cache_write_tokens = count(read) or 0, count(written) or 0
+    call.usage = [Usage("aws", "default", {"usage": usage})]
 
 
 def _result(result: Json) -> Message:

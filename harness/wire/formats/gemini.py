@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from harness.wire.call import Call, Finish
+from harness.wire.call import Call, Choice, Usage
 from harness.wire.formats.base import (
     NewFinish,
     Reply,
@@ -13,14 +13,15 @@ from harness.wire.formats.base import (
     Tool,
     add_system,
     add_turn,
+    choice_index,
     tool_call,
     tool_result,
 )
+from harness.wire.formats.finishes import finish_of, read_finish
 from harness.wire.framing import Event
-from harness.wire.values import Json, array, count, dump, obj, objects, string, total
+from harness.wire.values import Json, array, count, dump, listed, obj, objects, string, total
 
-_FINISH: dict[str, Finish] = {"STOP": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length"}
-_BLOCKED = re.compile("SAFETY|RECITATION|BLOCKLIST|PROHIBITED|SPII|LANGUAGE|ARMOR")
+_MEDIA = ("inlineData", "fileData", "executableCode", "codeExecutionResult", "toolCall", "toolResponse")
 # With enum-encoding=int. The two APIs number their reasons alike only up to OTHER.
 _SHARED = ("", "STOP", "MAX_TOKENS", "SAFETY", "RECITATION", "OTHER")
 _FILTERS = ("BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MALFORMED_FUNCTION_CALL")
@@ -32,10 +33,10 @@ _LIMITS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "m
 
 def read_request(call: Call, request: Json) -> None:
     system = _get(request, "systemInstruction")
-    add_system(call, string(system) or _listed(obj(system).get("parts")))
-    for item in _listed(request.get("contents")):
+    add_system(call, string(system) or listed(obj(system).get("parts")))
+    for item in listed(request.get("contents")):
         parts, calls, results = [], [], []
-        for part in _listed(item.get("parts")):
+        for part in listed(item.get("parts")):
             if made := obj(_get(part, "functionCall")):
                 calls.append(tool_call(made.get("name"), made.get("args"), made.get("id")))
             elif result := obj(_get(part, "functionResponse")):
@@ -45,8 +46,8 @@ def read_request(call: Call, request: Json) -> None:
             elif not part.get("thought"):
                 parts.append(part)
         add_turn(call, item.get("role"), parts, calls, results)
-    for tool in _listed(request.get("tools")):
-        for declared in _listed(_get(tool, "functionDeclarations")):
+    for tool in listed(request.get("tools")):
+        for declared in listed(_get(tool, "functionDeclarations")):
             schema = obj(_get(declared, "parametersJsonSchema")) or _json_schema(declared.get("parameters"))
             call.tools[string(declared.get("name"))] = schema
     config = obj(_get(request, "generationConfig"))
@@ -59,29 +60,36 @@ def read_request(call: Call, request: Json) -> None:
 def read_reply(call: Call, events: Sequence[Event]) -> Reply:
     text = Spelling()
     reply = Reply(texts=[text])
+    others: dict[int, Choice] = {}
+    usage: Json = {}
+    searches = 0
     for event in events:
         chunk = obj(event.value)
         reply.recognised |= "candidates" in chunk or "promptFeedback" in chunk or "usageMetadata" in chunk
         call.id = string(chunk.get("responseId")) or call.id
         call.reply_model = string(chunk.get("modelVersion")) or call.reply_model
-        _read_usage(call, obj(chunk.get("usageMetadata")))
+        if "promptTokenCount" in obj(chunk.get("usageMetadata")):
+            usage = chunk["usageMetadata"]
+        _read_others(call, chunk, others)
         candidate = _first_candidate(chunk)
-        for part in objects(obj(candidate.get("content")).get("parts")):
+        searches = len(array(obj(candidate.get("groundingMetadata")).get("webSearchQueries"))) or searches
+        for part in _parts(candidate):
             if made := obj(part.get("functionCall")):
                 tool = Tool(string(made.get("name")), string(made.get("id")), nodes=[part])
                 tool.arguments.add_copy(made, "args")
                 reply.tools.append(tool)
             elif not part.get("thought"):
                 text.add_piece(part, "text")
+                call.has_media |= any(map(part.get, _MEDIA))
         feedback = obj(chunk.get("promptFeedback"))
         if blocked := feedback.get("blockReason"):
             call.finish = "refusal"
             call.error = string(feedback.get("blockReasonMessage")) or f"The prompt was blocked: {blocked}"
         elif reason := _reason(call, candidate.get("finishReason")):
-            call.finish = _FINISH.get(reason) or ("refusal" if _BLOCKED.search(reason) else "error")
-            if reason not in _FINISH:
-                call.error = string(candidate.get("finishMessage")) or reason
-    reply.ended = call.finish is not None
+            read_finish(call, reason, string(candidate.get("finishMessage")), default="error")
+    call.other_choices = [others[index] for index in sorted(others)]
+    read_usage(call, usage, searches)
+    reply.ended = call.finish is not None and all(other.finish for other in others.values())
     return reply
 
 
@@ -93,22 +101,43 @@ def set_finish(events: Sequence[Event], finish: NewFinish) -> None:
         candidate["finishReason"] = _SHARED.index(name) if numbered else name
 
 
+def read_usage(call: Call, usage: Json, searches: int) -> None:
+    """Read a `usageMetadata`, and the number of queries that went to Google Search."""
+    if "promptTokenCount" not in usage:
+        return
+    call.input_tokens = total(usage["promptTokenCount"], usage.get("toolUsePromptTokenCount"))
+    # Protobuf leaves out a count of zero.
+    call.output_tokens = total(0, usage.get("candidatesTokenCount"), usage.get("thoughtsTokenCount"))
+    call.cache_read_tokens = count(usage.get("cachedContentTokenCount")) or 0
+    if searches and re.search(r"gemini-[12]\.", call.reply_model or call.model or ""):
+        searches = 1  # before Gemini 3 the fee is for the prompt, and not for each query
+    tier = {"service_tier": string(usage.get("serviceTier")).lower()}
+    call.usage = [Usage("google", "default", {"usageMetadata": usage}, {"web_searches": searches}, tier)]
+
+
+def _parts(candidate: Json) -> list[Json]:
+    return objects(obj(candidate.get("content")).get("parts"))
+
+
+def _read_others(call: Call, chunk: Json, others: dict[int, Choice]) -> None:
+    for position, candidate in enumerate(objects(chunk.get("candidates"))):
+        if index := choice_index(candidate, position):
+            other = others.setdefault(index, Choice("", None))
+            other.text += "".join(
+                string(part.get("text")) for part in _parts(candidate) if not part.get("thought")
+            )
+            other.finish = finish_of(_reason(call, candidate.get("finishReason")), "error") or other.finish
+
+
 def _first_candidate(chunk: Json) -> Json:
-    return next((each for each in objects(chunk.get("candidates")) if not each.get("index")), {})
+    candidates = enumerate(objects(chunk.get("candidates")))
+    return next((each for position, each in candidates if not choice_index(each, position)), {})
 
 
 def _reason(call: Call, value: Any) -> str:
     if type(value) is int:
         return (_GEMINI_REASONS if call.provider == "gcp.gemini" else _VERTEX_REASONS).get(value, "OTHER")
     return "" if value == "FINISH_REASON_UNSPECIFIED" else string(value)
-
-
-def _read_usage(call: Call, usage: Json) -> None:
-    if "promptTokenCount" in usage:
-        call.input_tokens = total(usage["promptTokenCount"], usage.get("toolUsePromptTokenCount"))
-        # Protobuf leaves out a count of zero.
-        call.output_tokens = total(0, usage.get("candidatesTokenCount"), usage.get("thoughtsTokenCount"))
-        call.cache_read_tokens = count(usage.get("cachedContentTokenCount")) or 0
 
 
 def _json_schema(value: Any) -> Json:
@@ -128,11 +157,6 @@ def _json_schema(value: Any) -> Json:
         if re.fullmatch("[0-9]{1,19}", string(schema.get(limit))):
             schema[limit] = int(schema[limit])
     return schema
-
-
-def _listed(value: Any) -> list[Json]:
-    """The API takes one object in place of a list of one."""
-    return [value] if type(value) is dict else objects(value)
 
 
 def _get(node: Json, name: str) -> Any:

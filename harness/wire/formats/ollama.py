@@ -13,6 +13,7 @@ from harness.wire.formats.base import (
     digest,
     read_chat_messages,
 )
+from harness.wire.formats.finishes import read_finish
 from harness.wire.framing import Event
 from harness.wire.values import Json, array, count, obj, string
 
@@ -37,15 +38,18 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
         call.reply_model = string(chunk.get("model")) or call.reply_model
         text.add_piece(said, "content")
         text.add_piece(chunk, "response")
+        call.has_media |= bool(chunk.get("image") or said.get("images"))
         for node, function, key, call_id in chat_tool_calls(said):
             tool = Tool(string(function.get("name")), call_id, nodes=[node])
             tool.arguments.add_copy(function, key)
             reply.tools.append(tool)
         if chunk.get("done"):
             reply.ended = True
-            call.finish = "length" if chunk.get("done_reason") == "length" else "stop"
+            read_finish(call, string(chunk.get("done_reason")) or "stop")
             call.input_tokens = count(chunk.get("prompt_eval_count"))
             call.output_tokens = count(chunk.get("eval_count"))
+            if chunk.get("done_reason") in ("load", "unload"):  # nothing was asked, so no answer is owed
+                call.operation, call.input_tokens = None, 0
         elif chunk.get("done") is False and not call.streamed and call.exchange.ending == "complete":
             reply.error = "The model stopped before it was done."
     return reply
