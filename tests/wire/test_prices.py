@@ -204,3 +204,10 @@ def test_an_estimate_goes_by_size_and_output_cap():
     assert guess("x" * 400_000) == pytest.approx(0.0156, rel=0.01)
     assert guess(model="smollm2") is None
     assert estimate("GET", CHAT, b"") is None
+
+
+@pytest.mark.parametrize(("stated", "dollars"), [("1.5e-02", 0.015), ("0", 0.0025), ("None", 0.0025)])
+def test_a_proxy_may_state_the_cost_in_a_header(stated, dollars):
+    sample = chat("gpt-4o")
+    sample.headers["x-litellm-response-cost"] = stated
+    assert price(decode(sample)) == pytest.approx(dollars)

@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 from botocore.eventstream import EventStreamBuffer
 
+from harness.tape.scrub import Scrubber
+from harness.tape.takes import make_take
 from harness.wire.decode import decode
 from harness.wire.strings import edit_strings
 from tests.support import replies
@@ -102,3 +104,9 @@ def test_botocore_accepts_the_new_frames(build):
     sample = build(ADDRESS, stream=True)
     assert edited(sample).body != sample.body
     assert headers(edited(sample)) == headers(sample)
+
+
+@pytest.mark.parametrize("build", WITH_TOOLS)
+def test_an_answer_is_never_taken_for_a_token_exchange(build):
+    take, _ = make_take(build("", {"access_token": "made-up-by-the-model"}), Scrubber(), at=0)
+    assert not take.token
