@@ -36,7 +36,7 @@ class Injector:
             if self._kind != LASTING and (key, sample) in self._tried:
                 return exchange, True
             seed = int.from_bytes(hashlib.sha256(f"{self._seed} {key}".encode()).digest()[:4])
-            result = damage(exchange, self._kind, seed)
+            result = damage(exchange, "server_error" if self._kind == LASTING else self._kind, seed)
             # A recorded failure is no attempt of ours: the damage waits for the first real reply.
             if decode(exchange).failure is None:
                 self._tried.add((key, sample))

@@ -16,6 +16,7 @@ from harness.tape.store import Store
 from harness.tape.takes import cost_of
 from harness.wire.call import Call, Exchange
 from harness.wire.decode import decode
+from harness.wire.jobs import join_jobs
 
 if TYPE_CHECKING:
     from harness.capture.live import LiveCall
@@ -117,11 +118,16 @@ class Ledger:
             with contextlib.suppress(CallRefused, Halt):  # a failed write is in `problems` already
                 call.end("abandoned" if call.begun else "cancelled")
 
-    def answered(self, sample: int | None = None, by_metric: bool | None = None) -> list[Entry]:
-        return [
+    def answered(
+        self, sample: int | None = None, by_metric: bool | None = None, since: int = 0
+    ) -> list[Entry]:
+        entries = [
             entry
-            for entry in self.entries
+            for entry in self.entries[since:]
             if entry.exchange is not None
             and sample in (None, entry.sample)
             and by_metric in (None, entry.by_metric)
         ]
+        if any(entry.request.method == "GET" for entry in entries):
+            join_jobs(entry.call for entry in entries)
+        return entries

@@ -7,6 +7,7 @@ from harness.diagnose.finding import Diagnosis, Finding
 from harness.diagnose.questions import Wire
 from harness.diagnose.replies import Problem, problem_of
 from harness.wire.call import Call
+from harness.wire.jobs import given_up_jobs
 
 # Raise this with any change that can give the same run another status or finding. Baselines note it.
 DIAGNOSIS_VERSION = 2
@@ -23,6 +24,10 @@ def wire_of(
 ) -> Wire:
     """Join what the replies show with what their parsers, and the suite's `reply=`, made of them."""
     problems = [problem_of(call) for call in calls]
+    for index in given_up_jobs(calls):
+        problems[index] = Problem(
+            "timeout", "the app stopped polling before the job was done", no_answer=True
+        )
     for index, seen in observed.items():
         own = problems[index]
         # The app can get JSON out of a malformed reply, but not what the provider never sent.

@@ -45,7 +45,7 @@ class Wire:
             later = (self.calls[i] for i in answers if i > after)
             if call.failure:
                 return any(same) or (not call.provider and any(_replaces(call, other) for other in later))
-            return any(_retries(call, problem, other) for other in same) or any(
+            return any(other.is_turn and _retries(call, problem, other) for other in same) or any(
                 self._repairs(call, problem, other) for other in later
             )
 
@@ -117,8 +117,10 @@ def _dropped_unread(call: Call) -> bool:
 
 
 def _replaces(call: Call, other: Call) -> bool:
-    """Whether a fallback was sent what a route that we cannot read had been sent."""
+    """Whether a retry or a fallback was sent what a route that we cannot read had been sent."""
     body = call.exchange.request_body
+    if call.key and call.key == other.key:  # the poll of a job is a model call only when it succeeds
+        return True
     if other.provider is None:
         return len(body) >= _SHORTEST_QUOTE and body == other.exchange.request_body
     return bool(other.messages) and _carries(call, other.messages[-1].text)

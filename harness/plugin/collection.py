@@ -99,9 +99,9 @@ class Collection:
                     )
         faults: list[str | None] = [None]
         if self._job.faults is not None:
-            from harness.wire.faults import KINDS
+            from harness.wire.faults import TRIAL_KINDS
 
-            faults += KINDS
+            faults += TRIAL_KINDS
         for variant in suite.variants:
             names = [case.id for case, _ in cases]
             source = self._project.shown(module.path)

@@ -79,13 +79,13 @@ def _metric(metric: MetricChange) -> dict[str, Any]:
 
 
 def faults_json(receipt: Receipt) -> dict[str, Any]:
-    from harness.wire.faults import KINDS
+    from harness.wire.faults import TRIAL_KINDS
 
     suites = []
     for suite in receipt.suites:
         trials = [trial for trial in receipt.trials if trial.suite == suite.name]
         counts: Counter[tuple[str, str]] = Counter((trial.kind, trial.outcome) for trial in trials)
-        kinds = [kind for kind in KINDS if any(counts[kind, outcome] for outcome in OUTCOMES)]
+        kinds = [kind for kind in TRIAL_KINDS if any(counts[kind, outcome] for outcome in OUTCOMES)]
         suites.append(
             {
                 "name": suite.name,

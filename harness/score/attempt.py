@@ -58,4 +58,4 @@ def attempt(ledger: Ledger, run: Callable[[Ledger], Any]) -> Attempt:
         except BaseException as raised:
             error = raised
     ledger.end_open_calls()
-    return Attempt(result, error, [entry for entry in ledger.entries[first:] if entry.exchange], log)
+    return Attempt(result, error, ledger.answered(since=first), log)

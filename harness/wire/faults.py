@@ -15,7 +15,6 @@ from harness.wire.json_faults import change_type, damage_list, find_json, main_l
 from harness.wire.outages import outage
 from harness.wire.values import dump, load
 
-LASTING = "lasting_outage"  # a server error that no retry gets past
 KINDS = (
     "code_fence",
     "surrounding_text",
@@ -31,8 +30,9 @@ KINDS = (
     "server_error",
     "credits",
     "timeout",
-    LASTING,
 )
+LASTING = "lasting_outage"  # a server error that no retry gets past
+TRIAL_KINDS = (*KINDS, LASTING)
 _STALE_HEADERS = ("content-length", "content-encoding")
 
 
@@ -49,7 +49,7 @@ def damage(exchange: Exchange, kind: str, seed: int) -> Damaged | None:
     reading = read(exchange)
     if reading is None or reading.call.failure or not reading.reply.recognised:
         return None
-    random, kind = Random(seed), "server_error" if kind == LASTING else kind
+    random = Random(seed)
     if kind == "timeout":
         return Damaged(
             replace(exchange, status=None, headers={}, chunks=(), ending="timeout"), "no reply came"

@@ -1,6 +1,6 @@
 """Background jobs, whose question is in one call and whose answer is in a later one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from harness.wire.call import Call
 
@@ -28,6 +28,13 @@ def join_jobs(calls: Iterable[Call]) -> None:
             call.cost = 0.0
         elif call.finish is not None:
             answered.add(call.id)
+
+
+def given_up_jobs(calls: Sequence[Call]) -> list[int]:
+    """Return the last poll of each job that the app waited for, and whose end it never fetched."""
+    polls = {call.id: at for at, call in enumerate(calls) if call.pending and call.exchange.method == "GET"}
+    ended = {call.id for call in calls if not call.pending}
+    return [at for job, at in polls.items() if job not in ended]
 
 
 def set_pending(call: Call) -> None:
