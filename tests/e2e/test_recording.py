@@ -213,7 +213,7 @@ def test_a_case_stops_at_its_call_limit_and_an_unknown_price_is_not_zero(project
     project.suite("for n in range(100):\n    ask(str(n), model='homemade')")
     result = project.record(code=3)
     assert "Stopped at 5 calls" in result.stdout
-    assert "Sent 5 calls, for an unknown cost" in result.stdout
+    assert "Sent 5 calls, cost unknown (5 calls unpriced)" in result.stdout
     project.record("--max-calls", "100")
     assert project.check(code=1).suite["cost"] is None
 
