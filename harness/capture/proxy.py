@@ -16,7 +16,7 @@ from harness.capture.recorder import Recorder
 
 class Proxy:
     def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
+        self._recorder = recorder
         self.origins: dict[int, str | None] = {}  # by port. None is the port that HTTP_PROXY names.
         self._listeners: dict[str | None, socket.socket] = {}
         self._lock = threading.Lock()
@@ -46,12 +46,13 @@ class Proxy:
 
     def _starter(self, listener: socket.socket) -> Callable[[], None]:
         def start() -> None:
-            from harness.capture.proxy_server import serve
+            from harness.capture.proxy_server import ProxyServer
 
             loop = asyncio.get_running_loop()
             loop.remove_reader(listener)
+            server = ProxyServer(self._recorder, self.origins, self.port_for)
             with sending():  # every request's task inherits it
-                self._tasks.append(loop.create_task(serve(self, listener)))
+                self._tasks.append(loop.create_task(server.serve(listener)))
 
         return start
 

@@ -4,99 +4,90 @@ import asyncio
 import contextlib
 import functools
 import socket
+from collections.abc import Callable, Mapping
 from typing import NoReturn
 from urllib.parse import urlsplit
 
-import httpx2
-import uvicorn
-from starlette.requests import ClientDisconnect
-from starlette.responses import JSONResponse
-from starlette.types import Receive, Scope, Send
-from uvicorn.protocols.http.h11_impl import H11Protocol
+import httpx
 
+from harness.capture.connection import Connection, HungUp
 from harness.capture.destinations import is_telemetry, is_telemetry_host
 from harness.capture.ledger import Ledger
 from harness.capture.live import LiveCall
 from harness.capture.problem import Problem
-from harness.capture.proxy import Proxy
+from harness.capture.recorder import Recorder
 from harness.capture.relay import Relay
-from harness.capture.upstreams import ANTHROPIC, origin_of
+from harness.capture.upstreams import ANTHROPIC, moved_to, origin_of
 from harness.errors import CallRefused, Halt
 from harness.tape.request import Request
 
-_LIMITS = httpx2.Limits(max_connections=None)
-_TIMEOUT = httpx2.Timeout(600, connect=30)  # the SDKs' own default. A child with less patience hangs up.
-_KEEP_ALIVE_SECONDS = 3600  # closing a connection just as a child reuses it would cost the child a call
 
+class ProxyServer:
+    """Serves one of the proxy's ports. `origins` holds each port's upstream, and `port_for` the reverse."""
 
-class _Protocol(H11Protocol):
-    """ASGI has no way to drop a connection, which a cut reply needs."""
+    def __init__(
+        self, recorder: Recorder, origins: Mapping[int, str | None], port_for: Callable[[str], int]
+    ) -> None:
+        self._recorder, self._origins, self._port_for = recorder, origins, port_for
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self.app_state = {"transport": transport}
-
-
-async def serve(proxy: Proxy, listener: socket.socket) -> None:
-    door = _Door(proxy)
-    config = uvicorn.Config(
-        door.handle,
-        interface="asgi3",
-        http=_Protocol,
-        ws="none",
-        lifespan="off",
-        log_config=None,  # logging is the app's to set up
-        proxy_headers=False,
-        server_header=False,
-        date_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-    )
-    server = uvicorn.Server(config)
-    try:
-        await server.serve([listener])
-    finally:
-        for connection in list(server.server_state.connections):
-            connection.transport.abort()
-        if "client" in vars(door):
-            await door.client.aclose()
-
-
-class _Door:
-    def __init__(self, proxy: Proxy) -> None:
-        self._proxy, self._recorder = proxy, proxy.recorder
+    async def serve(self, listener: socket.socket) -> None:
+        """Answer requests until cancelled."""
+        server = await asyncio.start_server(self._serve_child, sock=listener, backlog=socket.SOMAXCONN)
+        try:
+            await asyncio.Event().wait()
+        finally:
+            server.close()
+            if "_client" in vars(self):
+                await self._client.aclose()
 
     @functools.cached_property
-    def client(self) -> httpx2.AsyncClient:
+    def _client(self) -> httpx.AsyncClient:
         """Replay needs none, and is spared loading the certificates."""
-        return httpx2.AsyncClient(limits=_LIMITS, timeout=_TIMEOUT)
+        trusted = httpx.create_ssl_context()
+        trusted.load_default_certs()  # the child may rely on an authority that only the system knows
+        return httpx.AsyncClient(verify=trusted, limits=httpx.Limits(max_connections=None))
 
-    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        ledger = self._recorder.ownership.current()
-        relay = Relay(scope, receive, send, self._proxy, lambda: self.client)
+    async def _serve_child(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        # asyncio would log a handler that ends cancelled.
+        with (
+            contextlib.closing(Connection(reader, writer)) as child,
+            contextlib.suppress(HungUp, asyncio.CancelledError),
+        ):
+            await self._serve_request(child)
+            while child.try_reuse():
+                await self._serve_request(child)
+
+    async def _serve_request(self, child: Connection) -> None:
+        relay, ledger = Relay(child, self._redirected), None
         try:
-            await self._route(scope, relay, ledger)
+            try:
+                await child.read_head()
+            finally:
+                ledger = self._recorder.ownership.current()  # a connection may outlast many cases
+            await self._route(child, relay, ledger)
+        except HungUp:
+            raise
         except (CallRefused, Halt) as refusal:
             await relay.refuse(str(refusal))
-        except (ClientDisconnect, asyncio.CancelledError):
-            await relay.cut()
         except Exception as error:  # the child may swallow a 500, so the ledger must hear of it
             message = f"A child process sent a request that could not be handled: {error!r}."
             with contextlib.suppress(CallRefused, Halt):
                 self._block(ledger, message)
             await relay.refuse(self._recorder.library.scrubber.text(message))
 
-    async def _route(self, scope: Scope, relay: Relay, ledger: Ledger | None) -> None:
-        recorder, method = self._recorder, scope["method"]
-        url, is_upstream = self._destination(scope)
+    async def _route(self, child: Connection, relay: Relay, ledger: Ledger | None) -> None:
+        recorder, method = self._recorder, child.method
+        url, is_upstream = self._destination(child)
         parts = urlsplit(url)
         address = parts.netloc.rpartition("@")[2]
         if method == "CONNECT" and is_telemetry_host(parts.hostname or ""):
             return await relay.refuse("harness does not let telemetry out of a case.")
-        request = Request(method, url, relay.headers, b"" if method == "CONNECT" else await relay.body())
+        body = b"" if method == "CONNECT" else await child.read_body()
+        request = Request(method, url, dict(httpx.Headers(child.headers, encoding="latin-1")), body)
         if method != "CONNECT" and not is_upstream and recorder.passthrough.covers_url(url):
-            return await relay.forward(request, None)
+            return await relay.forward(self._client, request, None)
         if method != "CONNECT" and is_telemetry(method, url):
-            return await relay.respond(JSONResponse({}))
+            return await relay.respond(200, {})
         if method == "CONNECT" or not is_upstream:
             self._block(
                 ledger,
@@ -114,27 +105,34 @@ class _Door:
             self._block(ledger, f"Blocked a child process's call to {address}: {reason}.")
         answer = await recorder.answer_async(ledger, request)
         if isinstance(answer, LiveCall):
-            return await relay.forward(request, answer)
-        return await relay.play(answer, lambda: recorder.ownership.current() is ledger)
+            return await relay.forward(self._client, request, answer)
+        return await relay.play(answer, lambda: recorder.ownership.current() is ledger, live=recorder.live)
 
-    def _destination(self, scope: Scope) -> tuple[str, bool]:
+    def _destination(self, child: Connection) -> tuple[str, bool]:
         """The URL that an in-process client would have asked for, and whether the run was given its host."""
-        target, port = scope["raw_path"].decode("ascii"), scope["server"][1]
-        query = f"?{scope['query_string'].decode('ascii')}" if scope["query_string"] else ""
-        if scope["method"] == "CONNECT":
+        target, _, query = child.target.partition("?")
+        port, query = child.port, f"?{query}" if query else ""
+        if child.method == "CONNECT":
             return f"https://{target}", False
         if origin_of(target):
             # A client that matches no port in NO_PROXY asks one of our ports for another.
             parts = urlsplit(target)
-            if parts.hostname != "127.0.0.1" or not self._proxy.origins.get(parts.port or 80):
+            if parts.hostname != "127.0.0.1" or not self._origins.get(parts.port or 80):
                 return target + query, False
-            target, port = parts.path or "/", parts.port
-        origin = self._proxy.origins[port]
+            target, port = parts.path or "/", parts.port or 80
+        origin = self._origins[port]
         if origin is None or not target.startswith("/"):
             return f"http://127.0.0.1:{port}/", False
         if origin == ANTHROPIC and target.startswith("/messages"):
             target = f"/v1{target}"  # some clients take the version to be part of ANTHROPIC_BASE_URL
         return origin + target + query, True
+
+    def _redirected(self, location: str) -> str:
+        """Return the proxy's address for an upstream's, so that a redirect cannot lead a child around us."""
+        origin = origin_of(location)
+        if origin and origin in self._origins.values():
+            return moved_to(location, self._port_for(origin))
+        return location
 
     def _block(self, ledger: Ledger | None, message: str) -> NoReturn:
         recorder = self._recorder

@@ -82,7 +82,7 @@ def test_a_child_that_calls_nothing_costs_no_server(project):
         """
         subprocess.run(["true"])
         assert "harness-proxy" in [thread.name for thread in threading.enumerate()]
-        return sorted({"uvicorn", "starlette"} & set(sys.modules))
+        return sorted({"harness.capture.proxy_server"} & set(sys.modules))
         """,
         top="import subprocess, sys",
     )

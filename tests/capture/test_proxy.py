@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+import socket
 import subprocess
 import sys
 import threading
@@ -276,6 +277,62 @@ def test_a_request_that_cannot_be_recorded_is_a_problem(headers, tmp_path, provi
         assert ask(client).status_code == 400
     assert run.ledger.problems
     assert not provider.heard
+
+
+@contextlib.contextmanager
+def raw_child():
+    port = httpx.URL(child_env()["OPENAI_BASE_URL"]).port
+    with sending(), socket.create_connection(("127.0.0.1", port), timeout=20) as sock:
+        yield sock
+
+
+def head_for(body, *lines, version="1.1"):
+    first = [f"POST /v1/chat/completions HTTP/{version}", "host: proxy", f"content-length: {len(body)}"]
+    return "\r\n".join([*first, *lines, "", ""]).encode()
+
+
+def read_all(sock):
+    return b"".join(iter(lambda: sock.recv(65536), b""))
+
+
+def test_a_child_that_waits_for_leave_to_send_its_body_gets_it(tmp_path):
+    body = json.dumps(question()).encode()
+    with running(tmp_path, live=True), raw_child() as sock:
+        sock.sendall(head_for(body, "expect: 100-continue", "connection: close"))
+        assert sock.recv(65536).startswith(b"HTTP/1.1 100 ")
+        sock.sendall(body)
+        assert b'"HI"' in read_all(sock)
+
+
+def test_http_1_0_gets_a_plain_body(tmp_path):
+    body = json.dumps(question()).encode()
+    with running(tmp_path, live=True), raw_child() as sock:
+        sock.sendall(head_for(body, version="1.0") + body)
+        assert json.loads(read_all(sock).partition(b"\r\n\r\n")[2]) == completion("HI").body
+
+
+def test_a_large_request_sent_in_chunks_gets_its_large_reply(tmp_path, provider):
+    body = json.dumps(question("a" * 2**22)).encode()
+
+    def send(client):
+        return client.post("/chat/completions", content=iter([body[:9], body[9:]])).json()
+
+    assert record_then_replay(tmp_path, provider, send)[0] == completion("A" * 2**22).body
+
+
+def test_bytes_that_are_not_http_are_a_problem(tmp_path):
+    with running(tmp_path) as run, raw_child() as sock:
+        sock.sendall(b"hello\r\n\r\n")
+        assert read_all(sock).startswith(b"HTTP/1.1 400 ")
+    assert problems(run) == ["blocked"]
+
+
+def test_a_child_that_leaves_in_the_middle_of_its_request_has_made_no_call(tmp_path, provider):
+    with running(tmp_path, live=True) as run, raw_child() as sock:
+        sock.sendall(head_for(b"{}") + b"{")
+        sock.shutdown(socket.SHUT_WR)
+        assert read_all(sock) == b""
+    assert (problems(run), provider.heard) == ([], [])
 
 
 def test_a_call_signed_for_aws_is_not_sent_on():
