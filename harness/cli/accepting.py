@@ -1,11 +1,11 @@
 """The one command that moves a baseline."""
 
+from pathlib import Path
 from typing import Annotated
-
-import typer
 
 from harness.cli.driver import Selection, drive
 from harness.cli.options import SuiteName, Workers, leave, open_library, say
+from harness.cli.parser import Option
 from harness.gate import accept as rules
 from harness.gate import journal
 from harness.gate.job import Job
@@ -15,20 +15,16 @@ from harness.report.publish import publish
 
 
 def accept(
-    context: typer.Context,
-    reason: Annotated[
-        str, typer.Option(metavar="TEXT", help="Why the baseline moves. Reviewers will read it.")
-    ],
+    root: Path,
+    reason: Annotated[str, Option(metavar="TEXT", help="Why the baseline moves. Reviewers will read it.")],
     suite: SuiteName = None,
     workers: Workers = None,
-    keyword: Annotated[str | None, typer.Option("-k", hidden=True)] = None,
-    allow_unscored: Annotated[
-        bool, typer.Option("--allow-unscored", help="Accept lost coverage too.")
-    ] = False,
+    keyword: Annotated[str | None, Option("-k", hidden=True)] = None,
+    allow_unscored: Annotated[bool, Option("--allow-unscored", help="Accept lost coverage too.")] = False,
 ) -> None:
     """Replay twice, show the difference, write the baseline, and promote a staged rebuild."""
     rules.demand_a_person(reason, keyword)
-    library = open_library(context)
+    library = open_library(root)
     project = library.project
     with journal.writing(project):
         stages = rules.stages_to_promote(project, suite)

@@ -4,10 +4,19 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
-
 from harness.cli.driver import Selection, drive
-from harness.cli.options import AsJson, Keyword, SuiteName, Workers, leave, open_library, say, say_json
+from harness.cli.options import (
+    AsJson,
+    Keyword,
+    SuiteName,
+    Workers,
+    file_path,
+    leave,
+    open_library,
+    say,
+    say_json,
+)
+from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
 from harness.files import write_whole
 from harness.gate.git import merge_base
@@ -18,20 +27,19 @@ from harness.report import contract, terminal, words
 from harness.report.publish import publish
 from harness.tape.store import Library
 
-Base = Annotated[
-    str | None, typer.Option(metavar="REF", help="Also compare with the baseline at the merge base.")
-]
-Staged = Annotated[bool, typer.Option("--staged", help="Replay the suite's staged rebuild.")]
+Base = Annotated[str | None, Option(metavar="REF", help="Also compare with the baseline at the merge base.")]
+Staged = Annotated[bool, Option("--staged", help="Replay the suite's staged rebuild.")]
 
 
-def _file(name: str, purpose: str) -> typer.models.OptionInfo:
-    return typer.Option(name, metavar="FILE", dir_okay=False, help=purpose)  # type: ignore[no-any-return]
+def _file(name: str, purpose: str) -> Option:
+    return Option(name, metavar="FILE", convert=file_path, help=purpose)
 
 
 def check(
-    context: typer.Context,
+    root: Path,
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[SUITE] [RECEIPT...]", help="Default: all.")
+        list[str] | None,
+        Argument(metavar="SUITE|RECEIPT", help="One suite (default: all), and receipts for --merge."),
     ] = None,
     workers: Workers = None,
     keyword: Keyword = None,
@@ -42,16 +50,14 @@ def check(
     copy: Annotated[
         Path | None, _file("--receipt", "Write the receipt here too, for --merge or diff.")
     ] = None,
-    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run the Ith of N parts, from 1.")] = None,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Run the Ith of N parts, from 1.")] = None,
     remote: Annotated[
-        list[str] | None, typer.Option("--tx", metavar="SPEC", help="A remote worker, as in pytest-xdist.")
+        list[str] | None, Option("--tx", metavar="SPEC", help="A remote worker, as in pytest-xdist.")
     ] = None,
-    merge: Annotated[
-        bool, typer.Option("--merge", help="Judge the receipts of all shards as one run.")
-    ] = False,
+    merge: Annotated[bool, Option("--merge", help="Judge the receipts of all shards as one run.")] = False,
 ) -> None:
     """Replay and compare. Exits 0 same, 1 changed, 2 bad usage or input, 3 no verdict."""
-    library = open_library(context)
+    library = open_library(root)
     receipts = [name for name in names or () if merge and (name.endswith(".json") or Path(name).is_file())]
     suites = [name for name in names or () if name not in receipts]
     if len(suites) > 1 or (merge and (shard or not receipts)):
@@ -107,7 +113,7 @@ def _stop_if(receipt: Receipt, code: int) -> None:
 
 
 def report(
-    context: typer.Context,
+    root: Path,
     suite: SuiteName = None,
     out: Annotated[Path, _file("--out", "Where to write it.")] = Path("harness-report.html"),
     workers: Workers = None,
@@ -119,7 +125,7 @@ def report(
     """Replay, and write one self-contained HTML file."""
     from harness.report import html
 
-    library = open_library(context)
+    library = open_library(root)
     if source:
         receipt = Receipt.read(source)
     else:
@@ -133,15 +139,15 @@ def report(
 
 
 def show(
-    context: typer.Context,
-    suite: Annotated[str, typer.Argument(metavar="SUITE")],
-    case: Annotated[str, typer.Argument(metavar="CASE")],
+    root: Path,
+    suite: Annotated[str, Argument(metavar="SUITE")],
+    case: Annotated[str, Argument(metavar="CASE")],
     staged: Staged = False,
 ) -> None:
     """Tell one case's story: calls, replies, findings, stages and scores."""
     from harness.report.story import story
 
-    library = open_library(context)
+    library = open_library(root)
     job = Job.new(command="show", only=suite, case=case, full=True, stages=_stages(library, suite, staged))
     receipt = drive(library, job, Selection("0"))
     say("\n\n".join(story(result, row) for result in receipt.suites for row in result.card.rows))
@@ -150,21 +156,21 @@ def show(
 
 
 def faults(
-    context: typer.Context,
+    root: Path,
     suite: SuiteName = None,
     workers: Workers = None,
     keyword: Keyword = None,
     as_json: AsJson = False,
-    seed: Annotated[int, typer.Option(help="Chooses what is damaged.")] = 0,
+    seed: Annotated[int, Option(metavar="N", help="Chooses what is damaged.")] = 0,
     fail_on: Annotated[
         Literal["silent", "propagated", "loud"] | None,
-        typer.Option(help="Exit 1 if any case has this outcome, or a worse one."),
+        Option(help="Exit 1 if any case has this outcome, or a worse one."),
     ] = None,
 ) -> None:
     """Damage replies during replay, and say what the app did about it."""
     from harness.report.tables import faults_text
 
-    library = open_library(context)
+    library = open_library(root)
     receipt = drive(library, Job.new(command="faults", only=suite, faults=seed), Selection(workers, keyword))
     receipt.keep(library.project)
     _stop_if(receipt, 2)
@@ -175,15 +181,15 @@ def faults(
 
 
 def diff(
-    context: typer.Context,
-    one: Annotated[str, typer.Argument(metavar="A", help="A suite, a git revision, REV:SUITE or a receipt.")],
-    other: Annotated[str, typer.Argument(metavar="B", help="Likewise.")],
+    root: Path,
+    one: Annotated[str, Argument(metavar="A", help="A suite, a git revision, REV:SUITE or a receipt.")],
+    other: Annotated[str, Argument(metavar="B", help="Likewise.")],
     as_json: AsJson = False,
 ) -> None:
     """Compare two stored scorecards. Runs nothing."""
     from harness.gate import stored
 
-    suites, alone = stored.diff(open_library(context).project, one, other)
+    suites, alone = stored.diff(open_library(root).project, one, other)
     job = Job.new()
     receipt = Receipt(id=job.id, command="diff", version="", started=job.started, suites=suites)
     if as_json:
@@ -193,13 +199,11 @@ def diff(
         say("".join(f"\nOnly in {side}: {words.listed(names, 20)}" for side, names in alone.items() if names))
 
 
-def calls(
-    context: typer.Context, suite: Annotated[str, typer.Argument(metavar="SUITE")], as_json: AsJson = False
-) -> None:
+def calls(root: Path, suite: Annotated[str, Argument(metavar="SUITE")], as_json: AsJson = False) -> None:
     """List a suite's recordings, decoded, with their age."""
     from harness.report.tables import calls_text
 
-    library, name = open_library(context), suite.partition(".")[0]
+    library, name = open_library(root), suite.partition(".")[0]
     if not name or not library.project.folder(name).is_dir():
         known = sorted(path.name for path in library.project.cassettes.glob("[!_]*/"))
         raise UsageError(f"{suite} has no recordings. These have: {', '.join(known) or 'none yet'}.")

@@ -1,40 +1,55 @@
 """What several commands share: their options, the project, and how they end."""
 
 import json
+import sys
+from argparse import ArgumentTypeError
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
-import typer
-
+from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
 from harness.settings import Project
 from harness.tape.store import Library
 
 
-def _workers(value: str | None) -> str | None:
-    if value is not None and not (value.isdecimal() or value in ("auto", "logical")):
+def _workers(value: str) -> str:
+    if not (value.isdecimal() or value in ("auto", "logical")):
         raise UsageError(f"-n {value} is not a number of workers. Give one, or `auto`.")
     return value
 
 
-SuiteName = Annotated[
-    str | None, typer.Argument(metavar="[SUITE]", help="A suite or suite.variant. Default: all.")
+def _at_least(least: int, kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not (value := kind(text)) >= least:  # NaN too
+            raise ArgumentTypeError(f"{text} is not {least} or more")
+        return value
+
+    return number
+
+
+def file_path(text: str) -> Path:
+    """Return an option's path, which may not be a folder."""
+    if (path := Path(text)).is_dir():
+        raise ArgumentTypeError(f"{text} is a folder, not a file")
+    return path
+
+
+SuiteName = Annotated[str | None, Argument(metavar="SUITE", help="A suite or suite.variant. Default: all.")]
+Workers = Annotated[str | None, Option("-n", metavar="N", convert=_workers, help="Workers, as in pytest.")]
+Keyword = Annotated[str | None, Option("-k", metavar="EXPR", help="Select cases, as in pytest.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
+Budget = Annotated[
+    float | None, Option(metavar="USD", convert=_at_least(0, float), help="The most to spend. Default: 10.")
 ]
-Workers = Annotated[
-    str | None, typer.Option("-n", metavar="N", callback=_workers, help="Workers, as in pytest.")
-]
-Keyword = Annotated[str | None, typer.Option("-k", metavar="EXPR", help="Select cases, as in pytest.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
-Budget = Annotated[float | None, typer.Option(metavar="USD", min=0, help="The most to spend. Default: 10.")]
 MaxCalls = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="The most calls a case. Default: 1,000.")
+    int | None, Option(metavar="N", convert=_at_least(1, int), help="The most calls a case. Default: 1,000.")
 ]
 
 
-def open_library(context: typer.Context, stages: dict[str, bool] | None = None) -> Library:
+def open_library(root: Path, stages: dict[str, bool] | None = None) -> Library:
     from harness.gate.journal import finish_interrupted
 
-    root: Path = context.obj
     project = Project.at(root)
     finish_interrupted(project)
     return Library(project, stages)
@@ -42,12 +57,12 @@ def open_library(context: typer.Context, stages: dict[str, bool] | None = None) 
 
 def say(text: str, *, err: bool = False) -> None:
     if text:
-        typer.echo(text, err=err)
+        print(text, file=sys.stderr if err else sys.stdout, flush=True)
 
 
 def say_json(data: Any) -> None:
-    typer.echo(json.dumps(data, indent=1))
+    say(json.dumps(data, indent=1))
 
 
 def leave(code: int) -> NoReturn:
-    raise typer.Exit(code)
+    sys.exit(code)

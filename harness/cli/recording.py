@@ -1,12 +1,12 @@
 """The commands that spend money: record and rebuild."""
 
 import shutil
+from pathlib import Path
 from typing import Annotated
-
-import typer
 
 from harness.cli.driver import Selection, drive
 from harness.cli.options import Budget, Keyword, MaxCalls, SuiteName, Workers, leave, open_library, say
+from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
 from harness.gate import staging
 from harness.gate.job import Job
@@ -20,7 +20,7 @@ from harness.tape.store import Library
 
 
 def record(
-    context: typer.Context,
+    root: Path,
     suite: SuiteName = None,
     workers: Workers = None,
     keyword: Keyword = None,
@@ -28,7 +28,7 @@ def record(
     max_calls: MaxCalls = None,
 ) -> None:
     """Call the model for what is missing, then prove that a replay gives the same."""
-    library = open_library(context)
+    library = open_library(root)
     with writing(library.project):
         job = Job.new(command="record", only=suite, budget=budget, max_calls=max_calls)
         receipt = _record_and_prove(library, job, Selection(workers, keyword))
@@ -63,18 +63,18 @@ def _tell(library: Library, receipt: Receipt, last: str = "") -> None:
 
 
 def rebuild(
-    context: typer.Context,
-    suite: Annotated[str, typer.Argument(metavar="SUITE")],
+    root: Path,
+    suite: Annotated[str, Argument(metavar="SUITE")],
     workers: Workers = None,
     keyword: Keyword = None,
     budget: Budget = None,
     max_calls: MaxCalls = None,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Ask the model again for every request.")] = False,
-    plan: Annotated[bool, typer.Option("--plan", help="Say what it would cost, and spend nothing.")] = False,
-    discard: Annotated[bool, typer.Option("--discard", help="Drop the stage.")] = False,
+    fresh: Annotated[bool, Option("--fresh", help="Ask the model again for every request.")] = False,
+    plan: Annotated[bool, Option("--plan", help="Say what it would cost, and spend nothing.")] = False,
+    discard: Annotated[bool, Option("--discard", help="Drop the stage.")] = False,
 ) -> None:
     """Record into a stage, and show old against new. The gate stays as it is until `accept`."""
-    library, name = open_library(context), suite.partition(".")[0]
+    library, name = open_library(root), suite.partition(".")[0]
     project = library.project
     if not name or (discard and (plan or fresh)):
         raise UsageError("Name a suite, and give --discard without --plan or --fresh.")

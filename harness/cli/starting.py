@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import typer
-
 from harness.cli.options import open_library, say
 from harness.files import write_whole
 
@@ -29,9 +27,9 @@ _ADD_US = (
 _MISSING = "command -v harness || { echo '::error::Install replay-harness here, by its git URL.'; exit 1; }"
 
 
-def init(context: typer.Context) -> None:
+def init(root: Path) -> None:
     """Add a working suite, the settings, .gitattributes and a CI workflow. Overwrites nothing."""
-    root = open_library(context).project.root
+    root = open_library(root).project.root
     config = _toml(root / "pyproject.toml")
     # GitHub reads workflows only at the top of a repository.
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)

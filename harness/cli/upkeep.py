@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from harness.cli.driver import Selection, drive
 from harness.cli.options import SuiteName, Workers, leave, open_library, say
+from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
 from harness.gate.job import Job
 from harness.gate.journal import writing
@@ -15,16 +14,16 @@ from harness.report import terminal, words
 
 
 def prune(
-    context: typer.Context,
+    root: Path,
     suite: SuiteName = None,
     workers: Workers = None,
-    keyword: Annotated[str | None, typer.Option("-k", hidden=True)] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List them, and delete nothing.")] = False,
+    keyword: Annotated[str | None, Option("-k", hidden=True)] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List them, and delete nothing.")] = False,
 ) -> None:
     """After a full clean replay, delete the recordings that nothing uses."""
     if keyword is not None:
         raise UsageError("prune takes no -k: only a full replay shows what nothing uses.")
-    library = open_library(context)
+    library = open_library(root)
     project = library.project
     with writing(project):
         job = Job.new(command="prune", only=suite)
@@ -49,9 +48,9 @@ def prune(
 
 
 def import_(
-    context: typer.Context,
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="vcrpy cassettes.")],
-    suite: Annotated[str, typer.Option(metavar="NAME", help="The suite or marked test that will use them.")],
+    root: Path,
+    files: Annotated[list[Path], Argument(metavar="FILE", help="vcrpy cassettes.")],
+    suite: Annotated[str, Option(metavar="NAME", help="The suite or marked test that will use them.")],
 ) -> None:
     """Take in vcrpy cassettes, scrubbed on the way."""
     from harness.capture.destinations import carries_telemetry
@@ -60,7 +59,7 @@ def import_(
     name = suite.partition(".")[0]
     if not name or name.startswith("_"):
         raise UsageError(f"--suite {suite}: give the name of the suite's or the marked test's function.")
-    library = open_library(context)
+    library = open_library(root)
     with writing(library.project):
         imported = import_cassettes(files, library, name, unrecorded=carries_telemetry)
     folder = library.project.shown(library.project.folder(name))
