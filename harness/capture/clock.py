@@ -5,10 +5,14 @@ import sys
 import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from types import ModuleType
 from zoneinfo import ZoneInfo
 
 # Far enough that the date, the weekday, the month and each field of the time all change.
 PROOF_SHIFT = timedelta(days=32, hours=1, minutes=1, seconds=1)
+# The names that `time.monotonic` commonly goes by in a module, and what stands in for it.
+_MONOTONIC_NAMES = ("monotonic", "monotonic_ns", "time", "_time")
+_STAND_INS = {id(time.monotonic): time.perf_counter, id(time.monotonic_ns): time.perf_counter_ns}
 
 
 def real_time() -> float:
@@ -18,19 +22,32 @@ def real_time() -> float:
     return time.time()
 
 
-@contextlib.contextmanager
-def fixed_at(moment: datetime) -> Iterator[None]:
+def fixed_at(moment: datetime) -> contextlib.AbstractContextManager[None]:
     """Stop the clock, in UTC, so that local time is the same on every machine too."""
-    import time_machine
+    return _travel(moment.astimezone(ZoneInfo("UTC")), tick=False)
 
-    with time_machine.travel(moment.astimezone(ZoneInfo("UTC")), tick=False):
-        yield
+
+def shifted() -> contextlib.AbstractContextManager[None]:
+    """Run on another day, as every later replay will."""
+    return _travel(real_time() + PROOF_SHIFT.total_seconds(), tick=True)
 
 
 @contextlib.contextmanager
-def shifted() -> Iterator[None]:
-    """Run on another day, as every later replay will."""
+def _travel(destination: datetime | float, *, tick: bool) -> Iterator[None]:
     import time_machine
 
-    with time_machine.travel(real_time() + PROOF_SHIFT.total_seconds()):
-        yield
+    with contextlib.ExitStack() as stack:
+        # Versions 2.13 to 2.19 stop the monotonic clock too, and then no sleep or timeout ever ends.
+        if hasattr(time_machine.escape_hatch.time, "monotonic"):
+            _keep_monotonic_running(stack)
+        with time_machine.travel(destination, tick=tick):
+            yield
+
+
+def _keep_monotonic_running(stack: contextlib.ExitStack) -> None:
+    # Looking into a subclass could set off a lazy import.
+    for module in [module for module in sys.modules.copy().values() if type(module) is ModuleType]:
+        for name in _MONOTONIC_NAMES:
+            if stand_in := _STAND_INS.get(id(clock := vars(module).get(name))):
+                setattr(module, name, stand_in)
+                stack.callback(setattr, module, name, clock)
