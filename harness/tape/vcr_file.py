@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import httpx2
+import httpx
 import yaml
 
 from harness.errors import UsageError
@@ -25,7 +25,17 @@ _TOO_DEEP = f"it is nested more than {MOST_DEPTH} levels deep. Remove the intera
 _MEND = "Restore the file, or remove this interaction."
 _VALUE_BYTES = 64  # what a value is taken to weigh beyond its text
 _MAGIC = {"gzip": b"\x1f\x8b", "zstd": b"\x28\xb5\x2f\xfd"}
-_PACKAGES = {"br": "httpx2[brotli]", "zstd": "httpx2[zstd]"}
+_PACKAGES = {"br": "httpx[brotli]", "zstd": "httpx[zstd]"}
+_PIECE_BYTES = 64  # httpx unpacks all that it is given at once, and brotli can grow a millionfold
+_DATA_TAGS = {
+    f"tag:yaml.org,2002:{name}"
+    for names in (
+        ("null", "bool", "int", "float", "binary", "timestamp", "str", "seq", "map", "set", "omap", "pairs"),
+        ("merge", "python/str", "python/unicode", "python/tuple"),
+        ("python/object/new:_io.BytesIO", "python/object/apply:builtins.iter"),  # request bodies
+    )
+    for name in names
+}
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _ENDLESS_NUMBER = re.compile(r"[-+]?[\d_]+:[\d_:.]{1000,}")  # PyYAML reads base 60 in quadratic time
 
@@ -64,7 +74,7 @@ def _content(path: Path) -> bytes:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
         if len(content) <= MOST_BYTES and content.startswith(_MAGIC["gzip"]):
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MOST_BYTES + 1)
+            content = _inflated(content, "gzip")
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise _Fault("its gzip data is damaged. Restore the file.") from None
     except OSError as error:
@@ -78,7 +88,6 @@ def _content(path: Path) -> bytes:
 
 def _parse(content: bytes) -> Any:
     """No message quotes the file, which may hold credentials."""
-    # A safe loader, which reads vcrpy's few Python tags as data.
     from vcr.serializers.yamlserializer import deserialize  # type: ignore[import-untyped]
 
     try:
@@ -93,8 +102,6 @@ def _parse(content: bytes) -> Any:
         raise _Fault(f"line {error.lineno} is not valid JSON ({error.msg}). Restore the file.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        if "constructor for the tag" in (error.problem or ""):
-            raise _Fault(f"line {line} holds an object, not data. Remove that field.") from None
         raise _Fault(f"line {line} is not valid YAML ({error.problem}). Restore the file.") from None
     except RecursionError:
         raise _Fault(_TOO_DEEP) from None
@@ -103,11 +110,17 @@ def _parse(content: bytes) -> Any:
 
 
 def _check_yaml(text: str) -> None:
-    """Bound the nesting and the aliases before anything is built."""
+    """Refuse objects, and bound the nesting and the aliases, before anything is built.
+
+    vcrpy 7 would run whatever code a tag names.
+    """
     anchors: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     weight = repeated = 0
     for event in yaml.parse(text, yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader):
+        if (tag := getattr(event, "tag", None)) not in (None, "!") and tag not in _DATA_TAGS:
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise _Fault(f"line {line} holds an object, not data. Remove that field.")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
                 raise _Fault("an alias comes before the end of its anchor. Restore the file.")
@@ -167,11 +180,11 @@ def _text(value: Any, field: str) -> str:
 def _url(request: dict[Any, Any]) -> str:
     """Spelled as a client sends it."""
     try:
-        url = str(httpx2.URL(_text(request.get("uri"), "request.uri")))
+        url = str(httpx.URL(_text(request.get("uri"), "request.uri")))
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return url
-    except (httpx2.InvalidURL, ValueError):
+    except (httpx.InvalidURL, ValueError):
         pass
     raise _Fault(f"request.uri is not an http or https URL. {_MEND}")
 
@@ -210,7 +223,7 @@ def _json(data: Any, field: str) -> bytes:
 
 def _bytes(body: Any, field: str) -> bytes:
     if isinstance(body, io.BytesIO):
-        return body.getvalue()
+        return io.BytesIO.getvalue(body)  # a cassette can set attributes on it
     parts = list(body) if isinstance(body, Iterator | list | tuple) else [] if body is None else [body]
     if not all(isinstance(part, str | bytes) for part in parts):
         raise _Fault(f"{field} is neither text nor bytes. {_MEND}")
@@ -225,17 +238,37 @@ def _unpacked(body: bytes, encoding: str, name: str) -> bytes:
         packed = encoding in ("deflate", "br") and not _is_text(body)
     if not packed:
         return body
-    unpacked = bytearray()
-    response = httpx2.Response(200, headers={"content-encoding": encoding}, stream=httpx2.ByteStream(body))
     try:
-        for chunk in response.iter_bytes():
-            unpacked += chunk
-            if len(unpacked) > MOST_BYTES:
-                raise _Fault(f"{name}.body unpacks to {_TOO_LARGE}")
-    except httpx2.DecodingError:
+        unpacked = _inflated(body, encoding) if encoding in ("gzip", "deflate") else _decoded(body, encoding)
+    except (gzip.BadGzipFile, EOFError, zlib.error, httpx.DecodingError):
         raise _Fault(f"{name}.body is damaged {encoding} data. {_MEND}") from None
+    if len(unpacked) > MOST_BYTES:
+        raise _Fault(f"{name}.body unpacks to {_TOO_LARGE}")
     if unpacked == body and encoding in _PACKAGES:
         raise _Fault(f"{name}.body is packed with {encoding}. Run: pip install '{_PACKAGES[encoding]}'")
+    return unpacked
+
+
+def _inflated(body: bytes, encoding: str) -> bytes:
+    """Unpack gzip or deflate, to just past the limit. httpx would not notice that the data is cut short."""
+    if encoding == "gzip":
+        return gzip.GzipFile(fileobj=io.BytesIO(body)).read(MOST_BYTES + 1)
+    has_header = body[0] & 0x0F == zlib.DEFLATED and int.from_bytes(body[:2]) % 31 == 0  # some omit it
+    inflater = zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
+    unpacked = inflater.decompress(body, MOST_BYTES + 1)
+    if not inflater.eof and len(unpacked) <= MOST_BYTES:
+        raise EOFError
+    return unpacked
+
+
+def _decoded(body: bytes, encoding: str) -> bytes:
+    """Unpack brotli or zstd, to just past the limit. Without its package, the body comes back as it is."""
+    pieces = (body[at : at + _PIECE_BYTES] for at in range(0, len(body), _PIECE_BYTES))
+    unpacked = bytearray()
+    for chunk in httpx.Response(200, headers={"content-encoding": encoding}, content=pieces).iter_bytes():
+        unpacked += chunk
+        if len(unpacked) > MOST_BYTES:
+            break
     return bytes(unpacked)
 
 

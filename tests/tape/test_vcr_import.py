@@ -94,6 +94,9 @@ FORMS = {
     ),
     "gzip body": cassette(interaction(response=packed("gzip", gzip.compress(reply().encode())))),
     "deflate body": cassette(interaction(response=packed("deflate", zlib.compress(reply().encode())))),
+    "bare deflate body": cassette(
+        interaction(response=packed("deflate", zlib.compress(reply().encode(), wbits=-15)))
+    ),
     "unpacked body with its header": cassette(interaction(response=packed("br", reply()))),
     "gzip request": cassette(
         interaction(request={"headers": {"Content-Encoding": "gzip"}, "body": gzip.compress(BODY)})
@@ -240,6 +243,7 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\
         (second(response={"headers": ["a"]}), "interaction 2: response.headers"),
         (second(response={"body": {"base64": "AA=="}}), "interaction 2: response.body"),
         (second(response=packed("gzip", gzip.compress(b"cut short")[:-9])), "damaged gzip"),
+        (second(response=packed("deflate", zlib.compress(b"cut short")[:-5])), "damaged deflate"),
         (json.dumps(second(response={"headers": {"a": "\ud800"}})).encode(), "not valid Unicode"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -265,6 +269,22 @@ def test_size_is_limited(content, take_in, monkeypatch):
     monkeypatch.setattr(vcr_file, "MOST_BYTES", 10_000)
     with pytest.raises(UsageError, match="Split the cassette"):
         take_in(content)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "interactions: !!python/object/apply:os.mkdir [FOLDER]",
+        "%TAG !e! tag:yaml.org,2002:python/object/\n---\ninteractions: !e!apply:os.mkdir [FOLDER]",
+        "interactions: !!python/object/apply:builtins.iter [!!python/object/apply:os.mkdir [FOLDER]]",
+    ],
+    ids=["plain", "behind a handle", "inside a known tag"],
+)
+def test_a_cassette_runs_no_code_even_where_vcrpy_would(text, take_in, tmp_path, monkeypatch):
+    monkeypatch.setattr("vcr.serializers.yamlserializer.deserialize", yaml.unsafe_load)  # as in vcrpy 7
+    with pytest.raises(UsageError, match="holds an object"):
+        take_in(text.replace("FOLDER", str(tmp_path / "made")).encode())
+    assert not (tmp_path / "made").exists()
 
 
 def test_a_missing_file_and_a_reserved_name_are_usage_errors(tmp_path):
