@@ -132,9 +132,7 @@ def _judge(
     not_run = set(declared.cases) - {row.id for row in card.rows if row.case} - set(result.skipped)
     judged = card.model_copy(update={"rows": [row for row in card.rows if row.case]})
     try:
-        result.baseline, result.comparison = against_baseline(
-            library.project, declared.name, lambda baseline: compare(baseline, judged, aggregates, not_run)
-        )
+        result.baseline, result.comparison = against_baseline(library.project, judged, aggregates, not_run)
     except DamagedFile as error:
         result.comparison = compare(None, judged, aggregates)
         if job.live:

@@ -1,51 +1,65 @@
-"""The baseline as a syrupy snapshot that no syrupy flag can write or delete."""
+"""The baseline as a syrupy snapshot of a scorecard, which no syrupy flag can write or delete."""
 
-from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any, NoReturn, cast
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar, NoReturn, Self, cast
 
-from syrupy.assertion import SnapshotAssertion
 from syrupy.data import SnapshotCollection, SnapshotCollections
+from syrupy.exceptions import SnapshotDoesNotExist
 from syrupy.extensions.base import AbstractSyrupyExtension
-from syrupy.session import SnapshotSession
 
-from harness.errors import UsageError
-from harness.gate.baseline import Baseline, read_baseline
+from harness.errors import DamagedFile, UsageError
+from harness.gate.baseline import Baseline, parse_baseline
+from harness.gate.compare import compare
 from harness.gate.comparison import Comparison
+from harness.score.metric import Aggregate
+from harness.score.scorecard import Scorecard
 from harness.settings import Project
-
-Judge = Callable[[Baseline | None], Comparison]
 
 
 class BaselineExtension(AbstractSyrupyExtension):
-    """The test location is a suite's name, and the asserted value is a function of its baseline."""
+    """A snapshot is named after its suite, whichever test asks: `snapshot(name="triage") == card`."""
 
-    file_extension = "json"
-    project: Project
+    project: ClassVar[Project]
+    baseline: Baseline  # these two are what the last `matches` found
     comparison: Comparison
 
-    @classmethod
-    def get_location(cls, *, test_location: Any, index: Any) -> str:
-        return str(test_location)
+    def __init__(self, aggregates: Mapping[str, Aggregate] = {}, not_run: Collection[str] = ()) -> None:
+        self._aggregates, self._not_run = aggregates, not_run
 
     @classmethod
-    def get_snapshot_name(cls, *, test_location: Any, index: Any = 0) -> str:
-        return str(test_location)
+    def for_project(cls, project: Project) -> type[Self]:
+        """Return the extension for one project. syrupy asks the class, not an instance, where a file is."""
+        return type(cls.__name__, (cls,), {"project": project})
 
-    def serialize(self, data: Any, **_: Any) -> Any:
-        return data
+    @classmethod
+    def get_snapshot_name(cls, *, test_location: Any, index: int | str = 0) -> str:
+        return str(index)
 
-    def read_snapshot_data_from_location(
-        self, *, snapshot_location: str, snapshot_name: str, session_id: str
-    ) -> Any:
-        return read_baseline(self.project, snapshot_name)
+    @classmethod
+    def get_location(cls, *, test_location: Any, index: int | str) -> str:
+        return str(cls.project.baseline(str(index)))
 
-    def matches(self, *, serialized_data: Any, snapshot_data: Any) -> bool:
-        self.comparison = serialized_data(snapshot_data)
+    def serialize(self, data: Scorecard, **_: Any) -> str:
+        return data.model_dump_json()
+
+    def read_snapshot_data_from_location(self, *, snapshot_name: str, **_: Any) -> bytes | None:
+        path = self.project.baseline(snapshot_name)
+        try:
+            return path.read_bytes()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise DamagedFile(f"{self.project.shown(path)} cannot be read: {error.strerror}.") from None
+
+    def matches(self, *, serialized_data: str, snapshot_data: bytes) -> bool:
+        """Compare by meaning, not by text: a baseline also holds a reason, and a run may be of a part."""
+        card = Scorecard.model_validate_json(serialized_data)
+        self.baseline = parse_baseline(snapshot_data, self.project.shown(self.project.baseline(card.name)))
+        self.comparison = compare(self.baseline, card, self._aggregates, self._not_run)
         return not self.comparison.differs
 
     def discover_snapshots(self, **_: Any) -> SnapshotCollections:
-        """Nothing, since syrupy deletes what it discovers and finds unused."""
+        """Return nothing, since syrupy deletes what it discovers and finds unused."""
         return SnapshotCollections()
 
     def read_snapshot_collection(self, *, snapshot_location: str) -> SnapshotCollection:
@@ -58,21 +72,24 @@ class BaselineExtension(AbstractSyrupyExtension):
     def delete_snapshots(self, **_: Any) -> NoReturn:
         raise UsageError("Only `harness accept --reason` removes a baseline.")
 
+    # What syrupy 4 calls the same three methods.
+    _read_snapshot_data_from_location = read_snapshot_data_from_location
+    _read_snapshot_collection = read_snapshot_collection
+    _write_snapshot_collection = write_snapshot_collection
 
-def against_baseline(project: Project, name: str, judge: Judge) -> tuple[Baseline | None, Comparison]:
-    # The session is our own and is never finished, so pytest's options do not reach it.
-    no_pytest = SimpleNamespace(config=SimpleNamespace(option=SimpleNamespace(disable_unused_snapshots=True)))
-    assertion = SnapshotAssertion(
-        session=SnapshotSession(pytest_session=cast(Any, no_pytest)),
-        extension_class=BaselineExtension,
-        test_location=cast(Any, name),
-        update_snapshots=False,
-    )
-    extension = cast(BaselineExtension, assertion.extension)
-    extension.project = project
-    assertion.__eq__(judge)
-    result = assertion.executions[0]
-    if result.exception:  # syrupy reports any error as "differs"
-        raise result.exception
-    baseline = cast(Baseline | None, result.recalled_data)
-    return baseline, extension.comparison if baseline else judge(None)
+
+def against_baseline(
+    project: Project, card: Scorecard, aggregates: Mapping[str, Aggregate], not_run: Collection[str]
+) -> tuple[Baseline | None, Comparison]:
+    """Return the card's baseline, if it has one, and how the two compare.
+
+    A suite is judged after all its tests, so there is no `snapshot` fixture. The extension is called
+    directly, and pytest's options, which act through syrupy's session, never reach it.
+    """
+    extension = BaselineExtension.for_project(project)(aggregates, not_run)
+    try:
+        stored = extension.read_snapshot(test_location=cast(Any, None), index=card.name, session_id="")
+    except SnapshotDoesNotExist:
+        return None, compare(None, card, aggregates, not_run)
+    extension.matches(serialized_data=extension.serialize(card), snapshot_data=cast(bytes, stored))
+    return extension.baseline, extension.comparison

@@ -114,12 +114,12 @@ class Run:
 
     def _refuse_snapshot_update(self, config: pytest.Config) -> None:
         """syrupy deletes whatever it does not know in its folder, whichever test it is updating."""
-        folder = Path(str(config.getoption("snapshot_dirname", None) or ""))
+        given = config.getoption("snapshot_dirname", None)  # syrupy 4 has no such option
+        if given is None or not config.getoption("update_snapshots", False):
+            return
+        folder = Path(given)
         ours = {"baselines", "cassettes"}.intersection(part.lower() for part in folder.parts)
-        above = folder.name in ("", "..") or self.library.project.root.is_relative_to(folder)
-        if config.getoption("update_snapshots", False) and (
-            ours or (above and config.option.snapshot_dirname)
-        ):
+        if ours or folder.name in ("", "..") or self.library.project.root.is_relative_to(folder):
             message = (
                 f"--snapshot-update with --snapshot-dirname={folder} would delete baselines or cassettes."
             )

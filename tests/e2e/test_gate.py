@@ -1,6 +1,7 @@
 """Any change of behaviour fails the gate, and only `accept` moves a baseline."""
 
 import json
+from importlib.metadata import version
 from xml.etree import ElementTree
 
 import pytest
@@ -66,7 +67,8 @@ def test_nothing_but_accept_with_a_reason_touches_a_baseline(settled):
     settled.suite("return ask(case.input).lower()")
     settled.write("tests/test_snap.py", "def test_snap(snapshot): assert 1 == snapshot")
     settled.pytest("--snapshot-update", code=1)
-    for folder in ("baselines", "../baselines", ".."):
+    has_dirname_option = int(version("syrupy").partition(".")[0]) >= 5
+    for folder in ("baselines", "../baselines", "..", "") if has_dirname_option else ():
         assert (
             "would delete" in settled.pytest("--snapshot-update", f"--snapshot-dirname={folder}", code=2).text
         )
