@@ -29,7 +29,9 @@ class Guard:
         """Add the audit hook, which Python never removes, and give the attributes to set."""
         sys.addaudithook(self._audit)
         senders = [(socket.socket, "send"), (socket.socket, "sendall"), (ssl.SSLSocket, "send")]
-        return [(kind, name, self._checked(getattr(kind, name))) for kind, name in senders]
+        if hasattr(socket.socket, "sendmsg"):  # asyncio's `writelines`, since Python 3.12
+            senders.append((socket.socket, "sendmsg"))
+        return [(kind, name, self._checked(getattr(kind, name), name == "sendmsg")) for kind, name in senders]
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if not event.startswith("socket.") or not self.enabled:
@@ -53,10 +55,12 @@ class Guard:
         if not self._lets_through(host, port):
             self._refuse("a connection", host, port)
 
-    def _checked(self, send: Callable[..., Any]) -> Callable[..., Any]:
+    def _checked(self, send: Callable[..., Any], takes_many: bool) -> Callable[..., Any]:
         def checked_send(sock: socket.socket, data: Any, *flags: Any) -> Any:
             if self.enabled and not is_sending() and sock.family in _INTERNET:
-                self._check_bytes(sock, data)
+                if takes_many:
+                    data = list(data)  # it may be an iterator
+                self._check_bytes(sock, next(filter(len, data), b"") if takes_many else data)
             return send(sock, data, *flags)
 
         return checked_send
@@ -97,6 +101,7 @@ class Guard:
             "Send it through httpx, requests, urllib, aiohttp or boto3 or, if the service is the test's own, "
             f'add passthrough = ["{address}"] to [tool.harness].'
         )
+        message = " ".join([message, *self._recorder.unhooked.values()])
         self._recorder.refuse(ledger, Problem(kind="blocked", message=message))
 
 

@@ -1,29 +1,36 @@
 """Putting the hooks in place for a process, and taking them out again."""
 
 import contextlib
+import functools
+import inspect
 import pkgutil
-from collections.abc import Iterable, Iterator
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from typing import Any
 
 import wrapt
 
-from harness.capture import httpx_hook
 from harness.capture.children import Children
 from harness.capture.guard import Guard
+from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 
 _ABSENT = object()
-# A module of a client, and the function in `clients` that gives the attributes to set on it.
+# A module of a client, and the function in `capture` that gives the attributes to set on it.
 _CLIENTS = {
-    "http.client": "http_client_hook:patch",
-    "urllib3.connection": "http_client_hook:patch",
-    "httplib2": "http_client_hook:patch",
-    "aiohttp.client": "aiohttp_hook:patch",
-    "botocore.auth": "botocore_hook:patch_signer",
-    "botocore.crt.auth": "botocore_hook:patch_signer",
-    "botocore.credentials": "botocore_hook:patch_credentials",
+    "httpx": "httpx_hook:patch",
+    "httpx2": "httpx_hook:patch",
+    "http.client": "clients.http_client_hook:patch",
+    "urllib3.connection": "clients.http_client_hook:patch",
+    "httplib2": "clients.http_client_hook:patch",
+    "aiohttp.client": "clients.aiohttp_hook:patch",
+    "botocore.auth": "clients.botocore_hook:patch_signer",
+    "botocore.crt.auth": "clients.botocore_hook:patch_signer",
+    "botocore.credentials": "clients.botocore_hook:patch_credentials",
 }
+_HOOK_MODULES = (__name__, "harness.capture.clients.", "harness.capture.httpx_hook")
 
 
 class Patches(contextlib.ExitStack):
@@ -38,29 +45,102 @@ class Patches(contextlib.ExitStack):
             )
 
 
+class ClientHook:
+    """All of one client's patches. If any does not fit, all go, and the socket guard stops its calls."""
+
+    def __init__(self, package: str, recorder: Recorder) -> None:
+        self._package, self._recorder = package, recorder
+        self._patches = Patches()
+        self._closed = False
+
+    def install(self, module: ModuleType, patch: str) -> None:
+        """Patch one of the client's modules. This runs inside the app's import, so it never raises."""
+        if self._closed:
+            return
+        try:
+            changes = pkgutil.resolve_name(f"harness.capture.{patch}")(module, self._recorder)
+            self._patches.set(
+                (owner, name, self._watched(new, getattr(owner, name, None))) for owner, name, new in changes
+            )
+        except Exception as error:
+            self._give_up(error)
+
+    def close(self) -> None:
+        self._closed = True
+        self._patches.close()
+
+    def _give_up(self, error: Exception) -> str:
+        self.close()
+        version = getattr(sys.modules.get(self._package), "__version__", None)
+        client = f"{self._package} ({version})" if version else self._package
+        reason = self._recorder.library.scrubber.text(f"{type(error).__name__}: {error}")
+        return self._recorder.unhooked.setdefault(
+            self._package,
+            f"This version of {client} could not be hooked, so its calls cannot be recorded [{reason}]. "
+            "Install another version of it, or a newer replay-harness.",
+        )
+
+    def _watched(self, new: Callable[..., Any], old: Any) -> Callable[..., Any]:
+        """Some changes show only during a call, as an error of ours that the app could swallow."""
+
+        @functools.wraps(new)
+        def call(*arguments: Any, **options: Any) -> Any:
+            try:
+                return new(*arguments, **options)
+            except (AttributeError, ImportError, TypeError) as error:
+                if not self._drop_if_misfit(error):
+                    raise
+            return old(*arguments, **options)
+
+        @functools.wraps(new)
+        async def call_async(*arguments: Any, **options: Any) -> Any:
+            try:
+                return await new(*arguments, **options)
+            except (AttributeError, ImportError, TypeError) as error:
+                if not self._drop_if_misfit(error):
+                    raise
+            return await old(*arguments, **options)
+
+        return call_async if inspect.iscoroutinefunction(new) else call
+
+    def _drop_if_misfit(self, error: Exception) -> bool:
+        """Give up if the hook itself raised, and return whether the call can be made without it.
+
+        A case ends here instead, since its request may be half sent.
+        """
+        modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+        if not modules[-1].startswith(_HOOK_MODULES):
+            return False
+        if isinstance(error, TypeError) and modules[-2:-1] == [__name__]:  # the app's arguments, passed on
+            return False
+        if ledger := self._recorder.ownership.current():
+            self._recorder.refuse(ledger, Problem(kind="blocked", message=self._give_up(error)))
+        if all(module.startswith(_HOOK_MODULES) for module in modules):  # the client has sent nothing
+            self._give_up(error)
+            return True
+        return False
+
+
 @contextlib.contextmanager
 def hooked(recorder: Recorder) -> Iterator[None]:
     """No client is imported for this: each is patched when the app imports it."""
     guard = Guard(recorder)
-    patched: set[type] = set()
+    clients = {name.partition(".")[0]: ClientHook(name.partition(".")[0], recorder) for name in _CLIENTS}
+    seen: set[object] = set()
+
+    def patch_client(name: str, module: ModuleType) -> None:
+        # httpx may be an alias of httpx2.
+        if (identity := vars(module).get("HTTPTransport", module)) not in seen:
+            seen.add(identity)
+            clients[name.partition(".")[0]].install(module, _CLIENTS[name])
+
     with Patches() as patches:
-
-        def patch_httpx(httpx: ModuleType) -> None:
-            if guard.enabled and httpx.HTTPTransport not in patched:  # one may be an alias of the other
-                patched.add(httpx.HTTPTransport)
-                patches.set(httpx_hook.patch(httpx, recorder))
-
-        def patch_client(module: ModuleType) -> None:
-            if guard.enabled:
-                patch = pkgutil.resolve_name(f"harness.capture.clients.{_CLIENTS[module.__name__]}")
-                patches.set(patch(module, recorder))
-
         patches.callback(setattr, guard, "enabled", False)
         patches.set(guard.install())
-        for name in ("httpx", "httpx2"):
-            wrapt.register_post_import_hook(patch_httpx, name)
+        for client in clients.values():
+            patches.callback(client.close)
         for name in _CLIENTS:
-            wrapt.register_post_import_hook(patch_client, name)
+            wrapt.register_post_import_hook(functools.partial(patch_client, name), name)
         patches.set((children := Children(recorder)).patches())
         patches.callback(children.proxy.close)
         recorder.stopper.install()

@@ -49,6 +49,7 @@ class Recorder:
         self.passthrough = Passthrough(library.project.settings.passthrough)
         self.ownership = Ownership()
         self.stopper = Stopper()
+        self.unhooked: dict[str, str] = {}  # by package: why a client is left to the socket guard
         self._run, self._started, self._limit = run, timestamp(started), budget
         self._pid = os.getpid()
         self._last_found: tuple[Store, str, Found] | None = None

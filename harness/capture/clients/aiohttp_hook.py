@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import sys
 from types import ModuleType
 from typing import Any
 
@@ -13,8 +14,10 @@ from harness.tape.request import Request
 
 def patch(client: ModuleType, recorder: Recorder) -> list[tuple[Any, str, Any]]:
     send = client.ClientSession._request
-    if not hasattr(client, "build_client_middlewares"):  # before 3.12: the socket guard stops its calls
-        return []
+    if not hasattr(client, "build_client_middlewares"):
+        raise LookupError("it has no client middlewares, which came with 3.12")
+    if not hasattr(sys.modules["aiohttp.streams"].StreamReader, "_wait"):  # a reply would never arrive
+        raise LookupError("its StreamReader has no `_wait`")
 
     @functools.wraps(send)
     async def request(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:

@@ -36,6 +36,13 @@ def _origin(connection: Any) -> str:
     return f"{scheme}://{host}:{port or connection.default_port}"
 
 
+def _is_unhooked(connection: Any, recorder: Recorder) -> bool:
+    """Whether the connection is of a client that lost its hook, which must not keep the part it inherits."""
+    return bool(recorder.unhooked) and any(
+        kind.__module__.partition(".")[0] in recorder.unhooked for kind in type(connection).__mro__
+    )
+
+
 def _put_off(connect: Any, recorder: Recorder) -> Any:
     """Clients connect before they say what they want, and in replay nothing may connect."""
 
@@ -43,7 +50,7 @@ def _put_off(connect: Any, recorder: Recorder) -> Any:
     def connect_later(connection: Any) -> Any:
         # In the middle of a request, `putrequest` has already chosen to leave it alone.
         idle = connection._HTTPConnection__state == "Idle"
-        if not idle or recorder.ledger_for(_origin(connection)) is None:
+        if not idle or _is_unhooked(connection, recorder) or recorder.ledger_for(_origin(connection)) is None:
             return connect(connection)
         connection.sock = StandIn(connection, recorder)
         if hasattr(connection, "cert_reqs"):  # urllib3 warns now of a connection that is not verified
@@ -59,6 +66,8 @@ def _diverted(putrequest: Any, recorder: Recorder) -> Any:
         putrequest(connection, method, url, *arguments, **options)
         if isinstance(connection.sock, StandIn):
             connection.sock = connection.sock.real
+        if _is_unhooked(connection, recorder):
+            return
         # A request to a proxy that does not tunnel holds the whole URL.
         target = url if url.lower().startswith(("http://", "https://")) else _origin(connection) + url
         if method != "CONNECT" and (ledger := recorder.ledger_for(target)):
