@@ -4,21 +4,55 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Each run starts several processes, which would otherwise compile the same libraries again.
 unexport PYTHONDONTWRITEBYTECODE
+WORKERS ?= -n auto --dist worksteal
 
-.PHONY: gate test lint model record bench abuse
+# $(call install,ENVIRONMENT,REQUIREMENTS). uv is several times faster, but only pip knows a mirror that is
+# set in pip's own configuration. uv would reuse a wheel that it built from older source.
+install = { $(PIP) uv && $(BIN)/uv pip install --quiet --python $(1)/bin/python --refresh-package replay-harness $(2) \
+	|| $(1)/bin/python -m pip install --quiet --disable-pip-version-check $(2); }
+# $(call fresh,ENVIRONMENT,PYTHON,REQUIREMENTS)
+fresh = $(2) -m venv --clear $(1) && $(call install,$(1),$(3))
+
+.PHONY: gate test lint lowest between python-3.14 guests model record bench abuse
 
 # Replay the examples and compare them with their baselines. No key, no model.
 gate: $(VENV)/examples-installed
 	$(BIN)/harness check
 
 test: $(VENV)/dev-installed
-	$(BIN)/pytest tests examples -n auto --dist worksteal
+	$(BIN)/pytest tests examples $(WORKERS)
 
 lint: $(VENV)/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The end-to-end core with every dependency at its floor.
+lowest: $(VENV)/pyvenv.cfg
+	$(call fresh,.venv-lowest,$(PYTHON),-c constraints-lowest.txt -e . anthropic hypothesis openai)
+	.venv-lowest/bin/pytest @tests/core.txt $(WORKERS)
+
+# Versions inside the ranges that behave like neither end.
+between: $(VENV)/pyvenv.cfg
+	$(call fresh,.venv-between,$(PYTHON),-e . "time-machine==2.19.*")
+	.venv-between/bin/pytest tests/capture/test_clock.py
+	for major in 5 6 7; do \
+		$(call install,.venv-between,"syrupy==$$major.*") && .venv-between/bin/pytest tests/gate/test_snapshot.py \
+			tests/e2e/test_gate.py::test_nothing_but_accept_with_a_reason_touches_a_baseline || exit 1; \
+	done
+
+# The same core on the newest Python, with the hooks that lean on the standard library.
+python-3.14: $(VENV)/pyvenv.cfg
+	$(call fresh,.venv-3.14,"$$(bash scripts/python.sh 3.14)",-c constraints.txt -e . aiohttp anthropic boto3 hypothesis openai requests)
+	.venv-3.14/bin/pytest @tests/core.txt tests/capture/test_clients_contract.py tests/capture/test_hooks.py $(WORKERS)
+
+# Two apps with old pins. Each is resolved with us in one install, as its owner would do it.
+guests: guest-news_scorer guest-eval_runner
+
+guest-%: $(VENV)/pyvenv.cfg
+	$(call fresh,.venv-$*,$(PYTHON),. -r tests/guests/$*.txt)
+	.venv-$*/bin/pytest tests/guests/test_$*.py
 
 # Serve SmolLM2 with Ollama on loopback.
 model:
@@ -38,7 +72,5 @@ $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/%-installed: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
-	@# uv is several times faster, but only pip knows a mirror that is set in pip's own configuration.
-	$(PIP) uv && $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e ".[$*]" \
-		|| $(PIP) -c constraints.txt -e ".[$*]"
+	$(call install,$(VENV),-c constraints.txt -e ".[$*]")
 	touch $@

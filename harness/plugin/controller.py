@@ -182,7 +182,7 @@ class Controller:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_terminal_summary")
     def pytest_hide_silent_reports(
-        self, terminalreporter: pytest.TerminalReporter
+        self, terminalreporter: "pytest.TerminalReporter"
     ) -> Generator[None, Any, Any]:
         """For each failure, pytest searches every setup and teardown for output: slow in a large suite."""
         self._all_reports = terminalreporter.stats.get("", [])
@@ -190,7 +190,7 @@ class Controller:
         return (yield)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         terminalreporter.stats[""] = self._all_reports  # the failures are printed; --durations wants them all
         if self._receipt:
             terminalreporter.section("harness")
