@@ -28,14 +28,14 @@ lint: $(VENV)/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The end-to-end core with every dependency at its floor.
+# The end-to-end core with Python and every dependency at its floor.
 lowest: $(VENV)/pyvenv.cfg
-	$(call fresh,.venv-lowest,$(PYTHON),-c constraints-lowest.txt -e . anthropic hypothesis openai)
+	$(call fresh,.venv-lowest,"$$(bash scripts/python.sh 3.11)",-c constraints-lowest.txt -e . anthropic hypothesis openai)
 	.venv-lowest/bin/pytest @tests/core.txt $(WORKERS)
 
 # Versions inside the ranges that behave like neither end.
 between: $(VENV)/pyvenv.cfg
-	$(call fresh,.venv-between,$(PYTHON),-e . "time-machine==2.19.*")
+	$(call fresh,.venv-between,$(PYTHON),-e . "time-machine==2.19.*" "wrapt==1.17.*")
 	.venv-between/bin/pytest tests/capture/test_clock.py
 	for major in 5 6 7; do \
 		$(call install,.venv-between,"syrupy==$$major.*") && .venv-between/bin/pytest tests/gate/test_snapshot.py \
