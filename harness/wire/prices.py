@@ -25,6 +25,7 @@ _OUTPUT_CAPS = (
 )
 _CAP_SECTIONS = ("generationConfig", "generation_config", "inferenceConfig", "textGenerationConfig")
 _TICKS_A_DOLLAR = 1e10  # xAI's unit
+_USUAL_TIERS = ("", "auto", "default", "standard")
 _SELLERS = {"aws.bedrock": "aws", "cohere": "cohere"}
 # ValueError: counts that contradict each other, such as more cached tokens than tokens.
 _UNPRICED = (LookupError, ValueError, ArithmeticError)
@@ -46,8 +47,9 @@ def price(call: Call) -> float | None:
         return sum(filter(None, costs))
     if len(costs) > 1:
         return None
+    tier = call.usage[0].tier if call.usage else None
     # The totals alone will do where the finer counts are absent or at odds.
-    return _price(call.provider, call.exchange.url, [call.reply_model, call.model], _totals(call))
+    return _price(call.provider, call.exchange.url, [call.reply_model, call.model], _totals(call), tier)
 
 
 def estimate(method: str, url: str, request_body: bytes) -> float | None:
@@ -130,11 +132,14 @@ def _price(
     units: "dict[str, int] | genai_prices.Usage",
     tier: dict[str, str] | None = None,
 ) -> float | None:
-    from genai_prices import calc_price
+    import genai_prices
 
+    usage = genai_prices.Usage(**units) if isinstance(units, dict) else units
+    special = {name: value for name, value in (tier or {}).items() if value not in _USUAL_TIERS}
+    context: dict[str, Any] = {"price_context": special} if special else {}
     for name, seller in _listings(provider, url, [model for model in models if model]):
-        with suppress(*_UNPRICED):
-            return float(calc_price(units, name, price_context=tier, **seller).total_price)
+        with suppress(*_UNPRICED, TypeError):  # an early genai-prices knows no tiers, so the cost is unknown
+            return float(genai_prices.calc_price(usage, name, **context, **seller).total_price)
     return None
 
 
