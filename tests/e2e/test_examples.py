@@ -68,6 +68,22 @@ def test_each_broken_agent_has_its_own_finding(variant, findings):
     assert FOUR & set(row.get("findings", ())) == findings
 
 
+@pytest.mark.parametrize(("variant", "readers"), [("positional", 8), ("by_id", 0)])
+def test_the_feeds_baselines_name_the_readers_with_a_miscounted_batch(variant, readers):
+    rows = json.loads((REPOSITORY / f"baselines/feed.{variant}.json").read_text(encoding="utf-8"))["rows"]
+    miscounted = {row["id"] for row in rows if any(map(miscounts, row["recordings"]))}
+    assert {row["id"] for row in rows if "count_mismatch" in row.get("findings", ())} == miscounted
+    assert len(miscounted) == readers
+
+
+def miscounts(recording):
+    [path] = REPOSITORY.glob(f"cassettes/feed/{recording.partition(':')[0]}*.json")
+    stored = json.loads(path.read_text(encoding="utf-8"))
+    reply = json.loads("".join(stored["takes"][0]["text"]))["choices"][0]["message"]["content"]
+    headlines = stored["request"]["data"]["messages"][-1]["content"].count("\n- ")
+    return len(json.loads(reply).get("scores", ())) != headlines
+
+
 def test_no_example_app_imports_harness():
     apps = [path for path in REPOSITORY.glob("examples/*/*.py") if not path.name.startswith("test_")]
     assert apps
