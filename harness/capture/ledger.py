@@ -68,7 +68,6 @@ class Ledger:
     case: str | None = None
     halts: bool = True  # False where pytest cannot carry a BaseException: imports and wide fixtures
     most_kept: float = math.inf  # entries, where no scorecard needs them all: memory then stays flat
-    offline: bool = False  # it only replays, in a run that records too
     # Given a key, a sample and the recorded reply: the reply to serve, and whether that uses up the take.
     substitute: Callable[[str, int, Exchange], tuple[Exchange, bool]] | None = None
     sample: int = 0

@@ -109,7 +109,7 @@ class Recorder:
                 request = self.library.scrubber.request(raw)
                 key, found = store.find_loosely(request)
             entry, n = (Entry(store, key, request), 0) if download else ledger.open_entry(key, request)
-            if self.live and not ledger.offline:
+            if self.live:
                 return _Wanted(entry, n, time.monotonic() + _MOST_WAIT_SECONDS)
             return self._replay(ledger, entry, n, found)
         except DamagedFile as error:
@@ -182,9 +182,7 @@ class Recorder:
                 f"An import or a shared fixture got no answer ({entry.call.failure}). Run `harness record`."
             )
             ledger.note(Problem(kind="outage", message=message))
-        if (ledger.offline or not self.live) and (
-            exchange.ending != "complete" or (exchange.status or 0) >= 400
-        ):
+        if not self.live and (exchange.ending != "complete" or (exchange.status or 0) >= 400):
             self.stopper.skip_backoff(ledger)
         return Playback(exchange, take.error, take.seconds, partial(self._overrun, ledger, entry))
 
@@ -192,7 +190,7 @@ class Recorder:
         assert entry.take is not None
         did = "closed this stream" if entry.take.ending == "abandoned" else "gave up on this call"
         words = f"is recorded only in part: the app {did} then, and wants more of it now"
-        if self.live and not ledger.offline:
+        if self.live:
             entry.set_ask_again(True)
             words += ". It is marked, so recording once more fetches it whole"
         self._miss(ledger, entry, words)

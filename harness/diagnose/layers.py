@@ -33,7 +33,7 @@ def wire_of(
         # The app can get JSON out of a malformed reply, but not what the provider never sent.
         if not (own and own.no_answer) or (own.cause == "not_json" and seen):
             problems[index] = seen or own
-    return Wire(calls, problems, given)
+    return Wire(calls, problems, given, observed.keys())
 
 
 def outages(calls: Sequence[Call]) -> list[int]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from harness.diagnose.finding import said
@@ -25,6 +25,7 @@ class Failure:
     misfit: bool = False  # it is JSON, of another shape
     details: list[Mapping[str, Any]] = field(default_factory=list)  # pydantic's
     calls_sent: int = 0  # it cannot be about a later reply
+    read_otherwise: bool = False  # the app went on to take a value from the text by other means
 
 
 def failure_of(error: BaseException) -> Failure | None:
@@ -59,15 +60,17 @@ class ParseLog:
     failures: list[Failure] = field(default_factory=list)
     successes: set[Success] = field(default_factory=set)
 
-    def failed(self, failure: Failure) -> None:
+    def failed(self, failure: Failure) -> Failure:
+        """Log a failure, and return the entry that stands for it."""
         last = self.failures[-1] if self.failures else None
         # An app that tries each prefix of a stream fails thousands of times on one reply.
         if last and last.text and failure.text and last.calls_sent == failure.calls_sent:
             shorter, longer = sorted((last, failure), key=lambda each: len(each.text or ""))
             if not (last.misfit or failure.misfit) and (longer.text or "").startswith(shorter.text or ""):
-                self.failures[-1] = longer
-                return
+                failure = replace(longer, read_otherwise=False)
+                self.failures.pop()
         self.failures.append(failure)
+        return failure
 
     def succeeded(self, text: str, *, validated: bool = False) -> None:
         text = text.strip()

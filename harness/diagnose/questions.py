@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import cached_property
 
 from harness.diagnose.finding import Diagnosis, precedence
@@ -15,12 +15,19 @@ _SHORTEST_QUOTE = 12  # a shorter text may stand in another by chance
 
 
 class Wire:
-    """A case's calls, with what is wrong with each. `given` are the texts in the case's input."""
+    """A case's calls, with what is wrong with each.
+
+    `given` are the texts in the case's input, and `parsed` the calls that a parser failed on.
+    """
 
     def __init__(
-        self, calls: Sequence[Call], problems: Sequence[Problem | None], given: Sequence[str] = ()
+        self,
+        calls: Sequence[Call],
+        problems: Sequence[Problem | None],
+        given: Sequence[str] = (),
+        parsed: Collection[int] = (),
     ) -> None:
-        self.calls, self.problems, self._given = calls, problems, given
+        self.calls, self.problems, self._given, self._parsed = calls, problems, given, parsed
         self._failed = {i: problem for i, problem in enumerate(problems) if problem and problem.no_answer}
 
     @cached_property
@@ -42,12 +49,12 @@ class Wire:
             # The loser of a race may have been sent after the winner.
             after = -1 if given_up(call) else index
             same = (self.calls[i] for i in reversed(by_question[_question(call)]) if i > after)
-            later = (self.calls[i] for i in answers if i > after)
-            if call.failure:
-                return any(same) or (not call.provider and any(_replaces(call, other) for other in later))
-            return any(other.is_turn and _retries(call, problem, other) for other in same) or any(
-                self._repairs(call, problem, other) for other in later
-            )
+            later = (i for i in answers if i > after)
+            if not call.failure:
+                retried = any(other.is_turn and _retries(call, problem, other) for other in same)
+                return retried or any(self._repairs(call, problem, i) for i in later)
+            retried = any(other.model != call.model or _same_task(call, other) for other in same)
+            return retried or (not call.provider and any(_replaces(call, self.calls[i]) for i in later))
 
         return [index for index in self._failed if not made_good(index)]
 
@@ -66,14 +73,6 @@ class Wire:
     def having(self, indices: Iterable[int], *causes: str) -> list[int]:
         return [index for index in indices if (problem := self.problems[index]) and problem.cause in causes]
 
-    def is_quoted(self, index: int) -> bool:
-        """Whether a later request carries this reply's text."""
-        call = self.calls[index]
-        return any(
-            _quotes(other, call) if other.provider else _carries(other, call.text)
-            for other in self.calls[index + 1 :]
-        )
-
     def worst(self, indices: Sequence[int]) -> Diagnosis | None:
         """One diagnosis for several calls: of each question's last attempt, the nearest the provider."""
         # A call is often cancelled because another failed.
@@ -86,14 +85,15 @@ class Wire:
         ]
         return min(found, key=precedence, default=None)
 
-    def _repairs(self, call: Call, problem: Problem, other: Call) -> bool:
-        """Whether `other` took the question up again: it goes on from the reply, or adds to the prompt."""
+    def _repairs(self, call: Call, problem: Problem, later: int) -> bool:
+        """Whether a later call took the question up: it goes on from the reply, or adds to the prompt."""
+        other = self.calls[later]
         if not (other.is_turn and other.messages and call.messages):
             return False
         if not (_continues(other, call) or _quotes(other, call) or _adds_to(other, call)):
             return False
-        if not problem.json_owed:
-            return True
+        if not problem.json_owed:  # after prose, an app that parses no more has gone on to something else
+            return not problem.is_prose or later in self._parsed or _has_json(other)
         asked, newest = "\n".join(message.text for message in call.messages), other.messages[-1].text
         if any(text in newest and text not in asked for text in self._given):
             return False  # the conversation went on to the case's next message
@@ -135,14 +135,18 @@ def _carries(call: Call, text: str) -> bool:
 
 
 def _retries(call: Call, problem: Problem, other: Call) -> bool:
-    """One text under other instructions is another task, unless the answers have fields in common."""
     if problem.json_owed and not _has_json(other):
         return False
+    return _same_task(call, other) or any(f'"{name}"' in call.text for name in _fields(other))
+
+
+def _same_task(call: Call, other: Call) -> bool:
+    """One text under other instructions is another task. A retry may add to them."""
     before, now = (
         "\n".join(message.text for message in each.messages if message.role == "system")
         for each in (call, other)
     )
-    return before in now or now in before or any(f'"{name}"' in call.text for name in _fields(other))
+    return before in now or now in before
 
 
 def _continues(other: Call, call: Call) -> bool:

@@ -19,7 +19,7 @@ class Problem(NamedTuple):
     reason: str
     no_answer: bool = False  # it unscores the case, unless a later call makes up for it
     json_owed: bool = False  # only whole JSON makes up for it
-    in_doubt: bool = False  # a parser failed on it, and the app may have read it without one
+    is_prose: bool = False  # a parser failed on it, and it holds no JSON
     text: str | None = None  # what could not be used, when that is not the call's own text
 
 

@@ -3,31 +3,33 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from harness.diagnose.fields import describe_errors
-from harness.diagnose.jsontext import begins_json, scan
+from harness.diagnose.jsontext import begins_json, nodes, scan
 from harness.diagnose.parse_log import Failure, ParseLog, wording
 from harness.diagnose.replies import Problem, answer_text, choices, problem_of, why_not_json
 from harness.diagnose.shapes import ReplyData, validation_reason
 from harness.errors import LAYER_OF
 from harness.wire.call import Call
+from harness.wire.values import dump
 
 _SHORTEST_PIECE = 8  # letters and digits: fewer may stand in a reply by chance
 _FENCE_TAG = re.compile(r"```\w*")
+_NUMBER = re.compile(r"(?<![\w.-])\d{1,15}(?:\.\d+)?(?!\w)")
 _ESCAPE = "\x1b["
 
 
 @dataclass(eq=False)
 class _Answer:
-    """One choice of a reply, or the arguments of a tool call when they are not JSON."""
+    """One choice of a reply, or the arguments of one of its tool calls."""
 
     index: int
     place: int  # among its call's choices
     call: Call
     text: str
-    is_arguments: bool = False
 
     @cached_property
     def wording(self) -> str:
@@ -35,8 +37,10 @@ class _Answer:
 
     @cached_property
     def json_wordings(self) -> set[str]:
-        """Of what is left once the fence or the prose is taken off."""
-        parts = [_FENCE_TAG.sub("", self.text), *(found.source for found in scan(self.text).candidates)]
+        """Of what is left once the fence or the prose is taken off, and of the lists in that."""
+        found = scan(self.text).candidates
+        lists = (node for each in found for node in nodes(each.value) if node and isinstance(node, list))
+        parts = [_FENCE_TAG.sub("", self.text), *(each.source for each in found), *map(dump, lists)]
         return {wording(part) or part.strip() for part in parts}
 
     @cached_property
@@ -44,7 +48,7 @@ class _Answer:
         return ReplyData.of(self.call)
 
 
-def parse_problems(calls: Sequence[Call], log: ParseLog) -> dict[int, Problem | None]:
+def parse_problems(calls: Sequence[Call], log: ParseLog, output: Any) -> dict[int, Problem | None]:
     """Return, by call, the problem that a failed parse shows. None: it failed, and nothing was wrong."""
     if not log.failures:
         return {}
@@ -52,8 +56,9 @@ def parse_problems(calls: Sequence[Call], log: ParseLog) -> dict[int, Problem | 
     failed: dict[_Answer, Failure] = {}
     for failure in log.failures:
         for answer in answers.behind(failure, failed):
-            if answer not in failed or failure.misfit:
-                failed[answer] = failure
+            # The first says what was wrong with the whole reply, and the last whether the app coped.
+            first = failure if failure.misfit else failed.get(answer, failure)
+            failed[answer] = replace(first, read_otherwise=failure.read_otherwise)
     read = answers.read_in(log)
     problems: dict[int, Problem | None] = {}
     for answer, failure in sorted(failed.items(), key=lambda pair: (pair[0].index, pair[0].place)):
@@ -61,14 +66,14 @@ def parse_problems(calls: Sequence[Call], log: ParseLog) -> dict[int, Problem | 
         # Parsing it as JSON does not make up for a failed validation.
         was_read = any(each in read and (read[each] or not failure.misfit) for each in from_here)
         problem = _problem(answer, failure)
-        problems[answer.index] = once_read(problem) if was_read else problem
+        was_read |= failure.read_otherwise or (problem.is_prose and answers.is_passed_on(answer, output))
+        if not was_read:
+            problems[answer.index] = problem
+        elif problem.cause == "exception" or (problem.is_prose and problem.cause == "not_json"):
+            problems.setdefault(answer.index, None)
+        else:
+            problems.setdefault(answer.index, problem._replace(no_answer=False))
     return problems
-
-
-def once_read(problem: Problem) -> Problem | None:
-    """Return what is left of a failed parse when the app coped: a finding, if the reply was at fault."""
-    at_fault = problem.cause != "exception" and (problem.json_owed or problem.cause != "not_json")
-    return problem._replace(no_answer=False, in_doubt=False) if at_fault else None
 
 
 def _problem(answer: _Answer, failure: Failure) -> Problem:
@@ -84,9 +89,10 @@ def _problem(answer: _Answer, failure: Failure) -> Problem:
         escaped = why_not_json(failure.text) if failure.text and _ESCAPE in failure.text else None
         cause, reason = escaped or why_not_json(text) or ("exception", "the reply is valid JSON")
         reason = f"{reason} ({failure.symptom})"
-    owed = answer.call.json_mode or answer.is_arguments or begins_json(text) or scan(text).whole
-    in_doubt = answer.place == 0 and cause != "control_bytes"
-    return Problem(cause, reason, no_answer=True, json_owed=owed, in_doubt=in_doubt, text=text)
+    has_json = answer.call.json_mode or begins_json(text) or scan(text).whole
+    # A tool's arguments that are refused go back to the model, which need not call it again.
+    in_text = not answer.call.tool_calls
+    return Problem(cause, reason, True, in_text and has_json, in_text and not has_json, text)
 
 
 class _Answers:
@@ -120,7 +126,12 @@ class _Answers:
             holders = (
                 answer
                 for answer in earlier
-                if (long_enough and piece in answer.wording) or (text[0] in "[{" and text in answer.text)
+                if (
+                    piece
+                    and piece in answer.wording
+                    and (long_enough or 2 * len(piece) > len(answer.wording))
+                )
+                or (text[0] in "[{" and text in answer.text)
             )
         # Several replies may fit. Each failure takes one, so that all are found in whatever order they came.
         newest = None
@@ -129,6 +140,19 @@ class _Answers:
                 return [answer]
             newest = newest or answer
         return [newest] if newest else []
+
+    def is_passed_on(self, answer: _Answer, output: Any) -> bool:
+        """Whether the output is this prose and other replies alone, or holds the one number in it."""
+        leaves = [node for node in nodes(output) if not (node and isinstance(node, dict | list))]
+        numbers = [float(number) for number in _NUMBER.findall(answer.text)]
+        if len(numbers) == 1 and numbers[0] not in (0, 1) and numbers[0] in leaves:  # those two are defaults
+            return True
+        said = {wording(leaf) if isinstance(leaf, str) else None for leaf in leaves}
+        return bool(answer.wording) and answer.wording in said and said <= self._wordings
+
+    @cached_property
+    def _wordings(self) -> set[str]:
+        return {answer.wording for answer in self._all}
 
     def read_in(self, log: ParseLog) -> dict[_Answer, bool]:
         """The answers that a parser took, each with whether it was validated too."""
@@ -150,5 +174,5 @@ def _answers(calls: Sequence[Call]) -> Iterator[_Answer]:
             for place, choice in enumerate(choices(call)):
                 yield _Answer(index, place, choice, answer_text(choice).strip())
             for tool in call.tool_calls:
-                if isinstance(tool.arguments, str):
-                    yield _Answer(index, 0, call, tool.arguments.strip(), is_arguments=True)
+                text = tool.arguments if isinstance(tool.arguments, str) else dump(tool.arguments)
+                yield _Answer(index, 0, call, text.strip())

@@ -107,13 +107,10 @@ class Items:
         rows, upgraded = self._baseline(work)
         before = rows.get(work.case.id) if rows else None
         fixtures = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
-
-        def arguments() -> dict[str, Any]:
-            return {**fixtures, **copied(dict(work.suite.variants[work.variant]))}
-
         started, timer, samples = clock.real_time(), time.perf_counter(), []
         for ledger.sample in range(work.suite.samples):
             if not ledger.problems:
+                arguments = fixtures | copied(dict(work.suite.variants[work.variant]))
                 samples.append(run_sample(work.suite, work.case, arguments, ledger, self._caller, before))
         self._library.scrubber.read_environment()
         outcome = Outcome(work.suite, samples, ledger, self._library.scrubber, self._library.project.root)

@@ -21,14 +21,14 @@ class Caller:
     """All cases of a process share one event loop, since an app's async client outlives a case."""
 
     def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
+        self._recorder = recorder
         self._own: asyncio.Runner | None = None
         self.lent: list[asyncio.Runner] = []  # pytest-asyncio's, while a fixture that ran on it lives
 
     def call(self, ledger: Ledger, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         threads = set(threading.enumerate())
         try:
-            with self.recorder.stopper.watching(ledger):
+            with self._recorder.stopper.watching(ledger):
                 result = function(*arguments, **keywords)
                 if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
                     result = self._run(_finished(result, ledger))
@@ -38,7 +38,7 @@ class Caller:
             threads = set(threading.enumerate())
             raise
         finally:
-            self.recorder.ownership.wait_for_threads(ledger, threads)
+            self._recorder.ownership.wait_for_threads(ledger, threads)
 
     def _run(self, coroutine: Any) -> Any:
         self._own = self._own or asyncio.Runner(loop_factory=asyncio.new_event_loop)

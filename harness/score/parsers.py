@@ -12,6 +12,7 @@ from pydantic import BaseModel, RootModel, TypeAdapter, ValidationError
 
 from harness.capture.ledger import Ledger
 from harness.diagnose.parse_log import ParseLog, as_text, failure_of
+from harness.score.follower import follow, stop_following
 from harness.score.plain import copied
 
 # These check every reply's envelope against unions of their own types, and often miss.
@@ -28,6 +29,7 @@ def logging_parses(ledger: Ledger) -> Iterator[ParseLog]:
     try:
         yield log
     finally:
+        stop_following()
         _watched.pop()
 
 
@@ -39,7 +41,7 @@ def note_failure(error: BaseException, text: str | None = None) -> None:
             failure.text = text if failure.text is None else failure.text
             with contextlib.suppress(RecursionError):  # the app may mend its data in place
                 failure.details = copied(failure.details)
-            log.failed(failure)
+            follow(log.failed(failure), _package(sys._getframe(1), "harness", "pydantic"))
 
 
 def note_success(text: str | bytes | bytearray, *, validated: bool) -> None:
@@ -68,11 +70,14 @@ def parser_patches() -> list[tuple[type, str, Any]]:
     ]
 
 
-def _package(frame: FrameType) -> str:
+def _package(frame: FrameType, *skipped: str) -> str:
     """The package that called the parser."""
-    while frame.f_back and frame.f_globals.get("__name__") in (__name__, "json", "json.decoder"):
+    while True:
+        module = str(frame.f_globals.get("__name__"))
+        package = module.partition(".")[0]
+        if frame.f_back is None or not (module == __name__ or package in ("json", *skipped)):
+            return package
         frame = frame.f_back
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _watch_error(initialise: Callable[..., None]) -> Callable[..., None]:
@@ -120,8 +125,10 @@ def _watch_validator(validate: Callable[..., Any]) -> Callable[..., Any]:
             if _watched and package != "harness" and (takes_text or package not in _SDKS):
                 note_failure(error, as_text(text) if isinstance(text, str | bytes | bytearray) else None)
             raise
-        if text is not None and _watched and _package(sys._getframe(1)) != "harness":
-            note_success(text, validated=True)
+        if _watched and _watched[-1][0].failures and _package(sys._getframe(1)) not in ("harness", *_SDKS):
+            with contextlib.suppress(TypeError, ValueError, RecursionError):  # data that came from no reply
+                data = next(iter(arguments), keywords)
+                note_success(json.dumps(data, ensure_ascii=False) if text is None else text, validated=True)
         return result
 
     return watched

@@ -1,7 +1,7 @@
 """Running one sample of a case: the app, its diagnosis, then the metrics."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from harness.diagnose.batches import batch_findings
 from harness.diagnose.finding import Diagnosis, Finding
 from harness.diagnose.jsontext import nodes
 from harness.diagnose.layers import diagnose
+from harness.diagnose.swallowed import parse_problems
 from harness.errors import Unscored, UsageError
 from harness.score.attempt import Attempt, attempt
 from harness.score.calling import Caller
@@ -19,7 +20,6 @@ from harness.score.case import Case
 from harness.score.metric import Metric, Score
 from harness.score.plain import copied, plain
 from harness.score.reply_check import broken_replies
-from harness.score.rerun import Rerun
 from harness.score.running import Running, running
 from harness.score.scorecard import Row
 from harness.score.suite import Suite
@@ -42,33 +42,24 @@ class Sample:
 def run_sample(
     suite: Suite,
     case: Case,
-    arguments: Callable[[], Mapping[str, Any]],
+    arguments: Mapping[str, Any],
     ledger: Ledger,
     caller: Caller,
     before: Row | None,
 ) -> Sample:
     """Run the app once on a case, diagnose it and, if it can be scored, apply the metrics."""
 
-    def run(own: Ledger) -> Any:
-        return caller.call(own, suite.function, _own_copy(case), **arguments())
-
-    def run_again(own: Ledger) -> Any:
-        with running(own):
-            return _comparable(suite, run(own))
-
     with running(ledger) as state:
-        ran = attempt(ledger, run)
+        ran = attempt(ledger, lambda: caller.call(ledger, suite.function, _own_copy(case), **arguments))
         sample = Sample(state, ran.entries, error=ran.error)
         try:
             if isinstance(ran.error, UsageError):
                 raise ran.error
             if ledger.problems:
                 return sample
-            rerun = None
             if ran.error is None:
                 sample.output = _comparable(suite, ran.result)
-                rerun = Rerun(caller.recorder, ledger, ran.entries, ran.log, sample.output, run_again)
-            _diagnose(suite, case, sample, ran, rerun, before)
+            _diagnose(suite, case, sample, ran, before)
         except UsageError as error:
             ledger.note(Problem(kind="usage", message=str(error)))
         sample.finished = not ledger.problems
@@ -82,13 +73,11 @@ def _own_copy(case: Case) -> Case:
     return replace(case, input=copied(case.input), expected=copied(case.expected), extra=copied(case.extra))
 
 
-def _diagnose(
-    suite: Suite, case: Case, sample: Sample, ran: Attempt, rerun: Rerun | None, before: Row | None
-) -> None:
+def _diagnose(suite: Suite, case: Case, sample: Sample, ran: Attempt, before: Row | None) -> None:
     calls = ran.calls
     broken = broken_replies(suite.reply, _own_copy(case), calls) if suite.reply else {}
-    given = _texts(case.input) if broken or ran.log.failures else []
-    observed = ran.observed(rerun, broken, given)
+    observed = {**parse_problems(calls, ran.log, sample.output), **broken}
+    given = _texts(case.input) if observed else []
     sample.diagnosis = diagnose(calls, ran.error, observed, given, score_degraded=suite.score_degraded)
     sample.peak_prompt_tokens = peak_prompt_tokens(calls)
     of_agents = agent_findings(
@@ -122,8 +111,8 @@ def _comparable(suite: Suite, result: Any) -> Any:
 
 
 def _score(metric: Metric, case: Case, output: Any, sample: Sample, caller: Caller) -> None:
-    def run(own: Ledger) -> Score | None:
-        return _as_score(caller.call(own, metric.function, _own_copy(case), copied(output)))
+    def run() -> Score | None:
+        return _as_score(caller.call(ledger, metric.function, _own_copy(case), copied(output)))
 
     ledger, failure = sample.running.ledger, None
     ledger.by_metric = True
@@ -136,8 +125,7 @@ def _score(metric: Metric, case: Case, output: Any, sample: Sample, caller: Call
         failure = str(error) if is_ours else f"{type(error).__name__}: {error}"
     elif ran.entries and not ledger.problems:
         # A metric that turns its judge's outage, or an unread verdict, into a number has scored nothing.
-        rerun = Rerun(caller.recorder, ledger, ran.entries, ran.log, ran.result, run)
-        diagnosis = diagnose(ran.calls, None, ran.observed(rerun))
+        diagnosis = diagnose(ran.calls, None, parse_problems(ran.calls, ran.log, ran.result))
         failure = diagnosis.cause and f"its judge gave no answer ({diagnosis.cause}): {diagnosis.reason}"
     sample.scores[metric.name] = None if failure is not None else ran.result
     if failure is not None:

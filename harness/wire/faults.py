@@ -69,21 +69,6 @@ def damage(exchange: Exchange, kind: str, seed: int) -> Damaged | None:
     )
 
 
-def reworded(exchange: Exchange, edit: Callable[[str], str]) -> Exchange | None:
-    """A copy whose answer, and whose tool calls' arguments, are edited. None when that changes nothing."""
-    reading = read(exchange)
-    if reading is None:
-        return None
-    before = framing.write(reading.body)
-    _set_text(reading, edit(reading.call.text))
-    for tool in reading.reply.tools:
-        spelled = tool.arguments.get()
-        tool.arguments.set(edit(spelled) if isinstance(spelled, str) else load(edit(dump(spelled)), spelled))
-    chunks = framing.write(reading.body)
-    headers = {name: value for name, value in exchange.headers.items() if name not in _STALE_HEADERS}
-    return None if chunks == before else replace(exchange, headers=headers, chunks=chunks)
-
-
 def _cut(exchange: Exchange, random: Random) -> Damaged | None:
     size = len(exchange.body)
     kept = int(size * random.uniform(0.4, 0.7))

@@ -59,6 +59,10 @@ def after(first, text, message):
     return chat(text, messages=[*first.messages, Message("assistant", first.text), Message("user", message)])
 
 
+def task(instructions):
+    return [Message("system", instructions), Message("user", "A ticket.")]
+
+
 def prefilled(prompt):
     return [Message("user", prompt), Message("assistant", "{")]
 
@@ -70,6 +74,7 @@ def prefilled(prompt):
         ([failed("rate_limit"), chat("ok", model="fallback")], []),
         ([failed("rate_limit"), chat("ok", "Another question")], [0]),
         ([chat("ok"), failed("rate_limit")], [1]),
+        ([failed("rate_limit", messages=task("Rate it.")), chat("ok", messages=task("Sum it up."))], [0]),
         ([chat("ok"), failed("timeout", ending="cancelled")], []),
         ([failed("timeout", ending="cancelled")] * 2, [0, 1]),
         ([broken(), chat('{"a": 1}')], []),

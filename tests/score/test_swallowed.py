@@ -3,7 +3,9 @@
 import ast
 import contextlib
 import json
+import logging
 import re
+import sys
 
 import pytest
 import yaml
@@ -16,6 +18,9 @@ from tests.support.provider import completion
 FENCED = '```json\n{"score": 7}\n```'
 FENCED_ZERO = '```json\n{"score": 0}\n```'  # the same as the apps' default
 FRENCH = "Désolé, je ne peux pas répondre à cette demande."
+
+
+SCORE = re.compile(r"score: (\d+)", re.I)
 
 
 class Verdict(BaseModel):
@@ -69,6 +74,12 @@ def state(sample):
         (FRENCH, reports_the_error, "not_json"),
         (FENCED, reports_the_error, "code_fence"),
         (FENCED, or_else(loads, lambda text: text), "code_fence"),
+        (FENCED, or_else(loads, lambda text: {"score": 0, "error": f"bad: {text!r}"}), "code_fence"),
+        (FENCED, or_else(loads, lambda text: logging.exception("bad: %s", text)), "code_fence"),
+        (FENCED, or_else(loads, lambda text: bool(SCORE.search("Score: 3")) and 0), "code_fence"),
+        (FENCED, or_else(loads, lambda text: re.search(r"\{.*\}", text) and 0), "code_fence"),
+        ("Sorry", or_else(loads, lambda text: {"score": 0, "raw": text}), "not_json"),
+        ('"score": 7}', or_else(lambda text: loads(text[1:])), "not_json"),
         (FENCED, or_else(lambda text: loads(text.strip("`"))), "code_fence"),
         (FENCED, or_else(lambda text: loads(text.encode())), "code_fence"),
         (FENCED, or_else(loads, lambda _: json.loads("{}")), "code_fence"),
@@ -99,8 +110,9 @@ def test_a_reply_that_was_never_read_unscores_the_case(tmp_path, ask, replies, r
         ("{'score': 7}", ast.literal_eval, []),
         ("Score: 0", by_regex, []),
         ("The answer is Paris.", str.strip, []),
-        ("Bug.", lambda text: {"label": text.strip(".").lower(), "sure": False}, []),
-        ("It is a bug, I think.", lambda text: "bug" in text, []),
+        ("Bug.", lambda text: {"label": text.strip(".").lower()}, []),
+        ("Score: 7", lambda text: {"score": int(text.split(":")[1]), "sure": False}, []),
+        ("Score: 2", lambda text: int(SCORE.search(text.lower())[1]) >= 5, []),
     ],
 )
 def test_a_reply_that_was_then_read_another_way_is_scored(
@@ -112,20 +124,54 @@ def test_a_reply_that_was_then_read_another_way_is_scored(
     assert len(provider.heard) == len(sample.entries) == 1
 
 
-def test_a_value_that_was_read_into_the_next_request_counts_and_nothing_more_is_sent(
-    tmp_path, provider, ask, replies
-):
+def test_a_value_that_was_read_into_the_next_request_counts(tmp_path, provider, ask, replies):
     replies(FENCED, "Fine.")
     sample = record_sample(tmp_path, lambda case: ask(f"Explain {or_else(loads, by_regex)(ask())}."))
     assert state(sample) == (None, ["code_fence"])
     assert len(provider.heard) == 2
 
 
-def test_an_app_that_counts_its_failures_has_not_read_the_reply(tmp_path, ask, replies):
+def test_watching_runs_the_app_once_and_leaves_no_profiler(tmp_path, ask, replies):
     replies(FENCED)
-    failures = []
-    read = or_else(loads, lambda text: failures.append(text) or len(failures))
-    assert record_sample(tmp_path, lambda case: read(ask())).diagnosis.cause == "code_fence"
+    seen = []
+    record_sample(tmp_path, lambda case: or_else(loads, seen.append)(ask()))
+    assert (seen, sys.getprofile()) == ([FENCED], None)
+
+
+def test_a_reply_that_a_regex_read_does_not_clear_one_that_it_missed(tmp_path, ask, replies):
+    replies("Score: 7", FRENCH)
+    sample = record_sample(tmp_path, lambda case: [or_else(loads, by_regex)(ask(text)) for text in "ab"])
+    assert (sample.diagnosis.cause, sample.diagnosis.call) == ("not_json", 1)
+
+
+def test_another_model_that_takes_the_same_data_has_read_it(tmp_path, ask, replies):
+    class Rating(BaseModel):
+        rating: int
+
+    replies('{"rating": 7}')
+    read = or_else(Verdict.model_validate, Rating.model_validate)
+    assert record_sample(tmp_path, lambda case: read(json.loads(ask()))).diagnosis.cause is None
+
+
+@pytest.mark.parametrize("read", [Verdict.model_validate_json, lambda text: Verdict(**json.loads(text))])
+def test_tool_arguments_that_fail_validation_unscore_the_case(tmp_path, ask, replies, read):
+    tool = {"id": "1", "type": "function", "function": {"name": "Verdict", "arguments": '{"rating":7}'}}
+    replies(completion(None, finish="tool_calls", tool_calls=[tool]))
+
+    def app(case):
+        return or_else(read)(ask(whole=True)[0]["message"]["tool_calls"][0]["function"]["arguments"])
+
+    assert record_sample(tmp_path, app).diagnosis.cause == "invalid_fields"
+
+
+def test_a_conversation_that_goes_on_in_prose_repairs_nothing(tmp_path, ask, replies):
+    replies(FRENCH, "Dear customer.")
+
+    def app(case):
+        text = ask("Score it.")
+        return or_else(loads)(text), ask(turns("Score it.", text, "Now write a mail."))
+
+    assert record_sample(tmp_path, app).diagnosis.cause == "not_json"
 
 
 def test_a_failure_on_other_text_is_not_the_replys(tmp_path, ask, replies):

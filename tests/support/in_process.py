@@ -47,7 +47,7 @@ def record_sample(root, app, *, input="A ticket.", **options):
     declared = getattr(suite(cases=[case], **options)(_named(app)), ATTRIBUTE)
     with running(root, live=True) as run, Patches() as patches:
         patches.set(parser_patches())
-        return run_sample(declared, case, dict, run.ledger, Caller(run.recorder), None)
+        return run_sample(declared, case, {}, run.ledger, Caller(run.recorder), None)
 
 
 def _named(app):
