@@ -12,12 +12,13 @@ import sysconfig
 from types import FrameType, TracebackType
 from typing import Any
 
+from harness.capture.recorder import Recorder
 from harness.diagnose.frames import site
 from harness.diagnose.parse_log import Failure, wording
 
 _MOST_EVENTS = 50_000  # enough for a handler that logs the error, or sends it to Sentry, first
 _SEARCHES = ("search", "match", "fullmatch", "findall", "finditer")
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_LIBRARIES = ("<frozen ", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 
 
 def follow(failure: Failure, package: str) -> None:
@@ -47,7 +48,9 @@ class _Follower:
                 self._failure.read_otherwise |= self._is_made_of_text(argument)
         else:
             self._events_left -= 1
-            if event == "call" and self._is_given_text(frame):
+            if event == "call" and frame.f_code is Recorder.ledger_for.__code__:
+                self._events_left = 0  # the app has gone on to its next request
+            elif event == "call" and self._is_given_text(frame):
                 self._reader = frame
             elif event == "c_call" and type(getattr(argument, "__self__", None)) is re.Pattern:
                 self._failure.read_otherwise |= self._finds_a_value(frame, argument)
@@ -55,11 +58,9 @@ class _Follower:
             sys.setprofile(None)
 
     def _is_apps(self, frame: FrameType | None) -> bool:
-        if frame is None or _package(frame) == "harness":
+        if frame is None or (package := _package(frame)) == "harness":
             return False
-        return _package(frame) == self._package or not frame.f_code.co_filename.startswith(
-            (*_LIBRARIES, "<f")
-        )
+        return package == self._package or not frame.f_code.co_filename.startswith(_LIBRARIES)
 
     def _is_piece(self, value: Any) -> bool:
         """Whether `value` is the text, much of it, its JSON, or the reply that the text was cut from."""
@@ -71,10 +72,11 @@ class _Follower:
 
     def _is_given_text(self, frame: FrameType) -> bool:
         code = frame.f_code
-        if not code.co_filename.startswith(_LIBRARIES) or _package(frame) in ("json", "re", self._package):
+        if not (self._is_apps(frame.f_back) and code.co_filename.startswith(_LIBRARIES)):
             return False
         names = code.co_varnames[: min(code.co_argcount, 2)]  # the second, for a method
-        return self._is_apps(frame.f_back) and any(self._is_piece(frame.f_locals.get(name)) for name in names)
+        is_own = _package(frame) in ("json", "re", self._package)
+        return not is_own and any(self._is_piece(frame.f_locals.get(name)) for name in names)
 
     def _is_made_of_text(self, value: Any) -> bool:
         """Whether `value` is data whose words are mostly the text's: a mender may add a few."""
