@@ -9,6 +9,8 @@ import json
 import re
 import sys
 import sysconfig
+import traceback
+from itertools import islice
 from types import FrameType, TracebackType
 from typing import Any
 
@@ -17,6 +19,7 @@ from harness.diagnose.frames import site
 from harness.diagnose.parse_log import Failure, wording
 
 _MOST_EVENTS = 50_000  # enough for a handler that logs the error, or sends it to Sentry, first
+_MOST_CALLERS = 16
 _SEARCHES = ("search", "match", "fullmatch", "findall", "finditer")
 _LIBRARIES = ("<frozen ", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 
@@ -39,7 +42,9 @@ class _Follower:
         self._text = failure.text or ""
         self._wording = wording(self._text)
         self._events_left = _MOST_EVENTS
-        self._reader: FrameType | None = None  # a library's function that was given the text
+        # A library's function that was given the text. A mender tries `json` first, so we may be in one.
+        callers = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        self._reader = next(filter(self._is_given_text, islice(callers, _MOST_CALLERS)), None)
 
     def __call__(self, frame: FrameType, event: str, argument: Any) -> None:
         if self._reader is not None:
@@ -74,9 +79,10 @@ class _Follower:
         code = frame.f_code
         if not (self._is_apps(frame.f_back) and code.co_filename.startswith(_LIBRARIES)):
             return False
+        if _package(frame) in ("harness", "json", "re", _package(frame.f_back or frame)):
+            return False
         names = code.co_varnames[: min(code.co_argcount, 2)]  # the second, for a method
-        is_own = _package(frame) in ("json", "re", self._package)
-        return not is_own and any(self._is_piece(frame.f_locals.get(name)) for name in names)
+        return any(self._is_piece(frame.f_locals.get(name)) for name in names)
 
     def _is_made_of_text(self, value: Any) -> bool:
         """Whether `value` is data whose words are mostly the text's: a mender may add a few."""

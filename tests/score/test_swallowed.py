@@ -131,6 +131,13 @@ def test_a_value_that_was_read_into_the_next_request_counts(tmp_path, provider, 
     assert len(provider.heard) == 2
 
 
+@pytest.mark.parametrize(("reply", "cause"), [('{"score": 7,', None), (FRENCH, "not_json")])
+def test_a_mender_that_tries_json_first_reads_what_it_can(tmp_path, ask, replies, reply, cause):
+    json_repair = pytest.importorskip("json_repair")
+    replies(reply)
+    assert record_sample(tmp_path, lambda case: json_repair.loads(ask()) or 0).diagnosis.cause == cause
+
+
 def test_watching_runs_the_app_once_and_leaves_no_profiler(tmp_path, ask, replies):
     replies(FENCED)
     seen = []
