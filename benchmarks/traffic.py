@@ -37,10 +37,11 @@ def payload(number, system=SYSTEM):
 
 def fill_store(root: Path, suite: str, count: int):
     """Recordings as `record` writes them, without its wait for the disk."""
+    from harness.store.request import Request
+
     from harness.settings import Settings
-    from harness.tape.format import Recording, StoredRequest, Take
-    from harness.tape.key import Keying
-    from harness.tape.request import Request
+    from harness.store.format import Recording, StoredRequest, Take
+    from harness.store.key import Keying
 
     folder = root / "cassettes" / suite
     folder.mkdir(parents=True)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from harness import metrics
     from harness.errors import AlignError, ParseError
-    from harness.score.case import Case
-    from harness.score.metric import Score, metric
-    from harness.score.running import align, calls, parse, stage, unscored
-    from harness.score.suite import suite
+    from harness.suites.case import Case
+    from harness.suites.metric import Score, metric
+    from harness.suites.running import align, calls, parse, stage, unscored
+    from harness.suites.suite import suite
 
 __all__ = [
     "AlignError",
@@ -29,10 +29,10 @@ __all__ = [
 # Each name is imported when it is first used, so that the command and the plugin load only what they need.
 _HOMES = {
     "harness.errors": ("AlignError", "ParseError"),
-    "harness.score.case": ("Case",),
-    "harness.score.metric": ("Score", "metric"),
-    "harness.score.running": ("align", "calls", "parse", "stage", "unscored"),
-    "harness.score.suite": ("suite",),
+    "harness.suites.case": ("Case",),
+    "harness.suites.metric": ("Score", "metric"),
+    "harness.suites.running": ("align", "calls", "parse", "stage", "unscored"),
+    "harness.suites.suite": ("suite",),
 }
 
 if not TYPE_CHECKING:

@@ -7,9 +7,9 @@ from pathlib import Path
 from harness.capture.clock import real_time
 from harness.capture.problem import Problem
 from harness.errors import HarnessError
-from harness.tape.format import Stored
-from harness.wire.call import Call
-from harness.wire.prices import estimate
+from harness.models import Call
+from harness.providers.prices import estimate
+from harness.store.format import Stored
 
 MOST_LOCKOUTS = 5
 _HOLD_SECONDS = 60  # a crashed worker, or a stream left open, must not hold money for ever
@@ -84,9 +84,7 @@ class Budget:
             account.cost += call.cost or 0.0
             account.unpriced += call.cost is None
             if call.cost is None and call.status == 200:
-                account.guessed += (
-                    estimate(call.exchange.method, call.exchange.url, call.exchange.request_body) or 0
-                )
+                account.guessed += estimate(call.request.method, call.request.url, call.request.body) or 0
             if call.cost:
                 account.dearest = max(call.cost, account.dearest or 0.0)
             if call.provider is not None and account.lockouts < MOST_LOCKOUTS:

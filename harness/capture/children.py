@@ -15,7 +15,7 @@ from harness.capture.destinations import is_loopback
 from harness.capture.proxy import Proxy
 from harness.capture.recorder import Recorder
 from harness.capture.upstreams import moved_to, origin_of, upstreams
-from harness.tape.credentials import is_credential_variable
+from harness.store.credentials import is_credential_variable
 
 _POPEN_ENV, _SPAWN_ENV = 11, 2  # where `env` stands among the positional arguments
 
@@ -43,7 +43,7 @@ class Children:
         recorder, proxy = self._recorder, self.proxy
         for name, value in env.items():
             if is_credential_variable(name):
-                recorder.library.scrubber.learn(value.strip())
+                recorder.cassettes.scrubber.learn(value.strip())
         changes, ports = {}, set()
         for name, url in upstreams(env).items():
             parts = urlsplit(url)
@@ -66,7 +66,7 @@ class Children:
     def _passed_through(self) -> Iterator[str]:
         """Some clients match no port in NO_PROXY. A bare loopback name would open Ollama's port too,
         so those clients come to the proxy, which forwards them."""
-        for address in self._recorder.library.project.settings.passthrough:
+        for address in self._recorder.cassettes.project.settings.passthrough:
             parts = urlsplit(f"//{address.removesuffix(':*')}")
             host = parts.hostname or ""
             if not is_loopback(host):

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from harness.tape.request import Request, parse_json
+from harness.models import Request
+from harness.store.json_body import parse_json
 
 _TELEMETRY_HOST = re.compile(
     r"(^|\.)(ingest\.([a-z]+\.)?sentry\.io|i\.posthog\.com|(app|us|eu)\.posthog\.com|smith\.langchain\.com)$"

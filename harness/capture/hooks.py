@@ -20,17 +20,17 @@ from harness.capture.recorder import Recorder
 _ABSENT = object()
 # A module of a client, and the function in `capture` that gives the attributes to set on it.
 _CLIENTS = {
-    "httpx": "httpx_hook:patch",
-    "httpx2": "httpx_hook:patch",
-    "http.client": "clients.http_client_hook:patch",
-    "urllib3.connection": "clients.http_client_hook:patch",
-    "httplib2": "clients.http_client_hook:patch",
-    "aiohttp.client": "clients.aiohttp_hook:patch",
-    "botocore.auth": "clients.botocore_hook:patch_signer",
-    "botocore.crt.auth": "clients.botocore_hook:patch_signer",
-    "botocore.credentials": "clients.botocore_hook:patch_credentials",
+    "httpx": "adapters.httpx_hook:patch",
+    "httpx2": "adapters.httpx_hook:patch",
+    "http.client": "adapters.http_client_hook:patch",
+    "urllib3.connection": "adapters.http_client_hook:patch",
+    "httplib2": "adapters.http_client_hook:patch",
+    "aiohttp.client": "adapters.aiohttp_hook:patch",
+    "botocore.auth": "adapters.botocore_hook:patch_signer",
+    "botocore.crt.auth": "adapters.botocore_hook:patch_signer",
+    "botocore.credentials": "adapters.botocore_hook:patch_credentials",
 }
-_HOOK_MODULES = (__name__, "harness.capture.clients.", "harness.capture.httpx_hook")
+_HOOK_MODULES = (__name__, "harness.capture.adapters.")
 
 
 class Patches(contextlib.ExitStack):
@@ -73,7 +73,7 @@ class ClientHook:
         self.close()
         version = getattr(sys.modules.get(self._package), "__version__", None)
         client = f"{self._package} ({version})" if version else self._package
-        reason = self._recorder.library.scrubber.text(f"{type(error).__name__}: {error}")
+        reason = self._recorder.cassettes.scrubber.text(f"{type(error).__name__}: {error}")
         return self._recorder.unhooked.setdefault(
             self._package,
             f"This version of {client} could not be hooked, so its calls cannot be recorded [{reason}]. "

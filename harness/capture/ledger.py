@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING
 
 from harness.capture.problem import Problem
 from harness.errors import CallRefused, Halt
-from harness.tape.format import Take
-from harness.tape.request import Request
-from harness.tape.store import Store
-from harness.tape.takes import cost_of
-from harness.wire.call import Call, Exchange
-from harness.wire.decode import decode
-from harness.wire.jobs import join_jobs
+from harness.models import Call, Request, Response
+from harness.providers.decode import decode
+from harness.providers.jobs import join_jobs
+from harness.store.cassettes import Store
+from harness.store.format import Take
+from harness.store.takes import cost_of
 
 if TYPE_CHECKING:
     from harness.capture.live import LiveCall
@@ -35,7 +34,7 @@ class Entry:
     by_metric: bool = False
     name: str = ""  # the recording's file
     take: Take | None = None
-    exchange: Exchange | None = None
+    response: Response | None = None
     repeat: bool = False
     live: bool = False
     _call: Call | None = None
@@ -43,8 +42,8 @@ class Entry:
     @property
     def call(self) -> Call:
         if self._call is None:
-            assert self.exchange is not None and self.take is not None
-            self._call = decode(self.exchange)
+            assert self.response is not None and self.take is not None
+            self._call = decode(self.request, self.response)
             self._call.key, self._call.seconds = self.name, self.take.seconds
             self._call.cost = cost_of(self.take, self._call)
         return self._call
@@ -68,8 +67,8 @@ class Ledger:
     case: str | None = None
     halts: bool = True  # False where pytest cannot carry a BaseException: imports and wide fixtures
     most_kept: float = math.inf  # entries, where no scorecard needs them all: memory then stays flat
-    # Given a key, a sample and the recorded reply: the reply to serve, and whether that uses up the take.
-    substitute: Callable[[str, int, Exchange], tuple[Exchange, bool]] | None = None
+    # Given a key, a sample, the request and the recorded reply: the reply to serve, and whether that uses up the take.
+    substitute: Callable[[str, int, Request, Response], tuple[Response, bool]] | None = None
     sample: int = 0
     by_metric: bool = False
 
@@ -123,7 +122,7 @@ class Ledger:
         entries = [
             entry
             for entry in self.entries[since:]
-            if entry.exchange is not None
+            if entry.response is not None
             and sample in (None, entry.sample)
             and by_metric in (None, entry.by_metric)
         ]

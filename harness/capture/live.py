@@ -11,9 +11,9 @@ from harness.capture.clock import real_time
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.problem import Problem
 from harness.errors import HarnessError
-from harness.tape.format import Take
-from harness.tape.takes import failed, make_take
-from harness.wire.call import Call, Ending, Exchange
+from harness.models import Call, Ending, Response
+from harness.store.format import Take
+from harness.store.takes import failed, make_take
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -56,8 +56,7 @@ class LiveCall:
         self.drain = old is not None and old.ending == "abandoned"
         self._chunks: list[bytes] = []
         self._size = 0
-        request = entry.request
-        self._exchange = Exchange(request.method, request.url, request.body, None, {}, self._chunks)
+        self._response = Response(None, {}, self._chunks)
         self._started = self._last_heard = time.monotonic()
         self._ending = threading.RLock()
         self._ended = False
@@ -65,19 +64,19 @@ class LiveCall:
 
     @property
     def begun(self) -> bool:
-        return self._exchange.status is not None
+        return self._response.status is not None
 
     def is_alive(self) -> bool:
         """It is still worth waiting for, once its case has returned."""
         return time.monotonic() - self._last_heard < (_MOST_PAUSE if self.begun else _MOST_WAIT_FOR_REPLY)
 
     def begin(self, status: int, headers: Iterable[tuple[str, str]]) -> None:
-        self._exchange.status, self._last_heard = status, time.monotonic()
+        self._response.status, self._last_heard = status, time.monotonic()
         joined: dict[str, str] = {}
         for name, value in headers:
             name = name.lower()
             joined[name] = f"{joined[name]}, {value}" if name in joined else value
-        self._exchange.headers = joined
+        self._response.headers = joined
 
     def chunk(self, data: bytes) -> None:
         """A piece of the body, decompressed."""
@@ -85,9 +84,7 @@ class LiveCall:
         self._size += len(data)
         if self._size > MOST_BODY_BYTES:
             self.discard()
-            message = (
-                f"The reply to {self._exchange.url} {TOO_LARGE}. Fetch it beforehand, or use `passthrough`."
-            )
+            message = f"The reply to {self._entry.request.url} {TOO_LARGE}. Fetch it beforehand, or use `passthrough`."
             self._recorder.refuse(self._ledger, Problem(kind="limit", message=message))
         self._chunks.append(data)
 
@@ -97,15 +94,16 @@ class LiveCall:
             if self._ended:
                 return
             self._ended = True
-            whole = self._exchange.headers.get("content-length") == str(self._size)
-            self._exchange.ending = "complete" if ending == "abandoned" and whole else ending
+            whole = self._response.headers.get("content-length") == str(self._size)
+            self._response.ending = "complete" if ending == "abandoned" and whole else ending
             call = None
             try:
-                self._recorder.library.scrubber.read_environment()
+                self._recorder.cassettes.scrubber.read_environment()
                 seconds = time.monotonic() - self._started
                 take, call = make_take(
-                    self._exchange,
-                    self._recorder.library.scrubber,
+                    self._entry.request,
+                    self._response,
+                    self._recorder.cassettes.scrubber,
                     at=real_time(),
                     seconds=seconds,
                     error=error,
@@ -134,10 +132,10 @@ class LiveCall:
             # Until the case ends we cannot know that a failure was made good, so a killed run asks again.
             take.ask_again = call.failure is not None
             name = store.change(entry.key, entry.request, lambda old: self._among(old, take, failed(call)))
-            entry.name, entry.take, entry.exchange, entry.live = (
+            entry.name, entry.take, entry.response, entry.live = (
                 name,
                 take,
-                take.exchange(entry.request),
+                take.response(),
                 True,
             )
         ledger.used.add((store.suite, name))

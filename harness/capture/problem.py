@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from harness.tape.format import Stored, StoredRequest
+from harness.store.format import Stored, StoredRequest
 
 SEE_SHARED = "An import, a shared fixture or a worker has a problem, which is told apart from the suites."
 

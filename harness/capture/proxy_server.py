@@ -19,7 +19,7 @@ from harness.capture.recorder import Recorder
 from harness.capture.relay import Relay
 from harness.capture.upstreams import ANTHROPIC, moved_to, origin_of
 from harness.errors import CallRefused, Halt
-from harness.tape.request import Request
+from harness.models import Request
 
 
 class ProxyServer:
@@ -73,7 +73,7 @@ class ProxyServer:
             message = f"A child process sent a request that could not be handled: {error!r}."
             with contextlib.suppress(CallRefused, Halt):
                 self._block(ledger, message)
-            await relay.refuse(self._recorder.library.scrubber.text(message))
+            await relay.refuse(self._recorder.cassettes.scrubber.text(message))
 
     async def _route(self, child: Connection, relay: Relay, ledger: Ledger | None) -> None:
         recorder, method = self._recorder, child.method
@@ -136,7 +136,7 @@ class ProxyServer:
 
     def _block(self, ledger: Ledger | None, message: str) -> NoReturn:
         recorder = self._recorder
-        problem = Problem(kind="blocked", message=recorder.library.scrubber.text(message))
+        problem = Problem(kind="blocked", message=recorder.cassettes.scrubber.text(message))
         if ledger is not None and ledger is recorder.ownership.current():
             recorder.refuse(ledger, problem)
         if recorder.ownership.strays:

@@ -11,19 +11,17 @@ from harness.capture.destinations import Passthrough, carries_telemetry, is_tele
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.live import MOST_BODY_BYTES, TOO_LARGE, LiveCall, is_sending
 from harness.capture.ownership import Ownership
-from harness.capture.playback import Playback
 from harness.capture.problem import Problem
 from harness.capture.stopping import Stopper
 from harness.errors import CallRefused, DamagedFile, HarnessError
+from harness.models import Request, Response
+from harness.providers.prices import estimate
+from harness.providers.routes import is_model_url
 from harness.settings import SHARED
-from harness.tape.downloads import is_download
-from harness.tape.format import StoredRequest, Take
-from harness.tape.request import Request
-from harness.tape.store import Found, Library, Store
-from harness.tape.takes import lost_answer, timestamp
-from harness.wire.call import Exchange
-from harness.wire.prices import estimate
-from harness.wire.routes import is_model_url
+from harness.store.cassettes import Cassettes, Found, Store
+from harness.store.downloads import is_download
+from harness.store.format import StoredRequest, Take
+from harness.store.takes import lost_answer, timestamp
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -42,11 +40,11 @@ class _Wanted(NamedTuple):
 
 
 class Recorder:
-    def __init__(self, library: Library, *, live: bool, run: str, started: float, budget: float) -> None:
-        self.library = library
+    def __init__(self, cassettes: Cassettes, *, live: bool, run: str, started: float, budget: float) -> None:
+        self.cassettes = cassettes
         self.live = live
-        self.shared = library.store(SHARED)
-        self.passthrough = Passthrough(library.project.settings.passthrough)
+        self.shared = cassettes.store(SHARED)
+        self.passthrough = Passthrough(cassettes.project.settings.passthrough)
         self.ownership = Ownership()
         self.stopper = Stopper()
         self.unhooked: dict[str, str] = {}  # by package: why a client is left to the socket guard
@@ -56,7 +54,7 @@ class Recorder:
 
     @cached_property
     def budget(self) -> Budget:
-        return Budget(self.library.project.scratch("locks") / f"{self._run}.account", self._limit)
+        return Budget(self.cassettes.project.scratch("locks") / f"{self._run}.account", self._limit)
 
     def ledger_for(self, url: str) -> Ledger | None:
         """Whose request this is. None for our own sends, an unmarked test's, and a passthrough."""
@@ -66,15 +64,15 @@ class Recorder:
             return self.ownership.strays  # an atexit handler's; other clean-up is none of our business
         return self.ownership.current()
 
-    def answer(self, ledger: Ledger, request: Request) -> Playback | LiveCall:
-        if isinstance(found := self._look_up(ledger, request), Playback):
+    def answer(self, ledger: Ledger, request: Request) -> Response | LiveCall:
+        if isinstance(found := self._look_up(ledger, request), Response):
             return found
         while (answer := self._try_recording(ledger, found)) is None:
             time.sleep(_POLL_SECONDS)
         return answer
 
-    async def answer_async(self, ledger: Ledger, request: Request) -> Playback | LiveCall:
-        if isinstance(found := self._look_up(ledger, request), Playback):
+    async def answer_async(self, ledger: Ledger, request: Request) -> Response | LiveCall:
+        if isinstance(found := self._look_up(ledger, request), Response):
             return found
         import anyio
 
@@ -92,21 +90,20 @@ class Recorder:
         """An earlier run's outage. This run's own is served again, so that all cases see one reply."""
         return self.live and take.ask_again and take.recorded_at < self._started
 
-    def _look_up(self, ledger: Ledger, raw: Request) -> Playback | _Wanted:
+    def _look_up(self, ledger: Ledger, raw: Request) -> Response | _Wanted:
         if carries_telemetry(raw):
-            accepted = Exchange(raw.method, raw.url, b"", 200, {"content-type": "application/json"}, [b"{}"])
-            return Playback(accepted, None, 0.0, _never)
-        request = self.library.scrubber.request(raw)
+            return Response(200, {"content-type": "application/json"}, [b"{}"])
+        request = self.cassettes.scrubber.request(raw)
         self._admit(ledger, request)
         # Only a cold cache asks for a download, so it belongs to no row.
         download = is_download(request.method, request.url)
         store = self.shared if download else ledger.store
         try:
-            key = self.library.keying.key(request)
+            key = self.cassettes.keying.key(request)
             if (found := self._find(store, key)) is None:
                 # A fixture or a `.env` file may have set a credential since the case began.
-                self.library.scrubber.read_environment()
-                request = self.library.scrubber.request(raw)
+                self.cassettes.scrubber.read_environment()
+                request = self.cassettes.scrubber.request(raw)
                 key, found = store.find_loosely(request)
             entry, n = (Entry(store, key, request), 0) if download else ledger.open_entry(key, request)
             if self.live:
@@ -116,7 +113,7 @@ class Recorder:
             self.refuse(ledger, Problem(kind="damaged", message=str(error)))
 
     def _admit(self, ledger: Ledger, request: Request) -> None:
-        most_calls = self.library.project.settings.max_calls
+        most_calls = self.cassettes.project.settings.max_calls
         if stray := self.ownership.stray(os.getpid() != self._pid):
             self.refuse(ledger, Problem(kind="blocked", message=f"{request.method} {request.url} {stray}"))
         if len(request.body) > MOST_BODY_BYTES:
@@ -134,12 +131,12 @@ class Recorder:
             self._last_found = (store, key, found)
         return found
 
-    def _replay(self, ledger: Ledger, entry: Entry, n: int, found: Found | None) -> Playback:
+    def _replay(self, ledger: Ledger, entry: Entry, n: int, found: Found | None) -> Response:
         if found is None or found.recording.takes[0].token or found.recording.takes[0].ask_again:
             # A token exchange is kept apart, and outranks a failed try at it.
             if (shared := self.shared.find(entry.key)) and (token := shared.recording.takes[0]).token:
                 ledger.used.add((SHARED, shared.name))
-                return Playback(token.exchange(entry.request), None, 0.0, _never)
+                return token.response()
             if found is None:
                 self._miss(ledger, entry, "has no recording", explain=True)
         take = found.recording.take(entry.sample, n)
@@ -166,15 +163,15 @@ class Recorder:
         )
         self.refuse(ledger, problem, f"{entry.key} {entry.sample}")
 
-    def _serve(self, ledger: Ledger, entry: Entry, name: str, take: Take) -> Playback:
-        exchange = take.exchange(entry.request)
+    def _serve(self, ledger: Ledger, entry: Entry, name: str, take: Take) -> Response:
+        response = take.response()
         if ledger.substitute and not entry.by_metric:
-            exchange, uses_take = ledger.substitute(entry.key, entry.sample, exchange)
+            response, uses_take = ledger.substitute(entry.key, entry.sample, entry.request, response)
             with ledger.lock:
                 ledger.asked[entry.key, entry.sample] -= not uses_take
             if not uses_take:
                 self.stopper.hurry_caller(ledger)
-        entry.name, entry.take, entry.exchange = name, take, exchange
+        entry.name, entry.take, entry.response = name, take, response
         ledger.used.add((entry.store.suite, name))
         if take.ask_again and ledger.store is self.shared and not self.live and lost_answer(entry.call):
             # No row stands for this call, so none could be left unscored.
@@ -182,9 +179,10 @@ class Recorder:
                 f"An import or a shared fixture got no answer ({entry.call.failure}). Run `harness record`."
             )
             ledger.note(Problem(kind="outage", message=message))
-        if not self.live and (exchange.ending != "complete" or (exchange.status or 0) >= 400):
+        if not self.live and (response.ending != "complete" or (response.status or 0) >= 400):
             self.stopper.skip_backoff(ledger)
-        return Playback(exchange, take.error, take.seconds, partial(self._overrun, ledger, entry))
+        response.on_overrun = partial(self._overrun, ledger, entry)
+        return response
 
     def _overrun(self, ledger: Ledger, entry: Entry) -> NoReturn:
         assert entry.take is not None
@@ -195,7 +193,7 @@ class Recorder:
             words += ". It is marked, so recording once more fetches it whole"
         self._miss(ledger, entry, words)
 
-    def _try_recording(self, ledger: Ledger, wanted: _Wanted) -> Playback | LiveCall | None:
+    def _try_recording(self, ledger: Ledger, wanted: _Wanted) -> Response | LiveCall | None:
         """None means wait: for another case that is sending the same request, or for the budget."""
         from filelock import FileLock, Timeout
 
@@ -205,7 +203,9 @@ class Recorder:
             self.refuse(ledger, Problem(kind="limit", message=message))
         try:
             # Whoever holds the claim pays. The others wait, and then find the take.
-            path = self.library.project.scratch("locks") / f"{entry.key[:32]}-{entry.sample}-{wanted.n}.lock"
+            path = (
+                self.cassettes.project.scratch("locks") / f"{entry.key[:32]}-{entry.sample}-{wanted.n}.lock"
+            )
             claim = FileLock(path, thread_local=False)
             claim.acquire(blocking=False)
             try:
@@ -224,7 +224,7 @@ class Recorder:
 
     def _claimed(
         self, ledger: Ledger, entry: Entry, n: int, claim: "BaseFileLock"
-    ) -> Playback | LiveCall | None:
+    ) -> Response | LiveCall | None:
         request = entry.request
         found = entry.store.find(entry.key) or entry.store.adopt_staged(entry.key, request)
         take = found.recording.take(entry.sample, n) if found else None
@@ -239,11 +239,5 @@ class Recorder:
         if not admitted:
             return None
         if found and take and not take.token:
-            ledger.replaced.append(
-                replace(entry, name=found.name, take=take, exchange=take.exchange(request))
-            )
+            ledger.replaced.append(replace(entry, name=found.name, take=take, response=take.response()))
         return LiveCall(self, ledger, entry, n, claim, take)
-
-
-def _never() -> NoReturn:
-    raise AssertionError("a complete reply cannot be overrun")

@@ -8,8 +8,7 @@ import httpx
 
 from harness.capture.connection import Connection
 from harness.capture.live import LiveCall
-from harness.capture.playback import Playback
-from harness.tape.request import Request
+from harness.models import Request, Response
 
 _TIMEOUT = httpx.Timeout(600, connect=30)  # the SDKs' own default. A child with less patience hangs up.
 _HOP_BY_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
@@ -38,24 +37,23 @@ class Relay:
         body = {"type": "error", "error": error, "message": error["message"]}
         return await self.respond(400, body, ("x-should-retry", "false"), ("connection", "close"))
 
-    async def play(self, playback: Playback, case_is_running: Callable[[], bool], *, live: bool) -> None:
-        exchange = playback.exchange
-        if exchange.status is not None:
-            headers = dict(exchange.headers)
-            if exchange.status >= 400 and not live:
+    async def play(self, reply: Response, case_is_running: Callable[[], bool], *, live: bool) -> None:
+        if reply.status is not None:
+            headers = dict(reply.headers)
+            if reply.status >= 400 and not live:
                 headers["retry-after-ms"] = "1"  # the SDKs' back-off would only slow a replay
-            await self._begin(exchange.status, headers.items())
-            for chunk in exchange.chunks:
+            await self._begin(reply.status, headers.items())
+            for chunk in reply.chunks:
                 await self._child.send_chunk(chunk)
-        if exchange.ending == "complete":
+        if reply.ending == "complete":
             return await self._child.send_end()
-        if exchange.ending in ("abandoned", "cancelled"):
+        if reply.ending in ("abandoned", "cancelled"):
             # We cannot see a child ask for more. One that has not hung up by now is waiting for it.
             try:
-                await asyncio.wait_for(self._child.wait_for_hang_up(), playback.patience)
+                await asyncio.wait_for(self._child.wait_for_hang_up(), reply.patience)
             except TimeoutError:
                 if case_is_running():
-                    playback.overrun()
+                    reply.overrun()
         return self._child.close()
 
     async def forward(self, client: httpx.AsyncClient, request: Request, call: LiveCall | None) -> None:

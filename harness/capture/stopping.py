@@ -59,7 +59,7 @@ class Stopper:
         if tries > _TRIES_BEFORE_BREAK and (loop := next((f for f in stack if f in earlier), None)):
             _break_out_of(loop, message)
         self.skip_backoff(ledger)
-        self.doom(ledger)
+        self.start_watchdog(ledger)
         if (ledger.halts and runner is threading.main_thread()) or tries > _TRIES_BEFORE_HALT:
             raise Halt(message)
         raise CallRefused(message)
@@ -111,7 +111,7 @@ class Stopper:
         self._watched = ledger
         try:
             if ledger.problems:
-                self.doom(ledger)
+                self.start_watchdog(ledger)
             yield
         finally:
             self._watched = None
@@ -123,7 +123,7 @@ class Stopper:
         if _SIGNAL is not None and threading.current_thread() is threading.main_thread():
             signal.signal(_SIGNAL, self._interrupt)
 
-    def doom(self, ledger: Ledger) -> None:
+    def start_watchdog(self, ledger: Ledger) -> None:
         with self._lock:
             if _SIGNAL is None or ledger is not self._watched or self._watchdog is not None:
                 return

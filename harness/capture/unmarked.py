@@ -2,7 +2,7 @@
 
 from harness.capture.live import is_sending
 from harness.capture.recorder import Recorder
-from harness.tape.credentials import PLACEHOLDER
+from harness.store.credentials import PLACEHOLDER
 
 
 def skip_if_placeholder(recorder: Recorder, *sent: str) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from harness.cli.driver import Selection, drive
-from harness.cli.options import SuiteName, Workers, leave, open_library, say
+from harness.cli.options import SuiteName, Workers, leave, open_cassettes, say
 from harness.cli.parser import Option
 from harness.gate import accept as rules
 from harness.gate import journal
@@ -23,20 +23,20 @@ def accept(
     allow_unscored: Annotated[bool, Option("--allow-unscored", help="Accept lost coverage too.")] = False,
 ) -> None:
     """Replay twice, show the difference, write the baseline, and promote a staged rebuild."""
-    rules.demand_a_person(reason, keyword)
-    library = open_library(root)
-    project = library.project
+    rules.check_accept_allowed(reason, keyword)
+    cassettes = open_cassettes(root)
+    project = cassettes.project
     with journal.writing(project):
         stages = rules.stages_to_promote(project, suite)
         job = Job.new(command="accept", only=suite, stages=stages)
-        receipt = drive(library, job, Selection(workers), hash_seed=3)
+        receipt = drive(cassettes, job, Selection(workers), hash_seed=3)
         refusals = list(rules.refusals(receipt, allow_unscored=allow_unscored))
         if not (refusals or receipt.all_problems()) and (
             stages or any(map(rules.needs_writing, receipt.suites))
         ):
-            again = drive(library, job.model_copy(update={"proof": True}), Selection("0"), hash_seed=4)
+            again = drive(cassettes, job.model_copy(update={"proof": True}), Selection("0"), hash_seed=4)
             prove(receipt, again, scores=True)
-        publish(receipt, library)
+        publish(receipt, cassettes)
         say(terminal.render(receipt, advice=bool(receipt.all_problems())))
         if receipt.all_problems():
             say("\nNot accepted: no baseline was written.")
@@ -46,7 +46,7 @@ def accept(
             leave(1)
         ran = {result.card.suite for result in receipt.suites if not result.orphan}
         ran |= {test.suite for test in receipt.tests}
-        change = rules.journal_for(library, receipt, [name for name in stages if name in ran], reason)
+        change = rules.journal_for(cassettes, receipt, [name for name in stages if name in ran], reason)
         if not (change.baselines or change.stages):
             return say("\nThere is nothing to accept.")
         journal.commit(project, change)

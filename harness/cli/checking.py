@@ -12,7 +12,7 @@ from harness.cli.options import (
     Workers,
     file_path,
     leave,
-    open_library,
+    open_cassettes,
     say,
     say_json,
 )
@@ -25,7 +25,7 @@ from harness.gate.receipt import Receipt
 from harness.gate.staging import read_stage
 from harness.report import contract, terminal, words
 from harness.report.publish import publish
-from harness.tape.store import Library
+from harness.store.cassettes import Cassettes
 
 Base = Annotated[str | None, Option(metavar="REF", help="Also compare with the baseline at the merge base.")]
 Staged = Annotated[bool, Option("--staged", help="Replay the suite's staged rebuild.")]
@@ -57,7 +57,7 @@ def check(
     merge: Annotated[bool, Option("--merge", help="Judge the receipts of all shards as one run.")] = False,
 ) -> None:
     """Replay and compare. Exits 0 same, 1 changed, 2 bad usage or input, 3 no verdict."""
-    library = open_library(root)
+    cassettes = open_cassettes(root)
     receipts = [name for name in names or () if merge and (name.endswith(".json") or Path(name).is_file())]
     suites = [name for name in names or () if name not in receipts]
     if len(suites) > 1 or (merge and (shard or not receipts)):
@@ -65,11 +65,11 @@ def check(
             "Give one suite at most and, with --merge and no --shard, the receipt of each shard."
         )
     job = Job.new(
-        command="check", only=suites[0] if suites else None, shard=_shard(shard), base=_base(library, base)
+        command="check", only=suites[0] if suites else None, shard=_shard(shard), base=_base(cassettes, base)
     )
     job.merge = [str(Path(name).resolve()) for name in receipts]
-    receipt = drive(library, job, Selection("0" if merge else workers, keyword, junit, remote or ()))
-    publish(receipt, library)
+    receipt = drive(cassettes, job, Selection("0" if merge else workers, keyword, junit, remote or ()))
+    publish(receipt, cassettes)
     if as_json:
         say_json(contract.check_json(receipt))
     if not as_json or receipt.exit_code > 1:
@@ -91,15 +91,15 @@ def _shard(text: str | None) -> tuple[int, int] | None:
     return int(match[1]), int(match[2])
 
 
-def _base(library: Library, ref: str | None) -> tuple[str, str] | None:
-    return (ref, merge_base(library.project.root, ref)) if ref else None
+def _base(cassettes: Cassettes, ref: str | None) -> tuple[str, str] | None:
+    return (ref, merge_base(cassettes.project.root, ref)) if ref else None
 
 
-def _stages(library: Library, suite: str | None, staged: bool) -> dict[str, bool]:
+def _stages(cassettes: Cassettes, suite: str | None, staged: bool) -> dict[str, bool]:
     if not staged:
         return {}
     name = (suite or "").partition(".")[0]
-    if not name or (stage := read_stage(library.project, name)) is None:
+    if not name or (stage := read_stage(cassettes.project, name)) is None:
         raise UsageError(
             "--staged needs the name of a suite that has a stage. `harness rebuild SUITE` makes one."
         )
@@ -125,13 +125,13 @@ def report(
     """Replay, and write one self-contained HTML file."""
     from harness.report import html
 
-    library = open_library(root)
+    cassettes = open_cassettes(root)
     if source:
         receipt = Receipt.read(source)
     else:
-        stages = _stages(library, suite, staged)
-        job = Job.new(command="report", only=suite, full=True, base=_base(library, base), stages=stages)
-        receipt = drive(library, job, Selection(workers, keyword))
+        stages = _stages(cassettes, suite, staged)
+        job = Job.new(command="report", only=suite, full=True, base=_base(cassettes, base), stages=stages)
+        receipt = drive(cassettes, job, Selection(workers, keyword))
     if receipt.exit_code == 2:
         _stop_if(receipt, 2)
     write_whole(out, html.render(receipt))
@@ -147,9 +147,9 @@ def show(
     """Tell one case's story: calls, replies, findings, stages and scores."""
     from harness.report.story import story
 
-    library = open_library(root)
-    job = Job.new(command="show", only=suite, case=case, full=True, stages=_stages(library, suite, staged))
-    receipt = drive(library, job, Selection("0"))
+    cassettes = open_cassettes(root)
+    job = Job.new(command="show", only=suite, case=case, full=True, stages=_stages(cassettes, suite, staged))
+    receipt = drive(cassettes, job, Selection("0"))
     say("\n\n".join(story(result, row) for result in receipt.suites for row in result.card.rows))
     say("\n".join(f"{result.name}: the case is skipped." for result in receipt.suites if result.skipped))
     _stop_if(receipt, 2)
@@ -170,9 +170,11 @@ def faults(
     """Damage replies during replay, and say what the app did about it."""
     from harness.report.tables import faults_text
 
-    library = open_library(root)
-    receipt = drive(library, Job.new(command="faults", only=suite, faults=seed), Selection(workers, keyword))
-    receipt.keep(library.project)
+    cassettes = open_cassettes(root)
+    receipt = drive(
+        cassettes, Job.new(command="faults", only=suite, faults=seed), Selection(workers, keyword)
+    )
+    receipt.keep(cassettes.project)
     _stop_if(receipt, 2)
     say_json(contract.faults_json(receipt)) if as_json else say(faults_text(receipt))
     worst_first = ["silent", "propagated", "loud"]
@@ -189,7 +191,7 @@ def diff(
     """Compare two stored scorecards. Runs nothing."""
     from harness.gate import stored
 
-    suites, alone = stored.diff(open_library(root).project, one, other)
+    suites, alone = stored.diff(open_cassettes(root).project, one, other)
     job = Job.new()
     receipt = Receipt(id=job.id, command="diff", version="", started=job.started, suites=suites)
     if as_json:
@@ -203,10 +205,10 @@ def calls(root: Path, suite: Annotated[str, Argument(metavar="SUITE")], as_json:
     """List a suite's recordings, decoded, with their age."""
     from harness.report.tables import calls_text
 
-    library, name = open_library(root), suite.partition(".")[0]
-    if not name or not library.project.folder(name).is_dir():
-        known = sorted(path.name for path in library.project.cassettes.glob("[!_]*/"))
+    cassettes, name = open_cassettes(root), suite.partition(".")[0]
+    if not name or not cassettes.project.folder(name).is_dir():
+        known = sorted(path.name for path in cassettes.project.cassettes.glob("[!_]*/"))
         raise UsageError(f"{suite} has no recordings. These have: {', '.join(known) or 'none yet'}.")
-    listed = sorted(contract.calls_json(library.store(name)), key=lambda call: call["recorded_at"])
-    listed = library.scrubber.data(listed)  # a rule may be newer than the recordings
+    listed = sorted(contract.calls_json(cassettes.store(name)), key=lambda call: call["recorded_at"])
+    listed = cassettes.scrubber.data(listed)  # a rule may be newer than the recordings
     say_json(listed) if as_json else say(calls_text(listed))

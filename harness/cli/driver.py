@@ -12,7 +12,7 @@ from harness.errors import HarnessError, UsageError
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
 from harness.report.words import visible
-from harness.tape.store import Library
+from harness.store.cassettes import Cassettes
 
 _PYTEST_USAGE_ERROR = 4
 
@@ -25,7 +25,7 @@ class Selection:
     remote: Sequence[str] = ()  # xdist's --tx specifications
 
 
-def drive(library: Library, job: Job, selection: Selection, *, hash_seed: int | None = None) -> Receipt:
+def drive(cassettes: Cassettes, job: Job, selection: Selection, *, hash_seed: int | None = None) -> Receipt:
     environment = dict(os.environ)
     if hash_seed is not None:
         environment["PYTHONHASHSEED"] = str(hash_seed)
@@ -35,7 +35,7 @@ def drive(library: Library, job: Job, selection: Selection, *, hash_seed: int | 
         command = [sys.executable, "-P", "-m", "pytest", *_arguments(job, selection)]
         with subprocess.Popen(
             command,
-            cwd=library.project.root,
+            cwd=cassettes.project.root,
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -49,7 +49,7 @@ def drive(library: Library, job: Job, selection: Selection, *, hash_seed: int | 
         if path.exists():
             return Receipt.read(path)
         output.seek(0)
-        said = library.scrubber.text(output.read().decode(errors="replace")).strip()
+        said = cassettes.scrubber.text(output.read().decode(errors="replace")).strip()
         said = visible("\n".join(said.splitlines()[-40:]))
         if process.returncode in (2, _PYTEST_USAGE_ERROR):
             raise UsageError(f"pytest could not start.\n{said}".strip())

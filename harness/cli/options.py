@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
 from harness.settings import Project
-from harness.tape.store import Library
+from harness.store.cassettes import Cassettes
 
 
 def _workers(value: str) -> str:
@@ -47,12 +47,12 @@ MaxCalls = Annotated[
 ]
 
 
-def open_library(root: Path, stages: dict[str, bool] | None = None) -> Library:
+def open_cassettes(root: Path, stages: dict[str, bool] | None = None) -> Cassettes:
     from harness.gate.journal import finish_interrupted
 
     project = Project.at(root)
     finish_interrupted(project)
-    return Library(project, stages)
+    return Cassettes(project, stages)
 
 
 def say(text: str, *, err: bool = False) -> None:

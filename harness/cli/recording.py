@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from harness.cli.driver import Selection, drive
-from harness.cli.options import Budget, Keyword, MaxCalls, SuiteName, Workers, leave, open_library, say
+from harness.cli.options import Budget, Keyword, MaxCalls, SuiteName, Workers, leave, open_cassettes, say
 from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
 from harness.gate import staging
@@ -16,7 +16,7 @@ from harness.gate.proof import prove
 from harness.gate.receipt import Receipt
 from harness.report import terminal, words
 from harness.report.publish import publish
-from harness.tape.store import Library
+from harness.store.cassettes import Cassettes
 
 
 def record(
@@ -28,29 +28,29 @@ def record(
     max_calls: MaxCalls = None,
 ) -> None:
     """Call the model for what is missing, then prove that a replay gives the same."""
-    library = open_library(root)
-    with writing(library.project):
+    cassettes = open_cassettes(root)
+    with writing(cassettes.project):
         job = Job.new(command="record", only=suite, budget=budget, max_calls=max_calls)
-        receipt = _record_and_prove(library, job, Selection(workers, keyword))
-    _tell(library, receipt)
+        receipt = _record_and_prove(cassettes, job, Selection(workers, keyword))
+    _tell(cassettes, receipt)
 
 
-def _record_and_prove(library: Library, job: Job, selection: Selection) -> Receipt:
+def _record_and_prove(cassettes: Cassettes, job: Job, selection: Selection) -> Receipt:
     try:
-        receipt = drive(library, job.model_copy(update={"live": True}), selection, hash_seed=1)
+        receipt = drive(cassettes, job.model_copy(update={"live": True}), selection, hash_seed=1)
     finally:
-        shutil.rmtree(library.project.scratch("locks"), ignore_errors=True)
+        shutil.rmtree(cassettes.project.scratch("locks"), ignore_errors=True)
     if not receipt.all_problems():
         say("Proving it: a replay in reverse order, on another day, under another hash seed.", err=True)
         proof = job.model_copy(update={"proof": True})
-        again = drive(library, proof, Selection("0", selection.keyword), hash_seed=2)
+        again = drive(cassettes, proof, Selection("0", selection.keyword), hash_seed=2)
         # A live reply still holds the text that `redact` takes out, so a metric may score it otherwise.
-        prove(receipt, again, scores=not library.project.settings.redact)
+        prove(receipt, again, scores=not cassettes.project.settings.redact)
     return receipt
 
 
-def _tell(library: Library, receipt: Receipt, last: str = "") -> None:
-    publish(receipt, library)
+def _tell(cassettes: Cassettes, receipt: Receipt, last: str = "") -> None:
+    publish(receipt, cassettes)
     problems, spent = receipt.all_problems(), receipt.spending
     say(terminal.render(receipt, advice=not (problems or last)))
     if receipt.exit_code != 2:
@@ -74,8 +74,8 @@ def rebuild(
     discard: Annotated[bool, Option("--discard", help="Drop the stage.")] = False,
 ) -> None:
     """Record into a stage, and show old against new. The gate stays as it is until `accept`."""
-    library, name = open_library(root), suite.partition(".")[0]
-    project = library.project
+    cassettes, name = open_cassettes(root), suite.partition(".")[0]
+    project = cassettes.project
     if not name or (discard and (plan or fresh)):
         raise UsageError("Name a suite, and give --discard without --plan or --fresh.")
     with writing(project):
@@ -89,32 +89,32 @@ def rebuild(
         fresh = fresh or bool(stage and stage.fresh)
         job = Job.new(command="rebuild", only=suite, budget=budget, max_calls=max_calls, stages={name: fresh})
         if plan:
-            return _plan(library, job, Selection(workers, keyword))
+            return _plan(cassettes, job, Selection(workers, keyword))
         staging.write_stage(project, name, fresh=fresh)
         try:
-            receipt = _record_and_prove(library, job, Selection(workers, keyword))
+            receipt = _record_and_prove(cassettes, job, Selection(workers, keyword))
         finally:
             if not existed and not any(project.stage(name).rglob("*.json")):
                 staging.discard(project, name)
     if not project.stage(name).exists():
-        return _tell(library, receipt, "Every request has its recording already, so nothing is staged.")
+        return _tell(cassettes, receipt, "Every request has its recording already, so nothing is staged.")
     drift = "If the code is unchanged, this is how far the model alone moves each metric.\n" if fresh else ""
     promote, drop = (
         words.command("accept", name, "--reason", "..."),
         words.command("rebuild", name, "--discard"),
     )
-    return _tell(library, receipt, f"{drift}Promote the stage:  {promote}\nOr drop it:  {drop}")
+    return _tell(cassettes, receipt, f"{drift}Promote the stage:  {promote}\nOr drop it:  {drop}")
 
 
-def _plan(library: Library, job: Job, selection: Selection) -> None:
+def _plan(cassettes: Cassettes, job: Job, selection: Selection) -> None:
     """Replay, and count the requests that have no recording. What follows each is still unseen."""
     [(name, fresh)] = job.stages.items()
-    receipt = drive(library, job.model_copy(update={"stages": {name: False}}), selection)
+    receipt = drive(cassettes, job.model_copy(update={"stages": {name: False}}), selection)
     problems = receipt.all_problems()
     if any(problem.kind not in ("miss", "error") for problem in problems):
         say(terminal.render(receipt))
         leave(receipt.exit_code)
-    costs = planned_costs(library, receipt, name, fresh=fresh)
+    costs = planned_costs(cassettes, receipt, name, fresh=fresh)
     known = [cost for cost in costs if cost is not None]
     price = f"about {words.money(sum(known))}" if known else "cost unknown"
     if 0 < len(known) < len(costs):

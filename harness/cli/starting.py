@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from harness.cli.options import open_library, say
+from harness.cli.options import open_cassettes, say
 from harness.files import write_whole
 
 _NEXT = """
@@ -29,7 +29,7 @@ _MISSING = "command -v harness || { echo '::error::Install replay-harness here, 
 
 def init(root: Path) -> None:
     """Add a working suite, the settings, .gitattributes and a CI workflow. Overwrites nothing."""
-    root = open_library(root).project.root
+    root = open_cassettes(root).project.root
     config = _toml(root / "pyproject.toml")
     # GitHub reads workflows only at the top of a repository.
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from harness.cli.driver import Selection, drive
-from harness.cli.options import SuiteName, Workers, leave, open_library, say
+from harness.cli.options import SuiteName, Workers, leave, open_cassettes, say
 from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
 from harness.gate.job import Job
@@ -23,18 +23,18 @@ def prune(
     """After a full clean replay, delete the recordings that nothing uses."""
     if keyword is not None:
         raise UsageError("prune takes no -k: only a full replay shows what nothing uses.")
-    library = open_library(root)
-    project = library.project
+    cassettes = open_cassettes(root)
+    project = cassettes.project
     with writing(project):
         job = Job.new(command="prune", only=suite)
-        receipt = drive(library, job, Selection(workers))
+        receipt = drive(cassettes, job, Selection(workers))
         # A case that broke on its way never reached its later calls, whose recordings are still wanted.
         troubled = any(s.comparison.lost or "outputs" in s.comparison.differs for s in receipt.suites)
         if receipt.exit_code > 1 or any(test.outcome == "failed" for test in receipt.tests) or troubled:
             say(terminal.render(receipt))
             say("\nNothing was deleted: prune needs a clean replay. Mend or accept the above first.")
             leave(receipt.exit_code)
-        paths = list(unused(library, job, receipt))
+        paths = list(unused(cassettes, job, receipt))
         for path in paths:
             say(project.shown(path))
             if not dry_run:
@@ -54,15 +54,15 @@ def import_(
 ) -> None:
     """Take in vcrpy cassettes, scrubbed on the way."""
     from harness.capture.destinations import carries_telemetry
-    from harness.tape.vcr_import import import_cassettes
+    from harness.store.vcr_import import import_cassettes
 
     name = suite.partition(".")[0]
     if not name or name.startswith("_"):
         raise UsageError(f"--suite {suite}: give the name of the suite's or the marked test's function.")
-    library = open_library(root)
-    with writing(library.project):
-        imported = import_cassettes(files, library, name, unrecorded=carries_telemetry)
-    folder = library.project.shown(library.project.folder(name))
+    cassettes = open_cassettes(root)
+    with writing(cassettes.project):
+        imported = import_cassettes(files, cassettes, name, unrecorded=carries_telemetry)
+    folder = cassettes.project.shown(cassettes.project.folder(name))
     say(
         f"Imported {words.count(imported.added, 'call')} into {folder}/. "
         f"{imported.already_there:,} were there already, and {imported.skipped:,} were skipped."

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from harness.diagnose.fields import schema_violation
-from harness.diagnose.finding import Finding, brief, listed
+from harness.diagnose.finding import brief, listed
 from harness.diagnose.jsontext import canonical, nodes, scan
 from harness.diagnose.loops import loops
 from harness.diagnose.results import Bodies, cut, is_error, rejects_arguments
 from harness.diagnose.thresholds import Thresholds
-from harness.diagnose.trajectory import Conversation, Turn, Use, conversations, uses_in
-from harness.wire.call import Call
+from harness.diagnose.trajectory import Conversation, Turn, conversations, uses_in
+from harness.models import Call, Finding, ToolCall
 
 __all__ = ["Thresholds", "agent_findings", "peak_prompt_tokens"]
 
@@ -123,7 +123,7 @@ def _mismatches(conversation: Conversation) -> Iterator[Finding]:
                 yield Finding("tool_schema_mismatch", f"{_called(use)}: {violation}", turn.index)
 
 
-def _violation(use: Use, schemas: dict[str, Any]) -> str | None:
+def _violation(use: ToolCall, schemas: dict[str, Any]) -> str | None:
     if use.arguments is None and use.result is not None:
         return None  # a result whose call is not in the history
     return schema_violation({} if use.arguments in (None, "") else use.arguments, schemas.get(use.name))
@@ -183,7 +183,7 @@ def _written_call(text: str, tools: dict[str, Any]) -> str | None:
     return None
 
 
-def _called(use: Use) -> str:
+def _called(use: ToolCall) -> str:
     if not use.name:
         return "a tool call"
     return f"{brief(use.name, 80)}({'' if use.arguments is None else brief(canonical(use.arguments), 120)})"

@@ -3,15 +3,9 @@
 from dataclasses import dataclass, field
 
 from harness.errors import LAYER_OF
+from harness.models import Finding
 
 _RANK = {cause: rank for rank, cause in enumerate(LAYER_OF)}
-
-
-@dataclass(slots=True)
-class Finding:
-    name: str
-    evidence: str
-    call: int | None = None  # an index into the case's calls
 
 
 @dataclass(slots=True)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from harness.diagnose.blame import blame
-from harness.diagnose.finding import Diagnosis, Finding
+from harness.diagnose.finding import Diagnosis
 from harness.diagnose.questions import Wire
 from harness.diagnose.replies import Problem, problem_of
-from harness.wire.call import Call
-from harness.wire.jobs import given_up_jobs
+from harness.models import Call, Finding
+from harness.providers.jobs import given_up_jobs
 
 # Raise this with any change that can give the same run another status or finding. Baselines note it.
 DIAGNOSIS_VERSION = 2

@@ -4,11 +4,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from harness.diagnose.finding import Finding, brief
+from harness.diagnose.finding import brief
 from harness.diagnose.jsontext import canonical, nodes
 from harness.diagnose.results import PAGING, found_nothing, is_blank, is_error
 from harness.diagnose.thresholds import Thresholds
-from harness.diagnose.trajectory import Conversation, Use
+from harness.diagnose.trajectory import Conversation
+from harness.models import Finding, ToolCall
 
 _WAITS = re.compile(r"(?:^|[\W_])(?:sleep|wait|pause)(?:[\W_](?:seconds|secs|ms))?$", re.I)
 _SEARCHES = re.compile(r"search|find|look_?up|query|grep|retriev|keyword|\bq\b", re.I)
@@ -25,8 +26,8 @@ def loops(conversation: Conversation, thresholds: Thresholds) -> Iterator[Findin
     yield from _rewordings(steps, thresholds.empty_repeats, conversation.turns[0].index)
 
 
-def _repeats(steps: list[tuple[int, Use]], limit: int) -> Iterator[Finding]:
-    same_call: dict[tuple[str, str], list[tuple[int, Use]]] = defaultdict(list)
+def _repeats(steps: list[tuple[int, ToolCall]], limit: int) -> Iterator[Finding]:
+    same_call: dict[tuple[str, str], list[tuple[int, ToolCall]]] = defaultdict(list)
     for index, use in steps:
         if not _WAITS.search(use.name):
             same_call[use.name, canonical(use.arguments)].append((index, use))
@@ -42,7 +43,7 @@ def _repeats(steps: list[tuple[int, Use]], limit: int) -> Iterator[Finding]:
                 )
 
 
-def _rewordings(steps: list[tuple[int, Use]], limit: int, first_turn: int) -> Iterator[Finding]:
+def _rewordings(steps: list[tuple[int, ToolCall]], limit: int, first_turn: int) -> Iterator[Finding]:
     runs: dict[str, dict[str, None]] = defaultdict(dict)
     last_turn: dict[str, int] = {}
     shared: dict[str, set[str]] = {}

@@ -9,7 +9,7 @@ from harness.diagnose.finding import Diagnosis, precedence
 from harness.diagnose.jsontext import scan
 from harness.diagnose.replies import Problem, answer_text, given_up
 from harness.errors import LAYER_OF
-from harness.wire.call import Call
+from harness.models import Call
 
 _SHORTEST_QUOTE = 12  # a shorter text may stand in another by chance
 
@@ -107,7 +107,7 @@ def _question(call: Call) -> Hashable:
     for message in reversed(call.messages):
         if message.role != "assistant":  # an opening for the reply is the same for every question
             return message.role, message.text, message.attachments
-    return call.key or (call.exchange.method, call.exchange.url, call.exchange.request_body)
+    return call.key or (call.request.method, call.request.url, call.request.body)
 
 
 def _dropped_unread(call: Call) -> bool:
@@ -118,11 +118,11 @@ def _dropped_unread(call: Call) -> bool:
 
 def _replaces(call: Call, other: Call) -> bool:
     """Whether a retry or a fallback was sent what a route that we cannot read had been sent."""
-    body = call.exchange.request_body
+    body = call.request.body
     if call.key and call.key == other.key:  # the poll of a job is a model call only when it succeeds
         return True
     if other.provider is None:
-        return len(body) >= _SHORTEST_QUOTE and body == other.exchange.request_body
+        return len(body) >= _SHORTEST_QUOTE and body == other.request.body
     return bool(other.messages) and _carries(call, other.messages[-1].text)
 
 
@@ -130,7 +130,7 @@ def _carries(call: Call, text: str) -> bool:
     """Whether a request that we cannot read holds a text, in JSON."""
     text = text.strip()
     spellings = (json.dumps(text, ensure_ascii=escape)[1:-1] for escape in (True, False))
-    body = call.exchange.request_body
+    body = call.request.body
     return len(text) >= _SHORTEST_QUOTE and any(each.encode(errors="replace") in body for each in spellings)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from harness.diagnose.fields import schema_violation
 from harness.diagnose.finding import brief
 from harness.diagnose.jsontext import begins_json, control_bytes, scan
-from harness.wire.call import Call
+from harness.models import Call
 
 _WRAPPED = {
     "code_fence": "the reply's JSON is inside a code fence",
@@ -35,7 +35,7 @@ def answer_text(call: Call) -> str:
 
 
 def given_up(call: Call) -> bool:
-    return call.exchange.ending in ("cancelled", "abandoned")
+    return call.response.ending in ("cancelled", "abandoned")
 
 
 def choices(call: Call) -> list[Call]:
@@ -52,7 +52,7 @@ def problem_of(call: Call) -> Problem | None:
     if call.failure:
         status = f"HTTP {call.status}" if call.status else "no reply"
         detail = brief(call.error or call.failure.replace("_", " "), 400)
-        route = "" if call.provider else f" ({call.exchange.method} {brief(call.exchange.url, 120)})"
+        route = "" if call.provider else f" ({call.request.method} {brief(call.request.url, 120)})"
         return Problem(call.failure, f"{status}: {detail}{route}", no_answer=True)
     if not call.is_turn or 300 <= (call.status or 0) < 400:  # the client follows a redirect
         return None

@@ -9,8 +9,7 @@ from typing import Any
 from harness.diagnose.finding import brief
 from harness.diagnose.jsontext import begins_json, nodes, scan
 from harness.diagnose.thresholds import Thresholds
-from harness.diagnose.trajectory import Use
-from harness.wire.call import Call
+from harness.models import Call, ToolCall
 
 _ERROR = re.compile(
     r"""(?:[\w.]{0,80}(?:Error|Exception)|error|(?i:tool\ error|mcp\ error\ -?\d+))(?::|\(['"])
@@ -75,11 +74,11 @@ def _reads_as_error(result: str) -> bool:
     return _ERROR.match(result.strip()[:2000]) is not None
 
 
-def is_error(use: Use) -> bool:
+def is_error(use: ToolCall) -> bool:
     return use.is_error or _reads_as_error(content(use.result or ""))
 
 
-def rejects_arguments(use: Use) -> bool:
+def rejects_arguments(use: ToolCall) -> bool:
     return is_error(use) and _INVALID.search((use.result or "")[:2000]) is not None
 
 
@@ -105,7 +104,7 @@ class Bodies:
     @cached_property
     def _sorted(self) -> list[str]:
         plain = [call for call in self._calls if call.provider is None]
-        return sorted({call.exchange.body.decode(errors="replace").strip() for call in plain})
+        return sorted({call.response.body.decode(errors="replace").strip() for call in plain})
 
     def starting_with(self, text: str) -> str | None:
         """`text` itself, when it is a whole reply."""
@@ -113,7 +112,7 @@ class Bodies:
         return next((body for body in self._sorted[at : at + 1] if body.startswith(text)), None)
 
 
-def cut(use: Use, bodies: Bodies, thresholds: Thresholds) -> str | None:
+def cut(use: ToolCall, bodies: Bodies, thresholds: Thresholds) -> str | None:
     """The sign that a result was cut short, if it shows one."""
     text = content(use.result or "")
     lowered = text.lower()

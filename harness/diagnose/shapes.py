@@ -14,7 +14,7 @@ from harness.diagnose.jsontext import canonical, nodes, scan
 from harness.diagnose.parse_log import failure_of
 from harness.diagnose.questions import Wire
 from harness.diagnose.replies import answer_text
-from harness.wire.call import Call
+from harness.models import Call
 
 _ID = re.compile(r"(?:\b|_)(?i:ids?|index|idx)\b|[a-z]Id\b")
 _PARSES = re.compile(r"loads|parse")

@@ -13,8 +13,8 @@ from harness.diagnose.parse_log import Failure, ParseLog, wording
 from harness.diagnose.replies import Problem, answer_text, choices, problem_of, why_not_json
 from harness.diagnose.shapes import ReplyData, validation_reason
 from harness.errors import LAYER_OF
-from harness.wire.call import Call
-from harness.wire.values import dump
+from harness.models import Call
+from harness.providers.values import dump
 
 _SHORTEST_PIECE = 8  # letters and digits: fewer may stand in a reply by chance
 _FENCE_TAG = re.compile(r"```\w*")
@@ -100,7 +100,7 @@ class _Answers:
 
     def __init__(self, calls: Sequence[Call]) -> None:
         self._all = list(_answers(calls))
-        self._tool_replies = {call.exchange.body.strip() for call in calls if call.provider is None}
+        self._tool_replies = {call.response.body.strip() for call in calls if call.provider is None}
         self._by_text: dict[str, list[_Answer]] = defaultdict(list)
         self.of_call: dict[int, list[_Answer]] = defaultdict(list)
         for answer in self._all:

@@ -3,29 +3,19 @@
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from harness.diagnose.jsontext import canonical
 from harness.diagnose.replies import given_up
-from harness.wire.call import Call, Message, ToolCall
-
-
-@dataclass(slots=True)
-class Use:
-    name: str
-    arguments: Any
-    result: str | None = None  # None: no later request carried one
-    is_error: bool = False
-    id: str | None = None
+from harness.models import Call, Message, ToolCall
 
 
 @dataclass(slots=True)
 class Turn:
     index: int  # into the case's calls
     call: Call
-    uses: list[Use]  # the tool calls of its reply
+    uses: list[ToolCall]  # the tool calls of its reply
     # The tool calls that its request is the first to carry, as the app sent them.
-    sent: list[Use] = field(default_factory=list)
+    sent: list[ToolCall] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -74,10 +64,10 @@ def conversations(calls: Sequence[Call]) -> list[Conversation]:
     return found
 
 
-def uses_in(messages: Sequence[Message], open_calls: Sequence[ToolCall] = ()) -> list[Use]:
+def uses_in(messages: Sequence[Message], open_calls: Sequence[ToolCall] = ()) -> list[ToolCall]:
     """The tool calls in a history, each with its result: matched by id, else by name, else in order."""
-    uses: list[Use] = []
-    pending: dict[Hashable, deque[Use]] = defaultdict(deque)
+    uses: list[ToolCall] = []
+    pending: dict[Hashable, deque[ToolCall]] = defaultdict(deque)
 
     def expect(tool_calls: Sequence[ToolCall]) -> None:
         for use in _uses(tool_calls):
@@ -97,28 +87,28 @@ def uses_in(messages: Sequence[Message], open_calls: Sequence[ToolCall] = ()) ->
             keys.append(("name", message.tool_name) if message.tool_name else "any")
             use = next((use for key in keys if (use := _unanswered(pending[key]))), None)
             if use is None:  # its call was trimmed away, or is kept on the server
-                use = Use(message.tool_name or "", None, id=message.tool_call_id)
+                use = ToolCall(message.tool_name or "", None, id=message.tool_call_id)
                 uses.append(use)
             use.result, use.is_error = message.text, message.is_error
         previous = message.role
     return uses
 
 
-def _uses(tool_calls: Sequence[ToolCall]) -> list[Use]:
-    return [Use(tool.name, tool.arguments, id=tool.id) for tool in tool_calls]
+def _uses(tool_calls: Sequence[ToolCall]) -> list[ToolCall]:
+    return [ToolCall(tool.name, tool.arguments, id=tool.id) for tool in tool_calls]
 
 
-def _unanswered(queue: deque[Use]) -> Use | None:
+def _unanswered(queue: deque[ToolCall]) -> ToolCall | None:
     while queue and queue[0].result is not None:
         queue.popleft()
     return queue[0] if queue else None
 
 
-def _give_results(asked: list[Use], sent: list[Use]) -> None:
+def _give_results(asked: list[ToolCall], sent: list[ToolCall]) -> None:
     """The app may have minted its own ids, and may have changed the arguments."""
     left = [use for use in sent if use.result is not None]
     for key in (_by_id, _by_arguments, _by_name):
-        queues: dict[Hashable, deque[Use]] = defaultdict(deque)
+        queues: dict[Hashable, deque[ToolCall]] = defaultdict(deque)
         for use in asked:
             if use.result is None:
                 queues[key(use)].append(use)
@@ -131,15 +121,15 @@ def _give_results(asked: list[Use], sent: list[Use]) -> None:
         left = unmatched
 
 
-def _by_id(use: Use) -> Hashable:
+def _by_id(use: ToolCall) -> Hashable:
     return use.id or None
 
 
-def _by_arguments(use: Use) -> Hashable:
+def _by_arguments(use: ToolCall) -> Hashable:
     return use.name, canonical(use.arguments)
 
 
-def _by_name(use: Use) -> Hashable:
+def _by_name(use: ToolCall) -> Hashable:
     return use.name
 
 

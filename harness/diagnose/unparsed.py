@@ -76,7 +76,7 @@ def _in_reply(failure: Failure, index: int, wire: Wire) -> Diagnosis | None:
 
 def _from_tool(text: str, wire: Wire) -> bool:
     body = text.strip().encode(errors="replace")
-    return any(call.provider is None and call.exchange.body.strip() == body for call in wire.calls)
+    return any(call.provider is None and call.response.body.strip() == body for call in wire.calls)
 
 
 def _from_file(error: BaseException) -> bool:

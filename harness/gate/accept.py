@@ -7,12 +7,12 @@ from harness.errors import UsageError
 from harness.gate.baseline import Baseline, baseline_names
 from harness.gate.journal import Journal
 from harness.gate.receipt import Receipt, SuiteResult
-from harness.gate.staging import demand_same_baseline, promotion, read_stage, staged_suites
+from harness.gate.staging import check_stage_is_current, promotion, read_stage, staged_suites
 from harness.settings import Project
-from harness.tape.store import Library
+from harness.store.cassettes import Cassettes
 
 
-def demand_a_person(reason: str, selection: str | None) -> None:
+def check_accept_allowed(reason: str, selection: str | None) -> None:
     if os.environ.get("CI"):
         raise UsageError(
             "CI is set. A baseline moves only when a person says why: accept it locally, and commit."
@@ -29,7 +29,7 @@ def stages_to_promote(project: Project, only: str | None) -> dict[str, bool]:
     stages = {}
     for suite in staged_suites(project):
         if (only is None or only.partition(".")[0] == suite) and (stage := read_stage(project, suite)):
-            demand_same_baseline(project, suite, stage)
+            check_stage_is_current(project, suite, stage)
             siblings = [
                 name for name in baseline_names(project) if name.startswith(f"{suite}.") and name != only
             ]
@@ -59,20 +59,20 @@ def needs_writing(suite: SuiteResult) -> bool:
     return (suite.baseline.source, suite.baseline.diagnosis) != (suite.card.source, suite.card.diagnosis)
 
 
-def journal_for(library: Library, receipt: Receipt, stages: Sequence[str], reason: str) -> Journal:
-    project = library.project
+def journal_for(cassettes: Cassettes, receipt: Receipt, stages: Sequence[str], reason: str) -> Journal:
+    project = cassettes.project
     journal = Journal(stages=list(stages))
     for suite in filter(needs_writing, receipt.suites):
         baseline = Baseline(
             **vars(suite.card),
             harness_baseline=1,
-            reason=library.scrubber.text(reason),
+            reason=cassettes.scrubber.text(reason),
             commit=receipt.git.commit,
         )
         journal.baselines[suite.name] = None if suite.orphan else baseline.dump()
     for staged in stages:
         journal.moves += [
             (project.shown(source) if source else None, project.shown(target))
-            for source, target in promotion(library, staged)
+            for source, target in promotion(cassettes, staged)
         ]
     return journal

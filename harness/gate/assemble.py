@@ -9,6 +9,7 @@ from harness.capture.clock import real_time
 from harness.capture.problem import SEE_SHARED, Problem
 from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.errors import DamagedFile, UsageError
+from harness.faults.trials import trials_of
 from harness.gate.baseline import Conflicted, baseline_names, read_baseline
 from harness.gate.compare import compare
 from harness.gate.comparison import Comparison
@@ -17,17 +18,16 @@ from harness.gate.job import Declared, ItemResult, Job, Manifest
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.gate.snapshot import against_baseline
 from harness.gate.staging import staged_suites
-from harness.gate.trials import trials_of
-from harness.score.figures import fill_figures
-from harness.score.metric import Aggregate
-from harness.score.scorecard import Row, Scorecard
-from harness.tape.explain import explain
-from harness.tape.explanation import MissGroup
-from harness.tape.store import Library
+from harness.store.cassettes import Cassettes
+from harness.store.explain import explain
+from harness.store.explanation import MissGroup
+from harness.suites.figures import fill_figures
+from harness.suites.metric import Aggregate
+from harness.suites.scorecard import Row, Scorecard
 
 
 def assemble(
-    library: Library,
+    cassettes: Cassettes,
     job: Job,
     manifest: Manifest,
     outcomes: Sequence[ItemResult],
@@ -37,7 +37,7 @@ def assemble(
     stopped_early: bool = False,
 ) -> Receipt:
     """`searched` says of a file whether this run would have collected its suites."""
-    project = library.project
+    project = cassettes.project
     receipt = Receipt(id=job.id, command=job.command, version=version("replay-harness"), started=job.started)
     receipt.shard = f"{job.shard[0]}/{job.shard[1]}" if job.shard else None
     by_suite: dict[str | None, list[ItemResult]] = defaultdict(list)
@@ -48,7 +48,7 @@ def assemble(
         (outcome.test for outcome in by_suite[None] if outcome.test), key=lambda test: test.id
     )
     receipt.problems = _distinct(problem for outcome in by_suite[None] for problem in outcome.problems)
-    receipt.misses = _explained(library, receipt.problems, [])
+    receipt.misses = _explained(cassettes, receipt.problems, [])
     unrun_tests = set(manifest.selected_tests) - {test.id for test in receipt.tests}
     if unrun_tests and not stopped_early and not receipt.problems:
         receipt.problems.append(Problem(kind="crash", message="It never finished.", case=min(unrun_tests)))
@@ -62,14 +62,14 @@ def assemble(
             result = _gather(declared, by_suite[declared.name], stopped_early or unstarted)
             if shared:
                 result.problems.append(Problem(kind="error", message=SEE_SHARED))
-            _judge(library, job, declared, result, aggregates.get(declared.name, {}))
+            _judge(cassettes, job, declared, result, aggregates.get(declared.name, {}))
             result.misses = _explained(
-                library, result.problems, result.baseline.rows if result.baseline else []
+                cassettes, result.problems, result.baseline.rows if result.baseline else []
             )
             result.staged = result.card.suite in staged and result.card.suite not in job.stages
             receipt.suites.append(result)
     if not shared:
-        _add_unclaimed_baselines(library, job, manifest, receipt, searched)
+        _add_unclaimed_baselines(cassettes, job, manifest, receipt, searched)
     receipt.suites.sort(key=lambda suite: suite.name)
     if job.driven and not (receipt.suites or receipt.tests or receipt.problems):
         receipt.problems += _nothing_ran(job, manifest)
@@ -86,13 +86,13 @@ def _distinct(problems: Iterable[Problem]) -> list[Problem]:
     return [problem for _, problem in sorted({p.model_dump_json(): p for p in problems}.items())]
 
 
-def _explained(library: Library, problems: Sequence[Problem], before: Sequence[Row]) -> list[MissGroup]:
+def _explained(cassettes: Cassettes, problems: Sequence[Problem], before: Sequence[Row]) -> list[MissGroup]:
     missed = defaultdict(list)
     for problem in problems:
         if problem.request and problem.folder:
             missed[problem.folder].append((problem.case or "an import or a shared fixture", problem.request))
     used = {row.id: [name.partition(":")[0] for name in row.recordings] for row in before if missed}
-    return [group for folder, asked in missed.items() for group in explain(library, folder, asked, used)]
+    return [group for folder, asked in missed.items() for group in explain(cassettes, folder, asked, used)]
 
 
 def _gather(declared: Declared, outcomes: Sequence[ItemResult], stopped_early: bool) -> SuiteResult:
@@ -119,7 +119,11 @@ def _gather(declared: Declared, outcomes: Sequence[ItemResult], stopped_early: b
 
 
 def _judge(
-    library: Library, job: Job, declared: Declared, result: SuiteResult, aggregates: Mapping[str, Aggregate]
+    cassettes: Cassettes,
+    job: Job,
+    declared: Declared,
+    result: SuiteResult,
+    aggregates: Mapping[str, Aggregate],
 ) -> None:
     card = result.card
     if result.whole and all(problem.kind == "outage" for problem in result.problems):
@@ -132,7 +136,7 @@ def _judge(
     not_run = set(declared.cases) - {row.id for row in card.rows if row.case} - set(result.skipped)
     judged = card.model_copy(update={"rows": [row for row in card.rows if row.case]})
     try:
-        result.baseline, result.comparison = against_baseline(library.project, judged, aggregates, not_run)
+        result.baseline, result.comparison = against_baseline(cassettes.project, judged, aggregates, not_run)
     except DamagedFile as error:
         result.comparison = compare(None, judged, aggregates)
         if job.live:
@@ -145,14 +149,14 @@ _BLIND = ("record", "rebuild", "faults", "show")  # their result does not hang o
 
 
 def _add_unclaimed_baselines(
-    library: Library, job: Job, manifest: Manifest, receipt: Receipt, searched: Callable[[str], bool]
+    cassettes: Cassettes, job: Job, manifest: Manifest, receipt: Receipt, searched: Callable[[str], bool]
 ) -> None:
     collected = {declared.name for declared in manifest.suites}
-    for name in baseline_names(library.project):
+    for name in baseline_names(cassettes.project):
         if name in collected or not job.covers(name) or job.live or job.command in _BLIND:
             continue
         try:
-            baseline = read_baseline(library.project, name)
+            baseline = read_baseline(cassettes.project, name)
         except DamagedFile as error:
             if searched(""):
                 receipt.problems.append(Problem(kind="damaged", message=str(error)))
@@ -162,7 +166,7 @@ def _add_unclaimed_baselines(
             comparison = Comparison(differs=["cases"], words="It has a baseline, and no suite runs it.")
             result = SuiteResult(card=card, whole=False, baseline=baseline, comparison=comparison)
             # Its file is there and was skipped or ignored, so the suite may well exist still.
-            if baseline.source not in manifest.files and (library.project.root / baseline.source).is_file():
+            if baseline.source not in manifest.files and (cassettes.project.root / baseline.source).is_file():
                 result.skipped = [row.id for row in baseline.rows]
             result.orphan = not result.skipped
             receipt.suites.append(result)

@@ -5,9 +5,9 @@ from typing import Literal
 from urllib.parse import unquote
 
 from harness.errors import DamagedFile
-from harness.score.scorecard import Scorecard
 from harness.settings import Project
-from harness.tape.format import describe_damage, has_conflict
+from harness.store.format import describe_damage, has_conflict
+from harness.suites.scorecard import Scorecard
 
 FORMAT = 1
 MARKER = "harness_baseline"

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from harness.gate.comparison import DIFFERENCES, CaseChange, Comparison, Difference, MetricChange, Paired
 from harness.gate.statistics import paired, paired_aggregate
 from harness.gate.upgrade import is_upgrade, rediagnosed
-from harness.score.figures import score_of
-from harness.score.metric import Aggregate
-from harness.score.plain import steady
-from harness.score.scorecard import MetricOptions, Row, Scorecard
+from harness.suites.figures import score_of
+from harness.suites.metric import Aggregate
+from harness.suites.plain import steady
+from harness.suites.scorecard import MetricOptions, Row, Scorecard
 
 
 def row_changes(before: Row, after: Row) -> Iterator[tuple[Difference, str]]:

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from harness.score.scorecard import MetricOptions
-from harness.tape.format import Stored
+from harness.store.format import Stored
+from harness.suites.scorecard import MetricOptions
 
 Difference = Literal["outputs", "recordings", "cases", "metrics"]
 DIFFERENCES: tuple[Difference, ...] = ("outputs", "recordings", "cases", "metrics")

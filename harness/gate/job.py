@@ -9,9 +9,9 @@ from pydantic import Field
 from harness.capture.clock import real_time
 from harness.capture.problem import Problem
 from harness.gate.receipt import MarkedTest
-from harness.score.evidence import Evidence
-from harness.score.scorecard import MetricOptions, Row
-from harness.tape.format import Stored
+from harness.store.format import Stored
+from harness.suites.evidence import Evidence
+from harness.suites.scorecard import MetricOptions, Row
 
 
 class Job(Stored):

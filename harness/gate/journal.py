@@ -12,7 +12,7 @@ from harness.errors import DamagedFile, HarnessError
 from harness.files import sweep_drafts, write_whole
 from harness.gate.staging import discard
 from harness.settings import Project
-from harness.tape.format import Stored
+from harness.store.format import Stored
 
 
 class Journal(Stored):

@@ -1,22 +1,22 @@
 """What a rebuild would send, as far as a replay can see."""
 
 from harness.gate.receipt import Receipt
-from harness.tape.store import Folder, Library
-from harness.wire.prices import estimate
+from harness.providers.prices import estimate
+from harness.store.cassettes import Cassettes, Folder
 
 
-def planned_costs(library: Library, receipt: Receipt, suite: str, *, fresh: bool) -> list[float | None]:
+def planned_costs(cassettes: Cassettes, receipt: Receipt, suite: str, *, fresh: bool) -> list[float | None]:
     """One for each call; None is an unknown price. Cases that send the same request pay once."""
     misses = [problem for problem in receipt.all_problems() if problem.kind == "miss"]
     requests = [problem.request.request() for problem in misses if problem.request]
-    distinct = {library.keying.key(request): request for request in requests}.values()
+    distinct = {cassettes.keying.key(request): request for request in requests}.values()
     costs = [estimate(request.method, request.url, request.body) for request in distinct]
     costs += [None for problem in misses if not problem.request]
     if fresh:
         evidence = (each for result in receipt.suites for each in result.evidence.values())
         again = {note.key for each in evidence for note in each.calls}
-        again -= set(Folder(library.project.stage(suite), library).names())
-        recordings = (found.recording for found in library.store(suite) if found.name in again)
+        again -= set(Folder(cassettes.project.stage(suite), cassettes).names())
+        recordings = (found.recording for found in cassettes.store(suite) if found.name in again)
         costs += [take.cost for recording in recordings for take in recording.takes]
     return costs
 

@@ -6,8 +6,8 @@ from typing import Any
 from harness.capture.problem import Problem
 from harness.gate.compare import row_changes
 from harness.gate.receipt import Receipt
-from harness.score.plain import as_text
-from harness.score.scorecard import Row
+from harness.suites.plain import as_text
+from harness.suites.scorecard import Row
 
 _ORDER = (
     "It depends on the order of the cases: run in reverse, it makes other calls. If the app keeps a "

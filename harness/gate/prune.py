@@ -8,16 +8,16 @@ from harness.gate.job import Job
 from harness.gate.receipt import Receipt
 from harness.gate.staging import staged_suites
 from harness.settings import SHARED
-from harness.tape.downloads import is_download
-from harness.tape.store import Folder, Library
+from harness.store.cassettes import Cassettes, Folder
+from harness.store.downloads import is_download
 
 
-def unused(library: Library, job: Job, receipt: Receipt) -> Iterator[Path]:
+def unused(cassettes: Cassettes, job: Job, receipt: Receipt) -> Iterator[Path]:
     """After a clean replay. Where a test did not run, nobody knows what it uses, and nothing goes."""
-    staged = staged_suites(library.project)
+    staged = staged_suites(cassettes.project)
     ran = {suite.card.suite for suite in receipt.suites} | {test.suite for test in receipt.tests}
     unseen = bool(receipt.skipped_files or job.only)
-    for path in sorted(library.project.cassettes.glob("*/")):
+    for path in sorted(cassettes.project.cassettes.glob("*/")):
         suite = unquote(path.name)
         if suite == SHARED:
             spared = unseen or bool(receipt.spared or staged)
@@ -25,7 +25,7 @@ def unused(library: Library, job: Job, receipt: Receipt) -> Iterator[Path]:
             spared = suite in receipt.spared or suite in staged or (unseen and suite not in ran)
         if spared or (suite.startswith("_") and suite != SHARED):
             continue
-        folder, used = Folder(path, library), set(receipt.used.get(suite, ()))
+        folder, used = Folder(path, cassettes), set(receipt.used.get(suite, ()))
         for name in folder.names():
             if name not in used and (recording := folder.read(name)):
                 # A warm cache hides the use of these, and a fresh machine needs them.

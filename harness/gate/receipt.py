@@ -9,11 +9,11 @@ from harness.errors import UsageError
 from harness.files import write_whole
 from harness.gate.baseline import Baseline
 from harness.gate.comparison import Comparison
-from harness.score.evidence import Evidence
-from harness.score.scorecard import Row, Scorecard
 from harness.settings import Project
-from harness.tape.explanation import MissGroup
-from harness.tape.format import Stored
+from harness.store.explanation import MissGroup
+from harness.store.format import Stored
+from harness.suites.evidence import Evidence
+from harness.suites.scorecard import Row, Scorecard
 
 KEPT_RECEIPTS = 20
 Verdict = Literal["same", "changed", "new", "no_verdict"]

@@ -11,9 +11,9 @@ from harness.errors import DamagedFile, UsageError
 from harness.gate.baseline import Baseline, parse_baseline
 from harness.gate.compare import compare
 from harness.gate.comparison import Comparison
-from harness.score.metric import Aggregate
-from harness.score.scorecard import Scorecard
 from harness.settings import Project
+from harness.suites.metric import Aggregate
+from harness.suites.scorecard import Scorecard
 
 
 class BaselineExtension(AbstractSyrupyExtension):

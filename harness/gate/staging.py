@@ -12,9 +12,9 @@ from harness.errors import DamagedFile, UsageError
 from harness.files import write_whole
 from harness.gate.baseline import baseline_names
 from harness.settings import SHARED, Project
-from harness.tape.credentials import NAMES_FOLDER
-from harness.tape.format import Stored
-from harness.tape.store import Folder, Library
+from harness.store.cassettes import Cassettes, Folder
+from harness.store.credentials import NAMES_FOLDER
+from harness.store.format import Stored
 
 _NOTE = "STAGE"
 
@@ -49,7 +49,7 @@ def write_stage(project: Project, suite: str, *, fresh: bool) -> None:
     write_whole(project.stage(suite) / _NOTE, stage.model_dump_json(indent=1) + "\n")
 
 
-def demand_same_baseline(project: Project, suite: str, stage: Stage) -> None:
+def check_stage_is_current(project: Project, suite: str, stage: Stage) -> None:
     if stage.baselines != _baseline_digests(project, suite):
         raise UsageError(
             f"The stage of {suite} was made against another baseline, so what it showed no longer holds.\n"
@@ -69,14 +69,14 @@ def discard(project: Project, suite: str) -> None:
         stage.parent.rmdir()
 
 
-def promotion(library: Library, suite: str) -> Iterator[tuple[Path | None, Path]]:
+def promotion(cassettes: Cassettes, suite: str) -> Iterator[tuple[Path | None, Path]]:
     """The moves that put a stage in the gate's place. No source means that the file is removed."""
-    project = library.project
+    project = cassettes.project
     stage = project.stage(suite)
     for source, target in ((stage, project.folder(suite)), (stage / SHARED, project.folder(SHARED))):
-        staged, gate = Folder(source, library), Folder(target, library)
+        staged, gate = Folder(source, cassettes), Folder(target, cassettes)
         for found in staged:
-            for name in gate.older_names(library.key_of(found.recording)):
+            for name in gate.older_names(cassettes.key_of(found.recording)):
                 if name != found.name:
                     yield None, gate.file(name)
             yield staged.file(found.name), gate.file(found.name)

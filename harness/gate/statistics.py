@@ -16,7 +16,7 @@ from itertools import compress
 from operator import itemgetter
 from statistics import NormalDist, fmean, stdev
 
-from harness.score.metric import Aggregate
+from harness.suites.metric import Aggregate
 
 MIN_PAIRS = 5
 

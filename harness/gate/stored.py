@@ -9,9 +9,9 @@ from harness.gate.compare import compare
 from harness.gate.git import baselines_at, commit_of
 from harness.gate.receipt import Base, Receipt, SuiteResult
 from harness.metrics.classification import AGGREGATES
-from harness.score.metric import Aggregate
-from harness.score.scorecard import Scorecard
 from harness.settings import Project
+from harness.suites.metric import Aggregate
+from harness.suites.scorecard import Scorecard
 
 
 def ready_aggregates(card: Scorecard) -> dict[str, Aggregate]:

@@ -1,6 +1,6 @@
 """Telling what a new version of the diagnosis sees from what the user changed."""
 
-from harness.score.scorecard import Row, Scorecard
+from harness.suites.scorecard import Row, Scorecard
 
 _STATUS = ("status", "layer", "cause")
 _SCORES = ("scores", "counts", "failed")

@@ -10,9 +10,9 @@ from typing import Any
 
 from harness.errors import UsageError
 from harness.metrics.checks import wrong_shape
-from harness.score.case import Case
-from harness.score.metric import Aggregate, Metric, Score, metric
-from harness.score.plain import plain
+from harness.suites.case import Case
+from harness.suites.metric import Aggregate, Metric, Score, metric
+from harness.suites.plain import plain
 
 _LABEL = str | int | float
 

@@ -14,10 +14,10 @@ from harness.diagnose.jsontext import canonical, nodes, scan
 from harness.diagnose.parse import parse
 from harness.errors import Unscored, UsageError
 from harness.metrics.checks import require_text
-from harness.score import running
-from harness.score.case import Case
-from harness.score.metric import Metric, Score, metric
-from harness.score.plain import plain
+from harness.suites import running
+from harness.suites.case import Case
+from harness.suites.metric import Metric, Score, metric
+from harness.suites.plain import plain
 
 if TYPE_CHECKING:
     import httpx

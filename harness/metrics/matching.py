@@ -3,9 +3,9 @@
 from typing import Any
 
 from harness.metrics.checks import wrong_shape
-from harness.score.case import Case
-from harness.score.metric import metric
-from harness.score.plain import plain
+from harness.suites.case import Case
+from harness.suites.metric import metric
+from harness.suites.plain import plain
 
 
 @metric()

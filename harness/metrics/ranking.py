@@ -7,9 +7,9 @@ from uuid import UUID
 
 from harness.errors import UsageError
 from harness.metrics.checks import require_count, require_text, wrong_shape
-from harness.score import running
-from harness.score.case import Case
-from harness.score.metric import Metric, metric
+from harness.suites import running
+from harness.suites.case import Case
+from harness.suites.metric import Metric, metric
 
 Labels = str | Callable[[Case], Any]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from harness.errors import Unscored, UsageError
 from harness.metrics.checks import require_count, require_text
-from harness.score import running
-from harness.score.case import Case
-from harness.score.metric import Metric, metric
-from harness.wire.call import Call
+from harness.models import Call
+from harness.suites import running
+from harness.suites.case import Case
+from harness.suites.metric import Metric, metric
 
 
 def used_tools(*names: str, in_order: bool = False) -> Metric:
@@ -92,7 +92,7 @@ def _turns() -> int:
 
 def _turned_away(call: Call) -> bool:
     """No model ran, so no tokens were used."""
-    return call.exchange.ending == "connect" or (call.status or 0) >= 400
+    return call.response.ending == "connect" or (call.status or 0) >= 400
 
 
 def _has_counts(call: Call) -> bool:

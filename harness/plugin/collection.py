@@ -12,11 +12,11 @@ from harness.capture.problem import Problem
 from harness.errors import UsageError
 from harness.gate.job import Declared, Job, Manifest
 from harness.plugin.shared import Shared
-from harness.score.case import Case
-from harness.score.metric import Aggregate
-from harness.score.plain import digest
-from harness.score.suite import ATTRIBUTE, Suite
 from harness.settings import Project
+from harness.suites.case import Case
+from harness.suites.metric import Aggregate
+from harness.suites.plain import digest
+from harness.suites.suite import ATTRIBUTE, Suite
 
 
 @dataclass
@@ -99,7 +99,7 @@ class Collection:
                     )
         faults: list[str | None] = [None]
         if self._job.faults is not None:
-            from harness.wire.faults import TRIAL_KINDS
+            from harness.faults.damage import TRIAL_KINDS
 
             faults += TRIAL_KINDS
         for variant in suite.variants:

@@ -28,7 +28,7 @@ class Controller:
     ) -> None:
         self._config, self._recorder, self._job = config, recorder, job
         self._collection, self._shared = collection, shared
-        self._library = recorder.library
+        self._cassettes = recorder.cassettes
         self._results: list[ItemResult] = []
         self._from_worker: Manifest | None = None
         self._progress = Progress() if job.live else None
@@ -87,7 +87,7 @@ class Controller:
             receipt.write(Path(self._job.receipt))
         elif receipt.suites or receipt.tests or any(problem.kind != "usage" for problem in receipt.problems):
             self._receipt = receipt
-            publish(receipt, self._library)
+            publish(receipt, self._cassettes)
         else:
             return
         self._fail_suites_that_no_item_failed(receipt)
@@ -100,7 +100,7 @@ class Controller:
         from harness.gate.merge import merged_outcomes
         from harness.gate.stored import add_base
 
-        job, project = self._job, self._library.project
+        job, project = self._job, self._cassettes.project
         manifest = self._from_worker or self._collection.manifest
         manifest.skipped_files += self._config.getoption("ignore") or []
         if job.merge:
@@ -113,7 +113,7 @@ class Controller:
             self._collect_aggregates(session, manifest)
         aggregates = self._collection.aggregates()
         receipt = assemble(
-            self._library,
+            self._cassettes,
             job,
             manifest,
             [*self._results, self._shared.result()],
@@ -134,7 +134,7 @@ class Controller:
 
     def _collect_aggregates(self, session: pytest.Session, manifest: Manifest) -> None:
         """An aggregate is code, which does not travel from a worker, so we import its suite here."""
-        root = self._library.project.root
+        root = self._cassettes.project.root
         sources = {
             s.source for s in manifest.suites if s.selected and any(m.aggregate for m in s.metrics.values())
         }
@@ -147,7 +147,7 @@ class Controller:
                 self._shared.note(Problem(kind="usage", message=message))
 
     def _searched(self, source: str) -> bool:
-        config, path = self._config, self._library.project.root / source
+        config, path = self._config, self._cassettes.project.root / source
         if self._job.driven:
             return not self._job.keyword
         narrowed = any(str(argument).startswith("-k") for argument in config.invocation_params.args)

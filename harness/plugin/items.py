@@ -12,12 +12,12 @@ from typing import Any
 import pytest
 
 from harness.capture import clock
-from harness.capture.faults import Injector
 from harness.capture.ledger import Ledger
 from harness.capture.problem import SEE_SHARED, Problem
 from harness.capture.recorder import Recorder
 from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.errors import LAYER_OF, CallRefused, DamagedFile
+from harness.faults.injector import Injector
 from harness.gate.baseline import read_baseline
 from harness.gate.compare import row_changes
 from harness.gate.job import ItemResult, Job
@@ -26,13 +26,13 @@ from harness.gate.upgrade import is_upgrade, rediagnosed
 from harness.plugin.collection import CaseItem, Collection, Work
 from harness.plugin.shared import Shared
 from harness.report.cases import item_failure
-from harness.score.calling import Caller
-from harness.score.outages import settle
-from harness.score.outcome import Outcome
-from harness.score.plain import copied, writable
-from harness.score.running import running
-from harness.score.sample import run_sample
-from harness.score.scorecard import Row
+from harness.suites.calling import Caller
+from harness.suites.outages import settle
+from harness.suites.outcome import Outcome
+from harness.suites.plain import copied, writable
+from harness.suites.running import running
+from harness.suites.sample import run_sample
+from harness.suites.scorecard import Row
 
 
 @dataclass
@@ -48,7 +48,7 @@ class _Open:
 class Items:
     def __init__(self, recorder: Recorder, job: Job, collection: Collection, shared: Shared) -> None:
         self._recorder, self._job, self._collection, self._shared = recorder, job, collection, shared
-        self._library = recorder.library
+        self._cassettes = recorder.cassettes
         self._caller = Caller(recorder)
         self._baselines: dict[str, tuple[dict[str, Row] | None, bool]] = {}
         self._open: _Open | None = None
@@ -79,7 +79,7 @@ class Items:
     def _begin(self, item: pytest.Item) -> _Open | None:
         if isinstance(item, CaseItem):
             work = item.work
-            ledger = Ledger(f"the case {work.case.id}", self._library.store(work.suite.name), work.case.id)
+            ledger = Ledger(f"the case {work.case.id}", self._cassettes.store(work.suite.name), work.case.id)
             opened = _Open(ledger, ItemResult(suite=work.variant, case=work.case.id, fault=work.fault))
             if work.fault:
                 ledger.substitute = Injector(work.fault, self._job.faults or 0, opened.result.damage).damage
@@ -87,8 +87,8 @@ class Items:
                 opened.scope.enter_context(clock.fixed_at(work.suite.now))
             item.run = self._run_case
         elif folder := self._collection.manifest.tests.get(item.nodeid):
-            ledger = Ledger(item.nodeid, self._library.store(folder), item.nodeid)
-            ledger.most_kept = self._library.project.settings.max_calls
+            ledger = Ledger(item.nodeid, self._cassettes.store(folder), item.nodeid)
+            ledger.most_kept = self._cassettes.project.settings.max_calls
             opened = _Open(
                 ledger, ItemResult(test=MarkedTest(id=item.nodeid, suite=folder, outcome="passed"))
             )
@@ -112,8 +112,8 @@ class Items:
             if not ledger.problems:
                 arguments = fixtures | copied(dict(work.suite.variants[work.variant]))
                 samples.append(run_sample(work.suite, work.case, arguments, ledger, self._caller, before))
-        self._library.scrubber.read_environment()
-        outcome = Outcome(work.suite, samples, ledger, self._library.scrubber, self._library.project.root)
+        self._cassettes.scrubber.read_environment()
+        outcome = Outcome(work.suite, samples, ledger, self._cassettes.scrubber, self._cassettes.project.root)
         result.row = row = outcome.row(work.case, work.digest)
         before = rediagnosed(before, row) if before and upgraded else before
         changes = list(row_changes(before, row)) if before else []
@@ -128,7 +128,7 @@ class Items:
         if work.variant not in self._baselines:
             self._baselines[work.variant] = None, False
             with contextlib.suppress(DamagedFile):  # the controller names it
-                if baseline := read_baseline(self._library.project, work.variant):
+                if baseline := read_baseline(self._cassettes.project, work.variant):
                     upgraded = is_upgrade(baseline, DIAGNOSIS_VERSION, work.suite.reply is not None)
                     self._baselines[work.variant] = {row.id: row for row in baseline.rows}, upgraded
         return self._baselines[work.variant]
@@ -158,7 +158,7 @@ class Items:
             return report
         ledger, result = opened.ledger, opened.result
         if not report.passed:
-            self._library.scrubber.read_environment()
+            self._cassettes.scrubber.read_environment()
         if call.when == "teardown":
             opened.scope.close()
             self._open = None
@@ -185,13 +185,13 @@ class Items:
 
     def _scrub(self, report: pytest.TestReport) -> None:
         """pytest writes a failure's text and captured output to JUnit XML and to the CI log."""
-        scrub = self._library.scrubber.text
+        scrub = self._cassettes.scrubber.text
         if report.failed and (clean := scrub(report.longreprtext)) != report.longreprtext:
             report.longrepr = clean
         report.sections = [(title, scrub(text)) for title, text in report.sections]
 
     def _clean(self, text: str) -> str:
-        return writable(self._library.scrubber.text(text))[:4000]
+        return writable(self._cassettes.scrubber.text(text))[:4000]
 
     def _finish(self, opened: _Open) -> ItemResult:
         ledger, result = opened.ledger, opened.result

@@ -20,10 +20,10 @@ from harness.plugin.controller import Controller
 from harness.plugin.items import Items
 from harness.plugin.shared import Shared
 from harness.report.terminal import render
-from harness.score.parsers import parser_patches
 from harness.settings import Project
-from harness.tape.credentials import give_placeholders
-from harness.tape.store import Library
+from harness.store.cassettes import Cassettes
+from harness.store.credentials import give_placeholders
+from harness.suites.parsers import parser_patches
 
 
 def start(config: pytest.Config, root: Path, name: str) -> "Run":
@@ -53,10 +53,10 @@ class Run:
         if not job.driven:
             finish_interrupted(project)
         self._stack = contextlib.ExitStack()
-        self.library = library = Library(project, job.stages)
+        self.cassettes = cassettes = Cassettes(project, job.stages)
         self._prepare_process()
         budget = project.settings.budget if job.budget is None else job.budget
-        self.recorder = Recorder(library, live=job.live, run=job.id, started=job.started, budget=budget)
+        self.recorder = Recorder(cassettes, live=job.live, run=job.id, started=job.started, budget=budget)
         self._stack.enter_context(hooked(self.recorder))
         self._stack.enter_context(Patches()).set(parser_patches())
         self.shared = Shared(self.recorder, job)
@@ -71,11 +71,11 @@ class Run:
             self._starting.enter_context(self.shared.owning())
 
     def _prepare_process(self) -> None:
-        project, names = self.library.project, set(os.environ)
+        project, names = self.cassettes.project, set(os.environ)
         for name, value in project.settings.env.items():
             os.environ.setdefault(name, value)
         if not self.job.live:
-            for folder in self.library.name_roots:
+            for folder in self.cassettes.name_roots:
                 give_placeholders(folder)
         for name in os.environ.keys() - names:
             self._stack.callback(os.environ.pop, name, None)
@@ -90,7 +90,7 @@ class Run:
 
         self._starting.close()
         if (shared := self.shared.result()).problems:
-            receipt = assemble(self.library, self.job, Manifest(), [shared])
+            receipt = assemble(self.cassettes, self.job, Manifest(), [shared])
             if self.job.receipt:
                 receipt.write(Path(self.job.receipt))
             _leave(render(receipt) if not self.job.live else "", receipt.exit_code)
@@ -119,7 +119,7 @@ class Run:
             return
         folder = Path(given)
         ours = {"baselines", "cassettes"}.intersection(part.lower() for part in folder.parts)
-        if ours or folder.name in ("", "..") or self.library.project.root.is_relative_to(folder):
+        if ours or folder.name in ("", "..") or self.cassettes.project.root.is_relative_to(folder):
             message = (
                 f"--snapshot-update with --snapshot-dirname={folder} would delete baselines or cassettes."
             )

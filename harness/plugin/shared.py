@@ -11,8 +11,8 @@ from harness.capture.ledger import Ledger
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 from harness.gate.job import ItemResult, Job
-from harness.score.outages import settle
-from harness.score.plain import writable
+from harness.suites.outages import settle
+from harness.suites.plain import writable
 
 
 class Shared:
@@ -45,7 +45,7 @@ class Shared:
             self._used |= ledger.used
 
     def note(self, problem: Problem) -> None:
-        message = writable(self._recorder.library.scrubber.text(problem.message))
+        message = writable(self._recorder.cassettes.scrubber.text(problem.message))
         self._result.problems.append(problem.model_copy(update={"message": message}))
 
     def result(self) -> ItemResult:

@@ -6,10 +6,10 @@ from itertools import islice
 
 from harness.gate.proof import differences
 from harness.report import words
-from harness.score.evidence import Evidence
-from harness.score.scorecard import Row
-from harness.tape.edits import word_edits
-from harness.tape.explanation import Edit
+from harness.store.edits import word_edits
+from harness.store.explanation import Edit
+from harness.suites.evidence import Evidence
+from harness.suites.scorecard import Row
 
 _MOST_PLACES = 3
 _LIBRARY = re.compile(r'site-packages|[/\\]lib[/\\]python3|"<frozen ', re.IGNORECASE)

@@ -8,9 +8,9 @@ from harness.diagnose.layers import call_cause
 from harness.errors import LAYER_OF
 from harness.gate.comparison import MetricChange
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
-from harness.tape.store import Store
-from harness.tape.takes import cost_of
-from harness.wire.decode import decode
+from harness.providers.decode import decode
+from harness.store.cassettes import Store
+from harness.store.takes import cost_of
 
 OUTCOMES = ("handled", "loud", "silent", "propagated")
 _PROBLEM = {"kind", "message", "case"}
@@ -79,7 +79,7 @@ def _metric(metric: MetricChange) -> dict[str, Any]:
 
 
 def faults_json(receipt: Receipt) -> dict[str, Any]:
-    from harness.wire.faults import TRIAL_KINDS
+    from harness.faults.damage import TRIAL_KINDS
 
     suites = []
     for suite in receipt.suites:
@@ -101,7 +101,7 @@ def calls_json(store: Store) -> Iterator[dict[str, Any]]:
     for found in store:
         request = found.recording.request.request()
         for take in found.recording.takes:
-            call = decode(take.exchange(request))
+            call = decode(request, take.response())
             cause = call_cause(call)
             yield {
                 "key": found.name.partition("-")[0],

@@ -14,7 +14,7 @@ from harness.gate.receipt import Receipt, SuiteResult
 from harness.report import overview, words
 from harness.report.highlight import highlight
 from harness.report.html_cases import suite_data
-from harness.score.scorecard import Row
+from harness.suites.scorecard import Row
 
 LAYER_WORDS = {
     "provider": "No model ran, or the provider stopped it.",

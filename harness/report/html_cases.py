@@ -11,8 +11,8 @@ from harness.gate.comparison import CaseChange
 from harness.gate.receipt import SuiteResult, total_cost
 from harness.report import overview, words
 from harness.report.highlight import highlight
-from harness.score.evidence import CallNote, Evidence
-from harness.score.scorecard import Row
+from harness.suites.evidence import CallNote, Evidence
+from harness.suites.scorecard import Row
 
 
 def suite_data(suite: SuiteResult) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from harness.gate.baseline import Baseline
 from harness.gate.comparison import MetricChange
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.report import words
-from harness.score.scorecard import Row
-from harness.tape.explanation import MissGroup
+from harness.store.explanation import MissGroup
+from harness.suites.scorecard import Row
 
 Tone = Literal["good", "notice", "bad", "unknown"]
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from harness.errors import HarnessError
 from harness.gate.receipt import Receipt
-from harness.tape.store import Library
+from harness.store.cassettes import Cassettes
 
 
-def publish(receipt: Receipt, library: Library) -> None:
+def publish(receipt: Receipt, cassettes: Cassettes) -> None:
     try:
-        receipt.keep(library.project)
+        receipt.keep(cassettes.project)
         summary = os.environ.get("GITHUB_STEP_SUMMARY")
         if summary and receipt.command in ("check", "pytest"):
             from harness.report import markdown
@@ -23,4 +23,4 @@ def publish(receipt: Receipt, library: Library) -> None:
     if dsn := os.environ.get("HARNESS_SENTRY_DSN"):
         from harness.report import sentry
 
-        sentry.send(receipt, dsn, library.scrubber.text)
+        sentry.send(receipt, dsn, cassettes.scrubber.text)

@@ -8,8 +8,8 @@ from harness.gate.receipt import SuiteResult
 from harness.report import overview, words
 from harness.report.cases import change_lines
 from harness.report.terminal import indented, joined
-from harness.score.evidence import CallNote, Evidence
-from harness.score.scorecard import Row
+from harness.suites.evidence import CallNote, Evidence
+from harness.suites.scorecard import Row
 
 
 def story(suite: SuiteResult, row: Row) -> str:

@@ -13,7 +13,7 @@ from harness.report import words
 from harness.report.cases import edit_lines
 from harness.report.contract import OUTCOMES, faults_json
 from harness.report.terminal import indented, joined, table
-from harness.tape.edits import word_edits
+from harness.store.edits import word_edits
 
 _LEGEND = (
     "handled: the same output. loud: the case is unscored. silent: another output, and no error. "

@@ -9,8 +9,8 @@ from harness.gate.comparison import Comparison
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.report import overview, words
 from harness.report.cases import change_lines, edit_lines, reason_lines
-from harness.score.scorecard import Row, Scorecard
-from harness.tape.explanation import MissGroup
+from harness.store.explanation import MissGroup
+from harness.suites.scorecard import Row, Scorecard
 
 _MOST_CASES = 10
 _MOST_GROUPS = 5

@@ -7,8 +7,8 @@ from decimal import Decimal
 
 from harness.gate.comparison import MetricChange
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
-from harness.score.scorecard import Row
 from harness.settings import SHARED
+from harness.suites.scorecard import Row
 
 VERDICTS = {"same": "same", "changed": "changed", "new": "no baseline yet", "no_verdict": "no verdict"}
 CUTOFF_NOTE = "Material: the paired change is past the metric's cutoff, a chosen threshold, not a test."

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from harness.capture.clients import replies
+from harness.capture.adapters import replies
 from harness.errors import CallRefused
 from tests.support.clients import CLIENTS, Deck, outcome, post
 from tests.support.provider import Reply, stream

@@ -64,7 +64,7 @@ def test_an_event_stream_keeps_its_bytes(deck, provider, breaks):
     assert (events[-1] == "throttlingException") == breaks
     with deck.replaying() as ledger:
         app()
-    assert ledger.entries[0].exchange.chunks == frames
+    assert ledger.entries[0].response.chunks == frames
     assert ledger.entries[0].call.failure == ("rate_limit" if breaks else None)
 
 

@@ -24,7 +24,7 @@ import urllib3
 import vcr
 
 from harness.errors import CallRefused
-from harness.tape.credentials import PLACEHOLDER
+from harness.store.credentials import PLACEHOLDER
 from tests.support.clients import Deck, outcome, post
 from tests.support.provider import Provider, Reply, stream
 
@@ -349,9 +349,9 @@ import pathlib, sys
 from harness.capture.hooks import hooked
 from harness.capture.recorder import Recorder
 from harness.settings import Project
-from harness.tape.store import Library
+from harness.store.cassettes import Cassettes
 
-with hooked(Recorder(Library(Project.at(pathlib.Path())), live=False, run="r", started=0, budget=1)):
+with hooked(Recorder(Cassettes(Project.at(pathlib.Path())), live=False, run="r", started=0, budget=1)):
     import httpx
 print(*{"vcr", "aiohttp", "botocore", "requests", "urllib3", "httplib2"} & set(sys.modules))
 """

@@ -8,13 +8,13 @@ from harness.capture.ledger import Ledger
 from harness.capture.recorder import Recorder
 from harness.errors import Halt
 from harness.settings import Project, Settings
-from harness.tape.store import Library
+from harness.store.cassettes import Cassettes
 
 
 def verdict(tmp_path, host, port, *, marked=True, passthrough=()):
-    library = Library(Project(tmp_path, Settings(passthrough=list(passthrough))))
-    recorder = Recorder(library, live=False, run="r", started=0, budget=0)
-    ledger = Ledger("a case", library.store("s"))
+    cassettes = Cassettes(Project(tmp_path, Settings(passthrough=list(passthrough))))
+    recorder = Recorder(cassettes, live=False, run="r", started=0, budget=0)
+    ledger = Ledger("a case", cassettes.store("s"))
     if not marked:
         return Guard(recorder).check_host(host, port)
     with recorder.ownership.owned_by(ledger):

@@ -15,7 +15,7 @@ import pytest
 import requests
 import urllib3.connection
 
-from harness.capture.clients import aiohttp_reply
+from harness.capture.adapters import aiohttp_reply
 from harness.errors import CallRefused
 from tests.support.in_process import hooks_in_place, running
 

@@ -16,7 +16,7 @@ from harness.capture import playback
 from harness.capture.ledger import Ledger
 from harness.capture.live import sending
 from harness.capture.proxy_server import _unrelayable
-from harness.tape.request import Request
+from harness.models import Request
 from tests.support.in_process import hooks_in_place, running
 from tests.support.project import KEY
 from tests.support.provider import Provider, Reply, completion, events, failure, stream
@@ -61,7 +61,7 @@ def ask(client, text="hi"):
 
 
 def endings(run):
-    return [entry.exchange.ending for entry in run.ledger.answered()]
+    return [entry.response.ending for entry in run.ledger.answered()]
 
 
 def problems(run):

@@ -1,15 +1,16 @@
 """Decoded calls, built directly."""
 
-from harness.wire.call import Call, Exchange, Message, ToolCall
-from harness.wire.decode import decode
+from harness.models import Call, Message, ToolCall
+from harness.providers.decode import decode
+from tests.support.sample import Sample
 
 LOOKUP = {"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}
 
 
 def chat(text="", prompt="Score it.", *, status=200, ending="complete", **fields):
     fields = {"messages": [Message("user", prompt)], "finish": "stop", "model": "m", **fields}
-    exchange = Exchange("POST", "http://model.test/v1/chat/completions", b"", status, ending=ending)
-    return Call(exchange, "openai", "chat", text=text, **fields)
+    exchange = Sample("POST", "http://model.test/v1/chat/completions", b"", status, ending=ending)
+    return Call(*exchange, "openai", "chat", text=text, **fields)
 
 
 def failed(cause, prompt="Score it.", status=500, **fields):
@@ -17,7 +18,7 @@ def failed(cause, prompt="Score it.", status=500, **fields):
 
 
 def http(body, status=200, request=b""):
-    return decode(Exchange("GET", "http://tool.test/", request, status, chunks=[body.encode()]))
+    return decode(*Sample("GET", "http://tool.test/", request, status, chunks=[body.encode()]))
 
 
 def agent(*steps, prompt="Help.", tools=None, keep=None, ids=True, tokens=100):

@@ -4,7 +4,7 @@ import pytest
 
 from harness.diagnose.agents import Thresholds, agent_findings, peak_prompt_tokens
 from harness.errors import UsageError
-from harness.wire.call import Message, ToolCall
+from harness.models import Message, ToolCall
 from tests.diagnose.build import LOOKUP, agent, chat, http
 
 LOG = "".join(f"deploy {n} finished without trouble\n" for n in range(100))

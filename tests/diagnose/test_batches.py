@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.diagnose.batches import batch_findings
-from harness.wire.call import Message, ToolCall
+from harness.models import Message, ToolCall
 from tests.diagnose.build import agent, chat, failed, http
 from tests.support.properties import json_values, quick
 

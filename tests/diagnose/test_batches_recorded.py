@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from harness.diagnose.batches import batch_findings
-from harness.wire.call import Exchange
-from harness.wire.decode import decode
+from harness.providers.decode import decode
 from tests.diagnose.build import chat
 from tests.support.corpus import exchanges
+from tests.support.sample import Sample
 
 CASSETTES = Path(__file__).parents[2] / "cassettes"
 
@@ -23,7 +23,7 @@ def recorded(suite, take=0):
         sent = request["method"], request["url"], json.dumps(request.get("data")).encode()
         for reply in recording["takes"][take : take + 1]:
             body = "".join(reply["text"]).encode()
-            calls.append(decode(Exchange(*sent, reply["status"], reply["headers"], [body])))
+            calls.append(decode(*Sample(*sent, reply["status"], reply["headers"], [body])))
     return calls
 
 
@@ -57,7 +57,7 @@ def test_real_cassettes_raise_nothing(corpus, folder):
     paths = sorted((corpus / folder).glob("*.yaml"))
     assert paths
     for path in paths:
-        assert batch_findings([decode(exchange) for exchange in exchanges(path)]) == [], path.name
+        assert batch_findings([decode(*exchange) for exchange in exchanges(path)]) == [], path.name
 
 
 def test_real_proposals_about_a_list_raise_nothing(corpus):

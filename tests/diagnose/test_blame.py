@@ -10,7 +10,7 @@ from harness.diagnose.align import align
 from harness.diagnose.layers import diagnose
 from harness.diagnose.parse import parse
 from harness.errors import Unscored
-from harness.wire.call import ToolCall
+from harness.models import ToolCall
 from tests.diagnose.build import LOOKUP, chat, failed, http
 
 FENCED = '```json\n{"score": 1}\n```'

@@ -6,10 +6,10 @@ from harness.diagnose.agents import Thresholds, agent_findings
 from harness.diagnose.layers import diagnose
 from harness.diagnose.parse import parse
 from harness.diagnose.trajectory import conversations
-from harness.wire.call import Exchange
-from harness.wire.decode import decode
+from harness.providers.decode import decode
 from tests.diagnose.build import chat
 from tests.support.corpus import exchanges
+from tests.support.sample import Sample
 
 CAUSES = {
     "clean": None,
@@ -44,7 +44,7 @@ def test_exhausted_credit_lands_at_the_provider(outputs):
     body = {"type": "error", "error": {"type": "invalid_request_error", "message": output["error_message"]}}
     request = b'{"model": "m", "messages": [{"role": "user", "content": "Hi"}]}'
     url = "https://api.anthropic.com/v1/messages"
-    call = decode(Exchange("POST", url, request, output["http_status"], chunks=[json.dumps(body).encode()]))
+    call = decode(*Sample("POST", url, request, output["http_status"], chunks=[json.dumps(body).encode()]))
     with pytest.raises(json.JSONDecodeError) as caught:
         json.loads(output["raw_output"])
     assert diagnose([call], caught.value).cause == "credits"
@@ -53,7 +53,7 @@ def test_exhausted_credit_lands_at_the_provider(outputs):
 def test_healthy_tool_conversations_are_rebuilt_and_raise_nothing(corpus):
     rebuilt = 0
     for path in sorted((corpus / "wire").glob("*.yaml")):
-        calls = [decode(exchange) for exchange in exchanges(path)]
+        calls = [decode(*exchange) for exchange in exchanges(path)]
         assert agent_findings(calls, Thresholds()) == [], path.name
         if any(call.tool_calls for call in calls[:-1]):
             assert diagnose(calls, None).findings == [], path.name

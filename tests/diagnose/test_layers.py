@@ -3,7 +3,7 @@ from itertools import permutations
 import pytest
 
 from harness.diagnose.layers import call_cause, diagnose, outages, wire_of
-from harness.wire.call import Choice, Message, ToolCall
+from harness.models import Choice, Message, ToolCall
 from tests.diagnose.build import LOOKUP, chat, failed, http
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from harness.diagnose.trajectory import conversations
-from harness.wire.call import Message, ToolCall
+from harness.models import Message, ToolCall
 from tests.diagnose.build import agent, chat, failed, http
 
 STEPS = [("get", {"id": n}, f"row {n}") for n in range(3)]

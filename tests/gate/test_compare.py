@@ -3,9 +3,9 @@ from hypothesis import given
 
 from harness.gate.baseline import Baseline, parse_baseline
 from harness.gate.compare import compare
-from harness.score.figures import fill_figures
-from harness.score.plain import plain
-from harness.score.scorecard import MetricOptions, Row, Scorecard, Stage
+from harness.suites.figures import fill_figures
+from harness.suites.plain import plain
+from harness.suites.scorecard import MetricOptions, Row, Scorecard, Stage
 from tests.support.properties import json_values, quick
 
 ROW = Row(id="a", case="1", status="scored", scores={"m": 1.0}, output=1, calls=1, recordings=["r:1"])

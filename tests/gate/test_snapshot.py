@@ -4,14 +4,14 @@ import pytest
 
 from harness.errors import DamagedFile
 from harness.gate.snapshot import against_baseline
-from harness.score.scorecard import Scorecard
 from harness.settings import Project
+from harness.suites.scorecard import Scorecard
 
 USES_THE_FIXTURE = """
 from pathlib import Path
 from harness.gate.baseline import read_baseline
 from harness.gate.snapshot import BaselineExtension
-from harness.score.scorecard import Scorecard
+from harness.suites.scorecard import Scorecard
 from harness.settings import Project
 
 def test_card(snapshot):

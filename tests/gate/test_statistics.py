@@ -8,7 +8,7 @@ from scipy import stats
 
 from harness.gate.statistics import MIN_PAIRS, Interval, paired, paired_aggregate
 from harness.metrics.classification import micro_f1, micro_precision
-from harness.score.metric import Score
+from harness.suites.metric import Score
 
 HIT, FALSE_ALARM, MISS, REJECTED = (1, 0, 0), (0, 1, 0), (0, 0, 1), (0, 0, 0)
 

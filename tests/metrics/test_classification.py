@@ -3,7 +3,7 @@ import pytest
 from harness import metrics
 from harness.errors import UsageError
 from harness.metrics.classification import AGGREGATES
-from harness.score.case import Case
+from harness.suites.case import Case
 
 
 def figure(metric, pairs):

@@ -7,7 +7,7 @@ import pytest
 from harness import metrics
 from harness.errors import CallRefused, Unscored, UsageError
 from harness.metrics import judging
-from harness.score.case import Case
+from harness.suites.case import Case
 
 CASE = Case(input={"b": 1, "a": 2}, expected="Oslo")
 VERDICT = '{"reason": "Polite.", "score": 0.75}'

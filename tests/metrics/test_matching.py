@@ -1,7 +1,7 @@
 import pytest
 
 from harness import metrics
-from harness.score.case import Case
+from harness.suites.case import Case
 
 
 @pytest.mark.parametrize(

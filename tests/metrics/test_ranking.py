@@ -6,7 +6,7 @@ import pytest
 
 from harness import metrics
 from harness.errors import UsageError
-from harness.score.case import Case
+from harness.suites.case import Case
 
 CASE = Case(
     expected={
@@ -29,7 +29,7 @@ AT_K = [
 @pytest.fixture
 def kept(monkeypatch):
     stages = {}
-    monkeypatch.setattr("harness.score.running.current", lambda: SimpleNamespace(kept=stages))
+    monkeypatch.setattr("harness.suites.running.current", lambda: SimpleNamespace(kept=stages))
     return stages
 
 

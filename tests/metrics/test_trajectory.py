@@ -4,14 +4,15 @@ import pytest
 
 from harness import metrics
 from harness.errors import Unscored, UsageError
-from harness.score.case import Case
-from harness.wire.call import Call, Exchange, ToolCall
+from harness.models import Call, ToolCall
+from harness.suites.case import Case
+from tests.support.sample import Sample
 
 
 def call(*tools, status=200, ending="complete", **fields):
     usual = {"provider": "openai", "operation": "chat", "input_tokens": 10, "output_tokens": 5}
-    exchange = Exchange("POST", "http://model.test/", b"", status, ending=ending)
-    return Call(exchange, tool_calls=[ToolCall(name, {}) for name in tools], **usual | fields)
+    exchange = Sample("POST", "http://model.test/", b"", status, ending=ending)
+    return Call(*exchange, tool_calls=[ToolCall(name, {}) for name in tools], **usual | fields)
 
 
 UNCOUNTED = {"input_tokens": None, "output_tokens": None}
@@ -25,7 +26,9 @@ RUN = [call("search", "log"), TOOL_HTTP, RATE_LIMITED, EMBEDDING, call("fetch"),
 @pytest.fixture
 def score(monkeypatch):
     def score(metric, calls):
-        monkeypatch.setattr("harness.score.running.current", lambda: SimpleNamespace(app_calls=lambda: calls))
+        monkeypatch.setattr(
+            "harness.suites.running.current", lambda: SimpleNamespace(app_calls=lambda: calls)
+        )
         return metric(Case(), "done")
 
     return score

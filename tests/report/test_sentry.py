@@ -5,8 +5,9 @@ import sys
 import pytest
 import sentry_sdk
 
+from harness.models import Finding, ToolCall
 from harness.report.sentry import send
-from harness.score.evidence import Evidence, FindingNote, ToolUse
+from harness.suites.evidence import Evidence
 from tests.support import receipts
 from tests.support.receipts import call, receipt, row, suite, unscored
 from tests.support.sentry import LIMITS, receiving
@@ -213,7 +214,7 @@ def test_a_message_that_could_hold_anything_is_replaced_by_the_class(layer, caus
 
 def test_a_silent_finding_previews_the_reply_that_it_is_about():
     calls = [call(text="```json\n{}\n```"), call(text="a healthy reply")]
-    note = FindingNote(name="code_fence", evidence="The JSON is in a code fence.", call=0)
+    note = Finding(name="code_fence", evidence="The JSON is in a code fence.", call=0)
     sentry = one_case(row("a", findings=["code_fence"]), calls=calls, findings=[note])
     told = dict(crumbs(sentry.events[0]))
     assert (told["starts_with_fence"], told["decision"]) == ("true", "scored, with this finding")
@@ -221,14 +222,14 @@ def test_a_silent_finding_previews_the_reply_that_it_is_about():
 
 
 def test_a_quotation_of_a_tools_result_is_withheld():
-    asked = call(tools=[ToolUse(name="look_up", result=f"1.\n{PROMPT}")])
+    asked = call(tools=[ToolCall(name="look_up", result=f"1.\n{PROMPT}")])
     sentry = one_case(unscored("a"), calls=[asked], failed_text=f"So:1.\n{PROMPT}")
     assert dict(crumbs(sentry.events[0]))["preview"] == "So:[withheld]"
 
 
 @pytest.mark.parametrize("name", ["count_mismatch", "shifted"])
 def test_a_batch_finding_quotes_neither_its_evidence_nor_the_reply(name):
-    note = FindingNote(name=name, evidence='item 2 is "Private Lane", and its answer is not', call=0)
+    note = Finding(name=name, evidence='item 2 is "Private Lane", and its answer is not', call=0)
     sentry = one_case(row("a", findings=[name]), calls=[call(text='["Private Lane"]')], findings=[note])
     assert [event["message"] for event in sentry.events] == [f"schema: {name}"]
     assert "Private" not in sentry.text
@@ -256,7 +257,7 @@ def test_an_outage_on_an_unknown_route_sends_neither_its_text_nor_its_path(layer
         reason="Private error",
         failed_text="Private body",
         failed_call=index,
-        findings=[FindingNote(name=cause, evidence="Private error", call=index)],
+        findings=[Finding(name=cause, evidence="Private error", call=index)],
     )
     sentry = sent(suite("s", rows, evidence={"a": evidence, "b": evidence}))
     assert [dict(crumbs(event)).get("symptom") for event in sentry.events] == ["HTTPError", None]

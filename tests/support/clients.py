@@ -14,7 +14,7 @@ import requests
 import urllib3
 
 from harness.settings import Project
-from harness.tape.store import Library
+from harness.store.cassettes import Cassettes
 from tests.support.in_process import hooks_in_place
 
 
@@ -59,7 +59,7 @@ class Deck:
         return replayed
 
     def takes(self):
-        store = Library(Project.at(self.root)).store("demo")
+        store = Cassettes(Project.at(self.root)).store("demo")
         return [take for found in store for take in found.recording.takes]
 
 

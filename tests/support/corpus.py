@@ -6,10 +6,10 @@ from pathlib import Path
 
 import yaml
 
-from harness.wire.call import Exchange
+from tests.support.sample import Sample
 
 
-def exchanges(path) -> list[Exchange]:
+def exchanges(path) -> list[Sample]:
     cassette = yaml.load(Path(path).read_bytes(), yaml.CSafeLoader)
     return [_exchange(each["request"], each["response"]) for each in cassette["interactions"]]
 
@@ -20,7 +20,7 @@ def _exchange(request, response):
     if headers.pop("content-encoding", None) == "gzip" and body.startswith(b"\x1f\x8b"):
         body = gzip.decompress(body)
     status = response["status"]["code"]
-    return Exchange(request["method"], request["uri"], _body(request), status, headers, [body])
+    return Sample(request["method"], request["uri"], _body(request), status, headers, [body])
 
 
 def _body(side):

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from harness.capture.hooks import Patches, hooked
 from harness.capture.ledger import Ledger
 from harness.capture.recorder import Recorder
-from harness.score.calling import Caller
-from harness.score.case import Case
-from harness.score.parsers import parser_patches
-from harness.score.sample import run_sample
-from harness.score.suite import ATTRIBUTE, suite
 from harness.settings import Project
-from harness.tape.store import Library
+from harness.store.cassettes import Cassettes
+from harness.suites.calling import Caller
+from harness.suites.case import Case
+from harness.suites.parsers import parser_patches
+from harness.suites.sample import run_sample
+from harness.suites.suite import ATTRIBUTE, suite
 
 
 @dataclass
@@ -23,14 +23,14 @@ class Run:
 
     @contextlib.contextmanager
     def case(self):
-        self.ledger = Ledger("the case", self.recorder.library.store("demo"), halts=False)
+        self.ledger = Ledger("the case", self.recorder.cassettes.store("demo"), halts=False)
         with self.recorder.ownership.owned_by(self.ledger):
             yield self.ledger
 
 
 @contextlib.contextmanager
 def hooks_in_place(root, *, live=False):
-    recorder = Recorder(Library(Project.at(root)), live=live, run="test", started=time.time(), budget=10)
+    recorder = Recorder(Cassettes(Project.at(root)), live=live, run="test", started=time.time(), budget=10)
     with hooked(recorder):
         yield Run(recorder)
 

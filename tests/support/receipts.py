@@ -6,10 +6,11 @@ from harness.capture.problem import Problem
 from harness.gate.baseline import Baseline
 from harness.gate.comparison import CaseChange, Comparison, MetricChange, Paired
 from harness.gate.receipt import Base, MarkedTest, Provenance, Receipt, SuiteResult
-from harness.score.evidence import CallNote, Evidence, FindingNote, ToolUse
-from harness.score.scorecard import Figure, MetricOptions, Row, Scorecard, Stage
-from harness.tape.explanation import Edit, MissGroup
-from harness.tape.format import StoredRequest
+from harness.models import Finding, ToolCall
+from harness.store.explanation import Edit, MissGroup
+from harness.store.format import StoredRequest
+from harness.suites.evidence import CallNote, Evidence
+from harness.suites.scorecard import Figure, MetricOptions, Row, Scorecard, Stage
 
 STARTED = 1_790_000_000.0
 COMMIT = "4f2a9c1d7e" * 4
@@ -230,7 +231,7 @@ def staged(name="feed"):
 
 def agent(name="billing"):
     """Three turns, two of which call a tool, then a judge's call."""
-    lookup = ToolUse(
+    lookup = ToolCall(
         name="find_invoice", arguments={"number": "INV-2291"}, result="No such invoice", is_error=True
     )
     calls = [
@@ -242,7 +243,7 @@ def agent(name="billing"):
         call(conversation=0, turn=3, text="I could not find it.", input_tokens=900),
         call(conversation=1, turn=1, model="judge-1", by_metric=True),
     ]
-    note = FindingNote(name="tool_loop", evidence="find_invoice(INV-2291) gave: No such invoice", call=2)
+    note = Finding(name="tool_loop", evidence="find_invoice(INV-2291) gave: No such invoice", call=2)
     rows = [row("ticket", findings=["tool_loop"], calls=4)]
     evidence = Evidence(calls=calls, findings=[note], started=STARTED + 1, seconds=0.5)
     return suite(name, rows, rows, evidence={"ticket": evidence})
@@ -276,7 +277,7 @@ def saying(text):
     before = [row(text, output="before"), row("lost")]
     after = [row(text, 0.0, output=text, tags=[text], stages=stages), unscored("lost")]
     reply = call(
-        text=text, raw=text, prompt=text, model=text, tools=[ToolUse(name=text, arguments=text, result=text)]
+        text=text, raw=text, prompt=text, model=text, tools=[ToolCall(name=text, arguments=text, result=text)]
     )
     evidence = Evidence(input=text, reason=text, failed_text=text, metric_notes={text: text}, calls=[reply])
     wordy = suite(f"a{text}", after, before, evidence={text: evidence}, skipped=[text])

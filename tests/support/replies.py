@@ -6,7 +6,7 @@ import struct
 from dataclasses import replace
 from zlib import crc32
 
-from harness.wire.call import Exchange
+from tests.support.sample import Sample
 
 JSON, SSE, NDJSON = "application/json", "text/event-stream", "application/x-ndjson"
 AWS = "application/vnd.amazon.eventstream"
@@ -23,7 +23,7 @@ def exchange(url, request, reply, content_type=JSON, status=200, ending="complet
     """`reply` is a dict, or a list of chunks."""
     chunks = [json.dumps(reply).encode()] if isinstance(reply, dict) else reply
     headers = {"content-type": content_type, "content-length": str(sum(map(len, chunks)))}
-    return Exchange("POST", url, json.dumps(request).encode(), status, headers, chunks, ending)
+    return Sample("POST", url, json.dumps(request).encode(), status, headers, chunks, ending)
 
 
 def fetched(url, reply, content_type=JSON, **fields):

@@ -8,9 +8,9 @@ from harness.diagnose.batches.answers import Answers, Form, answers_in_json, ans
 from harness.diagnose.batches.lists import Listing
 from harness.diagnose.batches.matching import Slip, find_slip, words
 from harness.diagnose.batches.prompt import Prompt
-from harness.diagnose.finding import Finding, brief
+from harness.diagnose.finding import brief
 from harness.diagnose.jsontext import canonical, nodes
-from harness.wire.call import Call, Message
+from harness.models import Call, Finding, Message
 
 __all__ = ["batch_findings"]
 
@@ -31,13 +31,13 @@ def batch_findings(calls: Sequence[Call]) -> list[Finding]:
         if not any((tool.name, canonical(tool.arguments)) in steps for tool in calls[at].tool_calls)
         for name, evidence in _check(calls[at], lists, read).items()
     ]
-    return sorted(findings, key=lambda it: (it.name, it.evidence, calls[it.call or 0].exchange.request_body))
+    return sorted(findings, key=lambda it: (it.name, it.evidence, calls[it.call or 0].request.body))
 
 
 def _is_whole(call: Call) -> bool:
     if not call.is_turn or call.failure:
         return False
-    return call.finish in ("stop", "tool_calls") or (not call.finish and call.exchange.ending == "complete")
+    return call.finish in ("stop", "tool_calls") or (not call.finish and call.response.ending == "complete")
 
 
 def _steps(calls: Sequence[Call]) -> set[tuple[str, str]]:

@@ -11,7 +11,7 @@ from harness.diagnose.batches.lists import Listing, marked_lists
 from harness.diagnose.batches.matching import words
 from harness.diagnose.jsontext import nodes, scan
 from harness.diagnose.replies import answer_text
-from harness.wire.call import Call
+from harness.models import Call
 
 _REASON = re.compile(
     r"reason|rational|why|expl[ai]|justif|comment|evidence|quote|analys|thought|feedback|notes|"

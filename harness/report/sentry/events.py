@@ -11,8 +11,8 @@ from uuid import uuid4
 
 from harness.errors import LAYER_OF
 from harness.report.words import visible
-from harness.score.evidence import CallNote, Evidence
-from harness.score.scorecard import Row
+from harness.suites.evidence import CallNote, Evidence
+from harness.suites.scorecard import Row
 
 Event = dict[str, Any]
 

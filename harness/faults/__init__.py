@@ -1,0 +1,1 @@
+"""Damaging replies on purpose, and judging what the app did about it."""

@@ -1,0 +1,135 @@
+"""Explaining misses: each against its nearest recording, and those with one cause together."""
+
+import contextlib
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from harness.errors import DamagedFile
+from harness.store.cassettes import SHORT_NAME, Cassettes
+from harness.store.downloads import is_download
+from harness.store.edits import word_edits
+from harness.store.explanation import Edit, MissGroup
+from harness.store.format import StoredRequest
+from harness.store.nearest import Leaves, leaves_of, nearest
+from harness.store.volatile import mask_for
+
+_MOST_EDITS = 4
+_PRICED = 50  # requests of a group; the rest are taken to cost the same on average
+DOWNLOAD = (
+    "This is a download, not a prompt change: a library fetches it when its cache is cold. Warm that "
+    "cache before the tests run (for tiktoken, set TIKTOKEN_CACHE_DIR), or record with the cache empty."
+)
+OTHER_SERVER = (
+    "It goes to another server than the recording did. If that is because a variable such as "
+    'OPENAI_BASE_URL is unset here, give it a default in [tool.harness]: env = {OPENAI_BASE_URL = "..."}'
+)
+
+
+@dataclass
+class _Miss:
+    case: str
+    request: StoredRequest
+    paths: tuple[str, ...] = ()
+    texts: list[tuple[str | None, str | None]] = field(default_factory=list)
+    edits: list[Edit] = field(default_factory=list)
+    hint: str | None = None
+
+    def cause(self) -> Hashable:
+        return self.hint or tuple((_general(e.path), tuple(e.removed), tuple(e.added)) for e in self.edits)
+
+
+def explain(
+    cassettes: Cassettes,
+    suite: str,
+    missed: Sequence[tuple[str, StoredRequest]],
+    used_before: Mapping[str, Sequence[str]],
+) -> list[MissGroup]:
+    """`missed` holds each request with its case, and `used_before` the start of the names of the
+    recordings that each case had. The largest group comes first."""
+    misses = [_Miss(case, request) for case, request in missed]
+    wanted = [_leaves(cassettes, miss.request) for miss in misses]
+    found = _nearest(cassettes, suite, wanted, [used_before.get(miss.case, ()) for miss in misses])
+    for miss, leaves, near in zip(misses, wanted, found, strict=True):
+        if is_download(miss.request.method, miss.request.url):
+            miss.hint = DOWNLOAD
+        elif near is None:
+            miss.hint = "Nothing is recorded yet."
+        else:
+            miss.paths = tuple(path for path in leaves | near if leaves.get(path) != near.get(path))
+            miss.texts = [(near.get(path), leaves.get(path)) for path in miss.paths]
+            for path, (before, after) in zip(miss.paths[:_MOST_EDITS], miss.texts, strict=False):
+                miss.edits += word_edits(path, before, after)
+            if urlsplit(near["URL"]).netloc != urlsplit(leaves["URL"]).netloc:
+                miss.hint = OTHER_SERVER
+    return sorted((_group(group) for group in _by_cause(misses)), key=lambda group: -group.count)
+
+
+def _leaves(cassettes: Cassettes, request: StoredRequest) -> Leaves:
+    return leaves_of(cassettes.keying.canonical(cassettes.scrubber.request(request.request())))
+
+
+def _nearest(
+    cassettes: Cassettes, suite: str, wanted: list[Leaves], own: list[Sequence[str]]
+) -> list[Leaves | None]:
+    """Among the recordings that a miss's case used to have or, with none, among all."""
+    files = {
+        name[:SHORT_NAME]: (folder, name)
+        for folder in cassettes.store(suite).folders
+        for name in folder.names()
+    }
+
+    @functools.cache
+    def read(short: str) -> Leaves | None:
+        with contextlib.suppress(DamagedFile):  # it is named when a request needs it
+            if short in files and (recording := files[short][0].read(files[short][1])):
+                return _leaves(cassettes, recording.request)
+        return None
+
+    by_candidates = defaultdict(list)
+    for index, names in enumerate(own):
+        by_candidates[tuple(filter(read, names))].append(index)
+    found: dict[int, Leaves | None] = {}
+    for names, indexes in by_candidates.items():
+        recordings = [leaves for short in names or files if (leaves := read(short))]
+        found.update(zip(indexes, nearest([wanted[index] for index in indexes], recordings), strict=True))
+    return [found[index] for index in range(len(wanted))]
+
+
+def _by_cause(misses: list[_Miss]) -> list[list[_Miss]]:
+    """By the edit; then those that are left alone, by the fields that they differ in."""
+    by_edit, by_place = defaultdict(list), defaultdict(list)
+    for miss in misses:
+        by_edit[miss.cause()].append(miss)
+    for group in by_edit.values():
+        if len(group) == 1:
+            by_place[group[0].hint, frozenset(map(_general, group[0].paths))].append(group[0])
+    return [*(group for group in by_edit.values() if len(group) > 1), *by_place.values()]
+
+
+def _general(path: str) -> str:
+    return re.sub(r"\[\d+\]", "[]", path)
+
+
+def _group(misses: list[_Miss]) -> MissGroup:
+    from harness.providers.prices import estimate
+
+    first, hint = misses[0], misses[0].hint
+    if len({miss.cause() for miss in misses}) > 1:
+        hint = "Each differs from its nearest recording in its own way. The first:"
+    elif len(first.edits) > _MOST_EDITS or len(first.paths) > _MOST_EDITS:
+        hint = "The first few of many differences from the nearest recording:"
+    requests = [miss.request.request() for miss in misses[:_PRICED]]
+    costs = [estimate(request.method, request.url, request.body) for request in requests]
+    return MissGroup(
+        count=len(misses),
+        cases=sorted({miss.case for miss in misses}),
+        request=f"{first.request.method} {first.request.url}",
+        edits=first.edits[:_MOST_EDITS],
+        hint=hint,
+        mask=mask_for(first.texts),
+        cost=None if None in costs else sum(cost or 0 for cost in costs) / len(costs) * len(misses),
+    )

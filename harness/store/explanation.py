@@ -1,0 +1,23 @@
+"""What is told about requests that have no recording."""
+
+from harness.store.format import Stored
+
+
+class Edit(Stored):
+    path: str  # such as `messages[0].content`
+    before: str | None  # the changed words with some context; None when the field was absent
+    after: str | None
+    removed: list[str] = []  # the changed spans alone, for highlighting
+    added: list[str] = []
+
+
+class MissGroup(Stored):
+    """Misses with one cause."""
+
+    count: int
+    cases: list[str]
+    request: str  # the first one's method and URL
+    edits: list[Edit] = []  # from the nearest recording; empty when there is none
+    hint: str | None = None  # the cause in words, where it is not an edit
+    mask: str | None = None  # a regular expression that covers the edit, when it looks volatile
+    cost: float | None = None  # an estimate of recording them; None is unknown

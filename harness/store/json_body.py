@@ -1,0 +1,14 @@
+"""Reading a body that may be JSON."""
+
+from typing import Any
+
+from pydantic_core import from_json
+
+
+def parse_json(content: bytes) -> Any:
+    """The object or array that `content` holds, or None."""
+    try:
+        data = from_json(content, allow_inf_nan=False, cache_strings="keys")
+    except ValueError:
+        return None
+    return data if isinstance(data, dict | list) else None

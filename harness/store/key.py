@@ -1,0 +1,127 @@
+"""The key: which requests count as the same."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+from urllib.parse import unquote_plus
+
+from harness.models import Request
+from harness.settings import Settings
+from harness.store.json_body import parse_json
+
+MASKED = "<masked>"
+
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+_NEEDS_WALK = re.compile(rb'"(?:properties|tool_calls|tool_use|toolUseId|call_id|function_?[cC]all)"')
+_CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use")
+_CALL_HOLDERS = ("tool_calls", "functionCall", "function_call")
+_RESULT_HOLDERS = ("functionResponse", "function_response")
+_RESULT_FIELDS = ("tool_call_id", "tool_use_id", "call_id", "toolUseId")
+
+
+class Keying:
+    """Keys scrubbed requests under a project's rules."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._masks = [re.compile(pattern) for pattern in settings.mask]
+        self._ignored = [field.split(".") for field in settings.ignore_fields]
+        rules = [settings.mask, sorted(settings.ignore_fields), settings.redact]
+        self.rules = hashlib.sha256(_encode(rules).encode()).hexdigest()[:8] if any(rules) else ""
+
+    def key(self, request: Request) -> str:
+        return hashlib.sha256(_encode(self.canonical(request)).encode()).hexdigest()
+
+    def canonical(self, request: Request) -> dict[str, Any]:
+        """All that the key covers, as data."""
+        form: dict[str, Any] = {
+            "method": request.method,
+            "url": self._mask(unquote_plus(request.url)) if self._masks else request.url,
+            "headers": request.headers,
+        }
+        data = parse_json(request.body)
+        if data is None:
+            form["body"] = self._mask(_without_boundary(request.body).decode(errors="surrogateescape"))
+            return form
+        for path in self._ignored:
+            _remove(data, path)
+        if _NEEDS_WALK.search(request.body):
+            _normalise(data)
+        form["json"] = self._mask_leaves(data) if self._masks else data
+        return form
+
+    def _mask(self, text: str) -> str:
+        for pattern in self._masks:
+            text = pattern.sub(MASKED, text)
+        return text
+
+    def _mask_leaves(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self._mask_leaves(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._mask_leaves(item) for item in value]
+        if isinstance(value, str):
+            return self._mask(value)
+        if type(value) in (int, float) and any(pattern.fullmatch(str(value)) for pattern in self._masks):
+            return MASKED
+        return value
+
+
+def _without_boundary(body: bytes) -> bytes:
+    first = body[:80].partition(b"\r\n")[0]
+    if first.startswith(b"--") and body.rstrip().endswith(first + b"--"):
+        return body.replace(first, b"--boundary")
+    return body
+
+
+def _remove(value: Any, path: Sequence[str]) -> None:
+    if isinstance(value, list):
+        for item in value:
+            _remove(item, path)
+    elif isinstance(value, dict) and path[0] in value:
+        if len(path) == 1:
+            del value[path[0]]
+        else:
+            _remove(value[path[0]], path[1:])
+
+
+def _normalise(data: Any) -> None:
+    """Number tool-call ids, and spell out the order of a schema's properties, which the model sees."""
+    objects = list(_objects(data, ""))
+    numbers: dict[str, str] = {}
+    for value, holder in objects:
+        if field := _call_id_field(value, holder):
+            value[field] = numbers.setdefault(value[field], f"<call {len(numbers)}>")
+    for value, holder in objects:
+        # An id whose call is not in this request names something on the server, and stays.
+        for field in ("id",) if holder in _RESULT_HOLDERS else _RESULT_FIELDS:
+            if isinstance(value.get(field), str):
+                value[field] = numbers.get(value[field], value[field])
+        if isinstance(properties := value.get("properties"), dict) and len(properties) > 1:
+            value["properties (order)"] = list(properties)
+
+
+def _objects(value: Any, holder: str) -> Iterator[tuple[dict[str, Any], str]]:
+    """Each object with the name of the field that holds it, in an order that ignores the order of keys."""
+    if isinstance(value, dict):
+        yield value, holder
+        for name in sorted(value):
+            if isinstance(value[name], dict | list):
+                yield from _objects(value[name], name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _objects(item, holder)
+
+
+def _call_id_field(value: dict[str, Any], holder: str) -> str | None:
+    kind = value.get("type")
+    if holder in _CALL_HOLDERS or kind in _CALL_TYPES:
+        field = "id"
+    elif holder == "toolUse":
+        field = "toolUseId"
+    elif kind in ("function_call", "custom_tool_call"):
+        field = "call_id"
+    else:
+        return None
+    return field if isinstance(value.get(field), str) else None

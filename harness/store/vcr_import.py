@@ -1,0 +1,170 @@
+"""Taking vcrpy cassettes into a suite's recordings."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from harness.errors import UsageError
+from harness.models import Call, Request
+from harness.settings import SHARED
+from harness.store.cassettes import Cassettes, Store
+from harness.store.credentials import NAMES_FOLDER
+from harness.store.downloads import is_download
+from harness.store.format import Take
+from harness.store.losses import Loss
+from harness.store.takes import failed, make_take
+from harness.store.vcr_file import Interaction, read_cassette
+
+_VARIABLES = {
+    "openai": ("OPENAI_API_KEY",),
+    "anthropic": ("ANTHROPIC_API_KEY",),
+    "gcp.gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    "aws.bedrock": ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+    "azure.ai.openai": ("AZURE_OPENAI_API_KEY",),
+    "openrouter": ("OPENROUTER_API_KEY",),
+    "groq": ("GROQ_API_KEY",),
+    "mistral_ai": ("MISTRAL_API_KEY",),
+    "deepseek": ("DEEPSEEK_API_KEY",),
+    "x_ai": ("XAI_API_KEY",),
+    "perplexity": ("PERPLEXITY_API_KEY",),
+    "cohere": ("CO_API_KEY", "COHERE_API_KEY"),
+    "jina_ai": ("JINA_API_KEY",),
+    "voyage_ai": ("VOYAGE_API_KEY",),
+}
+# For their calls that are not to a model, such as a list of models or a count of tokens.
+_HOSTS = {
+    "api.openai.com": "openai",
+    "api.anthropic.com": "anthropic",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    "api.cohere.com": "cohere",
+    "api.cohere.ai": "cohere",
+}
+# An error that the request itself caused is what its cassette was kept for.
+_LASTING_FAILURES = ("bad_request", "model_not_found")
+_ANTHROPIC = re.compile(r"//api\.anthropic\.com/|/v1/messages\b")
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    """Counts of interactions."""
+
+    added: int
+    already_there: int
+    skipped: int  # another reply holds its place, or it is of a kind that is never recorded
+
+
+@dataclass(slots=True)
+class _Series:
+    """One file's replies to one request."""
+
+    store: Store
+    key: str
+    request: Request
+    credentials: Sequence[str]
+    lost: list[Loss]
+    takes: list[Take] = field(default_factory=list)
+
+
+def import_cassettes(
+    paths: Sequence[Path],
+    cassettes: Cassettes,
+    suite: str,
+    *,
+    unrecorded: Callable[[Request], bool] = lambda request: False,
+) -> Imported:
+    """Nothing is written unless every file is sound."""
+    if suite in ("", "_staged", NAMES_FOLDER):
+        raise UsageError(f"{suite!r} cannot name a suite. Give --suite the name of the suite's function.")
+    files = [read_cassette(path, cassettes.project.shown(path)) for path in paths]
+    for interactions in files:
+        for interaction in interactions:  # a credential in a late request may be in an early reply
+            _scrubbed(interaction, cassettes)
+    plan = [
+        series
+        for interactions in files
+        for series in _plan([each for each in interactions if not unrecorded(each.request)], cassettes, suite)
+    ]
+    for series in plan:
+        series.store.find(series.key)  # raises on a damaged recording
+    counts: Counter[str] = Counter()
+    for series in plan:
+        _write(series, counts)
+    return Imported(counts["added"], counts["same"], sum(map(len, files)) - counts["added"] - counts["same"])
+
+
+def _scrubbed(interaction: Interaction, cassettes: Cassettes) -> Request:
+    try:
+        return cassettes.scrubber.request(interaction.request)
+    except ValueError:
+        raise UsageError(f"{interaction.place}: the request cannot be read. Remove it.") from None
+
+
+def _plan(interactions: Sequence[Interaction], cassettes: Cassettes, suite: str) -> list[_Series]:
+    plan: dict[tuple[str, bool], _Series] = {}
+    for interaction in interactions:
+        request = _scrubbed(interaction, cassettes)
+        lost = _losses(interaction, request)
+        take, call = _take(interaction, request, cassettes)
+        key = cassettes.keying.key(request)
+        shared = take.token or is_download(request.method, request.url)  # as the recorder has it
+        if (series := plan.get((key, shared))) is None:
+            provider = call.provider or _HOSTS.get(urlsplit(request.url).netloc, "")
+            store = cassettes.store(SHARED if shared else suite)
+            series = plan[key, shared] = _Series(store, key, request, _VARIABLES.get(provider, ()), lost)
+        take.n = 0 if shared else len(series.takes)
+        take.ask_again = call.provider is not None and failed(call) and call.failure not in _LASTING_FAILURES
+        series.takes.append(take)
+    for series in plan.values():
+        made_good = False
+        for take in reversed(series.takes):
+            made_good = made_good or not take.ask_again
+            take.ask_again = not made_good
+    return list(plan.values())
+
+
+def _losses(interaction: Interaction, request: Request) -> list[Loss]:
+    """Anthropic refuses a request with no version, so a cassette without one was filtered."""
+    lost: list[Loss] = []
+    version = request.headers.get("anthropic-version", "")
+    if _ANTHROPIC.search(request.url) and not re.fullmatch(r"\d{4}-\d\d-\d\d", version):
+        request.headers.pop("anthropic-version", None)
+        lost.append("anthropic-version")
+        if interaction.parsed and "anthropic-beta" not in request.headers:  # that form drops them all
+            lost.append("anthropic-beta")
+    if interaction.parsed and b'"properties"' in request.body:
+        lost.append("key-order")
+    return lost
+
+
+def _take(interaction: Interaction, request: Request, cassettes: Cassettes) -> tuple[Take, Call]:
+    try:
+        at = min(
+            time.time(),
+            max(0, parsedate_to_datetime(interaction.response.headers.get("date", "")).timestamp()),
+        )
+    except (ValueError, OverflowError):
+        at = time.time()
+    try:
+        return make_take(request, interaction.response, cassettes.scrubber, at=at)
+    except ValueError:
+        raise UsageError(f"{interaction.place}: the reply's headers cannot be read. Remove it.") from None
+
+
+def _write(series: _Series, counts: Counter[str]) -> None:
+    def merge(old: list[Take]) -> list[Take]:
+        takes = {(take.sample, take.n): take for take in old}
+        for take in series.takes:
+            there = takes.get((0, take.n))
+            if there and there.digest() == take.digest():
+                counts["same"] += 1
+            elif there is None or (there.ask_again and not take.ask_again):
+                takes[0, take.n] = take
+                counts["added"] += 1
+        return list(takes.values())
+
+    series.store.change(series.key, series.request, merge, variables=series.credentials, lost=series.lost)

@@ -1,0 +1,58 @@
+"""What a run saw of one case beyond its row. It goes in the receipt, never in a baseline."""
+
+from typing import Any
+
+from pydantic import Field
+
+from harness.errors import Layer
+from harness.models import Finding, ToolCall
+from harness.store.format import Stored
+
+
+class CallNote(Stored):
+    key: str
+    method: str
+    url: str
+    status: int | None = None
+    provider: str | None = None  # None: not a model call
+    operation: str | None = None
+    model: str | None = None
+    reply_model: str | None = None  # as the reply names it
+    finish: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int = 0  # both are part of `input_tokens`
+    cache_write_tokens: int = 0
+    cost: float | None = None
+    seconds: float | None = None
+    layer: Layer | None = None
+    cause: str | None = None
+    error: str | None = None
+    text: str = ""  # the model's answer, cut to a limit
+    text_length: int = 0
+    tools: list[ToolCall] = Field(default_factory=list)
+    conversation: int | None = None  # calls that continue one history share a number
+    turn: int | None = None  # from 1
+    by_metric: bool = False
+    repeat: bool = False
+    prompt: str | None = None  # the last message; kept for a failure, `show` and `report`
+    raw: str | None = None  # the reply's body; kept likewise
+
+
+class Evidence(Stored):
+    input: Any = None  # kept for a failure, a changed row, `show` and `report`
+    expected: Any = None
+    output: Any = None  # set only where the row holds a digest
+    reason: str | None = None  # why the case is unscored: the parser's symptom, the provider's message
+    failed_text: str | None = None  # the text that could not be used
+    failed_call: int | None = None
+    traceback: str | None = None
+    findings: list[Finding] = Field(default_factory=list)
+    metric_notes: dict[str, str] = Field(default_factory=dict)  # a judge's reason, or a metric's error
+    calls: list[CallNote] = Field(default_factory=list)
+    replaced: list[CallNote] = Field(default_factory=list)  # failed takes that this run recorded again
+    kept: dict[str, list[str]] = Field(
+        default_factory=dict
+    )  # stage to the items that passed it; for `show` and `report`
+    started: float = 0.0  # Unix time
+    seconds: float = 0.0

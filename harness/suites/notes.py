@@ -1,0 +1,77 @@
+"""Evidence of a case's calls, for the receipt."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+
+from harness.capture.ledger import Entry
+from harness.diagnose.layers import call_cause
+from harness.diagnose.trajectory import conversations
+from harness.errors import LAYER_OF, UsageError
+from harness.models import ToolCall
+from harness.store.private import map_strings
+from harness.suites.evidence import CallNote
+from harness.suites.plain import plain
+
+BRIEF, FULL = 200, 20_000  # characters of a text
+Clean = Callable[[str, int], str]  # scrubs a text, then cuts it
+
+
+def note_calls(entries: Sequence[Entry], clean: Clean, *, full: bool) -> list[CallNote]:
+    notes = [note_call(entry, clean, full=full) for entry in entries]
+    if len(entries) == 1 and not entries[0].call.tool_calls:
+        return notes
+    number = 0
+    for _, group in groupby(enumerate(entries), key=lambda pair: (pair[1].sample, pair[1].by_metric)):
+        places = [place for place, _ in group]
+        for conversation in conversations([entries[place].call for place in places]):
+            number += 1
+            for turn_number, turn in enumerate(conversation.turns, 1):
+                note = notes[places[turn.index]]
+                note.conversation, note.turn = number, turn_number
+                for tool, use in zip(note.tools, turn.uses, strict=False):
+                    tool.result = None if use.result is None else clean(use.result, FULL if full else BRIEF)
+                    tool.is_error = use.is_error
+    return notes
+
+
+def note_call(entry: Entry, clean: Clean, *, full: bool) -> CallNote:
+    call = entry.call
+    cause = call_cause(call)
+    full = full or cause is not None
+    error = call.error or (entry.take.error.message if entry.take and entry.take.error else None)
+    return CallNote(
+        key=call.key,
+        method=entry.request.method,
+        url=entry.request.url,
+        status=call.status,
+        provider=call.provider,
+        operation=call.operation,
+        model=call.model,
+        reply_model=call.reply_model,
+        finish=call.finish,
+        input_tokens=call.input_tokens,
+        output_tokens=call.output_tokens,
+        cache_read_tokens=call.cache_read_tokens,
+        cache_write_tokens=call.cache_write_tokens,
+        cost=call.cost,
+        seconds=call.seconds,
+        layer=LAYER_OF[cause] if cause else None,
+        cause=cause,
+        error=clean(error, FULL) if error else None,
+        text=clean(call.text, FULL if full else BRIEF),
+        text_length=len(call.text),
+        tools=[
+            ToolCall(name=tool.name, arguments=_arguments(tool.arguments, clean)) for tool in call.tool_calls
+        ],
+        by_metric=entry.by_metric,
+        repeat=entry.repeat,
+        prompt=clean(call.messages[-1].text, FULL) if full and call.messages else None,
+        raw=clean(call.response.body.decode(errors="replace"), FULL) if full else None,
+    )
+
+
+def _arguments(arguments: object, clean: Clean) -> object:
+    try:
+        return map_strings(plain(arguments), lambda text: clean(text, FULL))
+    except UsageError:
+        return "(nested too deep to show)"

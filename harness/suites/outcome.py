@@ -1,0 +1,153 @@
+"""From a case's samples to its row and its evidence, with secrets and private text taken out."""
+
+import math
+import os
+import traceback
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.capture.ledger import Ledger
+from harness.errors import LAYER_OF
+from harness.models import Finding
+from harness.store.cassettes import SHORT_NAME
+from harness.store.private import map_strings
+from harness.store.scrub import Scrubber
+from harness.suites.case import Case
+from harness.suites.evidence import Evidence
+from harness.suites.notes import FULL, note_call, note_calls
+from harness.suites.plain import as_text, digest, plain, steady, writable
+from harness.suites.sample import Sample
+from harness.suites.scorecard import Row, Stage
+from harness.suites.suite import Suite
+
+LARGEST_OUTPUT = 4000  # characters that a baseline holds; past that, a digest
+_LARGEST_SHOWN = 200_000
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+
+
+class Outcome:
+    def __init__(
+        self, suite: Suite, samples: Sequence[Sample], ledger: Ledger, scrubber: Scrubber, root: Path
+    ):
+        self._suite, self._samples, self._ledger, self._scrubber = suite, samples, ledger, scrubber
+        self._root = str(root) if root.parent != root else "\0"
+        self._broken = next((s for s in samples if s.diagnosis and s.diagnosis.cause), None)
+        outputs = [map_strings(sample.output, self._portable) for sample in samples]
+        self._output = outputs if suite.samples > 1 else next(iter(outputs), None)
+
+    def _portable(self, text: str) -> str:
+        return self._scrubber.text(text).replace(self._root, "<project>")
+
+    def _clean(self, text: str, limit: int = FULL) -> str:
+        clean = writable(self._scrubber.text(text))
+        return clean if len(clean) <= limit else clean[:limit] + "…"
+
+    def row(self, case: Case, case_digest: str) -> Row:
+        samples, entries = self._samples, self._ledger.answered()
+        calls = [entry.call for entry in entries]
+        costs = [call.cost for call in calls if call.cost is not None]
+        row = Row(
+            id=case.id,
+            case=case_digest,
+            tags=list(case.tags),
+            status="scored",
+            findings=sorted({finding.name for sample in samples for finding in sample.findings}),
+            stages=self._stages(),
+            calls=len(entries),
+            repeats=self._ledger.repeats,
+            input_tokens=sum(call.input_tokens or 0 for call in calls),
+            output_tokens=sum(call.output_tokens or 0 for call in calls),
+            uncounted=sum(bool(c.provider) and c.status == 200 and c.input_tokens is None for c in calls),
+            peak_prompt_tokens=max((sample.peak_prompt_tokens for sample in samples), default=0),
+            cost=round(math.fsum(costs), 9) if any(costs) or len(costs) == len(calls) else None,
+            unpriced=len(calls) - len(costs),
+            seconds=round(math.fsum(call.seconds or 0 for call in calls), 3),
+            recordings=sorted(
+                {f"{entry.name[:SHORT_NAME]}:{entry.take.digest()}" for entry in entries if entry.take}
+            ),
+        )
+        if len(as_text(self._output)) > LARGEST_OUTPUT:
+            row.output_digest = digest(self._output)
+        else:
+            row.output = self._output
+        self._set_status(row)
+        return row
+
+    def _set_status(self, row: Row) -> None:
+        samples, names = self._samples, [metric.name for metric in self._suite.metrics]
+        row.scores = dict.fromkeys(names)
+        if self._ledger.problems:
+            row.status = "no_verdict"
+            # The output still counts when only a judge missed; `failed` tells of that.
+            if len(samples) == self._suite.samples and all(sample.finished for sample in samples):
+                row.failed = names
+            else:
+                row.output = row.output_digest = None
+        elif self._broken and self._broken.diagnosis:
+            # One lost sample loses the case: a mean over the survivors would flatter it.
+            row.status, row.cause = "unscored", self._broken.diagnosis.cause
+            row.raised = type(self._broken.error).__name__ if self._broken.error else None
+        else:
+            row.failed = [name for name in names if any(name in sample.failed for sample in samples)]
+            for name in names:
+                scores = [score for sample in samples if (score := sample.scores[name]) is not None]
+                if scores and name not in row.failed:
+                    row.scores[name] = steady(math.fsum(score / len(scores) for score in scores))
+                    if columns := list(zip(*(score.counts for score in scores), strict=False)):
+                        row.counts[name] = [steady(math.fsum(column) / len(column)) for column in columns]
+            if names and row.failed == names:
+                row.status, row.cause = "unscored", "metric_error"
+        row.layer = LAYER_OF[row.cause] if row.cause else None
+
+    def _stages(self) -> list[Stage]:
+        kept: dict[str, int] = defaultdict(int)
+        dropped: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for state in (sample.running for sample in self._samples):
+            for name, items in state.kept.items():
+                kept[name] += len(items)
+                for reason, lost in state.drops(name).items():
+                    dropped[name][reason] += lost
+        return [Stage(name=name, kept=kept[name], dropped=self._data(dropped[name])) for name in kept]
+
+    def _data(self, value: Any) -> Any:
+        return map_strings(plain(value), self._portable)
+
+    def evidence(self, case: Case, row: Row, *, full: bool) -> Evidence:
+        ledger, entries = self._ledger, self._ledger.answered()
+        evidence = Evidence(
+            calls=note_calls(entries, self._clean, full=full),
+            replaced=[note_call(entry, self._clean, full=True) for entry in ledger.replaced],
+        )
+        places = {id(entry): place for place, entry in enumerate(entries)}
+
+        def place_of(sample: Sample, call: int | None) -> int | None:
+            return None if call is None else places[id(sample.entries[call])]
+
+        for sample in self._samples:
+            for finding in sample.findings:
+                words, place = self._clean(finding.evidence), place_of(sample, finding.call)
+                evidence.findings.append(Finding(name=finding.name, evidence=words, call=place))
+            reasons = {name: score.reason for name, score in sample.scores.items() if score is not None}
+            notes = {name: reason for name, reason in reasons.items() if reason} | sample.failed
+            evidence.metric_notes |= {name: self._clean(note) for name, note in notes.items()}
+        if (broken := self._broken) and (diagnosis := broken.diagnosis):
+            evidence.reason = self._clean(diagnosis.reason or "")
+            evidence.failed_text = None if diagnosis.text is None else self._clean(diagnosis.text)
+            evidence.failed_call = place_of(broken, diagnosis.call)
+            evidence.traceback = self._traceback(broken.error) if broken.error else None
+        elif row.cause:
+            evidence.reason = "; ".join(f"{name}: {note}" for name, note in evidence.metric_notes.items())
+        if full:
+            evidence.input, evidence.expected = self._data(case.input), self._data(case.expected)
+            evidence.kept = self._data(self._samples[0].running.kept) if self._samples else {}
+            if row.output_digest:
+                text = as_text(self._output)
+                evidence.output = self._output if len(text) <= _LARGEST_SHOWN else text[:_LARGEST_SHOWN] + "…"
+        return evidence
+
+    def _traceback(self, error: BaseException) -> str:
+        shown = traceback.TracebackException.from_exception(error)
+        shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(_PACKAGE)]
+        return writable(self._portable("".join(shown.format())))[-FULL:]

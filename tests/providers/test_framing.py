@@ -1,0 +1,22 @@
+import pytest
+
+from harness.providers import framing
+from tests.support.replies import SSE
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
+def test_server_sent_events_are_read_as_the_standard_says(newline):
+    lines = [b"\xef\xbb\xbfevent:a", b"data:[1,", b": comment", b"data: 2]", b"", b": idle", b""]
+    lines += [b"colour: red", b"data:  two spaces", b"", b"data: unclosed"]
+    body = framing.read(SSE, newline.join(lines))
+    assert [(event.name, event.value) for event in body.events] == [
+        ("a", [1, 2]),
+        ("", " two spaces"),
+        ("", "unclosed"),
+    ]
+    assert not body.closed
+
+
+def test_names_ids_and_retries_are_written_back():
+    chunks = [b"id: 1\nretry: 50\nevent: message\ndata: a\ndata: b\n\n", b"id: 2\n\n", b'data: {"a":1}\n\n']
+    assert framing.write(framing.read(SSE, b"".join(chunks))) == chunks

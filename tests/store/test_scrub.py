@@ -1,0 +1,102 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.models import Request
+from harness.store.credentials import PLACEHOLDER, is_credential_variable
+from harness.store.scrub import Scrubber
+from tests.support.properties import quick
+
+SECRET = 'sk-"odd"/é+secret'
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "OPENAI_API_KEY",
+        "HF_TOKEN",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_ACCESS_KEY_ID",
+        "AWS_BEARER_TOKEN_BEDROCK",
+        "DB_PASSWORD",
+    ],
+)
+def test_credential_variables(name):
+    assert is_credential_variable(name)
+
+
+@pytest.mark.parametrize(
+    "name", ["PATH", "MAX_TOKENS", "SORT_KEY", "OPENAI_BASE_URL", "API_KEY_FILE", "KEYBOARD"]
+)
+def test_other_variables(name):
+    assert not is_credential_variable(name)
+
+
+@quick
+@given(st.text(), st.text(), st.booleans(), st.sampled_from(["messages", "query"]))
+def test_a_secret_in_a_body_gives_the_request_that_its_placeholder_gives(before, after, ascii_only, field):
+    scrubber = Scrubber()
+    scrubber.learn(SECRET)
+    body = json.dumps({field: before + SECRET + after}, ensure_ascii=ascii_only).encode()
+    clean = scrubber.request(Request("POST", "https://tool.example/", {}, body))
+    assert json.loads(clean.body) == {field: before + PLACEHOLDER + after}
+
+
+@quick
+@given(st.text("ab1 []red"))
+def test_scrubbing_twice_is_scrubbing_once(text):
+    scrubber = Scrubber([r"[a-z]+", r"\d"])
+    assert scrubber.text(scrubber.text(text)) == scrubber.text(text)
+
+
+@pytest.mark.parametrize("value", ["ollama", "password", "not-needed"])
+def test_a_stand_in_for_a_key_does_not_mangle_prose(monkeypatch, value):
+    monkeypatch.setenv("SOME_API_KEY", value)
+    assert Scrubber().text(f"Reset my {value}.") == f"Reset my {value}."
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"accessToken": "canary-1234"}',
+        b"<Credentials><SecretAccessKey>canary-1234</SecretAccessKey></Credentials>",
+        b"access_token=canary-1234&scope=all",
+    ],
+)
+def test_issued_tokens_are_replaced_and_learned(body):
+    scrubber = Scrubber()
+    assert scrubber.without_issued_tokens("https://tool.example/", body) == body.replace(
+        b"canary-1234", PLACEHOLDER.encode()
+    )
+    assert scrubber.text("canary-1234") == PLACEHOLDER
+
+
+def test_a_tools_page_token_is_data():
+    assert Scrubber().without_issued_tokens("https://tool.example/items", b'{"token": "page-2-of-9"}') is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"messages": [], "api_key": "canary-1234"},
+        {"messages": [], "mcp_servers": [{"authorization_token": "canary-1234"}]},
+        {"tools": [{"headers": {"Authorization": "Bearer canary-1234"}}]},
+        {"user": {"password": "canary-1234"}},
+        {"token": "canary-1234"},
+    ],
+)
+def test_a_credential_in_a_field_is_not_kept(body):
+    scrubber = Scrubber()
+    clean = scrubber.request(Request("POST", "https://tool.example/", {}, json.dumps(body).encode()))
+    assert b"canary" not in clean.body
+    assert scrubber.request(clean) == Scrubber().request(clean) == clean
+
+
+def test_a_setting_named_key_is_no_secret(monkeypatch):
+    monkeypatch.setenv("MODEL_KEY", "claude-sonnet-4-5-20250929")
+    monkeypatch.setenv("TENANT_KEY", "northwind")
+    monkeypatch.setenv("SECRET_KEY", "development")
+    text = "claude-sonnet-4-5-20250929 northwind development"
+    assert Scrubber().text(text) == text
