@@ -27,6 +27,7 @@ _hook = pluggy.HookimplMarker("pytest")
 
 
 def find_root(start: Path) -> Path:
+    """Return the nearest folder that looks like a project's root, or else `start`."""
     folders = (start, *start.parents)
     return next(
         (folder for folder in folders if any((folder / name).exists() for name in _ROOT_MARKERS)), start
@@ -34,6 +35,7 @@ def find_root(start: Path) -> Path:
 
 
 def name_clash(root: Path) -> str | None:
+    """Return an error message if the project has its own module named `harness`."""
     places = [
         root / folder / name for folder in (".", "src") for name in ("harness.py", "harness/__init__.py")
     ]
@@ -49,6 +51,7 @@ def name_clash(root: Path) -> str | None:
 
 
 def main() -> None:
+    """Run the `harness` command."""
     root = find_root(Path.cwd())
     if clash := name_clash(root):
         print(clash, file=sys.stderr)

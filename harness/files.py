@@ -13,6 +13,7 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECA
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
+    """Write a file all at once, or raise `HarnessError` and leave it as it was."""
     draft = path.with_name(f".{secrets.token_hex(6)}{_UNFINISHED}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -35,7 +36,7 @@ def sweep_drafts(folder: Path) -> None:
 
 
 def portable_name(name: str) -> str:
-    """A file name that Windows and macOS keep as it is, and that `unquote` turns back."""
+    """Return a file name that Windows and macOS keep as it is, and that `unquote` turns back."""
     quoted = quote(name, safe="")
     if _WINDOWS_DEVICE.match(quoted) or quoted.startswith("."):
         quoted = f"%{ord(quoted[0]):02X}{quoted[1:]}"

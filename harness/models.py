@@ -11,6 +11,8 @@ Finish = Literal["stop", "tool_calls", "length", "refusal", "error"]
 Operation = Literal["chat", "embeddings", "rerank"]
 Role = Literal["system", "user", "assistant", "tool"]
 
+PATIENCE_MARGIN = 2.0  # seconds
+
 
 @dataclass(slots=True)
 class Request:
@@ -32,7 +34,7 @@ class ClientError:
 
 @dataclass(slots=True)
 class Response:
-    """What came back, live or from a recording: a status, headers and chunks if a reply began, then an ending.
+    """What came back, live or recorded: a status, headers and chunks if a reply began, then an ending.
 
     A hook that replays one ends it so. complete: the end of the body. cut, timeout, connect: the client's own
     exception, `error` where it can. cancelled: wait `patience` seconds, then `overrun`. abandoned: `overrun`.
@@ -53,7 +55,7 @@ class Response:
     @property
     def patience(self) -> float:
         """How long a replay waits for the app to give up, as it did live."""
-        return self.seconds + 2.0
+        return self.seconds + PATIENCE_MARGIN
 
     def overrun(self) -> NoReturn:
         """Report a miss: the app wants more of this response than was recorded."""

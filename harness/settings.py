@@ -31,6 +31,8 @@ def _address(address: str) -> str:
 
 
 class Settings(BaseModel):
+    """The `[tool.harness]` table."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
     mask: list[Annotated[str, AfterValidator(_regex)]] = []
@@ -44,11 +46,14 @@ class Settings(BaseModel):
 
 @dataclass(frozen=True)
 class Project:
+    """A project's root and settings, and where its files are."""
+
     root: Path
     settings: Settings
 
     @classmethod
     def at(cls, root: Path) -> Self:
+        """Return the project at `root`, with its settings read."""
         return cls(root, _read_settings(root / "pyproject.toml"))
 
     @property
@@ -60,16 +65,19 @@ class Project:
         return self.root / "baselines"
 
     def folder(self, suite: str) -> Path:
+        """Return the folder of a suite's recordings."""
         return self.cassettes / portable_name(suite)
 
     def stage(self, suite: str) -> Path:
+        """Return the folder of a suite's staged rebuild."""
         return self.cassettes / "_staged" / portable_name(suite)
 
     def baseline(self, name: str) -> Path:
+        """Return the path of a suite's or a variant's baseline."""
         return self.baselines / f"{portable_name(name)}.json"
 
     def scratch(self, name: str) -> Path:
-        """A folder under `.harness/`, which keeps itself out of git."""
+        """Return a folder under `.harness/`, which keeps itself out of git."""
         folder = self.root / ".harness" / name
         if not folder.is_dir():
             write_whole(folder.parent / ".gitignore", "*\n")
@@ -77,6 +85,7 @@ class Project:
         return folder
 
     def shown(self, path: Path) -> str:
+        """Return a path as messages give it: from the root, where it can be."""
         return path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else str(path)
 
 

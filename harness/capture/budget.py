@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.capture.clock import real_time
-from harness.capture.problem import Problem
+from harness.capture.problem import Problem, Refusal
 from harness.errors import HarnessError
 from harness.models import Call
 from harness.providers.prices import estimate
@@ -16,6 +16,8 @@ _HOLD_SECONDS = 60  # a crashed worker, or a stream left open, must not hold mon
 
 
 class Account(Stored):
+    """A run's spending so far."""
+
     calls: int = 0
     cost: float = 0.0
     unpriced: int = 0
@@ -26,11 +28,14 @@ class Account(Stored):
 
 
 class Budget:
+    """A limit in USD, on an account that is changed under a file lock."""
+
     def __init__(self, path: Path, limit: float) -> None:
         self._path = path
         self._limit = limit
 
     def read(self) -> Account:
+        """Return the account as it stands."""
         return Account.model_validate_json(self._path.read_bytes()) if self._path.exists() else Account()
 
     @contextlib.contextmanager
@@ -47,27 +52,28 @@ class Budget:
         except OSError as error:
             raise HarnessError(f"Cannot write {self._path}: {error.strerror}.") from None
 
-    def admit(self, call: str, guess: float | None) -> Problem | bool:
-        """True to send it, False to wait for calls that may use up the rest, or why it may never go."""
+    def try_reserve(self, call: str, guess: float | None) -> bool:
+        """Hold money for a call. Return False while calls under way may use up the rest.
+
+        Raises `Refusal` when it may never be sent.
+        """
         with self._account() as account:
             if account.lockouts >= MOST_LOCKOUTS:
-                return Problem(
-                    kind="outage",
-                    message=f"Stopped after {MOST_LOCKOUTS} auth or credits failures in a row. "
-                    "Check the API key and the account's balance, then record again.",
+                message = (
+                    f"Stopped after {MOST_LOCKOUTS} auth or credits failures in a row. "
+                    "Check the API key and the account's balance, then record again."
                 )
-            if account.cost + account.guessed >= self._limit:
-                return Problem(
-                    kind="budget",
-                    message=f"The budget of ${self._limit:g} is spent. What came back is kept: "
-                    "run again to go on, or raise --budget.",
+                raise Refusal(Problem(kind="outage", message=message))
+            spent = account.cost + account.guessed
+            if spent >= self._limit:
+                message = (
+                    f"The budget of ${self._limit:g} is spent. What came back is kept: "
+                    "run again to go on, or raise --budget."
                 )
+                raise Refusal(Problem(kind="budget", message=message))
             now = real_time()
             account.holds = {name: hold for name, hold in account.holds.items() if hold[1] > now}
-            if (
-                account.cost + account.guessed + sum(cost for cost, _ in account.holds.values())
-                >= self._limit
-            ):
+            if spent + sum(cost for cost, _ in account.holds.values()) >= self._limit:
                 return False
             if guess is not None:
                 # Until one priced call is back, the estimate is all we have, and it may be far too low.
@@ -76,6 +82,7 @@ class Budget:
             return True
 
     def settle(self, name: str, call: Call | None) -> None:
+        """Release a call's hold, and add what it cost if it was sent."""
         with self._account() as account:
             account.holds.pop(name, None)
             if call is None:

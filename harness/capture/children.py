@@ -21,6 +21,8 @@ _POPEN_ENV, _SPAWN_ENV = 11, 2  # where `env` stands among the positional argume
 
 
 class Children:
+    """Rewrites the environment of each process that a case starts."""
+
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self.proxy = Proxy(recorder)
@@ -29,7 +31,7 @@ class Children:
         self._exported: set[str] = set()
 
     def patches(self) -> list[tuple[Any, str, Any]]:
-        """asyncio, anyio, trio and os.popen all come to Popen."""
+        """Return the attributes to set. asyncio, anyio, trio and os.popen all come to Popen."""
         spawns = [name for name in ("posix_spawn", "posix_spawnp") if hasattr(os, name)]
         return [
             (subprocess.Popen, "__init__", self._with_env(subprocess.Popen.__init__, _POPEN_ENV)),
@@ -39,7 +41,7 @@ class Children:
         ]
 
     def changes(self, env: Mapping[str, str]) -> dict[str, str]:
-        """What to set for a child that would have had this environment."""
+        """Return what to set for a child that would have had this environment."""
         recorder, proxy = self._recorder, self.proxy
         for name, value in env.items():
             if is_credential_variable(name):
@@ -77,9 +79,9 @@ class Children:
                     yield f"{name}:{parts.port}" if parts.port else name
 
     def _is_owned(self) -> bool:
-        """pytest-xdist's workers may start while a ledger is open, and are no case's children."""
+        """pytest-xdist's workers may start while a context is open, and are no case's children."""
         caller = sys._getframe(2).f_globals.get("__name__", "")
-        return self._recorder.ownership.current() is not None and not caller.startswith("execnet.")
+        return self._recorder.context() is not None and not caller.startswith("execnet.")
 
     def _with_env(self, spawn: Callable[..., Any], position: int) -> Callable[..., Any]:
         @functools.wraps(spawn)

@@ -16,6 +16,7 @@ _STAND_INS = {id(time.monotonic): time.perf_counter, id(time.monotonic_ns): time
 
 
 def real_time() -> float:
+    """Return Unix time, whatever time the app sees."""
     machine = sys.modules.get("time_machine")
     if machine is not None and machine.escape_hatch.is_travelling():
         return float(machine.escape_hatch.time.time())

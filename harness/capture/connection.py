@@ -49,6 +49,7 @@ class Connection:
         return bytes(body)
 
     async def wait_for_hang_up(self) -> None:
+        """Return once the child has closed its end."""
         while await self._receive():
             pass
 
@@ -58,14 +59,17 @@ class Connection:
         return self._http.our_state not in (h11.IDLE, h11.SEND_RESPONSE)
 
     async def send_head(self, status: int, headers: Sequence[tuple[str, str]]) -> None:
+        """Send a reply's status and headers."""
         raw = [(name.encode(), value.encode()) for name, value in headers]
         await self._send(h11.Response(status_code=status, headers=raw, reason=responses.get(status, "")))
 
     async def send_chunk(self, chunk: bytes) -> None:
+        """Send a piece of a reply's body."""
         if chunk and self.method != "HEAD":
             await self._send(h11.Data(data=chunk))
 
     async def send_end(self) -> None:
+        """End the reply."""
         await self._send(h11.EndOfMessage())
 
     def try_reuse(self) -> bool:

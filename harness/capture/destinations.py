@@ -25,6 +25,7 @@ _CONTENT_PATH = re.compile(r"/(commits|repos|prompts|datasets|examples|flags|dec
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether a host is this machine."""
     if host == "localhost" or host.endswith(".localhost") or not host:
         return True
     try:
@@ -35,11 +36,13 @@ def is_loopback(host: str) -> bool:
 
 
 def is_telemetry_host(host: str) -> bool:
+    """Return whether a host is a telemetry service's."""
     return bool(_TELEMETRY_HOST.search(host))
 
 
 @lru_cache(1024)
 def is_telemetry(method: str, url: str) -> bool:
+    """Return whether an address looks like a telemetry endpoint."""
     parts = urlsplit(url)
     if is_telemetry_host(parts.hostname or ""):
         return not _CONTENT_PATH.search(parts.path)
@@ -47,7 +50,10 @@ def is_telemetry(method: str, url: str) -> bool:
 
 
 def carries_telemetry(request: Request) -> bool:
-    """An app's own API may have a `/v1/logs` or a `/batch/` too, so on other hosts the body decides."""
+    """Return whether a request is telemetry.
+
+    An app's own API may have a `/v1/logs` or a `/batch/` too, so on other hosts the body decides.
+    """
     if not is_telemetry(request.method, request.url):
         return False
     parts = urlsplit(request.url)
@@ -69,13 +75,15 @@ class Passthrough:
         return bool(self._allowed)
 
     def hosts(self, port: int | None) -> list[str]:
-        """The hosts that are let through on this port, or on any when it is None."""
+        """Return the hosts that are let through on this port, or on any when it is None."""
         return [host for host, allowed in self._allowed if port is None or allowed in (None, port)]
 
     def covers(self, host: str, port: int | None) -> bool:
+        """Return whether a host and port are let through."""
         return _canonical(host) in self.hosts(port)
 
     def covers_url(self, url: str) -> bool:
+        """Return whether a URL is let through."""
         parts = urlsplit(url)
         return self.covers(parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
 

@@ -1,17 +1,18 @@
 """The socket guard: it stops whatever no hook caught, so that nothing goes live in silence."""
 
 import contextlib
+import functools
 import re
 import socket
 import ssl
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from harness.capture.destinations import is_loopback, is_telemetry, is_telemetry_host
-from harness.capture.live import is_sending, sending
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
+from harness.capture.sending import is_sending, sending
 from harness.capture.unmarked import skip_if_placeholder
 
 _REQUEST_LINE = re.compile(rb"(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS|CONNECT|PRI) (\S+) HTTP/\d")
@@ -20,22 +21,46 @@ _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _LOOKUPS = ("socket.getaddrinfo", "socket.gethostbyname")
 
 
+_auditing: list["Guard"] = []
+
+
+@functools.cache
+def _add_audit_hook() -> None:
+    """Python never removes one, so a process gets one for all its guards."""
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event.startswith("socket."):
+            for guard in _auditing:
+                guard.audit(event, arguments)
+
+    sys.addaudithook(audit)
+
+
 class Guard:
+    """Refuses a case's connections and HTTP requests that did not come through a hook."""
+
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self.enabled = True
 
-    def install(self) -> list[tuple[type, str, Any]]:
-        """Add the audit hook, which Python never removes, and give the attributes to set."""
-        sys.addaudithook(self._audit)
+    @contextlib.contextmanager
+    def auditing(self) -> Iterator[None]:
+        """Check each connection and each lookup of a host."""
+        _add_audit_hook()
+        _auditing.append(self)
+        try:
+            yield
+        finally:
+            _auditing.remove(self)
+
+    def patches(self) -> list[tuple[type, str, Any]]:
+        """Return the attributes to set, so that the first bytes of each send are checked."""
         senders = [(socket.socket, "send"), (socket.socket, "sendall"), (ssl.SSLSocket, "send")]
         if hasattr(socket.socket, "sendmsg"):  # asyncio's `writelines`, since Python 3.12
             senders.append((socket.socket, "sendmsg"))
         return [(kind, name, self._checked(getattr(kind, name), name == "sendmsg")) for kind, name in senders]
 
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if not event.startswith("socket.") or not self.enabled:
-            return
+    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Check one of Python's audit events."""
         if event == "socket.connect":
             sock, address = arguments
             if sock.family in _INTERNET and sock.type == socket.SOCK_STREAM:
@@ -48,7 +73,8 @@ class Guard:
                 self.check_host(host, port if isinstance(port, int) and port else None)
 
     def check_host(self, host: str, port: int | None) -> None:
-        if is_sending() or self._recorder.ownership.current() is None or is_loopback(host):
+        """Refuse a connection to this host, unless it is on loopback or let through."""
+        if is_sending() or self._recorder.context() is None or is_loopback(host):
             return
         if is_telemetry_host(host):
             raise ConnectionRefusedError("harness does not let telemetry out of a case")
@@ -57,7 +83,7 @@ class Guard:
 
     def _checked(self, send: Callable[..., Any], takes_many: bool) -> Callable[..., Any]:
         def checked_send(sock: socket.socket, data: Any, *flags: Any) -> Any:
-            if self.enabled and not is_sending() and sock.family in _INTERNET:
+            if not is_sending() and sock.family in _INTERNET:
                 if takes_many:
                     data = list(data)  # it may be an iterator
                 self._check_bytes(sock, next(filter(len, data), b"") if takes_many else data)
@@ -71,7 +97,7 @@ class Guard:
         line = _REQUEST_LINE.match(head)
         if line is None and not _TLS_OFFERING_HTTP.match(head):
             return
-        if self._recorder.ownership.current() is None:
+        if self._recorder.context() is None:
             skip_if_placeholder(self._recorder, head.decode("latin-1"))
             return
         host, port = sock.getpeername()[:2]
@@ -93,8 +119,8 @@ class Guard:
         return False
 
     def _refuse(self, what: str, host: str, port: int | None) -> None:
-        ledger = self._recorder.ownership.current()
-        assert ledger is not None
+        context = self._recorder.context()
+        assert context is not None
         address = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
         message = (
             f"Blocked {what} to {address}, made by a client that harness cannot record. "
@@ -102,7 +128,7 @@ class Guard:
             f'add passthrough = ["{address}"] to [tool.harness].'
         )
         message = " ".join([message, *self._recorder.unhooked.values()])
-        self._recorder.refuse(ledger, Problem(kind="blocked", message=message))
+        self._recorder.refuse(context, Problem(kind="blocked", message=message))
 
 
 def _text(host: str | bytes) -> str:

@@ -14,6 +14,7 @@ import wrapt
 
 from harness.capture.children import Children
 from harness.capture.guard import Guard
+from harness.capture.parsers import parser_patches
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 
@@ -37,6 +38,7 @@ class Patches(contextlib.ExitStack):
     """Undone in reverse when the stack closes."""
 
     def set(self, changes: Iterable[tuple[Any, str, Any]]) -> None:
+        """Set each attribute, given as its owner, its name and its value."""
         for owner, name, value in changes:
             old = vars(owner).get(name, _ABSENT)
             setattr(owner, name, value)
@@ -66,6 +68,7 @@ class ClientHook:
             self._give_up(error)
 
     def close(self) -> None:
+        """Take the client's patches out for good."""
         self._closed = True
         self._patches.close()
 
@@ -113,8 +116,8 @@ class ClientHook:
             return False
         if isinstance(error, TypeError) and modules[-2:-1] == [__name__]:  # the app's arguments, passed on
             return False
-        if ledger := self._recorder.ownership.current():
-            self._recorder.refuse(ledger, Problem(kind="blocked", message=self._give_up(error)))
+        if context := self._recorder.context():
+            self._recorder.refuse(context, Problem(kind="blocked", message=self._give_up(error)))
         if all(module.startswith(_HOOK_MODULES) for module in modules):  # the client has sent nothing
             self._give_up(error)
             return True
@@ -135,15 +138,14 @@ def hooked(recorder: Recorder) -> Iterator[None]:
             clients[name.partition(".")[0]].install(module, _CLIENTS[name])
 
     with Patches() as patches:
-        patches.callback(setattr, guard, "enabled", False)
-        patches.set(guard.install())
+        patches.enter_context(guard.auditing())
+        patches.set(guard.patches())
         for client in clients.values():
             patches.callback(client.close)
         for name in _CLIENTS:
             wrapt.register_post_import_hook(functools.partial(patch_client, name), name)
         patches.set((children := Children(recorder)).patches())
         patches.callback(children.proxy.close)
-        recorder.stopper.install()
-        recorder.ownership.listen_to_forks()
-        patches.callback(recorder.ownership.close)
+        patches.enter_context(recorder.forks.listening())
+        patches.set(parser_patches())
         yield

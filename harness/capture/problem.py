@@ -22,8 +22,18 @@ Kind = Literal[
 
 
 class Problem(Stored):
+    """One reason why a run has no verdict."""
+
     kind: Kind
     message: str
     case: str | None = None
     request: StoredRequest | None = None  # for a miss that no recording matches
     folder: str | None = None  # the suite whose recordings were searched
+
+
+class Refusal(Exception):
+    """Carries a problem up to `Recorder.refuse`. Refusals with one `identity` are retries of each other."""
+
+    def __init__(self, problem: Problem, identity: str | None = None) -> None:
+        super().__init__(problem.message)
+        self.problem, self.identity = problem, identity

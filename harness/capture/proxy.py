@@ -10,11 +10,13 @@ import socket
 import threading
 from collections.abc import Callable
 
-from harness.capture.live import sending
 from harness.capture.recorder import Recorder
+from harness.capture.sending import sending
 
 
 class Proxy:
+    """Listens on a loopback port for each upstream that a child is given."""
+
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self.origins: dict[int, str | None] = {}  # by port. None is the port that HTTP_PROXY names.
@@ -25,6 +27,7 @@ class Proxy:
         self._pid = os.getpid()
 
     def port_for(self, origin: str | None) -> int:
+        """Return the port that stands for an upstream, and open it if it is new."""
         with self._lock:
             if origin not in self._listeners:
                 if os.getpid() != self._pid:  # a fork has no proxy thread, and shares its parent's selector
@@ -57,6 +60,7 @@ class Proxy:
         return start
 
     def close(self) -> None:
+        """Stop the proxy's thread, and close its ports."""
         if self._running and os.getpid() == self._pid:
             loop, thread = self._running
             loop.call_soon_threadsafe(loop.stop)

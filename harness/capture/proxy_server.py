@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import httpx
 
 from harness.capture.connection import Connection, HungUp
+from harness.capture.context import CaseContext
 from harness.capture.destinations import is_telemetry, is_telemetry_host
-from harness.capture.ledger import Ledger
 from harness.capture.live import LiveCall
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
@@ -58,13 +58,13 @@ class ProxyServer:
                 await self._serve_request(child)
 
     async def _serve_request(self, child: Connection) -> None:
-        relay, ledger = Relay(child, self._redirected), None
+        relay, context = Relay(child, self._redirected), None
         try:
             try:
                 await child.read_head()
             finally:
-                ledger = self._recorder.ownership.current()  # a connection may outlast many cases
-            await self._route(child, relay, ledger)
+                context = self._recorder.context()  # a connection may outlast many cases
+            await self._route(child, relay, context)
         except HungUp:
             raise
         except (CallRefused, Halt) as refusal:
@@ -72,10 +72,10 @@ class ProxyServer:
         except Exception as error:  # the child may swallow a 500, so the ledger must hear of it
             message = f"A child process sent a request that could not be handled: {error!r}."
             with contextlib.suppress(CallRefused, Halt):
-                self._block(ledger, message)
+                self._block(context, message)
             await relay.refuse(self._recorder.cassettes.scrubber.text(message))
 
-    async def _route(self, child: Connection, relay: Relay, ledger: Ledger | None) -> None:
+    async def _route(self, child: Connection, relay: Relay, context: CaseContext | None) -> None:
         recorder, method = self._recorder, child.method
         url, is_upstream = self._destination(child)
         parts = urlsplit(url)
@@ -90,23 +90,23 @@ class ProxyServer:
             return await relay.respond(200, {})
         if method == "CONNECT" or not is_upstream:
             self._block(
-                ledger,
+                context,
                 f"Blocked a child process's connection to {address}, which harness cannot record. Have the "
                 "child take its model's address from a base-URL variable, such as OPENAI_BASE_URL, or, if "
                 f'the service is the test\'s own, add passthrough = ["{address}"] to [tool.harness].',
             )
-        if ledger is None:
+        if context is None:
             self._block(
-                ledger,
+                context,
                 f"A child process called {address} while no case was running. Wait for the child before "
                 "the case returns, and mark each test that uses it with @pytest.mark.replay.",
             )
         if reason := _unrelayable(request, recorder.live):
-            self._block(ledger, f"Blocked a child process's call to {address}: {reason}.")
-        answer = await recorder.answer_async(ledger, request)
+            self._block(context, f"Blocked a child process's call to {address}: {reason}.")
+        answer = await recorder.answer_async(context, request)
         if isinstance(answer, LiveCall):
             return await relay.forward(self._client, request, answer)
-        return await relay.play(answer, lambda: recorder.ownership.current() is ledger, live=recorder.live)
+        return await relay.play(answer, lambda: recorder.context() is context, live=recorder.live)
 
     def _destination(self, child: Connection) -> tuple[str, bool]:
         """The URL that an in-process client would have asked for, and whether the run was given its host."""
@@ -134,13 +134,12 @@ class ProxyServer:
             return moved_to(location, self._port_for(origin))
         return location
 
-    def _block(self, ledger: Ledger | None, message: str) -> NoReturn:
+    def _block(self, context: CaseContext | None, message: str) -> NoReturn:
         recorder = self._recorder
         problem = Problem(kind="blocked", message=recorder.cassettes.scrubber.text(message))
-        if ledger is not None and ledger is recorder.ownership.current():
-            recorder.refuse(ledger, problem)
-        if recorder.ownership.strays:
-            recorder.ownership.strays.note(problem)
+        if context is not None and context is recorder.context():
+            recorder.refuse(context, problem)
+        recorder.strays.ledger.note(problem)
         raise CallRefused(problem.message)
 
 

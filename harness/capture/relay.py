@@ -23,6 +23,7 @@ class Relay:
         self._child, self._redirected = child, redirected
 
     async def respond(self, status: int, data: object, *headers: tuple[str, str]) -> None:
+        """Answer with JSON of our own."""
         body = json.dumps(data).encode()
         described = [("content-type", "application/json"), ("content-length", str(len(body)))]
         await self._child.send_head(status, [*described, *headers])
@@ -38,6 +39,7 @@ class Relay:
         return await self.respond(400, body, ("x-should-retry", "false"), ("connection", "close"))
 
     async def play(self, reply: Response, case_is_running: Callable[[], bool], *, live: bool) -> None:
+        """Send a recorded response, and end it as it ended live."""
         if reply.status is not None:
             headers = dict(reply.headers)
             if reply.status >= 400 and not live:
@@ -98,7 +100,7 @@ class Relay:
             await self._begin(status, received)
             async for chunk in response.aiter_bytes():
                 if call:
-                    call.chunk(chunk)
+                    call.add(chunk)
                 await self._child.send_chunk(chunk)
             if call:
                 call.end()

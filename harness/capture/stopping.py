@@ -1,4 +1,4 @@
-"""Ending a case that can have no verdict: at once, whatever the app catches, retries or waits for."""
+"""Ends a case that can have no verdict: at once, whatever the app catches, retries or waits for."""
 
 import asyncio
 import contextlib
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NoReturn
 
-from harness.capture.ledger import Ledger
+from harness.capture.context import CaseContext
 from harness.errors import CallRefused, Halt
 
 _TRIES_BEFORE_HALT = 20
@@ -22,55 +22,38 @@ _SIGNAL = getattr(signal, "SIGURG", None)  # ignored by default, so a late one h
 _RETRYING_PACKAGES = {"openai", "anthropic", "groq", "google", "botocore", "urllib3", "tenacity", "backoff"}
 
 
-def _runner() -> object:
-    """The task, or else the thread, that is running."""
-    try:
-        return asyncio.current_task() or threading.current_thread()
-    except RuntimeError:
-        return threading.current_thread()
-
-
-def _break_out_of(loop: FrameType, message: str) -> None:
-    """A loop that catches even BaseException can be left only from its own handler, so raise there."""
-
-    def raise_on_next_line(_frame: FrameType, event: str, _argument: Any) -> Any:
-        if event == "line":
-            raise Halt(message)  # which also ends the tracing
-        return raise_on_next_line
-
-    sys.settrace(lambda *_: None)
-    loop.f_trace = raise_on_next_line
-
-
 class Stopper:
+    """Raises refusals into the app. All that it changes in the process is undone when the case ends."""
+
     def __init__(self) -> None:
-        self._refused: dict[object, list[FrameType]] = {}  # with the stack at each one's last refusal
+        self._refused: dict[object, list[FrameType]] = {}  # by task or thread: its stack at its last refusal
         self._hurrying = False
-        self._watched: Ledger | None = None
         self._watchdog: threading.Event | None = None
         self._lock = threading.Lock()
 
-    def stop(self, ledger: Ledger, message: str, tries: int) -> NoReturn:
-        """A BaseException would kill a pool's worker and leave its caller waiting, so only the main
-        thread gets one at first. Others get an ordinary exception, and no time to back off."""
+    def stop(self, context: CaseContext, message: str, *, tries: int) -> NoReturn:
+        """Raise `Halt` on the main thread, and `CallRefused` on others until they keep retrying.
+
+        A BaseException would kill a pool's worker and leave its caller waiting.
+        """
         runner = _runner()
         earlier, stack = self._refused.get(runner, []), [frame for frame, _ in traceback.walk_stack(None)]
         self._refused[runner] = stack
         if tries > _TRIES_BEFORE_BREAK and (loop := next((f for f in stack if f in earlier), None)):
-            _break_out_of(loop, message)
-        self.skip_backoff(ledger)
-        self.start_watchdog(ledger)
-        if (ledger.halts and runner is threading.main_thread()) or tries > _TRIES_BEFORE_HALT:
+            _break_out_of(loop, context, message)
+        self.skip_backoff(context)
+        self._start_watchdog(context)
+        if (context.halts and runner is threading.main_thread()) or tries > _TRIES_BEFORE_HALT:
             raise Halt(message)
         raise CallRefused(message)
 
-    def hurry_caller(self, ledger: Ledger) -> None:
-        """Let the running thread or task retry a made-up outage without its own back-off."""
-        self._refused.setdefault(_runner(), [])
-        self.skip_backoff(ledger)
+    def skip_backoff(self, context: CaseContext, *, own_too: bool = False) -> None:
+        """For the rest of the case, let no retry library sleep, nor whoever was refused.
 
-    def skip_backoff(self, ledger: Ledger) -> None:
-        """For the rest of the case, retry libraries do not sleep, nor does whoever was refused."""
+        `own_too` adds the calling task or thread to those.
+        """
+        if own_too:
+            self._refused.setdefault(_runner(), [])
         with self._lock:
             if self._hurrying:
                 return
@@ -96,7 +79,7 @@ class Stopper:
         time.sleep, asyncio.sleep = hurried_sleep, hurried_async_sleep  # type: ignore[assignment]
         if backend := sys.modules.get("anyio._backends._asyncio"):  # it imported `sleep` by name
             backend.sleep = hurried_async_sleep  # type: ignore[attr-defined]
-        ledger.at_close.append(restore)
+        context.at_close.callback(restore)
 
     def _hurries(self, caller: FrameType | None) -> bool:
         while caller and (package := caller.f_globals.get("__name__", "").partition(".")[0]) == "anyio":
@@ -106,37 +89,41 @@ class Stopper:
         return package in _RETRYING_PACKAGES or _runner() in self._refused
 
     @contextlib.contextmanager
-    def watching(self, ledger: Ledger) -> Iterator[None]:
-        """Run the app's code. Once it is doomed it has a moment to end, and then it is interrupted."""
-        self._watched = ledger
-        try:
-            if ledger.problems:
-                self.start_watchdog(ledger)
+    def watching(self, context: CaseContext) -> Iterator[None]:
+        """Run the user's code. After a refusal it has a moment to end, and then it is interrupted."""
+        if context.in_user_code:
             yield
-        finally:
-            self._watched = None
-            if watchdog := self._watchdog:
-                self._watchdog = None
-                watchdog.set()
+            return
+        with contextlib.ExitStack() as undo:
+            if _SIGNAL is not None and threading.current_thread() is threading.main_thread():
+                handler = signal.signal(_SIGNAL, self._interrupt)
+                undo.callback(signal.signal, _SIGNAL, handler or signal.SIG_DFL)
+            context.in_user_code = True
+            undo.callback(self._stop_watchdog, context)
+            if context.ledger.problems:
+                self._start_watchdog(context)
+            yield
 
-    def install(self) -> None:
-        if _SIGNAL is not None and threading.current_thread() is threading.main_thread():
-            signal.signal(_SIGNAL, self._interrupt)
-
-    def start_watchdog(self, ledger: Ledger) -> None:
+    def _start_watchdog(self, context: CaseContext) -> None:
         with self._lock:
-            if _SIGNAL is None or ledger is not self._watched or self._watchdog is not None:
+            if _SIGNAL is None or not context.in_user_code or self._watchdog is not None:
                 return
             self._watchdog = ended = threading.Event()
 
         def watch() -> None:
             wait = _GRACE_SECONDS
             while not ended.wait(wait):
-                if not ledger.in_flight:  # a reply that is being paid for is worth the wait
+                if not context.in_flight:  # a reply that is being paid for is worth the wait
                     signal.pthread_kill(threading.main_thread().ident or 0, _SIGNAL)
                 wait = _INTERRUPT_EVERY
 
         threading.Thread(target=watch, name="harness-watchdog", daemon=True).start()
+
+    def _stop_watchdog(self, context: CaseContext) -> None:
+        with self._lock:
+            context.in_user_code, watchdog, self._watchdog = False, self._watchdog, None
+        if watchdog:
+            watchdog.set()
 
     def _interrupt(self, _signal: int, frame: FrameType | None) -> None:
         # Never inside our own code or pytest's, which must be left to wind the case up.
@@ -144,5 +131,27 @@ class Stopper:
         while caller and caller.f_globals.get("__name__") == "contextlib":
             caller = caller.f_back
         package = caller.f_globals.get("__name__", "").partition(".")[0] if caller else "harness"
-        if self._watched and self._watchdog and package not in ("harness", "_pytest", "pluggy"):
+        if self._watchdog and package not in ("harness", "_pytest", "pluggy"):
             raise Halt("The case went on after a call was refused, and was interrupted.")
+
+
+def _runner() -> object:
+    """The task, or else the thread, that is running."""
+    try:
+        return asyncio.current_task() or threading.current_thread()
+    except RuntimeError:
+        return threading.current_thread()
+
+
+def _break_out_of(loop: FrameType, context: CaseContext, message: str) -> None:
+    """A loop with a bare `except:` can be left only from its own handler, so raise there."""
+
+    def raise_on_next_line(_frame: FrameType, event: str, _argument: Any) -> Any:
+        if event == "line":
+            raise Halt(message)  # which also ends the tracing, a debugger's or coverage's too
+        return raise_on_next_line
+
+    if threading.current_thread() is threading.main_thread():
+        context.at_close.callback(sys.settrace, sys.gettrace())
+    sys.settrace(lambda *_: None)
+    loop.f_trace = raise_on_next_line

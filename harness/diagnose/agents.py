@@ -22,7 +22,7 @@ _ARGUMENTS = {"arguments", "parameters", "args", "input", "action_input", "tool_
 
 
 def peak_prompt_tokens(calls: Sequence[Call]) -> int:
-    """The largest prompt of a conversation with several turns or with tools. Else 0."""
+    """Return the largest prompt of a conversation with several turns or with tools. Else 0."""
     peak = _peak(_agent_conversations(calls))
     return (peak.call.input_tokens or 0) if peak else 0
 
@@ -34,7 +34,7 @@ def agent_findings(
     baseline_peak: int | None = None,
     baseline_had_growth: bool = False,
 ) -> list[Finding]:
-    """`calls` includes the HTTP calls that tools made."""
+    """Return the findings on a case's agents. `calls` includes the HTTP calls that tools made."""
     agents = _agent_conversations(calls)
     if not agents:
         return []

@@ -37,6 +37,7 @@ class Alignment(Generic[Item, Verdict]):
         return self._by_key[_key(id)]
 
     def get(self, id: object, default: Any = None) -> Verdict | Any:
+        """Return the verdict for an id, or `default`."""
         return self._by_key.get(_key(id), default)
 
     @property

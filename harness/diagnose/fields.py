@@ -12,16 +12,18 @@ _KINDS = {dict: "an object", list: "a list", str: "a string", bool: "a boolean",
 
 
 def kind(value: Any) -> str:
+    """Return a JSON value's type in words."""
     return _KINDS.get(type(value), "a number")
 
 
 def present_against_expected(value: Any, expected: Iterable[Any]) -> str:
+    """Return an object's fields and the expected ones, in words."""
     present = listed([str(name) for name in value]) if isinstance(value, dict) else f"none ({kind(value)})"
     return f"fields present: {present}; expected: {listed([str(name) for name in expected])}"
 
 
 def describe_errors(errors: Sequence[Mapping[str, Any]], holder: Any, declared: Sequence[str] = ()) -> str:
-    """Pydantic's errors in a sentence. `holder` is the object that the first is about."""
+    """Return pydantic's errors in a sentence. `holder` is the object that the first is about."""
     said = [f"{_place(error['loc'])}: {brief(error['msg'], 100)}" for error in errors[:3]]
     if len(errors) > 3:
         said.append(f"{len(errors) - 3} more")
@@ -36,7 +38,7 @@ def describe_errors(errors: Sequence[Mapping[str, Any]], holder: Any, declared: 
 
 
 def schema_violation(value: Any, schema: Any) -> str | None:
-    """How `value` breaks a JSON schema. A schema that cannot be applied accuses nobody."""
+    """Return how `value` breaks a JSON schema. A schema that cannot be applied accuses nobody."""
     if not schema or not isinstance(schema, dict):
         return None
     try:

@@ -20,7 +20,7 @@ class Site:
     frame: FrameType
 
     def value(self, node: ast.AST) -> Any:
-        """The value of a name, or of a chain of plain look-ups on one. Otherwise UNKNOWN."""
+        """Return the value of a name, or of a chain of plain look-ups on one. Otherwise UNKNOWN."""
         match node:
             case ast.Constant(value=constant):
                 return constant
@@ -39,7 +39,7 @@ class Site:
 
 
 def steps(error: BaseException) -> list[TracebackType]:
-    """Outermost first."""
+    """Return the steps of an exception's traceback, outermost first."""
     found = []
     step = error.__traceback__
     while step is not None:
@@ -49,6 +49,7 @@ def steps(error: BaseException) -> list[TracebackType]:
 
 
 def site(step: TracebackType) -> Site | None:
+    """Return the expression that a frame was evaluating, if its source can be read."""
     code = step.tb_frame.f_code
     position = next(islice(code.co_positions(), max(step.tb_lasti, 0) // 2, None), None)
     node = _expressions("".join(linecache.getlines(code.co_filename))).get(position)

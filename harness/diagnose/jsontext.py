@@ -34,6 +34,8 @@ _BEGINS = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
+    """A whole JSON value in a text, with what is round it."""
+
     source: str
     value: Any
     wrapping: Literal["code_fence", "surrounding_text"] | None
@@ -41,6 +43,8 @@ class Candidate:
 
 @dataclass(frozen=True, slots=True)
 class Scan:
+    """The JSON that a text holds."""
+
     candidates: tuple[Candidate, ...] = ()
     flaw: str | None = None  # JSON that is there and cannot be read, so that the rest is in doubt
     unfinished: bool = False
@@ -55,7 +59,7 @@ class Scan:
 
 
 def control_bytes(text: str) -> str | None:
-    """Says where the text holds a byte that is no part of writing, such as a terminal escape."""
+    """Return where the text holds a byte that is no part of writing, such as a terminal escape."""
     found = _CONTROL.search(text)
     if found is None:
         return None
@@ -63,13 +67,13 @@ def control_bytes(text: str) -> str | None:
 
 
 def begins_json(text: str) -> bool:
-    """Whether the text opens as JSON does, and a citation or a Markdown link does not."""
+    """Return whether the text opens as JSON does, and a citation or a Markdown link does not."""
     return _BEGINS.match(text.lstrip()) is not None
 
 
 @lru_cache(maxsize=32)
 def scan(text: str) -> Scan:
-    """The values are shared between callers: read them only."""
+    """Return the JSON values in a text. The values are shared between callers: read them only."""
     text = text.strip()
     if bare := _load(text, None):
         return Scan((bare,))
@@ -82,7 +86,7 @@ def scan(text: str) -> Scan:
 
 
 def nodes(value: Any) -> Iterator[Any]:
-    """A JSON value and everything in it."""
+    """Yield a JSON value and everything in it."""
     stack = [value]
     while stack:
         node = stack.pop()
@@ -94,6 +98,7 @@ def nodes(value: Any) -> Iterator[Any]:
 
 
 def canonical(value: Any) -> str:
+    """Return a value as JSON with sorted keys, to compare by."""
     try:
         return json.dumps(value, sort_keys=True, ensure_ascii=False, default=repr)
     except RecursionError:

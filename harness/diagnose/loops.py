@@ -16,6 +16,7 @@ _SEARCHES = re.compile(r"search|find|look_?up|query|grep|retriev|keyword|\bq\b",
 
 
 def loops(conversation: Conversation, thresholds: Thresholds) -> Iterator[Finding]:
+    """Yield a finding for each repeated call, and each run of reworded ones that come back empty."""
     steps = [
         (turn.index, use)
         for turn in conversation.turns

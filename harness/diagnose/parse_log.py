@@ -44,6 +44,7 @@ def failure_of(error: BaseException) -> Failure | None:
 
 
 def as_text(source: str | bytes | bytearray) -> str:
+    """Return a parser's input as text."""
     return source if isinstance(source, str) else source.decode(errors="replace")
 
 
@@ -57,6 +58,9 @@ class Success(NamedTuple):
 
 @dataclass
 class ParseLog:
+    """The parses of one run of a suite's function, or of a metric."""
+
+    calls_before: int = 0  # in the ledger, when it began
     failures: list[Failure] = field(default_factory=list)
     successes: set[Success] = field(default_factory=set)
 
@@ -73,5 +77,6 @@ class ParseLog:
         return failure
 
     def succeeded(self, text: str, *, validated: bool = False) -> None:
+        """Log a text that was parsed."""
         text = text.strip()
         self.successes.add(Success(hash(text), hash(wording(text) or text), validated))

@@ -7,14 +7,14 @@ from functools import cached_property
 
 from harness.diagnose.finding import Diagnosis, precedence
 from harness.diagnose.jsontext import scan
-from harness.diagnose.replies import Problem, answer_text, given_up
+from harness.diagnose.replies import Defect, answer_text, given_up
 from harness.errors import LAYER_OF
 from harness.models import Call
 
 _SHORTEST_QUOTE = 12  # a shorter text may stand in another by chance
 
 
-class Wire:
+class Transcript:
     """A case's calls, with what is wrong with each.
 
     `given` are the texts in the case's input, and `parsed` the calls that a parser failed on.
@@ -23,12 +23,12 @@ class Wire:
     def __init__(
         self,
         calls: Sequence[Call],
-        problems: Sequence[Problem | None],
+        defects: Sequence[Defect | None],
         given: Sequence[str] = (),
         parsed: Collection[int] = (),
     ) -> None:
-        self.calls, self.problems, self._given, self._parsed = calls, problems, given, parsed
-        self._failed = {i: problem for i, problem in enumerate(problems) if problem and problem.no_answer}
+        self.calls, self.defects, self._given, self._parsed = calls, defects, given, parsed
+        self._failed = {i: defect for i, defect in enumerate(defects) if defect and defect.no_answer}
 
     @cached_property
     def unanswered(self) -> list[int]:
@@ -45,14 +45,14 @@ class Wire:
             by_question[_question(self.calls[index])].append(index)
 
         def made_good(index: int) -> bool:
-            call, problem = self.calls[index], self._failed[index]
+            call, defect = self.calls[index], self._failed[index]
             # The loser of a race may have been sent after the winner.
             after = -1 if given_up(call) else index
             same = (self.calls[i] for i in reversed(by_question[_question(call)]) if i > after)
             later = (i for i in answers if i > after)
             if not call.failure:
-                retried = any(other.is_turn and _retries(call, problem, other) for other in same)
-                return retried or any(self._repairs(call, problem, i) for i in later)
+                retried = any(other.is_turn and _retries(call, defect, other) for other in same)
+                return retried or any(self._repairs(call, defect, i) for i in later)
             retried = any(other.model != call.model or _same_task(call, other) for other in same)
             return retried or (not call.provider and any(_replaces(call, self.calls[i]) for i in later))
 
@@ -71,33 +71,37 @@ class Wire:
         return [i for i in sorted(last.values()) if i in open_questions or i not in self._failed]
 
     def having(self, indices: Iterable[int], *causes: str) -> list[int]:
-        return [index for index in indices if (problem := self.problems[index]) and problem.cause in causes]
+        """Return those of the calls whose defect has one of these causes."""
+        return [index for index in indices if (defect := self.defects[index]) and defect.cause in causes]
 
     def worst(self, indices: Sequence[int]) -> Diagnosis | None:
-        """One diagnosis for several calls: of each question's last attempt, the nearest the provider."""
+        """Return one diagnosis for several calls.
+
+        Of each question's last attempt, the nearest the provider.
+        """
         # A call is often cancelled because another failed.
         own_fault = [index for index in indices if not given_up(self.calls[index])] or indices
         last = {(_question(self.calls[index]), self.calls[index].model): index for index in own_fault}
         found = [
-            Diagnosis(problem.cause, problem.reason, problem.text or self.calls[index].text or None, index)
+            Diagnosis(defect.cause, defect.reason, defect.text or self.calls[index].text or None, index)
             for index in last.values()
-            if (problem := self.problems[index])
+            if (defect := self.defects[index])
         ]
         return min(found, key=precedence, default=None)
 
-    def _repairs(self, call: Call, problem: Problem, later: int) -> bool:
+    def _repairs(self, call: Call, defect: Defect, later: int) -> bool:
         """Whether a later call took the question up: it goes on from the reply, or adds to the prompt."""
         other = self.calls[later]
         if not (other.is_turn and other.messages and call.messages):
             return False
         if not (_continues(other, call) or _quotes(other, call) or _adds_to(other, call)):
             return False
-        if not problem.json_owed:  # after prose, an app that parses no more has gone on to something else
-            return not problem.is_prose or later in self._parsed or _has_json(other)
+        if not defect.json_owed:  # after prose, an app that parses no more has gone on to something else
+            return not defect.is_prose or later in self._parsed or _has_json(other)
         asked, newest = "\n".join(message.text for message in call.messages), other.messages[-1].text
         if any(text in newest and text not in asked for text in self._given):
             return False  # the conversation went on to the case's next message
-        return _has_json(other) and not (LAYER_OF[problem.cause] == "parser" and _other_fields(call, other))
+        return _has_json(other) and not (LAYER_OF[defect.cause] == "parser" and _other_fields(call, other))
 
 
 def _question(call: Call) -> Hashable:
@@ -134,8 +138,8 @@ def _carries(call: Call, text: str) -> bool:
     return len(text) >= _SHORTEST_QUOTE and any(each.encode(errors="replace") in body for each in spellings)
 
 
-def _retries(call: Call, problem: Problem, other: Call) -> bool:
-    if problem.json_owed and not _has_json(other):
+def _retries(call: Call, defect: Defect, other: Call) -> bool:
+    if defect.json_owed and not _has_json(other):
         return False
     return _same_task(call, other) or any(f'"{name}"' in call.text for name in _fields(other))
 

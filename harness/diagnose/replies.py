@@ -14,7 +14,9 @@ _WRAPPED = {
 }
 
 
-class Problem(NamedTuple):
+class Defect(NamedTuple):
+    """What is wrong with one reply."""
+
     cause: str
     reason: str
     no_answer: bool = False  # it unscores the case, unless a later call makes up for it
@@ -24,7 +26,7 @@ class Problem(NamedTuple):
 
 
 def answer_text(call: Call) -> str:
-    """The reply, after the opening of JSON that the request put in the model's mouth, if any."""
+    """Return the reply, after the opening of JSON that the request put in the model's mouth, if any."""
     if call.messages and call.messages[-1].role == "assistant" and call.text:
         opening = call.messages[-1].text
         if opening.lstrip().startswith(("{", "[", "```")) and not scan(opening).whole:
@@ -35,6 +37,7 @@ def answer_text(call: Call) -> str:
 
 
 def given_up(call: Call) -> bool:
+    """Return whether the app closed or cancelled a call before its end."""
     return call.response.ending in ("cancelled", "abandoned")
 
 
@@ -47,18 +50,18 @@ def choices(call: Call) -> list[Call]:
     return [replace(call, other_choices=[]), *others] if call.other_choices else [call]
 
 
-def problem_of(call: Call) -> Problem | None:
+def defect_of(call: Call) -> Defect | None:
     """Return what is wrong with a call. One good choice is enough for it to have an answer."""
     if call.failure:
         status = f"HTTP {call.status}" if call.status else "no reply"
         detail = brief(call.error or call.failure.replace("_", " "), 400)
         route = "" if call.provider else f" ({call.request.method} {brief(call.request.url, 120)})"
-        return Problem(call.failure, f"{status}: {detail}{route}", no_answer=True)
+        return Defect(call.failure, f"{status}: {detail}{route}", no_answer=True)
     if not call.is_turn or 300 <= (call.status or 0) < 400:  # the client follows a redirect
         return None
-    problems = [_in_answer(choice) for choice in choices(call)]
-    first = next(filter(None, problems), None)
-    return first and first._replace(no_answer=all(problem and problem.no_answer for problem in problems))
+    defects = [_in_answer(choice) for choice in choices(call)]
+    first = next(filter(None, defects), None)
+    return first and first._replace(no_answer=all(defect and defect.no_answer for defect in defects))
 
 
 def why_not_json(text: str) -> tuple[str, str] | None:
@@ -73,9 +76,9 @@ def why_not_json(text: str) -> tuple[str, str] | None:
     return (found.wrapping, _WRAPPED[found.wrapping]) if found.wrapping else None
 
 
-def _in_answer(call: Call) -> Problem | None:
+def _in_answer(call: Call) -> Defect | None:
     if where := control_bytes(call.text):
-        return Problem("control_bytes", f"the reply holds {where}", no_answer=True)
+        return Defect("control_bytes", f"the reply holds {where}", no_answer=True)
     text = answer_text(call)
     nothing = not (text.strip() or call.tool_calls or call.has_media)
     is_json = not call.tool_calls and (call.json_mode or begins_json(text))
@@ -83,25 +86,25 @@ def _in_answer(call: Call) -> Problem | None:
     if call.finish == "length":
         owed = owed or any(isinstance(tool.arguments, str) for tool in call.tool_calls)
         reason = f"the token limit cut the reply at {len(text)} characters"
-        return Problem("truncated", reason, owed or nothing, owed)
+        return Defect("truncated", reason, owed or nothing, owed)
     if call.finish == "refusal":
         said = brief(call.error or call.text)
         reason = f"the model refused: {said}" if said else "the model refused"
-        return Problem("refusal", reason, owed or nothing, owed)
+        return Defect("refusal", reason, owed or nothing, owed)
     if call.tool_calls or (not text.strip() and (call.finish == "tool_calls" or call.has_media)):
         return None
     if call.finish is None and given_up(call):
         reason = "the app closed the reply before its JSON was whole"
-        return Problem("cut_stream", reason, True, True) if owed else None
+        return Defect("cut_stream", reason, True, True) if owed else None
     if nothing:
-        return Problem("empty", "the reply is empty", owed or _asks_something(call), owed)
+        return Defect("empty", "the reply is empty", owed or _asks_something(call), owed)
     if not is_json:
         return None
     if why := why_not_json(text):
         # Text that merely looks like broken JSON is a finding. Only the request can make it a failure.
-        return Problem(*why, owed and call.json_mode, owed)
+        return Defect(*why, owed and call.json_mode, owed)
     violation = schema_violation(scan(text).candidates[0].value, call.reply_schema)
-    return Problem("invalid_fields", violation) if violation else None
+    return Defect("invalid_fields", violation) if violation else None
 
 
 def _asks_something(call: Call) -> bool:

@@ -57,7 +57,7 @@ _SHORTEST_PREFIX = 32  # a shorter result may open a reply by chance
 
 
 def content(result: str) -> str:
-    """Gemini and Bedrock carry a tool's text inside an object."""
+    """Return a tool result's own text. Gemini and Bedrock carry a tool's text inside an object."""
     value = _json(result)
     if isinstance(value, dict) and len(value) == 1:
         [(name, inner)] = value.items()
@@ -75,14 +75,17 @@ def _reads_as_error(result: str) -> bool:
 
 
 def is_error(use: ToolCall) -> bool:
+    """Return whether a tool's result is flagged as an error, or reads as one."""
     return use.is_error or _reads_as_error(content(use.result or ""))
 
 
 def rejects_arguments(use: ToolCall) -> bool:
+    """Return whether a tool's result says that its arguments were invalid."""
     return is_error(use) and _INVALID.search((use.result or "")[:2000]) is not None
 
 
 def found_nothing(result: str) -> bool:
+    """Return whether a tool's result says that there were no matches."""
     text = content(result).strip()
     value = _json(text)
     if isinstance(value, dict):
@@ -92,6 +95,7 @@ def found_nothing(result: str) -> bool:
 
 
 def is_blank(result: str) -> bool:
+    """Return whether a tool's result is empty."""
     return content(result).strip() in ("", "{}", "null", "None")
 
 
@@ -107,13 +111,13 @@ class Bodies:
         return sorted({call.response.body.decode(errors="replace").strip() for call in plain})
 
     def starting_with(self, text: str) -> str | None:
-        """`text` itself, when it is a whole reply."""
+        """Return the shortest reply that starts with `text`, if any does."""
         at = bisect_left(self._sorted, text)
         return next((body for body in self._sorted[at : at + 1] if body.startswith(text)), None)
 
 
 def cut(use: ToolCall, bodies: Bodies, thresholds: Thresholds) -> str | None:
-    """The sign that a result was cut short, if it shows one."""
+    """Return the sign that a result was cut short, if it shows one."""
     text = content(use.result or "")
     lowered = text.lower()
     if any(word in lowered for word in ("truncated", "omitted", " more ")) and (mark := _MARKER.search(text)):

@@ -12,7 +12,7 @@ from harness.diagnose.finding import Diagnosis, brief, listed, precedence, said
 from harness.diagnose.frames import UNKNOWN, Site, site, steps
 from harness.diagnose.jsontext import canonical, nodes, scan
 from harness.diagnose.parse_log import failure_of
-from harness.diagnose.questions import Wire
+from harness.diagnose.questions import Transcript
 from harness.diagnose.replies import answer_text
 from harness.models import Call
 
@@ -30,6 +30,7 @@ class ReplyData:
 
     @classmethod
     def of(cls, call: Call) -> Self:
+        """Return the JSON in a call's reply."""
         found = scan(answer_text(call))
         roots = [candidate.value for candidate in found.candidates if found.whole]
         return cls(call, roots + [tool.arguments for tool in call.tool_calls])
@@ -51,10 +52,11 @@ class ReplyData:
         return {str(part) for part in self.parts if not isinstance(part, dict | list)}
 
     def holds(self, value: Any) -> bool:
+        """Return whether `value` stands anywhere in the reply."""
         return any(_same(part, value) for part in self.parts)
 
     def gave_list(self, value: Any) -> bool:
-        """Whether `value` is one of the reply's lists, or was made from one, item for item."""
+        """Return whether `value` is one of the reply's lists, or was made from one, item for item."""
         if not isinstance(value, list | tuple) or len(value) not in self.lengths:
             return False
         return all(str(item) in self.leaves for item in value if isinstance(item, str)) and (
@@ -63,20 +65,26 @@ class ReplyData:
         )
 
     def keeps_its_schema(self) -> bool:
+        """Return whether the request declared a schema, and the reply meets it."""
         schema = self.call.reply_schema
         return bool(schema and self.roots) and schema_violation(self.roots[0], schema) is None
 
 
 class Shapes:
-    def __init__(self, wire: Wire) -> None:
-        self.wire = wire
+    """A case's replies, to set an exception against."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self.transcript = transcript
 
     @cached_property
     def _replies(self) -> dict[int, ReplyData]:
-        calls = self.wire.calls
-        return {index: ReplyData.of(calls[index]) for index in self.wire.replies if not calls[index].failure}
+        calls = self.transcript.calls
+        return {
+            index: ReplyData.of(calls[index]) for index in self.transcript.replies if not calls[index].failure
+        }
 
     def explain(self, error: BaseException) -> Diagnosis | None:
+        """Return a diagnosis if the exception is about a value from a reply."""
         if not self._replies:
             return None
         trail = steps(error)
@@ -93,7 +101,10 @@ class Shapes:
                 found.append(Diagnosis(*named, reply.call.text or canonical(reply.roots), index))
         best = min(found, key=precedence, default=None)
         if best and best.call is not None and not self._replies[best.call].roots:
-            return self.wire.worst(self.wire.having([best.call], "truncated", "refusal", "not_json")) or best
+            return (
+                self.transcript.worst(self.transcript.having([best.call], "truncated", "refusal", "not_json"))
+                or best
+            )
         return best
 
 

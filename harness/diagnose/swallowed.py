@@ -10,7 +10,7 @@ from typing import Any
 from harness.diagnose.fields import describe_errors
 from harness.diagnose.jsontext import begins_json, nodes, scan
 from harness.diagnose.parse_log import Failure, ParseLog, wording
-from harness.diagnose.replies import Problem, answer_text, choices, problem_of, why_not_json
+from harness.diagnose.replies import Defect, answer_text, choices, defect_of, why_not_json
 from harness.diagnose.shapes import ReplyData, validation_reason
 from harness.errors import LAYER_OF
 from harness.models import Call
@@ -48,8 +48,8 @@ class _Answer:
         return ReplyData.of(self.call)
 
 
-def parse_problems(calls: Sequence[Call], log: ParseLog, output: Any) -> dict[int, Problem | None]:
-    """Return, by call, the problem that a failed parse shows. None: it failed, and nothing was wrong."""
+def parse_defects(calls: Sequence[Call], log: ParseLog, output: Any) -> dict[int, Defect | None]:
+    """Return, by call, the defect that a failed parse shows. None: it failed, and nothing was wrong."""
     if not log.failures:
         return {}
     answers = _Answers(calls)
@@ -60,24 +60,24 @@ def parse_problems(calls: Sequence[Call], log: ParseLog, output: Any) -> dict[in
             first = failure if failure.misfit else failed.get(answer, failure)
             failed[answer] = replace(first, read_otherwise=failure.read_otherwise)
     read = answers.read_in(log)
-    problems: dict[int, Problem | None] = {}
+    defects: dict[int, Defect | None] = {}
     for answer, failure in sorted(failed.items(), key=lambda pair: (pair[0].index, pair[0].place)):
         from_here = [each for each in answers.of_call[answer.index] if each.place >= answer.place]
         # Parsing it as JSON does not make up for a failed validation.
         was_read = any(each in read and (read[each] or not failure.misfit) for each in from_here)
-        problem = _problem(answer, failure)
-        was_read |= failure.read_otherwise or (problem.is_prose and answers.is_passed_on(answer, output))
+        defect = _defect(answer, failure)
+        was_read |= failure.read_otherwise or (defect.is_prose and answers.is_passed_on(answer, output))
         if not was_read:
-            problems[answer.index] = problem
-        elif problem.cause == "exception" or (problem.is_prose and problem.cause == "not_json"):
-            problems.setdefault(answer.index, None)
+            defects[answer.index] = defect
+        elif defect.cause == "exception" or (defect.is_prose and defect.cause == "not_json"):
+            defects.setdefault(answer.index, None)
         else:
-            problems.setdefault(answer.index, problem._replace(no_answer=False))
-    return problems
+            defects.setdefault(answer.index, defect._replace(no_answer=False))
+    return defects
 
 
-def _problem(answer: _Answer, failure: Failure) -> Problem:
-    own, text = problem_of(answer.call), answer.text
+def _defect(answer: _Answer, failure: Failure) -> Defect:
+    own, text = defect_of(answer.call), answer.text
     if own and own.cause != "not_json" and LAYER_OF[own.cause] in ("transport", "model"):
         cause, reason = own.cause, f"{own.reason} ({failure.symptom})"
     elif failure.misfit and failure.details:
@@ -92,7 +92,7 @@ def _problem(answer: _Answer, failure: Failure) -> Problem:
     has_json = answer.call.json_mode or begins_json(text) or scan(text).whole
     # A tool's arguments that are refused go back to the model, which need not call it again.
     in_text = not answer.call.tool_calls
-    return Problem(cause, reason, True, in_text and has_json, in_text and not has_json, text)
+    return Defect(cause, reason, True, in_text and has_json, in_text and not has_json, text)
 
 
 class _Answers:

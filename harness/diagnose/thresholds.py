@@ -22,6 +22,8 @@ _LEAST = {
 
 @dataclass(frozen=True, slots=True)
 class Thresholds:
+    """When each finding on an agent is raised."""
+
     context_tokens: int = 100_000  # the most prompt tokens in one turn
     context_ratio: float = 1.5  # the most that the peak may be, over the baseline's
     loop_repeats: int = 3  # the same call with the same result
@@ -43,6 +45,7 @@ class Thresholds:
 
     @classmethod
     def of(cls, mapping: Mapping[str, Any] | None) -> "Thresholds":
+        """Return the thresholds that a suite gives, checked."""
         if mapping is None:
             return cls()
         if not isinstance(mapping, Mapping):

@@ -11,6 +11,8 @@ from harness.models import Call, Message, ToolCall
 
 @dataclass(slots=True)
 class Turn:
+    """One call in a conversation."""
+
     index: int  # into the case's calls
     call: Call
     uses: list[ToolCall]  # the tool calls of its reply
@@ -20,6 +22,8 @@ class Turn:
 
 @dataclass(slots=True)
 class Conversation:
+    """Calls that continue one history."""
+
     turns: list[Turn]
 
 
@@ -31,7 +35,10 @@ class _Link:
 
 
 def conversations(calls: Sequence[Call]) -> list[Conversation]:
-    """In order of their first calls. A failed call that was sent again is no turn."""
+    """Return the conversations, in order of their first calls.
+
+    A failed call that was sent again is no turn.
+    """
     chats = [(index, call) for index, call in enumerate(calls) if call.is_turn]
     if len(chats) == 1:
         index, call = chats[0]
@@ -65,7 +72,10 @@ def conversations(calls: Sequence[Call]) -> list[Conversation]:
 
 
 def uses_in(messages: Sequence[Message], open_calls: Sequence[ToolCall] = ()) -> list[ToolCall]:
-    """The tool calls in a history, each with its result: matched by id, else by name, else in order."""
+    """Return the tool calls in a history, each with its result.
+
+    Matched by id, else by name, else in order.
+    """
     uses: list[ToolCall] = []
     pending: dict[Hashable, deque[ToolCall]] = defaultdict(deque)
 

@@ -9,7 +9,7 @@ from harness.diagnose.finding import Diagnosis, precedence
 from harness.diagnose.frames import site, steps
 from harness.diagnose.jsontext import begins_json, scan
 from harness.diagnose.parse_log import Failure
-from harness.diagnose.questions import Wire
+from harness.diagnose.questions import Transcript
 from harness.diagnose.replies import answer_text, why_not_json
 from harness.errors import LAYER_OF
 
@@ -17,12 +17,12 @@ _READS_FILE = re.compile(r"\b(?:read_text|read_bytes|open|getenv)\(|\benviron\b|
 _SENTENCE = re.compile(r"[^\W\d]+[,!]? [^\W\d]")
 
 
-def holders(text: str, wire: Wire) -> list[int]:
-    """The replies that `text` is, else those that the app may have cut it from."""
+def holders(text: str, transcript: Transcript) -> list[int]:
+    """Return the replies that `text` is, else those that the app may have cut it from."""
     text = text.strip()
     exact, partial = [], []
-    for index in wire.replies:
-        call = wire.calls[index]
+    for index in transcript.replies:
+        call = transcript.calls[index]
         whole = answer_text(call).strip()
         if any(text == tool.arguments for tool in call.tool_calls):
             exact.append(index)
@@ -31,21 +31,21 @@ def holders(text: str, wire: Wire) -> list[int]:
                 exact.append(index)
         elif whole and (text in whole or text in " ".join(whole.split())):
             partial.append(index)
-    standing = set(wire.standing)
+    standing = set(transcript.standing)
     if not text:  # every failed attempt has this text, the ones that were made up for too
         return [i for i in exact if i in standing] or [i for i in partial if i in standing]
     return [i for i in exact if i in standing] or exact or partial
 
 
-def unparsed(failure: Failure, error: BaseException, wire: Wire) -> Diagnosis | None:
+def unparsed(failure: Failure, error: BaseException, transcript: Transcript) -> Diagnosis | None:
     """Return the diagnosis of a parser's refusal, when the text that it refused is a model's."""
     text = failure.text or ""
-    matches = holders(text, wire)
-    is_reply = bool(text) and any(wire.calls[index].text.strip() == text.strip() for index in matches)
-    if not is_reply and (_from_tool(text, wire) or _from_file(error)):
+    matches = holders(text, transcript)
+    is_reply = bool(text) and any(transcript.calls[index].text.strip() == text.strip() for index in matches)
+    if not is_reply and (_from_tool(text, transcript) or _from_file(error)):
         return None
     if matches:
-        found = [named for index in matches if (named := _in_reply(failure, index, wire))]
+        found = [named for index in matches if (named := _in_reply(failure, index, transcript))]
         return min(found, key=precedence, default=None)
     if (why := why_not_json(text)) is None:
         return None
@@ -53,7 +53,7 @@ def unparsed(failure: Failure, error: BaseException, wire: Wire) -> Diagnosis | 
     # The text is not on the wire. It counts as a model's only with a sign that it is one.
     cause, reason = why
     marked = "\x1b[" in text or (cause == "code_fence") or text.lstrip().startswith("```")
-    if not marked and not wire.replies:
+    if not marked and not transcript.replies:
         marked = (
             (begins_json(text) and scan(text).unfinished)
             or (cause == "surrounding_text" and _SENTENCE.match(text.lstrip()) is not None)
@@ -62,11 +62,11 @@ def unparsed(failure: Failure, error: BaseException, wire: Wire) -> Diagnosis | 
     return Diagnosis(cause, f"{reason} ({failure.symptom})", text) if marked else None
 
 
-def _in_reply(failure: Failure, index: int, wire: Wire) -> Diagnosis | None:
-    call, problem, text = wire.calls[index], wire.problems[index], failure.text or ""
+def _in_reply(failure: Failure, index: int, transcript: Transcript) -> Diagnosis | None:
+    call, defect, text = transcript.calls[index], transcript.defects[index], failure.text or ""
     why: tuple[str, str] | None
-    if problem and LAYER_OF[problem.cause] in ("provider", "transport", "model"):
-        why = problem.cause, problem.reason.removesuffix(f" ({failure.symptom})")
+    if defect and LAYER_OF[defect.cause] in ("provider", "transport", "model"):
+        why = defect.cause, defect.reason.removesuffix(f" ({failure.symptom})")
     elif any(text.strip() == tool.arguments for tool in call.tool_calls):
         why = why_not_json(text)
     else:
@@ -74,9 +74,9 @@ def _in_reply(failure: Failure, index: int, wire: Wire) -> Diagnosis | None:
     return Diagnosis(why[0], f"{why[1]} ({failure.symptom})", text or call.text, index) if why else None
 
 
-def _from_tool(text: str, wire: Wire) -> bool:
+def _from_tool(text: str, transcript: Transcript) -> bool:
     body = text.strip().encode(errors="replace")
-    return any(call.provider is None and call.response.body.strip() == body for call in wire.calls)
+    return any(call.provider is None and call.response.body.strip() == body for call in transcript.calls)
 
 
 def _from_file(error: BaseException) -> bool:

@@ -4,7 +4,8 @@ import hashlib
 import threading
 from collections import Counter
 
-from harness.models import Request, Response
+from harness.capture.ledger import Entry
+from harness.models import Response
 from harness.providers.decode import decode
 
 _MOST_ATTEMPTS = 50  # an app that never gives up must end too
@@ -20,13 +21,14 @@ class Injector:
         self._lock = threading.Lock()
         self._damaged = damaged
 
-    def damage(self, key: str, sample: int, request: Request, response: Response) -> tuple[Response, bool]:
+    def damage(self, entry: Entry, response: Response) -> tuple[Response, bool]:
         """The response to serve, and whether it uses up the take.
 
         An outage comes before the recorded reply, which a retry then gets. A bad answer stands in for it.
         """
         from harness.faults.damage import LASTING, damage
 
+        key, sample, request = entry.key, entry.sample, entry.request
         with self._lock:
             self._attempts[key, sample] += 1
             self._outlasted |= self._kind == LASTING and self._attempts[key, sample] > _MOST_ATTEMPTS

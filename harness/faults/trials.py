@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness.gate.job import ItemResult
 from harness.gate.receipt import Trial
+from harness.suites.result import CaseResult
 
 
-def trials_of(outcomes: Sequence[ItemResult]) -> Iterator[Trial]:
+def trials_of(outcomes: Sequence[CaseResult]) -> Iterator[Trial]:
     clean = {(outcome.suite, outcome.case): outcome for outcome in outcomes if outcome.fault is None}
     for outcome in sorted(outcomes, key=lambda each: (each.suite or "", each.case or "", each.fault or "")):
         reference = clean.get((outcome.suite, outcome.case))
@@ -35,6 +35,6 @@ def trials_of(outcomes: Sequence[ItemResult]) -> Iterator[Trial]:
         yield trial
 
 
-def _shown(outcome: ItemResult) -> object:
+def _shown(outcome: CaseResult) -> object:
     assert outcome.row is not None
     return outcome.evidence.output if outcome.evidence and outcome.row.output_digest else outcome.row.output

@@ -14,7 +14,7 @@ from harness.gate.baseline import Conflicted, baseline_names, read_baseline
 from harness.gate.compare import compare
 from harness.gate.comparison import Comparison
 from harness.gate.git import provenance
-from harness.gate.job import Declared, ItemResult, Job, Manifest
+from harness.gate.job import Declared, Job, Manifest
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.gate.snapshot import against_baseline
 from harness.gate.staging import staged_suites
@@ -23,6 +23,7 @@ from harness.store.explain import explain
 from harness.store.explanation import MissGroup
 from harness.suites.figures import fill_figures
 from harness.suites.metric import Aggregate
+from harness.suites.result import CaseResult
 from harness.suites.scorecard import Row, Scorecard
 
 
@@ -30,7 +31,7 @@ def assemble(
     cassettes: Cassettes,
     job: Job,
     manifest: Manifest,
-    outcomes: Sequence[ItemResult],
+    outcomes: Sequence[CaseResult],
     *,
     aggregates: Mapping[str, Mapping[str, Aggregate]] = {},
     searched: Callable[[str], bool] = lambda _: False,
@@ -40,7 +41,7 @@ def assemble(
     project = cassettes.project
     receipt = Receipt(id=job.id, command=job.command, version=version("replay-harness"), started=job.started)
     receipt.shard = f"{job.shard[0]}/{job.shard[1]}" if job.shard else None
-    by_suite: dict[str | None, list[ItemResult]] = defaultdict(list)
+    by_suite: dict[str | None, list[CaseResult]] = defaultdict(list)
     for outcome in outcomes:
         if outcome.fault is None:
             by_suite[outcome.suite].append(outcome)
@@ -95,7 +96,7 @@ def _explained(cassettes: Cassettes, problems: Sequence[Problem], before: Sequen
     return [group for folder, asked in missed.items() for group in explain(cassettes, folder, asked, used)]
 
 
-def _gather(declared: Declared, outcomes: Sequence[ItemResult], stopped_early: bool) -> SuiteResult:
+def _gather(declared: Declared, outcomes: Sequence[CaseResult], stopped_early: bool) -> SuiteResult:
     card = Scorecard(name=declared.name, source=declared.source, metrics=declared.metrics, rows=[])
     card.diagnosis, card.checks_replies = DIAGNOSIS_VERSION, declared.checks_replies
     result = SuiteResult(card=card)
@@ -104,7 +105,7 @@ def _gather(declared: Declared, outcomes: Sequence[ItemResult], stopped_early: b
         outcome = by_case.get(case)
         if outcome is None and stopped_early:
             continue
-        outcome = outcome or ItemResult(
+        outcome = outcome or CaseResult(
             problems=[Problem(kind="crash", message="It never finished.", case=case)]
         )
         result.problems += outcome.problems
@@ -196,7 +197,7 @@ def _nothing_ran(job: Job, manifest: Manifest) -> list[Problem]:
     return [Problem(kind="usage", message=message)]
 
 
-def _note_use(receipt: Receipt, manifest: Manifest, outcomes: Sequence[ItemResult]) -> None:
+def _note_use(receipt: Receipt, manifest: Manifest, outcomes: Sequence[CaseResult]) -> None:
     used = defaultdict(set)
     for outcome in outcomes:
         for folder, name in outcome.used:

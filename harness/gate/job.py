@@ -7,11 +7,8 @@ from typing import Any, Self
 from pydantic import Field
 
 from harness.capture.clock import real_time
-from harness.capture.problem import Problem
-from harness.gate.receipt import MarkedTest
 from harness.store.format import Stored
-from harness.suites.evidence import Evidence
-from harness.suites.scorecard import MetricOptions, Row
+from harness.suites.scorecard import MetricOptions
 
 
 class Job(Stored):
@@ -66,17 +63,3 @@ class Manifest(Stored):
     selected_tests: list[str] = Field(default_factory=list)
     files: list[str] = Field(default_factory=list)  # the test files that were collected
     skipped_files: list[str] = Field(default_factory=list)
-
-
-class ItemResult(Stored):
-    """Of one item; or, with neither suite nor test, of a worker's imports and wide fixtures."""
-
-    suite: str | None = None
-    case: str | None = None
-    row: Row | None = None  # None when the case was skipped, or a fixture failed
-    evidence: Evidence | None = None
-    test: MarkedTest | None = None
-    problems: list[Problem] = Field(default_factory=list)
-    used: list[tuple[str, str]] = Field(default_factory=list)  # folder and recording, for `prune`
-    fault: str | None = None
-    damage: list[str] = Field(default_factory=list)

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.gate.job import ItemResult, Manifest
+from harness.gate.job import Manifest
 from harness.gate.receipt import Provenance, Receipt
+from harness.suites.result import CaseResult
 
 
-def merged_outcomes(paths: Sequence[str], manifest: Manifest, here: Provenance) -> list[ItemResult]:
-    outcomes: list[ItemResult] = []
+def merged_outcomes(paths: Sequence[str], manifest: Manifest, here: Provenance) -> list[CaseResult]:
+    outcomes: list[CaseResult] = []
     metrics = {declared.name: declared.metrics for declared in manifest.suites}
     for path in paths:
         receipt = Receipt.read(Path(path))
@@ -21,16 +22,16 @@ def merged_outcomes(paths: Sequence[str], manifest: Manifest, here: Provenance) 
                 f"{path} is from another commit, or from other edits to it. Run that shard again."
             )
         outcomes += [
-            ItemResult(problems=receipt.problems),
-            *(ItemResult(test=test) for test in receipt.tests),
+            CaseResult(problems=receipt.problems),
+            *(CaseResult(test=test) for test in receipt.tests),
         ]
         for suite in receipt.suites:
             if suite.name not in metrics:
                 continue  # an unclaimed baseline, which this run finds for itself
             if suite.card.metrics != metrics[suite.name]:
                 raise UsageError(f"{path} has other metrics for {suite.name}. Run that shard again.")
-            own = {row.id: ItemResult(suite=suite.name, case=row.id, row=row) for row in suite.card.rows}
-            own |= {case: ItemResult(suite=suite.name, case=case) for case in suite.skipped}
+            own = {row.id: CaseResult(suite=suite.name, case=row.id, row=row) for row in suite.card.rows}
+            own |= {case: CaseResult(suite=suite.name, case=case) for case in suite.skipped}
             for case, evidence in suite.evidence.items():
                 own[case].evidence = evidence
             for problem in suite.problems:
@@ -41,7 +42,7 @@ def merged_outcomes(paths: Sequence[str], manifest: Manifest, here: Provenance) 
     return outcomes
 
 
-def _demand_each_once(outcomes: Sequence[ItemResult], manifest: Manifest) -> None:
+def _demand_each_once(outcomes: Sequence[CaseResult], manifest: Manifest) -> None:
     wanted = {f"{declared.name} {case}" for declared in manifest.suites for case in declared.selected}
     wanted.update(manifest.selected_tests)
     ran = Counter(o.test.id if o.test else f"{o.suite} {o.case}" for o in outcomes if o.test or o.suite)

@@ -13,6 +13,7 @@ from harness.settings import Project
 from harness.store.explanation import MissGroup
 from harness.store.format import Stored
 from harness.suites.evidence import Evidence
+from harness.suites.result import MarkedTest
 from harness.suites.scorecard import Row, Scorecard
 
 KEPT_RECEIPTS = 20
@@ -74,15 +75,6 @@ class SuiteResult(Stored):
     def shown(self) -> tuple[Baseline | None, Comparison]:
         """What a reviewer compares with: the merge base's baseline, when one was asked for."""
         return (self.base.baseline, self.base.comparison) if self.base else (self.baseline, self.comparison)
-
-
-class MarkedTest(Stored):
-    id: str
-    suite: str  # the folder of its recordings
-    outcome: Literal["passed", "failed", "skipped"]
-    message: str = ""
-    calls: int = 0
-    repeats: int = 0
 
 
 class Trial(Stored):

@@ -61,7 +61,7 @@ def reached(stage: str, of: Labels = "relevant") -> Metric:
     suffix = _suffix("reached", of, "relevant")
 
     def score(case: Case, output: Any) -> float | None:
-        kept = running.current().kept
+        kept = running.notes().kept
         if stage not in kept:
             noted = ", ".join(map(repr, kept)) or "none"
             raise LookupError(f"No stage {stage!r} was noted with harness.stage(). This case noted: {noted}.")

@@ -79,7 +79,7 @@ def _require_names(factory: str, names: tuple[str, ...]) -> None:
 
 
 def _model_calls() -> list[Call]:
-    return [call for call in running.current().app_calls() if call.provider is not None]
+    return [call for call in running.calls() if call.provider is not None]
 
 
 def _tools_asked() -> list[str]:

@@ -11,13 +11,14 @@ import pytest
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 from harness.errors import HarnessError
-from harness.gate.job import ItemResult, Job, Manifest
+from harness.gate.job import Job, Manifest
 from harness.gate.receipt import Receipt, Spending
 from harness.plugin.collection import Collection
 from harness.plugin.shared import Shared
 from harness.report.progress import Progress
 from harness.report.publish import publish
 from harness.report.terminal import headline, render
+from harness.suites.result import CaseResult
 
 _NOT_A_RUN = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
@@ -29,7 +30,7 @@ class Controller:
         self._config, self._recorder, self._job = config, recorder, job
         self._collection, self._shared = collection, shared
         self._cassettes = recorder.cassettes
-        self._results: list[ItemResult] = []
+        self._results: list[CaseResult] = []
         self._from_worker: Manifest | None = None
         self._progress = Progress() if job.live else None
         self._receipt: Receipt | None = None
@@ -48,15 +49,15 @@ class Controller:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if sent := vars(report).pop("harness", None):  # pytest keeps every report until the end
-            self._results.append(result := ItemResult.model_validate_json(sent))
+            self._results.append(result := CaseResult.model_validate_json(sent))
             if self._progress:
-                self._progress.show(result, self._recorder.budget.read().cost)
+                self._progress.show(result, self._recorder.writer.budget.read().cost)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         if sent := getattr(node, "workeroutput", {}).get("harness"):
             self._from_worker = self._from_worker or Manifest.model_validate_json(sent[0])
-            self._results.append(ItemResult.model_validate_json(sent[1]))
+            self._results.append(CaseResult.model_validate_json(sent[1]))
         elif error:
             self._shared.note(Problem(kind="crash", message="A worker crashed, and took its case with it."))
 
@@ -128,7 +129,7 @@ class Controller:
                 receipt.problems.append(Problem(kind="damaged", message=str(error)))
         if job.live:
             receipt.spending = Spending(
-                **self._recorder.budget.read().model_dump(include={*Spending.model_fields})
+                **self._recorder.writer.budget.read().model_dump(include={*Spending.model_fields})
             )
         return receipt
 

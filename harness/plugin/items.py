@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import inspect
-import threading
 import time
 from collections.abc import Generator
 from dataclasses import dataclass, field
@@ -12,7 +11,9 @@ from typing import Any
 import pytest
 
 from harness.capture import clock
+from harness.capture.context import CaseContext, Notes
 from harness.capture.ledger import Ledger
+from harness.capture.outages import settle
 from harness.capture.problem import SEE_SHARED, Problem
 from harness.capture.recorder import Recorder
 from harness.diagnose.layers import DIAGNOSIS_VERSION
@@ -20,25 +21,23 @@ from harness.errors import LAYER_OF, CallRefused, DamagedFile
 from harness.faults.injector import Injector
 from harness.gate.baseline import read_baseline
 from harness.gate.compare import row_changes
-from harness.gate.job import ItemResult, Job
-from harness.gate.receipt import MarkedTest
+from harness.gate.job import Job
 from harness.gate.upgrade import is_upgrade, rediagnosed
 from harness.plugin.collection import CaseItem, Collection, Work
 from harness.plugin.shared import Shared
 from harness.report.cases import item_failure
 from harness.suites.calling import Caller
-from harness.suites.outages import settle
-from harness.suites.outcome import Outcome
-from harness.suites.plain import copied, writable
-from harness.suites.running import running
-from harness.suites.sample import run_sample
+from harness.suites.plain import writable
+from harness.suites.result import CaseResult, MarkedTest
+from harness.suites.result_builder import ResultBuilder
+from harness.suites.runner import run_case
 from harness.suites.scorecard import Row
 
 
 @dataclass
 class _Open:
-    ledger: Ledger
-    result: ItemResult
+    context: CaseContext
+    result: CaseResult
     scope: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     failure: str | None = None
     intended: tuple[str, ...] = ()  # causes of failure that a marked test may pass on
@@ -63,57 +62,52 @@ class Items:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         if self._open is None or isinstance(item, CaseItem):
             return (yield)
-        ledger, threads = self._open.ledger, set(threading.enumerate())
-        try:
-            with self._watched():
-                return (yield)
-        except KeyboardInterrupt:
-            ledger.discard_open_calls()
-            raise
-        finally:
-            self._recorder.ownership.wait_for_threads(ledger, threads)
+        with self._caller.running(self._open.context):
+            return (yield)
 
     def _watched(self) -> contextlib.AbstractContextManager[None]:
-        return self._recorder.stopper.watching(self._open.ledger) if self._open else contextlib.nullcontext()
+        return self._recorder.stopper.watching(self._open.context) if self._open else contextlib.nullcontext()
 
     def _begin(self, item: pytest.Item) -> _Open | None:
         if isinstance(item, CaseItem):
             work = item.work
-            ledger = Ledger(f"the case {work.case.id}", self._cassettes.store(work.suite.name), work.case.id)
-            opened = _Open(ledger, ItemResult(suite=work.variant, case=work.case.id, fault=work.fault))
+            context = CaseContext(
+                f"the case {work.case.id}", self._cassettes.store(work.suite.name), Ledger(work.case.id)
+            )
+            opened = _Open(context, CaseResult(suite=work.variant, case=work.case.id, fault=work.fault))
             if work.fault:
-                ledger.substitute = Injector(work.fault, self._job.faults or 0, opened.result.damage).damage
+                context.substitute = Injector(work.fault, self._job.faults or 0, opened.result.damage).damage
             if work.suite.now:
                 opened.scope.enter_context(clock.fixed_at(work.suite.now))
             item.run = self._run_case
         elif folder := self._collection.manifest.tests.get(item.nodeid):
-            ledger = Ledger(item.nodeid, self._cassettes.store(folder), item.nodeid)
-            ledger.most_kept = self._cassettes.project.settings.max_calls
+            ledger = Ledger(item.nodeid, most_kept=self._cassettes.project.settings.max_calls)
+            context = CaseContext(item.nodeid, self._cassettes.store(folder), ledger, notes=Notes())
             opened = _Open(
-                ledger, ItemResult(test=MarkedTest(id=item.nodeid, suite=folder, outcome="passed"))
+                context, CaseResult(test=MarkedTest(id=item.nodeid, suite=folder, outcome="passed"))
             )
             # A test that swallows an outage passes too, so passing shows no intent.
             marker = item.get_closest_marker("replay")
             opened.intended = tuple(LAYER_OF) if marker and marker.kwargs.get("outage") else ("bad_request",)
-            opened.scope.enter_context(running(ledger))
         else:
             return None
-        opened.scope.enter_context(self._recorder.ownership.owned_by(ledger))
+        opened.scope.enter_context(self._recorder.owning(context))
         return opened
 
     def _run_case(self, item: CaseItem) -> None:
         assert self._open is not None
-        work, ledger, result = item.work, self._open.ledger, self._open.result
+        work, ledger, result = item.work, self._open.context.ledger, self._open.result
         rows, upgraded = self._baseline(work)
         before = rows.get(work.case.id) if rows else None
         fixtures = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
-        started, timer, samples = clock.real_time(), time.perf_counter(), []
-        for ledger.sample in range(work.suite.samples):
-            if not ledger.problems:
-                arguments = fixtures | copied(dict(work.suite.variants[work.variant]))
-                samples.append(run_sample(work.suite, work.case, arguments, ledger, self._caller, before))
+        started, timer = clock.real_time(), time.perf_counter()
+        samples = run_case(
+            work.suite, work.variant, work.case, fixtures, self._open.context, self._caller, before
+        )
         self._cassettes.scrubber.read_environment()
-        outcome = Outcome(work.suite, samples, ledger, self._cassettes.scrubber, self._cassettes.project.root)
+        outcome = ResultBuilder(
+            work.suite, samples, ledger, self._cassettes.scrubber, self._cassettes.project.root
+        )
         result.row = row = outcome.row(work.case, work.digest)
         before = rediagnosed(before, row) if before and upgraded else before
         changes = list(row_changes(before, row)) if before else []
@@ -140,7 +134,7 @@ class Items:
         if self._open is None or claimed or not inspect.iscoroutinefunction(pyfuncitem.obj):
             return None
         arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
-        self._caller.call(self._open.ledger, pyfuncitem.obj, **arguments)
+        self._caller.call(self._open.context, pyfuncitem.obj, **arguments)
         return True
 
     @pytest.hookimpl(wrapper=True)
@@ -156,7 +150,7 @@ class Items:
         report = yield
         if (opened := self._open) is None:
             return report
-        ledger, result = opened.ledger, opened.result
+        ledger, result = opened.context.ledger, opened.result
         if not report.passed:
             self._cassettes.scrubber.read_environment()
         if call.when == "teardown":
@@ -193,8 +187,8 @@ class Items:
     def _clean(self, text: str) -> str:
         return writable(self._cassettes.scrubber.text(text))[:4000]
 
-    def _finish(self, opened: _Open) -> ItemResult:
-        ledger, result = opened.ledger, opened.result
+    def _finish(self, opened: _Open) -> CaseResult:
+        ledger, result = opened.context.ledger, opened.result
         result.problems = [p.model_copy(update={"message": self._clean(p.message)}) for p in ledger.problems]
         if result.test:
             result.test.calls, result.test.repeats = ledger.calls, ledger.repeats
@@ -215,7 +209,7 @@ class Items:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         if self._open:  # Ctrl-C
-            self._open.ledger.discard_open_calls()
+            self._open.context.discard_open_calls()
             self._open.scope.close()
         self._caller.close()
         if hasattr(session.config, "workeroutput"):

@@ -10,7 +10,7 @@ from typing import NoReturn
 import pytest
 
 from harness.capture import clock
-from harness.capture.hooks import Patches, hooked
+from harness.capture.hooks import hooked
 from harness.capture.recorder import Recorder
 from harness.errors import HarnessError
 from harness.gate.job import Job, Manifest
@@ -23,7 +23,6 @@ from harness.report.terminal import render
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 from harness.store.credentials import give_placeholders
-from harness.suites.parsers import parser_patches
 
 
 def start(config: pytest.Config, root: Path, name: str) -> "Run":
@@ -58,7 +57,6 @@ class Run:
         budget = project.settings.budget if job.budget is None else job.budget
         self.recorder = Recorder(cassettes, live=job.live, run=job.id, started=job.started, budget=budget)
         self._stack.enter_context(hooked(self.recorder))
-        self._stack.enter_context(Patches()).set(parser_patches())
         self.shared = Shared(self.recorder, job)
         self.collection = Collection(project, job, self.shared)
         self.controller: Controller | None = None
@@ -100,7 +98,7 @@ class Run:
         whole_process = "pytest" in sys.argv[0] and not config.invocation_params.plugins
         if whole_process or hasattr(config, "workerinput"):
             self._starting.close()
-            self.recorder.ownership.run_is_over = True
+            self.recorder.run_is_over = True
         else:
             self._stack.close()
 

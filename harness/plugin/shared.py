@@ -1,44 +1,43 @@
 """Calls made at import or by a wide fixture. They go to `cassettes/_shared/` and belong to no row."""
 
 import contextlib
+import math
 import threading
 from collections.abc import Generator, Iterator
 from typing import Any
 
 import pytest
 
+from harness.capture.context import CaseContext
 from harness.capture.ledger import Ledger
+from harness.capture.outages import settle
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
-from harness.gate.job import ItemResult, Job
-from harness.suites.outages import settle
+from harness.gate.job import Job
 from harness.suites.plain import writable
+from harness.suites.result import CaseResult
 
 
 class Shared:
     def __init__(self, recorder: Recorder, job: Job) -> None:
         self._recorder, self._job = recorder, job
-        self._result = ItemResult()
+        self._result = CaseResult()
         self._used: set[tuple[str, str]] = set()
         self.fixtures: set[str] = set()  # those that a suite or a marked test asks for
-        self._strays = recorder.ownership.strays = self._ledger()
-
-    def _ledger(self) -> Ledger:
-        kept = float("inf") if self._job.live else 0
-        return Ledger("an import or a fixture", self._recorder.shared, halts=False, most_kept=kept)
 
     @contextlib.contextmanager
     def owning(self) -> Iterator[Ledger]:
         """Each module and fixture counts its takes from the first, whatever else this worker ran."""
-        ledger, ownership = self._ledger(), self._recorder.ownership
+        recorder, ledger = self._recorder, Ledger(most_kept=math.inf if self._recorder.live else 0)
+        context = CaseContext("an import or a fixture", recorder.shared, ledger, halts=False)
         threads = set(threading.enumerate())
         try:
-            with ownership.owned_by(ledger):
+            with recorder.owning(context):
                 try:
                     yield ledger
                 finally:
-                    if ledger.in_flight:
-                        ownership.wait_for_threads(ledger, threads)
+                    if context.in_flight:
+                        recorder.threads.wait(context, threads)
         finally:
             self._result.problems += ledger.problems
             self._result.problems += settle(ledger, raised=True) if self._job.live else []
@@ -48,14 +47,16 @@ class Shared:
         message = writable(self._recorder.cassettes.scrubber.text(problem.message))
         self._result.problems.append(problem.model_copy(update={"message": message}))
 
-    def result(self) -> ItemResult:
+    def result(self) -> CaseResult:
         used = sorted(self._used) if self._job.command == "prune" else []
-        return ItemResult(problems=[*self._result.problems, *self._strays.problems], used=used)
+        return CaseResult(
+            problems=[*self._result.problems, *self._recorder.strays.ledger.problems], used=used
+        )
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
         # Also when an unmarked test is the first to ask: the suite that asks next gets the same value.
-        wanted = fixturedef.argname in self.fixtures or self._recorder.ownership.current()
+        wanted = fixturedef.argname in self.fixtures or self._recorder.context()
         if fixturedef.scope == "function" or not wanted:
             return (yield)
         # Finalizers run last to first, so these two enclose the fixture's own.

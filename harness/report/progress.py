@@ -3,8 +3,8 @@
 import sys
 import time
 
-from harness.gate.job import ItemResult
 from harness.report import overview, words
+from harness.suites.result import CaseResult
 
 _EVERY_LINE_UP_TO = 200  # cases; past that, a line a second
 
@@ -15,7 +15,7 @@ class Progress:
         self._done = 0
         self._last_shown = 0.0
 
-    def show(self, result: ItemResult, spent: float) -> None:
+    def show(self, result: CaseResult, spent: float) -> None:
         self._done += 1
         if _EVERY_LINE_UP_TO < self.total != self._done and time.monotonic() - self._last_shown < 1:
             return

@@ -25,6 +25,8 @@ _OURS = re.compile(r"[0-9a-f]{64}(-[0-9a-f]{8})?\.json")  # other recorders use 
 
 @dataclass(slots=True)
 class Found:
+    """A recording, and the name of its file."""
+
     name: str  # the file's stem
     recording: Recording
 
@@ -53,6 +55,7 @@ class Folder:
         self._cassettes = cassettes
 
     def names(self) -> list[str]:
+        """Return the names of the recordings in the folder."""
         try:
             files = os.listdir(self.path)  # noqa: PTH208 (a Path for each of 100,000 files is slow)
         except FileNotFoundError:
@@ -60,12 +63,15 @@ class Folder:
         return sorted(file[:-5] for file in files if _OURS.fullmatch(file))
 
     def file(self, name: str) -> Path:
+        """Return a recording's path."""
         return self.path / f"{name}.json"
 
     def shown(self, name: str) -> str:
+        """Return a recording's path for a message."""
         return self._cassettes.project.shown(self.file(name))
 
     def read(self, name: str) -> Recording | None:
+        """Return a recording by name, or None. Raises `DamagedFile`."""
         try:
             content = _read_bytes(f"{self._prefix}{name}.json")
         except FileNotFoundError:
@@ -91,10 +97,11 @@ class Folder:
         return dict(names)
 
     def older_names(self, key: str) -> list[str]:
-        """Files that answer this key, though other rules named them."""
+        """Return the files that answer this key, though other rules named them."""
         return self._rekeyed.get(key, [])
 
     def find(self, key: str) -> Found | None:
+        """Return the recording that answers a key, if any."""
         own = self._cassettes.name_for(key)
         recording = self.read(own)
         found = [Found(own, recording)] if recording else []
@@ -118,11 +125,11 @@ class Store:
         self.suite = suite
         self.folders = folders
         self._stage = Folder(cassettes.project.stage(suite), cassettes)
-        self._cassettes = cassettes
+        self.cassettes = cassettes
 
     def find_loosely(self, request: Request) -> tuple[str, Found | None]:
-        """By the request's own key or, failing that, in an imported recording that kept less of it."""
-        keying = self._cassettes.keying
+        """Return a request's key and recording, if need be an imported one that kept less of the request."""
+        keying = self.cassettes.keying
         if found := self.find(key := keying.key(request)):
             return key, found
         for lost, form in lossy_forms(request):
@@ -131,6 +138,7 @@ class Store:
         return key, None
 
     def find(self, key: str) -> Found | None:
+        """Return the recording that answers a key, if any."""
         for folder in self.folders:
             if found := folder.find(key):
                 return found
@@ -163,7 +171,7 @@ class Store:
         """Rewrite a recording's takes, safely beside other processes. Gives the file's name."""
         from filelock import FileLock
 
-        cassettes = self._cassettes
+        cassettes = self.cassettes
         variables = cassettes.scrubber.variables if variables is None else variables
         with FileLock(cassettes.project.scratch("locks") / f"{key[:2]}.lock"):
             found = self.find(key)
@@ -199,12 +207,15 @@ class Cassettes:
         self.name_roots = [*map(project.stage, self._stages), project.cassettes]
 
     def name_for(self, key: str) -> str:
+        """Return the name of a new recording."""
         return f"{key}-{self.keying.rules}" if self.keying.rules else key
 
     def key_of(self, recording: Recording) -> str:
+        """Return a recording's key under today's rules."""
         return self.keying.key(self.scrubber.request(recording.request.request()))
 
     def store(self, suite: str) -> Store:
+        """Return a suite's store."""
         if suite not in self._stores:
             paths = [self.project.folder(suite)]
             if suite in self._stages:

@@ -32,11 +32,15 @@ _SHORTEST_SECRET = 8
 
 
 def is_secret(value: str) -> bool:
+    """Return whether a value is long and odd enough to search text for."""
     return len(value) >= _SHORTEST_SECRET and value not in PLACEHOLDER and not _STAND_IN.fullmatch(value)
 
 
 def holds_secret(variable: str, value: str) -> bool:
-    """Many a plain `X_KEY` is only a name for something, so its value must be as long as a key is."""
+    """Return whether a variable's value is to be scrubbed.
+
+    Many a plain `X_KEY` is only a name for something, so its value must be as long as a key is.
+    """
     plain_key = variable.upper().endswith("_KEY") and not re.search(
         "API|ACCESS|SECRET|PRIVATE", variable.upper()
     )
@@ -44,11 +48,15 @@ def holds_secret(variable: str, value: str) -> bool:
 
 
 def is_credential_variable(name: str) -> bool:
+    """Return whether a variable's name says that it holds a credential."""
     return bool(_VARIABLE.search(name)) and not _NOT_SECRET.search(name)
 
 
 def note_names(cassettes: Path, names: Iterable[str]) -> None:
-    """An empty file a name: replay learns them without opening a recording, and branches never conflict."""
+    """Note which credential variables were set.
+
+    An empty file a name: replay learns them without opening a recording, and branches never conflict.
+    """
     for name in names:
         if re.fullmatch(r"\w+", name) and not (path := cassettes / NAMES_FOLDER / name).exists():
             write_whole(path, "")

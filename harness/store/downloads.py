@@ -9,4 +9,5 @@ _DOWNLOAD = re.compile(
 
 
 def is_download(method: str, url: str) -> bool:
+    """Return whether a request fetches a tokenizer or a model."""
     return method in ("GET", "HEAD") and bool(_DOWNLOAD.search(url))

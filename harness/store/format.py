@@ -29,23 +29,29 @@ def _decodable(text: str) -> str:
 
 
 class Body(Stored):
+    """Bytes as a file holds them."""
+
     text: list[str] | None = None  # a line an item, so that a diff of the file is readable
     base64: Annotated[str, AfterValidator(_decodable)] | None = None
 
     @staticmethod
     def fields(content: bytes) -> dict[str, Any]:
+        """Return the fields that hold these bytes."""
         try:
             return {"text": content.decode().splitlines(keepends=True) or None}
         except UnicodeDecodeError:
             return {"base64": base64.b64encode(content).decode()}
 
     def content(self) -> bytes:
+        """Return the bytes."""
         if self.base64 is not None:
             return base64.b64decode(self.base64)
         return "".join(self.text or ()).encode()
 
 
 class StoredRequest(Stored):
+    """A request as a file holds it."""
+
     method: str
     url: str
     headers: dict[str, str] = Field(default_factory=dict)
@@ -54,6 +60,7 @@ class StoredRequest(Stored):
 
     @classmethod
     def of(cls, request: Request) -> Self:
+        """Return the stored form of a request."""
         # The padding proves that the parser will still take the data once it is nested in a file.
         padded = (
             parse_json(b"[[[[" + request.body + b"]]]]") if parse_json(request.body) is not None else None
@@ -63,6 +70,7 @@ class StoredRequest(Stored):
         return cls(method=request.method, url=request.url, headers=request.headers, data=data, body=body)
 
     def request(self) -> Request:
+        """Return the request."""
         if self.data is not None:
             content = json.dumps(self.data, ensure_ascii=False).encode()
         else:
@@ -71,6 +79,8 @@ class StoredRequest(Stored):
 
 
 class Take(Body):
+    """A response as a file holds it."""
+
     sample: int = 0
     n: int = 0  # it answers a case's nth identical request, from 0
     recorded_at: str
@@ -92,21 +102,25 @@ class Take(Body):
 
     @staticmethod
     def chunk_fields(chunks: Sequence[bytes]) -> dict[str, Any]:
+        """Return the fields that hold a body and the sizes of its chunks."""
         sizes = [len(chunk) for chunk in chunks if chunk]
         return Body.fields(b"".join(chunks)) | {"chunks": sizes if len(sizes) > 1 else None}
 
     def response(self) -> Response:
+        """Return the response."""
         body = self.content()
         ends = accumulate(self.chunks, initial=0) if self.chunks else (0, len(body))
         chunks = [body[start:end] for start, end in pairwise(ends) if start < end]
         return Response(self.status, self.headers, chunks, self.ending, self.error, self.seconds)
 
     def digest(self) -> str:
-        """Changes with whatever of the reply an app acts on."""
+        """Return a digest that changes with whatever of the reply an app acts on."""
         return hashlib.sha256(f"{self.status} {self.ending} ".encode() + self.content()).hexdigest()[:12]
 
 
 class Recording(Stored):
+    """One request and its takes."""
+
     harness_recording: Literal[1]
     request: StoredRequest
     credentials: list[str] = Field(
@@ -118,12 +132,15 @@ class Recording(Stored):
     takes: list[Take] = Field(min_length=1)
 
     def take(self, sample: int, n: int) -> Take | None:
+        """Return the take for a sample's nth identical request, if there is one."""
         return next((take for take in self.takes if take.n == n and take.sample == sample), None)
 
     def last(self, sample: int) -> Take | None:
+        """Return a sample's last take, if it has any."""
         return max((take for take in self.takes if take.sample == sample), key=lambda t: t.n, default=None)
 
     def dump(self) -> str:
+        """Return the file's text."""
         fields = self.model_dump(exclude_defaults=True)
         fields["takes"] = [_reply_last(take) for take in fields["takes"]]
         return json.dumps(fields, ensure_ascii=False, indent=1) + "\n"
@@ -134,11 +151,12 @@ def _reply_last(take: dict[str, Any]) -> dict[str, Any]:
 
 
 def has_conflict(content: bytes) -> bool:
+    """Return whether a file has git's conflict markers."""
     return b"\n=======" in content and b"<<<<<<<" in content
 
 
 def describe_damage(content: bytes, marker: str, known: int, error: ValueError) -> str:
-    """Why a stored file cannot be read, in words that follow its name."""
+    """Return why a stored file cannot be read, in words that follow its name."""
     if has_conflict(content):
         return "has merge conflict markers"
     if content.startswith(b"version https://git-lfs"):
@@ -155,6 +173,7 @@ def describe_damage(content: bytes, marker: str, known: int, error: ValueError) 
 
 
 def damaged(shown: str, content: bytes, error: ValueError) -> DamagedFile:
+    """Return the error for a recording that cannot be read."""
     return DamagedFile(
         f"{shown} {describe_damage(content, 'harness_recording', FORMAT, error)}. It was left as it is: "
         "restore a whole version from git, or delete it to record the request again."

@@ -6,7 +6,7 @@ from pydantic_core import from_json
 
 
 def parse_json(content: bytes) -> Any:
-    """The object or array that `content` holds, or None."""
+    """Return the object or array that `content` holds, or None."""
     try:
         data = from_json(content, allow_inf_nan=False, cache_strings="keys")
     except ValueError:

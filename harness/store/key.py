@@ -31,10 +31,11 @@ class Keying:
         self.rules = hashlib.sha256(_encode(rules).encode()).hexdigest()[:8] if any(rules) else ""
 
     def key(self, request: Request) -> str:
+        """Return the SHA-256 that names a request's recording."""
         return hashlib.sha256(_encode(self.canonical(request)).encode()).hexdigest()
 
     def canonical(self, request: Request) -> dict[str, Any]:
-        """All that the key covers, as data."""
+        """Return all that the key covers, as data."""
         form: dict[str, Any] = {
             "method": request.method,
             "url": self._mask(unquote_plus(request.url)) if self._masks else request.url,

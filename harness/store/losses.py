@@ -13,7 +13,7 @@ Loss = Literal["anthropic-beta", "anthropic-version", "key-order"]
 
 
 def lossy_forms(request: Request) -> Iterator[tuple[set[Loss], Request]]:
-    """Each way that a cassette may have kept this request, the most exact first."""
+    """Yield each way that a cassette may have kept this request, the most exact first."""
     headers: list[Loss] = ["anthropic-version", "anthropic-beta"]
     possible = [name for name in headers if name in request.headers]
     data = parse_json(request.body) if b'"properties"' in request.body else None

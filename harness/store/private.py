@@ -5,10 +5,11 @@ import json
 import os
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote_plus
 
+from harness.data import map_strings
 from harness.store.credentials import PLACEHOLDER, holds_secret, is_credential_variable, is_secret
 
 REDACTED = "[redacted]"
@@ -30,7 +31,10 @@ class PrivateText:
         self.read_environment()
 
     def read_environment(self) -> None:
-        """Apps load `.env` files and fixtures set variables at any time, so call this often."""
+        """Learn the credentials in the environment.
+
+        Apps load `.env` files and fixtures set variables at any time, so call this often.
+        """
         found = {
             name: os.environ.get(name, "").strip()
             for name in list(os.environ)
@@ -44,9 +48,11 @@ class PrivateText:
                 self._respell()
 
     def knows(self, value: str) -> bool:
+        """Return whether a value is a known credential."""
         return value == PLACEHOLDER or value in self._standing or value in self._learned
 
     def learn(self, value: str) -> None:
+        """Treat a value as a credential from now on."""
         if not self.knows(value) and is_secret(value):
             with self._lock:
                 self._learned[value] = None
@@ -61,7 +67,7 @@ class PrivateText:
         ]
 
     def spans(self, text: str) -> list[tuple[int, int, str]]:
-        """Where `text` must change, sorted and without overlaps."""
+        """Return where `text` must change, sorted and without overlaps."""
         found = [
             (*match.span(), PLACEHOLDER)
             for spelling, _ in self._spellings
@@ -83,6 +89,7 @@ class PrivateText:
         return [span for span in merged if text[span[0] : span[1]] != span[2]]
 
     def text(self, text: str) -> str:
+        """Return text without its credentials and private parts."""
         if not (self._spellings or self._redact):
             return text
         parts, done = [], 0
@@ -92,6 +99,7 @@ class PrivateText:
         return "".join([*parts, text[done:]]) if parts else text
 
     def data(self, value: Any) -> Any:
+        """Return JSON-like data without its credentials and private parts."""
         return map_strings(value, self.text) if self._spellings or self._redact else value
 
 
@@ -100,18 +108,3 @@ def _spell(value: str) -> set[str]:
     """A secret as it stands in text, in JSON and in a URL."""
     escaped = [json.dumps(value, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)]
     return {value, *escaped, *(e.replace("/", "\\/") for e in escaped), quote_plus(value, errors="replace")}
-
-
-def map_strings(value: Any, change: Callable[[str], str]) -> Any:
-    """JSON-like data with each string changed. Keys that become equal are numbered, not lost."""
-    if isinstance(value, str):
-        return change(value)
-    if isinstance(value, list):
-        return [map_strings(item, change) for item in value]
-    if isinstance(value, dict):
-        changed: dict[str, Any] = {}
-        for key, item in value.items():
-            name = change(key)
-            changed[f"{name} #{len(changed)}" if name in changed else name] = map_strings(item, change)
-        return changed
-    return value

@@ -50,6 +50,8 @@ _is_secret_header = functools.lru_cache(1024)(lambda name: bool(_SECRET_HEADER.s
 
 
 class Scrubber(PrivateText):
+    """Takes credentials and private text out of requests and responses."""
+
     def __init__(self, redact: Sequence[str] = ()) -> None:
         self._clean_url = functools.lru_cache(1024)(self._url)
         self._learn_header = functools.lru_cache(64)(self._header)
@@ -60,7 +62,7 @@ class Scrubber(PrivateText):
         self._clean_url.cache_clear()
 
     def request(self, request: Request) -> Request:
-        """The request as it is keyed and stored."""
+        """Return the request as it is keyed and stored."""
         headers = request.headers
         for name, value in headers.items():
             if name == "cookie" or _is_secret_header(name):
@@ -140,7 +142,7 @@ class Scrubber(PrivateText):
         return _digest(value) if name.lower() in _DOUBTFUL_FIELDS else value
 
     def without_issued_tokens(self, url: str, body: bytes) -> bytes | None:
-        """The reply of a token exchange with its tokens replaced, or None when it issues none."""
+        """Return the reply of a token exchange with its tokens replaced, or None when it issues none."""
         names = _ISSUED + ("|token|jwt" if _LOGIN_PATH.search(urlsplit(url).path) else "")
         pattern = rf'("(?:{names})"\s*:\s*"|<(?:{names})>|(?:^|&)(?:{names})=)((?:[^"<&\\\s]|\\.)+)'
 
@@ -152,6 +154,7 @@ class Scrubber(PrivateText):
         return clean if found else None
 
     def reply_headers(self, headers: Mapping[str, str]) -> dict[str, str]:
+        """Return a response's headers as they are stored."""
         if cookie := headers.get("set-cookie"):
             self._header("cookie", cookie.partition(";")[0])
         kept = {name: value for name, value in headers.items() if not _DROPPED_REPLY_HEADER.search(name)}
@@ -160,6 +163,7 @@ class Scrubber(PrivateText):
         return {name: self.text(value) for name, value in kept.items()}
 
     def reply_chunks(self, content_type: str, chunks: Sequence[bytes]) -> Sequence[bytes]:
+        """Return a response's body as it is stored."""
         from harness.providers.strings import edit_strings
 
         return edit_strings(content_type, chunks, self.spans) if self._spellings or self._redact else chunks

@@ -4,29 +4,16 @@ import re
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from harness.models import Call, ClientError, Request, Response
+from harness.models import Call, Request, Response
 from harness.providers.decode import decode
 from harness.providers.prices import price
 from harness.store.format import Take
 from harness.store.scrub import Scrubber
 
-_REFUSED_FOR_NOW = (403, 408)
-
 
 def timestamp(seconds: float) -> str:
+    """Return Unix time as it is written in a take."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def failed(call: Call) -> bool:
-    """The provider or the network failed. Of other traffic, only what a later try might mend."""
-    return call.failure is not None or (
-        call.provider is None and (call.response.ending == "cancelled" or call.status in _REFUSED_FOR_NOW)
-    )
-
-
-def lost_answer(call: Call) -> bool:
-    """It failed, and went to a model or was a POST that may have."""
-    return call.failure is not None and (call.provider is not None or call.request.method == "POST")
 
 
 def cost_of(take: Take, call: Call) -> float | None:
@@ -34,15 +21,7 @@ def cost_of(take: Take, call: Call) -> float | None:
     return price(call) if take.cost == 0 else take.cost
 
 
-def make_take(
-    request: Request,
-    response: Response,
-    scrubber: Scrubber,
-    *,
-    at: float,
-    seconds: float = 0.0,
-    error: BaseException | None = None,
-) -> tuple[Take, Call]:
+def make_take(request: Request, response: Response, scrubber: Scrubber, *, at: float) -> tuple[Take, Call]:
     """Return the take and the decoded call. `request` is scrubbed already, and `response` is as it came."""
     call = decode(request, response)
     headers = scrubber.reply_headers(response.headers)
@@ -60,12 +39,12 @@ def make_take(
     take = Take(
         **Take.chunk_fields(chunks),
         recorded_at=timestamp(at),
-        seconds=round(seconds, 3),
+        seconds=round(response.seconds, 3),
         cost=None if call.cost is None else round(call.cost, 9),
         status=response.status,
         headers=headers,
         ending=response.ending,
-        error=ClientError(type=type(error).__name__, message=scrubber.text(str(error))) if error else None,
+        error=response.error and replace(response.error, message=scrubber.text(response.error.message)),
         token=tokenless is not None,
     )
     return take, call

@@ -12,12 +12,13 @@ from urllib.parse import urlsplit
 from harness.errors import UsageError
 from harness.models import Call, Request
 from harness.settings import SHARED
+from harness.store import ask_again
 from harness.store.cassettes import Cassettes, Store
 from harness.store.credentials import NAMES_FOLDER
 from harness.store.downloads import is_download
 from harness.store.format import Take
 from harness.store.losses import Loss
-from harness.store.takes import failed, make_take
+from harness.store.takes import make_take
 from harness.store.vcr_file import Interaction, read_cassette
 
 _VARIABLES = {
@@ -44,8 +45,6 @@ _HOSTS = {
     "api.cohere.com": "cohere",
     "api.cohere.ai": "cohere",
 }
-# An error that the request itself caused is what its cassette was kept for.
-_LASTING_FAILURES = ("bad_request", "model_not_found")
 _ANTHROPIC = re.compile(r"//api\.anthropic\.com/|/v1/messages\b")
 
 
@@ -68,6 +67,7 @@ class _Series:
     credentials: Sequence[str]
     lost: list[Loss]
     takes: list[Take] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
 
 
 def import_cassettes(
@@ -117,13 +117,11 @@ def _plan(interactions: Sequence[Interaction], cassettes: Cassettes, suite: str)
             store = cassettes.store(SHARED if shared else suite)
             series = plan[key, shared] = _Series(store, key, request, _VARIABLES.get(provider, ()), lost)
         take.n = 0 if shared else len(series.takes)
-        take.ask_again = call.provider is not None and failed(call) and call.failure not in _LASTING_FAILURES
         series.takes.append(take)
+        series.calls.append(call)
     for series in plan.values():
-        made_good = False
-        for take in reversed(series.takes):
-            made_good = made_good or not take.ask_again
-            take.ask_again = not made_good
+        for take, again in zip(series.takes, ask_again.after_import(series.calls), strict=True):
+            take.ask_again = again
     return list(plan.values())
 
 

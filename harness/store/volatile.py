@@ -21,7 +21,7 @@ _KINDS = (
 
 
 def mask_for(pairs: Sequence[tuple[str | None, str | None]]) -> str | None:
-    """One regular expression under which the two texts of every pair are the same, if a known one is."""
+    """Return a known regular expression under which the two texts of every pair are the same, if any."""
     texts = [(before, after) for before, after in pairs if before is not None and after is not None]
     if len(texts) < len(pairs):
         return None

@@ -1,6 +1,7 @@
-"""Calling a user's function, sync or async, until the requests that it began have ended."""
+"""Calls a user's function, sync or async, and waits until the requests that it began have ended."""
 
 import asyncio
+import contextlib
 import contextvars
 import inspect
 import threading
@@ -8,12 +9,9 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
-import pytest
-
-from harness.capture.ledger import Ledger
+from harness.capture.context import CaseContext
 from harness.capture.recorder import Recorder
 
-NOT_THE_APPS = (KeyboardInterrupt, pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception)
 _TASK_LINGER_SECONDS = 1.0
 
 
@@ -25,20 +23,29 @@ class Caller:
         self._own: asyncio.Runner | None = None
         self.lent: list[asyncio.Runner] = []  # pytest-asyncio's, while a fixture that ran on it lives
 
-    def call(self, ledger: Ledger, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    def call(
+        self, context: CaseContext, function: Callable[..., Any], /, *arguments: Any, **keywords: Any
+    ) -> Any:
+        """Return the function's result: awaited if it is async, and read to its end if it is a generator."""
+        with self.running(context):
+            result = function(*arguments, **keywords)
+            if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
+                result = self._run(_finished(result, context))
+            return list(result) if isinstance(result, Iterator) else result
+
+    @contextlib.contextmanager
+    def running(self, context: CaseContext) -> Iterator[None]:
+        """Run user code that a refusal may interrupt, then wait for the threads that it left busy."""
         threads = set(threading.enumerate())
         try:
-            with self._recorder.stopper.watching(ledger):
-                result = function(*arguments, **keywords)
-                if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
-                    result = self._run(_finished(result, ledger))
-                return list(result) if isinstance(result, Iterator) else result
+            with self._recorder.stopper.watching(context):
+                yield
         except KeyboardInterrupt:
-            ledger.discard_open_calls()
+            context.discard_open_calls()
             threads = set(threading.enumerate())
             raise
         finally:
-            self._recorder.ownership.wait_for_threads(ledger, threads)
+            self._recorder.threads.wait(context, threads)
 
     def _run(self, coroutine: Any) -> Any:
         self._own = self._own or asyncio.Runner(loop_factory=asyncio.new_event_loop)
@@ -50,6 +57,7 @@ class Caller:
             task.cancel()  # it is still pending when the watchdog broke out of the loop
 
     def close(self) -> None:
+        """Close the shared event loop."""
         if self._own:
             self._own.close()
 
@@ -58,7 +66,7 @@ async def _result_of(task: Awaitable[Any]) -> Any:
     return await task
 
 
-async def _finished(work: Awaitable[Any] | AsyncIterator[Any], ledger: Ledger) -> Any:
+async def _finished(work: Awaitable[Any] | AsyncIterator[Any], context: CaseContext) -> Any:
     earlier = asyncio.all_tasks()
     try:
         result = await work if inspect.isawaitable(work) else work
@@ -67,11 +75,11 @@ async def _finished(work: Awaitable[Any] | AsyncIterator[Any], ledger: Ledger) -
         me = asyncio.current_task()
         quiet_since = time.monotonic()
         while (left := asyncio.all_tasks() - earlier) and me and not me.cancelling():
-            if ledger.is_waiting_on_provider():
+            if context.is_waiting_on_provider():
                 quiet_since = time.monotonic()
             elif time.monotonic() - quiet_since > _TASK_LINGER_SECONDS:
                 break
             await asyncio.wait(left, timeout=0.02)
-        if ledger.problems:
+        if context.ledger.problems:
             for task in left:
                 task.cancel()

@@ -10,6 +10,8 @@ from harness.store.format import Stored
 
 
 class CallNote(Stored):
+    """A call as a receipt holds it: scrubbed, cut, and without its bytes."""
+
     key: str
     method: str
     url: str
@@ -40,6 +42,8 @@ class CallNote(Stored):
 
 
 class Evidence(Stored):
+    """What explains a case's row."""
+
     input: Any = None  # kept for a failure, a changed row, `show` and `report`
     expected: Any = None
     output: Any = None  # set only where the row holds a digest

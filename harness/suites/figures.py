@@ -11,11 +11,13 @@ from harness.suites.scorecard import Figure, Row, Scorecard
 
 
 def score_of(row: Row, metric: str) -> Score | None:
+    """Return a row's score for a metric, if it has one."""
     value = row.scores.get(metric) if row.status == "scored" else None
     return None if value is None else Score(value, row.counts.get(metric, ()))
 
 
 def fill_figures(card: Scorecard, aggregates: Mapping[str, Aggregate]) -> None:
+    """Set a scorecard's figures, overall and by tag."""
     tagged = defaultdict(list)
     for row in card.rows:
         for tag in set(row.tags):

@@ -28,6 +28,8 @@ class Score(float):
 
 @dataclass(frozen=True)
 class Metric:
+    """A scoring function with its options."""
+
     function: ScoreFunction
     name: str
     better: Literal["higher", "lower"] = "higher"

@@ -24,21 +24,25 @@ as_text = json.JSONEncoder(ensure_ascii=False, sort_keys=True, allow_nan=False).
 
 
 def digest(value: Any) -> str:
-    """Of plain data."""
+    """Return a short digest of plain data."""
     return hashlib.sha256(as_text(value).encode()).hexdigest()[:16]
 
 
 def steady(number: float) -> float:
+    """Return a float without the digits that depend on the order of a sum."""
     return float(f"{number:.{_SIGNIFICANT_DIGITS}g}") + 0.0
 
 
 def writable(text: str) -> str:
-    """Half of a surrogate pair cannot be written as UTF-8."""
+    """Return text that can be written to a file. Half of a surrogate pair cannot be written as UTF-8."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def plain(value: Any, depth: int = 0, *, typed: bool = False) -> Any:
-    """`typed` keeps the names of classes: `Approve(x)` and `Reject(x)` have the same fields."""
+    """Return any value as JSON-like data.
+
+    `typed` keeps the names of classes: `Approve(x)` and `Reject(x)` have the same fields.
+    """
     if depth > MOST_DEPTH:
         raise UsageError(f"it is nested more than {MOST_DEPTH} deep, or holds itself")
     if isinstance(value, Enum):
@@ -93,12 +97,3 @@ def _unwrapped(value: Any) -> Any:
     if not callable(value) and (fields := getattr(value, "__dict__", None)):
         return fields
     raise UsageError(f"a {type(value).__name__} cannot be compared from run to run")
-
-
-def copied(value: Any) -> Any:
-    """Lists and dicts anew, so that code which changes them in place changes nothing for other code."""
-    if type(value) is list:
-        return [copied(item) for item in value]
-    if type(value) is dict:
-        return {key: copied(item) for key, item in value.items()}
-    return value

@@ -11,8 +11,8 @@ from harness.diagnose.blame import blame
 from harness.diagnose.finding import brief, said
 from harness.diagnose.jsontext import begins_json, scan
 from harness.diagnose.parse import parse
-from harness.diagnose.questions import Wire
-from harness.diagnose.replies import Problem, answer_text, given_up, problem_of
+from harness.diagnose.questions import Transcript
+from harness.diagnose.replies import Defect, answer_text, defect_of, given_up
 from harness.errors import ParseError, Unscored, UsageError
 from harness.models import Call
 from harness.suites.case import Case
@@ -39,11 +39,11 @@ def reply_check(reply: Any) -> ReplyCheck:
     return reply  # type: ignore[no-any-return]
 
 
-def broken_replies(check: ReplyCheck, case: Case, calls: Sequence[Call]) -> dict[int, Problem]:
-    """Return the problem of each answer that breaks the check. A turn that calls tools is no answer yet."""
+def broken_replies(check: ReplyCheck, case: Case, calls: Sequence[Call]) -> dict[int, Defect]:
+    """Return the defect of each answer that breaks the check. A turn that calls tools is no answer yet."""
     broken = {}
     for index, call in enumerate(calls):
-        own = problem_of(call)
+        own = defect_of(call)
         is_answer = call.is_turn and not call.tool_calls and call.status == 200
         if not is_answer or (own and own.no_answer) or (given_up(call) and not call.text):
             continue
@@ -53,7 +53,7 @@ def broken_replies(check: ReplyCheck, case: Case, calls: Sequence[Call]) -> dict
         except Exception as error:
             cause, reason = _cause(error, call, own)
             text = answer_text(call)
-            broken[index] = Problem(cause, reason, True, begins_json(text) or scan(text).whole)
+            broken[index] = Defect(cause, reason, True, begins_json(text) or scan(text).whole)
     return broken
 
 
@@ -71,8 +71,8 @@ def _has_shape(shape: Any, adapter: TypeAdapter[Any], _: Case, call: Call) -> No
             raise refusal from None
 
 
-def _cause(error: Exception, call: Call, own: Problem | None) -> tuple[str, str]:
-    found = blame(error, Wire([call], [own]))
+def _cause(error: Exception, call: Call, own: Defect | None) -> tuple[str, str]:
+    found = blame(error, Transcript([call], [own]))
     if found.cause and found.cause != "exception":
         return found.cause, found.reason or ""
     if isinstance(error, AssertionError | ValueError | LookupError):

@@ -1,74 +1,46 @@
-"""What a suite or a metric can ask of, and tell about, the case that is running."""
+"""The public functions by which a suite or a metric asks of, and tells about, the running case."""
 
-import contextlib
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn, TypeVar, overload
 
-from harness.capture.ledger import Ledger
+from harness.capture.context import CaseContext, Notes, current
+from harness.capture.parsers import note_failure, note_success
 from harness.diagnose.align import Alignment, By
 from harness.diagnose.align import align as align_verdicts
 from harness.diagnose.parse import parse as parse_text
 from harness.errors import CAUSES, ParseError, Unscored, UsageError
 from harness.models import Call, Finding
-from harness.suites.parsers import note_failure, note_success
 
 T = TypeVar("T")
 _NO_REASON = "dropped"
 
 
-@dataclass
-class Running:
-    """One sample of one case."""
-
-    ledger: Ledger
-    kept: dict[str, list[str]] = field(default_factory=dict)
-    dropped: dict[str, dict[str, str]] = field(default_factory=dict)  # by stage, then item
-    findings: list[Finding] = field(default_factory=list)
-
-    def app_calls(self) -> list[Call]:
-        ledger = self.ledger
-        if ledger.calls > ledger.most_kept:
-            raise UsageError(
-                f"A marked test keeps only {ledger.most_kept:,} calls to look at. Raise max_calls."
-            )
-        return [entry.call for entry in ledger.answered(ledger.sample, by_metric=False)]
-
-    def drops(self, stage: str) -> dict[str, list[str]]:
-        by_reason = defaultdict(list)
-        for item, reason in sorted(self.dropped[stage].items()):
-            by_reason[reason].append(item)
-        return dict(sorted(by_reason.items()))
-
-
-_stack: list[Running] = []  # a process runs one case at a time, so its threads share this
-
-
-@contextlib.contextmanager
-def running(ledger: Ledger) -> Iterator[Running]:
-    _stack.append(Running(ledger))
-    try:
-        yield _stack[-1]
-    finally:
-        _stack.pop()
-
-
-def current() -> Running:
-    if not _stack:
+def _running() -> tuple[CaseContext, Notes]:
+    if (context := current()) is None or context.notes is None:
         raise UsageError("No case is running. Call this inside a suite, a metric or a marked test.")
-    return _stack[-1]
+    return context, context.notes
+
+
+def notes() -> Notes:
+    """Return what the running sample has noted."""
+    return _running()[1]
 
 
 def was_replayed() -> bool:
-    """Whether the running case's newest call was served from a recording."""
-    entries = _stack[-1].ledger.entries if _stack else []
+    """Return whether the running case's newest call was served from a recording."""
+    entries = context.ledger.entries if (context := current()) else []
     return bool(entries) and not entries[-1].live
 
 
 def calls() -> list[Call]:
-    """The app's calls in this case so far, decoded, in the order sent. A judge's are left out."""
-    return current().app_calls()
+    """Return the app's calls in this case so far, decoded, in the order sent. A judge's are left out."""
+    context, _ = _running()
+    ledger = context.ledger
+    if ledger.calls > ledger.most_kept:
+        raise UsageError(f"A marked test keeps only {ledger.most_kept:,} calls to look at. Raise max_calls.")
+    return [
+        entry.call for entry in ledger.answered() if entry.sample == context.sample and not entry.by_metric
+    ]
 
 
 def stage(name: str, kept: Iterable[Any], dropped: Mapping[Any, str] | str | None = None) -> None:
@@ -81,7 +53,7 @@ def stage(name: str, kept: Iterable[Any], dropped: Mapping[Any, str] | str | Non
         raise UsageError(f"harness.stage({name!r}): kept must be a list of ids, not one string.")
     if not isinstance(dropped, Mapping | str | None):
         raise UsageError(f"harness.stage({name!r}): dropped must be {{id: reason}} or one reason.")
-    case = current()
+    case = notes()
     passed = case.kept[name] = list(dict.fromkeys([*case.kept.get(name, ()), *map(str, kept)]))
     names = list(case.kept)
     earlier = case.kept[names[names.index(name) - 1]] if names[0] != name else []
@@ -128,6 +100,6 @@ def parse(text: str | None, shape: Any = Any) -> Any:
 def align(items: Iterable[Any], verdicts: Any, *, by: By = None) -> Alignment[Any, Any]:
     """Match verdicts to items, by position or by id. Ids that do not match become a finding of the case."""
     alignment: Alignment[Any, Any] = align_verdicts(items, verdicts, by=by)
-    if alignment.problem and _stack:
-        _stack[-1].findings.append(Finding("id_mismatch", alignment.problem, None))
+    if alignment.problem and (context := current()) and context.notes:
+        context.notes.findings.append(Finding("id_mismatch", alignment.problem))
     return alignment

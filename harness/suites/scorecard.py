@@ -12,12 +12,16 @@ Status = Literal["scored", "unscored", "no_verdict"]
 
 
 class Stage(Stored):
+    """What one step of the app's pipeline kept and dropped."""
+
     name: str
     kept: int
     dropped: dict[str, list[str]] = Field(default_factory=dict)  # reason to items
 
 
 class Row(Stored):
+    """One case in a scorecard."""
+
     id: str
     case: str  # a digest of the parsed case
     tags: list[str] = Field(default_factory=list)
@@ -54,11 +58,14 @@ class Row(Stored):
         return self.status == "scored" and applies
 
     def has_output_of(self, other: "Row") -> bool:
+        """Return whether two rows have the same output."""
         # As text, since Python holds True, 1 and 1.0 to be equal.
         return self.output_digest == other.output_digest and as_text(self.output) == as_text(other.output)
 
 
 class MetricOptions(Stored):
+    """A metric's options, as a baseline holds them."""
+
     better: Literal["higher", "lower"] = "higher"
     cutoff: float = 0.02
     floor: float | None = None
@@ -67,11 +74,15 @@ class MetricOptions(Stored):
 
 
 class Figure(Stored):
+    """A metric over some cases."""
+
     value: float | None
     scored: int
 
 
 class Scorecard(Stored):
+    """The rows and figures of one suite or variant."""
+
     name: str  # `suite` or `suite.variant`
     source: str  # the file that defines the suite, from the project root
     metrics: dict[str, MetricOptions]

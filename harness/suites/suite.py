@@ -24,6 +24,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 @dataclass(frozen=True, eq=False)
 class Suite:
+    """A suite as it was declared."""
+
     function: Callable[..., Any]
     name: str
     cases: Path | Sequence[Case]
@@ -39,6 +41,7 @@ class Suite:
     reply: ReplyCheck | None
 
     def options(self) -> dict[str, MetricOptions]:
+        """Return each metric's options, by name."""
         return {
             each.name: MetricOptions(
                 better=each.better,
@@ -51,12 +54,13 @@ class Suite:
         }
 
     def fixtures(self, variant: str) -> list[str]:
+        """Return the names of the pytest fixtures that a variant needs."""
         parameters = list(inspect.signature(self.function).parameters.values())[1:]
         named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
         return [p.name for p in named if p.default is p.empty and p.name not in self.variants[variant]]
 
     def load(self, root: Path) -> list[tuple[Case, str]]:
-        """Each case, with its id filled in, and its digest."""
+        """Return each case, with its id filled in, and its digest."""
         if isinstance(self.cases, Path):
             from harness.suites.casefile import read_cases
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import anyio
+import httpx
 import pytest
 
 from tests.support.in_process import hooks_in_place, running
@@ -119,29 +120,45 @@ except Exception:
 """
 
 
-@pytest.mark.parametrize(
-    ("program", "file", "source"),
-    [(shutil.which("node"), "agent.mjs", NODE), (sys.executable, "agent.py", PYTHON)],
-    ids=["node", "python"],
-)
-def test_a_child_records_replays_and_cannot_swallow_a_miss(program, file, source, project, provider):
-    if program is None:
+def test_a_node_child_records_and_replays_on_workers(project, provider):
+    if (node := shutil.which("node")) is None:
         pytest.skip("node is not installed")
     provider.answer = lambda heard: f"{heard.prompt.upper()} from the model"
-    project.write(file, source)
-    call = f"return subprocess.check_output([{program!r}, {file!r}, case.input], text=True).strip()"
+    project.write("agent.mjs", NODE)
+    call = f"return subprocess.check_output([{node!r}, 'agent.mjs', case.input], text=True).strip()"
     project.suite(call, top="import subprocess")
-    project.settle()
+    project.record()
     assert [heard.headers["authorization"] for heard in provider.heard] == [f"Bearer {KEY}"] * 2
-    assert project.check("-n", "2").suite["calls"] == 2
+    assert project.check("-n", "2", code=1).suite["calls"] == 2
     assert project.outputs() == {"a": "A from the model", "b": "B from the model"}
-
-    project.edit(file, "one word", "two words")
-    assert project.check(code=3).suite["misses"] == 2
-
-    project.suite()  # the same requests, now sent in process
-    assert project.check().suite["verdict"] == "same"
     assert not [name for name, content in project.files().items() if KEY.encode() in content]
+
+
+@pytest.fixture
+def ask_child(tmp_path, provider, monkeypatch):
+    """Give the answer of a Python child that has recorded the question `a`."""
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{provider.url}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    provider.answer = lambda heard: "From the model"
+
+    def ask(question):
+        return subprocess.check_output([sys.executable, "-c", PYTHON, question], text=True).strip()
+
+    with running(tmp_path, live=True):
+        ask("a")
+    return ask
+
+
+def test_a_child_cannot_swallow_a_miss(tmp_path, provider, ask_child):
+    with running(tmp_path) as run:
+        assert [ask_child("a"), ask_child("b")] == ["From the model", "B"]
+    assert ([problem.kind for problem in run.ledger.problems], len(provider.heard)) == (["miss"], 1)
+
+
+def test_a_childs_recording_answers_the_same_request_in_process(tmp_path, provider, ask_child):
+    with running(tmp_path):
+        reply = httpx.post(f"{provider.url}/v1/chat/completions", json=provider.heard[0].json)
+    assert (reply.json()["choices"][0]["message"]["content"], len(provider.heard)) == ("From the model", 1)
 
 
 def test_a_key_that_only_the_child_is_given_is_on_no_file(project, provider):

@@ -5,10 +5,6 @@ import http.client
 import inspect
 
 import aiohttp
-import botocore.auth
-import botocore.awsrequest
-import botocore.compat
-import botocore.credentials
 import urllib3.connection
 from yarl import URL
 
@@ -30,26 +26,6 @@ def test_urllib3_keeps_a_flag_for_having_reached_its_proxy():
     assert connection.cert_reqs == "CERT_NONE"
 
 
-def test_botocore_waits_for_a_100_only_under_its_flag():
-    assert "if self._expect_header_set:" in inspect.getsource(botocore.awsrequest.AWSConnection._send_output)
-    assert "connect" not in vars(botocore.awsrequest.AWSConnection)
-
-
-def test_botocore_finds_a_body_s_socket_on_the_raw_reader():
-    assert "raw._sock" in inspect.getsource(botocore.compat.set_socket_timeout)
-
-
-def test_botocore_s_clocks_and_credential_sources():
-    assert "get_current_datetime()" in inspect.getsource(botocore.auth.SigV4Auth.add_auth)
-    assert list(inspect.signature(botocore.auth.get_current_datetime).parameters) == ["remove_tzinfo"]
-    credentials = botocore.credentials
-    refreshable = credentials.RefreshableCredentials
-    assert "self._refresh()" in inspect.getsource(refreshable.get_frozen_credentials)
-    assert "self._seconds_remaining()" in inspect.getsource(refreshable.refresh_needed)
-    local = (credentials.EnvProvider, credentials.SharedCredentialProvider, credentials.ConfigProvider)
-    assert [provider.METHOD for provider in local] == ["env", "shared-credentials-file", "config-file"]
-
-
 def test_aiohttp_s_session_and_request():
     async def look():
         async with aiohttp.ClientSession(
@@ -66,8 +42,3 @@ def test_aiohttp_s_session_and_request():
     parameters = list(inspect.signature(aiohttp.ClientSession._request).parameters)
     assert parameters[:3] == ["self", "method", "str_or_url"]
     assert {"middlewares", "auto_decompress", "read_bufsize"} <= set(parameters)
-
-
-def test_aiohttp_s_reader_asks_for_more_through_one_method():
-    for read in ("read", "readany", "readchunk", "readuntil"):
-        assert "await self._wait(" in inspect.getsource(getattr(aiohttp.StreamReader, read))

@@ -2,9 +2,9 @@
 
 import pytest
 
+from harness.capture.context import CaseContext
 from harness.capture.destinations import is_telemetry
 from harness.capture.guard import Guard
-from harness.capture.ledger import Ledger
 from harness.capture.recorder import Recorder
 from harness.errors import Halt
 from harness.settings import Project, Settings
@@ -14,16 +14,16 @@ from harness.store.cassettes import Cassettes
 def verdict(tmp_path, host, port, *, marked=True, passthrough=()):
     cassettes = Cassettes(Project(tmp_path, Settings(passthrough=list(passthrough))))
     recorder = Recorder(cassettes, live=False, run="r", started=0, budget=0)
-    ledger = Ledger("a case", cassettes.store("s"))
+    context = CaseContext("a case", cassettes.store("s"))
     if not marked:
         return Guard(recorder).check_host(host, port)
-    with recorder.ownership.owned_by(ledger):
+    with recorder.owning(context):
         try:
             Guard(recorder).check_host(host, port)
         except Halt:
-            return ledger.problems[0].message
+            return context.ledger.problems[0].message
         except ConnectionRefusedError:
-            return f"refused, with {len(ledger.problems)} problems"
+            return f"refused, with {len(context.ledger.problems)} problems"
     return None
 
 

@@ -12,10 +12,9 @@ import time
 import httpx
 import pytest
 
-from harness.capture import playback
-from harness.capture.ledger import Ledger
-from harness.capture.live import sending
+from harness import models
 from harness.capture.proxy_server import _unrelayable
+from harness.capture.sending import sending
 from harness.models import Request
 from tests.support.in_process import hooks_in_place, running
 from tests.support.project import KEY
@@ -74,7 +73,7 @@ def record_then_replay(root, provider, act, **options):
     for live in (True, False):
         with running(root, live=live) as run, child(**options) as client:
             result = act(client)
-            while run.ledger.in_flight:
+            while run.context.in_flight:
                 time.sleep(0.01)
         assert not run.ledger.problems
         seen.append((result, endings(run)))
@@ -156,7 +155,7 @@ def test_an_abandoned_stream_replays_and_reading_on_is_a_miss(tmp_path, provider
 
     provider.answer = lambda heard: stream(never_ending(provider))
     assert record_then_replay(tmp_path, provider, read_one) == (events("a")[0], ["abandoned"])
-    monkeypatch.setattr(playback, "_PATIENCE_MARGIN", 0)
+    monkeypatch.setattr(models, "PATIENCE_MARGIN", 0)
     with running(tmp_path) as run, child() as client:
         assert read_until_error(client) == (events("a")[:1], httpx.RemoteProtocolError)
     assert problems(run) == ["miss"]
@@ -166,7 +165,7 @@ def test_a_child_that_gave_up_gives_up_again_and_waiting_on_is_a_miss(tmp_path, 
     provider.answer = lambda heard: provider.closing.wait() and "late"
     seen = record_then_replay(tmp_path, provider, read_until_error, timeout=1.5)
     assert seen == (([], httpx.ReadTimeout), ["cancelled"])
-    monkeypatch.setattr(playback, "_PATIENCE_MARGIN", 0)
+    monkeypatch.setattr(models, "PATIENCE_MARGIN", 0)
     with running(tmp_path) as run, child(timeout=60) as client:
         assert "recorded only in part" in ask(client).text
     assert problems(run) == ["miss"]
@@ -260,7 +259,7 @@ def test_a_lasting_child_serves_each_case_and_is_refused_between_them(live, tmp_
     with running(tmp_path, live=True), child() as client:
         ask(client, "a"), ask(client, "b")
     with hooks_in_place(tmp_path, live=live) as run, contextlib.ExitStack() as stack:
-        strays = run.recorder.ownership.strays = Ledger("no case", run.recorder.shared)
+        strays = run.recorder.strays.ledger
         with run.case():
             client = stack.enter_context(child())
         for text in "ab":

@@ -2,7 +2,7 @@ from itertools import permutations
 
 import pytest
 
-from harness.diagnose.layers import call_cause, diagnose, outages, wire_of
+from harness.diagnose.layers import call_cause, diagnose, outages, transcript_of
 from harness.models import Choice, Message, ToolCall
 from tests.diagnose.build import LOOKUP, chat, failed, http
 
@@ -48,7 +48,7 @@ def test_a_prompts_wording_decides_nothing(prompt):
 
 
 def unanswered(calls):
-    return wire_of(calls).unanswered
+    return transcript_of(calls).unanswered
 
 
 def broken(prompt="Score it.", **fields):

@@ -29,7 +29,7 @@ AT_K = [
 @pytest.fixture
 def kept(monkeypatch):
     stages = {}
-    monkeypatch.setattr("harness.suites.running.current", lambda: SimpleNamespace(kept=stages))
+    monkeypatch.setattr("harness.suites.running.notes", lambda: SimpleNamespace(kept=stages))
     return stages
 
 

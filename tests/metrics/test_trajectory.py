@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import pytest
 
 from harness import metrics
@@ -26,9 +24,7 @@ RUN = [call("search", "log"), TOOL_HTTP, RATE_LIMITED, EMBEDDING, call("fetch"),
 @pytest.fixture
 def score(monkeypatch):
     def score(metric, calls):
-        monkeypatch.setattr(
-            "harness.suites.running.current", lambda: SimpleNamespace(app_calls=lambda: calls)
-        )
+        monkeypatch.setattr("harness.suites.running.calls", lambda: calls)
         return metric(Case(), "done")
 
     return score

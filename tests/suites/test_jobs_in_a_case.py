@@ -39,4 +39,4 @@ def test_a_job_counts_once_and_one_that_the_app_gave_up_on_is_unscored(
 
     sample = record_sample(tmp_path, app)
     assert sample.diagnosis.cause == cause
-    assert sum(entry.call.cost for entry in sample.entries) == pytest.approx(cost)
+    assert sum(entry.call.cost for entry in sample.app.entries) == pytest.approx(cost)

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 import harness
 from harness.errors import UsageError
-from tests.support.in_process import record_sample
+from tests.support.in_process import record_sample, running
 from tests.support.provider import completion
 
 
@@ -68,8 +68,9 @@ def test_a_turn_that_calls_tools_and_a_judge_are_not_held_to_it(tmp_path, ask, r
 
 
 def test_a_bug_in_the_function_is_the_users_mistake_and_not_the_models(tmp_path, ask):
-    sample = record_sample(tmp_path, lambda case: ask(), reply=lambda case, call: call.txet)
-    [problem] = sample.running.ledger.problems
+    with running(tmp_path, live=True) as run:
+        run.samples(lambda case: ask(), reply=lambda case, call: call.txet)
+    [problem] = run.ledger.problems
     assert problem.kind == "usage"
     assert "reply= raised AttributeError" in problem.message
 

@@ -121,7 +121,7 @@ def test_a_reply_that_was_then_read_another_way_is_scored(
     replies(reply)
     sample = record_sample(tmp_path, lambda case: or_else(loads, fallback)(ask()))
     assert state(sample) == (None, findings)
-    assert len(provider.heard) == len(sample.entries) == 1
+    assert len(provider.heard) == len(sample.app.entries) == 1
 
 
 def test_a_value_that_was_read_into_the_next_request_counts(tmp_path, provider, ask, replies):

@@ -4,28 +4,41 @@ import contextlib
 import time
 from dataclasses import dataclass
 
-from harness.capture.hooks import Patches, hooked
-from harness.capture.ledger import Ledger
+from harness.capture.context import CaseContext
+from harness.capture.hooks import hooked
 from harness.capture.recorder import Recorder
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 from harness.suites.calling import Caller
 from harness.suites.case import Case
-from harness.suites.parsers import parser_patches
-from harness.suites.sample import run_sample
+from harness.suites.runner import run_case
 from harness.suites.suite import ATTRIBUTE, suite
 
 
 @dataclass
 class Run:
     recorder: Recorder
-    ledger: Ledger | None = None
+    context: CaseContext | None = None
+
+    @property
+    def ledger(self):
+        return self.context.ledger
 
     @contextlib.contextmanager
     def case(self):
-        self.ledger = Ledger("the case", self.recorder.cassettes.store("demo"), halts=False)
-        with self.recorder.ownership.owned_by(self.ledger):
+        self.context = CaseContext("the case", self.recorder.cassettes.store("demo"), halts=False)
+        with self.recorder.owning(self.context):
             yield self.ledger
+
+    def samples(self, app, *, input="A ticket.", **options):
+        """Run one case of a suite whose function is `app`."""
+
+        def demo(case):
+            return app(case)
+
+        case = Case("a", input)
+        declared = getattr(suite(cases=[case], **options)(demo), ATTRIBUTE)
+        return run_case(declared, "demo", case, {}, self.context, Caller(self.recorder), None)
 
 
 @contextlib.contextmanager
@@ -41,17 +54,7 @@ def running(root, *, live=False):
         yield run
 
 
-def record_sample(root, app, *, input="A ticket.", **options):
-    """Record one case of a suite whose function is `app`, and give its sample."""
-    case = Case("a", input)
-    declared = getattr(suite(cases=[case], **options)(_named(app)), ATTRIBUTE)
-    with running(root, live=True) as run, Patches() as patches:
-        patches.set(parser_patches())
-        return run_sample(declared, case, {}, run.ledger, Caller(run.recorder), None)
-
-
-def _named(app):
-    def demo(case):
-        return app(case)
-
-    return demo
+def record_sample(root, app, **options):
+    """Record one case, and give its sample."""
+    with running(root, live=True) as run:
+        return run.samples(app, **options)[0]

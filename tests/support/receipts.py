@@ -5,11 +5,12 @@ from statistics import mean
 from harness.capture.problem import Problem
 from harness.gate.baseline import Baseline
 from harness.gate.comparison import CaseChange, Comparison, MetricChange, Paired
-from harness.gate.receipt import Base, MarkedTest, Provenance, Receipt, SuiteResult
+from harness.gate.receipt import Base, Provenance, Receipt, SuiteResult
 from harness.models import Finding, ToolCall
 from harness.store.explanation import Edit, MissGroup
 from harness.store.format import StoredRequest
 from harness.suites.evidence import CallNote, Evidence
+from harness.suites.result import MarkedTest
 from harness.suites.scorecard import Figure, MetricOptions, Row, Scorecard, Stage
 
 STARTED = 1_790_000_000.0

@@ -14,6 +14,7 @@ from harness.models import Response
 
 
 def end_with(call: LiveCall, error: BaseException) -> None:
+    """End a live call as aiohttp's error says."""
     if isinstance(error, asyncio.CancelledError):
         call.end("cancelled")
     elif isinstance(error, TimeoutError):

@@ -13,6 +13,7 @@ from harness.models import Request
 
 
 def patch(client: ModuleType, recorder: Recorder) -> list[tuple[Any, str, Any]]:
+    """Return the attributes to set on aiohttp."""
     send = client.ClientSession._request
     if not hasattr(client, "build_client_middlewares"):
         raise LookupError("it has no client middlewares, which came with 3.12")
@@ -25,7 +26,7 @@ def patch(client: ModuleType, recorder: Recorder) -> list[tuple[Any, str, Any]]:
             url = str(session._build_url(str_or_url))
         except ValueError:  # which aiohttp reports in its own words
             return await send(session, method, str_or_url, **options)
-        if recorder.ledger_for(url) is None:
+        if recorder.context_for(url) is None:
             headers = [*session.headers.values(), str(options.get("headers"))]
             skip_if_placeholder(recorder, url, *map(str, headers))
             return await send(session, method, str_or_url, **options)
@@ -41,15 +42,15 @@ async def _answer(recorder: Recorder, limit: int, request: Any, handler: Any) ->
     from harness.capture.adapters import aiohttp_reply  # aiohttp is still being imported when `patch` runs
 
     url = str(request.url)
-    ledger = recorder.ledger_for(url)
+    context = recorder.context_for(url)
     # A WebSocket cannot be recorded, and the socket guard says so.
-    if ledger is None or "upgrade" in request.headers:
+    if context is None or "upgrade" in request.headers:
         return await handler(request)
     headers = {name.lower(): value for name, value in request.headers.items()}
     if request.compress:  # the body is compressed only as it is written
         del headers["content-encoding"]
     body = await request.body.as_bytes() if request.body else b""
-    answer = await recorder.answer_async(ledger, Request(request.method, url, headers, bytes(body)))
+    answer = await recorder.answer_async(context, Request(request.method, url, headers, bytes(body)))
     if isinstance(answer, LiveCall):
         return await aiohttp_reply.live(request, handler, answer, limit)
     await asyncio.sleep(0)  # as a real call does, so that an app's other tasks run and its timeouts can fire

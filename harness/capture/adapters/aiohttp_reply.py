@@ -5,6 +5,7 @@ import contextlib
 import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -13,7 +14,8 @@ from aiohttp.http import HttpVersion11, RawResponseMessage
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from harness.capture.adapters import aiohttp_errors, replies
-from harness.capture.live import LiveCall, sending
+from harness.capture.live import LiveCall
+from harness.capture.sending import sending
 from harness.models import Response
 
 Pull = Callable[[], Awaitable[bytes]]  # the next chunk, and no bytes at the end
@@ -24,6 +26,7 @@ _WRITER = {"stream_writer": SimpleNamespace(output_size=0)} if _ASKS_FOR_WRITER 
 
 
 async def played(request: Any, reply: Response, limit: int) -> Any:
+    """Return a recorded response as aiohttp's."""
     if reply.status is None:
         await aiohttp_errors.fail(request, reply)
     chunks = filter(None, reply.chunks)
@@ -40,6 +43,7 @@ async def played(request: Any, reply: Response, limit: int) -> Any:
 
 
 async def live(request: Any, handler: Any, call: LiveCall, limit: int) -> Any:
+    """Send the request, and return a response that reports to `call` as it is read."""
     try:
         with sending():
             response = await handler(request)
@@ -70,8 +74,6 @@ class _LiveBody:
         content, chunk = self._response.content, b""
         while not chunk and not content.at_eof():
             chunk, _ = await content.readchunk()
-        if chunk:
-            self._call.chunk(chunk)
         return chunk
 
     def _end(self, error: BaseException | None = None) -> None:
@@ -86,6 +88,7 @@ class _LiveBody:
         chunks = []
         try:
             while chunk := await self._read():
+                self._call.add(chunk)
                 chunks.append(chunk)
         except (aiohttp.ClientError, OSError) as error:
             self._error = error
@@ -103,6 +106,7 @@ class _LiveBody:
         with contextlib.suppress(aiohttp.ClientError, OSError):  # the next `pull` meets it again
             async with asyncio.timeout(replies.DRAIN_SECONDS):
                 while chunk := await asyncio.wait_for(self._read(), replies.DRAIN_SILENCE_SECONDS):
+                    self._call.add(chunk)
                     self._ahead.append(chunk)
             self._end()
 
@@ -111,14 +115,7 @@ class _LiveBody:
             return self._ahead.popleft()
         if self._error is not None:
             raise self._error
-        try:
-            chunk = await self._read()
-        except BaseException as error:
-            aiohttp_errors.end_with(self._call, error)
-            raise
-        if not chunk:
-            self._end()
-        return chunk
+        return await self._call.read_async(self._read, partial(aiohttp_errors.end_with, self._call))
 
     def close(self) -> None:
         self._response.release()

@@ -10,15 +10,18 @@ from types import ModuleType
 from typing import Any
 
 from harness.capture.clock import real_time
-from harness.capture.live import is_sending, sending
 from harness.capture.recorder import Recorder
+from harness.capture.sending import is_sending, sending
 from harness.store.credentials import PLACEHOLDER
 
 _ON_THIS_MACHINE = ("env", "shared-credentials-file", "config-file")
 
 
 def patch_signer(auth: ModuleType, recorder: Recorder) -> list[tuple[Any, str, Any]]:
-    """AWS refuses a signature that is dated by a suite's stopped clock."""
+    """Return the attributes to set on botocore's signer.
+
+    AWS refuses a signature that is dated by a suite's stopped clock.
+    """
 
     def real_now(remove_tzinfo: bool = True) -> datetime:
         now = datetime.fromtimestamp(real_time(), UTC)
@@ -28,6 +31,7 @@ def patch_signer(auth: ModuleType, recorder: Recorder) -> list[tuple[Any, str, A
 
 
 def patch_credentials(credentials: ModuleType, recorder: Recorder) -> list[tuple[Any, str, Any]]:
+    """Return the attributes to set on botocore's credentials."""
     resolver, refreshable = credentials.CredentialResolver, credentials.RefreshableCredentials
     load, remaining = resolver.load_credentials, refreshable._seconds_remaining
 
@@ -36,7 +40,7 @@ def patch_credentials(credentials: ModuleType, recorder: Recorder) -> list[tuple
 
     @functools.wraps(load)
     def load_in_replay(chain: Any) -> Any:
-        if is_sending() or recorder.ownership.current() is None:
+        if is_sending() or recorder.context() is None:
             return load(chain)
         local = resolver([provider for provider in chain.providers if provider.METHOD in _ON_THIS_MACHINE])
         made_up = credentials.Credentials(PLACEHOLDER, PLACEHOLDER)
@@ -60,5 +64,5 @@ class _MadeUpInCases:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        in_case = self._recorder.ownership.current() is not None
+        in_case = self._recorder.context() is not None
         return getattr(self._made_up if in_case else self._load() or self._made_up, name)

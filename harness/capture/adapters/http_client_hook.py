@@ -19,6 +19,7 @@ CONNECTIONS = {
 
 
 def patch(module: ModuleType, recorder: Recorder) -> list[tuple[Any, str, Any]]:
+    """Return the attributes to set on a module's connection classes."""
     kinds = [vars(module)[name] for name in CONNECTIONS[module.__name__]]
     changes = [(kind, "connect", _put_off(kind.connect, recorder)) for kind in kinds]
     if module.__name__ == "http.client":
@@ -50,7 +51,11 @@ def _put_off(connect: Any, recorder: Recorder) -> Any:
     def connect_later(connection: Any) -> Any:
         # In the middle of a request, `putrequest` has already chosen to leave it alone.
         idle = connection._HTTPConnection__state == "Idle"
-        if not idle or _is_unhooked(connection, recorder) or recorder.ledger_for(_origin(connection)) is None:
+        if (
+            not idle
+            or _is_unhooked(connection, recorder)
+            or recorder.context_for(_origin(connection)) is None
+        ):
             return connect(connection)
         connection.sock = StandIn(connection, recorder)
         if hasattr(connection, "cert_reqs"):  # urllib3 warns now of a connection that is not verified
@@ -70,9 +75,9 @@ def _diverted(putrequest: Any, recorder: Recorder) -> Any:
             return
         # A request to a proxy that does not tunnel holds the whole URL.
         target = url if url.lower().startswith(("http://", "https://")) else _origin(connection) + url
-        if method != "CONNECT" and (ledger := recorder.ledger_for(target)):
+        if method != "CONNECT" and (context := recorder.context_for(target)):
             connection.sock = StandIn(connection, recorder)
-            connection.sock.expect(ledger, target)
+            connection.sock.expect(context, target)
             if hasattr(connection, "_expect_header_set"):  # botocore would wait on the socket for a 100
                 connection._expect_header_set = False
 

@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator, Iterator
 from types import ModuleType
 from typing import Any, NoReturn
 
-from harness.capture.live import LiveCall, sending
+from harness.capture.live import LiveCall
 from harness.capture.recorder import Recorder
+from harness.capture.sending import sending
 from harness.capture.unmarked import skip_if_placeholder
 from harness.models import Ending, Request, Response
 
@@ -15,7 +16,7 @@ _DEFAULT_ERRORS = {"timeout": "ReadTimeout", "connect": "ConnectError", "cut": "
 
 
 def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
-    """The attributes to set on one of the two libraries."""
+    """Return the attributes to set on one of the two libraries."""
     send, send_async = httpx.HTTPTransport.handle_request, httpx.AsyncHTTPTransport.handle_async_request
     bases = (httpx.SyncByteStream, httpx.AsyncByteStream)
     played, teed = type("Played", (_Played, *bases), {}), type("Teed", (_Teed, *bases), {})
@@ -42,10 +43,10 @@ def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
     @functools.wraps(send)
     def handle_request(transport: Any, request: Any) -> Any:
         url = str(request.url)
-        if (ledger := recorder.ledger_for(url)) is None:
+        if (context := recorder.context_for(url)) is None:
             skip_if_placeholder(recorder, url, *request.headers.values())
             return send(transport, request)
-        answer = recorder.answer(ledger, _request(request, url, request.read()))
+        answer = recorder.answer(context, _request(request, url, request.read()))
         if isinstance(answer, Response):
             return replayed(answer)
         try:
@@ -58,10 +59,10 @@ def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
     @functools.wraps(send_async)
     async def handle_async_request(transport: Any, request: Any) -> Any:
         url = str(request.url)
-        if (ledger := recorder.ledger_for(url)) is None:
+        if (context := recorder.context_for(url)) is None:
             skip_if_placeholder(recorder, url, *request.headers.values())
             return await send_async(transport, request)
-        answer = await recorder.answer_async(ledger, _request(request, url, await request.aread()))
+        answer = await recorder.answer_async(context, _request(request, url, await request.aread()))
         if isinstance(answer, Response):
             await _yield_to_loop()
             if answer.status is None:
@@ -145,41 +146,19 @@ class _Played:
 
 class _Teed:
     def __init__(self, httpx: ModuleType, call: LiveCall, response: Any) -> None:
-        self._httpx, self._call, self._response = httpx, call, response
+        self._call, self._response = call, response
+        self._on_error = functools.partial(_end_with, httpx, call)
         self._source: Any = None
 
     def __iter__(self) -> Iterator[bytes]:
         self._source = self._source or self._response.iter_bytes()
-        while (chunk := self._next()) is not None:
+        while chunk := self._call.read(lambda: next(self._source, b""), self._on_error):
             yield chunk
-
-    def _next(self) -> bytes | None:
-        try:
-            chunk: bytes | None = next(self._source, None)
-        except BaseException as error:
-            _end_with(self._httpx, self._call, error)
-            raise
-        return self._report(chunk)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         self._source = self._source or self._response.aiter_bytes()
-        while (chunk := await self._anext()) is not None:
+        while chunk := await self._call.read_async(lambda: anext(self._source, b""), self._on_error):
             yield chunk
-
-    async def _anext(self) -> bytes | None:
-        try:
-            chunk: bytes | None = await anext(self._source, None)
-        except BaseException as error:
-            _end_with(self._httpx, self._call, error)
-            raise
-        return self._report(chunk)
-
-    def _report(self, chunk: bytes | None) -> bytes | None:
-        if chunk is None:
-            self._call.end()
-        else:
-            self._call.chunk(chunk)
-        return chunk
 
     def close(self) -> None:
         try:

@@ -22,21 +22,28 @@ class ConnectTimeout(Exception):
 
 
 def is_connect_timeout(name: str) -> bool:
+    """Return whether an error's name, of any client, means that connecting timed out."""
     return name in ("ConnectTimeout", "ConnectionTimeoutError")
 
 
 def is_hang_up(name: str) -> bool:
-    """Whether an error, of any client, means that the server took the request and sent no reply."""
+    """Return whether an error, of any client, means that the server took the request and sent no reply."""
     return bool(re.search(r"Disconnected|Reset|BrokenPipe|BadStatus|Protocol|ReadError", name))
 
 
 def reason(status: int) -> str:
-    """The server's own phrase is not recorded, and clients quote it in their errors."""
+    """Return the usual phrase for a status.
+
+    The server's own phrase is not recorded, and clients quote it in their errors.
+    """
     return responses.get(status, "")
 
 
 def is_taken_whole(method: str, status: int, headers: Headers) -> bool:
-    """A live reply that is no stream is read at once, so it is recorded even if the app never reads it."""
+    """Return whether a live reply is no stream.
+
+    A live reply that is no stream is read at once, so it is recorded even if the app never reads it.
+    """
     fields = {name.lower(): value for name, value in headers}
     if method == "HEAD" or status in _NO_BODY:
         return True
@@ -45,7 +52,7 @@ def is_taken_whole(method: str, status: int, headers: Headers) -> bool:
 
 
 def whole_body(reply: Response) -> bytes | None:
-    """The body of a recorded reply, unless it is to be played chunk by chunk."""
+    """Return the body of a recorded reply, unless it is to be played chunk by chunk."""
     if reply.ending != "complete" or len(reply.chunks) > 1:
         return None
     streamed = reply.chunks and _STREAM_TYPE.search(reply.headers.get("content-type", ""))
@@ -53,7 +60,7 @@ def whole_body(reply: Response) -> bytes | None:
 
 
 def framed(method: str, status: int, headers: Iterable[tuple[str, str]], whole: bytes | None) -> Headers:
-    """The headers of the body as the app gets it: decompressed, and either whole or in chunks."""
+    """Return the headers of the body as the app gets it: decompressed, and either whole or in chunks."""
     kept = ("content-length",) if method == "HEAD" else ()
     shown = [(name, value) for name, value in headers if name.lower() not in _FRAMING or name.lower() in kept]
     if method == "HEAD" or status in _NO_BODY:

@@ -16,6 +16,8 @@ from harness.models import Ending, Response
 
 @dataclass(frozen=True)
 class Failure:
+    """How a call failed, in terms that any socket client can raise."""
+
     ending: Ending
     name: str  # of the exception, which may be another client's
     message: str
@@ -25,6 +27,7 @@ class Failure:
         return is_connect_timeout(self.name) or (self.ending == "connect" and not is_hang_up(self.name))
 
     def before_reply(self, connection: Any) -> Exception:
+        """Return what the client raises when no reply began."""
         if not self.never_connected:
             return self.system_error() or http.client.RemoteDisconnected(self.message)
         error = self.system_error() or ConnectionRefusedError(errno.ECONNREFUSED, self.message)
@@ -34,7 +37,7 @@ class Failure:
         return error
 
     def system_error(self) -> OSError | None:
-        """None where the socket raised nothing, as when a body just stops."""
+        """Return what the socket raised, or None, as when a body just stops."""
         import ssl
 
         if self.ending == "timeout":
@@ -65,7 +68,7 @@ def _as_urllib3_wraps(error: OSError, connection: Any) -> Exception:
 
 
 def recorded(reply: Response) -> Failure:
-    """How a reply that is not complete ended. It is a miss if the app was the one to stop then."""
+    """Return how a reply that is not complete ended. It is a miss if the app was the one to stop then."""
     ending, error = reply.ending, reply.error
     if ending in ("abandoned", "cancelled"):
         reply.overrun()
@@ -73,7 +76,10 @@ def recorded(reply: Response) -> Failure:
 
 
 def end_with(call: LiveCall, error: BaseException) -> Failure | None:
-    """None for an error that is not the network's, and is not recorded."""
+    """End a live call as the error says, and return its failure.
+
+    None: it is not the network's, or recorded.
+    """
     ending: Ending
     if isinstance(error, TimeoutError | ConnectTimeout):
         ending = "timeout"

@@ -47,12 +47,14 @@ class Reader(io.RawIOBase):
 
 
 def failing(error: Exception) -> Reader:
+    """Return a reader that raises at once."""
     reader = Reader(iter(()))
     reader._error = error
     return reader
 
 
 def played(method: str, reply: Response) -> Reader:
+    """Return a reader of a recorded response."""
     assert reply.status is not None
     whole = replies.whole_body(reply)
     head = _head(method, reply.status, reply.headers.items(), whole)
@@ -66,7 +68,7 @@ def played(method: str, reply: Response) -> Reader:
 
 
 def live(method: str, call: LiveCall, sock: Any) -> Reader:
-    """Waits for the reply to begin."""
+    """Wait for a live reply to begin, and return a reader that reports to `call`."""
     response = HTTPResponse(sock, method=method)
     try:
         response.begin()
@@ -126,24 +128,17 @@ class _LiveBody:
             raise IncompleteRead(b"", self._response.length)
 
     def __iter__(self) -> Iterator[bytes]:
-        while chunk := self._next():
-            yield chunk
-
-    def _next(self) -> bytes:
         try:
-            chunk = next(self._source, b"")
-            if chunk:
-                self._call.chunk(chunk)
-                return chunk
-        except BaseException as error:
-            self._response.close()
-            self.failure = socket_errors.end_with(self._call, error)
-            if self.failure is None:
+            while chunk := self._call.read(lambda: next(self._source, b""), self._fail):
+                yield chunk
+        except Exception:
+            if self.failure is None:  # the network's errors are raised from their record instead
                 raise
-        else:
-            self._response.close()
-            self._call.end()
-        return b""
+        self._response.close()
+
+    def _fail(self, error: BaseException) -> None:
+        self._response.close()
+        self.failure = socket_errors.end_with(self._call, error)
 
     def close(self) -> None:
         try:
@@ -158,7 +153,7 @@ class _LiveBody:
         with contextlib.suppress(OSError, HTTPException):
             self._sock.settimeout(replies.DRAIN_SILENCE_SECONDS)
             for chunk in self._source:
-                self._call.chunk(chunk)
+                self._call.add(chunk)
                 if time.monotonic() > deadline:
                     return
             self._call.end()

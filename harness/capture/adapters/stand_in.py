@@ -10,9 +10,10 @@ from typing import Any
 
 from harness.capture.adapters import socket_errors, socket_reply
 from harness.capture.adapters.replies import ConnectTimeout
-from harness.capture.ledger import Ledger
-from harness.capture.live import LiveCall, sending
+from harness.capture.context import CaseContext
+from harness.capture.live import LiveCall
 from harness.capture.recorder import Recorder
+from harness.capture.sending import sending
 from harness.models import Request
 
 
@@ -26,15 +27,17 @@ class StandIn:
         self._call: LiveCall | None = None  # sent, and its reply not yet asked for
         self._failure: Exception = HTTPException("The request is shorter than its headers say.")
 
-    def expect(self, ledger: Ledger, url: str) -> None:
+    def expect(self, context: CaseContext, url: str) -> None:
+        """Get ready for a request to `url`."""
         import h11
 
-        self._ledger, self._request = ledger, Request("", url, {}, b"")
+        self._context, self._request = context, Request("", url, {}, b"")
         self._parser = h11.Connection(h11.SERVER)
         self._written: list[bytes] = []
         self._body: list[bytes | bytearray] = []
 
     def sendall(self, data: Any) -> None:
+        """Take the client's bytes, and ask the recorder once the request is whole."""
         import h11
 
         if not (piece := bytes(memoryview(data))):
@@ -52,7 +55,7 @@ class StandIn:
                 self._ask()
 
     def _ask(self) -> None:
-        answer = self._recorder.answer(self._ledger, self._request)
+        answer = self._recorder.answer(self._context, self._request)
         if isinstance(answer, LiveCall):
             self._send(answer)
         elif answer.status is None:
@@ -100,6 +103,7 @@ class StandIn:
             self._connection._has_connected_to_proxy = True
 
     def makefile(self, *_: Any) -> io.BufferedReader:
+        """Return what the client reads the reply from."""
         call, self._call = self._call, None
         if call is not None:
             try:
@@ -111,6 +115,7 @@ class StandIn:
         return io.BufferedReader(self._reply or socket_reply.failing(self._failure))
 
     def close(self) -> None:
+        """Close the real socket, if any. A reply that was never asked for counts as cancelled."""
         try:
             if self._call is not None:
                 self._call.end("cancelled")

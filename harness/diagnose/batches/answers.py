@@ -67,6 +67,7 @@ class Answers:
         return any(value is False or value == "no" for column in self.columns.values() for value in column)
 
     def quote(self, position: int) -> str:
+        """Return one answer as text."""
         return self.lines[position] if self.lines else json.dumps(self.rows[position], ensure_ascii=False)
 
     def form(self, listing: Listing, instructions: set[str]) -> Form:

@@ -1,4 +1,4 @@
-"""From a case's samples to its row and its evidence, with secrets and private text taken out."""
+"""Makes a case's row and evidence from its samples, with secrets and private text taken out."""
 
 import math
 import os
@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from harness.capture.ledger import Ledger
+from harness.data import map_strings
 from harness.errors import LAYER_OF
 from harness.models import Finding
 from harness.store.cassettes import SHORT_NAME
-from harness.store.private import map_strings
 from harness.store.scrub import Scrubber
+from harness.suites.call_notes import FULL, note_call, note_calls
 from harness.suites.case import Case
 from harness.suites.evidence import Evidence
-from harness.suites.notes import FULL, note_call, note_calls
 from harness.suites.plain import as_text, digest, plain, steady, writable
-from harness.suites.sample import Sample
+from harness.suites.runner import Sample
 from harness.suites.scorecard import Row, Stage
 from harness.suites.suite import Suite
 
@@ -27,13 +27,15 @@ _LARGEST_SHOWN = 200_000
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
-class Outcome:
+class ResultBuilder:
+    """Builds the parts of one `CaseResult`."""
+
     def __init__(
         self, suite: Suite, samples: Sequence[Sample], ledger: Ledger, scrubber: Scrubber, root: Path
     ):
         self._suite, self._samples, self._ledger, self._scrubber = suite, samples, ledger, scrubber
         self._root = str(root) if root.parent != root else "\0"
-        self._broken = next((s for s in samples if s.diagnosis and s.diagnosis.cause), None)
+        self._broken = next((s for s in samples if s.diagnosis.cause), None)
         outputs = [map_strings(sample.output, self._portable) for sample in samples]
         self._output = outputs if suite.samples > 1 else next(iter(outputs), None)
 
@@ -45,6 +47,7 @@ class Outcome:
         return clean if len(clean) <= limit else clean[:limit] + "…"
 
     def row(self, case: Case, case_digest: str) -> Row:
+        """Return what a baseline holds of the case."""
         samples, entries = self._samples, self._ledger.answered()
         calls = [entry.call for entry in entries]
         costs = [call.cost for call in calls if call.cost is not None]
@@ -85,10 +88,10 @@ class Outcome:
                 row.failed = names
             else:
                 row.output = row.output_digest = None
-        elif self._broken and self._broken.diagnosis:
+        elif self._broken:
             # One lost sample loses the case: a mean over the survivors would flatter it.
             row.status, row.cause = "unscored", self._broken.diagnosis.cause
-            row.raised = type(self._broken.error).__name__ if self._broken.error else None
+            row.raised = type(self._broken.app.error).__name__ if self._broken.app.error else None
         else:
             row.failed = [name for name in names if any(name in sample.failed for sample in samples)]
             for name in names:
@@ -104,17 +107,18 @@ class Outcome:
     def _stages(self) -> list[Stage]:
         kept: dict[str, int] = defaultdict(int)
         dropped: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for state in (sample.running for sample in self._samples):
-            for name, items in state.kept.items():
+        for notes in (sample.notes for sample in self._samples):
+            for name, items in notes.kept.items():
                 kept[name] += len(items)
-                for reason, lost in state.drops(name).items():
-                    dropped[name][reason] += lost
+                for item, reason in sorted(notes.dropped[name].items()):
+                    dropped[name][reason].append(item)
         return [Stage(name=name, kept=kept[name], dropped=self._data(dropped[name])) for name in kept]
 
     def _data(self, value: Any) -> Any:
         return map_strings(plain(value), self._portable)
 
     def evidence(self, case: Case, row: Row, *, full: bool) -> Evidence:
+        """Return what a receipt holds besides. Without `full`, long texts are cut and inputs left out."""
         ledger, entries = self._ledger, self._ledger.answered()
         evidence = Evidence(
             calls=note_calls(entries, self._clean, full=full),
@@ -123,7 +127,7 @@ class Outcome:
         places = {id(entry): place for place, entry in enumerate(entries)}
 
         def place_of(sample: Sample, call: int | None) -> int | None:
-            return None if call is None else places[id(sample.entries[call])]
+            return None if call is None else places[id(sample.app.entries[call])]
 
         for sample in self._samples:
             for finding in sample.findings:
@@ -132,16 +136,17 @@ class Outcome:
             reasons = {name: score.reason for name, score in sample.scores.items() if score is not None}
             notes = {name: reason for name, reason in reasons.items() if reason} | sample.failed
             evidence.metric_notes |= {name: self._clean(note) for name, note in notes.items()}
-        if (broken := self._broken) and (diagnosis := broken.diagnosis):
+        if broken := self._broken:
+            diagnosis, error = broken.diagnosis, broken.app.error
             evidence.reason = self._clean(diagnosis.reason or "")
             evidence.failed_text = None if diagnosis.text is None else self._clean(diagnosis.text)
             evidence.failed_call = place_of(broken, diagnosis.call)
-            evidence.traceback = self._traceback(broken.error) if broken.error else None
+            evidence.traceback = self._traceback(error) if error else None
         elif row.cause:
             evidence.reason = "; ".join(f"{name}: {note}" for name, note in evidence.metric_notes.items())
         if full:
             evidence.input, evidence.expected = self._data(case.input), self._data(case.expected)
-            evidence.kept = self._data(self._samples[0].running.kept) if self._samples else {}
+            evidence.kept = self._data(self._samples[0].notes.kept) if self._samples else {}
             if row.output_digest:
                 text = as_text(self._output)
                 evidence.output = self._output if len(text) <= _LARGEST_SHOWN else text[:_LARGEST_SHOWN] + "…"

@@ -1,14 +1,14 @@
-"""Evidence of a case's calls, for the receipt."""
+"""Describes a case's calls for the receipt."""
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from harness.capture.ledger import Entry
+from harness.data import map_strings
 from harness.diagnose.layers import call_cause
 from harness.diagnose.trajectory import conversations
 from harness.errors import LAYER_OF, UsageError
 from harness.models import ToolCall
-from harness.store.private import map_strings
 from harness.suites.evidence import CallNote
 from harness.suites.plain import plain
 
@@ -17,6 +17,7 @@ Clean = Callable[[str, int], str]  # scrubs a text, then cuts it
 
 
 def note_calls(entries: Sequence[Entry], clean: Clean, *, full: bool) -> list[CallNote]:
+    """Return a note of each call, with its turn in its conversation and its tools' results."""
     notes = [note_call(entry, clean, full=full) for entry in entries]
     if len(entries) == 1 and not entries[0].call.tool_calls:
         return notes
@@ -35,6 +36,7 @@ def note_calls(entries: Sequence[Entry], clean: Clean, *, full: bool) -> list[Ca
 
 
 def note_call(entry: Entry, clean: Clean, *, full: bool) -> CallNote:
+    """Return a note of one call. A call that went wrong is always kept in full."""
     call = entry.call
     cause = call_cause(call)
     full = full or cause is not None

@@ -53,7 +53,7 @@ class _Follower:
                 self._failure.read_otherwise |= self._is_made_of_text(argument)
         else:
             self._events_left -= 1
-            if event == "call" and frame.f_code is Recorder.ledger_for.__code__:
+            if event == "call" and frame.f_code is Recorder.context_for.__code__:
                 self._events_left = 0  # the app has gone on to its next request
             elif event == "call" and self._is_given_text(frame):
                 self._reader = frame

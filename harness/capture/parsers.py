@@ -4,51 +4,44 @@ import contextlib
 import functools
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 from pydantic import BaseModel, RootModel, TypeAdapter, ValidationError
 
-from harness.capture.ledger import Ledger
+from harness.capture.context import current
+from harness.capture.follower import follow
+from harness.data import copied
 from harness.diagnose.parse_log import ParseLog, as_text, failure_of
-from harness.suites.follower import follow, stop_following
-from harness.suites.plain import copied
 
 # These check every reply's envelope against unions of their own types, and often miss.
 _SDKS = ("openai", "anthropic")
 
-_watched: list[tuple[ParseLog, Callable[[], int]]] = []  # a process runs one case at a time
-
-
-@contextlib.contextmanager
-def logging_parses(ledger: Ledger) -> Iterator[ParseLog]:
-    """Log what is parsed from here on, by any thread."""
-    log, first = ParseLog(), len(ledger.entries)
-    _watched.append((log, lambda: len(ledger.entries) - first))
-    try:
-        yield log
-    finally:
-        stop_following()
-        _watched.pop()
-
 
 def note_failure(error: BaseException, text: str | None = None) -> None:
     """Log a parser's error. `text` is what it was given, where the error does not say."""
-    for log, calls_sent in _watched[-1:]:
-        if calls_sent() and (failure := failure_of(error)):
-            failure.calls_sent = calls_sent()
-            failure.text = text if failure.text is None else failure.text
-            with contextlib.suppress(RecursionError):  # the app may mend its data in place
-                failure.details = copied(failure.details)
-            follow(log.failed(failure), _package(sys._getframe(1), "harness", "pydantic"))
+    context = current()
+    if context is None or (log := context.parses) is None:
+        return
+    if (calls_sent := context.ledger.calls - log.calls_before) and (failure := failure_of(error)):
+        failure.calls_sent = calls_sent
+        failure.text = text if failure.text is None else failure.text
+        with contextlib.suppress(RecursionError):  # the app may mend its data in place
+            failure.details = copied(failure.details)
+        follow(log.failed(failure), _package(sys._getframe(1), "harness", "pydantic"))
 
 
 def note_success(text: str | bytes | bytearray, *, validated: bool) -> None:
-    """Log that a text was parsed. Until something fails, that tells nothing and is skipped."""
-    for log, _ in _watched[-1:]:
-        if log.failures:
-            log.succeeded(as_text(text), validated=validated)
+    """Log that a text was parsed."""
+    if log := _log_with_failures():
+        log.succeeded(as_text(text), validated=validated)
+
+
+def _log_with_failures() -> ParseLog | None:
+    """Until something fails, a success tells nothing and is skipped."""
+    context = current()
+    return context.parses if context and context.parses and context.parses.failures else None
 
 
 def parser_patches() -> list[tuple[type, str, Any]]:
@@ -84,7 +77,7 @@ def _watch_error(initialise: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(initialise)
     def watched(error: json.JSONDecodeError, *arguments: Any, **keywords: Any) -> None:
         initialise(error, *arguments, **keywords)
-        if _watched and _package(sys._getframe(1)) != "harness":
+        if _package(sys._getframe(1)) != "harness":
             note_failure(error)
 
     return watched
@@ -95,7 +88,7 @@ def _watch_decoder(raw_decode: Callable[..., tuple[Any, int]]) -> Callable[..., 
     def watched(decoder: json.JSONDecoder, s: str, idx: int = 0) -> tuple[Any, int]:
         __tracebackhide__ = True
         value, end = raw_decode(decoder, s, idx)
-        if _watched and _watched[-1][0].failures:
+        if _log_with_failures():
             caller = sys._getframe(1)
             about_to_fail = caller.f_code is json.JSONDecoder.decode.__code__ and s[end:].strip()
             if not about_to_fail and _package(caller) != "harness":
@@ -122,10 +115,10 @@ def _watch_validator(validate: Callable[..., Any]) -> Callable[..., Any]:
             result = validate(owner, *arguments, **keywords)
         except ValidationError as error:
             package = _package(sys._getframe(1))
-            if _watched and package != "harness" and (takes_text or package not in _SDKS):
+            if package != "harness" and (takes_text or package not in _SDKS):
                 note_failure(error, as_text(text) if isinstance(text, str | bytes | bytearray) else None)
             raise
-        if _watched and _watched[-1][0].failures and _package(sys._getframe(1)) not in ("harness", *_SDKS):
+        if _log_with_failures() and _package(sys._getframe(1)) not in ("harness", *_SDKS):
             with contextlib.suppress(TypeError, ValueError, RecursionError):  # data that came from no reply
                 data = next(iter(arguments), keywords)
                 note_success(json.dumps(data, ensure_ascii=False) if text is None else text, validated=True)

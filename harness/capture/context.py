@@ -1,0 +1,87 @@
+"""The case that is running. A process runs one at a time, so every thread and task is that case's."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from harness.capture.ledger import Entry, Ledger
+from harness.capture.live import LiveCall
+from harness.diagnose.parse_log import ParseLog
+from harness.errors import CallRefused, Halt
+from harness.models import Finding, Response
+from harness.store.cassettes import Store
+
+# Given an entry and its recorded response: the response to serve, and whether that uses up the take.
+Substitute = Callable[[Entry, Response], tuple[Response, bool]]
+
+
+@dataclass
+class Notes:
+    """What a suite tells of one sample, through `harness.stage` and `harness.align`."""
+
+    kept: dict[str, list[str]] = field(default_factory=dict)  # by stage
+    dropped: dict[str, dict[str, str]] = field(default_factory=dict)  # the reason, by stage and then item
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class CaseContext:
+    """The state of a case or a marked test or, with no `ledger.case`, of an import or a wide fixture."""
+
+    owner: str  # in words, for messages
+    store: Store
+    ledger: Ledger = field(default_factory=Ledger)
+    halts: bool = True  # False where pytest cannot carry a BaseException: imports and wide fixtures
+    substitute: Substitute | None = None
+    sample: int = 0
+    by_metric: bool = False
+    notes: Notes | None = None  # set while a sample or a marked test runs
+    parses: ParseLog | None = None  # set while a suite's function or a metric runs
+    in_user_code: bool = False
+    at_close: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    _live_calls: set[LiveCall] = field(default_factory=set)
+
+    @property
+    def in_flight(self) -> list[LiveCall]:
+        """The live calls that have not ended."""
+        return [call for call in self._live_calls.copy() if not call.is_over]
+
+    def add_live_call(self, call: LiveCall) -> None:
+        """Track a call that is about to be sent, and let go of those that are over."""
+        self._live_calls -= {over for over in self._live_calls.copy() if over.is_over}
+        self._live_calls.add(call)
+
+    def is_waiting_on_provider(self) -> bool:
+        """Return whether a live call may yet be answered."""
+        return any(call.is_alive() for call in self.in_flight)
+
+    def discard_open_calls(self) -> None:
+        """Drop the live calls that have not ended, as on Ctrl-C."""
+        for call in self.in_flight:
+            call.discard()
+
+    def end_open_calls(self) -> None:
+        """Record the live calls that the app left open, as far as they got."""
+        for call in self.in_flight:
+            with contextlib.suppress(CallRefused, Halt):  # a failed write is in the ledger already
+                call.end("abandoned" if call.begun else "cancelled")
+
+
+_open: list[CaseContext] = []  # a wide fixture's lies over that of the case that first asks for it
+
+
+@contextlib.contextmanager
+def opened(context: CaseContext) -> Iterator[None]:
+    """Make `context` the current one."""
+    _open.append(context)
+    with context.at_close:
+        try:
+            yield
+        finally:
+            _open.remove(context)
+
+
+def current() -> CaseContext | None:
+    """Return the context that is open now, if any."""
+    innermost = _open[-1:]  # another thread may close it between a test and an index
+    return innermost[0] if innermost else None

@@ -1,0 +1,87 @@
+"""Waits for the threads that a case leaves running, and remembers whose they were."""
+
+import math
+import re
+import sys
+import threading
+import time
+import traceback
+from types import FrameType
+from weakref import WeakKeyDictionary, WeakSet
+
+from harness.capture.context import CaseContext
+
+LINGER_SECONDS = 5.0  # for work that a case leaves running and that has sent nothing yet
+_LINGER_AFTER_A_PROBLEM = 0.2
+_WAITING_MODULES = ("threading", "queue", "selectors", "socket", "ssl", "multiprocessing.connection")
+_WAITING = re.compile(r"_?(wait|get|select|accept|read|recv|poll|do_handshake)")
+_POOL_THREADS = ("ThreadPoolExecutor", "asyncio_", "AnyIO")
+_INFRASTRUCTURE = ("harness", "execnet", "sentry_sdk", "opentelemetry", "langsmith", "posthog", "uvicorn")
+
+
+class Threads:
+    """What is known of the app's threads."""
+
+    def __init__(self) -> None:
+        self._left_by: WeakKeyDictionary[threading.Thread, str] = WeakKeyDictionary()
+        self._given_up: WeakSet[threading.Thread] = WeakSet()  # never waited for again
+        self._apps: WeakSet[threading.Thread] = WeakSet()  # such as a worker started at import
+
+    def left_by(self) -> str | None:
+        """Return the case that left the calling thread running, if one did."""
+        return self._left_by.get(threading.current_thread()) if self._left_by else None
+
+    def note_new(self, context: CaseContext, before: set[threading.Thread]) -> None:
+        """Remember the threads that were started in a context and outlive it."""
+        for thread in set(threading.enumerate()) - before:
+            self._apps.add(thread)
+            # A pool serves unmarked tests too.
+            if context.ledger.case is not None and not thread.name.startswith(_POOL_THREADS):
+                self._left_by[thread] = context.owner
+
+    def wait(self, context: CaseContext, before: set[threading.Thread]) -> None:
+        """Return when a case's requests have ended, also those of threads that it did not wait for."""
+        if self._apps:
+            time.sleep(0.001)  # a worker that was just given a job has yet to wake
+        quiet_since = time.monotonic()
+        while busy := self._busy(context, before):
+            linger = _LINGER_AFTER_A_PROBLEM if context.ledger.problems else LINGER_SECONDS
+            if context.is_waiting_on_provider():
+                quiet_since = time.monotonic()
+            elif time.monotonic() - quiet_since > linger:
+                self._left_by.update(dict.fromkeys(busy, context.owner))
+                self._given_up.update(busy)
+                return
+            time.sleep(0.002)
+
+    def _busy(self, context: CaseContext, before: set[threading.Thread]) -> list[threading.Thread]:
+        if threading.active_count() == 1:
+            return []
+        frames, me, in_flight = sys._current_frames(), threading.current_thread(), bool(context.in_flight)
+        return [
+            thread
+            for thread in threading.enumerate()
+            if thread is not me
+            and thread not in self._given_up
+            and (top := frames.get(thread.ident or 0))
+            and _is_busy(top, new=thread not in before, apps=thread in self._apps, calls_in_flight=in_flight)
+        ]
+
+
+def _is_busy(top: FrameType, *, new: bool, apps: bool, calls_in_flight: bool) -> bool:
+    """`new`: the case started it. `apps`: an import, a fixture or an earlier case did.
+
+    Only its stack tells an idle worker from one with a job, and waiting for the idle would cost 5 s a case.
+    """
+    stack = [(f.f_globals.get("__name__", ""), f.f_code.co_name) for f, _ in traceback.walk_stack(top)]
+    if stack[0] == ("concurrent.futures.thread", "_worker"):  # idle, unless a job awaits it
+        return (jobs := top.f_locals.get("work_queue")) is not None and not jobs.empty()
+    waiting = stack[0][0] in _WAITING_MODULES and bool(_WAITING.match(stack[0][1]))
+    if ("concurrent.futures.thread", "run") in stack:  # a pool's worker with a job in hand
+        return new or calls_in_flight or not waiting
+    outermost = next((module for module, _ in reversed(stack) if module != "threading"), "")
+    if not (new or apps) or outermost.partition(".")[0] in _INFRASTRUCTURE:
+        return False
+    if stack[0] == ("threading", "wait"):  # a timer is on its way to something; a wait without end is not
+        return new and (top.f_locals.get("timeout") or math.inf) <= LINGER_SECONDS
+    return not waiting or not outermost or calls_in_flight

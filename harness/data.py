@@ -1,0 +1,28 @@
+"""Copies and edits of JSON-like data."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+def copied(value: Any) -> Any:
+    """Return lists and dicts anew, so that a change in place is seen by no other code."""
+    if type(value) is list:
+        return [copied(item) for item in value]
+    if type(value) is dict:
+        return {key: copied(item) for key, item in value.items()}
+    return value
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """Return the data with each string changed. Keys that become equal are numbered, not lost."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, list):
+        return [map_strings(item, change) for item in value]
+    if isinstance(value, dict):
+        changed: dict[str, Any] = {}
+        for key, item in value.items():
+            name = change(key)
+            changed[f"{name} #{len(changed)}" if name in changed else name] = map_strings(item, change)
+        return changed
+    return value

@@ -1,0 +1,33 @@
+"""What running one case, or one marked test, comes to."""
+
+from typing import Literal
+
+from harness.capture.problem import Problem
+from harness.store.format import Stored
+from harness.suites.evidence import Evidence
+from harness.suites.scorecard import Row
+
+
+class MarkedTest(Stored):
+    """How a test marked `replay` ended."""
+
+    id: str
+    suite: str  # the folder of its recordings
+    outcome: Literal["passed", "failed", "skipped"]
+    message: str = ""
+    calls: int = 0
+    repeats: int = 0
+
+
+class CaseResult(Stored):
+    """The result of a case or a marked test; with neither, of a worker's imports and wide fixtures."""
+
+    suite: str | None = None
+    case: str | None = None
+    row: Row | None = None  # None when the case was skipped, or a fixture failed
+    evidence: Evidence | None = None
+    test: MarkedTest | None = None
+    problems: list[Problem] = []
+    used: list[tuple[str, str]] = []  # the folder and name of each recording that answered it
+    fault: str | None = None  # the kind that was injected
+    damage: list[str] = []  # what that did to the replies

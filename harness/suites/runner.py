@@ -1,0 +1,193 @@
+"""Runs a case: for each sample the app, its diagnosis, then the metrics."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import pytest
+
+from harness.capture.context import CaseContext, Notes
+from harness.capture.follower import stop_following
+from harness.capture.ledger import Entry
+from harness.capture.problem import Problem
+from harness.data import copied
+from harness.diagnose.agents import agent_findings, peak_prompt_tokens
+from harness.diagnose.batches import batch_findings
+from harness.diagnose.finding import Diagnosis
+from harness.diagnose.jsontext import nodes
+from harness.diagnose.layers import diagnose
+from harness.diagnose.parse_log import ParseLog
+from harness.diagnose.swallowed import parse_defects
+from harness.errors import Unscored, UsageError
+from harness.models import Call, Finding
+from harness.suites.calling import Caller
+from harness.suites.case import Case
+from harness.suites.metric import Metric, Score
+from harness.suites.plain import plain
+from harness.suites.reply_check import broken_replies
+from harness.suites.scorecard import Row
+from harness.suites.suite import Suite
+
+_NOT_THE_APPS = (KeyboardInterrupt, pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception)
+
+
+@dataclass
+class Attempt:
+    """One call of a user's function, a suite's or a metric's, with the requests and parses that it made."""
+
+    result: Any
+    error: BaseException | None
+    entries: list[Entry]
+    parses: ParseLog
+
+    @property
+    def calls(self) -> list[Call]:
+        return [entry.call for entry in self.entries]
+
+
+@dataclass
+class Sample:
+    """One run of the app on a case, diagnosed and scored."""
+
+    app: Attempt  # findings count into its calls
+    notes: Notes
+    finished: bool = False  # the app ran to its end with every call answered
+    output: Any = None
+    diagnosis: Diagnosis = field(default_factory=Diagnosis)
+    findings: list[Finding] = field(default_factory=list)
+    peak_prompt_tokens: int = 0
+    scores: dict[str, Score | None] = field(default_factory=dict)
+    failed: dict[str, str] = field(default_factory=dict)  # why, by metric
+
+
+def run_case(
+    suite: Suite,
+    variant: str,
+    case: Case,
+    fixtures: Mapping[str, Any],
+    context: CaseContext,
+    caller: Caller,
+    before: Row | None,
+) -> list[Sample]:
+    """Return the case's samples. They stop at the first that leaves a problem in the ledger."""
+    samples: list[Sample] = []
+    while len(samples) < suite.samples and not context.ledger.problems:
+        context.sample, context.notes = len(samples), (notes := Notes())
+        arguments = {**fixtures, **copied(dict(suite.variants[variant]))}
+        try:
+            app = _attempt(
+                context, partial(caller.call, context, suite.function, _own_copy(case), **arguments)
+            )
+            samples.append(sample := Sample(app, notes))
+            _evaluate(suite, case, sample, context, caller, before)
+        except UsageError as error:
+            context.ledger.note(Problem(kind="usage", message=str(error)))
+        finally:
+            context.notes = None
+    return samples
+
+
+def _attempt(context: CaseContext, run: Callable[[], Any]) -> Attempt:
+    result, error = None, None
+    context.parses = parses = ParseLog(calls_before=context.ledger.calls)
+    try:
+        result = run()
+    except _NOT_THE_APPS:
+        raise
+    except BaseException as raised:
+        error = raised
+    finally:
+        stop_following()
+        context.parses = None
+    context.end_open_calls()
+    return Attempt(result, error, context.ledger.answered(since=parses.calls_before), parses)
+
+
+def _evaluate(
+    suite: Suite, case: Case, sample: Sample, context: CaseContext, caller: Caller, before: Row | None
+) -> None:
+    app = sample.app
+    if isinstance(app.error, UsageError):
+        raise app.error
+    if context.ledger.problems:
+        return
+    if app.error is None:
+        sample.output = _comparable(suite, app.result)
+    _diagnose(suite, case, sample, before)
+    sample.finished = True
+    if sample.diagnosis.cause is None:
+        for metric in suite.metrics:
+            _score(metric, case, sample, context, caller)
+
+
+def _own_copy(case: Case) -> Case:
+    return replace(case, input=copied(case.input), expected=copied(case.expected), extra=copied(case.extra))
+
+
+def _diagnose(suite: Suite, case: Case, sample: Sample, before: Row | None) -> None:
+    ran, calls = sample.app, sample.app.calls
+    broken = broken_replies(suite.reply, _own_copy(case), calls) if suite.reply else {}
+    observed = {**parse_defects(calls, ran.parses, sample.output), **broken}
+    given = _texts(case.input) if observed else []
+    sample.diagnosis = diagnose(calls, ran.error, observed, given, score_degraded=suite.score_degraded)
+    sample.peak_prompt_tokens = peak_prompt_tokens(calls)
+    of_agents = agent_findings(
+        calls,
+        suite.thresholds,
+        baseline_peak=(before.peak_prompt_tokens or None) if before else None,
+        baseline_had_growth=before is not None and "context_growth" in before.findings,
+    )
+    sample.findings = [
+        *sample.diagnosis.findings,
+        *batch_findings(calls),
+        *of_agents,
+        *sample.notes.findings,
+    ]
+
+
+def _texts(value: Any) -> list[str]:
+    return [node for node in nodes(plain(value)) if isinstance(node, str) and node.strip()]
+
+
+def _comparable(suite: Suite, result: Any) -> Any:
+    try:
+        return plain(suite.normalize(copied(result)) if suite.normalize else result, typed=True)
+    except UsageError as error:
+        message = f"The output cannot be kept: {error}. Return plain data, or give the suite normalize=."
+    except RecursionError:
+        message = "The output cannot be kept: it holds itself. Return plain data."
+    except Exception as error:
+        message = f"normalize raised {type(error).__name__}: {error}"
+    raise UsageError(message)
+
+
+def _score(metric: Metric, case: Case, sample: Sample, context: CaseContext, caller: Caller) -> None:
+    def run() -> Score | None:
+        return _as_score(caller.call(context, metric.function, _own_copy(case), copied(sample.app.result)))
+
+    failure, context.by_metric = None, True
+    try:
+        ran = _attempt(context, run)
+    finally:
+        context.by_metric = False
+    if (error := ran.error) is not None:
+        is_ours = isinstance(error, Unscored | UsageError)
+        failure = str(error) if is_ours else f"{type(error).__name__}: {error}"
+    elif ran.entries and not context.ledger.problems:
+        # A metric that turns its judge's outage, or an unread verdict, into a number has scored nothing.
+        diagnosis = diagnose(ran.calls, None, parse_defects(ran.calls, ran.parses, ran.result))
+        failure = diagnosis.cause and f"its judge gave no answer ({diagnosis.cause}): {diagnosis.reason}"
+    sample.scores[metric.name] = None if failure is not None else ran.result
+    if failure is not None:
+        sample.failed[metric.name] = failure
+        sample.findings.append(Finding("metric_error", f"{metric.name}: {failure}", None))
+
+
+def _as_score(value: Any) -> Score | None:
+    if value is None or (isinstance(value, Score) and math.isfinite(value)):
+        return value
+    if not hasattr(value, "__float__") or not math.isfinite(value):
+        raise UsageError(f"it gave {repr(value)[:80]}, which is not a bool, a finite number or None")
+    return Score(float(value))
