@@ -4,6 +4,7 @@ import pytest
 
 from harness.faults.damage import KINDS, damage
 from harness.providers.decode import decode
+from tests.support.damage import damaged, every_damage
 from tests.support.replies import EMBEDDINGS, FORMATS, RERANKS, WITH_TOOLS, invoked, openai_chat
 
 ITEMS = [{"id": "a1", "score": 1}, {"id": "a2", "score": 2}, {"id": "a3", "score": 3}]
@@ -13,8 +14,8 @@ LIST_KINDS = ("drop_item", "extra_item", "reorder")
 
 
 def after(kind, text, seed=0):
-    damaged = damage(*openai_chat(text), kind, seed)
-    return damaged and decode(*damaged.exchange).text
+    sample = damaged(openai_chat(text), kind, seed)
+    return sample and decode(*sample).text
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -22,11 +23,11 @@ def after(kind, text, seed=0):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_damage_shows_in_every_format(kind, build, stream):
     sample = build(TEXT, stream=stream)
-    damaged = damage(*sample, kind, 1)
-    assert damaged == damage(*sample, kind, 1)
+    result = damage(*sample, kind, 1)
+    assert result == damage(*sample, kind, 1)
     assert sample == build(TEXT, stream=stream)
-    assert damaged.what and "content-length" not in damaged.response.headers
-    call = decode(*damaged.exchange)
+    assert result.what and "content-length" not in result.response.headers
+    call = decode(*damaged(sample, kind, 1))
     assert call.failure == (kind if kind in FAILURES else None)
     if kind in FAILURES:
         return
@@ -64,7 +65,7 @@ def test_the_damage_shows_in_every_format(kind, build, stream):
 @pytest.mark.parametrize("build", WITH_TOOLS)
 def test_tool_calls_are_damaged(build, stream):
     def call_after(kind):
-        return decode(*damage(*build("Wait.", {"n": 12345}, stream), kind, 0).exchange)
+        return decode(*damaged(build("Wait.", {"n": 12345}, stream), kind))
 
     assert call_after("wrong_type").tool_calls[0].arguments == {"n": "12345"}
     cut = call_after("truncated")
@@ -75,18 +76,16 @@ def test_tool_calls_are_damaged(build, stream):
 
 @pytest.mark.parametrize("sample", [*EMBEDDINGS.values(), *RERANKS.values()])
 def test_embeddings_and_rankings_get_failures_and_list_faults(sample):
-    applied = {kind: damaged for kind in KINDS if (damaged := damage(*sample, kind, 0))}
+    applied = every_damage(sample)
     assert set(applied) == {*FAILURES, *LIST_KINDS}
-    assert all(decode(*applied[kind].exchange).failure == kind for kind in FAILURES)
-    assert all(json.loads(applied[kind].response.body) != json.loads(sample.body) for kind in LIST_KINDS)
+    assert all(decode(*applied[kind]).failure == kind for kind in FAILURES)
+    assert all(json.loads(applied[kind].body) != json.loads(sample.body) for kind in LIST_KINDS)
 
 
 def test_a_vendor_that_we_cannot_read_gets_only_failures():
     sample = invoked("acme.paint-v1", {}, {"images": ["AA=="]})
-    applied = {kind: damaged for kind in KINDS if (damaged := damage(*sample, kind, 0))}
-    assert {kind: decode(*each.exchange).failure for kind, each in applied.items()} == {
-        k: k for k in FAILURES
-    }
+    applied = every_damage(sample)
+    assert {kind: decode(*each).failure for kind, each in applied.items()} == {k: k for k in FAILURES}
 
 
 @pytest.mark.parametrize(
@@ -125,7 +124,7 @@ def test_the_seed_chooses_the_damage():
 
 
 def test_only_a_successful_model_call_is_damaged():
-    failed = damage(*openai_chat(TEXT), "rate_limit", 0).exchange
+    failed = damaged(openai_chat(TEXT), "rate_limit")
     other = openai_chat(TEXT)
     other.url = "https://example.com/search"
     assert not any(damage(*sample, kind, 0) for sample in (failed, other) for kind in KINDS)

@@ -18,9 +18,10 @@ from botocore.exceptions import ClientError
 from google import genai
 from google.genai._interactions import APIStatusError as InteractionsError
 
-from harness.faults.damage import KINDS, damage
+from harness.faults.damage import KINDS
 from harness.providers.decode import decode
 from tests.support import replies
+from tests.support.damage import damaged
 from tests.support.replies import ASKED
 
 TEXT = '{"scores": [{"id": "a1", "score": 1}, {"id": "a2", "score": 2}]}'
@@ -28,12 +29,12 @@ OUTAGES = ("rate_limit", "server_error", "credits")
 served = []
 
 
-def transport(cassettes):
+def transport(library):
     def answer(_):
         sample = served[-1]
-        return cassettes.Response(sample.status, headers=sample.headers, content=iter(sample.chunks))
+        return library.Response(sample.status, headers=sample.headers, content=iter(sample.chunks))
 
-    return cassettes.MockTransport(answer)
+    return library.MockTransport(answer)
 
 
 @cache
@@ -179,7 +180,7 @@ CLIENTS = [
 def test_the_sdk_sees_the_damage(build, ask, error, stream, arguments):
     # A cut and a timeout are raised by the transport, and hold no new bytes.
     for kind in [kind for kind in KINDS if kind not in ("cut_stream", "timeout")]:
-        served[:] = [damage(*build(TEXT, arguments, stream), kind, 0).exchange]
+        served[:] = [damaged(build(TEXT, arguments, stream), kind)]
         call = decode(*served[0])
         if kind in OUTAGES:
             with pytest.raises(error) as raised:

@@ -5,9 +5,9 @@ import pytest
 from harness.diagnose.agents import Thresholds, agent_findings
 from harness.diagnose.layers import diagnose
 from harness.diagnose.trajectory import conversations
-from harness.faults.damage import damage
 from harness.models import ToolCall
 from harness.providers.decode import decode
+from tests.support.damage import damaged
 from tests.support.replies import ASKED, OPENAI, SSE, exchange, sse
 
 LOOK = {"type": "function", "name": "look"}
@@ -95,7 +95,7 @@ def test_a_round_trip_is_a_declared_call_with_its_result(tool, made, read, resul
     [conversation] = conversations(calls)
     assert conversation.turns[0].uses[0].result.startswith(said)
     assert diagnose(calls, None).findings == agent_findings(calls, Thresholds()) == []
-    assert decode(*damage(*first, "empty", 0).exchange).tool_calls == []
+    assert decode(*damaged(first, "empty")).tool_calls == []
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 import json
 
-from harness.faults.damage import KINDS, damage
 from harness.providers.decode import decode
 from harness.providers.strings import edit_strings
 from tests.support.corpus import exchanges
+from tests.support.damage import every_damage
 
 PROVIDERS = {"gemini": "gcp.gemini", "vertex": "gcp.vertex_ai", "bedrock": "aws.bedrock"}
 FINISHES = {
@@ -67,10 +67,10 @@ def test_every_fault_that_applies_changes_the_decoded_call(corpus):
         return call.text, call.tool_calls, call.finish, call.failure
 
     for exchange, facts in indexed(corpus):
-        applied = {kind: damaged for kind in KINDS if (damaged := damage(*exchange, kind, 0))}
+        applied = every_damage(exchange)
         assert bool(applied) == (facts["status"] == 200)
         for kind, damaged in applied.items():
-            call = decode(*damaged.exchange)
+            call = decode(*damaged)
             assert seen(call) != seen(decode(*exchange))
             assert call.failure in (None, kind)
 

@@ -7,7 +7,6 @@ import pytest
 from harness.diagnose.agents import Thresholds, agent_findings
 from harness.diagnose.layers import diagnose
 from harness.diagnose.trajectory import conversations
-from harness.faults.damage import KINDS, damage
 from harness.providers.decode import decode
 from harness.providers.jobs import join_jobs
 from harness.providers.prices import price
@@ -15,6 +14,7 @@ from harness.settings import Project
 from harness.store.cassettes import Cassettes
 from harness.store.vcr_import import import_cassettes
 from tests.support.corpus import exchanges
+from tests.support.damage import every_damage
 
 TEXT, RANKING = "a text", "a ranking"
 # Part of a file's name, each answer in it, and its first answer's tokens and cost.
@@ -98,8 +98,8 @@ def test_import_keeps_each_call_with_its_cost(path, tmp_path):
 @every_file
 def test_every_fault_that_applies_fails_only_as_it_should(path):
     for exchange in exchanges(path):
-        applied = {kind: damaged for kind in KINDS if (damaged := damage(*exchange, kind, 0))}
+        applied = every_damage(exchange)
         assert {"rate_limit", "cut_stream"} <= applied.keys()
         for kind, damaged in applied.items():
             outage = kind in ("rate_limit", "server_error", "credits", "timeout", "cut_stream")
-            assert decode(*damaged.exchange).failure == (kind if outage else None)
+            assert decode(*damaged).failure == (kind if outage else None)

@@ -86,7 +86,7 @@ def test_rerankers(name):
 def test_a_route_is_known_on_any_host(sample):
     moved = decode(*replace(sample, url="http://127.0.0.1:9/" + sample.url.split("/", 3)[3]))
     assert moved.provider and moved == replace(
-        decode(*sample), exchange=moved.exchange, provider=moved.provider
+        decode(*sample), request=moved.request, provider=moved.provider
     )
 
 
@@ -530,12 +530,14 @@ def test_other_traffic_is_no_model_call_and_has_no_failure(other):
 def test_a_plain_reply_needs_no_heavy_import():
     code = """
 import sys
-from harness.providers import call, decode, faults, prices, strings
-sample = call.Sample("POST", "http://a/chat/completions", b'{"model": "m"}', 200, {}, [b"{}"])
-refused = call.Sample("POST", sample.url, sample.request_body, 429, {}, [b"data: {}"])
+from harness.providers.decode import decode
+from harness.providers.prices import price
+from tests.support.sample import Sample
+sample = Sample("POST", "http://a/chat/completions", b'{"model": "m"}', 200, {}, [b"{}"])
+refused = Sample("POST", sample.url, sample.request_body, 429, {}, [b"data: {}"])
 job = b'{"status": "queued", "output": []}'
-queued = call.Sample("POST", "http://a/responses", b'{"model": "m", "input": ""}', 200, {}, [job])
-assert [prices.price(decode.decode(each)) for each in (sample, refused, queued)] == [0, 0, 0]
-print(decode.decode(sample).provider, {"httpx2", "botocore", "genai_prices"} & set(sys.modules))
+queued = Sample("POST", "http://a/responses", b'{"model": "m", "input": ""}', 200, {}, [job])
+assert [price(decode(*each)) for each in (sample, refused, queued)] == [0, 0, 0]
+print(decode(*sample).provider, {"httpx2", "botocore", "genai_prices"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "openai set()\n"

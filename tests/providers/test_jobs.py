@@ -8,11 +8,11 @@ import pytest
 from harness.diagnose.agents import Thresholds, agent_findings
 from harness.diagnose.layers import diagnose
 from harness.diagnose.trajectory import conversations
-from harness.faults.damage import damage
 from harness.providers.decode import decode
 from harness.providers.jobs import join_jobs
 from harness.providers.prices import estimate, price
 from tests.support import replies
+from tests.support.damage import damaged
 from tests.support.replies import SSE, exchange, fetched
 
 both_apis = pytest.mark.parametrize("build", [replies.openai_responses, replies.interactions])
@@ -101,7 +101,7 @@ def test_a_job_that_fails_is_a_failed_call(build):
 @both_apis
 @pytest.mark.parametrize("kind", ["rate_limit", "credits", "server_error", "timeout", "cut_stream"])
 def test_each_step_of_a_job_can_be_made_to_fail(build, kind):
-    assert [decode(*damage(*s, kind, 0).exchange).failure for s in job(build, "j1", "Yes.")] == [kind] * 3
+    assert [decode(*damaged(s, kind)).failure for s in job(build, "j1", "Yes.")] == [kind] * 3
 
 
 def test_a_stream_may_be_closed_and_taken_up_again():

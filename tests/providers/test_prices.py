@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from harness.faults.damage import damage
 from harness.providers.decode import decode
 from harness.providers.prices import estimate, price
 from tests.support import replies
+from tests.support.damage import damaged
 from tests.support.sample import Sample
 
 CHAT = f"{replies.OPENAI}/chat/completions"
@@ -191,7 +191,7 @@ def test_a_reply_that_the_provider_stopped_is_still_paid_for():
 
 @pytest.mark.parametrize(("kind", "expected"), [("credits", 0.0), ("timeout", None), ("cut_stream", None)])
 def test_a_refused_call_is_free_but_a_lost_reply_may_not_be(kind, expected):
-    assert price(decode(*damage(*replies.openai_chat("Yes."), kind, 0).exchange)) == expected
+    assert price(decode(*damaged(replies.openai_chat("Yes."), kind))) == expected
 
 
 def test_an_estimate_goes_by_size_and_output_cap():
