@@ -1,1 +1,6 @@
-"""Damaging replies on purpose, and judging what the app did about it."""
+"""Damaging replies on purpose, and judging what the app did about it.
+
+`injector` chooses which attempts to damage. `damage` lists the kinds and applies one: it breaks the
+connection, sends the error that the provider's module declares, or has `answer_damage` change the answer.
+`trials` judges what the app then did.
+"""

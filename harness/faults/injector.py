@@ -12,8 +12,9 @@ _MOST_ATTEMPTS = 50  # an app that never gives up must end too
 
 
 class Injector:
+    """Damages the replies of one case with one kind of fault, and adds what it did to `damaged`."""
+
     def __init__(self, kind: str, seed: int, damaged: list[str]) -> None:
-        """What is done to each reply is added to `damaged`."""
         self._kind, self._seed = kind, seed
         self._tried: set[tuple[str, int]] = set()
         self._attempts: Counter[tuple[str, int]] = Counter()
@@ -22,11 +23,11 @@ class Injector:
         self._damaged = damaged
 
     def damage(self, entry: Entry, response: Response) -> tuple[Response, bool]:
-        """The response to serve, and whether it uses up the take.
+        """Return the response to serve, and whether it uses up the take.
 
         An outage comes before the recorded reply, which a retry then gets. A bad answer stands in for it.
         """
-        from harness.faults.damage import LASTING, damage
+        from harness.faults.damage import LASTING, damage  # not at start-up: few runs have faults
 
         key, sample, request = entry.key, entry.sample, entry.request
         with self._lock:

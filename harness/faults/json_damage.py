@@ -1,72 +1,28 @@
 """Damage to the JSON in an answer: its main list, and the type of one value."""
 
 import copy
-import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from random import Random
 from typing import Any
 
 from harness.providers.values import dump
 
-_OPENER = re.compile(r"[\[{]")
-_CITATION = re.compile(r"\[\s*\d*\s*]")
-_MOST_OPENERS = 1000  # each false start costs time in proportion to the text
 _ID_FIELD = re.compile("(.*_)?(id|index)|.*Id")
 _ID_KEY = re.compile(r"[\d-]|^[a-zA-Z]$")
 
 
-@dataclass(slots=True)
-class Embedded:
-    """JSON, and the text around it."""
+def change_list(value: Any, kind: str, random: Random) -> str | None:
+    """Drop, add or reorder items in place, and return what was done, or None if it would not show.
 
-    before: str
-    value: Any
-    after: str
-    indented: bool
-
-    def __str__(self) -> str:
-        middle = json.dumps(self.value, ensure_ascii=False, indent=2 if self.indented else None)
-        return self.before + middle + self.after
-
-
-def find_json(text: str) -> Embedded | None:
-    """The longest object or list in a text. A citation such as [1] in prose is not one."""
-    decoder = json.JSONDecoder()
-    best, position = (0, 0, None), 0
-    for _ in range(_MOST_OPENERS):
-        if not (opener := _OPENER.search(text, position)):
-            break
-        try:
-            value, position = decoder.raw_decode(text, opener.start())
-        except json.JSONDecodeError as error:
-            position = max(error.pos, opener.end())
-            continue
-        except (ValueError, RecursionError):
-            return None
-        citation = (
-            _CITATION.match(text, opener.start())
-            and text.strip(" \n`json") != text[opener.start() : position]
-        )
-        if not citation and position - opener.start() > best[1] - best[0]:
-            best = (opener.start(), position, value)
-    start, end, value = best
-    return None if value is None else Embedded(text[:start], value, text[end:], "\n" in text[start:end])
-
-
-def main_list(value: Any) -> list[Any] | dict[str, Any] | None:
-    """The largest list, or object keyed by ids, that is not inside another."""
-    return max(_collections(value), key=lambda found: len(dump(found)), default=None)
-
-
-def damage_list(items: list[Any] | dict[str, Any], kind: str, random: Random) -> str | None:
-    """Changes `items` in place, and says how. None when the change would not show."""
+    The items are those of the largest list, or object keyed by ids, that is not inside another.
+    """
+    items = max(_collections(value), key=lambda found: len(dump(found)), default=None)
+    if not items:
+        return None
     keyed = isinstance(items, dict)
     entries: list[Any] = list(items.items()) if isinstance(items, dict) else list(items)
     size = len(entries)
-    if not size:
-        return None
     # Never the last of several, so that the items after it shift.
     index = random.randrange(max(size - 1, 1))
     if kind == "drop_item":
@@ -90,7 +46,7 @@ def damage_list(items: list[Any] | dict[str, Any], kind: str, random: Random) ->
 
 
 def change_type(value: Any, random: Random) -> str | None:
-    """Changes one scalar in place, and says which."""
+    """Change the type of one scalar in place, and return what was done, or None if there is none."""
     leaves = list(_leaves(value, ""))
     if not leaves:
         return None
@@ -124,7 +80,7 @@ def _invent_entry(entries: list[tuple[str, Any]], index: int) -> tuple[str, Any]
 
 
 def _invent_item(items: list[Any], index: int) -> Any:
-    """A copy of an item, under an id that nobody asked about."""
+    """Return a copy of an item, under an id that nobody asked about."""
     item = copy.copy(items[index])
     if isinstance(item, dict):
         for key in [key for key in item if _ID_FIELD.fullmatch(key) and type(item[key]) in (int, str)][:1]:

@@ -1,16 +1,17 @@
 """A request and its response, decoded as a `Call`."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from harness.models import Call, Request, Response
-from harness.providers import bedrock, framing
-from harness.providers.base import Reply, tool_call
+from harness.providers import framing
 from harness.providers.failures import error_in, find_error, set_failure
 from harness.providers.framing import Body
 from harness.providers.jobs import set_pending
-from harness.providers.routes import Route, Target, find_target
+from harness.providers.messages import tool_call
+from harness.providers.provider import Route
+from harness.providers.reply import ParsedReply
+from harness.providers.routes import Endpoint, find_endpoint
 from harness.providers.values import obj
 
 _OUTAGE_STATUSES = (401, 402, 429)  # and 5xx
@@ -21,26 +22,20 @@ _BROKEN_ENDINGS = {
 }
 
 
-@dataclass(slots=True)
-class Reading:
-    """A model call, with the parsed reply that it was read from."""
-
-    call: Call
-    route: Route
-    body: Body
-    reply: Reply
-
-
 def decode(request: Request, response: Response) -> Call:
-    """Never raises. Traffic that is not a model call has no provider, and fails only by an outage."""
-    reading = read(request, response)
-    return reading.call if reading else _other_traffic(request, response)
+    """Return the call that a request and its response make. Never raises.
+
+    Traffic that is not a model call has no provider, and fails only by an outage.
+    """
+    endpoint = find_endpoint(request.method, request.url, request.body)
+    reply = parse_reply(request, response, endpoint) if endpoint else None
+    return reply.call if reply else _other_traffic(request, response)
 
 
-def read(request: Request, response: Response) -> Reading | None:
-    target = find_target(request.method, request.url, request.body)
+def parse_reply(request: Request, response: Response, endpoint: Endpoint) -> ParsedReply | None:
+    """Return the reply with its decoded call, or None when the reply shows that it was no model call."""
     try:
-        return _read(request, response, target) if target else None
+        return _parse_reply(request, response, endpoint)
     except RecursionError:  # JSON nested almost as deep as the parser allows
         return None
 
@@ -63,43 +58,43 @@ def _body(response: Response) -> Body:
     return framing.read(response.headers.get("content-type", "").lower(), response.body)
 
 
-def _read(request: Request, response: Response, target: Target) -> Reading | None:
-    route, status = target.route, response.status
-    call = Call(request, response, target.provider, route.operation, target.model)
-    route.format.read_request(call, target.request)
+def _parse_reply(request: Request, response: Response, endpoint: Endpoint) -> ParsedReply | None:
+    route, status, body = endpoint.route, response.status, _body(response)
+    call = Call(request, response, endpoint.provider.name, route.reader.operation, endpoint.model)
+    route.reader.read_request(call, endpoint.request)
     if len(call.messages) > 1:
         _name_tool_results(call)
-    body, reply = _body(response), Reply()
+    reply = ParsedReply(call, body)
     if status is not None and status >= 400:
         set_failure(call, error_in(body, response.body))
     elif status is None or status < 300:
         call.streamed = body.framing != "whole"
-        reply = route.format.read_reply(call, body.events)
-        if route.maker == "aws.bedrock":
-            bedrock.read_meter(call, reply, body.events)
-        _read_answer(call, reply)
+        route.reader.read_reply(reply)
+        _read_answer(reply)
         if error := find_error(body) or reply.error:
             set_failure(call, error)
         elif reply.recognised:
-            _read_ending(call, target, reply)
-        elif not target.certain and _is_another_service(response, body):
+            _read_ending(reply, endpoint)
+        elif not endpoint.certain and _is_another_service(response, body):
             return None
         else:
-            _read_unknown_shape(call, route, body, reply)
-    if route.method == "GET" and not _brings_a_job(call, body, reply):
+            _read_unknown_shape(reply, route)
+    if route.method == "GET" and not _brings_a_job(reply):
         return None
-    return Reading(call, route, body, reply)
+    return reply
 
 
-def _brings_a_job(call: Call, body: Body, reply: Reply) -> bool:
+def _brings_a_job(reply: ParsedReply) -> bool:
     """Other services have such paths too, and an answer made in the foreground was counted then."""
     if not reply.recognised or reply.foreground:
         return False
-    named = call.model or obj(body.events[0].value).get("object") in ("response", "interaction")
+    call = reply.call
+    named = call.model or obj(reply.body.events[0].value).get("object") in ("response", "interaction")
     return call.streamed or bool(named and (call.finish or reply.unfinished))
 
 
-def _read_answer(call: Call, reply: Reply) -> None:
+def _read_answer(reply: ParsedReply) -> None:
+    call = reply.call
     call.model = call.model or call.reply_model
     call.text = "".join([text.get() for text in reply.texts])
     call.tool_calls = [tool_call(tool.name, tool.arguments.get(), tool.id) for tool in reply.tools]
@@ -107,22 +102,24 @@ def _read_answer(call: Call, reply: Reply) -> None:
         call.finish = "tool_calls"
 
 
-def _read_ending(call: Call, target: Target, reply: Reply) -> None:
+def _read_ending(reply: ParsedReply, endpoint: Endpoint) -> None:
+    call = reply.call
     if call.finish == "error":
         call.failure = "server_error"
         return
     call.failure = _transport_failure(call.response, reply.ended or not call.streamed)
     if reply.unfinished and not call.failure:
         # The app may close a job's stream, and fetch the rest later.
-        is_job = target.request.get("background") or target.route.method == "GET"
+        is_job = endpoint.request.get("background") or endpoint.route.method == "GET"
         if not call.streamed or (is_job and not reply.ended):
             set_pending(call)
 
 
-def _read_unknown_shape(call: Call, route: Route, body: Body, reply: Reply) -> None:
+def _read_unknown_shape(reply: ParsedReply, route: Route) -> None:
     """Tell an answer that we cannot read from an error that came with HTTP 200."""
+    call, body = reply.call, reply.body
     events = [event for event in body.events if event.is_json and not _is_heartbeat(event.value)]
-    if route.maker == "aws.bedrock" and not route.fields:  # invoke passes on whatever the vendor made
+    if route.any_shape:
         answered = any(event.value for event in events) or (not call.streamed and _is_foreign(body.tail))
     else:
         answered = call.streamed and (len(events) > 1 or bool(call.text))

@@ -42,7 +42,7 @@ _BY_TYPE = {
 
 
 def find_error(body: Body) -> Any:
-    """The error among a reply's events, or None."""
+    """Return the error among a reply's events, or None."""
     for event in body.events:
         data = obj(event.value)
         if body.framing == "aws" and event.name:
@@ -55,12 +55,13 @@ def find_error(body: Body) -> Any:
 
 
 def error_in(body: Body, data: bytes) -> Any:
-    """What a reply with an error status says."""
+    """Return what a reply with an error status says."""
     first = obj(body.events[0].value) if body.events else None
     return find_error(body) or first or data.decode(errors="replace").strip()
 
 
 def set_failure(call: Call, error: Any) -> None:
+    """Set the call's error, finish and cause of failure from a provider's error."""
     fields = obj(error)
     said = string(error) or string(fields.get("message") or fields.get("Message") or fields.get("detail"))
     header = call.response.headers.get("x-amzn-errortype")

@@ -22,6 +22,8 @@ _AWS_OVERHEAD = 16  # two lengths and two checksums
 
 @dataclass(slots=True)
 class Event:
+    """One event of a stream, or the whole of a plain reply."""
+
     value: Any  # parsed JSON, or the text when it is not JSON
     is_json: bool = True
     name: str = ""  # SSE: the event's name. AWS: the type of an exception
@@ -31,6 +33,8 @@ class Event:
 
 @dataclass(slots=True)
 class Body:
+    """A reply's body, split into events."""
+
     framing: Framing
     events: list[Event]
     tail: bytes = b""  # what follows the last event that could be read
@@ -38,7 +42,7 @@ class Body:
 
 
 def read(content_type: str, data: bytes) -> Body:
-    """Goes by the bytes before the content type, which gateways often get wrong."""
+    """Return a body's events. The bytes count before the content type, which gateways often get wrong."""
     found = _START.match(data)
     start = found.lastgroup if found else None
     if start == "object":
@@ -58,7 +62,7 @@ def read(content_type: str, data: bytes) -> Body:
 
 
 def write(body: Body) -> list[bytes]:
-    """One chunk an event."""
+    """Return a body's bytes, one chunk for each event."""
     chunks = [_frame(body.framing, event, index) for index, event in enumerate(body.events)]
     if chunks and not body.closed:
         chunks[-1] = chunks[-1].rstrip(b"\n")

@@ -5,7 +5,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from harness.models import Call, Request, Response, Usage
-from harness.providers.routes import find_target
+from harness.providers.provider import Provider
+from harness.providers.registry import PROVIDERS
+from harness.providers.routes import find_endpoint
 from harness.providers.values import Json, count, load, obj
 
 if TYPE_CHECKING:
@@ -26,7 +28,6 @@ _OUTPUT_CAPS = (
 _CAP_SECTIONS = ("generationConfig", "generation_config", "inferenceConfig", "textGenerationConfig")
 _TICKS_A_DOLLAR = 1e10  # xAI's unit
 _USUAL_TIERS = ("", "auto", "default", "standard")
-_SELLERS = {"aws.bedrock": "aws", "cohere": "cohere"}
 # ValueError: counts that contradict each other, such as more cached tokens than tokens.
 _UNPRICED = (LookupError, ValueError, ArithmeticError)
 
@@ -39,27 +40,27 @@ def price(call: Call) -> float | None:
         return 0.0
     if (stated := _stated_cost(call)) is not None:
         return stated
-    # Ollama's models share names with hosted ones, but not their prices.
-    if not call.input_tokens or call.provider == "ollama":
+    provider = PROVIDERS[call.provider]
+    if not call.input_tokens or provider.unpriced:
         return None
-    costs = [_part_cost(call, usage) for usage in call.usage]
+    costs = [_part_cost(provider, call, usage) for usage in call.usage]
     if costs and None not in costs:
         return sum(filter(None, costs))
     if len(costs) > 1:
         return None
     tier = call.usage[0].tier if call.usage else None
     # The totals alone will do where the finer counts are absent or at odds.
-    return _price(call.provider, call.request.url, [call.reply_model, call.model], _totals(call), tier)
+    return _price(provider, call.request.url, [call.reply_model, call.model], _totals(call), tier)
 
 
 def estimate(method: str, url: str, request_body: bytes) -> float | None:
     """Return a rough cost before sending: the body's size in, and its output cap or 1,000 tokens out."""
-    target = find_target(method, url, request_body)
-    if target is None or target.route.method != "POST" or target.provider == "ollama":
+    endpoint = find_endpoint(method, url, request_body)
+    if endpoint is None or endpoint.route.method != "POST" or endpoint.provider.unpriced:
         return None
-    output = _output_cap(target.request) if target.route.operation == "chat" else 0
+    output = _output_cap(endpoint.request) if endpoint.route.reader.operation == "chat" else 0
     tokens = {"input_tokens": len(request_body) // _BYTES_A_TOKEN, "output_tokens": output}
-    return _price(target.provider, url, [target.model], tokens)
+    return _price(endpoint.provider, url, [endpoint.model], tokens)
 
 
 def _may_be_a_model(request: Request, response: Response) -> bool:
@@ -105,7 +106,7 @@ def _totals(call: Call) -> dict[str, int]:
     }
 
 
-def _part_cost(call: Call, usage: Usage) -> float | None:
+def _part_cost(provider: Provider, call: Call, usage: Usage) -> float | None:
     from genai_prices import extract_usage
 
     try:
@@ -116,7 +117,7 @@ def _part_cost(call: Call, usage: Usage) -> float | None:
         if number:
             setattr(units, unit, number)
     models = [usage.model] if usage.model else [call.reply_model, call.model]
-    return _price(call.provider or "", call.request.url, models, units, usage.tier)
+    return _price(provider, call.request.url, models, units, usage.tier)
 
 
 def _output_cap(request: Json) -> int:
@@ -126,7 +127,7 @@ def _output_cap(request: Json) -> int:
 
 
 def _price(
-    provider: str,
+    provider: Provider,
     url: str,
     models: Sequence[str | None],
     units: "dict[str, int] | genai_prices.Usage",
@@ -143,14 +144,14 @@ def _price(
     return None
 
 
-def _listings(provider: str, url: str, names: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Where to look for a price, best first."""
+def _listings(provider: Provider, url: str, names: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield where to look for a price, best first."""
     for name in names:
         yield name, {"provider_api_url": url}
     # Behind a gateway only the format and the name are known, often after a prefix such as `openai/`.
     bare = [name.rpartition("/")[2] for name in names]
-    for name in bare if provider in _SELLERS else ():
-        yield name, {"provider_id": _SELLERS[provider]}
+    for name in bare if provider.price_list else ():
+        yield name, {"provider_id": provider.price_list}
     for name in bare:
         # A name alone does not lead to OpenAI's embedding models, nor to Bedrock's ids.
         for seller in (None, "openai", "aws"):

@@ -1,4 +1,4 @@
-"""Replaces text inside a reply's body, and leaves it valid in its own format."""
+"""Replacing text inside a reply's body, which stays valid in its own format."""
 
 import re
 from collections import defaultdict, deque
@@ -28,7 +28,7 @@ _LABEL = re.compile("type|object|event|role|status|model.*|created.*|obfuscation
 
 
 def edit_strings(content_type: str, chunks: Sequence[bytes], find: Find) -> list[bytes]:
-    """Applies `find`, which gives sorted `(start, end, replacement)` spans, to each text in a body.
+    """Return a body with each text edited. `find` gives a text's sorted `(start, end, replacement)` spans.
 
     In a stream it sees each field joined over the events, and a replacement goes into the first of
     its pieces. When nothing matches, and for a binary body, the same chunks come back.

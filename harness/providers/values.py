@@ -9,7 +9,7 @@ _parse = json.JSONDecoder().decode
 
 
 def load(data: bytes | str, default: Any = None) -> Any:
-    """The standard parser, as in the SDKs, so that what they can read is never called broken."""
+    """Return parsed JSON, or `default`. It uses the SDKs' parser, so what they can read is never broken."""
     try:
         if type(data) is bytes and data.startswith(b'{"'):  # UTF-8, which spares the guess at an encoding
             return _parse(data.decode(errors="surrogatepass"))
@@ -19,40 +19,52 @@ def load(data: bytes | str, default: Any = None) -> Any:
 
 
 def dump(value: Any) -> str:
+    """Return JSON text, with no escapes for what is not ASCII."""
     return json.dumps(value, ensure_ascii=False)
 
 
 def dump_bytes(value: Any) -> bytes:
+    """Return compact JSON in UTF-8."""
     # backslashreplace spells a lone surrogate as its JSON escape.
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
 
 
 def obj(value: Any) -> Json:
+    """Return the value if it is an object, or else an empty one."""
     return value if type(value) is dict else {}
 
 
 def array(value: Any) -> list[Any]:
+    """Return the value if it is a list, or else an empty one."""
     return value if type(value) is list else []
 
 
 def objects(value: Any) -> list[Json]:
+    """Return the objects in a list."""
     return [item for item in value if type(item) is dict] if type(value) is list else []
 
 
 def listed(value: Any) -> list[Json]:
-    """For APIs that take one object in place of a list of one."""
+    """Return the objects in a list, for APIs that take one object in place of a list of one."""
     return [value] if type(value) is dict else objects(value)
 
 
 def string(value: Any) -> str:
+    """Return the value if it is a string, or else an empty one."""
     return value if type(value) is str else ""
 
 
 def count(value: Any) -> int | None:
+    """Return the value if it is a whole number from zero up, or else None."""
     return value if type(value) is int and value >= 0 else None
 
 
+def float_count(value: Any) -> int | None:
+    """Return a count that may be written as a float, as Cohere's are, or None."""
+    return count(int(value) if type(value) is float and value.is_integer() else value)
+
+
 def total(*values: Any) -> int | None:
-    """The sum of those that are counts; None when none is."""
+    """Return the sum of those values that are counts, or None when none is."""
     counts = [value for value in values if type(value) is int and value >= 0]
     return sum(counts) if counts else None

@@ -42,26 +42,29 @@ _ENDLESS_NUMBER = re.compile(r"[-+]?[\d_]+:[\d_:.]{1000,}")  # PyYAML reads base
 
 @dataclass(slots=True)
 class Interaction:
+    """One entry of a cassette, which vcrpy calls an interaction."""
+
     place: str  # the file and the number, for messages
     request: Request
     response: Response
     parsed: bool  # the request's body was kept as data, so the order of its keys is lost
 
 
-class _Fault(Exception):
+class _BadCassette(Exception):
     """What is wrong and how to mend it, in words that follow the place."""
 
 
 def read_cassette(path: Path, shown: str) -> list[Interaction]:
+    """Return a cassette's interactions, or raise `UsageError`. `shown` is the file's name in messages."""
     place, interactions, room = shown, [], MOST_BYTES
     try:
         for number, item in enumerate(_items(_parse(_content(path))), 1):
             place = f"{shown}, interaction {number}"
             interactions.append(read := _interaction(place, item))
             if (room := room - len(read.response.body) - len(read.request.body)) < 0:
-                raise _Fault(f"the bodies so far hold {_TOO_LARGE}")
-    except _Fault as fault:
-        raise UsageError(f"{place}: {fault}") from None
+                raise _BadCassette(f"the bodies so far hold {_TOO_LARGE}")
+    except _BadCassette as error:
+        raise UsageError(f"{place}: {error}") from None
     except UnicodeError:
         raise UsageError(f"{place}: it holds text that is not valid Unicode. {_MEND}") from None
     return interactions
@@ -74,18 +77,18 @@ def _content(path: Path) -> bytes:
         if len(content) <= MOST_BYTES and content.startswith(_MAGIC["gzip"]):
             content = _inflated(content, "gzip")
     except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise _Fault("its gzip data is damaged. Restore the file.") from None
+        raise _BadCassette("its gzip data is damaged. Restore the file.") from None
     except OSError as error:
-        raise _Fault(f"it cannot be read ({error.strerror}). Name a cassette file.") from None
+        raise _BadCassette(f"it cannot be read ({error.strerror}). Name a cassette file.") from None
     if len(content) > MOST_BYTES:
-        raise _Fault(f"it holds {_TOO_LARGE}")
+        raise _BadCassette(f"it holds {_TOO_LARGE}")
     if content.startswith(b"version https://git-lfs"):
-        raise _Fault("it is a Git LFS pointer. Run `git lfs pull`.")
+        raise _BadCassette("it is a Git LFS pointer. Run `git lfs pull`.")
     return content
 
 
 def _parse(content: bytes) -> Any:
-    """No message quotes the file, which may hold credentials."""
+    """Return a cassette's data. No message quotes the file, which may hold credentials."""
     from vcr.serializers.yamlserializer import deserialize  # type: ignore[import-untyped]
 
     try:
@@ -95,16 +98,18 @@ def _parse(content: bytes) -> Any:
         _check_yaml(text)
         return deserialize(text)
     except UnicodeDecodeError:
-        raise _Fault("it is not UTF-8 text. Name a vcrpy cassette in YAML or JSON.") from None
+        raise _BadCassette("it is not UTF-8 text. Name a vcrpy cassette in YAML or JSON.") from None
     except json.JSONDecodeError as error:
-        raise _Fault(f"line {error.lineno} is not valid JSON ({error.msg}). Restore the file.") from None
+        raise _BadCassette(
+            f"line {error.lineno} is not valid JSON ({error.msg}). Restore the file."
+        ) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise _Fault(f"line {line} is not valid YAML ({error.problem}). Restore the file.") from None
+        raise _BadCassette(f"line {line} is not valid YAML ({error.problem}). Restore the file.") from None
     except RecursionError:
-        raise _Fault(_TOO_DEEP) from None
+        raise _BadCassette(_TOO_DEEP) from None
     except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
-        raise _Fault("it holds a character or a value that cannot be read. Restore the file.") from None
+        raise _BadCassette("it holds a character or a value that cannot be read. Restore the file.") from None
 
 
 def _check_yaml(text: str) -> None:
@@ -118,13 +123,13 @@ def _check_yaml(text: str) -> None:
     for event in yaml.parse(text, yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader):
         if (tag := getattr(event, "tag", None)) not in (None, "!") and tag not in _DATA_TAGS:
             line = event.start_mark.line + 1 if event.start_mark else 1
-            raise _Fault(f"line {line} holds an object, not data. Remove that field.")
+            raise _BadCassette(f"line {line} holds an object, not data. Remove that field.")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
-                raise _Fault("an alias comes before the end of its anchor. Restore the file.")
+                raise _BadCassette("an alias comes before the end of its anchor. Restore the file.")
             weight += anchors[event.anchor]
             if (repeated := repeated + anchors[event.anchor]) > MOST_BYTES:
-                raise _Fault(f"its aliases expand to {_TOO_LARGE}")
+                raise _BadCassette(f"its aliases expand to {_TOO_LARGE}")
         elif isinstance(event, yaml.ScalarEvent):
             if (event.tag or not event.style) and _ENDLESS_NUMBER.match(event.value):
                 raise ValueError
@@ -134,7 +139,7 @@ def _check_yaml(text: str) -> None:
             opened.append((event.anchor, weight))
             weight += _VALUE_BYTES
             if len(opened) > MOST_DEPTH:
-                raise _Fault(_TOO_DEEP)
+                raise _BadCassette(_TOO_DEEP)
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = opened.pop()
             anchors[anchor] = weight - before
@@ -142,9 +147,9 @@ def _check_yaml(text: str) -> None:
 
 def _items(cassette: Any) -> list[Any]:
     if not isinstance(cassette, dict) or not isinstance(items := cassette.get("interactions"), list):
-        raise _Fault("it has no list of `interactions`. Name a cassette that vcrpy 1.0 or later wrote.")
+        raise _BadCassette("it has no list of `interactions`. Name a cassette that vcrpy 1.0 or later wrote.")
     if cassette.get("version", 1) != 1:
-        raise _Fault("it is not of cassette version 1, the one that harness reads. Record it again.")
+        raise _BadCassette("it is not of cassette version 1, the one that harness reads. Record it again.")
     return items
 
 
@@ -153,14 +158,14 @@ def _interaction(place: str, item: Any) -> Interaction:
         item.get(side) if isinstance(item, dict) else None for side in ("request", "response")
     )
     if not isinstance(request, dict) or not isinstance(response, dict):
-        raise _Fault(f"it needs a `request` and a `response`. {_MEND}")
+        raise _BadCassette(f"it needs a `request` and a `response`. {_MEND}")
     method = _text(request.get("method"), "request.method").upper()
     if not _TOKEN.fullmatch(method):
-        raise _Fault(f"request.method is not an HTTP method. {_MEND}")
+        raise _BadCassette(f"request.method is not an HTTP method. {_MEND}")
     status = response.get("status", response.get("status_code"))  # the second is from vcrpy 4's httpx stub
     status = status.get("code") if isinstance(status, dict) else status
     if type(status) is not int or not 100 <= status <= 599:
-        raise _Fault(f"response.status.code is not an HTTP status. {_MEND}")
+        raise _BadCassette(f"response.status.code is not an HTTP status. {_MEND}")
     sent, received = _headers(request, "request"), _headers(response, "response")
     asked = Request(method, _url(request), sent, _body(request, "request", sent))
     body = _body(response, "response", received)
@@ -171,12 +176,12 @@ def _text(value: Any, field: str) -> str:
     if isinstance(value, bytes):
         return value.decode("latin-1")
     if not isinstance(value, str | int | float):
-        raise _Fault(f"{field} is missing or is not text. {_MEND}")
+        raise _BadCassette(f"{field} is missing or is not text. {_MEND}")
     return str(value).encode().decode()  # a lone surrogate fails here, not while it is being written
 
 
 def _url(request: dict[Any, Any]) -> str:
-    """Spelled as a client sends it."""
+    """Return the URL as a client sends it."""
     try:
         url = str(httpx.URL(_text(request.get("uri"), "request.uri")))
         parts = urlsplit(url)
@@ -184,12 +189,12 @@ def _url(request: dict[Any, Any]) -> str:
             return url
     except (httpx.InvalidURL, ValueError):
         pass
-    raise _Fault(f"request.uri is not an http or https URL. {_MEND}")
+    raise _BadCassette(f"request.uri is not an http or https URL. {_MEND}")
 
 
 def _headers(side: dict[Any, Any], name: str) -> dict[str, str]:
     if not isinstance(given := side.get("headers") or {}, dict):
-        raise _Fault(f"{name}.headers is not a mapping. {_MEND}")
+        raise _BadCassette(f"{name}.headers is not a mapping. {_MEND}")
     headers = {}
     for header, values in given.items():
         listed = values if isinstance(values, list | tuple) else [values]
@@ -200,7 +205,7 @@ def _headers(side: dict[Any, Any], name: str) -> dict[str, str]:
 
 
 def _body(side: dict[Any, Any], name: str, headers: dict[str, str]) -> bytes:
-    """Takes `content-encoding` out of the headers, since it gives the body unpacked."""
+    """Return the body unpacked, and take `content-encoding` out of the headers."""
     encoding = headers.pop("content-encoding", "").lower()
     if side.get("parsed_body") is not None:
         return _json(side["parsed_body"], f"{name}.parsed_body")
@@ -216,7 +221,7 @@ def _json(data: Any, field: str) -> bytes:
     try:
         return json.dumps(data, ensure_ascii=False).encode(errors="backslashreplace")
     except (TypeError, ValueError, RecursionError):
-        raise _Fault(f"{field} is not JSON data. {_MEND}") from None
+        raise _BadCassette(f"{field} is not JSON data. {_MEND}") from None
 
 
 def _bytes(body: Any, field: str) -> bytes:
@@ -224,7 +229,7 @@ def _bytes(body: Any, field: str) -> bytes:
         return io.BytesIO.getvalue(body)  # a cassette can set attributes on it
     parts = list(body) if isinstance(body, Iterator | list | tuple) else [] if body is None else [body]
     if not all(isinstance(part, str | bytes) for part in parts):
-        raise _Fault(f"{field} is neither text nor bytes. {_MEND}")
+        raise _BadCassette(f"{field} is neither text nor bytes. {_MEND}")
     return b"".join(part.encode() if isinstance(part, str) else part for part in parts)
 
 
@@ -239,11 +244,11 @@ def _unpacked(body: bytes, encoding: str, name: str) -> bytes:
     try:
         unpacked = _inflated(body, encoding) if encoding in ("gzip", "deflate") else _decoded(body, encoding)
     except (gzip.BadGzipFile, EOFError, zlib.error, httpx.DecodingError):
-        raise _Fault(f"{name}.body is damaged {encoding} data. {_MEND}") from None
+        raise _BadCassette(f"{name}.body is damaged {encoding} data. {_MEND}") from None
     if len(unpacked) > MOST_BYTES:
-        raise _Fault(f"{name}.body unpacks to {_TOO_LARGE}")
+        raise _BadCassette(f"{name}.body unpacks to {_TOO_LARGE}")
     if unpacked == body and encoding in _PACKAGES:
-        raise _Fault(f"{name}.body is packed with {encoding}. Run: pip install '{_PACKAGES[encoding]}'")
+        raise _BadCassette(f"{name}.body is packed with {encoding}. Run: pip install '{_PACKAGES[encoding]}'")
     return unpacked
 
 

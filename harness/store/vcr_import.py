@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from harness.errors import UsageError
 from harness.models import Call, Request
+from harness.providers.registry import PROVIDERS
 from harness.settings import SHARED
 from harness.store import ask_again
 from harness.store.cassettes import Cassettes, Store
@@ -21,36 +22,12 @@ from harness.store.losses import Loss
 from harness.store.takes import make_take
 from harness.store.vcr_file import Interaction, read_cassette
 
-_VARIABLES = {
-    "openai": ("OPENAI_API_KEY",),
-    "anthropic": ("ANTHROPIC_API_KEY",),
-    "gcp.gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-    "aws.bedrock": ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
-    "azure.ai.openai": ("AZURE_OPENAI_API_KEY",),
-    "openrouter": ("OPENROUTER_API_KEY",),
-    "groq": ("GROQ_API_KEY",),
-    "mistral_ai": ("MISTRAL_API_KEY",),
-    "deepseek": ("DEEPSEEK_API_KEY",),
-    "x_ai": ("XAI_API_KEY",),
-    "perplexity": ("PERPLEXITY_API_KEY",),
-    "cohere": ("CO_API_KEY", "COHERE_API_KEY"),
-    "jina_ai": ("JINA_API_KEY",),
-    "voyage_ai": ("VOYAGE_API_KEY",),
-}
-# For their calls that are not to a model, such as a list of models or a count of tokens.
-_HOSTS = {
-    "api.openai.com": "openai",
-    "api.anthropic.com": "anthropic",
-    "generativelanguage.googleapis.com": "gcp.gemini",
-    "api.cohere.com": "cohere",
-    "api.cohere.ai": "cohere",
-}
 _ANTHROPIC = re.compile(r"//api\.anthropic\.com/|/v1/messages\b")
 
 
 @dataclass(frozen=True, slots=True)
 class Imported:
-    """Counts of interactions."""
+    """How many interactions an import added, found there and skipped."""
 
     added: int
     already_there: int
@@ -77,7 +54,7 @@ def import_cassettes(
     *,
     unrecorded: Callable[[Request], bool] = lambda request: False,
 ) -> Imported:
-    """Nothing is written unless every file is sound."""
+    """Add the cassettes to a suite and return the counts. Nothing is written unless every file is sound."""
     if suite in ("", "_staged", NAMES_FOLDER):
         raise UsageError(f"{suite!r} cannot name a suite. Give --suite the name of the suite's function.")
     files = [read_cassette(path, cassettes.project.shown(path)) for path in paths]
@@ -113,9 +90,8 @@ def _plan(interactions: Sequence[Interaction], cassettes: Cassettes, suite: str)
         key = cassettes.keying.key(request)
         shared = take.token or is_download(request.method, request.url)  # as the recorder has it
         if (series := plan.get((key, shared))) is None:
-            provider = call.provider or _HOSTS.get(urlsplit(request.url).netloc, "")
             store = cassettes.store(SHARED if shared else suite)
-            series = plan[key, shared] = _Series(store, key, request, _VARIABLES.get(provider, ()), lost)
+            series = plan[key, shared] = _Series(store, key, request, _key_variables(call), lost)
         take.n = 0 if shared else len(series.takes)
         series.takes.append(take)
         series.calls.append(call)
@@ -123,6 +99,13 @@ def _plan(interactions: Sequence[Interaction], cassettes: Cassettes, suite: str)
         for take, again in zip(series.takes, ask_again.after_import(series.calls), strict=True):
             take.ask_again = again
     return list(plan.values())
+
+
+def _key_variables(call: Call) -> Sequence[str]:
+    if call.provider:
+        return PROVIDERS[call.provider].key_variables
+    host = urlsplit(call.request.url).netloc
+    return next((each.key_variables for each in PROVIDERS.values() if host in each.key_hosts), ())
 
 
 def _losses(interaction: Interaction, request: Request) -> list[Loss]:

@@ -101,6 +101,8 @@ def test_a_vendor_that_we_cannot_read_gets_only_failures():
         ("reorder", '{"a1": 0.5, "b2": 1}', '{"b2": 1, "a1": 0.5}'),
         ("extra_item", '{"7": true}', '{"79": true, "7": true}'),
         ("drop_item", "[1]", "[]"),
+        ("reorder", "[1, 2]\nAgain: [1, 2]", "[2, 1]\nAgain: [1, 2]"),
+        ("reorder", "<think>[1, 2] or [1, 2, 3]</think> [1, 2]", "<think>[1, 2] or [1, 2, 3]</think> [2, 1]"),
         ("drop_item", '{"label": "spam", "reason": "shouting"}', None),
         ("drop_item", '{"scores": [[1, 2], [3', None),
         ("drop_item", "See [1].", None),

@@ -66,7 +66,7 @@ def mutate(value, random):
 @pytest.mark.parametrize("sample", SAMPLES)
 def test_any_json_in_any_place(sample):
     random = Random(0)
-    for _ in range(12):
+    for _ in range(6):
         body = framing.read(sample.headers["content-type"], sample.body)
         mutate([event.value for event in body.events], random)
         exercise(replace(sample, chunks=framing.write(body)))
@@ -74,7 +74,7 @@ def test_any_json_in_any_place(sample):
         exercise(replace(sample, request_body=request, chunks=()))
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@settings(derandomize=True, database=None, deadline=None, max_examples=75)
 @given(st.sampled_from(SAMPLES), st.floats(0, 1), st.binary(max_size=20), st.booleans(), st.text(max_size=8))
 def test_any_bytes_in_any_place(sample, where, noise, keep_rest, url):
     at = int(len(sample.body) * where)

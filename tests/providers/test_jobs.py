@@ -45,7 +45,7 @@ def joined(samples):
 
 @both_apis
 def test_the_fetch_that_brings_the_answer_is_the_call_that_counts(build):
-    *waiting, done = map(decode, job(build, "j1", "Yes."))
+    *waiting, done = [decode(*sample) for sample in job(build, "j1", "Yes.")]
     for call in waiting:
         assert (call.pending, call.failure, call.text, call.input_tokens, price(call)) == (
             True,

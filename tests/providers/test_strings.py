@@ -108,5 +108,5 @@ def test_botocore_accepts_the_new_frames(build):
 
 @pytest.mark.parametrize("build", WITH_TOOLS)
 def test_an_answer_is_never_taken_for_a_token_exchange(build):
-    take, _ = make_take(build("", {"access_token": "made-up-by-the-model"}), Scrubber(), at=0)
+    take, _ = make_take(*build("", {"access_token": "made-up-by-the-model"}), Scrubber(), at=0)
     assert not take.token

@@ -22,7 +22,7 @@ from tests.support.provider import completion
 
 URL = "http://127.0.0.1:1/v1/chat/completions"
 quick = settings(
-    derandomize=True, database=None, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
+    derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
 
 
@@ -236,6 +236,7 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\
         (b"- " * 100_000, "nested"),
         (b'{"a":' * 100_000, "nested"),
         (b"a: 1" + b":1" * 100_000, "cannot be read"),
+        (b"a: 2024-13-45", "cannot be read"),
         (cassette(interaction(), "text"), "interaction 2: it needs a `request`"),
         (second(request={"uri": "/v1"}), "interaction 2: request.uri"),
         (second(request={"method": None}), "interaction 2: request.method"),

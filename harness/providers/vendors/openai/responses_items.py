@@ -3,7 +3,8 @@
 from typing import Any
 
 from harness.models import Call, Message
-from harness.providers.base import Place, digest, tool_result
+from harness.providers.messages import digest, tool_result
+from harness.providers.reply import Place
 from harness.providers.values import Json, dump, obj, objects, string
 
 _APPROVAL = "mcp_approval_request"

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from harness.models import Call, Choice, Message
-from harness.providers.base import NewFinish, Reply, Spelling, digest
 from harness.providers.finishes import finish_of, read_finish
 from harness.providers.framing import Event
+from harness.providers.messages import digest
+from harness.providers.provider import ApiReader, NewFinish
+from harness.providers.reply import ParsedReply, ValuePlaces
 from harness.providers.values import Json, count, obj, objects, string
 
 _LISTS = ("outputs", "results", "generations")
@@ -20,14 +22,15 @@ _SHAPES = (
 )
 
 
-def read_request(call: Call, request: Json) -> None:
+def _read_request(call: Call, request: Json) -> None:
     prompt = string(request.get("prompt") or request.get("inputText"))
     # Of a shape that we cannot read, the digest still tells one question from another.
     call.messages.append(Message("user", prompt, attachments=digest([] if prompt else [request])))
 
 
-def read_reply(call: Call, events: Sequence[Event]) -> Reply:
-    texts: dict[int, Spelling] = defaultdict(Spelling)
+def _read_reply(reply: ParsedReply) -> None:
+    call, events = reply.call, reply.body.events
+    texts: dict[int, ValuePlaces] = defaultdict(ValuePlaces)
     reasons: dict[int, str] = defaultdict(str)
     recognised = False
     for index, node in _answers(events):
@@ -37,17 +40,18 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
             texts[index].add_piece(node, key)
             recognised |= key != "text" or "stop_reason" in node or "is_finished" in node
     if not texts:
-        return Reply()
+        return
     read_finish(call, reasons[0])
     call.other_choices = [Choice(texts[n].get(), finish_of(reasons[n])) for n in sorted(texts) if n]
     last = obj(events[-1].value)
     call.input_tokens = count(last.get("prompt_token_count") or last.get("inputTextTokenCount"))
     written = [count(node.get("tokenCount")) or 0 for node in objects(last.get("results"))]
     call.output_tokens = count(last.get("generation_token_count")) or sum(written) or None
-    return Reply(recognised=recognised or bool(reasons[0]), ended=bool(reasons[0]), texts=[texts[0]])
+    reply.texts, reply.ended = [texts[0]], bool(reasons[0])
+    reply.recognised = recognised or reply.ended
 
 
-def set_finish(events: Sequence[Event], finish: NewFinish) -> None:
+def _set_finish(events: Sequence[Event], finish: NewFinish) -> None:
     answers = [node for index, node in _answers(events) if not index]
     for text, reason, stop, length in _SHAPES:
         if any(text in node for node in answers):
@@ -64,3 +68,6 @@ def _answers(events: Sequence[Event]) -> Iterator[tuple[int, Json]]:
         for position, node in enumerate(listed or [data]):
             # Titan's `index` may count the pieces of its one answer.
             yield (None if "outputText" in node else count(node.get("index"))) or position, node
+
+
+READER = ApiReader(_read_request, _read_reply, _set_finish)

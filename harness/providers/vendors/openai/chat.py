@@ -3,24 +3,17 @@
 from collections.abc import Sequence
 
 from harness.models import Call, Choice, Usage
-from harness.providers.base import (
-    NewFinish,
-    Reply,
-    Spelling,
-    Tool,
-    chat_tool_calls,
-    choice_index,
-    message,
-    read_chat_messages,
-)
 from harness.providers.finishes import finish_of, read_finish
 from harness.providers.framing import Event
+from harness.providers.messages import chat_tool_calls, message, read_chat_messages
+from harness.providers.provider import ApiReader, NewFinish
+from harness.providers.reply import ParsedReply, ToolPlaces, ValuePlaces, choice_index
 from harness.providers.values import Json, count, obj, objects, string
 
 _NO_MEDIA = ("text", "thinking", "reasoning", "refusal", None)  # types of the parts of a content
 
 
-def read_request(call: Call, request: Json) -> None:
+def _read_request(call: Call, request: Json) -> None:
     read_chat_messages(call, request)
     if "messages" not in request:
         call.messages.append(message("user", request.get("prompt")))
@@ -29,12 +22,12 @@ def read_request(call: Call, request: Json) -> None:
         call.reply_schema = obj(wanted.get("json_schema")).get("schema")
 
 
-def read_reply(call: Call, events: Sequence[Event]) -> Reply:
-    text, refusal, reason = Spelling(), Spelling(), ""
-    reply = Reply(texts=[text])
-    open_tools: dict[int | None, Tool] = {}
+def _read_reply(reply: ParsedReply) -> None:
+    call, text = reply.call, reply.add_text()
+    refusal, reason = ValuePlaces(), ""
+    open_tools: dict[int | None, ToolPlaces] = {}
     others: dict[int, list[Json]] = {}
-    for event in events:
+    for event in reply.body.events:
         chunk = event.value
         if type(chunk) is not dict:
             reply.ended = reply.ended or chunk == "[DONE]"
@@ -67,10 +60,9 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
     # Some servers never send [DONE].
     finished = reason and (not others or all(choice.finish for choice in call.other_choices))
     reply.ended = reply.ended or (bool(finished) and call.response.ending != "cut")
-    return reply
 
 
-def set_finish(events: Sequence[Event], finish: NewFinish) -> None:
+def _set_finish(events: Sequence[Event], finish: NewFinish) -> None:
     choices = [
         choice
         for event in events
@@ -82,7 +74,7 @@ def set_finish(events: Sequence[Event], finish: NewFinish) -> None:
         choice["stop_reason" if on_bedrock else "finish_reason"] = finish
 
 
-def _read_text(text: Spelling, choice: Json) -> Json:
+def _read_text(text: ValuePlaces, choice: Json) -> Json:
     """Add the choice's text, and return its message."""
     said = obj(choice.get("delta") or choice.get("message"))
     if not said:
@@ -113,20 +105,22 @@ def _has_media(said: Json) -> bool:
 
 
 def _other_choice(pieces: list[Json]) -> Choice:
-    text, reason, refused = Spelling(), "", False
+    text, reason, refused = ValuePlaces(), "", False
     for choice in pieces:
         refused |= bool(_read_text(text, choice).get("refusal"))
         reason = _reason(choice) or reason
     return Choice(text.get(), "refusal" if refused else finish_of(reason))
 
 
-def _read_tools(reply: Reply, open_tools: dict[int | None, Tool], said: Json, streamed: bool) -> None:
+def _read_tools(
+    reply: ParsedReply, open_tools: dict[int | None, ToolPlaces], said: Json, streamed: bool
+) -> None:
     for node, function, key, call_id in chat_tool_calls(said):
         index, name = count(node.get("index")), string(function.get("name"))
         tool = open_tools.get(index) if streamed else None
         # Some servers number every call 0, and some repeat a call's name in each delta.
         if tool is None or (name and call_id and tool.id and call_id != tool.id):
-            tool = open_tools[index] = Tool()
+            tool = open_tools[index] = ToolPlaces()
             reply.tools.append(tool)
         tool.name, tool.id = tool.name or name, tool.id or call_id
         tool.nodes.append(node)
@@ -150,3 +144,6 @@ def _read_usage(call: Call, usage: Json, tier: str) -> None:
     if written := usage.get("completion_tokens_details"):
         counts["output_image_tokens"] = count(obj(written).get("image_tokens")) or 0
     call.usage = [Usage("openai", "chat", {"usage": usage}, counts, {"service_tier": tier})]
+
+
+READER = ApiReader(_read_request, _read_reply, _set_finish)

@@ -1,26 +1,16 @@
-"""OpenAI Responses. A stream spells each text several times: as deltas, then whole at each level."""
+"""OpenAI Responses. A stream sends each text several times: as deltas, then whole at each level."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from harness.models import Call, Message, Usage
-from harness.providers.base import (
-    UNFINISHED,
-    NewFinish,
-    Reply,
-    Spelling,
-    Tool,
-    add_system,
-    add_tool_call,
-    digest,
-    message,
-    role_of,
-    tool_call,
-)
 from harness.providers.finishes import read_finish
 from harness.providers.framing import Event
-from harness.providers.responses_items import client_call, client_result, declare
+from harness.providers.messages import add_system, add_tool_call, digest, message, role_of, tool_call
+from harness.providers.provider import ApiReader, NewFinish
+from harness.providers.reply import UNFINISHED, ParsedReply, ToolPlaces, ValuePlaces
 from harness.providers.values import Json, count, obj, objects, string
+from harness.providers.vendors.openai.responses_items import client_call, client_result, declare
 
 _TERMINAL = ("response.completed", "response.incomplete", "response.failed")
 _NO_OUTPUT = (
@@ -35,7 +25,7 @@ _NO_OUTPUT = (
 _USUAL_IMAGE_MODEL = "gpt-image-1"
 
 
-def read_request(call: Call, request: Json) -> None:
+def _read_request(call: Call, request: Json) -> None:
     add_system(call, request.get("instructions"))
     if template := request.get("prompt"):
         call.messages.append(Message("user", attachments=digest([template])))
@@ -68,8 +58,8 @@ class _Output:
 
     def __init__(self, call: Call) -> None:
         self.call = call
-        self.texts: dict[tuple[int, int], Spelling] = defaultdict(Spelling)
-        self.tools: dict[int, Tool] = defaultdict(Tool)
+        self.texts: dict[tuple[int, int], ValuePlaces] = defaultdict(ValuePlaces)
+        self.tools: dict[int, ToolPlaces] = defaultdict(ToolPlaces)
         self.refusal: str | None = None
 
     def read_item(self, index: int, item: Json, node: Json) -> None:
@@ -117,10 +107,11 @@ class _Output:
             self.call.has_media = True
 
 
-def read_reply(call: Call, events: Sequence[Event]) -> Reply:
-    reply, output = Reply(), _Output(call)
+def _read_reply(reply: ParsedReply) -> None:
+    call = reply.call
+    output = _Output(call)
     response: Json = {}
-    for event in events:
+    for event in reply.body.events:
         data = obj(event.value)
         kind = string(data.get("type"))
         whole = "output" in data or data.get("object") == "response"
@@ -145,14 +136,13 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
     if call.has_media:  # a call whose output is in the same reply was run by the provider
         ran = [item.get("call_id") for item in items if client_result(item)]
         reply.tools = [tool for tool in reply.tools if tool.id not in ran]
-    _read_outcome(call, reply, response)
+    _read_outcome(reply, response)
     _read_usage(call, response, items)
     if call.finish == "refusal" or (output.refusal is not None and call.finish != "error"):
         call.finish, call.error = "refusal", output.refusal
-    return reply
 
 
-def set_finish(events: Sequence[Event], finish: NewFinish) -> None:
+def _set_finish(events: Sequence[Event], finish: NewFinish) -> None:
     status = "incomplete" if finish == "length" else "completed"
     for event in events:
         data = obj(event.value)
@@ -166,7 +156,8 @@ def set_finish(events: Sequence[Event], finish: NewFinish) -> None:
         response["incomplete_details"] = {"reason": "max_output_tokens"} if finish == "length" else None
 
 
-def _read_outcome(call: Call, reply: Reply, response: Json) -> None:
+def _read_outcome(reply: ParsedReply, response: Json) -> None:
+    call = reply.call
     call.id = string(response.get("id")) or None
     call.reply_model = string(response.get("model")) or None
     status = string(response.get("status"))
@@ -204,3 +195,6 @@ def _read_fees(call: Call, response: Json, items: list[Json]) -> None:
         painters = [tool for tool in objects(response.get("tools")) if tool.get("type") == "image_generation"]
         model = next((string(tool.get("model")) for tool in painters), "") or _USUAL_IMAGE_MODEL
         call.usage.append(Usage("openai", "images", {"usage": used.get("image_gen")}, model=model))
+
+
+READER = ApiReader(_read_request, _read_reply, _set_finish)

@@ -1,16 +1,14 @@
 """Cohere's chat, version 1, which Command R also speaks on Bedrock."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from harness.models import Call, Message
-from harness.providers.base import Reply, Spelling, Tool, add_system, role_of, tool_call, tool_result
-from harness.providers.cohere import read_response_format, read_usage, set_finish
 from harness.providers.finishes import read_finish
-from harness.providers.framing import Event
+from harness.providers.messages import add_system, role_of, tool_call, tool_result
+from harness.providers.provider import ApiReader
+from harness.providers.reply import ParsedReply, ToolPlaces
 from harness.providers.values import Json, dump, obj, objects, string
-
-__all__ = ["read_reply", "read_request", "set_finish"]
+from harness.providers.vendors.cohere.chat_v2 import read_response_format, read_usage, set_finish
 
 _TYPES = {
     "str": "string",
@@ -22,7 +20,7 @@ _TYPES = {
 }
 
 
-def read_request(call: Call, request: Json) -> None:
+def _read_request(call: Call, request: Json) -> None:
     add_system(call, request.get("preamble"))
     for item in [*objects(request.get("chat_history")), request]:
         made = [
@@ -40,9 +38,9 @@ def read_request(call: Call, request: Json) -> None:
     read_response_format(call, request)
 
 
-def read_reply(call: Call, events: Sequence[Event]) -> Reply:
-    text = Spelling()
-    reply = Reply(texts=[text])
+def _read_reply(reply: ParsedReply) -> None:
+    call, events = reply.call, reply.body.events
+    text = reply.add_text()
     tool_events = []
     for event in events:
         data = obj(event.value)
@@ -67,14 +65,13 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
             read_usage(call, meta)
     for tool in reply.tools:
         tool.nodes += tool_events
-    return reply
 
 
-def _read_tools(reply: Reply, calls: Any) -> None:
+def _read_tools(reply: ParsedReply, calls: Any) -> None:
     """A stream lists them twice."""
     for position, made in enumerate(objects(calls)):
         if position == len(reply.tools):
-            reply.tools.append(Tool(string(made.get("name"))))
+            reply.tools.append(ToolPlaces(string(made.get("name"))))
         reply.tools[position].arguments.add_copy(made, "parameters")
         reply.tools[position].nodes.append(made)
 
@@ -87,3 +84,6 @@ def _json_schema(definitions: Json) -> Json:
         properties[name] = {"type": kind} if kind else {}
     required = [name for name, definition in definitions.items() if obj(definition).get("required")]
     return {"type": "object", "properties": properties, "required": required}
+
+
+READER = ApiReader(_read_request, _read_reply, set_finish)

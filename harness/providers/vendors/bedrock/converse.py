@@ -3,18 +3,11 @@
 from collections.abc import Sequence
 
 from harness.models import Call, Message, Usage
-from harness.providers.base import (
-    NewFinish,
-    Reply,
-    Spelling,
-    Tool,
-    add_system,
-    add_turn,
-    tool_call,
-    tool_result,
-)
 from harness.providers.finishes import read_finish
 from harness.providers.framing import Event
+from harness.providers.messages import add_system, add_turn, tool_call, tool_result
+from harness.providers.provider import ApiReader, NewFinish
+from harness.providers.reply import ParsedReply, ToolPlaces
 from harness.providers.values import Json, count, dump, load, obj, objects, string, total
 
 _NOVA_EVENTS = (
@@ -26,10 +19,9 @@ _NOVA_EVENTS = (
     "metadata",
 )
 _MEDIA = ("image", "audio", "video", "document", "toolResult", "searchResult")
-_METRICS = "amazon-bedrock-invocationMetrics"
 
 
-def read_request(call: Call, request: Json) -> None:
+def _read_request(call: Call, request: Json) -> None:
     add_system(call, [block for block in objects(request.get("system")) if "cachePoint" not in block])
     for item in objects(request.get("messages")):
         parts, calls, results = [], [], []
@@ -50,11 +42,10 @@ def read_request(call: Call, request: Json) -> None:
         call.reply_schema = load(schema)
 
 
-def read_reply(call: Call, events: Sequence[Event]) -> Reply:
-    text = Spelling()
-    reply = Reply(texts=[text])
-    open_tools: dict[int | None, Tool] = {}
-    for event in events:
+def _read_reply(reply: ParsedReply) -> None:
+    call, text = reply.call, reply.add_text()
+    open_tools: dict[int | None, ToolPlaces] = {}
+    for event in reply.body.events:
         data = _unwrapped(event)
         reply.recognised |= not data.keys().isdisjoint(("output", "role", "delta", "stopReason"))
         for block in objects(obj(obj(data.get("output")).get("message")).get("content")):
@@ -75,31 +66,12 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
             read_finish(call, reason)
         if usage := obj(data.get("usage")):
             _read_usage(call, usage)
-    return reply
 
 
-def set_finish(events: Sequence[Event], finish: NewFinish) -> None:
+def _set_finish(events: Sequence[Event], finish: NewFinish) -> None:
     for event in events:
         if "stopReason" in (data := _unwrapped(event)):
             data["stopReason"] = "max_tokens" if finish == "length" else "end_turn"
-
-
-def read_meter(call: Call, reply: Reply, events: Sequence[Event]) -> None:
-    """Read Bedrock's own counts, which stand in a reply's headers or in the last event of its stream."""
-    metrics = obj(obj(events[-1].value).get(_METRICS)) if events else {}
-    reply.ended = reply.ended or bool(metrics)
-
-    def metered(header: str, field: str) -> int | None:
-        spelled = call.response.headers.get(f"x-amzn-bedrock-{header}-token-count", "")
-        return count(metrics.get(f"{field}TokenCount", load(spelled)))
-
-    fresh = metered("input", "input")
-    if fresh is None or (call.input_tokens and call.usage):
-        return
-    call.cache_read_tokens = metered("cache-read-input", "cacheReadInput") or 0
-    call.cache_write_tokens = metered("cache-write-input", "cacheWriteInput") or 0
-    call.input_tokens = fresh + call.cache_read_tokens + call.cache_write_tokens
-    call.output_tokens, call.usage = metered("output", "output") or 0, []
 
 
 def _unwrapped(event: Event) -> Json:
@@ -122,10 +94,13 @@ def _result(result: Json) -> Message:
     return tool_result(parts, result.get("toolUseId"), is_error=result.get("status") == "error")
 
 
-def _open_tool(reply: Reply, made: Json, node: Json) -> Tool | None:
+def _open_tool(reply: ParsedReply, made: Json, node: Json) -> ToolPlaces | None:
     if not made or made.get("type") == "server_tool_use":
         return None
-    tool = Tool(string(made.get("name")), string(made.get("toolUseId")), nodes=[node])
+    tool = ToolPlaces(string(made.get("name")), string(made.get("toolUseId")), nodes=[node])
     tool.arguments.add_copy(made, "input")
     reply.tools.append(tool)
     return tool
+
+
+READER = ApiReader(_read_request, _read_reply, _set_finish)

@@ -1,97 +1,16 @@
-"""What a format provides, and the parts that formats share.
-
-A reader notes *where* the answer stands in the events, so one reader serves decoding and faults.
-"""
+"""Building a call's messages and tools from the shapes that providers share."""
 
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any
 
 from harness.models import Call, Message, Role, ToolCall
-from harness.providers.framing import Event
 from harness.providers.values import Json, array, dump, load, obj, objects, string
-
-Place = tuple[Json, str]  # an object, and one of its keys
-NewFinish = Literal["stop", "length"]
-UNFINISHED = ("queued", "in_progress")  # the statuses of a job
-
-
-@dataclass(slots=True)
-class Spelling:
-    """The places that spell one value: pieces of text to join, and copies of the whole."""
-
-    pieces: list[Place] = field(default_factory=list)
-    copies: list[Place] = field(default_factory=list)
-
-    def add_piece(self, node: Json, key: str) -> None:
-        if type(node.get(key)) is str and node[key]:
-            self.pieces.append((node, key))
-
-    def add_copy(self, node: Json, key: str) -> None:
-        if node.get(key) not in (None, ""):
-            self.copies.append((node, key))
-
-    def get(self) -> Any:
-        if self.pieces:
-            return "".join([node[key] for node, key in self.pieces])
-        return self.copies[-1][0][self.copies[-1][1]] if self.copies else ""
-
-    def set(self, value: Any) -> None:
-        if self.pieces:
-            shares = share_out(value, [len(node[key]) for node, key in self.pieces])
-            for (node, key), share in zip(self.pieces, shares, strict=True):
-                node[key] = share
-        for node, key in self.copies:
-            node[key] = value
-
-
-@dataclass(slots=True)
-class Tool:
-    name: str = ""
-    id: str = ""
-    arguments: Spelling = field(default_factory=Spelling)
-    nodes: list[Json] = field(default_factory=list)  # the objects that exist only for this call
-
-
-@dataclass(slots=True)
-class Reply:
-    recognised: bool = False  # some event had this format's shape
-    ended: bool = False  # a stream's terminal event came
-    unfinished: bool = False  # its last status is one of UNFINISHED
-    foreground: bool = False  # it says that it is no background job
-    texts: list[Spelling] = field(default_factory=list)
-    tools: list[Tool] = field(default_factory=list)
-    vectors: list[Any] | None = None  # embeddings, or a ranking
-    error: Any = None  # an error that the format keeps in a place of its own
-
-
-class Format(Protocol):
-    def read_request(self, call: Call, request: Json) -> None: ...
-
-    def read_reply(self, call: Call, events: Sequence[Event]) -> Reply:
-        """Sets the id, finish and tokens on `call`, and locates the answer."""
-
-    def set_finish(self, events: Sequence[Event], finish: NewFinish) -> None: ...
-
-
-def share_out(text: str, lengths: Sequence[int]) -> list[str]:
-    """Splits text into pieces of these lengths; the last takes what remains."""
-    shares, start = [], 0
-    for length in lengths[:-1]:
-        shares.append(text[start : start + length])
-        start += length
-    return [*shares, text[start:]]
-
-
-def choice_index(choice: Json, position: int) -> int:
-    """Return which of a request's answers this is. Protobuf, and some servers, leave out the index."""
-    index = choice.get("index")
-    return index if type(index) is int else position
 
 
 def tool_call(name: Any, arguments: Any, call_id: Any = None) -> ToolCall:
+    """Return a tool call, with its arguments parsed if they are JSON."""
     if arguments is None or arguments == "":
         arguments = {}
     elif type(arguments) is str:
@@ -100,10 +19,12 @@ def tool_call(name: Any, arguments: Any, call_id: Any = None) -> ToolCall:
 
 
 def digest(parts: Sequence[Any]) -> str:
+    """Return a short hash of parts that are not text, or an empty text for none."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16] if parts else ""
 
 
 def role_of(name: Any) -> Role:
+    """Return our role for any provider's word for it."""
     if name in ("system", "developer"):
         return "system"
     if name in ("assistant", "model"):
@@ -112,7 +33,7 @@ def role_of(name: Any) -> Role:
 
 
 def message(role: Role, content: Any) -> Message:
-    """From a string, or from parts, of which those without text are attachments."""
+    """Return a message from a string, or from parts, of which those without text are attachments."""
     if type(content) is str:
         return Message(role, content)
     if type(content) is not list:
@@ -128,6 +49,7 @@ def message(role: Role, content: Any) -> Message:
 
 
 def tool_result(content: Any, call_id: Any, name: Any = None, is_error: bool = False) -> Message:
+    """Return the message that carries a tool's result."""
     result = message("tool", content)
     result.tool_call_id, result.tool_name = string(call_id) or None, string(name) or None
     result.is_error = is_error
@@ -135,19 +57,20 @@ def tool_result(content: Any, call_id: Any, name: Any = None, is_error: bool = F
 
 
 def add_system(call: Call, content: Any) -> None:
+    """Add a system message, if there is any content."""
     if content:
         call.messages.append(message("system", content))
 
 
 def add_tool_call(call: Call, made: ToolCall) -> None:
-    """For formats that list a tool call apart from the text of its turn."""
+    """Add a tool call to the last assistant turn, for APIs that list it apart from that turn's text."""
     if not call.messages or call.messages[-1].role != "assistant":
         call.messages.append(Message("assistant"))
     call.messages[-1].tool_calls.append(made)
 
 
 def add_turn(call: Call, role: Any, parts: list[Json], calls: list[ToolCall], results: list[Message]) -> None:
-    """For formats whose one message mixes text, tool calls and tool results."""
+    """Add the messages of a turn that mixes text, tool calls and tool results."""
     call.messages.extend(results)
     if parts or calls or not results:
         turn = message(role_of(role), parts)
@@ -156,7 +79,7 @@ def add_turn(call: Call, role: Any, parts: list[Json], calls: list[ToolCall], re
 
 
 def read_chat_messages(call: Call, request: Json) -> None:
-    """Messages and tools in OpenAI's Chat shape, which Ollama shares."""
+    """Read messages and tools in OpenAI's Chat shape, which Ollama and Cohere share."""
     for item in objects(request.get("messages")):
         role = role_of(item.get("role"))
         if role == "tool":
@@ -177,7 +100,7 @@ def read_chat_messages(call: Call, request: Json) -> None:
 
 
 def chat_tool_calls(item: Json) -> list[tuple[Json, Json, str, str]]:
-    """Each call of a Chat message: its node, its function, the key of its arguments, its id."""
+    """Return each call of a Chat message: its node, its function, the key of its arguments, its id."""
     found = []
     # Some servers fill each field that they do not use with an object of empty values.
     for node in objects(item.get("tool_calls")):

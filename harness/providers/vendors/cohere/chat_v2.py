@@ -1,16 +1,17 @@
 """Cohere's chat, version 2. Its messages are OpenAI's, and its replies are its own."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from harness.models import Call, Usage
-from harness.providers.base import NewFinish, Reply, Spelling, Tool, read_chat_messages
 from harness.providers.finishes import read_finish
 from harness.providers.framing import Event
-from harness.providers.values import Json, count, dump, listed, obj, objects, string
+from harness.providers.messages import read_chat_messages
+from harness.providers.provider import ApiReader, NewFinish
+from harness.providers.reply import ParsedReply, ToolPlaces
+from harness.providers.values import Json, count, dump, float_count, listed, obj, objects, string
 
 
-def read_request(call: Call, request: Json) -> None:
+def _read_request(call: Call, request: Json) -> None:
     for item in objects(request.get("messages")):
         for part in objects(item.get("content")):
             if (data := obj(part.get("document")).get("data")) is not None:  # a tool's result
@@ -19,11 +20,10 @@ def read_request(call: Call, request: Json) -> None:
     read_response_format(call, request)
 
 
-def read_reply(call: Call, events: Sequence[Event]) -> Reply:
-    text = Spelling()
-    reply = Reply(texts=[text])
-    open_tools: dict[int | None, Tool] = {}
-    for event in events:
+def _read_reply(reply: ParsedReply) -> None:
+    call, text = reply.call, reply.add_text()
+    open_tools: dict[int | None, ToolPlaces] = {}
+    for event in reply.body.events:
         data = obj(event.value)
         kind, index = string(data.get("type")), count(data.get("index"))
         news = obj(data.get("delta")) or data
@@ -37,7 +37,7 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
         for node in listed(said.get("tool_calls")):
             function = obj(node.get("function"))
             if not call.streamed or index not in open_tools:
-                open_tools[index] = Tool(string(function.get("name")), string(node.get("id")))
+                open_tools[index] = ToolPlaces(string(function.get("name")), string(node.get("id")))
                 reply.tools.append(open_tools[index])
             open_tools[index].arguments.add_piece(function, "arguments")
             open_tools[index].nodes.append(node)
@@ -47,10 +47,10 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
             reply.ended = True
             read_finish(call, reason, string(news.get("error")))
             read_usage(call, obj(news.get("usage")))
-    return reply
 
 
 def set_finish(events: Sequence[Event], finish: NewFinish) -> None:
+    """Rewrite the finish reason of either version."""
     for event in events:
         data = obj(event.value)
         for node in (data, obj(data.get("delta")), obj(data.get("response"))):
@@ -69,12 +69,10 @@ def read_usage(call: Call, usage: Json) -> None:
     """Count what the model read and wrote. The bill is for less: Cohere's own preamble is free."""
     billed = obj(usage.get("billed_units"))
     tokens = obj(usage.get("tokens")) or billed
-    call.input_tokens = _whole(tokens.get("input_tokens"))
-    call.output_tokens = _whole(tokens.get("output_tokens"))
-    call.cache_read_tokens = _whole(usage.get("cached_tokens")) or 0
+    call.input_tokens = float_count(tokens.get("input_tokens"))
+    call.output_tokens = float_count(tokens.get("output_tokens"))
+    call.cache_read_tokens = float_count(usage.get("cached_tokens")) or 0
     call.usage = [Usage("cohere", "default", {"usage": usage})] if billed else []
 
 
-def _whole(value: Any) -> int | None:
-    """Its counts may be written as floats."""
-    return count(int(value) if type(value) is float and value.is_integer() else value)
+READER = ApiReader(_read_request, _read_reply, set_finish)

@@ -4,23 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from harness.models import Call, Message
-from harness.providers import gemini
-from harness.providers.base import (
-    UNFINISHED,
-    NewFinish,
-    Reply,
-    Spelling,
-    Tool,
-    add_system,
-    add_tool_call,
-    message,
-    role_of,
-    tool_call,
-    tool_result,
-)
 from harness.providers.finishes import read_finish
 from harness.providers.framing import Event
+from harness.providers.messages import add_system, add_tool_call, message, role_of, tool_call, tool_result
+from harness.providers.provider import ApiReader, ErrorReply, NewFinish
+from harness.providers.reply import UNFINISHED, ParsedReply, ToolPlaces, ValuePlaces
 from harness.providers.values import Json, count, listed, obj, objects, string, total
+from harness.providers.vendors.google import generate_content
 
 _ROLES = {"user_input": "user", "model_output": "assistant", "system_input": "system"}
 _CONTENTS = ("text", "image", "audio", "video", "document")
@@ -42,7 +32,7 @@ _COUNTS_BY_MODALITY = {
 }
 
 
-def read_request(call: Call, request: Json) -> None:
+def _read_request(call: Call, request: Json) -> None:
     add_system(call, request.get("system_instruction"))
     _read_input(call, "user", request.get("input"))
     _declare(call, request.get("tools"))
@@ -55,11 +45,12 @@ def read_request(call: Call, request: Json) -> None:
             call.json_mode, call.reply_schema = True, wanted
 
 
-def read_reply(call: Call, events: Sequence[Event]) -> Reply:
-    reply = Reply(texts=[Spelling()])
-    open_tools: dict[int | None, Tool] = {}
+def _read_reply(reply: ParsedReply) -> None:
+    call = reply.call
+    reply.add_text()
+    open_tools: dict[int | None, ToolPlaces] = {}
     state: Json = {}
-    for event in events:
+    for event in reply.body.events:
         data = obj(event.value)
         kind = string(data.get("event_type"))
         reply.recognised |= kind.startswith(("interaction.", "step.", "content.")) or _is_interaction(data)
@@ -71,11 +62,11 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
             open_tools[index].arguments.add_piece(delta, "arguments")
             if open_tools[index].arguments.pieces:
                 open_tools[index].arguments.copies.clear()  # the step's opening `{}` was a placeholder
-        elif tool := _read_step(call, reply, obj(data.get("step")) or delta, data):
+        elif tool := _read_step(reply, obj(data.get("step")) or delta, data):
             open_tools[index] = tool
     if not reply.recognised:
-        return reply
-    _read_steps(call, reply, objects(state.get("steps") or state.get("outputs")))
+        return
+    _read_steps(reply, objects(state.get("steps") or state.get("outputs")))
     call.id = string(state.get("id") or state.get("interaction_id")) or None
     call.reply_model = string(state.get("model") or state.get("agent")) or None
     _read_usage(call, obj(state.get("usage")), string(state.get("service_tier")))
@@ -87,10 +78,9 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
         read_finish(call, _REASONS.get(status, status))
         if call.finish == "error":
             reply.error = next(iter(objects(state.get("errors"))), reply.error)
-    return reply
 
 
-def set_finish(events: Sequence[Event], finish: NewFinish) -> None:
+def _set_finish(events: Sequence[Event], finish: NewFinish) -> None:
     for event in events:
         state = obj(obj(event.value).get("interaction")) or obj(event.value)
         if "status" in state and state["status"] not in UNFINISHED:
@@ -128,41 +118,41 @@ def _declare(call: Call, tools: Any) -> None:
             call.tools[name] = obj(tool.get("parameters"))
 
 
-def _read_step(call: Call, reply: Reply, step: Json, node: Json) -> Tool | None:
-    kind = string(step.get("type"))
+def _read_step(reply: ParsedReply, step: Json, node: Json) -> ToolPlaces | None:
+    call, kind = reply.call, string(step.get("type"))
     if kind == "function_call":
-        tool = Tool(string(step.get("name")), string(step.get("id")), nodes=[node])
+        tool = ToolPlaces(string(step.get("name")), string(step.get("id")), nodes=[node])
         tool.arguments.add_copy(step, "arguments")
         reply.tools.append(tool)
         return tool
     if kind == "model_output":
         reply.error = step.get("error") or reply.error
         for content in objects(step.get("content")):
-            _read_step(call, reply, content, content)
+            _read_step(reply, content, content)
     elif kind == "text":
         reply.texts[0].add_piece(step, "text")
     elif kind == "function_result":  # an agent on the server ran that call itself
         reply.tools = [tool for tool in reply.tools if tool.id != step.get("call_id")]
     elif kind == "user_input":  # a fetched interaction may begin with what it was asked
-        reply.texts, reply.tools, call.has_media = [Spelling()], [], False
+        reply.texts, reply.tools, call.has_media = [ValuePlaces()], [], False
     elif kind not in _NO_OUTPUT:
         call.has_media = True
         _declare(call, step.get("result") if kind == "tool_search_result" else None)
     return None
 
 
-def _read_steps(call: Call, reply: Reply, steps: list[Json]) -> None:
+def _read_steps(reply: ParsedReply, steps: list[Json]) -> None:
     """Read the finished list. After a stream, it is a copy of what came in pieces."""
-    whole, interrupted = Reply(texts=[Spelling()]), False
+    whole, interrupted = ParsedReply(reply.call, reply.body, texts=[ValuePlaces()]), False
     for step in steps:
         speaks = step.get("type") in ("model_output", "text")
         if speaks and interrupted:  # as in the SDK's `output_text`, what came before a search is dropped
-            whole.texts = [Spelling()]
+            whole.texts = [ValuePlaces()]
         interrupted = not speaks and (interrupted or step.get("type") != "thought")
-        _read_step(call, whole, step, step)
+        _read_step(whole, step, step)
     reply.error = reply.error or whole.error
     # A stream that was taken up in the middle lacks its first pieces.
-    if whole.texts[0].pieces and (not reply.texts[0].pieces or call.request.method == "GET"):
+    if whole.texts[0].pieces and (not reply.texts[0].pieces or reply.call.request.method == "GET"):
         reply.texts = whole.texts
     elif len(whole.texts[0].pieces) == 1:
         reply.texts[0].copies += whole.texts[0].pieces
@@ -183,4 +173,16 @@ def _read_usage(call: Call, usage: Json, tier: str) -> None:
         ]
     grounded = objects(usage.get("grounding_tool_count"))
     searches = total(*(each.get("count") for each in grounded if each.get("type") == "google_search"))
-    gemini.read_usage(call, {**renamed, "serviceTier": tier}, searches or 0)
+    generate_content.read_usage(call, {**renamed, "serviceTier": tier}, searches or 0)
+
+
+def _error(status: int, code: str, message: str) -> ErrorReply:
+    return ErrorReply(status, {"error": {"code": code, "message": message}})
+
+
+READER = ApiReader(_read_request, _read_reply, _set_finish)
+ERRORS = {
+    "rate_limit": _error(429, "too_many_requests", "Resource has been exhausted."),
+    "server_error": _error(500, "api_error", "An internal error has occurred."),
+    "credits": _error(429, "too_many_requests", "Your prepayment credits are depleted."),
+}

@@ -1,29 +1,21 @@
-"""Anthropic Messages: direct, on Vertex, and through Bedrock's invoke."""
+"""Anthropic, and its Messages API: direct, on Vertex, and through Bedrock's invoke."""
 
 from collections.abc import Sequence
 
 from harness.models import Call, Usage
-from harness.providers.base import (
-    NewFinish,
-    Reply,
-    Spelling,
-    Tool,
-    add_system,
-    add_turn,
-    message,
-    role_of,
-    tool_call,
-    tool_result,
-)
 from harness.providers.finishes import read_finish
 from harness.providers.framing import Event
+from harness.providers.messages import add_system, add_turn, message, role_of, tool_call, tool_result
+from harness.providers.provider import ApiReader, ErrorReply, NewFinish, Provider, Route
+from harness.providers.reply import ParsedReply, ToolPlaces
 from harness.providers.values import Json, count, obj, objects, string, total
 
+API_URL = "https://api.anthropic.com"
 _NO_OUTPUT = ("text", "thinking", "redacted_thinking", "fallback", "mcp_tool_listing", None)
 _TURNS = ("message", "fallback_message")  # the iterations that the top-level counts cover
 
 
-def read_request(call: Call, request: Json) -> None:
+def _read_request(call: Call, request: Json) -> None:
     add_system(call, request.get("system"))
     for item in objects(request.get("messages")):
         content = item.get("content")
@@ -49,12 +41,11 @@ def read_request(call: Call, request: Json) -> None:
     call.reply_schema = wanted.get("schema")
 
 
-def read_reply(call: Call, events: Sequence[Event]) -> Reply:
-    text = Spelling()
-    reply = Reply(texts=[text])
-    open_tools: dict[int | None, Tool] = {}
+def _read_reply(reply: ParsedReply) -> None:
+    call, text = reply.call, reply.add_text()
+    open_tools: dict[int | None, ToolPlaces] = {}
     usage: Json = {}
-    for event in events:
+    for event in reply.body.events:
         data = obj(event.value)
         kind, index = data.get("type"), count(data.get("index"))
         delta = obj(data.get("delta"))
@@ -64,9 +55,9 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
             call.id = string(whole.get("id")) or None
             call.reply_model = string(whole.get("model")) or None
             for block in objects(whole.get("content")):
-                _read_block(call, reply, block, block)
+                _read_block(reply, block, block)
         elif kind == "content_block_start":
-            if tool := _read_block(call, reply, obj(data.get("content_block")), data):
+            if tool := _read_block(reply, obj(data.get("content_block")), data):
                 open_tools[index] = tool
         elif index in open_tools and kind in ("content_block_delta", "content_block_stop"):
             tool = open_tools[index]
@@ -82,10 +73,9 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
         if reason := string(outcome.get("stop_reason")):
             read_finish(call, reason, string(obj(outcome.get("stop_details")).get("explanation")))
     _read_usage(call, usage)
-    return reply
 
 
-def set_finish(events: Sequence[Event], finish: NewFinish) -> None:
+def _set_finish(events: Sequence[Event], finish: NewFinish) -> None:
     for event in events:
         data = obj(event.value)
         if "content" in data or data.get("type") == "message_delta":
@@ -93,12 +83,12 @@ def set_finish(events: Sequence[Event], finish: NewFinish) -> None:
             outcome["stop_reason"] = "max_tokens" if finish == "length" else "end_turn"
 
 
-def _read_block(call: Call, reply: Reply, block: Json, node: Json) -> Tool | None:
+def _read_block(reply: ParsedReply, block: Json, node: Json) -> ToolPlaces | None:
     if block.get("type") != "tool_use":
         reply.texts[0].add_piece(block, "text")
-        call.has_media |= block.get("type") not in _NO_OUTPUT
+        reply.call.has_media |= block.get("type") not in _NO_OUTPUT
         return None
-    tool = Tool(string(block.get("name")), string(block.get("id")), nodes=[node])
+    tool = ToolPlaces(string(block.get("name")), string(block.get("id")), nodes=[node])
     tool.arguments.add_copy(block, "input")
     reply.tools.append(tool)
     return tool
@@ -124,3 +114,37 @@ def _read_usage(call: Call, usage: Json) -> None:
     ]
     searches = count(obj(usage.get("server_tool_use")).get("web_search_requests"))
     call.usage[0].counts["web_searches"] = searches or 0
+
+
+def _error(status: int, kind: str, message: str) -> ErrorReply:
+    return ErrorReply(status, {"type": "error", "error": {"type": kind, "message": message}})
+
+
+READER = ApiReader(_read_request, _read_reply, _set_finish)
+PROVIDER = Provider(
+    "anthropic",
+    host=r"api\.anthropic\.com",
+    routes=(
+        Route("/messages", READER, ("messages",), generic=True),
+        Route(
+            "/anthropic/models/(?!count-tokens)(?P<model>[^/:]+):(?:raw|streamRaw)Predict",
+            READER,
+            ("messages",),
+        ),
+    ),
+    errors={
+        "rate_limit": _error(429, "rate_limit_error", "This request would exceed your rate limit."),
+        "server_error": _error(500, "api_error", "Internal server error"),
+        "credits": _error(
+            400, "invalid_request_error", "Your credit balance is too low to access the Anthropic API."
+        ),
+    },
+    key_variables=("ANTHROPIC_API_KEY",),
+    key_hosts=("api.anthropic.com",),
+    url_variables={
+        "ANTHROPIC_BASE_URL": API_URL,
+        "ANTHROPIC_BEDROCK_BASE_URL": None,
+        "ANTHROPIC_FOUNDRY_BASE_URL": None,
+        "ANTHROPIC_VERTEX_BASE_URL": None,
+    },
+)

@@ -6,19 +6,11 @@ from functools import cache
 from typing import Any
 
 from harness.models import Call, Choice, Usage
-from harness.providers.base import (
-    NewFinish,
-    Reply,
-    Spelling,
-    Tool,
-    add_system,
-    add_turn,
-    choice_index,
-    tool_call,
-    tool_result,
-)
 from harness.providers.finishes import finish_of, read_finish
 from harness.providers.framing import Event
+from harness.providers.messages import add_system, add_turn, tool_call, tool_result
+from harness.providers.provider import ApiReader, NewFinish
+from harness.providers.reply import ParsedReply, ToolPlaces, choice_index
 from harness.providers.values import Json, array, count, dump, listed, obj, objects, string, total
 
 _MEDIA = ("inlineData", "fileData", "executableCode", "codeExecutionResult", "toolCall", "toolResponse")
@@ -31,7 +23,7 @@ _TYPES = dict(enumerate(("", "string", "number", "integer", "boolean", "array", 
 _LIMITS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
 
 
-def read_request(call: Call, request: Json) -> None:
+def _read_request(call: Call, request: Json) -> None:
     system = _get(request, "systemInstruction")
     add_system(call, string(system) or listed(obj(system).get("parts")))
     for item in listed(request.get("contents")):
@@ -57,13 +49,12 @@ def read_request(call: Call, request: Json) -> None:
     )
 
 
-def read_reply(call: Call, events: Sequence[Event]) -> Reply:
-    text = Spelling()
-    reply = Reply(texts=[text])
+def _read_reply(reply: ParsedReply) -> None:
+    call, text = reply.call, reply.add_text()
     others: dict[int, Choice] = {}
     usage: Json = {}
     searches = 0
-    for event in events:
+    for event in reply.body.events:
         chunk = obj(event.value)
         reply.recognised |= "candidates" in chunk or "promptFeedback" in chunk or "usageMetadata" in chunk
         call.id = string(chunk.get("responseId")) or call.id
@@ -75,7 +66,7 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
         searches = len(array(obj(candidate.get("groundingMetadata")).get("webSearchQueries"))) or searches
         for part in _parts(candidate):
             if made := obj(part.get("functionCall")):
-                tool = Tool(string(made.get("name")), string(made.get("id")), nodes=[part])
+                tool = ToolPlaces(string(made.get("name")), string(made.get("id")), nodes=[part])
                 tool.arguments.add_copy(made, "args")
                 reply.tools.append(tool)
             elif not part.get("thought"):
@@ -90,10 +81,9 @@ def read_reply(call: Call, events: Sequence[Event]) -> Reply:
     call.other_choices = [others[index] for index in sorted(others)]
     read_usage(call, usage, searches)
     reply.ended = call.finish is not None and all(other.finish for other in others.values())
-    return reply
 
 
-def set_finish(events: Sequence[Event], finish: NewFinish) -> None:
+def _set_finish(events: Sequence[Event], finish: NewFinish) -> None:
     name = "MAX_TOKENS" if finish == "length" else "STOP"
     candidates = [found for event in events if (found := _first_candidate(obj(event.value)))]
     for candidate in [each for each in candidates if each.get("finishReason")] or candidates[-1:]:
@@ -170,3 +160,6 @@ def _snake(name: str) -> str:
 
 def _camel(name: str) -> str:
     return re.sub("_([a-z])", lambda found: found[1].upper(), name)
+
+
+READER = ApiReader(_read_request, _read_reply, _set_finish)

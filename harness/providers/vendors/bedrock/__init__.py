@@ -1,0 +1,48 @@
+"""Amazon Bedrock: Converse, invoke and rerank."""
+
+from collections.abc import Mapping
+
+from harness.providers import embeddings, rerank
+from harness.providers.provider import ErrorReply, Provider, Route
+from harness.providers.vendors.bedrock import converse, invoke
+from harness.providers.vendors.bedrock.meter import metered
+
+_MODEL = r"/model/(?P<model>[^/]+)"
+
+
+def _error(status: int, kind: str, message: str) -> ErrorReply:
+    return ErrorReply(status, {"message": message}, {"x-amzn-errortype": kind})
+
+
+def _adjust_urls(env: Mapping[str, str], urls: dict[str, str]) -> None:
+    # AWS signatures cover the host, so Bedrock can be relayed only with an API key.
+    region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION")
+    if region and env.get("AWS_BEARER_TOKEN_BEDROCK"):
+        url = env.get("AWS_ENDPOINT_URL") or f"https://bedrock-runtime.{region}.amazonaws.com"
+        urls.setdefault("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", url)
+
+
+PROVIDER = Provider(
+    "aws.bedrock",
+    host=r"bedrock-[\w.-]+\.(amazonaws\.com|api\.aws)",
+    routes=(
+        Route(_MODEL + "/converse(?:-stream)?", metered(converse.READER), ("messages", "promptVariables")),
+        Route("/model/(?=[^/]*embed)(?P<model>[^/]+)/invoke", metered(embeddings.READER), any_shape=True),
+        Route("/model/(?=[^/]*rerank)(?P<model>[^/]+)/invoke", metered(rerank.READER), any_shape=True),
+        Route(_MODEL + "/invoke(?:-with-response-stream)?", metered(invoke.READER), any_shape=True),
+        Route("/rerank", metered(rerank.READER), ("rerankingConfiguration",)),
+    ),
+    errors={
+        "rate_limit": _error(
+            429, "ThrottlingException", "Too many requests, please wait before trying again."
+        ),
+        "server_error": _error(500, "InternalServerException", "The system encountered an unexpected error."),
+        "credits": _error(
+            403, "AccessDeniedException", "Model access is denied due to INVALID_PAYMENT_INSTRUMENT."
+        ),
+    },
+    price_list="aws",
+    key_variables=("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+    url_variables={"AWS_BEDROCK_BASE_URL": None, "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": None},
+    adjust_urls=_adjust_urls,
+)

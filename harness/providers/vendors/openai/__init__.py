@@ -1,0 +1,45 @@
+"""OpenAI: Chat Completions, legacy Completions, Responses and embeddings."""
+
+from collections.abc import Mapping
+
+from harness.providers import embeddings
+from harness.providers.provider import ErrorReply, Provider, Route
+from harness.providers.vendors.openai import chat, responses
+
+_DEPLOYMENT = r"(?:/deployments/(?P<model>[^/]+))?"  # Azure names the model in the path
+
+
+def _error(status: int, kind: str, code: str | None, message: str) -> ErrorReply:
+    return ErrorReply(status, {"error": {"message": message, "type": kind, "param": None, "code": code}})
+
+
+def _adjust_urls(env: Mapping[str, str], urls: dict[str, str]) -> None:
+    if env.get("AZURE_OPENAI_ENDPOINT") and not (env.get("OPENAI_BASE_URL") or env.get("OPENAI_API_KEY")):
+        del urls["OPENAI_BASE_URL"]  # an Azure client that reads it would send its key to OpenAI
+    else:
+        # Clients that read the older name prefer it, so it must not lead anywhere new.
+        urls.setdefault("OPENAI_API_BASE", urls["OPENAI_BASE_URL"])
+
+
+PROVIDER = Provider(
+    "openai",
+    host=r"api\.openai\.com",
+    routes=(
+        Route(_DEPLOYMENT + "/chat/completions", chat.READER, ("messages", "model")),
+        Route(_DEPLOYMENT + "/completions", chat.READER, ("prompt",), generic=True),
+        Route("/responses", responses.READER, ("input", "prompt", "previous_response_id"), generic=True),
+        Route("/responses/[^/]+", responses.READER, method="GET"),
+        Route(_DEPLOYMENT + "/embeddings", embeddings.READER, ("input",), generic=True),
+    ),
+    errors={
+        "rate_limit": _error(429, "requests", "rate_limit_exceeded", "Rate limit reached for requests."),
+        "server_error": _error(500, "server_error", None, "The server had an error processing your request."),
+        "credits": _error(
+            429, "insufficient_quota", "insufficient_quota", "You exceeded your current quota."
+        ),
+    },
+    key_variables=("OPENAI_API_KEY",),
+    key_hosts=("api.openai.com",),
+    url_variables={"OPENAI_BASE_URL": "https://api.openai.com/v1", "OPENAI_API_BASE": None},
+    adjust_urls=_adjust_urls,
+)
