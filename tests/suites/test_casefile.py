@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from harness.errors import UsageError
 from harness.suites import casefile
 from harness.suites.case import Case
-from harness.suites.casefile import MAX_DEPTH, read_cases
+from harness.suites.casefile import read_cases
+from harness.suites.casefile.raw import MAX_DEPTH
 
 CASES = [
     Case("007", 'Charged twice, "again"\n  please help', "no", ("easy", "money"), {"note": "2026-09-02"}),
@@ -134,6 +135,11 @@ def test_yaml_aliases_are_copies_and_merges_give_way(read):
     assert first.input is not second.input
 
 
+def test_a_yaml_anchor_can_be_defined_again(read):
+    cases = read("a.yaml", "- input: &a x\n- input: &a y\n---\n- input: *a")
+    assert [case.input for case in cases] == ["x", "y", "y"]
+
+
 DEEP = "[" * 200_000
 BOMB = "- input:\n  - &a0 [x, x]\n" + "".join(f"  - &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 MISTAKES = [
@@ -158,7 +164,7 @@ MISTAKES = [
     ("a.jsonl", '{"input": 1}\n{"input": {"a": 1, "a": 2}}', ", line 2: the key 'a' is given twice"),
     ("a.jsonl", '{"input": 1, "Input": 2}', ", line 1: 'input' is given twice"),
     ("a.jsonl", '{"input": 1}\n{"input": ', ", line 2: this is not valid JSON"),
-    ("a.jsonl", '{"input": 1} {"input": 2}', ", line 1: '{\"input\": 2}' follows the end"),
+    ("a.jsonl", '{"input": 1} {"input": 2}', ", line 1: this is not valid JSON (Extra data at column 14)"),
     ("a.jsonl", '[{"input": 1}]', ", line 1: this is a list"),
     ("a.jsonl", '{"input": NaN}', ", line 1: 'NaN' is not a finite number"),
     ("a.jsonl", '{"input": ' + "1" * 5000 + "}", ", line 1: a number has too many digits"),
@@ -167,13 +173,20 @@ MISTAKES = [
     ("a.jsonl", r'{"id": "a\u001bb", "input": 1}', r", line 1: the id 'a\x1bb' holds"),
     ("a.jsonl", '{"tags": {"a": 1}, "input": 1}', ", line 1: the tag {'a': 1} is not text"),
     ("a.json", '[\n{"id": 1, "a": 1},\n{"id": "1",\n"a": 2}]', ", line 3: the id '1' is also on line 2"),
-    ("a.json", '[{"input": 1},\n]', ", line 2: this is not valid JSON"),
+    ("a.json", '[{"input": 1},\n{input: 2}]', ", line 2: this is not valid JSON"),
     ("a.json", '[{"input": 1}', ", line 1: this is not valid JSON"),
     ("a.json", '["hello"]', ", line 1: 'hello' is not a case"),
-    ("a.json", '{"input": 1}\n{"input": 2}', ": there is no list of cases"),
+    (
+        "a.json",
+        '{"input": 1}\n{"input": 2}',
+        ", line 2: this is not valid JSON (Extra data at column 1). Put all",
+    ),
+    ("a.json", '{"input": 1}', ": there is no list of cases"),
+    ("a.json", '{"cases": [\n{"input": "]"},\n{"input": NaN}]}', ", line 3: 'NaN' is not a finite number"),
     ("a.json", '{"cases": [],\n"cases": []}', ", line 2: the key 'cases' is given twice"),
-    ("a.json", DEEP, ", line 1: values are nested"),
-    ("a.yaml", DEEP, ", line 1: values are nested"),
+    ("a.jsonl", '{"input": ' + DEEP, ", line 1: values are nested"),
+    ("a.json", DEEP, ": values are nested"),
+    ("a.yaml", "- " * 900, ", line 1: values are nested"),
     ("a.yaml", BOMB, ", line 22: aliases expand"),
     ("a.yaml", "- input: &a [*a]", ", line 1: the alias 'a' has no finished anchor"),
     ("a.yaml", "- input: a\n  input: b", ", line 2: the key 'input' is given twice"),
@@ -228,19 +241,6 @@ def test_limits_on_size(read, monkeypatch, name, limit, message):
     monkeypatch.setattr(casefile, limit, 1)
     with pytest.raises(UsageError, match=message):
         read(name, SAME[name])
-
-
-@pytest.mark.parametrize(
-    ("name", "start", "case", "end"),
-    [
-        ("a.jsonl", "", "?\n", ""),
-        ("a.json", '[{"a": NaN}', ",{}", "]"),
-        ("a.yaml", "cases:\n", "  - *a\n", ""),
-    ],
-)
-def test_too_many_cases_are_refused_before_the_first_is_read(read, name, start, case, end):
-    with pytest.raises(UsageError, match="more than 1,000,000 cases"):
-        read(name, start + case * (casefile.MAX_CASES + 1) + end)
 
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)

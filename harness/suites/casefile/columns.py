@@ -1,91 +1,94 @@
-"""From records to cases: which column is which, ids and tags."""
+"""Turn raw cases into cases: which column is which, ids and tags."""
 
 import re
 from typing import Any
 
 from harness.suites.case import Case
-from harness.suites.casefile.records import Problem, Record, folded, quoted
+from harness.suites.casefile.raw import Mistake, RawCase, folded, quoted
 
 _TAG_SEPARATOR = re.compile(r"[,;|\n]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class Columns:
+    """Which columns hold the input and the label, under the names that the suite asked for."""
+
     def __init__(self, input: str | None, expected: str | None) -> None:
         self._asked = {
             role: name for role, name in (("input", input), ("expected", expected)) if name is not None
         }
         for role, name in self._asked.items():
             if not isinstance(name, str) or not name.strip():
-                raise Problem(f"{role}={quoted(name)} is not a name. Give the name of one column.")
+                raise Mistake(f"{role}={quoted(name)} is not a name. Give the name of one column.")
         self._input = folded(input or "input")
         self._expected = folded(expected or "expected")
         self.names = {"id", "tags", self._input, self._expected}
 
-    def cases(self, records: list[Record]) -> list[Case]:
-        present = _column_names(records)
+    def cases(self, raw_cases: list[RawCase]) -> list[Case]:
+        """Return the cases, or raise the first mistake in them."""
+        present = _column_names(raw_cases)
         spelling = {name: folded(name) for name in present if folded(name) in self.names}
         for role, name in self._asked.items():
             if folded(name) not in spelling.values():
                 listed = ", ".join(map(quoted, present[:20])) or "none"
-                raise Problem(f"{role}={name!r}, but there is no such column. The columns are: {listed}.")
+                raise Mistake(f"{role}={name!r}, but there is no such column. The columns are: {listed}.")
         has_input = self._input in spelling.values()
 
         cases = []
         lines: dict[str, int] = {}
-        for record in records:
-            case = self._case(record, spelling, has_input)
+        for raw in raw_cases:
+            case = self._case(raw, spelling, has_input)
             if case.id in lines:
-                raise Problem(
+                raise Mistake(
                     f"the id {quoted(case.id)} is also on line {lines[case.id]}. Give each case its own id.",
-                    record.line,
+                    raw.line,
                 )
             if case.id:
-                lines[case.id] = record.line
+                lines[case.id] = raw.line
             cases.append(case)
         return cases
 
-    def _case(self, record: Record, spelling: dict[str, str], has_input: bool) -> Case:
+    def _case(self, raw: RawCase, spelling: dict[str, str], has_input: bool) -> Case:
         known: dict[str, Any] = {}
         rest: dict[str, Any] = {}
-        for name, value in record.fields.items():
+        for name, value in raw.fields.items():
             if name not in spelling:
                 rest[name] = value
             elif spelling[name] in known:
-                raise Problem(f"{quoted(spelling[name])} is given twice. Keep one.", record.line)
+                raise Mistake(f"{quoted(spelling[name])} is given twice. Keep one.", raw.line)
             else:
                 known[spelling[name]] = value
         if has_input and self._input not in known:
-            raise Problem(f"this case has no {self._input!r}, though others do. Add it.", record.line)
+            raise Mistake(f"this case has no {self._input!r}, though others do. Add it.", raw.line)
         if not has_input and not rest:
-            raise Problem("this case has no input. Add a column named 'input'.", record.line)
+            raise Mistake("this case has no input. Add a column named 'input'.", raw.line)
         input, expected = known[self._input] if has_input else rest, known.get(self._expected)
-        if record.from_table:
+        if raw.from_table:
             expected = _expected_cell(expected or "")
             if input == "" and expected is None:
-                raise Problem(
+                raise Mistake(
                     "this row has no input and no expected value. Fill one in, or, if it is a total or a "
                     "note, delete it.",
-                    record.line,
+                    raw.line,
                 )
         return Case(
-            id=_label(known.get("id"), "id", record.line),
+            id=_label(known.get("id"), "id", raw.line),
             input=input,
             expected=expected,
-            tags=_tags(known.get("tags"), record.line),
+            tags=_tags(known.get("tags"), raw.line),
             extra=rest if has_input else {},
         )
 
 
-def _column_names(records: list[Record]) -> list[str]:
+def _column_names(raw_cases: list[RawCase]) -> list[str]:
     names: dict[str, Any] = {}
-    for record in records:
-        if not isinstance(record.fields, dict):
-            raise Problem(
-                f'{quoted(record.fields)} is not a case. Write each as {{"input": ..., "expected": ...}}.',
-                record.line,
+    for raw in raw_cases:
+        if not isinstance(raw.fields, dict):
+            raise Mistake(
+                f'{quoted(raw.fields)} is not a case. Write each as {{"input": ..., "expected": ...}}.',
+                raw.line,
             )
-        names.update(record.fields)
+        names.update(raw.fields)
     return list(names)
 
 
@@ -98,10 +101,10 @@ def _label(value: Any, what: str, line: int) -> str:
     if value is None:
         return ""
     if type(value) not in (str, int):
-        raise Problem(f"the {what} {quoted(value)} is not text. Write it as a string, in quotes.", line)
+        raise Mistake(f"the {what} {quoted(value)} is not text. Write it as a string, in quotes.", line)
     label = str(value).strip()
     if _CONTROL.search(label):
-        raise Problem(f"the {what} {quoted(label)} holds a line break or control character. Remove it.", line)
+        raise Mistake(f"the {what} {quoted(label)} holds a line break or control character. Remove it.", line)
     return label
 
 

@@ -1,6 +1,7 @@
-"""Records from CSV and TSV, as spreadsheets save them. Every cell is text."""
+"""Read CSV and TSV, as spreadsheets save them. Every cell is text."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -8,19 +9,10 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from harness.suites.casefile.records import (
-    MAX_BYTES,
-    MAX_CASES,
-    Problem,
-    Record,
-    folded,
-    quoted,
-    too_many_cases,
-)
+from harness.suites.casefile.raw import MAX_BYTES, MAX_CASES, Mistake, RawCase, folded, quoted
 
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\w" \n])"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
-_LINE = re.compile(r".*\n|.+")
 # An odd run of quotes that does not start a cell can only end one.
 _SPACES_AFTER_CLOSING_QUOTE = re.compile(r'(?<=[^",;\t| ])("(?:"")*) +$')
 _OPENING_ROWS = 20  # how far down the header is looked for
@@ -39,8 +31,8 @@ class _Row(NamedTuple):
         return sum(folded(cell) in known for cell in self.cells)
 
 
-def csv_records(text: str, known: Collection[str], usual: str) -> Iterator[Record]:
-    """`known` holds the column names that mark the header; `usual` is the file extension's separator."""
+def read_csv(text: str, known: Collection[str], usual: str) -> Iterator[RawCase]:
+    """Yield a case a row. `known` names mark the header, and `usual` is the file extension's separator."""
     limit = csv.field_size_limit(MAX_BYTES)  # the default refuses a cell over 128 KiB
     try:
         if declared := _SEPARATOR_LINE.match(text):
@@ -53,11 +45,9 @@ def csv_records(text: str, known: Collection[str], usual: str) -> Iterator[Recor
     if not rows:
         return
     at = _find_header(rows, known)
-    if len(rows) - at - 1 > MAX_CASES:
-        raise too_many_cases()
     header = rows[at]
     if any(len(row.filled) >= len(header.filled) for row in rows[:at]):
-        raise Problem(
+        raise Mistake(
             f"this looks like the column names, but so does line {rows[0].line}. Delete what is above the "
             "names, or, if this line is a case, name the input column with input=.",
             header.line,
@@ -65,15 +55,15 @@ def csv_records(text: str, known: Collection[str], usual: str) -> Iterator[Recor
     names = [cell.strip() for cell in header.cells]
     for name, count in Counter(filter(None, map(folded, names))).items():
         if count > 1:
-            raise Problem(f"the column {quoted(name)} is given twice. Rename or delete one.", header.line)
+            raise Mistake(f"the column {quoted(name)} is given twice. Rename or delete one.", header.line)
     width = max(index for index, name in enumerate(names, 1) if name)
     for row in rows[at + 1 :]:
-        yield Record(row.line, _fields(row, names, width, header.line), from_table=True)
+        yield RawCase(row.line, _fields(row, names, width, header.line), from_table=True)
 
 
 def _fields(row: _Row, names: list[str], width: int, header_line: int) -> dict[str, str]:
     if len(row.cells) < width or any(map(str.strip, row.cells[len(names) :])):
-        raise Problem(
+        raise Mistake(
             f"this row has {len(row.cells)} cell(s), but line {header_line} names {width} column(s). Give it "
             f"one cell a column, and quote text that holds the separator. {_TITLE_FIX.format(header_line)}",
             row.line,
@@ -83,7 +73,7 @@ def _fields(row: _Row, names: list[str], width: int, header_line: int) -> dict[s
         if name:
             fields[name] = cell
         elif cell.strip():
-            raise Problem(
+            raise Mistake(
                 f"{quoted(cell)} is in column {number}, which has no name on line {header_line}. Name that "
                 f"column or delete it. {_TITLE_FIX.format(header_line)}",
                 row.line,
@@ -92,13 +82,12 @@ def _fields(row: _Row, names: list[str], width: int, header_line: int) -> dict[s
 
 
 def _rows(text: str, separator: str) -> Iterator[_Row]:
-    """The rows that are not empty. Spaces after a separator or at a line's end count only in quotes."""
+    """Yield the rows that are not empty. Spaces at a cell's start or a line's end count only in quotes."""
     last = ""
 
     def lines() -> Iterator[str]:
         nonlocal last
-        for match in _LINE.finditer(text):
-            last = match[0]
+        for last in io.StringIO(text):
             yield _SPACES_AFTER_CLOSING_QUOTE.sub(r"\1", last) if last.endswith((" \n", " ")) else last
 
     reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True)
@@ -111,7 +100,7 @@ def _rows(text: str, separator: str) -> Iterator[_Row]:
                 yield _Row(line, cells)
             line = reader.line_num + 1
     except csv.Error:
-        raise Problem(
+        raise Mistake(
             "a quote is not closed, or text follows the closing quote. Put the whole cell in quotes, "
             'and write a quote inside it as "".',
             line,
@@ -119,7 +108,7 @@ def _rows(text: str, separator: str) -> Iterator[_Row]:
 
 
 def _find_header(rows: list[_Row], known: Collection[str]) -> int:
-    """The first row, unless it holds no known name and a row soon after it is plainly made of them."""
+    """Return 0, unless that row holds no known name and a row soon after it is plainly made of them."""
     if not rows[0].count_known(known):
         for at, row in enumerate(rows[:_OPENING_ROWS]):
             if row.count_known(known) >= min(2, len(row.filled)):
@@ -128,13 +117,13 @@ def _find_header(rows: list[_Row], known: Collection[str]) -> int:
 
 
 def _separator(text: str, known: Collection[str], usual: str) -> str:
-    """The one that shows the most known column names, then the one that gives an even table."""
+    """Return the one that shows the most known column names, then the one that gives an even table."""
     openings = {mark: _opening(text, mark) for mark in dict.fromkeys(usual + _SEPARATORS)}
     fits = {mark: _fit(rows, known) for mark, rows in openings.items()}
     best, second = sorted(fits, key=fits.__getitem__, reverse=True)[:2]
     names, even, width = fits[best]
     if even and fits[best] == fits[second]:
-        raise Problem(
+        raise Mistake(
             f"the columns could be separated by {best!r} or by {second!r}. Say which in a first line, "
             f"such as {'sep=' + best!r}.",
             openings[best][0].line,
@@ -142,7 +131,7 @@ def _separator(text: str, known: Collection[str], usual: str) -> str:
     if width == 1 and not names:
         for mark, rows in openings.items():
             if mark != usual and len(rows) > 2 and _is_even(rows[1:]):
-                raise Problem(
+                raise Mistake(
                     f"this is one column name, but the rows below are split by {mark!r}. "
                     f"{_TITLE_FIX.format(rows[0].line)} Otherwise name the column with input=.",
                     rows[0].line,
@@ -152,7 +141,7 @@ def _separator(text: str, known: Collection[str], usual: str) -> str:
 
 def _opening(text: str, separator: str) -> list[_Row]:
     rows: list[_Row] = []
-    with suppress(Problem):  # under the wrong separator, quotes are out of place
+    with suppress(Mistake):  # under the wrong separator, quotes are out of place
         for row in islice(_rows(text, separator), _OPENING_ROWS):
             rows.append(row)
     return rows

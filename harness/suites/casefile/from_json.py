@@ -1,4 +1,4 @@
-"""Records from JSON Lines and JSON. Cases are decoded one at a time, so that each knows its line."""
+"""Read JSON Lines and JSON. Each case is decoded by itself, so that a mistake in it has a line."""
 
 import json
 import math
@@ -7,151 +7,91 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from harness.suites.casefile.records import (
-    MAX_CASES,
-    MAX_DEPTH,
-    TEXT_COLUMNS,
-    Problem,
-    Record,
-    folded,
-    quoted,
-    too_deep,
-    too_many_cases,
-)
+from harness.suites.casefile.raw import MAX_DEPTH, TEXT_COLUMNS, TOO_DEEP, Mistake, RawCase, folded, quoted
 
-_SPACE = re.compile(r"[ \t\n]*")
-_FILLED_LINE = re.compile(r"\S.*")
-_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_NEXT_TOKEN = re.compile(r"[^\s,:]")
+_SYNTAX_ONLY = json.JSONDecoder(parse_int=str)  # a number that is too long is told with its case
 
 
-def json_lines_records(text: str) -> Iterator[Record]:
-    if text.count("\n") >= MAX_CASES and sum(1 for _ in _FILLED_LINE.finditer(text)) > MAX_CASES:
-        raise too_many_cases()
-    line, counted = 1, 0
-    for match in _FILLED_LINE.finditer(text):
-        line += text.count("\n", counted, match.start())
-        counted = match.start()
-        if match[0].startswith("["):
-            raise Problem("this is a list. Write one case a line, or name the file .json.", line)
-        reader = _Reader(match[0], line, "Write each case as one JSON object on one line.")
-        yield reader.record()
-        reader.finish("Write one case a line, with no comma after it.")
+def read_json_lines(text: str) -> Iterator[RawCase]:
+    """Yield a case for each line that is not blank."""
+    for line, source in enumerate(map(str.lstrip, text.split("\n")), 1):
+        if source.startswith("["):
+            raise Mistake("this is a list. Write one case a line, or name the file .json.", line)
+        if source:
+            yield _case(source, line)
 
 
-def json_records(text: str) -> Iterator[Record]:
-    """A list of cases, or an object whose `cases` is one."""
-    if text.count("{") > MAX_CASES and _count_cases(text) > MAX_CASES:
-        raise too_many_cases()
-    reader = _Reader(text, 1, "Mend it; JSON has no comments, trailing commas or single quotes.")
-    if reader.take("{"):
-        yield from _wrapped_records(reader)
-    elif reader.take("["):
-        yield from (reader.record() for _ in reader.items("]"))
-    elif reader.peek():
-        raise reader.invalid("Expecting a list of cases")
-    reader.finish("Put all the cases in one list.")
-
-
-def _count_cases(text: str) -> int:
-    """Many times quicker than reading them, as it checks nothing and keeps nothing but a `cases` list."""
+def read_json(text: str) -> Iterator[RawCase]:
+    """Yield the cases of a list, or of an object whose `cases` is one."""
+    if not text.strip(" \t\n"):
+        return
     try:
-        cases = json.loads(text, object_hook=lambda fields: fields.get("cases"))
-    except (ValueError, RecursionError):
-        return 0  # the reader will name the line
-    return len(cases) if isinstance(cases, list) else 0
+        _SYNTAX_ONLY.decode(text)
+    except json.JSONDecodeError as error:
+        fix = "Mend it; JSON has no comments, trailing commas or single quotes."
+        if error.msg == "Extra data":
+            fix = "Put all the cases in one list, or, for one a line, name the file .jsonl."
+        raise Mistake(f"{_invalid(error)} {fix}", error.lineno) from None
+    except RecursionError:
+        raise Mistake(TOO_DEEP) from None
+    line, counted = 1, 0
+    for start, end in _members(text, _find_list(text)):
+        line += text.count("\n", counted, start)
+        counted = start
+        yield _case(text[start:end], line)
 
 
-def _wrapped_records(reader: "_Reader") -> Iterator[Record]:
-    found = False
-    for _ in reader.items("}"):
-        key = reader.record().fields
-        if not isinstance(key, str) or not reader.take(":"):
-            raise reader.invalid("Expecting a key and ':'")
-        if folded(key) != "cases" or not reader.take("["):
-            reader.record()
-        elif found:
-            raise Problem("the key 'cases' is given twice. Keep one.", reader.line)
-        else:
-            found = True
-            yield from (reader.record() for _ in reader.items("]"))
-    if not found:
-        raise Problem("there is no list of cases. Put them in [ ], or, for one a line, name the file .jsonl.")
+def _members(text: str, opening: int) -> Iterator[tuple[int, int]]:
+    """Yield where each key and value starts and ends, in the valid list or object at `opening`."""
+    end = opening + 1
+    while (token := _NEXT_TOKEN.search(text, end)) and token[0] not in "]}":
+        _, end = _SYNTAX_ONLY.raw_decode(text, token.start())
+        yield token.start(), end
 
 
-class _Reader:
-    def __init__(self, text: str, line: int, fix: str) -> None:
-        self.line = line
-        self._text = text
-        self._fix = fix
-        self._at = 0
-
-    def peek(self) -> str:
-        if space := _SPACE.match(self._text, self._at):
-            self._move(space.end())
-        return self._text[self._at : self._at + 1]
-
-    def take(self, mark: str) -> bool:
-        found = self.peek() == mark
-        self._at += found
-        return found
-
-    def items(self, closing: str) -> Iterator[None]:
-        """Stop at each item of a list or object, for the caller to read it."""
-        if self.take(closing):
-            return
-        yield
-        while self.take(","):
-            yield
-        if not self.take(closing):
-            raise self.invalid(f"Expecting ',' or '{closing}'")
-
-    def record(self) -> Record:
-        self.peek()
-        start, line = self._at, self.line
-        try:
-            value, end = _DECODER.raw_decode(self._text, start)
-            source = self._text[start:end]
-            if source.count("[") + source.count("{") > MAX_DEPTH and _depth(value) > MAX_DEPTH:
-                raise too_deep(line)
-            if _SURROGATE_ESCAPE.search(source):
-                json.dumps(value, ensure_ascii=False).encode()
-        except json.JSONDecodeError as error:
-            self._move(error.pos)
-            raise self.invalid(f"{error.msg.removesuffix(' at')} at column {error.colno}") from None
-        except RecursionError:
-            raise too_deep(line) from None
-        except UnicodeEncodeError:
-            raise Problem("a \\u escape is half of a character. Complete it or remove it.", line) from None
-        except ValueError:
-            raise Problem("a number has too many digits. Put it in quotes.", line) from None
-        except Problem as problem:
-            raise Problem(problem.message, line) from None
-        self._move(end)
-        if isinstance(value, dict):
-            _keep_labels_as_written(value, source)
-        return Record(line, value)
-
-    def finish(self, fix: str) -> None:
-        if self.peek():
-            rest = self._text[self._at : self._at + 20]
-            raise Problem(f"{quoted(rest)} follows the end of the JSON. {fix}", self.line)
-
-    def invalid(self, symptom: str) -> Problem:
-        return Problem(f"this is not valid JSON ({symptom}). {self._fix}", self.line)
-
-    def _move(self, to: int) -> None:
-        self.line += self._text.count("\n", self._at, to)
-        self._at = to
+def _find_list(text: str) -> int:
+    opening = len(text) - len(text.lstrip())
+    if text[opening] == "[":
+        return opening
+    members = list(_members(text, opening)) if text[opening] == "{" else []
+    lists = [
+        value
+        for (start, end), (value, _) in zip(members[::2], members[1::2], strict=True)
+        if folded(json.loads(text[start:end])) == "cases" and text[value] == "["
+    ]
+    if not lists:
+        raise Mistake("there is no list of cases. Put them in [ ], or, for one a line, name the file .jsonl.")
+    if len(lists) > 1:
+        raise Mistake("the key 'cases' is given twice. Keep one.", text.count("\n", 0, lists[1]) + 1)
+    return lists[0]
 
 
-def _keep_labels_as_written(fields: dict[str, Any], source: str) -> None:
-    """An id or tag of 1.10 is not 1.1."""
-    written = None
-    for name, value in fields.items():
-        kinds = map(type, value) if type(value) is list else (type(value),)
-        if float in kinds and folded(name) in TEXT_COLUMNS:
-            written = written or json.loads(source, parse_float=str)
-            fields[name] = written[name]
+def _case(source: str, line: int) -> RawCase:
+    try:
+        fields = _STRICT.decode(source)
+        if "\\ud" in source.lower():
+            json.dumps(fields, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        raise Mistake(f"{_invalid(error)} Write each case as one JSON object on one line.", line) from None
+    except RecursionError:
+        raise Mistake(TOO_DEEP, line) from None
+    except UnicodeEncodeError:
+        raise Mistake("a \\u escape is half of a character. Complete it or remove it.", line) from None
+    except ValueError:
+        raise Mistake("a number has too many digits. Put it in quotes.", line) from None
+    except Mistake as mistake:
+        raise Mistake(str(mistake), line) from None
+    if source.count("[") + source.count("{") > MAX_DEPTH and _depth(fields) > MAX_DEPTH:
+        raise Mistake(TOO_DEEP, line)
+    for name, value in fields.items() if isinstance(fields, dict) else ():
+        if folded(name) in TEXT_COLUMNS and float in map(type, value if type(value) is list else [value]):
+            fields[name] = json.loads(source, parse_float=str)[name]  # an id or tag of 1.10 is not 1.1
+    return RawCase(line, fields)
+
+
+def _invalid(error: json.JSONDecodeError) -> str:
+    return f"this is not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})."
 
 
 def _depth(value: Any) -> int:
@@ -166,14 +106,14 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields = dict(pairs)
     if len(fields) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise Problem(f"the key {quoted(key)} is given twice. Keep one.")
+        raise Mistake(f"the key {quoted(key)} is given twice. Keep one.")
     return fields
 
 
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
-        raise Problem(f"{quoted(text)} is not a finite number. Write null, or put it in quotes.")
+        raise Mistake(f"{quoted(text)} is not a finite number. Write null, or put it in quotes.")
     return number
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_finite, parse_constant=_finite)
+_STRICT = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_finite, parse_constant=_finite)
