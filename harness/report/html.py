@@ -12,9 +12,9 @@ from importlib.resources import files
 from harness.errors import CAUSES
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.report import overview, words
-from harness.report.highlight import highlight
 from harness.report.html_cases import suite_data
 from harness.suites.scorecard import Row
+from harness.textdiff import highlight
 
 LAYER_WORDS = {
     "provider": "No model ran, or the provider stopped it.",

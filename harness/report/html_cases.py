@@ -10,9 +10,9 @@ from typing import Any
 from harness.gate.comparison import CaseChange
 from harness.gate.receipt import SuiteResult, total_cost
 from harness.report import overview, words
-from harness.report.highlight import highlight
 from harness.suites.evidence import CallNote, Evidence
 from harness.suites.scorecard import Row
+from harness.textdiff import highlight
 
 
 def suite_data(suite: SuiteResult) -> dict[str, Any]:

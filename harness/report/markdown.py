@@ -8,10 +8,10 @@ from harness.capture.problem import Problem
 from harness.gate.comparison import MetricChange
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.report import overview, words
-from harness.report.highlight import shared_length
 from harness.report.inert import code, fenced, names, prose, table
 from harness.store.explanation import MissGroup
 from harness.suites.scorecard import Row
+from harness.textdiff import shared_length
 
 LIMIT = 65_000  # bytes, so that it is under GitHub's 65,536 characters however they are counted
 MARKS = {"good": "✅", "notice": "🔵", "bad": "❌", "unknown": "⚠️"}

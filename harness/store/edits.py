@@ -1,70 +1,44 @@
-"""The difference between two texts, in words."""
+"""Describe the difference between two texts as short edits, each with some context."""
 
 import re
-from difflib import SequenceMatcher
-from os.path import commonprefix
 
 from harness.store.explanation import Edit
+from harness.textdiff import Change, changes
 
 _TOKEN = re.compile(r"\s+|\S+")
-_MOST_TOKENS = 1500  # the matcher is quadratic; a longer change is shown as one span
+_MOST_TOKENS = 1500
 _CONTEXT = 50
 _LONGEST_SPAN = 160
 
 
 def word_edits(path: str, before: str | None, after: str | None) -> list[Edit]:
+    """Return the edits that turn `before` into `after`. None is a field that is absent."""
     if before is None or after is None:
         old, new = (None if text is None else _short(text) for text in (before, after))
         return [
             Edit(path=path, before=old, after=new, removed=[old] if old else [], added=[new] if new else [])
         ]
-    edits = []
-    for hunk in _hunks(before, after):
-        old_spans, new_spans = [span[:2] for span in hunk], [span[2:] for span in hunk]
-        edits.append(
-            Edit(
-                path=path,
-                before=_in_context(before, old_spans[0][0], old_spans[-1][1]),
-                after=_in_context(after, new_spans[0][0], new_spans[-1][1]),
-                removed=[_short(before[start:end]) for start, end in old_spans if start < end],
-                added=[_short(after[start:end]) for start, end in new_spans if start < end],
-            )
+    return [
+        Edit(
+            path=path,
+            before=_in_context(before, hunk[0].old.start, hunk[-1].old.stop),
+            after=_in_context(after, hunk[0].new.start, hunk[-1].new.stop),
+            removed=[_short(before[change.old]) for change in hunk if before[change.old]],
+            added=[_short(after[change.new]) for change in hunk if after[change.new]],
         )
-    return edits
+        for hunk in _hunks(before, after)
+    ]
 
 
-def _hunks(before: str, after: str) -> list[list[tuple[int, int, int, int]]]:
-    """Changed spans, as offsets in both texts. Those that are close to each other are one hunk."""
-    head = len(commonprefix([before, after]))  # noqa: RUF071 (texts, not paths)
-    while head and not before[head - 1].isspace():
-        head -= 1
-    tail = len(commonprefix([before[head:][::-1], after[head:][::-1]]))  # noqa: RUF071
-    while tail and not before[len(before) - tail].isspace():
-        tail -= 1
-    old, new = (
-        _TOKEN.findall(before[head : len(before) - tail]),
-        _TOKEN.findall(after[head : len(after) - tail]),
-    )
-    if len(old) + len(new) > _MOST_TOKENS:
-        return [[(head, len(before) - tail, head, len(after) - tail)]]
-    hunks: list[list[tuple[int, int, int, int]]] = []
-    at_old = at_new = head
-    for change, i, j, k, m in SequenceMatcher(str.isspace, old, new, autojunk=False).get_opcodes():
-        span = (
-            at_old,
-            at_old := at_old + sum(map(len, old[i:j])),
-            at_new,
-            at_new := at_new + sum(map(len, new[k:m])),
-        )
-        if change != "equal":
-            if (
-                hunks
-                and span[0] - hunks[-1][-1][1] < _CONTEXT
-                and "\n" not in before[hunks[-1][-1][1] : span[0]]
-            ):
-                hunks[-1].append(span)
-            else:
-                hunks.append([span])
+def _hunks(before: str, after: str) -> list[list[Change]]:
+    """Group the changes that are close to each other on one line."""
+    hunks: list[list[Change]] = []
+    for change in changes(before, after, _TOKEN, _MOST_TOKENS):
+        gap = before[hunks[-1][-1].old.stop : change.old.start] if hunks else None
+        if gap is not None and len(gap) < _CONTEXT and "\n" not in gap:
+            hunks[-1].append(change)
+        else:
+            hunks.append([change])
     return hunks
 
 
