@@ -1,4 +1,4 @@
-"""Precision, recall and F1 over the whole suite (micro-averaged).
+"""Score precision, recall and F1 over the whole suite (micro-averaged).
 
 Each labelled case carries its true positives, false positives and false negatives, even when all are
 zero: leaving a true negative out would hide a mended false positive from the paired difference.
@@ -18,31 +18,34 @@ _LABEL = str | int | float
 
 
 def precision(positive: Any = True) -> Metric:
-    """Of all that was called positive, the share that is."""
+    """Return a metric: the share of predicted positives that are true."""
     return _counting("precision", positive, micro_precision)
 
 
 def recall(positive: Any = True) -> Metric:
-    """Of all that is positive, the share that was called so."""
+    """Return a metric: the share of actual positives that were predicted."""
     return _counting("recall", positive, micro_recall)
 
 
 def f1(positive: Any = True) -> Metric:
-    """The harmonic mean of precision and recall."""
+    """Return a metric: the harmonic mean of precision and recall."""
     return _counting("f1", positive, micro_f1)
 
 
 def micro_precision(scores: list[Score]) -> float | None:
+    """Return the precision of the cases' summed counts, or None with nothing to count."""
     hits, false_alarms, _ = _totals(scores)
     return _share(hits, false_alarms)
 
 
 def micro_recall(scores: list[Score]) -> float | None:
+    """Return the recall of the cases' summed counts, or None with nothing to count."""
     hits, _, misses = _totals(scores)
     return _share(hits, misses)
 
 
 def micro_f1(scores: list[Score]) -> float | None:
+    """Return the F1 of the cases' summed counts, or None with nothing to count."""
     hits, false_alarms, misses = _totals(scores)
     return _share(2 * hits, false_alarms + misses)
 

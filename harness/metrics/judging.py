@@ -1,4 +1,4 @@
-"""A model as the judge, through any server that speaks OpenAI's Chat Completions."""
+"""Score with a model as the judge, through any server that speaks OpenAI's Chat Completions."""
 
 import functools
 import json
@@ -43,6 +43,8 @@ Reply with one JSON object and nothing else. It has two keys: "reason", a senten
 
 @dataclass
 class Verdict:
+    """The reply that the judge is asked for."""
+
     score: float
     reason: str
 
@@ -56,7 +58,10 @@ def judge(
     name: str = "judge",
     options: Mapping[str, Any] | None = None,
 ) -> Metric:
-    """Score from 0 to 1 by `rubric`. `options` are more fields for the request, such as `temperature`."""
+    """Return a metric that asks a model for a score from 0 to 1 by `rubric`.
+
+    `options` are more fields for the request, such as `temperature`.
+    """
     for what, value in (("a rubric", rubric), ("a model", model), ("api_key_env", api_key_env)):
         require_text("judge", what, value)
     if base_url is not None and not str(base_url).startswith(("http://", "https://")):
@@ -141,7 +146,7 @@ def _answer(response: "httpx.Response", key: str) -> str:
 
 
 def _verdict(text: str, judged: dict[str, Any]) -> Score:
-    """The judge's own verdict: JSON that it only quotes from what it was shown is none."""
+    """Return the judge's own score. JSON that it only quotes from what it was shown does not count."""
     shown = list(nodes(judged))
     shown += [found.value for node in shown if isinstance(node, str) for found in scan(node).candidates]
     quotable = {canonical(node) for node in nodes(shown) if isinstance(node, dict) and "score" in node}

@@ -1,4 +1,4 @@
-"""The output against the expected answer."""
+"""Compare the output with the expected answer."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from harness.suites.plain import plain
 
 @metric()
 def exact_match(case: Case, output: Any) -> bool | None:
-    """The output equals `expected`, as data: a tuple matches a list, and a model its fields."""
+    """Pass if the output equals `expected`, as data: a tuple matches a list, and a model its fields."""
     if case.expected is None:
         return None
     same = bool(plain(output) == plain(case.expected))
@@ -19,7 +19,7 @@ def exact_match(case: Case, output: Any) -> bool | None:
 
 @metric()
 def contains(case: Case, output: Any) -> bool | None:
-    """The output, a text or a list, holds `expected`, or every item of it when that is a list."""
+    """Pass if the output, a text or a list, holds `expected`, or every item of it when that is a list."""
     expected, found = plain(case.expected), plain(output)
     parts = expected if isinstance(expected, list) else [expected]
     wanted = [part for part in parts if part is not None and not (isinstance(part, str) and not part.strip())]

@@ -1,4 +1,4 @@
-"""Metrics of a ranked list of ids. `of` is a key of `case.expected`, or a function of the case."""
+"""Score a ranked list of ids. `of` is a key of `case.expected`, or a function of the case."""
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from numbers import Integral
@@ -15,7 +15,7 @@ Labels = str | Callable[[Case], Any]
 
 
 def recall_at(k: int, of: Labels = "relevant") -> Metric:
-    """Relevant items in the top k, over as many as could fit there (capped recall)."""
+    """Return a metric: relevant items in the top k, over as many as could fit there (capped recall)."""
 
     def share(top: set[str], labels: Any) -> float | None:
         relevant = _ids("The set of labels", labels)
@@ -25,7 +25,7 @@ def recall_at(k: int, of: Labels = "relevant") -> Metric:
 
 
 def unwanted_rate(k: int, of: Labels = "unwanted") -> Metric:
-    """The share of what was delivered in the top k that is unwanted."""
+    """Return a metric: the share of what was delivered in the top k that is unwanted."""
 
     def share(top: set[str], labels: Any) -> float | None:
         return _ratio(len(top & _ids("The set of labels", labels)), len(top))
@@ -34,17 +34,17 @@ def unwanted_rate(k: int, of: Labels = "unwanted") -> Metric:
 
 
 def needle_recall(k: int, of: Labels = "needles") -> Metric:
-    """The share of planted relevant items that are in the top k."""
+    """Return a metric: the share of planted relevant items that are in the top k."""
     return _at("needle_recall", k, of, "needles", _share_found)
 
 
 def lookalike_rate(k: int, of: Labels = "lookalikes") -> Metric:
-    """The share of planted decoys that are in the top k."""
+    """Return a metric: the share of planted decoys that are in the top k."""
     return _at("lookalike_rate", k, of, "lookalikes", _share_found, better="lower")
 
 
 def cluster_delivery(k: int, of: Labels = "clusters") -> Metric:
-    """The share of clusters, given as {name: [ids]}, with a member in the top k."""
+    """Return a metric: the share of clusters, given as {name: [ids]}, with a member in the top k."""
 
     def share(top: set[str], clusters: Any) -> float | None:
         if not isinstance(clusters, Mapping):
@@ -56,7 +56,7 @@ def cluster_delivery(k: int, of: Labels = "clusters") -> Metric:
 
 
 def reached(stage: str, of: Labels = "relevant") -> Metric:
-    """The share of the labelled items that `harness.stage(stage, kept)` kept."""
+    """Return a metric: the share of the labelled items that `harness.stage(stage, kept)` kept."""
     require_text("reached", "a stage's name", stage)
     suffix = _suffix("reached", of, "relevant")
 

@@ -1,4 +1,4 @@
-"""What an agent did on the way, read from the app's model calls.
+"""Score what an agent did on the way, read from the app's model calls.
 
 Where no model answered there is no evidence, so the limits and `avoids_tools` do not apply.
 """
@@ -14,7 +14,7 @@ from harness.suites.metric import Metric, metric
 
 
 def used_tools(*names: str, in_order: bool = False) -> Metric:
-    """The model asked for each of these tools. Other calls may come between them."""
+    """Return a metric: the model asked for each of these tools. Other calls may come between them."""
     _require_names("used_tools", names)
 
     def score(case: Case, output: Any) -> bool:
@@ -28,7 +28,7 @@ def used_tools(*names: str, in_order: bool = False) -> Metric:
 
 
 def avoids_tools(*names: str) -> Metric:
-    """The model asked for none of these tools."""
+    """Return a metric: the model asked for none of these tools."""
     _require_names("avoids_tools", names)
 
     def score(case: Case, output: Any) -> bool | None:
@@ -40,7 +40,7 @@ def avoids_tools(*names: str) -> Metric:
 
 
 def max_turns(n: int) -> Metric:
-    """The app got at most n replies from a model. Failed attempts and embeddings are not turns."""
+    """Return a metric: the app got at most n model replies. Failed attempts and embeddings do not count."""
     require_count("max_turns", n)
 
     def score(case: Case, output: Any) -> bool | None:
@@ -51,7 +51,7 @@ def max_turns(n: int) -> Metric:
 
 
 def max_tokens(n: int) -> Metric:
-    """The app's model calls used at most n tokens in all, input and output."""
+    """Return a metric: the app's model calls used at most n tokens in all, input and output."""
     require_count("max_tokens", n)
 
     def score(case: Case, output: Any) -> bool | None:

@@ -1,4 +1,4 @@
-"""Explaining misses: each against its nearest recording, and those with one cause together."""
+"""Explain misses: each against its nearest recording, and those with one cause together."""
 
 import contextlib
 import functools
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from harness.errors import DamagedFile
+from harness.providers.prices import estimate
 from harness.store.cassettes import SHORT_NAME, Cassettes
 from harness.store.downloads import is_download
 from harness.store.edits import word_edits
@@ -48,8 +49,11 @@ def explain(
     missed: Sequence[tuple[str, StoredRequest]],
     used_before: Mapping[str, Sequence[str]],
 ) -> list[MissGroup]:
-    """`missed` holds each request with its case, and `used_before` the start of the names of the
-    recordings that each case had. The largest group comes first."""
+    """Return the misses in groups with one cause, the largest first.
+
+    `missed` holds each request with its case, and `used_before` the start of the names of the
+    recordings that each case had.
+    """
     misses = [_Miss(case, request) for case, request in missed]
     wanted = [_leaves(cassettes, miss.request) for miss in misses]
     found = _nearest(cassettes, suite, wanted, [used_before.get(miss.case, ()) for miss in misses])
@@ -75,7 +79,7 @@ def _leaves(cassettes: Cassettes, request: StoredRequest) -> Leaves:
 def _nearest(
     cassettes: Cassettes, suite: str, wanted: list[Leaves], own: list[Sequence[str]]
 ) -> list[Leaves | None]:
-    """Among the recordings that a miss's case used to have or, with none, among all."""
+    """Find each miss's nearest recording among those that its case had or, with none, among all."""
     files = {
         name[:SHORT_NAME]: (folder, name)
         for folder in cassettes.store(suite).folders
@@ -100,7 +104,7 @@ def _nearest(
 
 
 def _by_cause(misses: list[_Miss]) -> list[list[_Miss]]:
-    """By the edit; then those that are left alone, by the fields that they differ in."""
+    """Group by the edit; then those that are left alone, by the fields that they differ in."""
     by_edit, by_place = defaultdict(list), defaultdict(list)
     for miss in misses:
         by_edit[miss.cause()].append(miss)
@@ -115,8 +119,6 @@ def _general(path: str) -> str:
 
 
 def _group(misses: list[_Miss]) -> MissGroup:
-    from harness.providers.prices import estimate
-
     first, hint = misses[0], misses[0].hint
     if len({miss.cause() for miss in misses}) > 1:
         hint = "Each differs from its nearest recording in its own way. The first:"

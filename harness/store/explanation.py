@@ -1,9 +1,11 @@
-"""What is told about requests that have no recording."""
+"""The types that explain requests that have no recording."""
 
 from harness.store.format import Stored
 
 
 class Edit(Stored):
+    """One place where a request differs from its nearest recording."""
+
     path: str  # such as `messages[0].content`
     before: str | None  # the changed words with some context; None when the field was absent
     after: str | None

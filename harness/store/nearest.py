@@ -1,4 +1,4 @@
-"""Finding, for each of many misses, the recording that is most like it, in one pass over the store."""
+"""Find, for each of many misses, the recording that is most like it, in one pass over the store."""
 
 import heapq
 import itertools
@@ -17,6 +17,7 @@ _MOST_HOLDERS = 50
 
 
 def leaves_of(canonical: dict[str, Any]) -> Leaves:
+    """Return a request's method, URL, headers and body values as text, by path."""
     found: Leaves = {"method": canonical["method"], "URL": canonical["url"]}
     found |= {f"header {name}": value for name, value in canonical["headers"].items()}
     if "json" not in canonical:
@@ -37,6 +38,7 @@ def _flatten(value: Any, path: str, found: Leaves) -> None:
 
 
 def nearest(misses: Sequence[Leaves], recordings: Sequence[Leaves]) -> Iterator[Leaves | None]:
+    """Yield the recording that is most like each miss, or None when there is no recording."""
     if len(recordings) == 1:
         yield from itertools.repeat(recordings[0], len(misses))
         return
@@ -52,7 +54,7 @@ def nearest(misses: Sequence[Leaves], recordings: Sequence[Leaves]) -> Iterator[
 
 
 def _shortlists(misses: Sequence[Leaves], recordings: Sequence[Leaves]) -> Iterator[list[int]]:
-    """The recordings that share most of a miss's rarest words, lines and fields."""
+    """Yield the recordings that share most of a miss's rarest words, lines and fields."""
     frequency: Counter[str] = Counter()
     for leaves in (*misses, *recordings[:: max(1, len(recordings) // _SAMPLED)]):
         frequency.update(_features(leaves))
