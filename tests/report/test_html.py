@@ -13,32 +13,38 @@ FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if not path:
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[*FLAGS, "--disable-sync"])
+        yield playwright.chromium.launch(executable_path=path, args=[*FLAGS, "--disable-sync"]).new_page()
 
 
 @pytest.fixture
-def visit(browser, tmp_path):
+def visit(tab, tmp_path):
     """Opens a report. Any error in the page, and any request but for the file, fails the test."""
     file = tmp_path / "report.html"
-    page = browser.new_page()
     trouble = []
-    page.on("pageerror", trouble.append)
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("request", lambda request: request.url.startswith(file.as_uri()) or trouble.append(request.url))
+    listeners = {
+        "pageerror": lambda error: trouble.append(error),
+        "console": lambda message: trouble.append(message.text),
+        "request": lambda request: request.url.startswith(file.as_uri()) or trouble.append(request.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    tab.set_viewport_size({"width": 1280, "height": 720})
 
     def open_report(run, link=""):
         file.write_text(render(run), encoding="utf-8")
-        page.goto(file.as_uri() + link)
-        return page
+        tab.goto(file.as_uri() + link)
+        return tab
 
     open_report.trouble = trouble
     yield open_report
-    page.close()
+    tab.evaluate("0")  # lets the last events arrive
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert trouble == []
 
 

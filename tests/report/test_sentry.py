@@ -6,7 +6,7 @@ import pytest
 import sentry_sdk
 
 from harness.models import Finding, ToolCall
-from harness.report.sentry import send
+from harness.report.sentry import send, sender
 from harness.suites.evidence import Evidence
 from tests.support import receipts
 from tests.support.receipts import call, receipt, row, suite, unscored
@@ -14,6 +14,20 @@ from tests.support.sentry import LIMITS, receiving
 
 SECRET = "sk-test-0123456789abcdef"
 PROMPT = "Mrs Example of 12 Private Lane asks about her diagnosis"
+
+
+@pytest.fixture(autouse=True)
+def sender_in_this_process(request, monkeypatch):
+    if "child_process" not in request.fixturenames:
+        monkeypatch.setattr(
+            "harness.report.sentry._run_sender",
+            lambda job: list(sender.deliver(**json.loads(json.dumps(job)))),
+        )
+
+
+@pytest.fixture
+def child_process():
+    """A test that asks for this starts the sender as a run does."""
 
 
 def scrub(text):
@@ -34,7 +48,7 @@ def crumbs(event):
     return [(c["category"].removeprefix("harness."), c["message"]) for c in event["breadcrumbs"]["values"]]
 
 
-def test_a_run_is_one_trace_of_suites_cases_agents_turns_and_tools(capsys):
+def test_a_run_is_one_trace_of_suites_cases_agents_turns_and_tools(child_process, capsys):
     sentry = sent(receipts.agent(), receipts.same())
     turn = ("gen_ai.chat", "chat small-1", [])
     tool = ("gen_ai.execute_tool", "execute_tool find_invoice", [])
@@ -175,7 +189,7 @@ def test_a_secret_across_the_cut_is_scrubbed_before_it():
     assert "sk-test" not in sentry.text
 
 
-def test_no_prompt_tool_text_source_or_trace_of_the_machine_is_sent():
+def test_no_prompt_tool_text_source_or_trace_of_the_machine_is_sent(child_process):
     sentry = sent(receipts.agent(), receipts.changed())
     private = [
         "INV-2291",
@@ -302,7 +316,7 @@ def test_a_run_larger_than_the_sdks_queues_arrives_whole(capsys):
     assert capsys.readouterr().err == ""
 
 
-def test_half_a_surrogate_pair_is_sent():
+def test_half_a_surrogate_pair_is_sent(child_process):
     assert len(one_case(unscored("a"), failed_text="cut \ud83d").events) == 1
 
 
@@ -311,7 +325,6 @@ def test_half_a_surrogate_pair_is_sent():
     [
         ({"status": 500}, "22 spans and 1 event not delivered, as it answered HTTP 500"),
         ({"status": 429}, "22 spans and 1 event not delivered, as the project is past its rate limit"),
-        ({"hang": True}, "22 spans and 1 event not delivered, as it did not answer in 3 s"),
     ],
 )
 def test_what_sentry_did_not_take_is_one_line(behaviour, said, capsys):
@@ -321,7 +334,7 @@ def test_what_sentry_did_not_take_is_one_line(behaviour, said, capsys):
     assert sentry.asked <= 1
 
 
-def test_a_dead_sentry_is_one_line(capsys, caplog):
+def test_a_dead_sentry_is_one_line(child_process, capsys, caplog):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         send(receipt(), f"http://key@127.0.0.1:{deaf.getsockname()[1]}/1", scrub)
@@ -329,14 +342,18 @@ def test_a_dead_sentry_is_one_line(capsys, caplog):
     assert caplog.records == []
 
 
-def test_a_slow_sentry_is_left_and_the_rest_is_counted(monkeypatch, capsys):
-    monkeypatch.setattr("harness.report.sentry.TIME_LIMIT", 0.5)
+@pytest.mark.parametrize(
+    ("limit", "why"),
+    [("PATIENCE", "it did not answer in 0.2 s"), ("TIME_LIMIT", "sending stops after 0.2 s")],
+)
+def test_a_slow_sentry_is_left_and_the_rest_is_counted(child_process, monkeypatch, capsys, limit, why):
+    monkeypatch.setattr(f"harness.report.sentry.{limit}", 0.2)
     with receiving(hang=True) as sentry:
         send(receipt(receipts.changed()), sentry.dsn, scrub)
-    assert "22 spans and 1 event not delivered, as sending stops after 0.5 s" in capsys.readouterr().err
+    assert capsys.readouterr() == ("", f"harness: Sentry: 22 spans and 1 event not delivered, as {why}.\n")
 
 
-def test_a_sender_that_crashes_is_one_line(monkeypatch, capfd):
+def test_a_sender_that_crashes_is_one_line(child_process, monkeypatch, capfd):
     monkeypatch.setattr("harness.report.sentry._START", "raise RuntimeError")
     sent()
     said = "harness: Sentry: 1 span not delivered, as the process that sends them failed.\n"

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any
 
 from harness.gate.receipt import Receipt
 from harness.report.sentry.spans import Trace
@@ -30,24 +31,29 @@ def send(receipt: Receipt, dsn: str, scrub: Callable[[str], str]) -> None:
         print(f"harness: Sentry: {trouble}.", file=sys.stderr)
 
 
-def _deliver(trace: Trace, dsn: str) -> str | None:
-    """Run the sender, and return what is missing and why, if anything is."""
-    job = {"dsn": dsn, "origin": trace.origin, "spans": trace.spans, "events": trace.events}
+def _run_sender(job: dict[str, Any]) -> list[Any]:
+    """Run `sender.deliver` in a child process, and return what it yielded."""
     # -I and -S keep out the project's folders, PYTHONPATH, sitecustomize and .pth files.
     folders = [str(distribution(name).locate_file("")) for name in ("sentry-sdk", "urllib3", "certifi")]
     try:
         output = subprocess.run(
             [sys.executable, "-I", "-S", "-c", _START, str(Path(__file__).with_name("sender.py")), *folders],
-            input=json.dumps(job | {"patience": PATIENCE, "limit": TIME_LIMIT}, allow_nan=False).encode(),
+            input=json.dumps(job, allow_nan=False).encode(),
             env={name: value for name, value in os.environ.items() if not name.startswith("SENTRY_")},
             capture_output=True,
             timeout=TIME_LIMIT + 10,  # the sender keeps its own time; this ends one that is stuck
         ).stdout
     except subprocess.TimeoutExpired as stuck:
         output = stuck.stdout or b""
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def _deliver(trace: Trace, dsn: str) -> str | None:
+    """Send the trace, and return what is missing and why, if anything is."""
+    job = {"dsn": dsn, "origin": trace.origin, "spans": trace.spans, "events": trace.events}
     unsent = Counter(span=len(trace.spans), event=len(trace.events))
     reasons = []
-    for outcome in map(json.loads, output.splitlines()):
+    for outcome in _run_sender(job | {"patience": PATIENCE, "limit": TIME_LIMIT}):
         if isinstance(outcome, str):
             reasons.append(outcome)
         else:

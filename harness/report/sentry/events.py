@@ -29,6 +29,8 @@ SAFE_CAUSES = {
 
 @dataclass
 class Incident:
+    """One thing that went wrong in a case, and so one event."""
+
     level: str
     layer: str
     cause: str
