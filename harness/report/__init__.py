@@ -1,1 +1,1 @@
-"""Views of a receipt."""
+"""Show a run. `overview` works out the facts, and each renderer lays them out."""

@@ -1,4 +1,4 @@
-"""One case in a terminal: what changed, and why it has no score."""
+"""Describe one case in terminal lines: what changed, and why it has no score."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,7 @@ _LIBRARY = re.compile(r'site-packages|[/\\]lib[/\\]python3|"<frozen ', re.IGNORE
 
 
 def edit_lines(edits: Sequence[Edit]) -> Iterator[str]:
+    """Yield each edit as a `-` and a `+` line, under its path."""
     path = None
     for edit in edits:
         if edit.path != path:
@@ -25,6 +26,7 @@ def edit_lines(edits: Sequence[Edit]) -> Iterator[str]:
 
 
 def change_lines(before: Row, after: Row) -> Iterator[str]:
+    """Yield the scores that moved, and the first places where the output differs."""
     if before.status == after.status == "scored":
         for name, score in after.scores.items():
             if name in before.scores and (old := before.scores[name]) != score:
@@ -41,6 +43,7 @@ def change_lines(before: Row, after: Row) -> Iterator[str]:
 
 
 def reason_lines(row: Row, evidence: Evidence | None) -> Iterator[str]:
+    """Yield why the case, or one of its metrics, has no score."""
     if evidence is None:
         return
     if row.status == "unscored":
@@ -58,6 +61,7 @@ def reason_lines(row: Row, evidence: Evidence | None) -> Iterator[str]:
 def item_failure(
     has_baseline: bool, before: Row | None, row: Row, evidence: Evidence, changes: Sequence[tuple[str, str]]
 ) -> str:
+    """Return the message with which pytest fails a case."""
     if before is None:
         head = (
             "This case is not in the baseline."

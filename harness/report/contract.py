@@ -1,4 +1,4 @@
-"""The JSON that programs read. Fields may be added; none is renamed or removed."""
+"""Render the JSON that programs read. Fields may be added; none is renamed or removed."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,6 +19,7 @@ _CASE = {"id", "status", "layer", "cause", "scores", "findings", "tags", "calls"
 
 
 def check_json(receipt: Receipt) -> dict[str, Any]:
+    """Return what `harness check --json` prints."""
     return {
         "suites": [_suite(suite) for suite in receipt.suites],
         "tests": [test.model_dump() for test in receipt.tests],
@@ -98,6 +99,7 @@ def faults_json(receipt: Receipt) -> dict[str, Any]:
 
 
 def calls_json(store: Store) -> Iterator[dict[str, Any]]:
+    """Yield each recorded call as `harness calls --json` prints it."""
     for found in store:
         request = found.recording.request.request()
         for take in found.recording.takes:

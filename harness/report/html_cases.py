@@ -1,4 +1,4 @@
-"""A suite's cases as the data that the page's script draws on demand.
+"""Turn a suite's cases into the data that the page's script draws on demand.
 
 Values are formatted here, since JavaScript would round a long integer and reorder an object's keys.
 Empty fields are left out.
@@ -8,21 +8,21 @@ import json
 from typing import Any
 
 from harness.gate.comparison import CaseChange
-from harness.gate.receipt import SuiteResult, total_cost
-from harness.report import overview, words
+from harness.gate.receipt import total_cost
+from harness.report import words
+from harness.report.overview import SuiteSummary
 from harness.suites.evidence import CallNote, Evidence
 from harness.suites.scorecard import Row
 from harness.textdiff import highlight
 
 
-def suite_data(suite: SuiteResult) -> dict[str, Any]:
-    baseline, comparison = suite.shown
-    old = {row.id: row for row in baseline.rows} if baseline else {}
-    new = {row.id: row for row in suite.card.rows}
-    changes = {change.id: change for change in [*suite.comparison.cases, *comparison.cases]}
-    lost = set(overview.lost(suite))
-    skipped = set(suite.skipped)
-    metrics = list(suite.card.metrics)
+def suite_data(suite: SuiteSummary) -> dict[str, Any]:
+    """Return the suite's cases, those that most need a look first."""
+    result = suite.result
+    old = {row.id: row for row in suite.baseline.rows} if suite.baseline else {}
+    new = {row.id: row for row in suite.rows}
+    changes = {change.id: change for change in [*result.comparison.cases, *suite.comparison.cases]}
+    lost, skipped, metrics = set(suite.lost), set(result.skipped), list(result.card.metrics)
 
     def urgency(case: str) -> tuple[bool, ...]:
         row = new.get(case)
@@ -31,7 +31,7 @@ def suite_data(suite: SuiteResult) -> dict[str, Any]:
 
     cases = [
         _case(
-            new.get(case), old.get(case), changes.get(case), suite.evidence.get(case) or Evidence(), metrics
+            new.get(case), old.get(case), changes.get(case), result.evidence.get(case) or Evidence(), metrics
         )
         | {"id": words.visible(case), "lost": case in lost}
         | ({"state": "skipped"} if case in skipped else {})
@@ -48,12 +48,12 @@ def _case(
     row: Row | None, old: Row | None, change: CaseChange | None, evidence: Evidence, metrics: list[str]
 ) -> dict[str, Any]:
     case: dict[str, Any] = {
-        "state": overview.state(row) if row else "removed",
+        "state": words.state(row) if row else "removed",
         "change": change.words if change else None,
     }
     if old and change:
         case["before"] = {
-            "state": overview.state(old),
+            "state": words.state(old),
             "scores": _scores(old, metrics),
             "findings": old.findings,
             "usage": _usage(old),

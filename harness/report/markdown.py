@@ -1,14 +1,14 @@
-"""A receipt as a pull request comment or a job summary."""
+"""Render a run as a pull request comment or a job summary."""
 
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from harness.capture.problem import Problem
-from harness.gate.comparison import MetricChange
-from harness.gate.receipt import Receipt, SuiteResult
-from harness.report import overview, words
+from harness.gate.receipt import Receipt
+from harness.report import words
 from harness.report.inert import code, fenced, names, prose, table
+from harness.report.overview import CUTOFF_NOTE, FORK_NOTE, PAIRED_NOTE, RunSummary, SuiteSummary, unexplained
 from harness.store.explanation import MissGroup
 from harness.suites.scorecard import Row
 from harness.textdiff import shared_length
@@ -19,49 +19,50 @@ SHORTENED = f"Shortened to fit a comment. {code(words.command('report'))} writes
 
 
 def render(receipt: Receipt) -> str:
-    drafts = ("\n\n".join(filter(None, blocks)) + "\n" for blocks in _drafts(receipt))
+    """Return the fullest summary that fits in a comment."""
+    drafts = ("\n\n".join(filter(None, blocks)) + "\n" for blocks in _drafts(RunSummary(receipt)))
     return next(draft for draft in drafts if len(draft.encode()) <= LIMIT)
 
 
-def _drafts(receipt: Receipt) -> Iterator[list[str]]:
-    """The summary, ever shorter. The last always fits."""
-    standing = overview.run_standing(receipt)
-    suites = overview.ranked(receipt)
+def _drafts(run: RunSummary) -> Iterator[list[str]]:
+    """Yield the summary, ever shorter. The last always fits."""
+    standing, suites = run.standing, run.ranked
     head = [f"## {MARKS[standing.tone]} harness: {standing.label}", standing.detail]
     verdicts = _verdicts(suites)
-    foot = _provenance(receipt)
+    foot = _provenance(run.receipt)
 
-    def details(chosen: Sequence[SuiteResult], most: int) -> list[str]:
-        blocks = [*_outside(receipt, most), *(block for suite in chosen for block in _suite(suite, most))]
-        if any(overview.contrast(suite) and suite.whole and not suite.problems for suite in chosen):
-            blocks += ["---", f"{overview.PAIRED_NOTE} {words.CUTOFF_NOTE}"]
+    def details(chosen: Sequence[SuiteSummary], most: int) -> list[str]:
+        blocks = [*_outside(run, most), *(block for suite in chosen for block in _suite(suite, most))]
+        if any(suite.contrast and suite.result.whole and not suite.result.problems for suite in chosen):
+            blocks += ["---", f"{PAIRED_NOTE} {CUTOFF_NOTE}"]
         return blocks
 
     yield [*head, verdicts, *details(suites, 20), foot]
-    notable = [suite for suite in suites if overview.suite_standing(suite).tone != "good"]
+    notable = [suite for suite in suites if suite.standing.tone != "good"]
     yield [*head, verdicts, *details(notable, 5), SHORTENED, foot]
     for kept in (len(notable), 20, 5, 0):
         yield [*head, verdicts, *details(notable[:kept], 1), SHORTENED, foot]
     by_label = defaultdict(list)
     for suite in suites:
-        by_label[overview.suite_standing(suite).label].append(suite.name)
+        by_label[suite.standing.label].append(suite.name)
     for most in (len(suites), 1000, 100, 10):
         lines = [f"- **{label}** ({len(group):,}): {names(group, most)}" for label, group in by_label.items()]
         yield [*head, "\n".join(lines), SHORTENED, foot]
 
 
-def _verdicts(suites: Sequence[SuiteResult]) -> str:
+def _verdicts(suites: Sequence[SuiteSummary]) -> str:
     rows = []
     for suite in suites:
-        standing = overview.suite_standing(suite)
+        standing = suite.standing
         said = prose(standing.detail)
-        if lost := overview.lost(suite):
-            said += f" **Lost coverage: {words.count(len(lost), 'case')}.**"
+        if suite.lost:
+            said += f" **Lost coverage: {words.count(len(suite.lost), 'case')}.**"
         rows.append([code(suite.name), f"{MARKS[standing.tone]} **{standing.label}**", said])
     return table(["Suite", "Verdict", "What differs"], rows) if rows else ""
 
 
-def _outside(receipt: Receipt, most: int) -> Iterator[str]:
+def _outside(run: RunSummary, most: int) -> Iterator[str]:
+    receipt = run.receipt
     if receipt.removed_baselines:
         yield f"**Baselines removed since the merge base:** {names(receipt.removed_baselines, most)}"
     if failed := [test for test in receipt.tests if test.outcome == "failed"]:
@@ -72,38 +73,39 @@ def _outside(receipt: Receipt, most: int) -> Iterator[str]:
         yield "### Outside the suites"
         yield from _obstacles(receipt.problems, receipt.misses, most)
         if receipt.misses:
-            yield f"**Record them.** {overview.FORK_NOTE}"
-            yield fenced([words.record_command(receipt)], "sh")
+            yield f"**Record them.** {FORK_NOTE}"
+            yield fenced([run.record_command], "sh")
 
 
-def _suite(suite: SuiteResult, most: int) -> Iterator[str]:
-    baseline, comparison = suite.shown
-    yield f"### {code(suite.name)}: {overview.suite_standing(suite).label}"
-    if suite.base and baseline and comparison.differs:
-        where = f"{code(suite.base.ref)} at {code(suite.base.commit[:10])}"
-        yield f"**Against the merge base** ({where}): {prose(comparison.words)}"
-    if suite.baseline and overview.moved(suite):
-        yield f"**The baseline moved because:** {prose(suite.baseline.reason, 1000)}"
-    yield from _obstacles(suite.problems, suite.misses, most)
-    yield from (f"**Past a limit:** {prose(breach)}" for breach in suite.breaches[:most])
-    if lost := overview.lost(suite):
+def _suite(suite: SuiteSummary, most: int) -> Iterator[str]:
+    result = suite.result
+    yield f"### {code(suite.name)}: {suite.standing.label}"
+    if result.base and suite.baseline and suite.comparison.differs:
+        where = f"{code(result.base.ref)} at {code(result.base.commit[:10])}"
+        yield f"**Against the merge base** ({where}): {prose(suite.comparison.words)}"
+    if result.baseline and suite.baseline_moved:
+        yield f"**The baseline moved because:** {prose(result.baseline.reason, 1000)}"
+    yield from _obstacles(result.problems, result.misses, most)
+    yield from (f"**Past a limit:** {prose(breach)}" for breach in result.breaches[:most])
+    if suite.lost:
         yield (
-            f"**Lost coverage:** a score is newly missing for {names(lost, most)}. "
+            f"**Lost coverage:** a score is newly missing for {names(suite.lost, most)}. "
             "Before and after cover different cases, so read the paired change."
         )
-    if suite.card.rows and not suite.problems:
-        if suite.whole:
+    if suite.rows and not result.problems:
+        if result.whole:
             yield from _metrics(suite, 10 * most)
         yield _usage(suite)
-    yield from (f"**Note:** {prose(caveat)}" for caveat in overview.caveats(suite))
-    yield "\n".join(f"- {prose(line, 800)}" for line in overview.newly_seen(suite)[:most])
-    yield from _unscored(suite.card.rows)
-    if not suite.orphan:
+    yield from (f"**Note:** {prose(caveat)}" for caveat in suite.caveats)
+    yield "\n".join(f"- {prose(line, 800)}" for line in suite.newly_seen[:most])
+    yield _counts("Unscored", {", ".join(reason): rows for reason, rows in suite.unscored.items()})
+    yield _counts("Findings", suite.findings)
+    if not result.orphan:
         yield from _cases(suite, most)
-    if step := words.next_step(suite):
-        needs_key = suite.misses and not suite.staged
-        yield f"**{step[0]}.** {overview.FORK_NOTE}" if needs_key else f"**{step[0]}:**"
-        yield fenced([step[1]], "sh")
+    if step := suite.next_step():
+        needs_key = result.misses and not result.staged
+        yield f"**{step.lead}.** {FORK_NOTE}" if needs_key else f"**{step.lead}:**"
+        yield fenced([step.command], "sh")
 
 
 def _obstacles(problems: Sequence[Problem], misses: Sequence[MissGroup], most: int) -> Iterator[str]:
@@ -122,7 +124,7 @@ def _obstacles(problems: Sequence[Problem], misses: Sequence[MissGroup], most: i
             yield f"That text looks volatile. To leave it out of the key, add to {code('[tool.harness]')}:"
             yield fenced([f"mask = [{json.dumps(group.mask, ensure_ascii=False)}]"], "toml")
     yield _more(len(misses) - most, "group")
-    others = overview.unexplained(problems, misses)
+    others = unexplained(problems, misses)
     yield "\n".join(
         f"- **{problem.kind}**{f' in {code(problem.case)}' if problem.case else ''}: "
         + code(" ".join(problem.message.split()), 400)
@@ -131,82 +133,65 @@ def _obstacles(problems: Sequence[Problem], misses: Sequence[MissGroup], most: i
     yield _more(len(others) - most, "problem")
 
 
-def _metrics(suite: SuiteResult, most: int) -> Iterator[str]:
-    baseline, comparison = overview.contrast(suite), suite.shown[1]
+def _metrics(suite: SuiteSummary, most: int) -> Iterator[str]:
+    def figure(value: str, scored: int | None, cases: Sequence[Row]) -> str:
+        return "-" if scored is None else f"{value} ({scored:,}/{len(cases):,})"
 
-    def figure(metric: MetricChange, number: float | None, scored: int | None, rows: Sequence[Row]) -> str:
-        if scored is None:
-            return "-"
-        return f"{words.value(number, metric.fraction)} ({scored:,}/{len(rows):,})"
-
-    rows = []
-    for metric in comparison.metrics[:most]:
-        row = [code(metric.name) + (" (lower is better)" if metric.options.better == "lower" else "")]
-        after = figure(metric, metric.after, metric.scored_after, suite.card.rows)
-        if baseline is None:
-            rows.append([*row, after])
+    lines = []
+    for row in suite.metrics[:most]:
+        metric = row.metric
+        name = code(metric.name) + (" (lower is better)" if metric.options.better == "lower" else "")
+        after = figure(row.after, metric.scored_after, suite.rows)
+        if suite.contrast is None:
+            lines.append([name, after])
             continue
-        before = figure(metric, metric.before, metric.scored_before, baseline.rows)
-        direction = words.direction(metric)
-        change = f"**{words.paired_move(metric)}, {direction}**" if direction else words.paired_move(metric)
-        cutoff = overview.cutoff(metric) + (", material" if metric.material else "")
-        rows.append([*row, before, after, change, words.interval(metric), cutoff])
+        before = figure(row.before, metric.scored_before, suite.contrast.rows)
+        change = f"**{row.move}, {row.direction}**" if row.direction else row.move
+        cutoff = row.cutoff + (", material" if metric.material else "")
+        lines.append([name, before, after, change, row.interval, cutoff])
     compared = ["Before (scored)", "After (scored)", "Paired change", "95% interval", "Cutoff"]
-    if rows:
-        yield table(["Metric", *(compared if baseline else ["Value (scored)"])], rows)
-    yield _more(len(comparison.metrics) - most, "metric")
+    if lines:
+        yield table(["Metric", *(compared if suite.contrast else ["Value (scored)"])], lines)
+    yield _more(len(suite.metrics) - most, "metric")
 
 
-def _usage(suite: SuiteResult) -> str:
-    after = words.usage(suite.card.rows)
-    rows = overview.rows_before(suite)
-    before = after if rows is None else words.usage(rows)
+def _usage(suite: SuiteSummary) -> str:
     parts = [
-        f"{name} {now}" if before[name] == now else f"{name} **{before[name]} → {now}**"
-        for name, now in after.items()
+        f"{name} **{suite.usage_before[name]} → {now}**" if name in suite.usage_before else f"{name} {now}"
+        for name, now in suite.usage.items()
     ]
     return "Usage: " + " · ".join(parts).replace("$", "\\$")  # two dollar signs can open a formula
 
 
-def _unscored(rows: Sequence[Row]) -> Iterator[str]:
-    causes = Counter(f"{row.layer}, {row.cause}" for row in rows if row.status == "unscored")
-    if causes:
-        yield "Unscored: " + " · ".join(f"{number:,} {code(cause)}" for cause, number in causes.most_common())
-    findings = Counter(finding for row in rows for finding in row.findings)
-    if findings:
-        yield "Findings: " + " · ".join(f"{number:,} {code(name)}" for name, number in findings.most_common())
+def _counts(label: str, groups: dict[str, list[Row]]) -> str:
+    sizes = Counter({name: len(rows) for name, rows in groups.items()})
+    listed = " · ".join(f"{number:,} {code(name)}" for name, number in sizes.most_common())
+    return listed and f"{label}: {listed}"
 
 
-def _cases(suite: SuiteResult, most: int) -> Iterator[str]:
-    baseline, comparison = suite.shown
-    if suite.comparison.cases and not (baseline and comparison.cases):
-        baseline, comparison = suite.baseline, suite.comparison
+def _cases(suite: SuiteSummary, most: int) -> Iterator[str]:
+    changed, lost = suite.changed, set(suite.comparison.lost)
+    if suite.result.comparison.cases and not changed:
+        changed, lost = suite.changed_from_committed, set(suite.result.comparison.lost)
         yield "Against the committed baseline:"
-    if baseline is None or not comparison.cases:
-        return
-    old = {row.id: row for row in baseline.rows}
-    new = {row.id: row for row in suite.card.rows}
-    lost = set(comparison.lost)
-    changes = sorted(comparison.cases, key=lambda case: (case.id not in lost, "outputs" not in case.differs))
-    rows = [
-        [code(case.id), prose(case.words, 160), *_sides(old.get(case.id), new.get(case.id))]
-        for case in changes[:most]
-    ]
-    yield table(["Changed case", "What differs", "Before", "After"], rows)
-    yield _more(len(changes) - most, "changed case")
+    changed = sorted(changed, key=lambda c: (c.change.id not in lost, "outputs" not in c.change.differs))
+    rows = [[code(case.id), prose(case.words, 160), *_sides(old, new)] for case, old, new in changed[:most]]
+    if rows:
+        yield table(["Changed case", "What differs", "Before", "After"], rows)
+    yield _more(len(changed) - most, "changed case")
 
 
 def _sides(old: Row | None, new: Row | None) -> list[str]:
-    """Each side's output from about where the two part, and the scores and findings that moved."""
+    """Return each side's output from about where the two part, and the scores and findings that moved."""
     outputs = [json.dumps(row.output, ensure_ascii=False) if row else "" for row in (old, new)]
     shared = shared_length(*outputs)
     start = shared - 20 if shared > 40 and outputs[0] != outputs[1] else 0
     cells = []
     for row, other, output in zip((old, new), (new, old), outputs, strict=True):
         if row is None or (row.status != "scored" and row.output is None):
-            cells.append(prose(overview.state(row)))
+            cells.append(prose(words.state(row)))
             continue
-        parts = [] if row.status == "scored" else [prose(overview.state(row))]
+        parts = [] if row.status == "scored" else [prose(words.state(row))]
         parts.append("a large output" if row.output_digest else code("…" * bool(start) + output[start:]))
         if other and other.status == "scored":
             moved = [name for name, score in row.scores.items() if other.scores.get(name) != score]

@@ -1,167 +1,362 @@
-"""What a reviewer reads first, said the same way in the Markdown summary and the HTML report."""
+"""Summarize a run: the facts that the terminal, Markdown and HTML reports show, each worked out once."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple, get_args
 
 from harness.capture.problem import Problem
 from harness.gate.baseline import Baseline
-from harness.gate.comparison import MetricChange
-from harness.gate.receipt import Receipt, SuiteResult
+from harness.gate.comparison import CaseChange, Comparison, MetricChange
+from harness.gate.receipt import Receipt, SuiteResult, total_cost
 from harness.report import words
+from harness.settings import SHARED
 from harness.store.explanation import MissGroup
 from harness.suites.scorecard import Row
 
-Tone = Literal["good", "notice", "bad", "unknown"]
+Tone = Literal["unknown", "bad", "notice", "good"]  # what most needs a look comes first
 
+VERDICTS = {"same": "same", "changed": "changed", "new": "no baseline yet", "no_verdict": "no verdict"}
+CUTOFF_NOTE = "Material: the paired change is past the metric's cutoff, a chosen threshold, not a test."
+UPGRADE_STEP = "The baseline is from another version of the diagnosis. To gate on what this one sees"
+REPEAT_NOTE = "A repeat serves the last recorded reply again; a live retry might have gone otherwise."
 FORK_NOTE = (
     "A pull request from a fork has no API key: a maintainer with one runs this and commits the result."
 )
 PAIRED_NOTE = "The paired change uses only the cases that are unchanged and scored on both sides."
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(NamedTuple):
+    """How a run or a suite did, in a label and a sentence."""
+
     tone: Tone
     label: str
     detail: str
 
 
-def run_standing(receipt: Receipt) -> Standing:
-    detail = _tally(receipt)
-    if receipt.exit_code > 1:
-        return Standing("unknown", "No verdict", detail)
-    if receipt.exit_code == 1:
-        return Standing("bad", "Failed", detail)
-    if not receipt.suites and all(test.outcome == "skipped" for test in receipt.tests):
-        return Standing("unknown", "Nothing ran", detail)
-    if receipt.removed_baselines or any(moved(suite) for suite in receipt.suites):
-        return Standing("notice", "Passed, with baselines changed", detail)
-    if any(suite.comparison.newly_seen for suite in receipt.suites):
-        return Standing("notice", "Passed, with cases newly diagnosed", detail)
-    if receipt.shard or not all(suite.whole and not suite.skipped for suite in receipt.suites):
-        return Standing("notice", "Passed, in part", detail)
-    return Standing("good", "Passed", detail)
+class Step(NamedTuple):
+    """What to do next: some words, and the command."""
+
+    lead: str
+    command: str
 
 
-def _tally(receipt: Receipt) -> str:
-    groups: dict[str, list[str]] = {
-        "suite": [suite_standing(suite).label for suite in ranked(receipt)],
-        "marked test": sorted(test.outcome for test in receipt.tests),
-    }
-    sentences = [
-        f"{words.count(len(labels), noun)}: "
-        + ", ".join(f"{number:,} {label}" for label, number in Counter(labels).items())
-        for noun, labels in groups.items()
-        if labels
-    ]
-    if receipt.removed_baselines:
-        sentences.append(f"{words.count(len(receipt.removed_baselines), 'baseline')} removed")
-    if receipt.problems:
-        sentences.append(f"{words.count(len(receipt.problems), 'problem')} outside the suites")
-    return " ".join(f"{sentence}." for sentence in sentences)
+class ChangedCase(NamedTuple):
+    """A case that differs, with its row on each side that has one."""
+
+    change: CaseChange
+    before: Row | None
+    after: Row | None
 
 
-def suite_standing(suite: SuiteResult) -> Standing:
-    label = words.VERDICTS[suite.verdict]
-    if suite.problems:
-        missed = sum(group.count for group in suite.misses)
-        first = words.one_line(suite.problems[0].message.partition("\n")[0])
+@dataclass
+class FunnelStage:
+    """What one stage kept and dropped, over all cases."""
+
+    kept: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)  # by reason
+
+    @property
+    def entered(self) -> int:
+        return self.kept + self.dropped.total()
+
+
+class MetricRow:
+    """A metric's figures as text. What does not apply is empty."""
+
+    def __init__(self, metric: MetricChange) -> None:
+        self.metric = metric
+        self.before = words.value(metric.before, metric.fraction)
+        self.after = words.value(metric.after, metric.fraction)
+        size = metric.options.cutoff
+        self.cutoff = f"±{size * 100:g} pts" if metric.fraction else f"±{size:g}"
+        self.interval = _interval(metric)
+        self.move = self.direction = ""
+        if metric.paired and (delta := metric.paired.delta) is not None:
+            self.move = words.move(delta, metric.fraction) + (" pts" if metric.fraction else "")
+            if metric.material:
+                self.direction = "better" if (delta > 0) == (metric.options.better == "higher") else "worse"
+
+
+class SuiteSummary:
+    """One suite's facts. `baseline` and `comparison` are the merge base's, when one was asked for."""
+
+    def __init__(self, result: SuiteResult) -> None:
+        self.result = result
+        self.name = result.name
+        self.rows = result.card.rows
+        self.baseline, self.comparison = result.shown
+        # The baseline again, but only when there is a difference to see.
+        self.contrast = self.baseline if self.comparison.differs and not result.orphan else None
+        self.metrics = [MetricRow(metric) for metric in self.comparison.metrics]
+
+    @cached_property
+    def standing(self) -> Standing:
+        suite = self.result
+        label = VERDICTS[suite.verdict]
+        if suite.problems:
+            missed = sum(group.count for group in suite.misses)
+            first = words.one_line(suite.problems[0].message.partition("\n")[0])
+            return Standing(
+                "unknown", label, f"No recording for {words.count(missed, 'request')}." if missed else first
+            )
+        if suite.orphan:
+            return Standing("bad", "orphaned", "No suite runs this baseline.")
+        if suite.baseline is None:
+            return Standing("bad", label, "There is nothing to compare with.")
+        if suite.verdict == "changed":
+            return Standing("bad", label, suite.comparison.words)
+        if suite.breaches:
+            return Standing("bad", "past a limit", suite.breaches[0])
+        if suite.base and self.baseline_moved:
+            if suite.base.baseline is None:
+                return Standing("notice", "accepted", "The suite is new since the merge base.")
+            return Standing(
+                "notice", "accepted", suite.base.comparison.words or "Its baseline was rewritten."
+            )
+        if seen := suite.comparison.newly_seen:
+            return Standing(
+                "notice", label, f"This version of harness sees {words.count(len(seen), 'case')} anew."
+            )
         return Standing(
-            "unknown", label, f"No recording for {words.count(missed, 'request')}." if missed else first
+            "good", label, "Nothing differs." if suite.whole else "Nothing differs in the part that ran."
         )
-    if suite.orphan:
-        return Standing("bad", "orphaned", "No suite runs this baseline.")
-    if suite.baseline is None:
-        return Standing("bad", label, "There is nothing to compare with.")
-    if suite.verdict == "changed":
-        return Standing("bad", label, suite.comparison.words)
-    if suite.breaches:
-        return Standing("bad", "past a limit", suite.breaches[0])
-    if suite.base and moved(suite):
-        if suite.base.baseline is None:
-            return Standing("notice", "accepted", "The suite is new since the merge base.")
-        return Standing("notice", "accepted", suite.base.comparison.words or "Its baseline was rewritten.")
-    if seen := suite.comparison.newly_seen:
-        return Standing(
-            "notice", label, f"This version of harness sees {words.count(len(seen), 'case')} anew."
-        )
-    return Standing(
-        "good", label, "Nothing differs." if suite.whole else "Nothing differs in the part that ran."
-    )
+
+    @cached_property
+    def baseline_moved(self) -> bool:
+        """Whether the committed baseline is not the one at the merge base."""
+        then, now = self.baseline, self.result.baseline
+        if self.result.base is None or now is None:
+            return False
+        return then is None or (then.rows, then.metrics) != (now.rows, now.metrics)
+
+    @cached_property
+    def rows_before(self) -> list[Row]:
+        """The baseline's rows to set against this run's: for part of a suite, the same part."""
+        ran = {row.id for row in self.rows}
+        rows = self.baseline.rows if self.baseline else []
+        return [row for row in rows if self.result.whole or row.id in ran]
+
+    @cached_property
+    def usage(self) -> dict[str, str]:
+        """What stands beside the metrics, never on their scale."""
+        return _usage(self.rows)
+
+    @cached_property
+    def usage_before(self) -> dict[str, str]:
+        """The parts of `usage` that were otherwise in the baseline."""
+        then = _usage(self.rows_before) if self.baseline else {}
+        return {name: text for name, text in then.items() if text != self.usage[name]}
+
+    @cached_property
+    def unscored(self) -> dict[tuple[str, str], list[Row]]:
+        """The unscored cases, by layer and cause."""
+        groups = defaultdict(list)
+        for row in self.rows:
+            if row.status == "unscored":
+                groups[str(row.layer), str(row.cause)].append(row)
+        return dict(groups)
+
+    @cached_property
+    def with_failed_metric(self) -> list[Row]:
+        return [row for row in self.rows if row.failed and row.status != "unscored"]
+
+    @cached_property
+    def findings(self) -> dict[str, list[Row]]:
+        """The cases that have each finding, the commonest finding first."""
+        groups = defaultdict(list)
+        for row in self.rows:
+            for name in row.findings:
+                groups[name].append(row)
+        return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
+
+    @cached_property
+    def funnel(self) -> dict[str, FunnelStage]:
+        return _funnel(self.rows)
+
+    @cached_property
+    def funnel_before(self) -> dict[str, FunnelStage]:
+        return _funnel(self.rows_before)
+
+    @cached_property
+    def changed(self) -> list[ChangedCase]:
+        return _changed(self.rows, self.baseline, self.comparison)
+
+    @cached_property
+    def changed_from_committed(self) -> list[ChangedCase]:
+        """The cases that differ from the committed baseline, which decides the verdict."""
+        return _changed(self.rows, self.result.baseline, self.result.comparison)
+
+    @cached_property
+    def lost(self) -> list[str]:
+        """The cases that newly lack a score, against either baseline."""
+        sides = [(self.result.baseline, self.result.comparison), self.result.shown]
+        return sorted({case for baseline, comparison in sides if baseline for case in comparison.lost})
+
+    @cached_property
+    def caveats(self) -> list[str]:
+        """Why the figures say less than they seem to."""
+        suite = self.result
+        found = [*suite.remarks]
+        if not suite.whole and not suite.orphan:
+            ran = words.count(len(self.rows), "case")
+            found.append(f"Only part of the suite ran ({ran}), so it claims no figures.")
+        if suite.skipped:
+            found.append(f"Skipped {words.count(len(suite.skipped), 'case')}: {words.listed(suite.skipped)}")
+        if any(row.repeats for row in self.rows):
+            found.append(REPEAT_NOTE)
+        return found
+
+    @cached_property
+    def newly_seen(self) -> list[str]:
+        """A line for each thing that only the version of the diagnosis explains, with its cases."""
+        cases = defaultdict(list)
+        for change in self.result.comparison.newly_seen:
+            cases[change.words.removeprefix("same recordings: ")].append(change.id)
+        return [
+            f"Newly seen in {words.listed(names)}: {words.one_line(what, 300)}"
+            for what, names in cases.items()
+        ]
+
+    def next_step(self, *, with_variants: bool = False) -> Step | None:
+        """Return what to do about the suite, if anything."""
+        suite, name = self.result, self.result.card.suite
+        if suite.misses and suite.staged:
+            return Step("A staged rebuild is waiting. To promote it", _accept(name))
+        if suite.misses:
+            calls = sum(group.count for group in suite.misses)
+            costs = [group.cost for group in suite.misses]
+            price = "cost unknown" if None in costs else f"about {words.money(sum(filter(None, costs)))}"
+            size = f"at least {words.count(calls, 'call')}, {price}"
+            if suite.baseline is not None and any(group.edits for group in suite.misses):
+                return Step(f"Stage the new requests ({size})", words.command("rebuild", name))
+            return Step(f"Record them ({size})", words.command("record", name))
+        if suite.orphan:
+            return Step("If the suite is gone for good", _accept(suite.name))
+        lost = bool(suite.comparison.lost)
+        if suite.passed and suite.whole and suite.comparison.upgraded:
+            return Step(UPGRADE_STEP, _accept(suite.name, lost=lost))
+        if suite.problems or suite.passed or suite.breaches or suite.skipped:
+            return None
+        if suite.baseline is None and lost and not any(row.calls for row in self.rows):
+            return Step("No case got as far as a call. With the API key set", words.command("record", name))
+        lead = "Keep these results as the baseline" if suite.baseline is None else "If this is intended"
+        return Step(lead, _accept(name if with_variants else suite.name, lost=lost))
 
 
-def ranked(receipt: Receipt) -> list[SuiteResult]:
-    """The suites, those that most need a look first."""
-    order = ["unknown", "bad", "notice", "good"]
-    return sorted(receipt.suites, key=lambda suite: (order.index(suite_standing(suite).tone), suite.name))
+class RunSummary:
+    """A whole run's facts, with a summary of each suite."""
 
+    def __init__(self, receipt: Receipt) -> None:
+        self.receipt = receipt
+        self.suites = [SuiteSummary(result) for result in receipt.suites]
 
-def moved(suite: SuiteResult) -> bool:
-    """The committed baseline is not the one at the merge base."""
-    if suite.base is None or suite.baseline is None:
-        return False
-    then = suite.base.baseline
-    return then is None or (then.rows, then.metrics) != (suite.baseline.rows, suite.baseline.metrics)
+    @cached_property
+    def ranked(self) -> list[SuiteSummary]:
+        """The suites, those that most need a look first."""
+        return sorted(self.suites, key=lambda suite: (get_args(Tone).index(suite.standing.tone), suite.name))
 
+    @cached_property
+    def standing(self) -> Standing:
+        receipt, detail = self.receipt, self._tally()
+        if receipt.exit_code > 1:
+            return Standing("unknown", "No verdict", detail)
+        if receipt.exit_code == 1:
+            return Standing("bad", "Failed", detail)
+        if not receipt.suites and all(test.outcome == "skipped" for test in receipt.tests):
+            return Standing("unknown", "Nothing ran", detail)
+        if receipt.removed_baselines or any(suite.baseline_moved for suite in self.suites):
+            return Standing("notice", "Passed, with baselines changed", detail)
+        if any(suite.comparison.newly_seen for suite in receipt.suites):
+            return Standing("notice", "Passed, with cases newly diagnosed", detail)
+        if receipt.shard or not all(suite.whole and not suite.skipped for suite in receipt.suites):
+            return Standing("notice", "Passed, in part", detail)
+        return Standing("good", "Passed", detail)
 
-def contrast(suite: SuiteResult) -> Baseline | None:
-    """The baseline to show beside this run, when there is a difference to see."""
-    baseline, comparison = suite.shown
-    return baseline if comparison.differs and not suite.orphan else None
+    def _tally(self) -> str:
+        receipt = self.receipt
+        groups: dict[str, list[str]] = {
+            "suite": [suite.standing.label for suite in self.ranked],
+            "marked test": sorted(test.outcome for test in receipt.tests),
+        }
+        sentences = [
+            f"{words.count(len(labels), noun)}: "
+            + ", ".join(f"{number:,} {label}" for label, number in Counter(labels).items())
+            for noun, labels in groups.items()
+            if labels
+        ]
+        if receipt.removed_baselines:
+            sentences.append(f"{words.count(len(receipt.removed_baselines), 'baseline')} removed")
+        if receipt.problems:
+            sentences.append(f"{words.count(len(receipt.problems), 'problem')} outside the suites")
+        return " ".join(f"{sentence}." for sentence in sentences)
 
+    @property
+    def record_command(self) -> str:
+        """The command for misses outside the suites. Naming the test leaves a suite's own to be staged."""
+        folders = {problem.folder for problem in self.receipt.problems if problem.kind == "miss"}
+        return words.command("record", *([] if len(folders) > 1 else filter(None, folders - {SHARED})))
 
-def caveats(suite: SuiteResult) -> list[str]:
-    """Why the figures say less than they seem to."""
-    found = [*suite.remarks]
-    if not suite.whole and not suite.orphan:
-        ran = words.count(len(suite.card.rows), "case")
-        found.append(f"Only part of the suite ran ({ran}), so it claims no figures.")
-    if suite.skipped:
-        found.append(f"Skipped {words.count(len(suite.skipped), 'case')}: {words.listed(suite.skipped)}")
-    if any(row.repeats for row in suite.card.rows):
-        found.append(words.REPEAT_NOTE)
-    return found
-
-
-def newly_seen(suite: SuiteResult) -> list[str]:
-    """Return a line for each thing that only the version of the diagnosis explains, with its cases."""
-    cases = defaultdict(list)
-    for change in suite.comparison.newly_seen:
-        cases[change.words.removeprefix("same recordings: ")].append(change.id)
-    return [
-        f"Newly seen in {words.listed(names)}: {words.one_line(what, 300)}" for what, names in cases.items()
-    ]
-
-
-def lost(suite: SuiteResult) -> list[str]:
-    sides = [(suite.baseline, suite.comparison), suite.shown]
-    return sorted({case for baseline, comparison in sides if baseline for case in comparison.lost})
+    def next_steps(self) -> list[Step]:
+        """Return what to do about the whole run, each command once."""
+        results = self.receipt.suites
+        failing = Counter(result.card.suite for result in results if not result.passed)
+        found = (suite.next_step(with_variants=failing[suite.result.card.suite] > 1) for suite in self.suites)
+        steps = list(dict.fromkeys(filter(None, found)))
+        if len(steps) > 1 and self.receipt.exit_code == 0:  # each is the step after an upgrade
+            steps = [Step(UPGRADE_STEP, _accept(lost=any(result.comparison.lost for result in results)))]
+        if any(problem.kind == "miss" for problem in self.receipt.problems):
+            steps.append(Step("Record what is missing", self.record_command))
+        return list({step.command: step for step in steps}.values())
 
 
 def unexplained(problems: Sequence[Problem], misses: Sequence[MissGroup]) -> list[Problem]:
-    """The problems that no group of misses already tells."""
+    """Return the problems that no group of misses already tells."""
     return [problem for problem in problems if not (problem.request and misses)]
 
 
-def rows_before(suite: SuiteResult) -> list[Row] | None:
-    """The baseline's rows to set against this run's: for part of a suite, the same part."""
-    baseline, _ = suite.shown
+def _accept(*names: str, lost: bool = False) -> str:
+    return words.command("accept", *names, "--reason", "...", *(["--allow-unscored"] if lost else []))
+
+
+def _changed(rows: Sequence[Row], baseline: Baseline | None, comparison: Comparison) -> list[ChangedCase]:
     if baseline is None:
-        return None
-    ran = {row.id for row in suite.card.rows}
-    return [row for row in baseline.rows if suite.whole or row.id in ran]
+        return []
+    old, new = ({row.id: row for row in side} for side in (baseline.rows, rows))
+    return [ChangedCase(change, old.get(change.id), new.get(change.id)) for change in comparison.cases]
 
 
-def cutoff(metric: MetricChange) -> str:
-    size = metric.options.cutoff
-    return f"±{size * 100:g} pts" if metric.fraction else f"±{size:g}"
+def _interval(metric: MetricChange) -> str:
+    paired = metric.paired
+    if paired is None:
+        return ""
+    if paired.low is None or paired.high is None:
+        return f"too few cases (n={paired.n})"
+    if paired.low == paired.high == 0:
+        return f"no case moved (n={paired.n:,})"
+    low, high = (words.move(end, metric.fraction) for end in (paired.low, paired.high))
+    return f"{low} to {high} (n={paired.n:,})"
 
 
-def state(row: Row | None) -> str:
-    if row is None:
-        return "absent"
-    if row.status == "unscored":
-        return f"unscored: {row.layer}, {row.cause}"
-    return row.status.replace("_", " ")
+def _usage(rows: Sequence[Row]) -> dict[str, str]:
+    covered = f"{sum(row.covered for row in rows):,}/{len(rows):,}"
+    idle = sum(row.status == "scored" and not row.covered for row in rows)
+    return {
+        "coverage": f"{covered} (no metric applies to {idle:,})" if idle else covered,
+        "calls": f"{sum(row.calls for row in rows):,}",
+        "repeats": f"{sum(row.repeats for row in rows):,}",
+        "tokens": words.tokens(rows),
+        "cost": words.cost(*total_cost(rows)),
+        "recorded latency": f"{sum(row.seconds for row in rows):,.1f} s",
+    }
+
+
+def _funnel(rows: Sequence[Row]) -> dict[str, FunnelStage]:
+    stages: dict[str, FunnelStage] = defaultdict(FunnelStage)
+    # A case that ended early lacks the later stages, and the longest one gives their order.
+    for row in sorted(rows, key=lambda row: -len(row.stages)):
+        for stage in row.stages:
+            stages[stage.name].kept += stage.kept
+            stages[stage.name].dropped.update({reason: len(items) for reason, items in stage.dropped.items()})
+    return dict(stages)

@@ -1,21 +1,24 @@
-"""Progress while recording: a line a case, on stderr."""
+"""Show progress while recording: a line a case, on stderr."""
 
 import sys
 import time
 
-from harness.report import overview, words
+from harness.report import words
 from harness.suites.result import CaseResult
 
 _EVERY_LINE_UP_TO = 200  # cases; past that, a line a second
 
 
 class Progress:
+    """Counts finished cases against `total`."""
+
     def __init__(self) -> None:
         self.total = 0
         self._done = 0
         self._last_shown = 0.0
 
     def show(self, result: CaseResult, spent: float) -> None:
+        """Print a line for a case that has finished."""
         self._done += 1
         if _EVERY_LINE_UP_TO < self.total != self._done and time.monotonic() - self._last_shown < 1:
             return
@@ -23,7 +26,7 @@ class Progress:
         if result.test:
             line = f"{result.test.id}: {result.test.outcome}, {words.count(result.test.calls, 'call')}"
         elif result.row:
-            state = overview.state(result.row)
+            state = words.state(result.row)
             line = f"{result.suite} {result.case}: {state}, {words.count(result.row.calls, 'call')}"
         else:
             line = f"{result.suite} {result.case}: {'no verdict' if result.problems else 'skipped'}"

@@ -1,4 +1,4 @@
-"""Where every run's receipt goes. Nothing that fails here changes the verdict."""
+"""Keep each run's receipt and send it on. Nothing that fails here changes the verdict."""
 
 import os
 import sys
@@ -10,6 +10,7 @@ from harness.store.cassettes import Cassettes
 
 
 def publish(receipt: Receipt, cassettes: Cassettes) -> None:
+    """File the receipt, and report to GitHub's job summary and to Sentry where they are set up."""
     try:
         receipt.keep(cassettes.project)
         summary = os.environ.get("GITHUB_STEP_SUMMARY")

@@ -1,11 +1,11 @@
-"""One case's story, for `harness show`."""
+"""Render all that happened in one case, for `harness show`."""
 
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from harness.gate.receipt import SuiteResult
-from harness.report import overview, words
+from harness.report import words
 from harness.report.cases import change_lines
 from harness.report.terminal import indented, joined
 from harness.suites.evidence import CallNote, Evidence
@@ -13,6 +13,7 @@ from harness.suites.scorecard import Row
 
 
 def story(suite: SuiteResult, row: Row) -> str:
+    """Return the case's input, calls, findings, stages and scores as text."""
     return joined(_blocks(suite, row, suite.evidence.get(row.id) or Evidence()))
 
 
@@ -27,7 +28,7 @@ def _field(label: str, value: Any) -> Iterator[str]:
 
 
 def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterable[str]]:
-    yield [words.one_line(f"{suite.name} {row.id}: {overview.state(row)}", 400)]
+    yield [words.one_line(f"{suite.name} {row.id}: {words.state(row)}", 400)]
     output = evidence.output if row.output_digest else row.output
     yield [
         *_field("input", evidence.input),

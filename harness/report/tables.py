@@ -1,4 +1,4 @@
-"""The terminal tables of `harness faults` and `harness calls`."""
+"""Render the terminal tables of `harness faults` and `harness calls`."""
 
 import json
 from collections import Counter
@@ -65,6 +65,7 @@ def _silent(trial: Trial) -> Iterator[str]:
 
 
 def calls_text(calls: Sequence[dict[str, Any]]) -> str:
+    """Return a table of the calls that `calls_json` gave."""
     rows = [["key", "age", "status", "model", "finish", "in", "out", "cost", "trouble", "reply"]]
     for call in calls:
         tools = ", ".join(f"{tool['name']}()" for tool in call["tool_calls"])
