@@ -186,6 +186,7 @@ MISTAKES = [
     ("a.json", '{"cases": [],\n"cases": []}', ", line 2: the key 'cases' is given twice"),
     ("a.jsonl", '{"input": ' + DEEP, ", line 1: values are nested"),
     ("a.json", DEEP, ": values are nested"),
+    ("a.yaml", DEEP, ", line 1: values are nested"),
     ("a.yaml", "- " * 900, ", line 1: values are nested"),
     ("a.yaml", BOMB, ", line 22: aliases expand"),
     ("a.yaml", "- input: &a [*a]", ", line 1: the alias 'a' has no finished anchor"),
@@ -241,6 +242,19 @@ def test_limits_on_size(read, monkeypatch, name, limit, message):
     monkeypatch.setattr(casefile, limit, 1)
     with pytest.raises(UsageError, match=message):
         read(name, SAME[name])
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "case", "end"),
+    [
+        ("a.jsonl", "", "?\n", ""),
+        ("a.json", '[{"a": NaN}', ",{}", "]"),
+        ("a.yaml", "cases:\n", "  - *a\n", ""),
+    ],
+)
+def test_too_many_cases_are_refused_before_the_first_is_read(read, name, start, case, end):
+    with pytest.raises(UsageError, match="more than 1,000,000 cases"):
+        read(name, start + case * (casefile.MAX_CASES + 1) + end)
 
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)

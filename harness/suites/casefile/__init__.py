@@ -12,7 +12,7 @@ from harness.suites.case import Case
 from harness.suites.casefile.columns import Columns
 from harness.suites.casefile.from_csv import read_csv
 from harness.suites.casefile.from_json import read_json, read_json_lines
-from harness.suites.casefile.raw import MAX_BYTES, MAX_CASES, Mistake, RawCase
+from harness.suites.casefile.raw import MAX_BYTES, MAX_CASES, TOO_MANY, Mistake, RawCase
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".yaml", ".yml", ".csv", ".tsv")
 
@@ -28,7 +28,7 @@ def read_cases(
             raise Mistake(f"the name does not give a known format. Use one of: {', '.join(_SUFFIXES)}.")
         raw_cases = list(islice(_read(_text(path), suffix, columns.names), MAX_CASES + 1))
         if len(raw_cases) > MAX_CASES:
-            raise Mistake(f"there are more than {MAX_CASES:,} cases. Split them over several suites.")
+            raise Mistake(TOO_MANY)
         if not raw_cases:
             raise Mistake("there are no cases. Add at least one.")
         return columns.cases(raw_cases)

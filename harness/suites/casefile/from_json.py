@@ -7,7 +7,17 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from harness.suites.casefile.raw import MAX_DEPTH, TEXT_COLUMNS, TOO_DEEP, Mistake, RawCase, folded, quoted
+from harness.suites.casefile.raw import (
+    MAX_CASES,
+    MAX_DEPTH,
+    TEXT_COLUMNS,
+    TOO_DEEP,
+    TOO_MANY,
+    Mistake,
+    RawCase,
+    folded,
+    quoted,
+)
 
 _NEXT_TOKEN = re.compile(r"[^\s,:]")
 _SYNTAX_ONLY = json.JSONDecoder(parse_int=str)  # a number that is too long is told with its case
@@ -15,7 +25,10 @@ _SYNTAX_ONLY = json.JSONDecoder(parse_int=str)  # a number that is too long is t
 
 def read_json_lines(text: str) -> Iterator[RawCase]:
     """Yield a case for each line that is not blank."""
-    for line, source in enumerate(map(str.lstrip, text.split("\n")), 1):
+    sources = [source.lstrip() for source in text.split("\n")]
+    if len(sources) - sources.count("") > MAX_CASES:
+        raise Mistake(TOO_MANY)
+    for line, source in enumerate(sources, 1):
         if source.startswith("["):
             raise Mistake("this is a list. Write one case a line, or name the file .json.", line)
         if source:
@@ -27,7 +40,8 @@ def read_json(text: str) -> Iterator[RawCase]:
     if not text.strip(" \t\n"):
         return
     try:
-        _SYNTAX_ONLY.decode(text)
+        # Keeps nothing but a list of cases, so a file with too many is refused in little memory.
+        cases = json.loads(text, parse_int=str, object_hook=lambda fields: fields.get("cases"))
     except json.JSONDecodeError as error:
         fix = "Mend it; JSON has no comments, trailing commas or single quotes."
         if error.msg == "Extra data":
@@ -35,6 +49,8 @@ def read_json(text: str) -> Iterator[RawCase]:
         raise Mistake(f"{_invalid(error)} {fix}", error.lineno) from None
     except RecursionError:
         raise Mistake(TOO_DEEP) from None
+    if isinstance(cases, list) and len(cases) > MAX_CASES:
+        raise Mistake(TOO_MANY)
     line, counted = 1, 0
     for start, end in _members(text, _find_list(text)):
         line += text.count("\n", counted, start)

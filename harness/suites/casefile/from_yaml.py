@@ -13,9 +13,11 @@ import yaml
 
 from harness.suites.casefile.raw import (
     MAX_BYTES,
+    MAX_CASES,
     MAX_DEPTH,
     TEXT_COLUMNS,
     TOO_DEEP,
+    TOO_MANY,
     Mistake,
     RawCase,
     folded,
@@ -25,6 +27,7 @@ from harness.suites.casefile.raw import (
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_FIRST_DASH = re.compile(r"^(?:cases:\n( +))?- ", re.MULTILINE)
 _PLAIN_TAGS = {None, "!", "tag:yaml.org,2002:str", "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map"}
 _NODE_BYTES = 32  # what a node is taken to weigh beyond its text, against MAX_BYTES
 _NO_LIST = "there is no list of cases. Start each case with '- ', as in '- input: ...'."
@@ -32,6 +35,8 @@ _NO_LIST = "there is no list of cases. Start each case with '- ', as in '- input
 
 def read_yaml(text: str) -> Iterator[RawCase]:
     """Yield the cases of each document, which is a list, or a mapping whose `cases` is one."""
+    if (dash := _FIRST_DASH.search(text)) and text.count(f"\n{dash[1] or ''}- ", dash.end()) >= MAX_CASES:
+        raise Mistake(TOO_MANY)
     try:
         yield from _Composer(text).documents()
     except yaml.MarkedYAMLError as error:
@@ -40,6 +45,8 @@ def read_yaml(text: str) -> Iterator[RawCase]:
         fix = "Indent with spaces, and quote text that holds ': ' or starts with punctuation."
         if ":\xa0" in text:
             fix = "Replace each no-break space (U+00A0) after a colon with a plain space."
+        if "nesting depth" in symptom:  # libyaml reads ahead, and can meet its own limit before ours
+            raise Mistake(TOO_DEEP, line) from None
         raise Mistake(f"this is not valid YAML ({symptom}). {fix}", line) from None
     except UnicodeDecodeError:
         raise Mistake("a tag holds a bad % escape. Put text that starts with ! in quotes.") from None

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 MAX_CASES = 1_000_000
 MAX_BYTES = 256 << 20
 MAX_DEPTH = 100
+TOO_MANY = f"there are more than {MAX_CASES:,} cases. Split them over several suites."
 TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep. Flatten them."
 TEXT_COLUMNS = ("id", "tags")  # kept as written, where a format would read a number
 
