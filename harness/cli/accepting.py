@@ -1,17 +1,20 @@
 """The one command that moves a baseline."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
-from harness.cli.driver import Selection, drive
-from harness.cli.options import SuiteName, Workers, leave, open_cassettes, say
+from harness.cli.driver import drive
+from harness.cli.options import SuiteName, Workers, open_cassettes, say
 from harness.cli.parser import Option
 from harness.gate import accept as rules
 from harness.gate import journal
 from harness.gate.job import Job
 from harness.gate.proof import prove
+from harness.gate.receipt import Receipt
 from harness.report import terminal, words
 from harness.report.publish import publish
+from harness.store.cassettes import Cassettes
 
 
 def accept(
@@ -28,22 +31,22 @@ def accept(
     project = cassettes.project
     with journal.writing(project):
         stages = rules.stages_to_promote(project, suite)
-        job = Job.new(command="accept", only=suite, stages=stages)
-        receipt = drive(cassettes, job, Selection(workers), hash_seed=3)
+        job = Job.new(only=suite, stages=stages)
+        receipt = _replay(cassettes, job, workers, hash_seed=3)
         refusals = list(rules.refusals(receipt, allow_unscored=allow_unscored))
         if not (refusals or receipt.all_problems()) and (
             stages or any(map(rules.needs_writing, receipt.suites))
         ):
-            again = drive(cassettes, job.model_copy(update={"proof": True}), Selection("0"), hash_seed=4)
+            again = _replay(cassettes, job.model_copy(update={"mode": "proof"}), "0", hash_seed=4)
             prove(receipt, again, scores=True)
         publish(receipt, cassettes)
         say(terminal.render(receipt, advice=bool(receipt.all_problems())))
         if receipt.all_problems():
             say("\nNot accepted: no baseline was written.")
-            leave(receipt.exit_code)
+            sys.exit(receipt.exit_code)
         if refusals:
             say("".join(f"\nNot accepted: {words.visible(refusal)}" for refusal in refusals))
-            leave(1)
+            sys.exit(1)
         ran = {result.card.suite for result in receipt.suites if not result.orphan}
         ran |= {test.suite for test in receipt.tests}
         change = rules.journal_for(cassettes, receipt, [name for name in stages if name in ran], reason)
@@ -58,3 +61,9 @@ def accept(
     for name, text in change.baselines.items():
         lines.append(f"{'Removed' if text is None else 'Wrote'} {project.shown(project.baseline(name))}.")
     return say("\n".join(["", *lines, "Commit baselines/ and cassettes/ with your change."]))
+
+
+def _replay(cassettes: Cassettes, job: Job, workers: str | None, *, hash_seed: int) -> Receipt:
+    receipt = drive("accept", cassettes, job, workers, hash_seed=hash_seed)
+    rules.excuse_conflicts(cassettes.project, receipt)
+    return receipt

@@ -1,23 +1,24 @@
 """The commands that replay and only look: check, report, show, faults, diff and calls."""
 
 import re
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-from harness.cli.driver import Selection, drive
+from harness.cli.driver import drive
 from harness.cli.options import (
     AsJson,
     Keyword,
     SuiteName,
     Workers,
     file_path,
-    leave,
     open_cassettes,
     say,
     say_json,
 )
 from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
+from harness.faults.trials import trials_of
 from harness.files import write_whole
 from harness.gate.git import merge_base
 from harness.gate.job import Job
@@ -65,10 +66,16 @@ def check(
             "Give one suite at most and, with --merge and no --shard, the receipt of each shard."
         )
     job = Job.new(
-        command="check", only=suites[0] if suites else None, shard=_shard(shard), base=_base(cassettes, base)
+        only=suites[0] if suites else None,
+        keyword=keyword,
+        shard=_shard(shard),
+        base=_base(cassettes, base),
+        merge=[str(Path(name).resolve()) for name in receipts],
     )
-    job.merge = [str(Path(name).resolve()) for name in receipts]
-    receipt = drive(cassettes, job, Selection("0" if merge else workers, keyword, junit, remote or ()))
+    options = ["--dist=load", *(f"--tx={worker}" for worker in remote)] if remote else []
+    if junit:
+        options.append(f"--junitxml={junit.resolve()}")
+    receipt = drive("check", cassettes, job, "0" if merge else workers, options=options)
     publish(receipt, cassettes)
     if as_json:
         say_json(contract.check_json(receipt))
@@ -80,7 +87,7 @@ def check(
         from harness.report import markdown as view
 
         write_whole(markdown, view.render(receipt))
-    leave(receipt.exit_code)
+    sys.exit(receipt.exit_code)
 
 
 def _shard(text: str | None) -> tuple[int, int] | None:
@@ -106,10 +113,10 @@ def _stages(cassettes: Cassettes, suite: str | None, staged: bool) -> dict[str, 
     return {name: stage.fresh}
 
 
-def _stop_if(receipt: Receipt, code: int) -> None:
-    if receipt.exit_code >= code:
+def _exit_on_problems(receipt: Receipt) -> None:
+    if receipt.all_problems():
         say(terminal.render(receipt), err=True)
-        leave(receipt.exit_code)
+        sys.exit(receipt.exit_code)
 
 
 def report(
@@ -130,10 +137,10 @@ def report(
         receipt = Receipt.read(source)
     else:
         stages = _stages(cassettes, suite, staged)
-        job = Job.new(command="report", only=suite, full=True, base=_base(cassettes, base), stages=stages)
-        receipt = drive(cassettes, job, Selection(workers, keyword))
+        job = Job.new(only=suite, keyword=keyword, full=True, base=_base(cassettes, base), stages=stages)
+        receipt = drive("report", cassettes, job, workers)
     if receipt.exit_code == 2:
-        _stop_if(receipt, 2)
+        _exit_on_problems(receipt)
     write_whole(out, html.render(receipt))
     say("\n".join([*map(terminal.headline, receipt.suites), f"Wrote {out}."]))
 
@@ -148,11 +155,11 @@ def show(
     from harness.report.story import story
 
     cassettes = open_cassettes(root)
-    job = Job.new(command="show", only=suite, case=case, full=True, stages=_stages(cassettes, suite, staged))
-    receipt = drive(cassettes, job, Selection("0"))
+    job = Job.new(only=suite, case=case, full=True, stages=_stages(cassettes, suite, staged))
+    receipt = drive("show", cassettes, job, "0", needs_baselines=False)
     say("\n\n".join(story(result, row) for result in receipt.suites for row in result.card.rows))
     say("\n".join(f"{result.name}: the case is skipped." for result in receipt.suites if result.skipped))
-    _stop_if(receipt, 2)
+    _exit_on_problems(receipt)
 
 
 def faults(
@@ -171,15 +178,15 @@ def faults(
     from harness.report.tables import faults_text
 
     cassettes = open_cassettes(root)
-    receipt = drive(
-        cassettes, Job.new(command="faults", only=suite, faults=seed), Selection(workers, keyword)
-    )
+    job = Job.new(only=suite, keyword=keyword, faults=seed)
+    receipt = drive("faults", cassettes, job, workers, needs_baselines=False)
+    receipt.trials = list(trials_of(receipt.results))
     receipt.keep(cassettes.project)
-    _stop_if(receipt, 2)
+    _exit_on_problems(receipt)
     say_json(contract.faults_json(receipt)) if as_json else say(faults_text(receipt))
     worst_first = ["silent", "propagated", "loud"]
     failing = worst_first[: worst_first.index(fail_on) + 1] if fail_on else []
-    leave(int(any(trial.outcome in failing for trial in receipt.trials)))
+    sys.exit(int(any(trial.outcome in failing for trial in receipt.trials)))
 
 
 def diff(

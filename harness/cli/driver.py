@@ -1,40 +1,57 @@
 """Running pytest for a job, in a process of its own, and reading its receipt."""
 
+import difflib
 import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
+from harness.capture.problem import Problem
 from harness.errors import HarnessError, UsageError
 from harness.gate.job import Job
+from harness.gate.manifest import Manifest
 from harness.gate.receipt import Receipt
 from harness.report.words import visible
 from harness.store.cassettes import Cassettes
 
 _PYTEST_USAGE_ERROR = 4
+_ALWAYS = ("-q", "--no-summary", "--tb=short", "--maxfail=0")
 
 
-@dataclass(frozen=True)
-class Selection:
-    workers: str | None = None
-    keyword: str | None = None
-    junit: Path | None = None
-    remote: Sequence[str] = ()  # xdist's --tx specifications
+def drive(
+    command: str,
+    cassettes: Cassettes,
+    job: Job,
+    workers: str | None,
+    *,
+    options: Sequence[str] = (),
+    hash_seed: int | None = None,
+    needs_baselines: bool = True,
+) -> Receipt:
+    """Run a job and return its receipt. `options` go to pytest as they are."""
+    if workers is not None:
+        options = [f"--numprocesses={workers}", *options]
+    receipt = _run_pytest(cassettes, job, options, hash_seed)
+    receipt.command = command
+    if not needs_baselines:
+        receipt.set_baselines_aside()
+    if not (receipt.suites or receipt.tests or receipt.problems):
+        receipt.problems += _nothing_ran(job, receipt.manifest)
+    return receipt
 
 
-def drive(cassettes: Cassettes, job: Job, selection: Selection, *, hash_seed: int | None = None) -> Receipt:
+def _run_pytest(cassettes: Cassettes, job: Job, options: Sequence[str], hash_seed: int | None) -> Receipt:
     environment = dict(os.environ)
     if hash_seed is not None:
         environment["PYTHONHASHSEED"] = str(hash_seed)
     with tempfile.TemporaryDirectory(prefix="harness-") as folder, tempfile.TemporaryFile() as output:
         path = Path(folder, "receipt.json")
-        job = job.model_copy(update={"receipt": str(path), "keyword": selection.keyword})
-        command = [sys.executable, "-P", "-m", "pytest", *_arguments(job, selection)]
+        job = job.model_copy(update={"receipt": str(path)})
+        orders = f"--harness-job={job.model_dump_json(exclude_defaults=True)}"
         with subprocess.Popen(
-            command,
+            [sys.executable, "-P", "-m", "pytest", orders, *_ALWAYS, *options],
             cwd=cassettes.project.root,
             env=environment,
             stdin=subprocess.DEVNULL,
@@ -56,21 +73,28 @@ def drive(cassettes: Cassettes, job: Job, selection: Selection, *, hash_seed: in
         raise HarnessError(f"No verdict: pytest crashed, with status {process.returncode}.\n{said}".strip())
 
 
-def _arguments(job: Job, selection: Selection) -> list[str]:
-    arguments = [
-        f"--harness-job={job.model_dump_json(exclude_defaults=True)}",
-        "-q",
-        "--no-summary",
-        "--tb=short",
-        "--maxfail=0",
-    ]
-    if selection.workers is not None:
-        arguments.append(f"--numprocesses={selection.workers}")
-    if selection.remote:
-        arguments += ["--dist=load", *(f"--tx={worker}" for worker in selection.remote)]
-    if selection.junit:
-        arguments.append(f"--junitxml={selection.junit.resolve()}")
-    return arguments
+def _nothing_ran(job: Job, manifest: Manifest) -> list[Problem]:
+    names = [*(suite.name for suite in manifest.suites), *manifest.tests.values()]
+    if not names:
+        message = (
+            "pytest collected no suite and no test marked `replay`. A suite goes in a file such as "
+            "tests/test_triage.py; `harness init` writes one."
+        )
+    elif not any(map(job.covers, names)):
+        close = difflib.get_close_matches(job.only or "", names, 1)
+        fix = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(sorted(set(names))[:20])}."
+        message = f"There is no suite {job.only}. {fix}"
+    elif job.case is not None:
+        cases = [case for suite in manifest.suites if job.covers(suite.name) for case in suite.cases]
+        close = difflib.get_close_matches(job.case, cases, 3) or cases[:5]
+        message = (
+            f"{job.only} has no case {job.case!r}. It has, among others: {', '.join(dict.fromkeys(close))}."
+        )
+    elif job.shard:
+        return []  # more shards than cases
+    else:
+        message = "No case is selected. Check the -k expression."
+    return [Problem(kind="usage", message=message)]
 
 
 def _let_it_wind_up(process: "subprocess.Popen[bytes]") -> None:

@@ -5,10 +5,11 @@ import sys
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
+from harness.gate.journal import finish_interrupted
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 
@@ -47,12 +48,10 @@ MaxCalls = Annotated[
 ]
 
 
-def open_cassettes(root: Path, stages: dict[str, bool] | None = None) -> Cassettes:
-    from harness.gate.journal import finish_interrupted
-
+def open_cassettes(root: Path) -> Cassettes:
     project = Project.at(root)
     finish_interrupted(project)
-    return Cassettes(project, stages)
+    return Cassettes(project)
 
 
 def say(text: str, *, err: bool = False) -> None:
@@ -62,7 +61,3 @@ def say(text: str, *, err: bool = False) -> None:
 
 def say_json(data: Any) -> None:
     say(json.dumps(data, indent=1))
-
-
-def leave(code: int) -> NoReturn:
-    sys.exit(code)

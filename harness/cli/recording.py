@@ -1,11 +1,12 @@
 """The commands that spend money: record and rebuild."""
 
 import shutil
+import sys
 from pathlib import Path
 from typing import Annotated
 
-from harness.cli.driver import Selection, drive
-from harness.cli.options import Budget, Keyword, MaxCalls, SuiteName, Workers, leave, open_cassettes, say
+from harness.cli.driver import drive
+from harness.cli.options import Budget, Keyword, MaxCalls, SuiteName, Workers, open_cassettes, say
 from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
 from harness.gate import staging
@@ -30,26 +31,31 @@ def record(
     """Call the model for what is missing, then prove that a replay gives the same."""
     cassettes = open_cassettes(root)
     with writing(cassettes.project):
-        job = Job.new(command="record", only=suite, budget=budget, max_calls=max_calls)
-        receipt = _record_and_prove(cassettes, job, Selection(workers, keyword))
-    _tell(cassettes, receipt)
+        job = Job.new(only=suite, keyword=keyword, settings=_limits(budget, max_calls))
+        receipt = _record_and_prove("record", cassettes, job, workers)
+    _show_and_exit(cassettes, receipt)
 
 
-def _record_and_prove(cassettes: Cassettes, job: Job, selection: Selection) -> Receipt:
+def _limits(budget: float | None, max_calls: int | None) -> dict[str, float]:
+    given = {"budget": budget, "max_calls": max_calls}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
+    live, proof = (job.model_copy(update={"mode": mode}) for mode in ("live", "proof"))
     try:
-        receipt = drive(cassettes, job.model_copy(update={"live": True}), selection, hash_seed=1)
+        receipt = drive(command, cassettes, live, workers, hash_seed=1, needs_baselines=False)
     finally:
         shutil.rmtree(cassettes.project.scratch("locks"), ignore_errors=True)
     if not receipt.all_problems():
         say("Proving it: a replay in reverse order, on another day, under another hash seed.", err=True)
-        proof = job.model_copy(update={"proof": True})
-        again = drive(cassettes, proof, Selection("0", selection.keyword), hash_seed=2)
+        again = drive(command, cassettes, proof, "0", hash_seed=2, needs_baselines=False)
         # A live reply still holds the text that `redact` takes out, so a metric may score it otherwise.
         prove(receipt, again, scores=not cassettes.project.settings.redact)
     return receipt
 
 
-def _tell(cassettes: Cassettes, receipt: Receipt, last: str = "") -> None:
+def _show_and_exit(cassettes: Cassettes, receipt: Receipt, last: str = "") -> None:
     publish(receipt, cassettes)
     problems, spent = receipt.all_problems(), receipt.spending
     say(terminal.render(receipt, advice=not (problems or last)))
@@ -59,7 +65,7 @@ def _tell(cassettes: Cassettes, receipt: Receipt, last: str = "") -> None:
     if any(problem.kind == "outage" for problem in problems):
         say(f"Run `harness {receipt.command}` again when the provider answers: it asks only for what failed.")
     say("" if problems else last)
-    leave(receipt.exit_code if problems else 0)
+    sys.exit(receipt.exit_code if problems else 0)
 
 
 def rebuild(
@@ -87,33 +93,36 @@ def rebuild(
         if stage and stage.fresh and not fresh:
             say("The stage is a fresh one, and goes on as one. To start over, use --discard.", err=True)
         fresh = fresh or bool(stage and stage.fresh)
-        job = Job.new(command="rebuild", only=suite, budget=budget, max_calls=max_calls, stages={name: fresh})
+        job = Job.new(only=suite, keyword=keyword, settings=_limits(budget, max_calls), stages={name: fresh})
         if plan:
-            return _plan(cassettes, job, Selection(workers, keyword))
+            return _plan(cassettes, job, workers)
         staging.write_stage(project, name, fresh=fresh)
         try:
-            receipt = _record_and_prove(cassettes, job, Selection(workers, keyword))
+            receipt = _record_and_prove("rebuild", cassettes, job, workers)
         finally:
             if not existed and not any(project.stage(name).rglob("*.json")):
                 staging.discard(project, name)
     if not project.stage(name).exists():
-        return _tell(cassettes, receipt, "Every request has its recording already, so nothing is staged.")
+        return _show_and_exit(
+            cassettes, receipt, "Every request has its recording already, so nothing is staged."
+        )
     drift = "If the code is unchanged, this is how far the model alone moves each metric.\n" if fresh else ""
     promote, drop = (
         words.command("accept", name, "--reason", "..."),
         words.command("rebuild", name, "--discard"),
     )
-    return _tell(cassettes, receipt, f"{drift}Promote the stage:  {promote}\nOr drop it:  {drop}")
+    return _show_and_exit(cassettes, receipt, f"{drift}Promote the stage:  {promote}\nOr drop it:  {drop}")
 
 
-def _plan(cassettes: Cassettes, job: Job, selection: Selection) -> None:
+def _plan(cassettes: Cassettes, job: Job, workers: str | None) -> None:
     """Replay, and count the requests that have no recording. What follows each is still unseen."""
     [(name, fresh)] = job.stages.items()
-    receipt = drive(cassettes, job.model_copy(update={"stages": {name: False}}), selection)
+    replay = job.model_copy(update={"stages": {name: False}})
+    receipt = drive("rebuild", cassettes, replay, workers, needs_baselines=False)
     problems = receipt.all_problems()
     if any(problem.kind not in ("miss", "error") for problem in problems):
         say(terminal.render(receipt))
-        leave(receipt.exit_code)
+        sys.exit(receipt.exit_code)
     costs = planned_costs(cassettes, receipt, name, fresh=fresh)
     known = [cost for cost in costs if cost is not None]
     price = f"about {words.money(sum(known))}" if known else "cost unknown"

@@ -1,15 +1,16 @@
 """The commands that tend the cassettes: prune and import."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
-from harness.cli.driver import Selection, drive
-from harness.cli.options import SuiteName, Workers, leave, open_cassettes, say
+from harness.cli.driver import drive
+from harness.cli.options import SuiteName, Workers, open_cassettes, say
 from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
 from harness.gate.job import Job
 from harness.gate.journal import writing
-from harness.gate.prune import unused
+from harness.gate.prune import is_clean, partly_run, unused
 from harness.report import terminal, words
 
 
@@ -26,15 +27,12 @@ def prune(
     cassettes = open_cassettes(root)
     project = cassettes.project
     with writing(project):
-        job = Job.new(command="prune", only=suite)
-        receipt = drive(cassettes, job, Selection(workers))
-        # A case that broke on its way never reached its later calls, whose recordings are still wanted.
-        troubled = any(s.comparison.lost or "outputs" in s.comparison.differs for s in receipt.suites)
-        if receipt.exit_code > 1 or any(test.outcome == "failed" for test in receipt.tests) or troubled:
+        receipt = drive("prune", cassettes, Job.new(only=suite), workers)
+        if not is_clean(receipt):
             say(terminal.render(receipt))
             say("\nNothing was deleted: prune needs a clean replay. Mend or accept the above first.")
-            leave(receipt.exit_code)
-        paths = list(unused(cassettes, job, receipt))
+            sys.exit(receipt.exit_code)
+        paths = list(unused(cassettes, receipt, suite))
         for path in paths:
             say(project.shown(path))
             if not dry_run:
@@ -43,7 +41,7 @@ def prune(
                     path.parent.rmdir()
     found = words.count(len(paths), "unused recording")
     say(f"{found}. Nothing was deleted." if dry_run else f"Deleted {found}.")
-    if spared := [*receipt.spared, *receipt.skipped_files]:
+    if spared := [*partly_run(receipt), *receipt.manifest.skipped_files]:
         say(f"Spared what these may use, since they did not run in full: {words.listed(spared)}")
 
 

@@ -1,10 +1,11 @@
 """What `accept` refuses, and what it writes."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Sequence
 
-from harness.errors import UsageError
-from harness.gate.baseline import Baseline, baseline_names
+from harness.errors import DamagedFile, UsageError
+from harness.gate.baseline import Baseline, Conflicted, baseline_names, read_baseline
 from harness.gate.journal import Journal
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.gate.staging import check_stage_is_current, promotion, read_stage, staged_suites
@@ -39,6 +40,17 @@ def stages_to_promote(project: Project, only: str | None) -> dict[str, bool]:
                 )
             stages[suite] = stage.fresh
     return stages
+
+
+def excuse_conflicts(project: Project, receipt: Receipt) -> None:
+    """Take the problem off each suite whose baseline has conflict markers, since accept writes it anew."""
+    for suite in receipt.suites:
+        if damage := receipt.damaged_baselines.get(suite.name):
+            with contextlib.suppress(DamagedFile):  # any other damage stays a problem
+                try:
+                    read_baseline(project, suite.name)
+                except Conflicted:
+                    suite.problems.remove(damage)
 
 
 def refusals(receipt: Receipt, *, allow_unscored: bool) -> Iterator[str]:

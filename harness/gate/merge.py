@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.gate.job import Manifest
+from harness.gate.manifest import Manifest
 from harness.gate.receipt import Provenance, Receipt
 from harness.suites.result import CaseResult
 
 
-def merged_outcomes(paths: Sequence[str], manifest: Manifest, here: Provenance) -> list[CaseResult]:
-    outcomes: list[CaseResult] = []
-    metrics = {declared.name: declared.metrics for declared in manifest.suites}
+def merged_results(paths: Sequence[str], manifest: Manifest, here: Provenance) -> list[CaseResult]:
+    results: list[CaseResult] = []
+    metrics = {suite.name: suite.metrics for suite in manifest.suites}
     for path in paths:
         receipt = Receipt.read(Path(path))
         if receipt.command != "check":
@@ -21,7 +21,7 @@ def merged_outcomes(paths: Sequence[str], manifest: Manifest, here: Provenance) 
             raise UsageError(
                 f"{path} is from another commit, or from other edits to it. Run that shard again."
             )
-        outcomes += [
+        results += [
             CaseResult(problems=receipt.problems),
             *(CaseResult(test=test) for test in receipt.tests),
         ]
@@ -37,15 +37,15 @@ def merged_outcomes(paths: Sequence[str], manifest: Manifest, here: Provenance) 
             for problem in suite.problems:
                 if problem.case in own:
                     own[problem.case].problems.append(problem)
-            outcomes += own.values()
-    _demand_each_once(outcomes, manifest)
-    return outcomes
+            results += own.values()
+    _check_each_ran_once(results, manifest)
+    return results
 
 
-def _demand_each_once(outcomes: Sequence[CaseResult], manifest: Manifest) -> None:
-    wanted = {f"{declared.name} {case}" for declared in manifest.suites for case in declared.selected}
+def _check_each_ran_once(results: Sequence[CaseResult], manifest: Manifest) -> None:
+    wanted = {f"{suite.name} {case}" for suite in manifest.suites for case in suite.selected}
     wanted.update(manifest.selected_tests)
-    ran = Counter(o.test.id if o.test else f"{o.suite} {o.case}" for o in outcomes if o.test or o.suite)
+    ran = Counter(r.test.id if r.test else f"{r.suite} {r.case}" for r in results if r.test or r.suite)
     for words, names in (
         ("in no receipt", sorted(wanted - ran.keys())),
         ("in more than one receipt", sorted(name for name, times in ran.items() if times > 1)),

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness.capture.problem import Problem
-from harness.gate.compare import row_changes
 from harness.gate.receipt import Receipt
+from harness.gate.rows import row_changes
 from harness.suites.plain import as_text
 from harness.suites.scorecard import Row
 

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from harness.capture.problem import Problem
 from harness.errors import UsageError
+from harness.faults.trials import Trial
 from harness.files import write_whole
 from harness.gate.baseline import Baseline
 from harness.gate.comparison import Comparison
+from harness.gate.manifest import Manifest
 from harness.settings import Project
 from harness.store.explanation import MissGroup
 from harness.store.format import Stored
 from harness.suites.evidence import Evidence
-from harness.suites.result import MarkedTest
+from harness.suites.result import CaseResult, MarkedTest
 from harness.suites.scorecard import Row, Scorecard
 
 KEPT_RECEIPTS = 20
@@ -77,20 +79,6 @@ class SuiteResult(Stored):
         return (self.base.baseline, self.base.comparison) if self.base else (self.baseline, self.comparison)
 
 
-class Trial(Stored):
-    """One case under one kind of fault."""
-
-    suite: str
-    case: str
-    kind: str
-    outcome: Literal["handled", "loud", "silent", "propagated"]
-    damage: list[str]
-    clean: Any = None  # the two outputs, kept for a silent or swallowed one
-    damaged: Any = None
-    noticed: list[str] = []  # the metrics whose score moved
-    swallowed: bool = False  # a loud one in which the app raised nothing, and gave another output
-
-
 class Spending(Stored):
     calls: int = 0  # sent for real
     cost: float = 0.0  # USD, of the priced ones
@@ -113,12 +101,22 @@ class Receipt(Stored):
     removed_baselines: list[str] = []  # at the merge base, and gone here
     spending: Spending = Spending()
     trials: list[Trial] = []
-    used: dict[str, list[str]] = {}  # recordings by folder, when `prune` asks
-    spared: list[str] = []  # folders whose tests did not all run
-    skipped_files: list[str] = []
+    damaged_baselines: dict[str, Problem] = {}  # by name; each is among the problems too
+    manifest: Manifest = Manifest()
+    results: list[CaseResult] = []
 
     def all_problems(self) -> list[Problem]:
         return [*self.problems, *(problem for suite in self.suites for problem in suite.problems)]
+
+    def set_baselines_aside(self) -> None:
+        """Drop what only the baselines' files caused, for a command whose result does not hang on them."""
+        collected = {suite.name for suite in self.manifest.suites}
+        self.suites = [suite for suite in self.suites if suite.name in collected]
+        self.problems = [p for p in self.problems if p not in self.damaged_baselines.values()]
+        for suite in self.suites:
+            if damage := self.damaged_baselines.get(suite.name):
+                suite.problems.remove(damage)
+                suite.remarks.append(damage.message)
 
     @property
     def exit_code(self) -> int:
@@ -139,6 +137,11 @@ class Receipt(Stored):
             ) from None
 
     def write(self, path: Path) -> None:
+        """Write the receipt to keep, without the manifest and results that it was made from."""
+        write_whole(path, self.model_dump_json(exclude_defaults=True, exclude={"manifest", "results"}))
+
+    def hand_over(self, path: Path) -> None:
+        """Write all of it, for the command that started this run."""
         write_whole(path, self.model_dump_json(exclude_defaults=True))
 
     def keep(self, project: Project) -> Path:

@@ -1,16 +1,14 @@
 """The baseline as a syrupy snapshot of a scorecard, which no syrupy flag can write or delete."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, ClassVar, NoReturn, Self, cast
+from typing import Any, ClassVar, NoReturn, Self
 
 from syrupy.data import SnapshotCollection, SnapshotCollections
-from syrupy.exceptions import SnapshotDoesNotExist
 from syrupy.extensions.base import AbstractSyrupyExtension
 
-from harness.errors import DamagedFile, UsageError
-from harness.gate.baseline import Baseline, parse_baseline
-from harness.gate.compare import compare
-from harness.gate.comparison import Comparison
+from harness.errors import UsageError
+from harness.gate.baseline import Baseline, read_baseline
+from harness.gate.comparison import Comparison, compare
 from harness.settings import Project
 from harness.suites.metric import Aggregate
 from harness.suites.scorecard import Scorecard
@@ -20,8 +18,7 @@ class BaselineExtension(AbstractSyrupyExtension):
     """A snapshot is named after its suite, whichever test asks: `snapshot(name="triage") == card`."""
 
     project: ClassVar[Project]
-    baseline: Baseline  # these two are what the last `matches` found
-    comparison: Comparison
+    comparison: Comparison  # what the last `matches` found
 
     def __init__(self, aggregates: Mapping[str, Aggregate] = {}, not_run: Collection[str] = ()) -> None:
         self._aggregates, self._not_run = aggregates, not_run
@@ -42,20 +39,15 @@ class BaselineExtension(AbstractSyrupyExtension):
     def serialize(self, data: Scorecard, **_: Any) -> str:
         return data.model_dump_json()
 
-    def read_snapshot_data_from_location(self, *, snapshot_name: str, **_: Any) -> bytes | None:
-        path = self.project.baseline(snapshot_name)
-        try:
-            return path.read_bytes()
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            raise DamagedFile(f"{self.project.shown(path)} cannot be read: {error.strerror}.") from None
+    def read_snapshot_data_from_location(self, *, snapshot_name: str, **_: Any) -> str | None:
+        baseline = read_baseline(self.project, snapshot_name)
+        return self.serialize(baseline) if baseline else None
 
-    def matches(self, *, serialized_data: str, snapshot_data: bytes) -> bool:
+    def matches(self, *, serialized_data: str, snapshot_data: str) -> bool:
         """Compare by meaning, not by text: a baseline also holds a reason, and a run may be of a part."""
         card = Scorecard.model_validate_json(serialized_data)
-        self.baseline = parse_baseline(snapshot_data, self.project.shown(self.project.baseline(card.name)))
-        self.comparison = compare(self.baseline, card, self._aggregates, self._not_run)
+        baseline = Baseline.model_validate_json(snapshot_data)
+        self.comparison = compare(baseline, card, self._aggregates, self._not_run)
         return not self.comparison.differs
 
     def discover_snapshots(self, **_: Any) -> SnapshotCollections:
@@ -78,18 +70,16 @@ class BaselineExtension(AbstractSyrupyExtension):
     _write_snapshot_collection = write_snapshot_collection
 
 
-def against_baseline(
-    project: Project, card: Scorecard, aggregates: Mapping[str, Aggregate], not_run: Collection[str]
-) -> tuple[Baseline | None, Comparison]:
-    """Return the card's baseline, if it has one, and how the two compare.
+def compare_snapshot(
+    baseline: Baseline | None, card: Scorecard, aggregates: Mapping[str, Aggregate], not_run: Collection[str]
+) -> Comparison:
+    """Return how a scorecard differs from its baseline, as the extension sees it. Touches no file.
 
     A suite is judged after all its tests, so there is no `snapshot` fixture. The extension is called
     directly, and pytest's options, which act through syrupy's session, never reach it.
     """
-    extension = BaselineExtension.for_project(project)(aggregates, not_run)
-    try:
-        stored = extension.read_snapshot(test_location=cast(Any, None), index=card.name, session_id="")
-    except SnapshotDoesNotExist:
-        return None, compare(None, card, aggregates, not_run)
-    extension.matches(serialized_data=extension.serialize(card), snapshot_data=cast(bytes, stored))
-    return extension.baseline, extension.comparison
+    if baseline is None:
+        return compare(None, card, aggregates, not_run)
+    extension = BaselineExtension(aggregates, not_run)
+    extension.matches(serialized_data=extension.serialize(card), snapshot_data=extension.serialize(baseline))
+    return extension.comparison

@@ -19,7 +19,9 @@ from harness.store.format import Stored
 _NOTE = "STAGE"
 
 
-class Stage(Stored):
+class StageNote(Stored):
+    """The file that marks a folder as a stage."""
+
     harness_stage: Literal[1]
     fresh: bool
     baselines: dict[str, str]  # digests of those that it was made against
@@ -29,10 +31,10 @@ def staged_suites(project: Project) -> list[str]:
     return sorted(unquote(path.parent.name) for path in project.cassettes.glob(f"_staged/*/{_NOTE}"))
 
 
-def read_stage(project: Project, suite: str) -> Stage | None:
+def read_stage(project: Project, suite: str) -> StageNote | None:
     path = project.stage(suite) / _NOTE
     try:
-        return Stage.model_validate_json(path.read_bytes()) if path.exists() else None
+        return StageNote.model_validate_json(path.read_bytes()) if path.exists() else None
     except ValueError:
         message = f"{project.shown(path)} is damaged. Restore it, or run: harness rebuild {suite} --discard"
         raise DamagedFile(message) from None
@@ -45,11 +47,11 @@ def _baseline_digests(project: Project, suite: str) -> dict[str, str]:
 
 
 def write_stage(project: Project, suite: str, *, fresh: bool) -> None:
-    stage = Stage(harness_stage=1, fresh=fresh, baselines=_baseline_digests(project, suite))
+    stage = StageNote(harness_stage=1, fresh=fresh, baselines=_baseline_digests(project, suite))
     write_whole(project.stage(suite) / _NOTE, stage.model_dump_json(indent=1) + "\n")
 
 
-def check_stage_is_current(project: Project, suite: str, stage: Stage) -> None:
+def check_stage_is_current(project: Project, suite: str, stage: StageNote) -> None:
     if stage.baselines != _baseline_digests(project, suite):
         raise UsageError(
             f"The stage of {suite} was made against another baseline, so what it showed no longer holds.\n"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.gate.baseline import MARKER, Baseline, baseline_names, parse_baseline, read_baseline
-from harness.gate.compare import compare
+from harness.gate.comparison import compare
 from harness.gate.git import baselines_at, commit_of
 from harness.gate.receipt import Base, Receipt, SuiteResult
 from harness.metrics.classification import AGGREGATES

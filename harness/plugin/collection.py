@@ -10,7 +10,8 @@ import pytest
 
 from harness.capture.problem import Problem
 from harness.errors import UsageError
-from harness.gate.job import Declared, Job, Manifest
+from harness.gate.job import Job
+from harness.gate.manifest import CollectedSuite, Manifest
 from harness.plugin.shared import Shared
 from harness.settings import Project
 from harness.suites.case import Case
@@ -106,7 +107,7 @@ class Collection:
             names = [case.id for case, _ in cases]
             source = self._project.shown(module.path)
             self.manifest.suites.append(
-                Declared(
+                CollectedSuite(
                     name=variant,
                     source=source,
                     metrics=suite.options(),
@@ -149,7 +150,7 @@ class Collection:
         if job.shard:
             mine = set(sorted(item.nodeid for item in items)[job.shard[0] - 1 :: job.shard[1]])
             items[:] = [item for item in items if item.nodeid in mine]
-        if job.proof:
+        if job.mode == "proof":
             items.reverse()
 
     def _is_wanted(self, item: pytest.Item) -> bool:
@@ -162,11 +163,11 @@ class Collection:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._note_marked(session.items)
-        declared = {suite.name: suite for suite in self.manifest.suites}
+        collected = {suite.name: suite for suite in self.manifest.suites}
         for item in session.items:
             if isinstance(item, CaseItem):
                 if item.work.fault is None:
-                    declared[item.work.variant].selected.append(item.work.case.id)
+                    collected[item.work.variant].selected.append(item.work.case.id)
             elif item.nodeid in self.manifest.tests:
                 self.manifest.selected_tests.append(item.nodeid)
             else:

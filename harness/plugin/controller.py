@@ -11,7 +11,8 @@ import pytest
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 from harness.errors import HarnessError
-from harness.gate.job import Job, Manifest
+from harness.gate.job import Job
+from harness.gate.manifest import Manifest
 from harness.gate.receipt import Receipt, Spending
 from harness.plugin.collection import Collection
 from harness.plugin.shared import Shared
@@ -85,7 +86,7 @@ class Controller:
             return  # with no receipt, the command shows what pytest said
         receipt = self._assemble(session)
         if self._job.receipt:
-            receipt.write(Path(self._job.receipt))
+            receipt.hand_over(Path(self._job.receipt))
         elif receipt.suites or receipt.tests or any(problem.kind != "usage" for problem in receipt.problems):
             self._receipt = receipt
             publish(receipt, self._cassettes)
@@ -96,9 +97,9 @@ class Controller:
             session.exitstatus = receipt.exit_code
 
     def _assemble(self, session: pytest.Session) -> Receipt:
-        from harness.gate.assemble import assemble
+        from harness.gate.assemble import assemble  # here, since no worker needs them
         from harness.gate.git import provenance
-        from harness.gate.merge import merged_outcomes
+        from harness.gate.merge import merged_results
         from harness.gate.stored import add_base
 
         job, project = self._job, self._cassettes.project
@@ -106,7 +107,7 @@ class Controller:
         manifest.skipped_files += self._config.getoption("ignore") or []
         if job.merge:
             try:
-                self._results = merged_outcomes(job.merge, manifest, provenance(project.root))
+                self._results = merged_results(job.merge, manifest, provenance(project.root))
             except HarnessError as error:
                 self._shared.note(Problem(kind="usage", message=str(error)))
                 manifest = Manifest()
@@ -142,9 +143,9 @@ class Controller:
         if sources:
             with contextlib.suppress(pytest.UsageError):
                 session.perform_collect([str(root / source) for source in sorted(sources)])
-        for declared in manifest.suites:
-            if declared.source in sources and declared.name not in self._collection.aggregates():
-                message = f"{declared.source} cannot be imported here, and its metrics' aggregates are in it."
+        for suite in manifest.suites:
+            if suite.source in sources and suite.name not in self._collection.aggregates():
+                message = f"{suite.source} cannot be imported here, and its metrics' aggregates are in it."
                 self._shared.note(Problem(kind="usage", message=message))
 
     def _searched(self, source: str) -> bool:

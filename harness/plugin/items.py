@@ -20,9 +20,9 @@ from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.errors import LAYER_OF, CallRefused, DamagedFile
 from harness.faults.injector import Injector
 from harness.gate.baseline import read_baseline
-from harness.gate.compare import row_changes
 from harness.gate.job import Job
-from harness.gate.upgrade import is_upgrade, rediagnosed
+from harness.gate.rows import compare_row
+from harness.gate.upgrade import is_upgrade
 from harness.plugin.collection import CaseItem, Collection, Work
 from harness.plugin.shared import Shared
 from harness.report.cases import item_failure
@@ -109,8 +109,7 @@ class Items:
             work.suite, samples, ledger, self._cassettes.scrubber, self._cassettes.project.root
         )
         result.row = row = outcome.row(work.case, work.digest)
-        before = rediagnosed(before, row) if before and upgraded else before
-        changes = list(row_changes(before, row)) if before else []
+        before, changes = compare_row(before, row, upgraded=upgraded) if before else (None, [])
         full = self._job.full or bool(changes) or row.status != "scored" or bool(row.findings)
         result.evidence = outcome.evidence(work.case, row, full=full and work.fault is None)
         result.evidence.started, result.evidence.seconds = started, time.perf_counter() - timer
@@ -202,7 +201,7 @@ class Items:
             result.row = Row(
                 id=result.row.id, case=result.row.case, tags=result.row.tags, status="no_verdict"
             )
-        result.used = sorted(ledger.used) if self._job.command == "prune" else []
+        result.used = sorted(ledger.used)
         result.damage = sorted(set(result.damage))
         return result
 

@@ -13,8 +13,9 @@ from harness.capture import clock
 from harness.capture.hooks import hooked
 from harness.capture.recorder import Recorder
 from harness.errors import HarnessError
-from harness.gate.job import Job, Manifest
+from harness.gate.job import Job
 from harness.gate.journal import finish_interrupted
+from harness.gate.manifest import Manifest
 from harness.plugin.collection import Collection
 from harness.plugin.controller import Controller
 from harness.plugin.items import Items
@@ -45,16 +46,13 @@ class Run:
         given = config.known_args_namespace.harness_job
         self.job = job = Job.model_validate_json(given) if given else Job.new()
         project = Project.at(root)
-        if job.max_calls:
-            project = replace(
-                project, settings=project.settings.model_copy(update={"max_calls": job.max_calls})
-            )
+        project = replace(project, settings=project.settings.model_copy(update=job.settings))
         if not job.driven:
             finish_interrupted(project)
         self._stack = contextlib.ExitStack()
         self.cassettes = cassettes = Cassettes(project, job.stages)
         self._prepare_process()
-        budget = project.settings.budget if job.budget is None else job.budget
+        budget = project.settings.budget
         self.recorder = Recorder(cassettes, live=job.live, run=job.id, started=job.started, budget=budget)
         self._stack.enter_context(hooked(self.recorder))
         self.shared = Shared(self.recorder, job)
@@ -79,7 +77,7 @@ class Run:
             self._stack.callback(os.environ.pop, name, None)
         if str(project.root) not in sys.path:
             sys.path.append(str(project.root))  # so that a suite can import an app that is not installed
-        if self.job.proof:
+        if self.job.mode == "proof":
             self._stack.enter_context(clock.shifted())
 
     def explain_failed_start(self) -> None:
@@ -90,7 +88,7 @@ class Run:
         if (shared := self.shared.result()).problems:
             receipt = assemble(self.cassettes, self.job, Manifest(), [shared])
             if self.job.receipt:
-                receipt.write(Path(self.job.receipt))
+                receipt.hand_over(Path(self.job.receipt))
             _leave(render(receipt) if not self.job.live else "", receipt.exit_code)
 
     def _close(self, config: pytest.Config) -> None:

@@ -48,10 +48,8 @@ class Shared:
         self._result.problems.append(problem.model_copy(update={"message": message}))
 
     def result(self) -> CaseResult:
-        used = sorted(self._used) if self._job.command == "prune" else []
-        return CaseResult(
-            problems=[*self._result.problems, *self._recorder.strays.ledger.problems], used=used
-        )
+        strays = self._recorder.strays.ledger.problems
+        return CaseResult(problems=[*self._result.problems, *strays], used=sorted(self._used))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 
 from harness.gate.baseline import Baseline, parse_baseline
-from harness.gate.compare import compare
+from harness.gate.comparison import compare
 from harness.suites.figures import fill_figures
 from harness.suites.plain import plain
 from harness.suites.scorecard import MetricOptions, Row, Scorecard, Stage

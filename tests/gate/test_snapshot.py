@@ -3,9 +3,8 @@
 import pytest
 
 from harness.errors import DamagedFile
-from harness.gate.snapshot import against_baseline
+from harness.gate.baseline import read_baseline
 from harness.settings import Project
-from harness.suites.scorecard import Scorecard
 
 USES_THE_FIXTURE = """
 from pathlib import Path
@@ -21,7 +20,6 @@ def test_card(snapshot):
     card.rows[0].output = "A"
     assert snapshot(name="demo", extension_class=BaselineExtension.for_project(project)) == card
 """
-CARD = Scorecard(name="demo", source="t.py", metrics={}, rows=[])
 
 
 def test_syrupy_s_fixture_compares_a_card_and_cannot_update_its_baseline(project):
@@ -39,7 +37,7 @@ def test_syrupy_s_fixture_compares_a_card_and_cannot_update_its_baseline(project
 
 
 def test_no_file_is_no_baseline(tmp_path):
-    assert against_baseline(Project.at(tmp_path), CARD, {}, ())[0] is None
+    assert read_baseline(Project.at(tmp_path), "demo") is None
 
 
 @pytest.mark.parametrize("damage", [lambda path: path.touch(), lambda path: path.mkdir()])
@@ -47,4 +45,4 @@ def test_a_baseline_that_cannot_be_read_is_not_taken_for_none(damage, tmp_path):
     (tmp_path / "baselines").mkdir()
     damage(tmp_path / "baselines/demo.json")
     with pytest.raises(DamagedFile, match=r"baselines/demo\.json"):
-        against_baseline(Project.at(tmp_path), CARD, {}, ())
+        read_baseline(Project.at(tmp_path), "demo")

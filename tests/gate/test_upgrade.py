@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.gate.compare import compare
+from harness.gate.comparison import compare
 from tests.gate.test_compare import ROW, card
 
 UNSCORED = {"status": "unscored", "layer": "parser", "cause": "code_fence", "scores": {"m": None}}

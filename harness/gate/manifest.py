@@ -1,0 +1,26 @@
+"""What pytest collected, against which the verdict tells what did not run."""
+
+from harness.store.format import Stored
+from harness.suites.scorecard import MetricOptions
+
+
+class CollectedSuite(Stored):
+    """One variant of a suite, without its code."""
+
+    name: str
+    source: str
+    metrics: dict[str, MetricOptions]
+    cases: list[str]
+    selected: list[str] = []  # the cases that this run is to run
+    checks_replies: bool = False
+
+
+class Manifest(Stored):
+    """The suites, marked tests and files of one run."""
+
+    suites: list[CollectedSuite] = []
+    tests: dict[str, str] = {}  # every marked test, with its folder
+    selected_tests: list[str] = []
+    files: list[str] = []  # the test files that were collected
+    skipped_files: list[str] = []
+    uncollected_files: list[str] = []  # files that a baseline names, which exist and were not collected

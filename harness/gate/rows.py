@@ -1,0 +1,79 @@
+"""Comparing one case's row with its row in a baseline."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from harness.gate.upgrade import rediagnosed
+from harness.suites.scorecard import Row
+
+Difference = Literal["outputs", "recordings", "cases", "metrics"]
+DIFFERENCES: tuple[Difference, ...] = ("outputs", "recordings", "cases", "metrics")
+Change = tuple[Difference, str]
+
+
+def compare_row(before: Row, after: Row, *, upgraded: bool) -> tuple[Row, list[Change]]:
+    """Return the baseline's row as today's diagnosis reads it, and how the new row differs from that.
+
+    The verdict calls this, and so does a pytest item, which has to fail in its own worker.
+    """
+    before = rediagnosed(before, after) if upgraded else before
+    return before, list(row_changes(before, after))
+
+
+def row_changes(before: Row, after: Row) -> Iterator[Change]:
+    """Yield each way in which two rows of a case differ, with words for it."""
+    same_case = before.case == after.case
+    if not same_case:
+        yield "cases", "the case was edited"
+    same_output = before.has_output_of(after)
+    if after.status == "no_verdict":
+        if after.failed and not same_output:  # only a judge missed
+            yield "outputs", "the output changed"
+        return
+    if before.recordings != after.recordings:
+        yield "recordings", recordings_words([before], [after])
+    elif (before.calls, before.repeats) != (after.calls, after.repeats):
+        yield "outputs", f"it made {after.calls} calls, not {before.calls}"
+    same_status = (before.status, before.cause, before.raised) == (after.status, after.cause, after.raised)
+    if not same_status:
+        yield "outputs", f"it was {_state(before)} and is {_state(after)}"
+    elif not same_output:
+        yield "outputs", "the output changed"
+    if before.findings != after.findings:
+        yield (
+            "outputs",
+            f"findings: {', '.join(before.findings) or 'none'} -> {', '.join(after.findings) or 'none'}",
+        )
+    if before.stages != after.stages:
+        yield "outputs", "its stages kept or dropped other items"
+    rescored = [
+        name
+        for name in after.scores
+        if name in before.scores and _scoring(before, name) != _scoring(after, name)
+    ]
+    if rescored and same_case and same_output and same_status and before.stages == after.stages:
+        yield "metrics", f"{', '.join(rescored)} scores the same output differently"
+
+
+def _scoring(row: Row, metric: str) -> tuple[object, ...]:
+    return row.scores[metric], row.counts.get(metric), metric in row.failed
+
+
+def _state(row: Row) -> str:
+    if row.status != "unscored":
+        return row.status.replace("_", " ")
+    return (
+        f"unscored ({row.layer}, {row.cause}{', ' + row.raised if row.layer == 'app' and row.raised else ''})"
+    )
+
+
+def recordings_words(before: Sequence[Row], after: Sequence[Row]) -> str:
+    """Say how the recordings that some rows use have changed."""
+    old, new = ({name for row in rows for name in row.recordings} for rows in (before, after))
+    if len(new) == len(new - old) == 1:
+        return "the one recording is new"
+    if new - old:
+        return f"{len(new - old):,} of {len(new):,} recordings {'is' if len(new - old) == 1 else 'are'} new"
+    if old - new:
+        return f"no new recordings, and {len(old - new):,} of {len(old):,} no longer used"
+    return "the same recordings go to other cases"
