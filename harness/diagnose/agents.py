@@ -27,13 +27,7 @@ def peak_prompt_tokens(calls: Sequence[Call]) -> int:
     return (peak.call.input_tokens or 0) if peak else 0
 
 
-def agent_findings(
-    calls: Sequence[Call],
-    thresholds: Thresholds,
-    *,
-    baseline_peak: int | None = None,
-    baseline_had_growth: bool = False,
-) -> list[Finding]:
+def agent_findings(calls: Sequence[Call], thresholds: Thresholds) -> list[Finding]:
     """Return the findings on a case's agents. `calls` includes the HTTP calls that tools made."""
     agents = _agent_conversations(calls)
     if not agents:
@@ -58,7 +52,7 @@ def agent_findings(
     for name, findings in counted.items():
         for finding in findings if len(findings) >= least.get(name, 1) else ():
             distinct.setdefault((name, finding.evidence), finding)
-    growth = _growth(_peak(agents), thresholds, baseline_peak, baseline_had_growth)
+    growth = _growth(_peak(agents), thresholds)
     return [*growth, *(distinct[key] for key in sorted(distinct))]
 
 
@@ -84,18 +78,12 @@ def _peak(agents: list[Conversation]) -> Turn | None:
     return max(turns, key=lambda turn: turn.call.input_tokens or 0, default=None)
 
 
-def _growth(turn: Turn | None, thresholds: Thresholds, baseline: int | None, accepted: bool) -> list[Finding]:
-    if turn is None or not (peak := turn.call.input_tokens):
+def _growth(turn: Turn | None, thresholds: Thresholds) -> list[Finding]:
+    """Growth against the baseline's peak is for the gate to find."""
+    if turn is None or (peak := turn.call.input_tokens or 0) <= thresholds.context_tokens:
         return []
-    if peak > thresholds.context_tokens:
-        against = f"over the limit of {thresholds.context_tokens}"
-    elif baseline and peak > baseline * thresholds.context_ratio:
-        against = f"{peak / baseline:.1f} times the baseline's {baseline}"
-    elif accepted and baseline is not None and peak >= baseline:
-        against = f"no fewer than the {baseline} accepted with this finding"
-    else:
-        return []
-    return [Finding("context_growth", f"a turn's prompt has {peak} tokens, {against}", turn.index)]
+    evidence = f"a turn's prompt has {peak} tokens, over the limit of {thresholds.context_tokens}"
+    return [Finding("context_growth", evidence, turn.index)]
 
 
 def _mismatches(conversation: Conversation) -> Iterator[Finding]:

@@ -13,6 +13,7 @@ class CollectedSuite(Stored):
     cases: list[str]
     selected: list[str] = []  # the cases that this run is to run
     checks_replies: bool = False
+    context_ratio: float
 
 
 class Manifest(Stored):

@@ -8,6 +8,7 @@ from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.errors import DamagedFile, UsageError
 from harness.gate.baseline import Baseline
 from harness.gate.comparison import Comparison
+from harness.gate.growth import evidence_with_growth, with_growth
 from harness.gate.manifest import CollectedSuite, Manifest
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.gate.snapshot import compare_snapshot
@@ -59,6 +60,7 @@ def verdict(
             name = collected.name
             suite = _gather(collected, by_suite[name], stopped_early or unstarted)
             suite.baseline = readable.get(name)
+            _add_growth(suite, collected.context_ratio)
             if shared:
                 suite.problems.append(Problem(kind="error", message=SEE_SHARED))
             _judge(suite, collected, aggregates.get(name, {}))
@@ -108,6 +110,14 @@ def _gather(collected: CollectedSuite, results: Sequence[CaseResult], stopped_ea
             suite.evidence[case] = result.evidence
     suite.whole = len(card.rows) == len(collected.cases)
     return suite
+
+
+def _add_growth(suite: SuiteResult, ratio: float) -> None:
+    accepted = {row.id: row for row in suite.baseline.rows} if suite.baseline else {}
+    for row in suite.card.rows:
+        if evidence := suite.evidence.get(row.id):
+            suite.evidence[row.id] = evidence_with_growth(accepted.get(row.id), row, ratio, evidence)
+    suite.card.rows = [with_growth(accepted.get(row.id), row, ratio) for row in suite.card.rows]
 
 
 def _judge(suite: SuiteResult, collected: CollectedSuite, aggregates: Mapping[str, Aggregate]) -> None:

@@ -113,6 +113,7 @@ class Collection:
                     metrics=suite.options(),
                     cases=names,
                     checks_replies=suite.reply is not None,
+                    context_ratio=suite.thresholds.context_ratio,
                 )
             )
             stand_in, fixtures = _stand_in(suite.function, suite.fixtures(variant)), None

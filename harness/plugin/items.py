@@ -20,6 +20,7 @@ from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.errors import LAYER_OF, CallRefused, DamagedFile
 from harness.faults.injector import Injector
 from harness.gate.baseline import read_baseline
+from harness.gate.growth import with_growth
 from harness.gate.job import Job
 from harness.gate.rows import compare_row
 from harness.gate.upgrade import is_upgrade
@@ -35,7 +36,7 @@ from harness.suites.scorecard import Row
 
 
 @dataclass
-class _Open:
+class _RunningItem:
     context: CaseContext
     result: CaseResult
     scope: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
@@ -50,71 +51,76 @@ class Items:
         self._cassettes = recorder.cassettes
         self._caller = Caller(recorder)
         self._baselines: dict[str, tuple[dict[str, Row] | None, bool]] = {}
-        self._open: _Open | None = None
+        self._running: _RunningItem | None = None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        self._open = self._begin(item)
+        self._running = self._begin(item)
         with self._watched():
             return (yield)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        if self._open is None or isinstance(item, CaseItem):
+        if self._running is None or isinstance(item, CaseItem):
             return (yield)
-        with self._caller.running(self._open.context):
+        with self._caller.running(self._running.context):
             return (yield)
 
     def _watched(self) -> contextlib.AbstractContextManager[None]:
-        return self._recorder.stopper.watching(self._open.context) if self._open else contextlib.nullcontext()
+        return (
+            self._recorder.stopper.watching(self._running.context)
+            if self._running
+            else contextlib.nullcontext()
+        )
 
-    def _begin(self, item: pytest.Item) -> _Open | None:
+    def _begin(self, item: pytest.Item) -> _RunningItem | None:
         if isinstance(item, CaseItem):
             work = item.work
             context = CaseContext(
                 f"the case {work.case.id}", self._cassettes.store(work.suite.name), Ledger(work.case.id)
             )
-            opened = _Open(context, CaseResult(suite=work.variant, case=work.case.id, fault=work.fault))
+            running = _RunningItem(
+                context, CaseResult(suite=work.variant, case=work.case.id, fault=work.fault)
+            )
             if work.fault:
-                context.substitute = Injector(work.fault, self._job.faults or 0, opened.result.damage).damage
+                context.substitute = Injector(work.fault, self._job.faults or 0, running.result.damage).damage
             if work.suite.now:
-                opened.scope.enter_context(clock.fixed_at(work.suite.now))
+                running.scope.enter_context(clock.fixed_at(work.suite.now))
             item.run = self._run_case
         elif folder := self._collection.manifest.tests.get(item.nodeid):
             ledger = Ledger(item.nodeid, most_kept=self._cassettes.project.settings.max_calls)
             context = CaseContext(item.nodeid, self._cassettes.store(folder), ledger, notes=Notes())
-            opened = _Open(
+            running = _RunningItem(
                 context, CaseResult(test=MarkedTest(id=item.nodeid, suite=folder, outcome="passed"))
             )
             # A test that swallows an outage passes too, so passing shows no intent.
             marker = item.get_closest_marker("replay")
-            opened.intended = tuple(LAYER_OF) if marker and marker.kwargs.get("outage") else ("bad_request",)
+            running.intended = tuple(LAYER_OF) if marker and marker.kwargs.get("outage") else ("bad_request",)
         else:
             return None
-        opened.scope.enter_context(self._recorder.owning(context))
-        return opened
+        running.scope.enter_context(self._recorder.owning(context))
+        return running
 
     def _run_case(self, item: CaseItem) -> None:
-        assert self._open is not None
-        work, ledger, result = item.work, self._open.context.ledger, self._open.result
+        assert self._running is not None
+        work, ledger, result = item.work, self._running.context.ledger, self._running.result
         rows, upgraded = self._baseline(work)
         before = rows.get(work.case.id) if rows else None
         fixtures = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
         started, timer = clock.real_time(), time.perf_counter()
-        samples = run_case(
-            work.suite, work.variant, work.case, fixtures, self._open.context, self._caller, before
-        )
+        samples = run_case(work.suite, work.variant, work.case, fixtures, self._running.context, self._caller)
         self._cassettes.scrubber.read_environment()
-        outcome = ResultBuilder(
+        builder = ResultBuilder(
             work.suite, samples, ledger, self._cassettes.scrubber, self._cassettes.project.root
         )
-        result.row = row = outcome.row(work.case, work.digest)
+        result.row = builder.row(work.case, work.digest)
+        row = with_growth(before, result.row, work.suite.thresholds.context_ratio)
         before, changes = compare_row(before, row, upgraded=upgraded) if before else (None, [])
         full = self._job.full or bool(changes) or row.status != "scored" or bool(row.findings)
-        result.evidence = outcome.evidence(work.case, row, full=full and work.fault is None)
+        result.evidence = builder.evidence(work.case, row, full=full and work.fault is None)
         result.evidence.started, result.evidence.seconds = started, time.perf_counter() - timer
         if (changes or before is None) and not self._job.live and not work.fault:
-            self._open.failure = item_failure(rows is not None, before, row, result.evidence, changes)
+            self._running.failure = item_failure(rows is not None, before, row, result.evidence, changes)
 
     def _baseline(self, work: Work) -> tuple[dict[str, Row] | None, bool]:
         """Its rows, and whether another version diagnosed them."""
@@ -130,10 +136,10 @@ class Items:
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
         """A marked async test that no async plugin has claimed runs on the suites' loop."""
         claimed = "anyio_backend" in pyfuncitem.funcargs or pyfuncitem.get_closest_marker("trio")
-        if self._open is None or claimed or not inspect.iscoroutinefunction(pyfuncitem.obj):
+        if self._running is None or claimed or not inspect.iscoroutinefunction(pyfuncitem.obj):
             return None
         arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
-        self._caller.call(self._open.context, pyfuncitem.obj, **arguments)
+        self._caller.call(self._running.context, pyfuncitem.obj, **arguments)
         return True
 
     @pytest.hookimpl(wrapper=True)
@@ -147,14 +153,14 @@ class Items:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         report = yield
-        if (opened := self._open) is None:
+        if (running := self._running) is None:
             return report
-        ledger, result = opened.context.ledger, opened.result
+        ledger, result = running.context.ledger, running.result
         if not report.passed:
             self._cassettes.scrubber.read_environment()
         if call.when == "teardown":
-            opened.scope.close()
-            self._open = None
+            running.scope.close()
+            self._running = None
         if result.test and not report.passed and result.test.outcome != "failed":
             result.test.outcome = report.outcome
             result.test.message = self._clean(call.excinfo.exconly() if call.excinfo else report.longreprtext)
@@ -165,15 +171,15 @@ class Items:
             )
             ledger.note(Problem(kind="error", message=self._clean(message)))
         # The ledger has the last word, over an app that hid the error and over an xfail mark.
-        untold = [problem.message for problem in ledger.problems[opened.told :]]
-        failure, opened.told, opened.failure = opened.failure, len(ledger.problems), None
+        untold = [problem.message for problem in ledger.problems[running.told :]]
+        failure, running.told, running.failure = running.failure, len(ledger.problems), None
         if (untold or failure) and not result.fault:
             report.outcome, report.longrepr = "failed", f"No verdict: {untold[0]}" if untold else failure
             vars(report).pop("wasxfail", None)
         if not report.passed:
             self._scrub(report)
         if call.when == "teardown":
-            report.harness = self._finish(opened).model_dump_json(exclude_defaults=True)
+            report.harness = self._finish(running).model_dump_json(exclude_defaults=True)
         return report
 
     def _scrub(self, report: pytest.TestReport) -> None:
@@ -186,8 +192,8 @@ class Items:
     def _clean(self, text: str) -> str:
         return writable(self._cassettes.scrubber.text(text))[:4000]
 
-    def _finish(self, opened: _Open) -> CaseResult:
-        ledger, result = opened.context.ledger, opened.result
+    def _finish(self, running: _RunningItem) -> CaseResult:
+        ledger, result = running.context.ledger, running.result
         result.problems = [p.model_copy(update={"message": self._clean(p.message)}) for p in ledger.problems]
         if result.test:
             result.test.calls, result.test.repeats = ledger.calls, ledger.repeats
@@ -196,7 +202,7 @@ class Items:
         if self._job.live and not ledger.problems:
             passed = result.test is not None and result.test.outcome == "passed"
             raised = result.row.raised is not None if result.row else not passed
-            result.problems += settle(ledger, raised=raised, intended=opened.intended if passed else ())
+            result.problems += settle(ledger, raised=raised, intended=running.intended if passed else ())
         if result.row and ledger.problems and result.row.status != "no_verdict":  # in a fixture's teardown
             result.row = Row(
                 id=result.row.id, case=result.row.case, tags=result.row.tags, status="no_verdict"
@@ -207,9 +213,9 @@ class Items:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
-        if self._open:  # Ctrl-C
-            self._open.context.discard_open_calls()
-            self._open.scope.close()
+        if self._running:  # Ctrl-C
+            self._running.context.discard_open_calls()
+            self._running.scope.close()
         self._caller.close()
         if hasattr(session.config, "workeroutput"):
             parts = (self._collection.manifest, self._shared.result())

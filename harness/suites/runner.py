@@ -27,7 +27,6 @@ from harness.suites.case import Case
 from harness.suites.metric import Metric, Score
 from harness.suites.plain import plain
 from harness.suites.reply_check import broken_replies
-from harness.suites.scorecard import Row
 from harness.suites.suite import Suite
 
 _NOT_THE_APPS = (KeyboardInterrupt, pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception)
@@ -69,7 +68,6 @@ def run_case(
     fixtures: Mapping[str, Any],
     context: CaseContext,
     caller: Caller,
-    before: Row | None,
 ) -> list[Sample]:
     """Return the case's samples. They stop at the first that leaves a problem in the ledger."""
     samples: list[Sample] = []
@@ -81,7 +79,7 @@ def run_case(
                 context, partial(caller.call, context, suite.function, _own_copy(case), **arguments)
             )
             samples.append(sample := Sample(app, notes))
-            _evaluate(suite, case, sample, context, caller, before)
+            _evaluate(suite, case, sample, context, caller)
         except UsageError as error:
             context.ledger.note(Problem(kind="usage", message=str(error)))
         finally:
@@ -105,9 +103,7 @@ def _attempt(context: CaseContext, run: Callable[[], Any]) -> Attempt:
     return Attempt(result, error, context.ledger.answered(since=parses.calls_before), parses)
 
 
-def _evaluate(
-    suite: Suite, case: Case, sample: Sample, context: CaseContext, caller: Caller, before: Row | None
-) -> None:
+def _evaluate(suite: Suite, case: Case, sample: Sample, context: CaseContext, caller: Caller) -> None:
     app = sample.app
     if isinstance(app.error, UsageError):
         raise app.error
@@ -115,7 +111,7 @@ def _evaluate(
         return
     if app.error is None:
         sample.output = _comparable(suite, app.result)
-    _diagnose(suite, case, sample, before)
+    _diagnose(suite, case, sample)
     sample.finished = True
     if sample.diagnosis.cause is None:
         for metric in suite.metrics:
@@ -126,23 +122,17 @@ def _own_copy(case: Case) -> Case:
     return replace(case, input=copied(case.input), expected=copied(case.expected), extra=copied(case.extra))
 
 
-def _diagnose(suite: Suite, case: Case, sample: Sample, before: Row | None) -> None:
+def _diagnose(suite: Suite, case: Case, sample: Sample) -> None:
     ran, calls = sample.app, sample.app.calls
     broken = broken_replies(suite.reply, _own_copy(case), calls) if suite.reply else {}
     observed = {**parse_defects(calls, ran.parses, sample.output), **broken}
     given = _texts(case.input) if observed else []
     sample.diagnosis = diagnose(calls, ran.error, observed, given, score_degraded=suite.score_degraded)
     sample.peak_prompt_tokens = peak_prompt_tokens(calls)
-    of_agents = agent_findings(
-        calls,
-        suite.thresholds,
-        baseline_peak=(before.peak_prompt_tokens or None) if before else None,
-        baseline_had_growth=before is not None and "context_growth" in before.findings,
-    )
     sample.findings = [
         *sample.diagnosis.findings,
         *batch_findings(calls),
-        *of_agents,
+        *agent_findings(calls, suite.thresholds),
         *sample.notes.findings,
     ]
 

@@ -10,8 +10,8 @@ from tests.diagnose.build import LOOKUP, agent, chat, http
 LOG = "".join(f"deploy {n} finished without trouble\n" for n in range(100))
 
 
-def names(calls, limits=None, **baseline):
-    return sorted({finding.name for finding in agent_findings(calls, Thresholds.of(limits), **baseline)})
+def names(calls, limits=None):
+    return sorted({finding.name for finding in agent_findings(calls, Thresholds.of(limits))})
 
 
 @pytest.mark.parametrize(
@@ -140,10 +140,6 @@ def test_context_growth():
     assert peak_prompt_tokens(calls) == 1000
     assert peak_prompt_tokens([chat("Hi.", input_tokens=10**6)]) == 0
     assert names(calls, {"context_tokens": 999}) == ["context_growth"]
-    assert names(calls, baseline_peak=600) == ["context_growth"]
-    assert names(calls, baseline_peak=1000, baseline_had_growth=True) == ["context_growth"]
-    assert names(calls, baseline_peak=1001, baseline_had_growth=True) == []
-    assert names(calls, baseline_peak=700) == names(calls, baseline_peak=0) == []
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ class Run:
 
         case = Case("a", input)
         declared = getattr(suite(cases=[case], **options)(demo), ATTRIBUTE)
-        return run_case(declared, "demo", case, {}, self.context, Caller(self.recorder), None)
+        return run_case(declared, "demo", case, {}, self.context, Caller(self.recorder))
 
 
 @contextlib.contextmanager
