@@ -49,15 +49,18 @@ MaxCalls = Annotated[
 
 
 def open_cassettes(root: Path) -> Cassettes:
+    """Return the project's cassettes, after finishing any accept that was killed."""
     project = Project.at(root)
     finish_interrupted(project)
     return Cassettes(project)
 
 
 def say(text: str, *, err: bool = False) -> None:
+    """Print the text, unless it is empty."""
     if text:
         print(text, file=sys.stderr if err else sys.stdout, flush=True)
 
 
 def say_json(data: Any) -> None:
+    """Print data as JSON on stdout."""
     say(json.dumps(data, indent=1))

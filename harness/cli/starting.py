@@ -57,6 +57,7 @@ def init(root: Path) -> None:
 
 
 def workflow(install: list[str], folder: Path = Path()) -> str:
+    """Return the GitHub workflow, with these install commands, for a project in `folder`."""
     text = _starter("workflow.yml").replace("INSTALL", "\n          ".join(install))
     if folder.parts:
         place = f"    defaults:\n      run:\n        working-directory: {json.dumps(folder.as_posix())}\n"

@@ -14,6 +14,7 @@ from harness.store.cassettes import Cassettes
 
 
 def check_accept_allowed(reason: str, selection: str | None) -> None:
+    """Raise `UsageError` in CI, without a reason, or for part of a suite."""
     if os.environ.get("CI"):
         raise UsageError(
             "CI is set. A baseline moves only when a person says why: accept it locally, and commit."
@@ -27,6 +28,7 @@ def check_accept_allowed(reason: str, selection: str | None) -> None:
 
 
 def stages_to_promote(project: Project, only: str | None) -> dict[str, bool]:
+    """Return the staged suites that this accept covers, and whether each stage is fresh."""
     stages = {}
     for suite in staged_suites(project):
         if (only is None or only.partition(".")[0] == suite) and (stage := read_stage(project, suite)):
@@ -54,6 +56,7 @@ def excuse_conflicts(project: Project, receipt: Receipt) -> None:
 
 
 def refusals(receipt: Receipt, *, allow_unscored: bool) -> Iterator[str]:
+    """Yield each reason why this run may not become the baseline."""
     for suite in receipt.suites:
         if not suite.whole and not suite.orphan:
             yield f"only part of {suite.name} ran. A baseline holds every case: skip or deselect none."
@@ -66,12 +69,14 @@ def refusals(receipt: Receipt, *, allow_unscored: bool) -> Iterator[str]:
 
 
 def needs_writing(suite: SuiteResult) -> bool:
+    """Return whether accepting would change the suite's baseline file."""
     if suite.baseline is None or suite.verdict != "same":
         return True
     return (suite.baseline.source, suite.baseline.diagnosis) != (suite.card.source, suite.card.diagnosis)
 
 
 def journal_for(cassettes: Cassettes, receipt: Receipt, stages: Sequence[str], reason: str) -> Journal:
+    """Return the whole change that accepting this run makes. Nothing is written yet."""
     project = cassettes.project
     journal = Journal(stages=list(stages))
     for suite in filter(needs_writing, receipt.suites):

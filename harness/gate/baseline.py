@@ -18,11 +18,14 @@ class Conflicted(DamagedFile):
 
 
 class Baseline(Scorecard):
+    """A scorecard that a person accepted, and why."""
+
     harness_baseline: Literal[1]
     reason: str
     commit: str | None = None  # HEAD when it was accepted
 
     def dump(self) -> str:
+        """Return the file's text, with one row a line so that diffs and merges go by case."""
         fields = self.model_dump(exclude={"rows"})
         order = [MARKER, "name", "source", "reason", "commit", "diagnosis", "metrics", "figures", "by_tag"]
         order += ["checks_replies"] if self.checks_replies else []
@@ -36,6 +39,7 @@ def _line(value: object) -> str:
 
 
 def parse_baseline(content: bytes, shown: str) -> Baseline:
+    """Return the baseline in a file's bytes, or raise `DamagedFile`, naming it as `shown`."""
     try:
         baseline = Baseline.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
         if len({row.id for row in baseline.rows}) < len(baseline.rows):
@@ -49,6 +53,7 @@ def parse_baseline(content: bytes, shown: str) -> Baseline:
 
 
 def read_baseline(project: Project, name: str) -> Baseline | None:
+    """Return a suite's baseline, or None if it has none. Raises `DamagedFile`."""
     path = project.baseline(name)
     try:
         return parse_baseline(path.read_bytes(), project.shown(path))
@@ -59,6 +64,6 @@ def read_baseline(project: Project, name: str) -> Baseline | None:
 
 
 def baseline_names(project: Project) -> list[str]:
-    """The suites that have a baseline. Another tool's files in the same folder are not ours to judge."""
+    """Return the suites that have a baseline. Another tool's files in the folder are left out."""
     paths = sorted(project.baselines.glob("*.json"))
     return [unquote(path.stem) for path in paths if path.is_file() and MARKER.encode() in path.read_bytes()]

@@ -13,15 +13,17 @@ from harness.suites.scorecard import MetricOptions, Row, Scorecard
 
 
 class Paired(Stored):
-    """Over the cases that are unchanged and scored on both sides. No interval: they are too few."""
+    """A metric's move over the cases that are unchanged and scored on both sides."""
 
     n: int
     delta: float | None
-    low: float | None
+    low: float | None  # no interval: the cases are too few
     high: float | None
 
 
 class MetricChange(Stored):
+    """One metric, before and after."""
+
     name: str
     options: MetricOptions
     fraction: bool  # every score lies in 0..1, so it is shown in percent and points
@@ -35,12 +37,16 @@ class MetricChange(Stored):
 
 
 class CaseChange(Stored):
+    """One case that was added, removed or changed."""
+
     id: str
     differs: list[Difference]
     words: str  # such as "same recordings: the output changed"
 
 
 class Comparison(Stored):
+    """How a scorecard differs from an earlier one."""
+
     differs: list[Difference] = []
     words: str = ""  # such as "Same recordings, cases and metrics: this is your code."
     metrics: list[MetricChange] = []

@@ -1,4 +1,4 @@
-"""What we ask of git."""
+"""Reading commits, the working tree and earlier baselines from git."""
 
 import hashlib
 import os
@@ -29,10 +29,12 @@ def _line(root: Path, *arguments: str) -> str | None:
 
 
 def commit_of(root: Path, revision: str) -> str | None:
+    """Return the commit that a revision names, or None."""
     return _line(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
 
 def provenance(root: Path) -> Provenance:
+    """Return the commit, the branch and the state of the working tree."""
     if (commit := commit_of(root, "HEAD")) is None:
         return Provenance()
     candidates = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
@@ -48,6 +50,7 @@ def provenance(root: Path) -> Provenance:
 
 
 def merge_base(root: Path, revision: str) -> str:
+    """Return the merge base of HEAD and a revision, or raise `UsageError`."""
     if commit_of(root, "HEAD") is None:
         raise UsageError(f"--base needs a git repository with a commit, and {root} is not in one.")
     commit = commit_of(root, revision)
@@ -60,6 +63,7 @@ def merge_base(root: Path, revision: str) -> str:
 
 
 def baselines_at(project: Project, commit: str) -> dict[str, Baseline]:
+    """Return the baselines as they were at a commit, by name."""
     listing = _git(project.root, "ls-tree", "-z", "--name-only", commit, "baselines/") or b""
     found = {}
     for file in filter(lambda name: name.endswith(".json"), os.fsdecode(listing).split("\0")):

@@ -16,6 +16,8 @@ from harness.store.format import Stored
 
 
 class Journal(Stored):
+    """All that one accept changes."""
+
     baselines: dict[str, str | None] = {}  # the new text by name; None removes it
     moves: list[tuple[str | None, str]] = []  # from the project root; no source removes the target
     stages: list[str] = []
@@ -26,11 +28,13 @@ def _path(project: Project) -> Path:
 
 
 def commit(project: Project, journal: Journal) -> None:
+    """Write the journal down, then carry it out."""
     write_whole(_path(project), journal.model_dump_json())
     _finish(project)
 
 
 def finish_interrupted(project: Project) -> None:
+    """Carry out the journal of an accept that was killed, if there is one."""
     if _path(project).exists():
         with writing(project):
             pass
@@ -38,7 +42,7 @@ def finish_interrupted(project: Project) -> None:
 
 @contextlib.contextmanager
 def writing(project: Project) -> Iterator[None]:
-    """Commands that write take turns, and each first clears up after one that was killed."""
+    """Hold the project's write lock, and first clear up after a command that was killed."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(project.scratch("locks").parent / "writing.lock")

@@ -11,6 +11,7 @@ from harness.suites.result import CaseResult
 
 
 def merged_results(paths: Sequence[str], manifest: Manifest, here: Provenance) -> list[CaseResult]:
+    """Return the results in the shards' receipts. Raises `UsageError` unless they make one whole run."""
     results: list[CaseResult] = []
     metrics = {suite.name: suite.metrics for suite in manifest.suites}
     for path in paths:

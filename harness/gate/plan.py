@@ -6,7 +6,7 @@ from harness.store.cassettes import Cassettes, Folder
 
 
 def planned_costs(cassettes: Cassettes, receipt: Receipt, suite: str, *, fresh: bool) -> list[float | None]:
-    """One for each call; None is an unknown price. Cases that send the same request pay once."""
+    """Return the cost of each call, or None where it is unknown. Identical requests count once."""
     misses = [problem for problem in receipt.all_problems() if problem.kind == "miss"]
     requests = [problem.request.request() for problem in misses if problem.request]
     distinct = {cassettes.keying.key(request): request for request in requests}.values()
@@ -22,7 +22,7 @@ def planned_costs(cassettes: Cassettes, receipt: Receipt, suite: str, *, fresh: 
 
 
 def calls_before(receipt: Receipt) -> int:
-    """How many recordings the cases that now miss had in their baselines."""
+    """Return how many recordings the cases that now miss had in their baselines."""
     recordings = set()
     for suite in receipt.suites:
         missing = {problem.case for problem in suite.problems}

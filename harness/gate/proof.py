@@ -1,4 +1,4 @@
-"""Setting one run against a second, in reverse order, on another day and under another hash seed."""
+"""The proof: comparing a run with a replay in reverse order, on another day, under another hash seed."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -77,7 +77,7 @@ def _variation(row: Row, again: Row, large: list[Any], scores: bool) -> str:
 
 
 def differences(one: Any, other: Any, path: str) -> Iterator[tuple[str, str, str]]:
-    """Each place where two outputs differ, with both values as JSON."""
+    """Yield each place where two outputs differ, with both values as JSON."""
     if isinstance(one, dict) and isinstance(other, dict):
         for key in one | other:
             if key in one and key in other:

@@ -23,6 +23,8 @@ Verdict = Literal["same", "changed", "new", "no_verdict"]
 
 
 class Provenance(Stored):
+    """Where in git a run was made."""
+
     commit: str | None = None  # all None outside a git repository
     branch: str | None = None
     dirty: bool | None = None
@@ -40,6 +42,8 @@ class Base(Stored):
 
 
 class SuiteResult(Stored):
+    """One suite's scorecard, with its baseline and how the two compare."""
+
     card: Scorecard
     whole: bool = True  # False for part of a suite, which claims no figures
     baseline: Baseline | None = None
@@ -80,12 +84,16 @@ class SuiteResult(Stored):
 
 
 class Spending(Stored):
+    """What a run paid for."""
+
     calls: int = 0  # sent for real
     cost: float = 0.0  # USD, of the priced ones
     unpriced: int = 0
 
 
 class Receipt(Stored):
+    """All that one run found."""
+
     harness_receipt: Literal[1] = 1
     id: str
     command: str  # pytest, check, record, rebuild, accept, ...
@@ -106,6 +114,7 @@ class Receipt(Stored):
     results: list[CaseResult] = []
 
     def all_problems(self) -> list[Problem]:
+        """Return the run's own problems, then those of its suites."""
         return [*self.problems, *(problem for suite in self.suites for problem in suite.problems)]
 
     def set_baselines_aside(self) -> None:
@@ -127,6 +136,7 @@ class Receipt(Stored):
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Return the receipt in a file, or raise `UsageError`."""
         try:
             return cls.model_validate_json(path.read_bytes())
         except OSError as error:
@@ -145,7 +155,7 @@ class Receipt(Stored):
         write_whole(path, self.model_dump_json(exclude_defaults=True))
 
     def keep(self, project: Project) -> Path:
-        """File it under `.harness/runs/`, and drop the oldest."""
+        """File it under `.harness/runs/`, drop the oldest there, and return its path."""
         folder = project.scratch("runs")
         self.write(path := folder / f"{self.id}.json")
         for old in sorted(folder.glob("*.json"))[:-KEPT_RECEIPTS]:

@@ -28,10 +28,12 @@ class StageNote(Stored):
 
 
 def staged_suites(project: Project) -> list[str]:
+    """Return the suites that have a stage."""
     return sorted(unquote(path.parent.name) for path in project.cassettes.glob(f"_staged/*/{_NOTE}"))
 
 
 def read_stage(project: Project, suite: str) -> StageNote | None:
+    """Return the note of a suite's stage, or None if it has no stage."""
     path = project.stage(suite) / _NOTE
     try:
         return StageNote.model_validate_json(path.read_bytes()) if path.exists() else None
@@ -47,11 +49,13 @@ def _baseline_digests(project: Project, suite: str) -> dict[str, str]:
 
 
 def write_stage(project: Project, suite: str, *, fresh: bool) -> None:
+    """Start or renew a suite's stage, against today's baselines."""
     stage = StageNote(harness_stage=1, fresh=fresh, baselines=_baseline_digests(project, suite))
     write_whole(project.stage(suite) / _NOTE, stage.model_dump_json(indent=1) + "\n")
 
 
 def check_stage_is_current(project: Project, suite: str, stage: StageNote) -> None:
+    """Raise `UsageError` if a baseline has moved since the stage was made."""
     if stage.baselines != _baseline_digests(project, suite):
         raise UsageError(
             f"The stage of {suite} was made against another baseline, so what it showed no longer holds.\n"
@@ -61,6 +65,7 @@ def check_stage_is_current(project: Project, suite: str, stage: StageNote) -> No
 
 
 def discard(project: Project, suite: str) -> None:
+    """Delete a suite's stage, if it has one."""
     stage = project.stage(suite)
     if stage.exists():
         # Renamed first, so that a kill leaves the whole stage or none of it.
@@ -72,7 +77,7 @@ def discard(project: Project, suite: str) -> None:
 
 
 def promotion(cassettes: Cassettes, suite: str) -> Iterator[tuple[Path | None, Path]]:
-    """The moves that put a stage in the gate's place. No source means that the file is removed."""
+    """Yield the moves that put a stage in the gate's place. No source removes the target."""
     project = cassettes.project
     stage = project.stage(suite)
     for source, target in ((stage, project.folder(suite)), (stage / SHARED, project.folder(SHARED))):

@@ -39,7 +39,7 @@ class Interval:
 
 
 def paired(before: Sequence[float], after: Sequence[float]) -> Interval:
-    """The mean difference over cases. For scores of 0 and 1 this is exactly the Bonett-Price interval."""
+    """Return the mean difference over cases. For scores of 0 and 1 the interval is Bonett and Price's."""
     differences = [new - old for old, new in zip(before, after, strict=True)]
     n = len(differences)
     if n < MIN_PAIRS:
@@ -54,7 +54,7 @@ def paired(before: Sequence[float], after: Sequence[float]) -> Interval:
 
 
 def paired_aggregate(before: Sequence[float], after: Sequence[float], aggregate: Aggregate) -> Interval:
-    """The difference in `aggregate`, such as F1. The standard error is from a seeded bootstrap of cases."""
+    """Return the difference in `aggregate`, such as F1, with an interval from a seeded bootstrap."""
     moves = [_move(old, new) for old, new in zip(before, after, strict=True)]
     n = len(moves)
     observed = _figures(aggregate, before, after) if n else None

@@ -15,6 +15,7 @@ from harness.suites.scorecard import Scorecard
 
 
 def ready_aggregates(card: Scorecard) -> dict[str, Aggregate]:
+    """Return the built-in aggregates that a stored scorecard names, by metric."""
     return {name: AGGREGATES[o.aggregate] for name, o in card.metrics.items() if o.aggregate in AGGREGATES}
 
 
@@ -25,6 +26,7 @@ def add_base(
     commit: str,
     aggregates: Mapping[str, Mapping[str, Aggregate]],
 ) -> None:
+    """Add to the receipt each suite's comparison with its baseline at a merge base."""
     earlier = baselines_at(project, commit)
     for suite in receipt.suites:
         if suite.whole and not suite.problems:
@@ -35,7 +37,7 @@ def add_base(
 
 
 def diff(project: Project, one: str, other: str) -> tuple[list[SuiteResult], dict[str, list[str]]]:
-    """The comparisons, and for each side the suites that only it has."""
+    """Return the comparisons of two sides, and for each side the suites that only it has."""
     before, after = _side(project, one), _side(project, other)
     if len(before) == len(after) == 1:
         pairs, alone = [(*before.values(), *after.values())], {}

@@ -8,7 +8,7 @@ _METRIC_ERROR = "metric_error"
 
 
 def is_upgrade(baseline: Scorecard, diagnosis: int, checks_replies: bool) -> bool:
-    """Whether the version alone can explain another status. A new `reply=` is the user's own change."""
+    """Return whether the version alone can explain another status. A new `reply=` is the user's change."""
     return baseline.diagnosis != diagnosis and baseline.checks_replies == checks_replies
 
 

@@ -22,6 +22,8 @@ from harness.suites.suite import ATTRIBUTE, Suite
 
 @dataclass
 class Work:
+    """What one pytest item runs: a case, in a variant, under a fault or none."""
+
     suite: Suite
     variant: str
     case: Case
@@ -30,6 +32,8 @@ class Work:
 
 
 class CaseItem(pytest.Function):
+    """The pytest item of one case."""
+
     work: Work
     run: Callable[["CaseItem"], None]
 
@@ -42,12 +46,15 @@ class CaseItem(pytest.Function):
 
 
 class Collection:
+    """The hooks that collect suites, select items, and note both in the manifest."""
+
     def __init__(self, project: Project, job: Job, shared: Shared) -> None:
         self._project, self._job, self._shared = project, job, shared
         self._suites: dict[str, Suite] = {}
         self.manifest = Manifest()
 
     def aggregates(self) -> dict[str, dict[str, Aggregate]]:
+        """Return the metrics' aggregate functions, by variant and then by metric."""
         return {
             variant: {metric.name: metric.aggregate for metric in suite.metrics if metric.aggregate}
             for suite in self._suites.values()

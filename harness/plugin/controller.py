@@ -25,6 +25,8 @@ _NOT_A_RUN = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fix
 
 
 class Controller:
+    """The hooks that gather results, from workers too, and end the run with its receipt."""
+
     def __init__(
         self, config: pytest.Config, recorder: Recorder, job: Job, collection: Collection, shared: Shared
     ) -> None:

@@ -46,6 +46,8 @@ class _RunningItem:
 
 
 class Items:
+    """The hooks that run each case or marked test, and attach its result to its report."""
+
     def __init__(self, recorder: Recorder, job: Job, collection: Collection, shared: Shared) -> None:
         self._recorder, self._job, self._collection, self._shared = recorder, job, collection, shared
         self._cassettes = recorder.cassettes

@@ -27,6 +27,7 @@ from harness.store.credentials import give_placeholders
 
 
 def start(config: pytest.Config, root: Path, name: str) -> "Run":
+    """Start the plugin in this process, register it under `name`, and return it."""
     try:
         run = Run(config, root)
     except HarnessError as error:
@@ -42,6 +43,8 @@ def _leave(message: str, code: int) -> NoReturn:
 
 
 class Run:
+    """The plugin in one process: its recorder, its hooks into clients, and its parts."""
+
     def __init__(self, config: pytest.Config, root: Path) -> None:
         given = config.known_args_namespace.harness_job
         self.job = job = Job.model_validate_json(given) if given else Job.new()

@@ -19,6 +19,8 @@ from harness.suites.result import CaseResult
 
 
 class Shared:
+    """The owner of calls, and problems, that belong to no case."""
+
     def __init__(self, recorder: Recorder, job: Job) -> None:
         self._recorder, self._job = recorder, job
         self._result = CaseResult()
@@ -44,10 +46,12 @@ class Shared:
             self._used |= ledger.used
 
     def note(self, problem: Problem) -> None:
+        """Keep a problem of the whole run, scrubbed."""
         message = writable(self._recorder.cassettes.scrubber.text(problem.message))
         self._result.problems.append(problem.model_copy(update={"message": message}))
 
     def result(self) -> CaseResult:
+        """Return the problems and the recordings used so far."""
         strays = self._recorder.strays.ledger.problems
         return CaseResult(problems=[*self._result.problems, *strays], used=sorted(self._used))
 

@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
+from harness.faults.trials import Trial
 from harness.gate.proof import differences
-from harness.gate.receipt import Receipt, Trial
+from harness.gate.receipt import Receipt
 from harness.report import words
 from harness.report.cases import edit_lines
 from harness.report.contract import OUTCOMES, faults_json

@@ -39,11 +39,11 @@ class Scene:
         project.suite("return ask(case.input) + tail", head="def demo(case, tail)", options=_VARIANTS)
         self.before, self.after = {}, {}
         self._rehearse("record")
-        project.accept()
+        project.prepare()
         self._rehearse("rebuild")
         self._rehearse("accept")
         project.cases(*CASES[:5])
-        project.accept()
+        project.prepare()
         self._rehearse("prune")
 
     def _rehearse(self, command):

@@ -26,7 +26,7 @@ def test_a_full_disk_is_named_and_leaves_no_half_file(project):
     assert "Cannot write" in said
     assert "Traceback" not in said
     assert len(project.files("cassettes/demo")) == 1
-    project.record()
+    project.record_once()
     assert [heard.prompt for heard in project.provider.heard] == ["a", "b", "b"]
 
 
@@ -48,13 +48,13 @@ def test_ctrl_c_keeps_what_came_back_and_records_no_failure(project, call):
         os.killpg(process.pid, signal.SIGINT)
         assert "Traceback" not in "".join(process.communicate())
     assert process.returncode == 130
-    project.record()
+    project.record_once()
     assert [heard.prompt for heard in project.provider.heard] == ["a", "b", "b"]
 
 
 def test_a_crashed_worker_or_process_gives_no_verdict(project):
     project.suite("os.environ.get('CRASH') == case.id and os._exit(0)\nreturn ask(case.input)")
-    project.settle()
+    project.prepare()
     crash = {"CRASH": "b"}
     assert project.check("-n", "2", env=crash, code=3).cases["b"]["status"] == "no_verdict"
     project.pytest("-n", "2", env=crash, code=3)
@@ -75,7 +75,7 @@ def test_two_records_at_once_pay_once(project):
 
 def test_damaged_files_are_named_and_never_overwritten(project):
     project.suite()
-    project.settle()
+    project.prepare()
     recording, baseline = project.recordings()[0], project.root / "baselines/demo.json"
     whole = recording.read_text()
     recording.write_text("")
@@ -96,7 +96,7 @@ def test_a_checkout_with_crlf_line_ends_passes(project):
     project.write("fixtures/cases.csv", 'id,input,expected\n007,"two\nlines",x\n')
     project.suite()
     project.edit("tests/test_demo.py", "cases.jsonl", "cases.csv")
-    project.settle()
+    project.prepare()
     for folder in ("fixtures", "cassettes", "baselines"):
         for name, content in project.files(folder).items():
             (project.root / name).write_bytes(content.replace(b"\n", b"\r\n"))

@@ -31,7 +31,7 @@ def test_faults_tell_handled_loud_silent_and_propagated_apart_and_write_nothing(
     project.cases({"id": "a", "input": "rank", "expected": {"x": 0, "y": 1, "z": 2}})
     variants = "variants={f.__name__: {'rank': f} for f in (positional, by_id, chained)}"
     project.suite("return rank(case.input)", top=RANKERS, head="def demo(case, rank)", options=variants)
-    project.settle()
+    project.prepare()
     before, heard = project.files("cassettes") | project.files("baselines"), len(project.provider.heard)
     result = project.harness("faults", "--json").json
     outcomes = {
@@ -76,9 +76,9 @@ def test_a_loop_and_growth_against_the_baseline_are_findings_that_can_be_accepte
     project.suite(
         "agent(2)", top=AGENT, metrics="harness.metrics.used_tools('search'), harness.metrics.max_turns(3)"
     )
-    project.settle()
+    project.prepare()
     project.edit("tests/test_demo.py", "agent(2)", "agent(4)")
-    assert "tool_loop" in project.record().stdout
+    project.record_once()
     project.accept()
     case = project.check().cases["a"]
     assert case["findings"] == ["context_growth", "tool_loop"]

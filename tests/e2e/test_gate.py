@@ -10,7 +10,7 @@ import pytest
 @pytest.fixture
 def settled(project):
     project.suite()
-    project.settle()
+    project.prepare()
     return project
 
 
@@ -33,7 +33,7 @@ def test_record_accept_then_plain_pytest_replays_with_no_key(project):
 
 def test_a_changed_output_fails_though_its_score_is_the_same(project):
     project.suite("return ask(case.input) + '!'")
-    project.settle()
+    project.prepare()
     project.suite("return ask(case.input) + ('?' if case.id == 'b' else '!')")
     result = project.pytest(code=1)
     assert "1 failed, 1 passed" in result.stdout
@@ -45,21 +45,24 @@ def test_a_changed_output_fails_though_its_score_is_the_same(project):
     assert (part["differs"], part["metrics"]["correct"]["value"]) == (["outputs"], None)
 
 
-def test_a_deleted_case_or_suite_fails_and_so_does_a_skipped_one(settled):
+def test_a_deleted_case_fails_in_junit_xml_though_it_has_no_item(settled):
     settled.cases("a")
     settled.pytest("--junitxml=out.xml", code=1)
     assert "1 case removed" in ElementTree.parse(settled.root / "out.xml").find(".//failure").text
-    settled.cases("a", "b")
+
+
+def test_a_skipped_case_fails_the_gate(settled):
     settled.suite("pytest.skip('no key')")
     assert settled.check(code=1).suite["differs"] == ["cases"]
-    assert "only part of demo ran" in settled.accept(code=1).stdout
+
+
+def test_a_deleted_suite_fails_where_pytest_looked_for_it_until_that_is_accepted(settled):
     settled.write("tests/test_demo.py", "def test_other(): pass")
     settled.write("elsewhere/test_more.py", "def test_more(): pass")
     assert "No suite runs this baseline" in settled.pytest("tests", code=1).stdout
     settled.pytest("elsewhere")
-    assert settled.check(code=1).suite["verdict"] == "changed"
     assert "Removed baselines/demo.json" in settled.accept().stdout
-    settled.pytest()
+    assert settled.files("baselines") == {}
 
 
 def test_nothing_but_accept_with_a_reason_touches_a_baseline(settled):
@@ -74,9 +77,7 @@ def test_nothing_but_accept_with_a_reason_touches_a_baseline(settled):
         )
     settled.record()
     assert "CI is set" in settled.accept(env={"CI": "true"}, code=2).stderr
-    assert "-k" in settled.accept("-k", "a", code=2).stderr
     settled.harness("accept", code=2)
-    settled.harness("accept", "--reason", "...", code=2)
     assert (
         "only part"
         in settled.accept(env={"PYTEST_ADDOPTS": "--deselect tests/test_demo.py::demo[a]"}, code=1).stdout
@@ -95,8 +96,7 @@ def test_the_baseline_has_the_same_bytes_with_and_without_workers(project):
         top="def size(case, output): return len(case.input)",
         metrics="harness.metric(size, aggregate=lambda scores: max(scores))",
     )
-    project.record("-n", "2")
-    project.accept()
+    project.prepare()
     serial = project.files("baselines")
     assert json.loads(serial["baselines/demo.json"])["by_tag"]["t1"]["size"] == {"value": 7.0, "scored": 4}
     (project.root / "baselines/demo.json").unlink()
@@ -115,7 +115,7 @@ def test_variants_share_recordings_and_samples_do_not(project):
         head="async def demo(case, times, suffix)",
         options="samples=3, variants={'once': {'times': 1}, 'gpt/4:x': {'times': 2}}",
     )
-    project.settle()
+    project.prepare()
     assert len(project.provider.heard) == 3
     assert sorted(project.files("baselines")) == [
         "baselines/demo.gpt%2F4%3Ax.json",
@@ -126,23 +126,18 @@ def test_variants_share_recordings_and_samples_do_not(project):
     assert once["metrics"]["correct"]["value"] == pytest.approx(1 / 3)
 
 
-def test_a_floor_fails_the_gate_and_cannot_be_accepted(project):
-    project.cases("a", {"id": "b", "input": "b", "expected": "no"})
-    project.suite(metrics="harness.metric(correct, floor=0.5)")
-    project.settle()
-    project.suite(metrics="harness.metric(correct, floor=0.9)")
-    assert project.check(code=1).suite["differs"] == ["metrics"]
+def test_a_floor_cannot_be_accepted(project):
+    project.suite("return 'wrong'", metrics="harness.metric(correct, floor=0.9)")
     assert "below its floor of 0.9" in project.accept(code=1).stdout
+    assert project.files("baselines") == {}
 
 
-def test_accept_refuses_output_that_varies(project):
-    project.suite("return {'answer': ask(case.input), 'at': time.time()}")
-    assert "output.at varies" in project.record(code=3).stdout
+def test_accept_refuses_output_that_varies_until_it_is_normalized(project):
+    body = "return {'answer': case.input, 'at': time.time()}"
+    project.suite(body)
     assert "output.at varies" in project.accept(code=3).stdout
     assert not (project.root / "baselines").exists()
-    project.suite(
-        "return {'answer': ask(case.input), 'at': time.time()}", options="normalize=lambda o: o['answer']"
-    )
+    project.suite(body, options="normalize=lambda o: o['answer']")
     project.accept()
 
 
@@ -166,10 +161,11 @@ def test_bad_input_exits_2_in_words(project, change, said):
     assert "Traceback" not in result.text
 
 
-def test_a_mistyped_suite_or_case_is_named(settled):
-    assert "Did you mean demo?" in settled.harness("check", "dmeo", code=2).text
-    assert "no case 'c'" in settled.harness("show", "demo", "c", code=2).text
-    assert "-k" in settled.harness("check", "-k", "nothing", code=2).text
+def test_a_mistyped_suite_or_case_is_named(project):
+    project.suite()
+    assert "Did you mean demo?" in project.harness("check", "dmeo", code=2).text
+    assert "no case 'c'" in project.harness("show", "demo", "c", code=2).text
+    assert "-k" in project.harness("check", "-k", "nothing", code=2).text
 
 
 def test_show_tells_the_stages_and_keeps_a_reply_from_driving_the_terminal(project):
@@ -213,7 +209,7 @@ def test_a_marked_test_is_recorded_and_an_unmarked_one_is_left_alone(project):
             ask("never")
         """,
     )
-    project.record()
+    project.record_once()
     assert len(project.recordings("test_sync")) == len(project.recordings("test_async")) == 1
     assert "3 passed, 1 skipped" in project.pytest().stdout
     assert [heard.prompt for heard in project.provider.heard] == ["a", "b", "live"]

@@ -28,7 +28,7 @@ def test_each_broken_case_lands_in_its_layer_and_in_no_figure(project):
     project.provider.answer = lambda heard: REPLIES[heard.prompt]
     project.cases(*({"id": name, "input": name, "expected": True} for name in REPLIES))
     project.suite("ok = json.loads(ask(case.input))['ok']\nreturn 1 / 0 if case.id == 'bug' else ok")
-    project.record(code=3)
+    project.record_once(code=3)
     result = project.check(code=1)
     assert states(result) == {
         "fine": ("scored", None, None),
@@ -68,7 +68,7 @@ def test_a_fallback_of_zero_is_unscored_and_a_fallback_model_is_scored(project):
             return json.loads(ask(case.input, model="backup"))["score"] if case.id == "backup" else 0.0
     """
     project.suite(body)
-    project.record(code=3)
+    project.record_once(code=3)
     result = project.check(code=1)
     assert states(result) == {
         "outage": ("unscored", "provider", "server_error"),
@@ -94,7 +94,7 @@ def test_an_outage_heals_on_the_next_record_without_paying_twice(project):
     assert "--allow-unscored" in project.accept(code=1).stdout
     project.provider.heard.clear()
     project.provider.answer = lambda heard: heard.prompt.upper()
-    project.record()
+    project.record_once()
     assert [heard.prompt for heard in project.provider.heard] == ["down"]
     assert project.receipt()["suites"][0]["evidence"]["down"]["replaced"][0]["status"] == 500
     assert {name: case["calls"] for name, case in project.check(code=1).cases.items()} == {
@@ -141,7 +141,7 @@ def test_a_metric_fails_alone_and_a_suite_can_speak_for_itself(project):
     """
     project.cases("nan", "text", "raises", "fine", "told", "ids")
     project.suite(body, top=top, metrics="correct, fragile, lenient_judge")
-    project.record(code=3)
+    project.record_once(code=3)
     result = project.check(code=1)
     assert {name: metric["scored"] for name, metric in result.suite["metrics"].items()} == {
         "correct": 5,
@@ -161,8 +161,7 @@ def test_sentry_gets_one_trace_under_workers_and_a_dead_one_changes_nothing(proj
         "conftest.py", "import atexit, sys\natexit.register(lambda: print('sentry_sdk' in sys.modules))"
     )
     project.suite("return json.loads(ask(case.input))")
-    project.record()
-    project.accept("--allow-unscored")
+    project.prepare()
     assert project.pytest().stdout.endswith("False\n")
     with receiving() as sentry:
         project.pytest("-n", "2", env={"HARNESS_SENTRY_DSN": sentry.dsn} | project.keys)

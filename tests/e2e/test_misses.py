@@ -64,7 +64,7 @@ def test_a_miss_ends_the_run_however_the_app_hides_it(project):
     hiders = re.findall(r"^def (\w+)", HIDERS, re.MULTILINE)
     project.cases(*hiders)
     project.suite("return globals()[case.id](case.input)", top=HIDERS)
-    project.settle()
+    project.prepare()
     project.edit("app.py", "one word", "one phrase")
     result = project.check(code=3)
     assert result.suite["verdict"] == "no_verdict"
@@ -77,7 +77,7 @@ def test_a_miss_ends_the_run_however_the_app_hides_it(project):
 
 def test_a_miss_outranks_xfail_and_workers_and_cannot_be_accepted(project):
     project.suite()
-    project.settle()
+    project.prepare()
     before = project.files("baselines")
     project.edit("app.py", "one word", "one phrase")
     project.edit("tests/test_demo.py", "@harness.suite", "@pytest.mark.xfail\n@harness.suite")
@@ -98,7 +98,7 @@ def test_nothing_is_sent_from_a_project_that_has_never_recorded(project, workers
 def test_a_miss_in_conftest_is_explained(project):
     project.write("conftest.py", "from app import ask\nGREETING = ask('hello')")
     project.suite()
-    project.settle()
+    project.prepare()
     assert len(project.recordings("_shared")) == 1
     project.edit("conftest.py", "hello", "goodbye")
     for result in (project.pytest(code=3), project.check(code=3)):
@@ -115,7 +115,7 @@ def test_each_prompt_model_system_prompt_and_tool_list_has_its_own_reply(project
     """
     project.cases("a")
     project.suite(body, top="ORDER = [0, 1, 2, 3, 4]")
-    project.settle()
+    project.prepare()
     assert len(project.recordings()) == 5
     project.suite(body, top="ORDER = [4, 3, 2, 1, 0]")
     assert list(project.check().cases["a"]["output"].values()) == [f"reply {n}" for n in range(1, 6)]
@@ -127,11 +127,11 @@ def test_takes_replay_in_order_then_repeat_then_miss(project):
     project.provider.answer = lambda heard: str(len(project.provider.heard))
     project.cases("a")
     project.suite("return [ask('same') for _ in range(int(os.environ.get('TIMES', 3)))]")
-    project.settle()
+    project.prepare()
     fourth = project.check(env={"TIMES": "4"}, code=1)
     assert (fourth.cases["a"]["output"], fourth.suite["repeats"]) == (["1", "2", "3", "3"], 1)
     assert "repeated over 50 times" in project.check(env={"TIMES": "54"}, code=3).stderr
-    project.record(env={"TIMES": "4"})
+    project.record_once(env={"TIMES": "4"})
     assert project.outputs() == {"a": ["1", "2", "3", "4"]}
 
 
@@ -186,10 +186,10 @@ def test_a_download_on_a_cold_cache_is_told_from_a_prompt_change(project):
     project.suite(
         "os.environ.get('COLD') and client.get(URL + '/o200k_base.tiktoken'); return ask(case.input)"
     )
-    project.settle()
+    project.prepare()
     assert "a download, not a prompt change" in project.check(env={"COLD": "1"}, code=3).stderr
     project.provider.answer = lambda heard: "tokens"
-    project.record(env={"COLD": "1"})
+    project.record_once(env={"COLD": "1"})
     assert "Deleted 0" in project.harness("prune").stdout
     project.check(env={"COLD": "1"})
 
@@ -199,7 +199,7 @@ def test_a_judge_miss_gives_no_verdict_and_still_shows_the_changed_output(projec
     project.provider.answer = lambda heard: verdict if heard.json["model"] == "judge" else "hello"
     judge = "harness.metrics.judge('Is it polite?', model='judge')"
     project.suite(metrics=judge)
-    project.settle()
+    project.prepare()
     assert "judge: 1 (It is polite.)" in project.harness("show", "demo", "a").stdout
     project.suite("return ask(case.input) + ' there'", metrics=judge)
     result = project.check(code=3)

@@ -26,11 +26,11 @@ def routes(project, *names):
 def test_a_swallowed_outage_on_any_route_is_unscored_and_asked_again(project):
     routes(project, *ROUTES)
     project.provider.answer = lambda heard: failure(429, "Slow down.")
-    project.record(code=3)
+    project.record_once(code=3)
     assert {(case["layer"], case["cause"]) for case in project.check(code=1).cases.values()} == {
         ("provider", "rate_limit")
     }
-    project.record(code=3)
+    project.record_once(code=3)
     assert len(project.provider.heard) == 2 * len(ROUTES)
 
 
@@ -58,7 +58,7 @@ def test_the_judge_waits_for_a_busy_server_and_replay_does_not(project):
 
     project.provider.answer = answer
     project.suite("return case.input", metrics="harness.metrics.judge('Fine?', model='m')")
-    project.record()
+    project.record_once()
     project.write(
         "conftest.py", "import time\ntime.sleep = lambda seconds: 1 / 0 if seconds >= 0.5 else None"
     )
@@ -75,7 +75,7 @@ def test_faults_try_an_outage_that_outlasts_the_apps_retries(project):
         return 0
     """
     project.suite(body)
-    project.record()
+    project.record_once()
     [suite] = project.harness("faults", "--json").json["suites"]
     assert suite["faults"]["server_error"]["handled"] == 2
     assert suite["faults"]["lasting_outage"] == {"handled": 0, "loud": 2, "silent": 0, "propagated": 0}
@@ -88,7 +88,7 @@ def released(project):
     project.provider.answer = lambda heard: '```json\n"A"\n```' if heard.prompt == "a" else '"B"'
     body = "try:\n    return json.loads(ask(case.input))\nexcept ValueError:\n    return 'none'"
     project.suite(body, options="score_degraded=True")
-    project.settle()
+    project.prepare()
     project.suite(body)
     baseline = json.loads((project.root / "baselines/demo.json").read_text())
     del baseline["diagnosis"]

@@ -74,7 +74,7 @@ def test_a_token_exchange_leaves_no_token_and_a_later_live_call_gets_a_fresh_one
     """
     body = "return client.post(URL, json=payload(case.id), headers=token()).status_code"
     project.suite(body, top=top)
-    project.settle()
+    project.prepare()
     shared = project.files("cassettes/_shared")
     project.cases("a", "b", "c")
     project.record()
@@ -88,7 +88,7 @@ def test_a_field_named_password_in_a_models_answer_is_replayed_unchanged(project
     answer = '{"password": "correct horse", "access_token": "made up by the model"}'
     project.provider.answer = lambda heard: answer
     project.suite()
-    project.record()
+    project.record_once()
     assert project.check(code=1).cases["a"]["output"] == answer
 
 
@@ -108,6 +108,6 @@ def test_telemetry_is_neither_recorded_nor_a_miss(project):
         f"return [client.post(HOST + path, content=os.urandom(8)).status_code for path in {paths}]",
         top="HOST = URL.split('/v1')[0]",
     )
-    project.settle()
+    project.record()
     assert project.outputs()["a"] == [200] * 4
     assert project.provider.heard == project.recordings() == []

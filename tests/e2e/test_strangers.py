@@ -97,7 +97,7 @@ def test_other_plugins_and_their_tests_behave_as_before(project):
     marked = "@pytest.mark.replay\nasync def test_marked(): assert await ask_async('m') == 'M'"
     body = "return [await ask_async(case.input), loop is asyncio.get_running_loop()]"
     project.suite(body, top=marked, head="async def demo(case, loop)")
-    project.settle()
+    project.prepare()
     assert project.outputs()["a"] == ["A", True]
     result = project.pytest()
     assert "6 passed" in result.stdout
@@ -108,7 +108,7 @@ def test_other_plugins_and_their_tests_behave_as_before(project):
 def test_check_runs_on_two_socket_workers_with_folders_of_their_own(project, tmp_path):
     project.cases(*"abcdef")
     project.suite("open('ran-here', 'w').close()\nreturn ask(case.input)")
-    project.settle()
+    project.prepare()
     serve = (
         "import socket, sys, execnet.gateway_base, execnet.script.socketserver as server\n"
         "server.execmodel = execnet.gateway_base.get_execmodel('thread')\n"

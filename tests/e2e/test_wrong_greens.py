@@ -26,7 +26,7 @@ def test_means_to():
 def test_a_marked_test_that_passes_on_an_outage_is_asked_again_unless_it_meant_to(project):
     project.write("test_spam.py", MARKED)
     project.provider.answer = lambda heard: failure(503)
-    project.record(code=3)
+    project.record_once(code=3)
     project.provider.answer = lambda heard: "SPAM"
     project.record()
     assert [heard.prompt for heard in project.provider.heard] == ["hello", "outage", "hello"]
@@ -41,7 +41,7 @@ def test_a_marker_that_a_conftest_adds_counts_and_a_failure_shows_no_key(project
     )
     project.pytest(env=project.keys, code=3)
     assert project.provider.heard == []
-    project.record()
+    project.record_once()
     project.harness("check", "--junitxml", "junit.xml", env=project.keys, code=1)
     assert KEY[-12:] not in (project.root / "junit.xml").read_text()
 
@@ -74,7 +74,7 @@ def test_work_that_a_test_leaves_to_a_thread_never_goes_live(project):
     assert "no recording" in said
     assert "left running" in said
     assert project.provider.heard == []
-    project.record()
+    project.record_once()
     assert len(project.recordings("test_leaves_work")) == 2
 
 
@@ -86,7 +86,7 @@ def test_an_outage_in_a_wide_fixture_gives_no_verdict(project):
     """
     project.provider.answer = lambda heard: failure(503)
     project.suite("return prior", top=top, head="def demo(case, prior)")
-    project.record(code=3)
+    project.record_once(code=3)
     assert "got no answer (server_error)" in project.accept(code=3).stdout
 
 
@@ -102,7 +102,7 @@ def test_settings_cannot_hide_a_suite_and_neither_its_decorators_nor_its_types_a
     )
     project.edit("tests/test_demo.py", "@harness.suite", decorators)
     project.write("pytest.ini", "[pytest]\naddopts = -m 'not skipif'")
-    project.accept()
+    project.prepare()
     assert project.outputs()["a"] == {"<type>": "Approve", "reason": "patched"}
     project.check(env={"VERDICT": "Reject"}, code=1)
     project.write("test_other.py", "")
@@ -123,7 +123,7 @@ def test_an_apps_own_traffic_is_not_taken_for_telemetry_or_a_token(project):
     project.cases("a")
     paths = ["/v1/logs", "/v1/sessions/1/chat", "/messages?key=order-001", "/messages?key=order-002"]
     project.suite(f"return [client.post(URL.split('/v1')[0] + p, json={{'q': 1}}).text for p in {paths}]")
-    project.record()
+    project.record_once()
     output = project.check(code=1).cases["a"]["output"]
     assert all(part in text for part, text in zip(["logs", "Refunding", "001", "002"], output, strict=True))
 
@@ -144,7 +144,7 @@ def test_one_more_record_heals_a_failed_token_exchange_and_an_outage_that_only_s
         return ask("shared") if first.is_error and case.id == "twice" else first.status_code
         """
     )
-    project.record(code=3)
+    project.record_once(code=3)
     project.record()
     assert project.outputs() == {"token": 200, "once": 200, "twice": 200}
 
@@ -152,7 +152,7 @@ def test_one_more_record_heals_a_failed_token_exchange_and_an_outage_that_only_s
 def test_record_does_not_pay_for_what_a_stage_holds(project):
     project.suite()
     project.harness("rebuild", "demo")
-    project.record()
+    project.record_once()
     assert len(project.provider.heard) == len(project.recordings()) == 2
 
 
@@ -175,7 +175,7 @@ def test_a_warm_pools_call_is_its_cases_and_a_call_at_exit_is_stopped(project):
 
 def test_a_receipt_from_before_an_edit_is_not_merged(project):
     project.suite("return 1")
-    project.accept()
+    project.prepare()
     project.commit()
     project.check("--shard", "1/1", "--receipt", "shard.json")
     project.suite("return 2")

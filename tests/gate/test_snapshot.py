@@ -24,7 +24,7 @@ def test_card(snapshot):
 
 def test_syrupy_s_fixture_compares_a_card_and_cannot_update_its_baseline(project):
     project.suite()
-    project.settle()
+    project.prepare()
     before = project.files("baselines")
     project.write("test_card.py", USES_THE_FIXTURE)
     project.pytest("test_card.py")

@@ -2,11 +2,19 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
+
+from harness.gate import journal
+from harness.gate.accept import journal_for
+from harness.gate.job import Job
+from harness.gate.receipt import Receipt
+from harness.settings import Project
+from harness.store.cassettes import Cassettes
 
 KEY = "sk-canary-0123456789abcdef"
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT", "LD_LIBRARY_PATH")
@@ -171,6 +179,23 @@ class UserProject:
     def settle(self):
         self.record()
         self.accept()
+
+    def record_once(self, *, code=0, env=None):
+        """Record in one process where `record` takes three, for a test that goes on to replay by itself."""
+        path = self.root.with_name("handed-over.json")
+        job = Job.new(mode="live", receipt=str(path))
+        self.pytest(f"--harness-job={job.model_dump_json()}", code=None, env=self.keys | (env or {}))
+        shutil.rmtree(self.root / ".harness/locks", ignore_errors=True)
+        receipt = Receipt.read(path)
+        path.unlink()
+        assert (receipt.exit_code if receipt.all_problems() else 0) == code, receipt.all_problems()
+        receipt.keep(Project.at(self.root))
+        return receipt
+
+    def prepare(self):
+        """Leave recordings and a baseline in one process where `settle` takes six. Nothing is proved."""
+        receipt, project = self.record_once(), Project.at(self.root)
+        journal.commit(project, journal_for(Cassettes(project), receipt, [], "as intended"))
 
     def receipt(self):
         return json.loads(max((self.root / ".harness/runs").glob("*.json")).read_text(encoding="utf-8"))

@@ -1,0 +1,79 @@
+"""A recording goes only when a whole, clean replay did not use it."""
+
+import pytest
+
+from harness.capture.problem import Problem
+from harness.gate.manifest import Manifest
+from harness.gate.prune import is_clean, unused
+from harness.gate.staging import write_stage
+from harness.suites.result import CaseResult
+from tests.support.runs import accepted, judged, manifest, marked, result, skipped, unscored
+
+A = result("a")
+
+
+@pytest.fixture
+def put(cassettes, put_recording):
+    return lambda folder, prompt="old", **take: put_recording(
+        cassettes.project.cassettes / folder, prompt, **take
+    )
+
+
+def test_what_no_case_used_goes(cassettes, put):
+    used, old = put("demo", "used"), put("demo")
+    assert list(unused(cassettes, judged(result("a", used=[("demo", used.stem)])))) == [old]
+
+
+def test_what_an_import_used_stays(cassettes, put):
+    used, old = put("_shared", "used"), put("_shared")
+    assert list(unused(cassettes, judged(A, CaseResult(used=[("_shared", used.stem)])))) == [old]
+
+
+def test_the_folder_of_a_deleted_test_goes(cassettes, put):
+    old = put("test_gone")
+    assert list(unused(cassettes, judged(A))) == [old]
+
+
+@pytest.mark.parametrize(
+    ("folder", "receipt"),
+    [
+        ("demo", judged(A, skipped("b"))),
+        ("demo", judged(A, collected=manifest("ab", selected="a"))),
+        ("test_it", judged(marked("skipped"), collected=Manifest(tests={"test_it": "test_it"}))),
+        ("test_it", judged(collected=Manifest(skipped_files=["test_it.py"]))),
+    ],
+)
+def test_what_did_not_run_keeps_its_own_and_the_shared_recordings(cassettes, put, folder, receipt):
+    put(folder), put("_shared")
+    assert list(unused(cassettes, receipt)) == []
+
+
+def test_pruning_one_suite_leaves_the_others(cassettes, put):
+    old, _, _ = put("demo"), put("other"), put("_shared")
+    assert list(unused(cassettes, judged(A), "demo")) == [old]
+
+
+def test_a_suite_with_a_stage_keeps_everything(cassettes, put):
+    put("demo")
+    write_stage(cassettes.project, "demo", fresh=False)
+    assert list(unused(cassettes, judged(A))) == []
+
+
+def test_a_token_exchange_stays_since_a_warm_cache_hides_its_use(cassettes, put):
+    put("demo", token=True)
+    assert list(unused(cassettes, judged(A))) == []
+
+
+@pytest.mark.parametrize(
+    ("results", "clean"),
+    [
+        ([A], True),
+        ([A, result("new")], True),
+        ([A, unscored("new")], False),
+        ([result("a", output="other")], False),
+        ([A, marked("failed")], False),
+        ([result("a", problems=[Problem(kind="miss", message="Missed.")])], False),
+    ],
+)
+def test_a_replay_is_clean_unless_something_broke(results, clean):
+    assert is_clean(judged(*results, baseline=accepted(A))) is clean

@@ -1,0 +1,52 @@
+"""Results, baselines and receipts of the suite `demo`, made in process with no app."""
+
+from harness.gate.baseline import Baseline
+from harness.gate.manifest import CollectedSuite, Manifest
+from harness.gate.verdict import verdict
+from harness.suites.result import CaseResult, MarkedTest
+from harness.suites.scorecard import MetricOptions, Row
+
+SOURCE = "test_demo.py"
+
+
+def result(name, *, problems=(), evidence=None, used=(), **row):
+    """A case that scored 1 on one call, unless `row` says otherwise."""
+    usual = {"case": "1", "status": "scored", "scores": {"m": 1.0}, "output": "A", "recordings": ["r:1"]}
+    made = Row(id=name, calls=1, **usual | row)
+    return CaseResult(suite="demo", case=name, row=made, problems=problems, evidence=evidence, used=used)
+
+
+def unscored(name):
+    return result(name, status="unscored", layer="app", cause="exception", scores={"m": None}, output=None)
+
+
+def skipped(name):
+    return CaseResult(suite="demo", case=name)
+
+
+def marked(outcome, name="test_it"):
+    return CaseResult(test=MarkedTest(id=name, suite=name, outcome=outcome))
+
+
+def manifest(cases, *, selected=None, **options):
+    """`options` are those of the suite's one metric."""
+    suite = CollectedSuite(
+        name="demo",
+        source=SOURCE,
+        metrics={"m": MetricOptions(**options)},
+        cases=list(cases),
+        selected=list(cases if selected is None else selected),
+        context_ratio=1.5,
+    )
+    return Manifest(suites=[suite], files=[SOURCE])
+
+
+def judged(*results, baseline=None, collected=None, **options):
+    """Return the verdict's receipt. The cases that have results are all that was collected, by default."""
+    collected = collected or manifest([each.case for each in results if each.case])
+    return verdict(results, {"demo": baseline} if baseline else {}, collected, **options)
+
+
+def accepted(*results, **options):
+    card = judged(*results, **options).suites[0].card
+    return Baseline(**vars(card), harness_baseline=1, reason="as intended")
