@@ -12,8 +12,8 @@ from harness.gate import journal
 from harness.gate.job import Job
 from harness.gate.proof import prove
 from harness.gate.receipt import Receipt
-from harness.report import terminal, words
-from harness.report.publish import publish
+from harness.report import display, terminal
+from harness.report.destinations import publish
 from harness.store.cassettes import Cassettes
 
 
@@ -45,7 +45,7 @@ def accept(
             say("\nNot accepted: no baseline was written.")
             sys.exit(receipt.exit_code)
         if refusals:
-            say("".join(f"\nNot accepted: {words.visible(refusal)}" for refusal in refusals))
+            say("".join(f"\nNot accepted: {display.visible(refusal)}" for refusal in refusals))
             sys.exit(1)
         ran = {result.card.suite for result in receipt.suites if not result.orphan}
         ran |= {test.suite for test in receipt.tests}
@@ -56,7 +56,7 @@ def accept(
     lines = [f"Promoted the stage of {name}." for name in change.stages]
     if change.stages and suite and "." in suite:
         lines.append(
-            f"Its other variants see those recordings too: {words.command('check', change.stages[0])}"
+            f"Its other variants see those recordings too: {display.command('check', change.stages[0])}"
         )
     for name, text in change.baselines.items():
         lines.append(f"{'Removed' if text is None else 'Wrote'} {project.shown(project.baseline(name))}.")

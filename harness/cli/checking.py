@@ -24,8 +24,8 @@ from harness.gate.git import merge_base
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
 from harness.gate.staging import read_stage
-from harness.report import contract, terminal, words
-from harness.report.publish import publish
+from harness.report import display, json_output, terminal
+from harness.report.destinations import publish
 from harness.store.cassettes import Cassettes
 
 Base = Annotated[str | None, Option(metavar="REF", help="Also compare with the baseline at the merge base.")]
@@ -78,7 +78,7 @@ def check(
     receipt = drive("check", cassettes, job, "0" if merge else workers, options=options)
     publish(receipt, cassettes)
     if as_json:
-        say_json(contract.check_json(receipt))
+        say_json(json_output.check_json(receipt))
     if not as_json or receipt.exit_code > 1:
         say(terminal.render(receipt) or "This shard has no cases.", err=as_json)
     if copy:
@@ -152,12 +152,12 @@ def show(
     staged: Staged = False,
 ) -> None:
     """Tell one case's story: calls, replies, findings, stages and scores."""
-    from harness.report.story import story
+    from harness.report.case_details import case_details
 
     cassettes = open_cassettes(root)
     job = Job.new(only=suite, case=case, full=True, stages=_stages(cassettes, suite, staged))
     receipt = drive("show", cassettes, job, "0", needs_baselines=False)
-    say("\n\n".join(story(result, row) for result in receipt.suites for row in result.card.rows))
+    say("\n\n".join(case_details(result, row) for result in receipt.suites for row in result.card.rows))
     say("\n".join(f"{result.name}: the case is skipped." for result in receipt.suites if result.skipped))
     _exit_on_problems(receipt)
 
@@ -175,7 +175,7 @@ def faults(
     ] = None,
 ) -> None:
     """Damage replies during replay, and say what the app did about it."""
-    from harness.report.tables import faults_text
+    from harness.report.terminal_tables import faults_text
 
     cassettes = open_cassettes(root)
     job = Job.new(only=suite, keyword=keyword, faults=seed)
@@ -183,7 +183,7 @@ def faults(
     receipt.trials = list(trials_of(receipt.results))
     receipt.keep(cassettes.project)
     _exit_on_problems(receipt)
-    say_json(contract.faults_json(receipt)) if as_json else say(faults_text(receipt))
+    say_json(json_output.faults_json(receipt)) if as_json else say(faults_text(receipt))
     worst_first = ["silent", "propagated", "loud"]
     failing = worst_first[: worst_first.index(fail_on) + 1] if fail_on else []
     sys.exit(int(any(trial.outcome in failing for trial in receipt.trials)))
@@ -202,20 +202,24 @@ def diff(
     job = Job.new()
     receipt = Receipt(id=job.id, command="diff", version="", started=job.started, suites=suites)
     if as_json:
-        say_json({"suites": contract.check_json(receipt)["suites"], "only_in": alone})
+        say_json({"suites": json_output.check_json(receipt)["suites"], "only_in": alone})
     else:
         say(f"Before: {one}. After: {other}.\n\n{terminal.render(receipt, advice=False)}")
-        say("".join(f"\nOnly in {side}: {words.listed(names, 20)}" for side, names in alone.items() if names))
+        say(
+            "".join(
+                f"\nOnly in {side}: {display.listed(names, 20)}" for side, names in alone.items() if names
+            )
+        )
 
 
 def calls(root: Path, suite: Annotated[str, Argument(metavar="SUITE")], as_json: AsJson = False) -> None:
     """List a suite's recordings, decoded, with their age."""
-    from harness.report.tables import calls_text
+    from harness.report.terminal_tables import calls_text
 
     cassettes, name = open_cassettes(root), suite.partition(".")[0]
     if not name or not cassettes.project.folder(name).is_dir():
         known = sorted(path.name for path in cassettes.project.cassettes.glob("[!_]*/"))
         raise UsageError(f"{suite} has no recordings. These have: {', '.join(known) or 'none yet'}.")
-    listed = sorted(contract.calls_json(cassettes.store(name)), key=lambda call: call["recorded_at"])
+    listed = sorted(json_output.calls_json(cassettes.store(name)), key=lambda call: call["recorded_at"])
     listed = cassettes.scrubber.data(listed)  # a rule may be newer than the recordings
     say_json(listed) if as_json else say(calls_text(listed))

@@ -13,7 +13,7 @@ from harness.errors import HarnessError, UsageError
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
 from harness.gate.receipt import Receipt
-from harness.report.words import visible
+from harness.report.display import visible
 from harness.store.cassettes import Cassettes
 
 _PYTEST_USAGE_ERROR = 4

@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.cli import accepting, checking, recording, starting, upkeep
 from harness.cli.parser import parse_arguments
 from harness.errors import HarnessError
-from harness.report.words import visible
+from harness.report.display import visible
 
 _INTERRUPTED = 130
 _COMMANDS: dict[str, Callable[..., None]] = {

@@ -15,8 +15,8 @@ from harness.gate.journal import writing
 from harness.gate.plan import calls_before, planned_costs
 from harness.gate.proof import prove
 from harness.gate.receipt import Receipt
-from harness.report import terminal, words
-from harness.report.publish import publish
+from harness.report import display, terminal
+from harness.report.destinations import publish
 from harness.store.cassettes import Cassettes
 
 
@@ -60,8 +60,12 @@ def _show_and_exit(cassettes: Cassettes, receipt: Receipt, last: str = "") -> No
     problems, spent = receipt.all_problems(), receipt.spending
     say(terminal.render(receipt, advice=not (problems or last)))
     if receipt.exit_code != 2:
-        cost = words.cost(spent.cost, spent.unpriced)
-        say(f"\nSent {words.count(spent.calls, 'call')}, cost {cost}." if spent.calls else "\nSent no calls.")
+        cost = display.cost(spent.cost, spent.unpriced)
+        say(
+            f"\nSent {display.count(spent.calls, 'call')}, cost {cost}."
+            if spent.calls
+            else "\nSent no calls."
+        )
     if any(problem.kind == "outage" for problem in problems):
         say(f"Run `harness {receipt.command}` again when the provider answers: it asks only for what failed.")
     say("" if problems else last)
@@ -108,8 +112,8 @@ def rebuild(
         )
     drift = "If the code is unchanged, this is how far the model alone moves each metric.\n" if fresh else ""
     promote, drop = (
-        words.command("accept", name, "--reason", "..."),
-        words.command("rebuild", name, "--discard"),
+        display.command("accept", name, "--reason", "..."),
+        display.command("rebuild", name, "--discard"),
     )
     return _show_and_exit(cassettes, receipt, f"{drift}Promote the stage:  {promote}\nOr drop it:  {drop}")
 
@@ -125,7 +129,7 @@ def _plan(cassettes: Cassettes, job: Job, workers: str | None) -> None:
         sys.exit(receipt.exit_code)
     costs = planned_costs(cassettes, receipt, name, fresh=fresh)
     known = [cost for cost in costs if cost is not None]
-    price = f"about {words.money(sum(known))}" if known else "cost unknown"
+    price = f"about {display.money(sum(known))}" if known else "cost unknown"
     if 0 < len(known) < len(costs):
         price += f" and {len(costs) - len(known):,} at an unknown cost"
     if not costs:
@@ -133,6 +137,6 @@ def _plan(cassettes: Cassettes, job: Job, workers: str | None) -> None:
     say(terminal.render(receipt, advice=False) + "\n" if problems else "")
     earlier = f" Those cases had {had:,} recordings." if (had := calls_before(receipt)) > len(costs) else ""
     return say(
-        f"{name}: at least {words.count(len(costs), 'call')}, {price}. Nothing was sent.\n"
+        f"{name}: at least {display.count(len(costs), 'call')}, {price}. Nothing was sent.\n"
         f"That is a lower bound, since a call that follows a new reply cannot be seen yet.{earlier}"
     )

@@ -11,7 +11,7 @@ from harness.errors import UsageError
 from harness.gate.job import Job
 from harness.gate.journal import writing
 from harness.gate.prune import is_clean, partly_run, unused
-from harness.report import terminal, words
+from harness.report import display, terminal
 
 
 def prune(
@@ -39,10 +39,10 @@ def prune(
                 path.unlink()
                 if not any(path.parent.iterdir()):
                     path.parent.rmdir()
-    found = words.count(len(paths), "unused recording")
+    found = display.count(len(paths), "unused recording")
     say(f"{found}. Nothing was deleted." if dry_run else f"Deleted {found}.")
     if spared := [*partly_run(receipt), *receipt.manifest.skipped_files]:
-        say(f"Spared what these may use, since they did not run in full: {words.listed(spared)}")
+        say(f"Spared what these may use, since they did not run in full: {display.listed(spared)}")
 
 
 def import_(
@@ -62,6 +62,6 @@ def import_(
         imported = import_cassettes(files, cassettes, name, unrecorded=carries_telemetry)
     folder = cassettes.project.shown(cassettes.project.folder(name))
     say(
-        f"Imported {words.count(imported.added, 'call')} into {folder}/. "
+        f"Imported {display.count(imported.added, 'call')} into {folder}/. "
         f"{imported.already_there:,} were there already, and {imported.skipped:,} were skipped."
     )

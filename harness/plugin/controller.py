@@ -16,8 +16,8 @@ from harness.gate.manifest import Manifest
 from harness.gate.receipt import Receipt, Spending
 from harness.plugin.collection import Collection
 from harness.plugin.shared import Shared
+from harness.report.destinations import publish
 from harness.report.progress import Progress
-from harness.report.publish import publish
 from harness.report.terminal import headline, render
 from harness.suites.result import CaseResult
 

@@ -26,7 +26,7 @@ from harness.gate.rows import compare_row
 from harness.gate.upgrade import is_upgrade
 from harness.plugin.collection import CaseItem, Collection, Work
 from harness.plugin.shared import Shared
-from harness.report.cases import item_failure
+from harness.report.case_lines import item_failure
 from harness.suites.calling import Caller
 from harness.suites.plain import writable
 from harness.suites.result import CaseResult, MarkedTest

@@ -1,1 +1,1 @@
-"""Show a run. `overview` works out the facts, and each renderer lays them out."""
+"""Show a run. `summary` works out the facts, and each renderer lays them out."""

@@ -13,9 +13,9 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
 
 from harness.errors import CAUSES
 from harness.gate.receipt import Receipt
-from harness.report import words
+from harness.report import display
 from harness.report.html_cases import suite_data
-from harness.report.overview import CUTOFF_NOTE, PAIRED_NOTE, RunSummary, SuiteSummary, unexplained
+from harness.report.summary import CUTOFF_NOTE, PAIRED_NOTE, RunSummary, SuiteSummary, unexplained
 from harness.textdiff import highlight
 
 LAYER_WORDS = {
@@ -59,11 +59,11 @@ def _template() -> Template:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: words.visible(value) if type(value) is str else value,
+        finalize=lambda value: display.visible(value) if type(value) is str else value,
     )
     environment.filters["number"] = "{:,}".format
     environment.globals |= {
-        "words": words,
+        "display": display,
         "unexplained": unexplained,
         "PAIRED_NOTE": PAIRED_NOTE,
         "CUTOFF_NOTE": CUTOFF_NOTE,

@@ -9,8 +9,8 @@ from typing import Any
 
 from harness.gate.comparison import CaseChange
 from harness.gate.receipt import total_cost
-from harness.report import words
-from harness.report.overview import SuiteSummary
+from harness.report import display
+from harness.report.summary import SuiteSummary
 from harness.suites.evidence import CallNote, Evidence
 from harness.suites.scorecard import Row
 from harness.textdiff import highlight
@@ -33,12 +33,12 @@ def suite_data(suite: SuiteSummary) -> dict[str, Any]:
         _case(
             new.get(case), old.get(case), changes.get(case), result.evidence.get(case) or Evidence(), metrics
         )
-        | {"id": words.visible(case), "lost": case in lost}
+        | {"id": display.visible(case), "lost": case in lost}
         | ({"state": "skipped"} if case in skipped else {})
         for case in sorted(sorted(new.keys() | changes.keys()), key=urgency)
     ]
     return {
-        "name": words.visible(suite.name),
+        "name": display.visible(suite.name),
         "metrics": _visible(metrics),
         "cases": [_filled(case) for case in cases],
     }
@@ -48,12 +48,12 @@ def _case(
     row: Row | None, old: Row | None, change: CaseChange | None, evidence: Evidence, metrics: list[str]
 ) -> dict[str, Any]:
     case: dict[str, Any] = {
-        "state": words.state(row) if row else "removed",
+        "state": display.state(row) if row else "removed",
         "change": change.words if change else None,
     }
     if old and change:
         case["before"] = {
-            "state": words.state(old),
+            "state": display.state(old),
             "scores": _scores(old, metrics),
             "findings": old.findings,
             "usage": _usage(old),
@@ -91,13 +91,15 @@ def _case(
 
 
 def _scores(row: Row, metrics: list[str]) -> list[str]:
-    return ["failed" if name in row.failed else words.value(row.scores.get(name), False) for name in metrics]
+    return [
+        "failed" if name in row.failed else display.value(row.scores.get(name), False) for name in metrics
+    ]
 
 
 def _usage(row: Row) -> str:
-    tokens = f"{words.tokens([row])} tokens"
-    cost = words.cost(*total_cost([row]))
-    return f"{words.count(row.calls, 'call')}, {tokens}, cost {cost}, {row.seconds:,.1f} s"
+    tokens = f"{display.tokens([row])} tokens"
+    cost = display.cost(*total_cost([row]))
+    return f"{display.count(row.calls, 'call')}, {tokens}, cost {cost}, {row.seconds:,.1f} s"
 
 
 def _output(row: Row, whole: Any) -> str:
@@ -113,7 +115,7 @@ def _call(call: CallNote) -> dict[str, Any]:
         f"HTTP {call.status}" if call.status else "no reply",
         call.finish,
         None if call.seconds is None else f"{call.seconds:,.2f} s",
-        words.money(call.cost) if call.cost else None,
+        display.money(call.cost) if call.cost else None,
         "by a metric" if call.by_metric else None,
         "repeat" if call.repeat else None,
     ]
@@ -130,7 +132,7 @@ def _call(call: CallNote) -> dict[str, Any]:
             "output": call.output_tokens,
             "error": call.error,
             "prompt": call.prompt,
-            "text": call.text + (f"… ({words.count(cut, 'more character')})" if cut > 0 else ""),
+            "text": call.text + (f"… ({display.count(cut, 'more character')})" if cut > 0 else ""),
             "tools": [(tool.name, _text(tool.arguments), tool.result, tool.is_error) for tool in call.tools],
             "raw": call.raw,
         }
@@ -152,7 +154,7 @@ def _filled(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _visible(value: Any) -> Any:
     if isinstance(value, str):
-        return words.visible(value)
+        return display.visible(value)
     if isinstance(value, dict):
         return {name: _visible(item) for name, item in value.items()}
     return [_visible(item) for item in value] if isinstance(value, list | tuple) else value

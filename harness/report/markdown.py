@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 
 from harness.capture.problem import Problem
 from harness.gate.receipt import Receipt
-from harness.report import words
-from harness.report.inert import code, fenced, names, prose, table
-from harness.report.overview import CUTOFF_NOTE, FORK_NOTE, PAIRED_NOTE, RunSummary, SuiteSummary, unexplained
+from harness.report import display
+from harness.report.markdown_escape import code, fenced, names, prose, table
+from harness.report.summary import CUTOFF_NOTE, FORK_NOTE, PAIRED_NOTE, RunSummary, SuiteSummary, unexplained
 from harness.store.explanation import MissGroup
 from harness.suites.scorecard import Row
 from harness.textdiff import shared_length
 
 LIMIT = 65_000  # bytes, so that it is under GitHub's 65,536 characters however they are counted
 MARKS = {"good": "✅", "notice": "🔵", "bad": "❌", "unknown": "⚠️"}
-SHORTENED = f"Shortened to fit a comment. {code(words.command('report'))} writes all of it."
+SHORTENED = f"Shortened to fit a comment. {code(display.command('report'))} writes all of it."
 
 
 def render(receipt: Receipt) -> str:
@@ -56,7 +56,7 @@ def _verdicts(suites: Sequence[SuiteSummary]) -> str:
         standing = suite.standing
         said = prose(standing.detail)
         if suite.lost:
-            said += f" **Lost coverage: {words.count(len(suite.lost), 'case')}.**"
+            said += f" **Lost coverage: {display.count(len(suite.lost), 'case')}.**"
         rows.append([code(suite.name), f"{MARKS[standing.tone]} **{standing.label}**", said])
     return table(["Suite", "Verdict", "What differs"], rows) if rows else ""
 
@@ -112,7 +112,7 @@ def _obstacles(problems: Sequence[Problem], misses: Sequence[MissGroup], most: i
     for group in misses[:most]:
         cases = f", in {names(group.cases, 3)}" if group.cases else ""
         hint = f" {prose(group.hint)}" if group.hint else ""
-        requests = words.count(group.count, "request")
+        requests = display.count(group.count, "request")
         yield f"**No recording for {requests}** to {code(group.request, 160)}{cases}.{hint}"
         lines = []
         for edit in group.edits[:most]:
@@ -189,20 +189,20 @@ def _sides(old: Row | None, new: Row | None) -> list[str]:
     cells = []
     for row, other, output in zip((old, new), (new, old), outputs, strict=True):
         if row is None or (row.status != "scored" and row.output is None):
-            cells.append(prose(words.state(row)))
+            cells.append(prose(display.state(row)))
             continue
-        parts = [] if row.status == "scored" else [prose(words.state(row))]
+        parts = [] if row.status == "scored" else [prose(display.state(row))]
         parts.append("a large output" if row.output_digest else code("…" * bool(start) + output[start:]))
         if other and other.status == "scored":
             moved = [name for name, score in row.scores.items() if other.scores.get(name) != score]
-            parts += [f"{code(name, 40)} {words.value(row.scores[name], False)}" for name in moved[:3]]
+            parts += [f"{code(name, 40)} {display.value(row.scores[name], False)}" for name in moved[:3]]
             parts += [code(name) for name in row.findings if name not in other.findings]
         cells.append(" · ".join(parts))
     return cells
 
 
 def _more(number: int, noun: str) -> str:
-    return f"Not shown: {words.count(number, noun)}." if number > 0 else ""
+    return f"Not shown: {display.count(number, noun)}." if number > 0 else ""
 
 
 def _provenance(receipt: Receipt) -> str:

@@ -3,7 +3,7 @@
 import sys
 import time
 
-from harness.report import words
+from harness.report import display
 from harness.suites.result import CaseResult
 
 _EVERY_LINE_UP_TO = 200  # cases; past that, a line a second
@@ -24,11 +24,11 @@ class Progress:
             return
         self._last_shown = time.monotonic()
         if result.test:
-            line = f"{result.test.id}: {result.test.outcome}, {words.count(result.test.calls, 'call')}"
+            line = f"{result.test.id}: {result.test.outcome}, {display.count(result.test.calls, 'call')}"
         elif result.row:
-            state = words.state(result.row)
-            line = f"{result.suite} {result.case}: {state}, {words.count(result.row.calls, 'call')}"
+            state = display.state(result.row)
+            line = f"{result.suite} {result.case}: {state}, {display.count(result.row.calls, 'call')}"
         else:
             line = f"{result.suite} {result.case}: {'no verdict' if result.problems else 'skipped'}"
-        money = f" ({words.money(spent)} so far)" if spent else ""
-        print(f"[{self._done}/{self.total}] {words.one_line(line)}{money}", file=sys.__stderr__, flush=True)
+        money = f" ({display.money(spent)} so far)" if spent else ""
+        print(f"[{self._done}/{self.total}] {display.one_line(line)}{money}", file=sys.__stderr__, flush=True)

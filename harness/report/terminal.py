@@ -6,9 +6,9 @@ from itertools import filterfalse, islice
 
 from harness.capture.problem import Problem
 from harness.gate.receipt import Receipt, SuiteResult
-from harness.report import words
-from harness.report.cases import change_lines, edit_lines, reason_lines
-from harness.report.overview import CUTOFF_NOTE, REPEAT_NOTE, ChangedCase, RunSummary, SuiteSummary
+from harness.report import display
+from harness.report.case_lines import change_lines, edit_lines, reason_lines
+from harness.report.summary import CUTOFF_NOTE, REPEAT_NOTE, ChangedCase, RunSummary, SuiteSummary
 from harness.store.explanation import MissGroup
 
 _MOST_CASES = 10
@@ -41,8 +41,8 @@ def render(receipt: Receipt, *, advice: bool = True) -> str:
 def headline(result: SuiteResult) -> str:
     """Return a suite's name and verdict as one line."""
     standing = SuiteSummary(result).standing
-    detail = "" if result.problems else f" {words.one_line(standing.detail, 600)}"
-    return f"{words.one_line(result.name)}: {standing.label}.{detail}"
+    detail = "" if result.problems else f" {display.one_line(standing.detail, 600)}"
+    return f"{display.one_line(result.name)}: {standing.label}.{detail}"
 
 
 def _blocks(run: RunSummary, advice: bool) -> Iterator[Iterable[str]]:
@@ -53,12 +53,12 @@ def _blocks(run: RunSummary, advice: bool) -> Iterator[Iterable[str]]:
         twin = next((other for other in told if other.misses and other.misses == suite.result.misses), None)
         told.append(suite.result)
         if twin:  # variants share a prompt, and so a cause
-            yield [f"{words.one_line(suite.name)}: no verdict. It has the same misses as {twin.name}."]
+            yield [f"{display.one_line(suite.name)}: no verdict. It has the same misses as {twin.name}."]
         else:
             yield from _suite(suite)
     yield from _outside_suites(run.receipt)
     if advice:
-        yield [f"{step.lead}:  {words.visible(step.command)}" for step in run.next_steps()]
+        yield [f"{step.lead}:  {display.visible(step.command)}" for step in run.next_steps()]
 
 
 def _is_green(suite: SuiteSummary) -> bool:
@@ -68,7 +68,7 @@ def _is_green(suite: SuiteSummary) -> bool:
 def _green(suite: SuiteSummary) -> Iterator[str]:
     """Yield one line, which keeps in sight whatever was accepted with the baseline."""
     figures = (
-        f"{words.one_line(metric.name, 60)} {words.value(metric.after, metric.fraction)}"
+        f"{display.one_line(metric.name, 60)} {display.value(metric.after, metric.fraction)}"
         + ("" if metric.scored_after == len(suite.rows) else f" (of {metric.scored_after:,})")
         for metric in (suite.result.comparison.metrics if suite.result.card.figures else ())
     )
@@ -84,7 +84,7 @@ def _green(suite: SuiteSummary) -> Iterator[str]:
     tone, label, detail = suite.standing
     notes = [*([detail] if tone != "good" else []), *suite.caveats]
     facts = "; ".join(filter(None, parts))
-    yield " ".join([f"{words.one_line(suite.name)}: {label}. {facts}.", *map(words.visible, notes)])
+    yield " ".join([f"{display.one_line(suite.name)}: {label}. {facts}.", *map(display.visible, notes)])
     yield from indented(suite.newly_seen[:_MOST_CASES])
 
 
@@ -99,18 +99,18 @@ def _suite(suite: SuiteSummary) -> Iterator[Iterable[str]]:
     yield from map(indented, _problems(result.problems, result.misses))
     if result.base and result.baseline and suite.baseline_moved:
         since = f"Against the merge base with {result.base.ref} ({result.base.commit[:8]})"
-        reason = words.one_line(result.baseline.reason, 600)
+        reason = display.one_line(result.baseline.reason, 600)
         yield indented([f"{since}. The baseline moved because: {reason}"])
     if any(row.status != "no_verdict" for row in suite.rows) and (result.card.figures or not result.problems):
         yield indented(_figures(suite))
         yield indented(_by_tag(suite))
         if suite.funnel:
             stages = " -> ".join(f"{name} {stage.kept:,}" for name, stage in suite.funnel.items())
-            yield indented([words.one_line(f"Funnel: {stages}", 400)])
-    yield indented(map(words.visible, [*result.breaches[result.verdict == "same" :], *result.remarks]))
+            yield indented([display.one_line(f"Funnel: {stages}", 400)])
+    yield indented(map(display.visible, [*result.breaches[result.verdict == "same" :], *result.remarks]))
     if suite.baseline and suite.lost:
-        lost = words.count(len(suite.lost), "case")
-        yield indented([f"Lost coverage: {lost} newly without a score: {words.listed(suite.lost)}"])
+        lost = display.count(len(suite.lost), "case")
+        yield indented([f"Lost coverage: {lost} newly without a score: {display.listed(suite.lost)}"])
     yield indented(_unscored(suite))
     yield indented(_findings(suite))
     yield indented(suite.newly_seen[:_MOST_CASES])
@@ -124,7 +124,7 @@ def _figures(suite: SuiteSummary) -> Iterator[str]:
     lines = [compared if before else ["metric", "value", "scored"]]
     for row in suite.metrics if suite.result.card.figures else ():
         name, then, now = (
-            words.one_line(row.metric.name, 60),
+            display.one_line(row.metric.name, 60),
             row.metric.scored_before,
             row.metric.scored_after,
         )
@@ -154,9 +154,9 @@ def _by_tag(suite: SuiteSummary) -> Iterator[str]:
         for metric in suite.comparison.metrics:
             old, new = suite.contrast.by_tag.get(tag, {}).get(metric.name), figures.get(metric.name)
             if old and new and old != new:
-                values = [words.value(figure.value, metric.fraction) for figure in (old, new)]
+                values = [display.value(figure.value, metric.fraction) for figure in (old, new)]
                 scored = f"{old.scored} -> {new.scored}" if old.scored != new.scored else str(new.scored)
-                rows.append([words.one_line(tag, 40), words.one_line(metric.name, 60), *values, scored])
+                rows.append([display.one_line(tag, 40), display.one_line(metric.name, 60), *values, scored])
     yield from table(rows[: _MOST_CASES + 1])
     if len(rows) > _MOST_CASES + 1:
         yield f"and {len(rows) - _MOST_CASES - 1:,} more, in `harness report`"
@@ -167,7 +167,7 @@ def _unscored(suite: SuiteSummary) -> Iterator[str]:
     if failed := [row for row in suite.with_failed_metric if row.status == "scored"]:
         groups["with a metric that failed (scorer, metric_error)"] = failed
     for label, rows in sorted(groups.items()):
-        yield f"{words.count(len(rows), 'case')} {label}: {words.listed([row.id for row in rows])}"
+        yield f"{display.count(len(rows), 'case')} {label}: {display.listed([row.id for row in rows])}"
         yield from indented(reason_lines(rows[0], suite.result.evidence.get(rows[0].id)))
 
 
@@ -175,9 +175,9 @@ def _findings(suite: SuiteSummary) -> Iterator[str]:
     for name, rows in sorted(suite.findings.items()):
         cases = [row.id for row in rows if row.status == "scored"]
         if cases and name != "metric_error":  # the others are told with the unscored
-            yield f"{words.count(len(cases), 'case')} with the finding {name}: {words.listed(cases)}"
+            yield f"{display.count(len(cases), 'case')} with the finding {name}: {display.listed(cases)}"
             notes = evidence.findings if (evidence := suite.result.evidence.get(cases[0])) else []
-            yield from islice((f"  {words.one_line(n.evidence, 400)}" for n in notes if n.name == name), 1)
+            yield from islice((f"  {display.one_line(n.evidence, 400)}" for n in notes if n.name == name), 1)
 
 
 def _changed_cases(suite: SuiteSummary) -> Iterator[str]:
@@ -185,16 +185,16 @@ def _changed_cases(suite: SuiteSummary) -> Iterator[str]:
         return not (case.before and case.after) or case.before.scores == case.after.scores
 
     if suite.changed:
-        yield f"{words.count(len(suite.changed), 'case')} changed:"
+        yield f"{display.count(len(suite.changed), 'case')} changed:"
     for change, before, after in sorted(suite.changed, key=same_scores)[:_MOST_CASES]:
         how = "skipped" if change.id in suite.result.skipped else change.words
-        yield f"  {words.one_line(change.id, 80)}: {words.one_line(how, 300)}"
+        yield f"  {display.one_line(change.id, 80)}: {display.one_line(how, 300)}"
         if before and after:
             yield from indented(change_lines(before, after), 4)
             evidence = suite.result.evidence.get(change.id)
             for finding in evidence.findings[:3] if evidence and after.status == "scored" else ():
                 if finding.name not in (*before.findings, "metric_error"):
-                    yield f"    {finding.name}: {words.one_line(finding.evidence, 300)}"
+                    yield f"    {finding.name}: {display.one_line(finding.evidence, 300)}"
     if len(suite.changed) > _MOST_CASES:
         yield f"  and {len(suite.changed) - _MOST_CASES:,} more, in `harness report`"
 
@@ -205,22 +205,22 @@ def _problems(problems: Sequence[Problem], misses: Sequence[MissGroup]) -> Itera
         if problem.request is None:
             cases[problem.message] += [problem.case] if problem.case else []
     for message, names in list(cases.items())[:_MOST_CASES]:
-        lines = words.visible(message).splitlines()
-        yield [f"{words.listed(sorted(set(names)))}:", *indented(lines)] if names else lines
+        lines = display.visible(message).splitlines()
+        yield [f"{display.listed(sorted(set(names)))}:", *indented(lines)] if names else lines
     if len(cases) > _MOST_CASES:
-        yield [f"and {words.count(len(cases) - _MOST_CASES, 'more problem')}, in the run's receipt"]
+        yield [f"and {display.count(len(cases) - _MOST_CASES, 'more problem')}, in the run's receipt"]
     for group in misses[:_MOST_GROUPS]:
         yield from _miss(group)
     if rest := misses[_MOST_GROUPS:]:
-        yield [f"and {words.count(sum(group.count for group in rest), 'more request')}, with other causes"]
+        yield [f"and {display.count(sum(group.count for group in rest), 'more request')}, with other causes"]
 
 
 def _miss(group: MissGroup) -> Iterator[Iterable[str]]:
     one_edit = ", all from one edit" if group.count > 1 and not group.hint else ""
     have = "has" if group.count == 1 else "have"
-    cases = words.listed(group.cases, 3)
-    head = f"{words.count(group.count, 'request')} {have} no recording{one_edit} ({cases}):"
-    yield [head, *indented([words.one_line(group.request, 200), *filter(None, [group.hint])])]
+    cases = display.listed(group.cases, 3)
+    head = f"{display.count(group.count, 'request')} {have} no recording{one_edit} ({cases}):"
+    yield [head, *indented([display.one_line(group.request, 200), *filter(None, [group.hint])])]
     yield indented(edit_lines(group.edits))
     if group.mask:
         yield [
@@ -239,10 +239,10 @@ def _outside_suites(receipt: Receipt) -> Iterator[Iterable[str]]:
         yield [
             f"Marked tests: {tally}.",
             *(
-                f"  {words.one_line(test.id)}: {words.one_line(test.message, 300)}"
+                f"  {display.one_line(test.id)}: {display.one_line(test.message, 300)}"
                 for test in failed[:_MOST_CASES]
             ),
-            *([f"  {words.count(repeats, 'repeat')}. {REPEAT_NOTE}"] if repeats else []),
+            *([f"  {display.count(repeats, 'repeat')}. {REPEAT_NOTE}"] if repeats else []),
         ]
     if any(problem.kind != "usage" for problem in receipt.problems):
         yield ["No verdict."]
@@ -250,4 +250,4 @@ def _outside_suites(receipt: Receipt) -> Iterator[Iterable[str]]:
     else:
         yield from _problems(receipt.problems, ())
     if receipt.removed_baselines:
-        yield [f"Baselines removed since the merge base: {words.listed(receipt.removed_baselines)}"]
+        yield [f"Baselines removed since the merge base: {display.listed(receipt.removed_baselines)}"]

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.gate.receipt import Receipt
+from harness.report.display import count
 from harness.report.sentry.spans import Trace
-from harness.report.words import count
 
 PATIENCE = 3.0  # seconds for one envelope
 TIME_LIMIT = 30.0  # seconds for them all

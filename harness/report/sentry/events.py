@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from uuid import uuid4
 
 from harness.errors import LAYER_OF
-from harness.report.words import visible
+from harness.report.display import visible
 from harness.suites.evidence import CallNote, Evidence
 from harness.suites.scorecard import Row
 

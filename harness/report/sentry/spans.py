@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 from uuid import uuid4
 
 from harness.gate.receipt import Receipt, SuiteResult
+from harness.report.display import one_line
 from harness.report.sentry.events import case_events, each_kind_first
-from harness.report.words import one_line
 from harness.suites.evidence import CallNote, Evidence
 from harness.suites.scorecard import Row
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from harness.gate.proof import differences
-from harness.report import words
+from harness.report import display
 from harness.store.edits import word_edits
 from harness.store.explanation import Edit
 from harness.suites.evidence import Evidence
@@ -20,9 +20,9 @@ def edit_lines(edits: Sequence[Edit]) -> Iterator[str]:
     path = None
     for edit in edits:
         if edit.path != path:
-            yield words.one_line(path := edit.path)
+            yield display.one_line(path := edit.path)
         for sign, text in (("-", edit.before), ("+", edit.after)):
-            yield f"{sign} {'(absent)' if text is None else words.one_line(text, 400)}"
+            yield f"{sign} {'(absent)' if text is None else display.one_line(text, 400)}"
 
 
 def change_lines(before: Row, after: Row) -> Iterator[str]:
@@ -31,8 +31,8 @@ def change_lines(before: Row, after: Row) -> Iterator[str]:
         for name, score in after.scores.items():
             if name in before.scores and (old := before.scores[name]) != score:
                 fraction = all(0 <= (value or 0) <= 1 for value in (old, score))
-                moved = " -> ".join(words.value(value, fraction) for value in (old, score))
-                yield f"{words.one_line(name)}: {moved}"
+                moved = " -> ".join(display.value(value, fraction) for value in (old, score))
+                yield f"{display.one_line(name)}: {moved}"
     if before.output_digest != after.output_digest:
         yield "The output is large, and the baseline holds only its digest."
     elif before.status == "scored" and (after.status == "scored" or after.failed):
@@ -47,15 +47,17 @@ def reason_lines(row: Row, evidence: Evidence | None) -> Iterator[str]:
     if evidence is None:
         return
     if row.status == "unscored":
-        yield words.one_line(evidence.reason or "", 400)
+        yield display.one_line(evidence.reason or "", 400)
         if evidence.failed_text:
-            yield f"reply: {words.one_line(evidence.failed_text, 200)}"
+            yield f"reply: {display.one_line(evidence.failed_text, 200)}"
         if row.layer == "app" and evidence.traceback:
             frames = [line.strip() for line in evidence.traceback.splitlines() if line.startswith("  File ")]
             own = [frame for frame in frames if not _LIBRARY.search(frame)]
-            yield from (words.one_line(frame, 300) for frame in (own or frames)[-1:])
+            yield from (display.one_line(frame, 300) for frame in (own or frames)[-1:])
     elif row.status == "scored":
-        yield from (words.one_line(f"{name}: {evidence.metric_notes.get(name)}", 400) for name in row.failed)
+        yield from (
+            display.one_line(f"{name}: {evidence.metric_notes.get(name)}", 400) for name in row.failed
+        )
 
 
 def item_failure(
@@ -69,5 +71,5 @@ def item_failure(
             else "This suite has no baseline to compare with."
         )
         return "\n".join([head, *reason_lines(row, evidence)])
-    head = words.one_line(f"Changed: {'; '.join(text for _, text in changes)}.", 400)
+    head = display.one_line(f"Changed: {'; '.join(text for _, text in changes)}.", 400)
     return "\n".join([head, *change_lines(before, row), *reason_lines(row, evidence)])

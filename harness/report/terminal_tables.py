@@ -10,9 +10,9 @@ from typing import Any
 from harness.faults.trials import Trial
 from harness.gate.proof import differences
 from harness.gate.receipt import Receipt
-from harness.report import words
-from harness.report.cases import edit_lines
-from harness.report.contract import OUTCOMES, faults_json
+from harness.report import display
+from harness.report.case_lines import edit_lines
+from harness.report.json_output import OUTCOMES, faults_json
 from harness.report.terminal import indented, joined, table
 from harness.store.edits import word_edits
 
@@ -27,7 +27,7 @@ _MOST_SILENT = 20  # of one kind in one suite
 def faults_text(receipt: Receipt) -> str:
     blocks: list[Iterable[str]] = []
     for suite in faults_json(receipt)["suites"]:
-        name = words.one_line(suite["name"])
+        name = display.one_line(suite["name"])
         rows = [
             [kind, *(str(counts[outcome]) for outcome in OUTCOMES)]
             for kind, counts in suite["faults"].items()
@@ -52,15 +52,15 @@ def faults_text(receipt: Receipt) -> str:
 def _swallowed(trials: Sequence[dict[str, Any]]) -> Iterator[str]:
     for kind, times in Counter(trial["kind"] for trial in trials).items():
         first = next(trial for trial in trials if trial["kind"] == kind)
-        output = words.one_line(json.dumps(first["damaged"], ensure_ascii=False), 80)
-        example = f"{words.one_line(first['case'], 80)} gave {output}"
-        yield f"swallowed {kind} in {words.count(times, 'case')}: {example}"
+        output = display.one_line(json.dumps(first["damaged"], ensure_ascii=False), 80)
+        example = f"{display.one_line(first['case'], 80)} gave {output}"
+        yield f"swallowed {kind} in {display.count(times, 'case')}: {example}"
 
 
 def _silent(trial: Trial) -> Iterator[str]:
-    noticed = f"noticed by {words.listed(trial.noticed)}" if trial.noticed else "no metric noticed"
-    yield f"silent on {trial.kind}: {words.one_line(trial.case, 80)}, {noticed}"
-    yield f"  damage: {words.listed(trial.damage, 2)}"
+    noticed = f"noticed by {display.listed(trial.noticed)}" if trial.noticed else "no metric noticed"
+    yield f"silent on {trial.kind}: {display.one_line(trial.case, 80)}, {noticed}"
+    yield f"  damage: {display.listed(trial.damage, 2)}"
     for path, clean, damaged in islice(differences(trial.clean, trial.damaged, "output"), 2):
         yield from indented(edit_lines(word_edits(path, clean, damaged)[:2]))
 
@@ -78,11 +78,11 @@ def calls_text(calls: Sequence[dict[str, Any]]) -> str:
             call["finish"],
             call["input_tokens"],
             call["output_tokens"],
-            words.money(call["cost"]),
+            display.money(call["cost"]),
             call["cause"] and f"{call['layer']}: {call['cause']}",
             call["text"] or tools or call["error"],
         ]
-        rows.append(["" if cell is None else words.one_line(str(cell), 60) for cell in cells])
+        rows.append(["" if cell is None else display.one_line(str(cell), 60) for cell in cells])
     return "\n".join(table(rows))
 
 
@@ -92,7 +92,7 @@ def _age(recorded_at: str) -> str:
     except (ValueError, TypeError):
         return "unknown"
     if age.days > 0:
-        return words.count(age.days, "day")
+        return display.count(age.days, "day")
     return (
         f"{age.seconds // 3600} h"
         if age.days == 0 and age.seconds >= 3600

@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from harness.gate.receipt import SuiteResult
-from harness.report import words
-from harness.report.cases import change_lines
+from harness.report import display
+from harness.report.case_lines import change_lines
 from harness.report.terminal import indented, joined
 from harness.suites.evidence import CallNote, Evidence
 from harness.suites.scorecard import Row
 
 
-def story(suite: SuiteResult, row: Row) -> str:
+def case_details(suite: SuiteResult, row: Row) -> str:
     """Return the case's input, calls, findings, stages and scores as text."""
     return joined(_blocks(suite, row, suite.evidence.get(row.id) or Evidence()))
 
 
 def _field(label: str, value: Any) -> Iterator[str]:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    first, *rest = words.visible(text).split("\n")
+    first, *rest = display.visible(text).split("\n")
     if rest:
         yield f"{label}:"
         yield from (f"  | {line}" for line in (first, *rest))
@@ -28,7 +28,7 @@ def _field(label: str, value: Any) -> Iterator[str]:
 
 
 def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterable[str]]:
-    yield [words.one_line(f"{suite.name} {row.id}: {words.state(row)}", 400)]
+    yield [display.one_line(f"{suite.name} {row.id}: {display.state(row)}", 400)]
     output = evidence.output if row.output_digest else row.output
     yield [
         *_field("input", evidence.input),
@@ -50,11 +50,11 @@ def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterab
     ]
     for stage in row.stages:
         reasons = (
-            f"{words.one_line(why)}: {words.listed(items, 30)}" for why, items in stage.dropped.items()
+            f"{display.one_line(why)}: {display.listed(items, 30)}" for why, items in stage.dropped.items()
         )
         dropped = sum(map(len, stage.dropped.values()))
         yield [
-            f"stage {words.one_line(stage.name)}: kept {stage.kept:,}, dropped {dropped:,}",
+            f"stage {display.one_line(stage.name)}: kept {stage.kept:,}, dropped {dropped:,}",
             *indented(reasons),
         ]
     yield _scores(row, evidence)
@@ -62,7 +62,7 @@ def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterab
     for change in suite.comparison.cases:
         if change.id == row.id:
             lines = change_lines(before, row) if before else ()
-            yield [f"Against the baseline: {words.one_line(change.words, 400)}", *indented(lines)]
+            yield [f"Against the baseline: {display.one_line(change.words, 400)}", *indented(lines)]
 
 
 def _call(number: int, call: CallNote) -> Iterator[str]:
@@ -77,11 +77,11 @@ def _call(number: int, call: CallNote) -> Iterator[str]:
         call.cause and f"{call.layer}: {call.cause}",
         f"recording {call.key[:12]}",
     ]
-    yield words.one_line(f"call {number}: " + ", ".join(fact for fact in facts if fact), 500)
+    yield display.one_line(f"call {number}: " + ", ".join(fact for fact in facts if fact), 500)
     for label, text in (("last message", call.prompt), ("reply", call.text), ("error", call.error)):
         yield from indented(_field(label, text) if text else ())
     for tool in call.tools:
-        yield from indented(_field(f"tool {words.one_line(tool.name)}", tool.arguments))
+        yield from indented(_field(f"tool {display.one_line(tool.name)}", tool.arguments))
         if tool.result is not None:
             yield from indented(_field("error" if tool.is_error else "result", tool.result), 4)
     if call.raw and (call.cause or not (call.text or call.tools)):
@@ -92,4 +92,4 @@ def _scores(row: Row, evidence: Evidence) -> Iterator[str]:
     for name, score in row.scores.items() if row.status == "scored" else ():
         shown = "failed" if name in row.failed else "does not apply" if score is None else f"{score:g}"
         note = evidence.metric_notes.get(name)
-        yield words.one_line(f"{name}: {shown}{f' ({note})' if note else ''}", 600)
+        yield display.one_line(f"{name}: {shown}{f' ({note})' if note else ''}", 600)

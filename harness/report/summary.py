@@ -10,7 +10,7 @@ from harness.capture.problem import Problem
 from harness.gate.baseline import Baseline
 from harness.gate.comparison import CaseChange, Comparison, MetricChange
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
-from harness.report import words
+from harness.report import display
 from harness.settings import SHARED
 from harness.store.explanation import MissGroup
 from harness.suites.scorecard import Row
@@ -67,14 +67,14 @@ class MetricRow:
 
     def __init__(self, metric: MetricChange) -> None:
         self.metric = metric
-        self.before = words.value(metric.before, metric.fraction)
-        self.after = words.value(metric.after, metric.fraction)
+        self.before = display.value(metric.before, metric.fraction)
+        self.after = display.value(metric.after, metric.fraction)
         size = metric.options.cutoff
         self.cutoff = f"±{size * 100:g} pts" if metric.fraction else f"±{size:g}"
         self.interval = _interval(metric)
         self.move = self.direction = ""
         if metric.paired and (delta := metric.paired.delta) is not None:
-            self.move = words.move(delta, metric.fraction) + (" pts" if metric.fraction else "")
+            self.move = display.move(delta, metric.fraction) + (" pts" if metric.fraction else "")
             if metric.material:
                 self.direction = "better" if (delta > 0) == (metric.options.better == "higher") else "worse"
 
@@ -97,9 +97,9 @@ class SuiteSummary:
         label = VERDICTS[suite.verdict]
         if suite.problems:
             missed = sum(group.count for group in suite.misses)
-            first = words.one_line(suite.problems[0].message.partition("\n")[0])
+            first = display.one_line(suite.problems[0].message.partition("\n")[0])
             return Standing(
-                "unknown", label, f"No recording for {words.count(missed, 'request')}." if missed else first
+                "unknown", label, f"No recording for {display.count(missed, 'request')}." if missed else first
             )
         if suite.orphan:
             return Standing("bad", "orphaned", "No suite runs this baseline.")
@@ -117,7 +117,7 @@ class SuiteSummary:
             )
         if seen := suite.comparison.newly_seen:
             return Standing(
-                "notice", label, f"This version of harness sees {words.count(len(seen), 'case')} anew."
+                "notice", label, f"This version of harness sees {display.count(len(seen), 'case')} anew."
             )
         return Standing(
             "good", label, "Nothing differs." if suite.whole else "Nothing differs in the part that ran."
@@ -200,10 +200,12 @@ class SuiteSummary:
         suite = self.result
         found = [*suite.remarks]
         if not suite.whole and not suite.orphan:
-            ran = words.count(len(self.rows), "case")
+            ran = display.count(len(self.rows), "case")
             found.append(f"Only part of the suite ran ({ran}), so it claims no figures.")
         if suite.skipped:
-            found.append(f"Skipped {words.count(len(suite.skipped), 'case')}: {words.listed(suite.skipped)}")
+            found.append(
+                f"Skipped {display.count(len(suite.skipped), 'case')}: {display.listed(suite.skipped)}"
+            )
         if any(row.repeats for row in self.rows):
             found.append(REPEAT_NOTE)
         return found
@@ -215,7 +217,7 @@ class SuiteSummary:
         for change in self.result.comparison.newly_seen:
             cases[change.words.removeprefix("same recordings: ")].append(change.id)
         return [
-            f"Newly seen in {words.listed(names)}: {words.one_line(what, 300)}"
+            f"Newly seen in {display.listed(names)}: {display.one_line(what, 300)}"
             for what, names in cases.items()
         ]
 
@@ -227,11 +229,11 @@ class SuiteSummary:
         if suite.misses:
             calls = sum(group.count for group in suite.misses)
             costs = [group.cost for group in suite.misses]
-            price = "cost unknown" if None in costs else f"about {words.money(sum(filter(None, costs)))}"
-            size = f"at least {words.count(calls, 'call')}, {price}"
+            price = "cost unknown" if None in costs else f"about {display.money(sum(filter(None, costs)))}"
+            size = f"at least {display.count(calls, 'call')}, {price}"
             if suite.baseline is not None and any(group.edits for group in suite.misses):
-                return Step(f"Stage the new requests ({size})", words.command("rebuild", name))
-            return Step(f"Record them ({size})", words.command("record", name))
+                return Step(f"Stage the new requests ({size})", display.command("rebuild", name))
+            return Step(f"Record them ({size})", display.command("record", name))
         if suite.orphan:
             return Step("If the suite is gone for good", _accept(suite.name))
         lost = bool(suite.comparison.lost)
@@ -240,7 +242,7 @@ class SuiteSummary:
         if suite.problems or suite.passed or suite.breaches or suite.skipped:
             return None
         if suite.baseline is None and lost and not any(row.calls for row in self.rows):
-            return Step("No case got as far as a call. With the API key set", words.command("record", name))
+            return Step("No case got as far as a call. With the API key set", display.command("record", name))
         lead = "Keep these results as the baseline" if suite.baseline is None else "If this is intended"
         return Step(lead, _accept(name if with_variants else suite.name, lost=lost))
 
@@ -281,22 +283,22 @@ class RunSummary:
             "marked test": sorted(test.outcome for test in receipt.tests),
         }
         sentences = [
-            f"{words.count(len(labels), noun)}: "
+            f"{display.count(len(labels), noun)}: "
             + ", ".join(f"{number:,} {label}" for label, number in Counter(labels).items())
             for noun, labels in groups.items()
             if labels
         ]
         if receipt.removed_baselines:
-            sentences.append(f"{words.count(len(receipt.removed_baselines), 'baseline')} removed")
+            sentences.append(f"{display.count(len(receipt.removed_baselines), 'baseline')} removed")
         if receipt.problems:
-            sentences.append(f"{words.count(len(receipt.problems), 'problem')} outside the suites")
+            sentences.append(f"{display.count(len(receipt.problems), 'problem')} outside the suites")
         return " ".join(f"{sentence}." for sentence in sentences)
 
     @property
     def record_command(self) -> str:
         """The command for misses outside the suites. Naming the test leaves a suite's own to be staged."""
         folders = {problem.folder for problem in self.receipt.problems if problem.kind == "miss"}
-        return words.command("record", *([] if len(folders) > 1 else filter(None, folders - {SHARED})))
+        return display.command("record", *([] if len(folders) > 1 else filter(None, folders - {SHARED})))
 
     def next_steps(self) -> list[Step]:
         """Return what to do about the whole run, each command once."""
@@ -317,7 +319,7 @@ def unexplained(problems: Sequence[Problem], misses: Sequence[MissGroup]) -> lis
 
 
 def _accept(*names: str, lost: bool = False) -> str:
-    return words.command("accept", *names, "--reason", "...", *(["--allow-unscored"] if lost else []))
+    return display.command("accept", *names, "--reason", "...", *(["--allow-unscored"] if lost else []))
 
 
 def _changed(rows: Sequence[Row], baseline: Baseline | None, comparison: Comparison) -> list[ChangedCase]:
@@ -335,7 +337,7 @@ def _interval(metric: MetricChange) -> str:
         return f"too few cases (n={paired.n})"
     if paired.low == paired.high == 0:
         return f"no case moved (n={paired.n:,})"
-    low, high = (words.move(end, metric.fraction) for end in (paired.low, paired.high))
+    low, high = (display.move(end, metric.fraction) for end in (paired.low, paired.high))
     return f"{low} to {high} (n={paired.n:,})"
 
 
@@ -346,8 +348,8 @@ def _usage(rows: Sequence[Row]) -> dict[str, str]:
         "coverage": f"{covered} (no metric applies to {idle:,})" if idle else covered,
         "calls": f"{sum(row.calls for row in rows):,}",
         "repeats": f"{sum(row.repeats for row in rows):,}",
-        "tokens": words.tokens(rows),
-        "cost": words.cost(*total_cost(rows)),
+        "tokens": display.tokens(rows),
+        "cost": display.cost(*total_cost(rows)),
         "recorded latency": f"{sum(row.seconds for row in rows):,.1f} s",
     }
 

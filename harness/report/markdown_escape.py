@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from harness.report.words import one_line
+from harness.report.display import one_line
 
 _WORD = r"[^\W\d_]+(?:['-][^\W\d_]+)*"
 _NUMBER = r"[+-]?\d{1,6}(?:[,./]\d{1,6})*%?"  # seven digits could name a commit
