@@ -1,1 +1,1 @@
-"""Catching an app's HTTP traffic."""
+"""Catches an app's HTTP traffic. Start at `recorder`, which every hook asks."""

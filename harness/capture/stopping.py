@@ -48,7 +48,7 @@ class Stopper:
         raise CallRefused(message)
 
     def skip_backoff(self, context: CaseContext, *, own_too: bool = False) -> None:
-        """For the rest of the case, let no retry library sleep, nor whoever was refused.
+        """Skip the sleeps of retry libraries, and of the code that was refused, for the rest of the case.
 
         `own_too` adds the calling task or thread to those.
         """

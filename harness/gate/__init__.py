@@ -1,1 +1,1 @@
-"""Baselines, comparison, staging and receipts."""
+"""Compares results with baselines, and moves baselines. Start at `verdict`."""

@@ -84,7 +84,7 @@ class Run:
             self._stack.enter_context(clock.shifted())
 
     def explain_failed_start(self) -> None:
-        """A conftest.py raised. If a refused call is why, that is a run with no verdict."""
+        """End the run with no verdict, if a refused call is why a conftest.py raised."""
         from harness.gate.assemble import assemble
 
         self._starting.close()

@@ -1,1 +1,1 @@
-"""The hooks in http.client (and so urllib, urllib3, requests and boto3) and in aiohttp."""
+"""One `*_hook` module for each HTTP client, and their helpers. `capture.hooks` lists and installs them."""
