@@ -1,5 +1,6 @@
 """The commands that spend money: record and rebuild."""
 
+import math
 import shutil
 import sys
 from pathlib import Path
@@ -38,7 +39,7 @@ def record(
 
 def _limits(budget: float | None, max_calls: int | None) -> dict[str, float]:
     given = {"budget": budget, "max_calls": max_calls}
-    return {name: value for name, value in given.items() if value is not None}
+    return {name: value for name, value in given.items() if value not in (None, math.inf)}  # JSON has no inf
 
 
 def _record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:

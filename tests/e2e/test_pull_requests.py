@@ -51,7 +51,7 @@ def test_a_fix_a_prompt_change_and_a_merge_in_a_real_repository(project):
     assert project.git("merge", "fix").code == 1
     assert project.git("diff", "--name-only", "--diff-filter=U").stdout.split() == ["baselines/demo.json"]
     assert "conflict markers" in project.check(code=3).stderr
-    project.record_once()
+    project.record()
     project.harness("accept", "--reason", "merge the fix")
     project.commit()
     assert project.check().suite["metrics"]["correct"] | {"paired": None} == {
