@@ -85,3 +85,8 @@ def current() -> CaseContext | None:
     """Return the context that is open now, if any."""
     innermost = _open[-1:]  # another thread may close it between a test and an index
     return innermost[0] if innermost else None
+
+
+def current_case() -> CaseContext | None:
+    """Return the context of the running sample or marked test, also from inside a wide fixture."""
+    return next((context for context in _open[::-1] if context.notes), None)

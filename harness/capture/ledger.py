@@ -1,4 +1,8 @@
-"""The ledger: what one case asked for and got. It, not any exception, decides the verdict."""
+"""The ledger: what one case asked for and got. It, not any exception, decides the verdict.
+
+The recorder writes it. When the app has returned, `suites.runner` reads its calls, and `plugin.items` its
+problems.
+"""
 
 import math
 import threading

@@ -16,7 +16,7 @@ OnError = Callable[[BaseException], object]  # ends the call as the client's err
 class LiveCall:
     """A hook sends the request itself, and reports here: `begin`, each `read`, then `end` without fail.
 
-    `on_end` gets the response once, or None if it is discarded. `on_too_large` raises.
+    `on_end` passes the response, or None if it is discarded, to `Writer.finish`. `on_too_large` raises.
     With `drain`, the hook reads on when the app closes the stream, since another case needs all of it.
     """
 

@@ -1,4 +1,4 @@
-"""Settles a case's outages when it ends: marks them for the next `record`, and names them."""
+"""Marks a case's outages in its recordings when it ends, so that the next `record` asks again."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -10,8 +10,8 @@ from harness.models import Call
 from harness.store import ask_again
 
 
-def settle(ledger: Ledger, *, raised: bool, intended: Collection[str] = ()) -> list[Problem]:
-    """Return the unanswered calls as problems. A test set out to meet the `intended` causes."""
+def mark_outages(ledger: Ledger, *, raised: bool, intended: Collection[str] = ()) -> list[Problem]:
+    """Mark the unanswered calls, and return them as problems. A test set out to meet `intended` causes."""
     askers: dict[tuple[int, bool], list[Entry]] = defaultdict(list)
     for entry in ledger.answered():
         askers[entry.sample, entry.by_metric].append(entry)
@@ -27,8 +27,7 @@ def settle(ledger: Ledger, *, raised: bool, intended: Collection[str] = ()) -> l
                 and (ledger.case is not None or ask_again.lost_answer(entry.call))
             ):
                 problems[_unanswered(entry.call, entry.call.failure)] = "outage"
-            # Another case's mark stands: that case may not retry as this one did.
-            if entry.take and again != entry.take.ask_again and (again or entry.live):
+            if entry.take and ask_again.changes_mark(entry.take, again, is_own=entry.live):
                 try:
                     ask_again.mark(entry.store, entry.key, entry.request, entry.take, again)
                 except (HarnessError, OSError) as error:

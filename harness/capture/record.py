@@ -32,7 +32,7 @@ class Claim:
 
 
 class Writer:
-    """The part of a run that records."""
+    """Decides, under a lock and within the budget, who sends a request. Then it writes the take."""
 
     def __init__(self, cassettes: Cassettes, *, run: str, started: float, limit: float) -> None:
         self._cassettes, self._run, self._started, self._limit = cassettes, run, timestamp(started), limit

@@ -13,7 +13,7 @@ from harness.capture.forks import Forks
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.live import MOST_BODY_BYTES, LiveCall
 from harness.capture.problem import Problem, Refusal
-from harness.capture.record import Claim, Writer
+from harness.capture.record import Writer
 from harness.capture.replay import miss, replay
 from harness.capture.sending import is_sending
 from harness.capture.stopping import Stopper
@@ -79,23 +79,25 @@ class Recorder:
 
     def answer(self, context: CaseContext, request: Request) -> Response | LiveCall:
         """Return a recorded response to serve, or a live call to send and report on. Raises to refuse."""
-        found = self._or_refuse(context, self._look_up, request)
-        if isinstance(found, Response):
-            return found
+        if carries_telemetry(request):
+            return Response(200, {"content-type": "application/json"}, [b"{}"])
+        entry, found = self._or_refuse(context, self._enter, request)
+        if not self.live:
+            return self._or_refuse(context, self._replay, entry, found)
         deadline = time.monotonic() + _MOST_WAIT_SECONDS
-        while (answer := self._or_refuse(context, self._try_sending, found, deadline)) is None:
+        while (answer := self._or_refuse(context, self._try_record, entry, deadline)) is None:
             time.sleep(_POLL_SECONDS)
         return answer
 
     async def answer_async(self, context: CaseContext, request: Request) -> Response | LiveCall:
         """Do as `answer` does, and let the event loop run while it waits."""
-        found = self._or_refuse(context, self._look_up, request)
-        if isinstance(found, Response):
-            return found
+        if not self.live or carries_telemetry(request):
+            return self.answer(context, request)
         import anyio
 
+        entry, _ = self._or_refuse(context, self._enter, request)
         deadline = time.monotonic() + _MOST_WAIT_SECONDS
-        while (answer := self._or_refuse(context, self._try_sending, found, deadline)) is None:
+        while (answer := self._or_refuse(context, self._try_record, entry, deadline)) is None:
             await anyio.sleep(_POLL_SECONDS)
         return answer
 
@@ -117,10 +119,8 @@ class Recorder:
             problem, identity = Problem(kind="storage", message=str(error)), None
         return self.refuse(context, problem, identity)
 
-    def _look_up(self, context: CaseContext, raw: Request) -> Response | Entry:
-        """Enter the request in the ledger. In replay, answer it too."""
-        if carries_telemetry(raw):
-            return Response(200, {"content-type": "application/json"}, [b"{}"])
+    def _enter(self, context: CaseContext, raw: Request) -> tuple[Entry, Found | None]:
+        """Scrub and key the request, and enter it in the ledger. Return its entry and its recording."""
         request = self.cassettes.scrubber.request(raw)
         self._check_allowed(context, request)
         # Only a cold cache asks for a download, so it belongs to no row.
@@ -136,13 +136,7 @@ class Recorder:
         if not download:
             entry.sample, entry.by_metric = context.sample, context.by_metric
             context.ledger.add(entry)
-        if self.live:
-            return entry
-        response = replay(context, entry, found, self.shared)
-        if response.ending != "complete" or (response.status or 0) >= 400:
-            # The app's own back-off is skipped only for an outage that we made up.
-            self.stopper.skip_backoff(context, own_too=context.substitute is not None)
-        return self._watch_overrun(context, entry, response)
+        return entry, found
 
     def _check_allowed(self, context: CaseContext, request: Request) -> None:
         most_calls = self.cassettes.project.settings.max_calls
@@ -176,18 +170,36 @@ class Recorder:
             self._last_found = (store, key, found)
         return found
 
-    def _try_sending(self, context: CaseContext, entry: Entry, deadline: float) -> Response | LiveCall | None:
-        """None means wait: for another case that is sending the same request, or for the budget."""
+    def _replay(self, context: CaseContext, entry: Entry, found: Found | None) -> Response:
+        response = replay(context, entry, found, self.shared)
+        if response.ending != "complete" or (response.status or 0) >= 400:
+            # The app's own back-off is skipped only for an outage that we made up.
+            take = entry.take
+            made_up = take is not None and (take.status, take.ending) != (response.status, response.ending)
+            self.stopper.skip_backoff(context, own_too=made_up)
+        return self._watch_overrun(context, entry, response)
+
+    def _try_record(self, context: CaseContext, entry: Entry, deadline: float) -> Response | LiveCall | None:
+        """Return a good recorded response, or else a call for the hook to send.
+
+        None means wait: for another case that is sending the same request, or for the budget.
+        """
         url = entry.request.url
         if time.monotonic() > deadline:
             message = f"Waited {_MOST_WAIT_SECONDS} s for another case that is sending {url}."
             raise Refusal(Problem(kind="limit", message=message))
         claim = self.writer.try_claim(context, entry)
-        if not isinstance(claim, Claim):
-            return claim and self._watch_overrun(context, entry, claim)
+        if claim is None:
+            return None
+        if isinstance(claim, Response):  # recorded already, so there is nothing to pay for
+            return self._watch_overrun(context, entry, claim)
+
+        def write_take(response: Response | None) -> None:
+            self._or_refuse(context, self.writer.finish, entry, claim, response)
+
         too_large = f"The reply to {url} {_TOO_LARGE}. Fetch it beforehand, or use `passthrough`."
         call = LiveCall(
-            on_end=partial(self._or_refuse, context, self.writer.finish, entry, claim),
+            on_end=write_take,
             on_too_large=lambda: self.refuse(context, Problem(kind="limit", message=too_large)),
             drain=claim.old is not None and claim.old.ending == "abandoned",
         )

@@ -4,12 +4,16 @@ import secrets
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
+from pydantic import ConfigDict
+
 from harness.capture.clock import real_time
 from harness.store.format import Stored
 
 
 class Job(Stored):
     """One run's orders. Plain pytest has the defaults."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")  # --budget inf
 
     id: str
     started: float

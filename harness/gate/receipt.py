@@ -109,7 +109,8 @@ class Receipt(Stored):
     removed_baselines: list[str] = []  # at the merge base, and gone here
     spending: Spending = Spending()
     trials: list[Trial] = []
-    damaged_baselines: dict[str, Problem] = {}  # by name; each is among the problems too
+    # These reach the command that started the run, and are not kept.
+    damaged_baselines: dict[str, Problem] = {}  # by name
     manifest: Manifest = Manifest()
     results: list[CaseResult] = []
 
@@ -129,6 +130,7 @@ class Receipt(Stored):
 
     @property
     def exit_code(self) -> int:
+        """0 for a pass, 1 for a failure, 2 for a user's mistake, and 3 for no verdict."""
         if problems := self.all_problems():
             return 2 if any(problem.kind == "usage" for problem in problems) else 3
         failed = any(test.outcome == "failed" for test in self.tests)
@@ -147,8 +149,9 @@ class Receipt(Stored):
             ) from None
 
     def write(self, path: Path) -> None:
-        """Write the receipt to keep, without the manifest and results that it was made from."""
-        write_whole(path, self.model_dump_json(exclude_defaults=True, exclude={"manifest", "results"}))
+        """Write the receipt to keep, without what it was made from."""
+        made_from = {"damaged_baselines", "manifest", "results"}
+        write_whole(path, self.model_dump_json(exclude_defaults=True, exclude=made_from))
 
     def hand_over(self, path: Path) -> None:
         """Write all of it, for the command that started this run."""

@@ -73,7 +73,7 @@ class BaselineExtension(AbstractSyrupyExtension):
 def compare_snapshot(
     baseline: Baseline | None, card: Scorecard, aggregates: Mapping[str, Aggregate], not_run: Collection[str]
 ) -> Comparison:
-    """Return how a scorecard differs from its baseline, as the extension sees it. Touches no file.
+    """Return `comparison.compare` of a baseline and a scorecard, through the extension. Touches no file.
 
     A suite is judged after all its tests, so there is no `snapshot` fixture. The extension is called
     directly, and pytest's options, which act through syrupy's session, never reach it.

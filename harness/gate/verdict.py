@@ -26,7 +26,7 @@ def verdict(
     aggregates: Mapping[str, Mapping[str, Aggregate]] = {},
     stopped_early: bool = False,
 ) -> Receipt:
-    """Return the receipt of a run, as yet without its id, times and commit.
+    """Return the receipt of a run, whose `exit_code` says pass or fail. Its id, times and commit come later.
 
     `baselines` holds all that the run answers for: one that no collected suite claims fails it.
     A selected case with no result has crashed, unless pytest `stopped_early`, as with `-x`.
@@ -63,7 +63,7 @@ def verdict(
             _add_growth(suite, collected.context_ratio)
             if shared:
                 suite.problems.append(Problem(kind="error", message=SEE_SHARED))
-            _judge(suite, collected, aggregates.get(name, {}))
+            _compare_suite(suite, collected, aggregates.get(name, {}))
             if damage := receipt.damaged_baselines.get(name):
                 suite.problems.append(damage)
             receipt.suites.append(suite)
@@ -120,7 +120,9 @@ def _add_growth(suite: SuiteResult, ratio: float) -> None:
     suite.card.rows = [with_growth(accepted.get(row.id), row, ratio) for row in suite.card.rows]
 
 
-def _judge(suite: SuiteResult, collected: CollectedSuite, aggregates: Mapping[str, Aggregate]) -> None:
+def _compare_suite(
+    suite: SuiteResult, collected: CollectedSuite, aggregates: Mapping[str, Aggregate]
+) -> None:
     card = suite.card
     complete = suite.whole and all(row.status != "no_verdict" for row in card.rows)
     if complete and all(problem.kind == "outage" for problem in suite.problems):

@@ -13,7 +13,7 @@ import pytest
 from harness.capture import clock
 from harness.capture.context import CaseContext, Notes
 from harness.capture.ledger import Ledger
-from harness.capture.outages import settle
+from harness.capture.outages import mark_outages
 from harness.capture.problem import SEE_SHARED, Problem
 from harness.capture.recorder import Recorder
 from harness.diagnose.layers import DIAGNOSIS_VERSION
@@ -204,7 +204,9 @@ class Items:
         if self._job.live and not ledger.problems:
             passed = result.test is not None and result.test.outcome == "passed"
             raised = result.row.raised is not None if result.row else not passed
-            result.problems += settle(ledger, raised=raised, intended=running.intended if passed else ())
+            result.problems += mark_outages(
+                ledger, raised=raised, intended=running.intended if passed else ()
+            )
         if result.row and ledger.problems and result.row.status != "no_verdict":  # in a fixture's teardown
             result.row = Row(
                 id=result.row.id, case=result.row.case, tags=result.row.tags, status="no_verdict"

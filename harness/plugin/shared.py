@@ -10,7 +10,7 @@ import pytest
 
 from harness.capture.context import CaseContext
 from harness.capture.ledger import Ledger
-from harness.capture.outages import settle
+from harness.capture.outages import mark_outages
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 from harness.gate.job import Job
@@ -29,7 +29,7 @@ class Shared:
 
     @contextlib.contextmanager
     def owning(self) -> Iterator[Ledger]:
-        """Each module and fixture counts its takes from the first, whatever else this worker ran."""
+        """Open a ledger for one module or fixture, so that its takes count from the first on any worker."""
         recorder, ledger = self._recorder, Ledger(most_kept=math.inf if self._recorder.live else 0)
         context = CaseContext("an import or a fixture", recorder.shared, ledger, halts=False)
         threads = set(threading.enumerate())
@@ -42,7 +42,7 @@ class Shared:
                         recorder.threads.wait(context, threads)
         finally:
             self._result.problems += ledger.problems
-            self._result.problems += settle(ledger, raised=True) if self._job.live else []
+            self._result.problems += mark_outages(ledger, raised=True) if self._job.live else []
             self._used |= ledger.used
 
     def note(self, problem: Problem) -> None:

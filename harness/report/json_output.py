@@ -80,6 +80,7 @@ def _metric(metric: MetricChange) -> dict[str, Any]:
 
 
 def faults_json(receipt: Receipt) -> dict[str, Any]:
+    """Return what `harness faults --json` prints."""
     from harness.faults.damage import TRIAL_KINDS
 
     suites = []

@@ -25,6 +25,7 @@ _MOST_SILENT = 20  # of one kind in one suite
 
 
 def faults_text(receipt: Receipt) -> str:
+    """Return what `harness faults` prints."""
     blocks: list[Iterable[str]] = []
     for suite in faults_json(receipt)["suites"]:
         name = display.one_line(suite["name"])

@@ -1,4 +1,4 @@
-"""Every rule for `Take.ask_again`: which failed takes the next `record` replaces."""
+"""Decides which failed takes the next `record` replaces, and keeps that in `Take.ask_again`."""
 
 from collections.abc import Collection, Sequence
 
@@ -52,6 +52,11 @@ def after_import(calls: Sequence[Call]) -> list[bool]:
     ]
     answered = max((index for index, failed in enumerate(outage) if not failed), default=-1)
     return [index > answered for index in range(len(calls))]
+
+
+def changes_mark(take: Take, again: bool, *, is_own: bool) -> bool:
+    """Return whether a case's decision is written. Another's mark stands: that case may not retry."""
+    return again != take.ask_again and (again or is_own)
 
 
 def mark(store: Store, key: str, request: Request, take: Take, again: bool) -> None:

@@ -112,8 +112,8 @@ def _evaluate(suite: Suite, case: Case, sample: Sample, context: CaseContext, ca
     if app.error is None:
         sample.output = _comparable(suite, app.result)
     _diagnose(suite, case, sample)
-    sample.finished = True
-    if sample.diagnosis.cause is None:
+    sample.finished = not context.ledger.problems  # `normalize` and `reply` may have sent requests too
+    if sample.finished and sample.diagnosis.cause is None:
         for metric in suite.metrics:
             _score(metric, case, sample, context, caller)
 

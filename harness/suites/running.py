@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn, TypeVar, overload
 
-from harness.capture.context import CaseContext, Notes, current
+from harness.capture.context import CaseContext, Notes, current, current_case
 from harness.capture.parsers import note_failure, note_success
 from harness.diagnose.align import Alignment, By
 from harness.diagnose.align import align as align_verdicts
@@ -16,7 +16,7 @@ _NO_REASON = "dropped"
 
 
 def _running() -> tuple[CaseContext, Notes]:
-    if (context := current()) is None or context.notes is None:
+    if (context := current_case()) is None or context.notes is None:
         raise UsageError("No case is running. Call this inside a suite, a metric or a marked test.")
     return context, context.notes
 
@@ -100,6 +100,6 @@ def parse(text: str | None, shape: Any = Any) -> Any:
 def align(items: Iterable[Any], verdicts: Any, *, by: By = None) -> Alignment[Any, Any]:
     """Match verdicts to items, by position or by id. Ids that do not match become a finding of the case."""
     alignment: Alignment[Any, Any] = align_verdicts(items, verdicts, by=by)
-    if alignment.problem and (context := current()) and context.notes:
+    if alignment.problem and (context := current_case()) and context.notes:
         context.notes.findings.append(Finding("id_mismatch", alignment.problem))
     return alignment

@@ -134,7 +134,8 @@ class _LiveBody:
         except Exception:
             if self.failure is None:  # the network's errors are raised from their record instead
                 raise
-        self._response.close()
+        finally:
+            self._response.close()
 
     def _fail(self, error: BaseException) -> None:
         self._response.close()
