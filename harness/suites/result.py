@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from harness.capture.problem import Problem
 from harness.store.format import Stored
 from harness.suites.evidence import Evidence
@@ -27,7 +29,7 @@ class CaseResult(Stored):
     row: Row | None = None  # None when the case was skipped, or a fixture failed
     evidence: Evidence | None = None
     test: MarkedTest | None = None
-    problems: list[Problem] = []
-    used: list[tuple[str, str]] = []  # the folder and name of each recording that answered it
+    problems: list[Problem] = Field(default_factory=list)
+    used: list[tuple[str, str]] = Field(default_factory=list)  # the folder and name of each recording that answered it
     fault: str | None = None  # the kind that was injected
-    damage: list[str] = []  # what that did to the replies
+    damage: list[str] = Field(default_factory=list)  # what that did to the replies

@@ -52,7 +52,7 @@ def test_the_other_examples_raise_nothing(suite):
     assert batch_findings(calls) == []
 
 
-@pytest.mark.parametrize("folder", ["transcript", "transcript-more"])
+@pytest.mark.parametrize("folder", ["wire", "wire-more"])
 def test_real_cassettes_raise_nothing(corpus, folder):
     paths = sorted((corpus / folder).glob("*.yaml"))
     assert paths

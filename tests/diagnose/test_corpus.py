@@ -52,7 +52,7 @@ def test_exhausted_credit_lands_at_the_provider(outputs):
 
 def test_healthy_tool_conversations_are_rebuilt_and_raise_nothing(corpus):
     rebuilt = 0
-    for path in sorted((corpus / "transcript").glob("*.yaml")):
+    for path in sorted((corpus / "wire").glob("*.yaml")):
         calls = [decode(*exchange) for exchange in exchanges(path)]
         assert agent_findings(calls, Thresholds()) == [], path.name
         if any(call.tool_calls for call in calls[:-1]):
