@@ -18,7 +18,8 @@ from harness.store.cassettes import Cassettes
 
 KEY = "sk-canary-0123456789abcdef"
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT", "LD_LIBRARY_PATH")
-_SLOW_TO_LOAD = ("asyncio", "cassetter", "hypothesispytest", "langsmith_plugin")  # plugins of our dev tools
+# The plugins of our dev tools, and the one of pytest's own that collects garbage as a run ends.
+_SLOW_PLUGINS = ("asyncio", "cassetter", "hypothesispytest", "langsmith_plugin", "unraisableexception")
 
 APP = """
 import os
@@ -93,7 +94,8 @@ class UserProject:
         self.provider = provider
         self.env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         self.env |= {"OPENAI_BASE_URL": f"{provider.url}/v1", "COLUMNS": "140"}
-        self.env["PYTEST_ADDOPTS"] = " ".join(f"-p no:{name}" for name in _SLOW_TO_LOAD)
+        self.env["PYTEST_ADDOPTS"] = " ".join(f"-p no:{name}" for name in _SLOW_PLUGINS)
+        self.env["PYTHONPATH"] = str(Path(__file__).with_name("quick_start"))
         self.keys = {"OPENAI_API_KEY": KEY}  # only commands that record get these
         self.write("pyproject.toml", '[project]\nname = "app"\nversion = "1"\n')
         self.write("app.py", APP)
