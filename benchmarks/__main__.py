@@ -32,7 +32,9 @@ def bench(case):
 
 def new_project(scratch, provider):
     project = UserProject(tempfile.mkdtemp(dir=scratch), provider)
+    # Garbage is collected as in a user's run, which the tests skip.
     project.env["PYTHONPATH"] = REPOSITORY
+    project.env["PYTEST_ADDOPTS"] = project.env["PYTEST_ADDOPTS"].replace("-p no:unraisableexception", "")
     return project
 
 
