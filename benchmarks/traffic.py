@@ -37,8 +37,7 @@ def payload(number, system=SYSTEM):
 
 def fill_store(root: Path, suite: str, count: int):
     """Recordings as `record` writes them, without its wait for the disk."""
-    from harness.store.request import Request
-
+    from harness.models import Request
     from harness.settings import Settings
     from harness.store.format import Recording, StoredRequest, Take
     from harness.store.key import Keying
