@@ -117,6 +117,9 @@ class Recorder:
             problem, identity = Problem(kind="damaged", message=str(error)), None
         except (HarnessError, OSError) as error:
             problem, identity = Problem(kind="storage", message=str(error)), None
+        except Exception as error:
+            message = f"harness itself failed on a call ({type(error).__name__}: {error}). Please report it."
+            problem, identity = Problem(kind="error", message=self.cassettes.scrubber.text(message)), None
         return self.refuse(context, problem, identity)
 
     def _enter(self, context: CaseContext, raw: Request) -> tuple[Entry, Found | None]:
@@ -194,12 +197,12 @@ class Recorder:
         if isinstance(claim, Response):  # recorded already, so there is nothing to pay for
             return self._watch_overrun(context, entry, claim)
 
-        def write_take(response: Response | None) -> None:
+        def finish(response: Response | None) -> None:
             self._or_refuse(context, self.writer.finish, entry, claim, response)
 
         too_large = f"The reply to {url} {_TOO_LARGE}. Fetch it beforehand, or use `passthrough`."
         call = LiveCall(
-            on_end=write_take,
+            on_end=finish,
             on_too_large=lambda: self.refuse(context, Problem(kind="limit", message=too_large)),
             drain=claim.old is not None and claim.old.ending == "abandoned",
         )

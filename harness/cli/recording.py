@@ -1,6 +1,5 @@
 """The commands that spend money: record and rebuild."""
 
-import math
 import shutil
 import sys
 from pathlib import Path
@@ -39,7 +38,7 @@ def record(
 
 def _limits(budget: float | None, max_calls: int | None) -> dict[str, float]:
     given = {"budget": budget, "max_calls": max_calls}
-    return {name: value for name, value in given.items() if value not in (None, math.inf)}  # JSON has no inf
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def _record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:

@@ -18,7 +18,10 @@ def is_due(take: Take, run_started: str) -> bool:
 
 
 def with_take(old: list[Take], take: Take, call: Call, own: Collection[int], run_started: str) -> list[Take]:
-    """Return a recording's takes with a new one. `own` numbers those that the same case has just recorded."""
+    """Mark a new take, and return the recording's takes with it.
+
+    `own` numbers those that the same case has just recorded.
+    """
     # Until the case ends we cannot know that a failure was made good, so a killed run asks again.
     take.ask_again = call.failure is not None
     takes = [take]

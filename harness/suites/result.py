@@ -30,8 +30,6 @@ class CaseResult(Stored):
     evidence: Evidence | None = None
     test: MarkedTest | None = None
     problems: list[Problem] = Field(default_factory=list)
-    used: list[tuple[str, str]] = Field(
-        default_factory=list
-    )  # the folder and name of each recording that answered it
+    used: list[tuple[str, str]] = Field(default_factory=list)  # its recordings, by folder and name
     fault: str | None = None  # the kind that was injected
     damage: list[str] = Field(default_factory=list)  # what that did to the replies

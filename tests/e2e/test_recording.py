@@ -206,6 +206,13 @@ def test_the_budget_holds_across_workers_and_cannot_be_swallowed(project):
     assert len(project.provider.heard) == len(project.recordings()) == 3
 
 
+def test_a_budget_of_inf_lifts_the_projects_limit(project):
+    project.settings("budget = 0")
+    project.suite()
+    project.record("--budget", "inf")
+    assert len(project.recordings()) == 2
+
+
 def test_a_case_stops_at_its_call_limit_and_an_unknown_price_is_not_zero(project):
     project.provider.answer = lambda heard: completion("more", model="homemade")
     project.cases("a")

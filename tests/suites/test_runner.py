@@ -4,6 +4,7 @@ import contextlib
 
 import harness
 from harness.capture.context import CaseContext
+from harness.store.key import Keying
 from tests.support.in_process import running
 
 
@@ -30,3 +31,15 @@ def test_a_wide_fixture_notes_stages_for_the_case_that_asked_for_it(tmp_path):
     with running(tmp_path) as run:
         [sample] = run.samples(app)
     assert sample.notes.kept == {"fetched": ["x"]}
+
+
+def test_the_app_cannot_swallow_a_bug_in_the_recorder(tmp_path, ask, monkeypatch):
+    def app(case):
+        with contextlib.suppress(Exception):
+            ask()
+
+    with running(tmp_path) as run:
+        monkeypatch.setattr(Keying, "key", lambda *_: 1 / 0)
+        [sample] = run.samples(app)
+    assert not sample.finished
+    assert "ZeroDivisionError" in run.ledger.problems[0].message
