@@ -15,7 +15,7 @@ Kind = Literal[
     "damaged",
     "storage",
     "crash",
-    "error",  # a fixture raised
+    "error",  # a fixture raised, or harness itself
     "outage",
     "unstable",
 ]
