@@ -73,7 +73,9 @@ class Budget:
                 raise Refusal(Problem(kind="budget", message=message))
             now = real_time()
             account.holds = {name: hold for name, hold in account.holds.items() if hold[1] > now}
-            if spent + sum(cost for cost, _ in account.holds.values()) >= self._limit:
+            # A hold may be older than the first price that came back.
+            held = sum(max(cost, account.dearest or 0.0) for cost, _ in account.holds.values())
+            if spent + held >= self._limit:
                 return False
             if guess is not None:
                 # Until one priced call is back, the estimate is all we have, and it may be far too low.

@@ -4,6 +4,7 @@ import pytest
 
 from harness.capture.budget import MOST_LOCKOUTS, Budget
 from harness.capture.problem import Refusal
+from harness.models import Call, Request, Response
 from tests.diagnose.build import chat, failed
 
 
@@ -62,3 +63,11 @@ def test_an_answer_ends_a_row_of_auth_failures(budget):
     for call in [failed("auth", status=401)] * (MOST_LOCKOUTS - 1) + [chat(), failed("auth", status=401)]:
         pay(budget, call)
     assert budget.try_reserve("next", 0.01)
+
+
+def test_a_call_under_way_since_before_any_price_was_known_counts_as_the_dearest(tmp_path):
+    budget = Budget(tmp_path / "account", 2)
+    assert budget.try_reserve("slow", 0.001)
+    assert budget.try_reserve("quick", 0.001)
+    budget.settle("quick", Call(Request("POST", "http://127.0.0.1/", {}, b""), Response(200), cost=1.0))
+    assert not budget.try_reserve("next", 0.001)
