@@ -11,8 +11,8 @@ _BLOCK = 100
 _HEADERS = {"content-type": "application/json"}
 
 
-def _floor(cassettes):
-    return cassettes.MockTransport(lambda _: cassettes.Response(200, headers=_HEADERS, content=REPLY))
+def _floor(library):
+    return library.MockTransport(lambda _: library.Response(200, headers=_HEADERS, content=REPLY))
 
 
 def through_httpx(floor):
