@@ -46,6 +46,7 @@ class Response:
     ending: Ending = "complete"
     error: ClientError | None = None
     seconds: float = 0.0  # how long it took live
+    http_version: str = "HTTP/1.1"
     on_overrun: Callable[[], NoReturn] | None = field(default=None, repr=False, compare=False)
 
     @property

@@ -40,14 +40,14 @@ class LiveCall:
         """Return whether it is still worth waiting for, once its case has returned."""
         return time.monotonic() - self._last_heard < (_MOST_PAUSE if self.begun else _MOST_WAIT_FOR_REPLY)
 
-    def begin(self, status: int, headers: Iterable[tuple[str, str]]) -> None:
+    def begin(self, status: int, headers: Iterable[tuple[str, str]], http_version: str = "HTTP/1.1") -> None:
         """Note the head of the response."""
         self._response.status, self._last_heard = status, time.monotonic()
         joined: dict[str, str] = {}
         for name, value in headers:
             name = name.lower()
             joined[name] = f"{joined[name]}, {value}" if name in joined else value
-        self._response.headers = joined
+        self._response.headers, self._response.http_version = joined, http_version
 
     def read(self, source: Callable[[], bytes], on_error: OnError) -> bytes:
         """Return the next decompressed chunk from `source`, once it is noted. No bytes end the call."""
@@ -94,6 +94,7 @@ class LiveCall:
                 "complete" if ending == "abandoned" and is_whole else ending,
                 ClientError(type(error).__name__, str(error)) if error else None,
                 time.monotonic() - self._started,
+                self._response.http_version,
             )
         )
 

@@ -88,6 +88,7 @@ class Take(Body):
     cost: float | None = None
     status: int | None = None
     headers: dict[str, str] = Field(default_factory=dict)
+    http_version: str = "HTTP/1.1"
     chunks: list[int] | None = None  # sizes in bytes, when the body came in several
     ending: Ending = "complete"
     error: ClientError | None = None
@@ -111,7 +112,9 @@ class Take(Body):
         body = self.content()
         ends = accumulate(self.chunks, initial=0) if self.chunks else (0, len(body))
         chunks = [body[start:end] for start, end in pairwise(ends) if start < end]
-        return Response(self.status, self.headers, chunks, self.ending, self.error, self.seconds)
+        return Response(
+            self.status, self.headers, chunks, self.ending, self.error, self.seconds, self.http_version
+        )
 
     def digest(self) -> str:
         """Return a digest that changes with whatever of the reply an app acts on."""

@@ -43,6 +43,7 @@ def make_take(request: Request, response: Response, scrubber: Scrubber, *, at: f
         cost=None if call.cost is None else round(call.cost, 9),
         status=response.status,
         headers=headers,
+        http_version=response.http_version,
         ending=response.ending,
         error=response.error and replace(response.error, message=scrubber.text(response.error.message)),
         token=tokenless is not None,

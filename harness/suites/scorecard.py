@@ -38,7 +38,10 @@ class Row(Stored):
     output: Any = None  # a list with one item a sample, when there are several
     output_digest: str | None = None  # stands for a large output
     stages: list[Stage] = Field(default_factory=list)
+    write_order: str | None = None  # a digest of the order of its writes, where it made several
+    out_of_step: bool = False  # its effects do not come as they were recorded, so their replies may be stale
     calls: int = 0
+    effects: int = 0  # those of `calls` that are no model calls
     repeats: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
