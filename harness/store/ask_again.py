@@ -17,19 +17,14 @@ def is_due(take: Take, run_started: str) -> bool:
     return take.ask_again and take.recorded_at < run_started
 
 
-def with_take(old: list[Take], take: Take, call: Call, own: Collection[int], run_started: str) -> list[Take]:
-    """Mark a new take, and return the recording's takes with it.
-
-    `own` numbers those that the same case has just recorded.
-    """
-    # Until the case ends we cannot know that a failure was made good, so a killed run asks again.
-    take.ask_again = call.failure is not None
+def with_take(old: list[Take], take: Take, own: Collection[int], run_started: str) -> list[Take]:
+    """Return the recording's takes with a new one. `own` numbers those that its case has just recorded."""
     takes = [take]
     for other in old:
         if other.sample != take.sample:
             takes.append(other)
         elif other.n < take.n:
-            made_good = other.n in own and not _failed(call)
+            made_good = other.n in own and not take.ask_again and take.status not in _REFUSED_FOR_NOW
             takes.append(other.model_copy(update={"ask_again": False}) if made_good else other)
         elif other.n > take.n and not is_due(other, run_started):
             takes.append(other)

@@ -1,121 +1,34 @@
-"""The store: a folder of recordings, one file a key, read on demand."""
+"""A project's recordings: what a request is, and which store holds its takes."""
 
-import os
-import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any, Literal
 
-from harness.errors import DamagedFile
-from harness.files import write_whole
 from harness.models import Request
+from harness.providers.routes import find_endpoint
 from harness.settings import SHARED, Project
-from harness.store.credentials import note_names
-from harness.store.format import Recording, StoredRequest, Take, damaged
-from harness.store.key import Keying
-from harness.store.losses import Loss, lossy_forms
+from harness.store.folder import Folder, Found, is_loose
+from harness.store.format import Recording, Take
+from harness.store.json_body import parse_json
+from harness.store.key import KEY_LENGTH, Keying, private_key
+from harness.store.loose import LooseScrubber
 from harness.store.scrub import Scrubber
 
-_BLOCK = 2**16
-SHORT_NAME = 12  # characters of a recording's name that a baseline holds
-_OURS = re.compile(r"[0-9a-f]{64}(-[0-9a-f]{8})?\.json")  # other recorders use `cassettes/` too
+# doubtful: it has the look of a model call on a host that we do not know, and its reply will tell.
+Traffic = Literal["model", "doubtful", "effect"]
 
 
 @dataclass(slots=True)
-class Found:
-    """A recording, and the name of its file."""
+class Asked:
+    """A request, scrubbed and keyed."""
 
-    name: str  # the file's stem
-    recording: Recording
-
-
-def _read_bytes(path: str) -> bytes:
-    """Once a replayed call, where a file object costs as much as the read."""
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
-    try:
-        blocks = [os.read(descriptor, _BLOCK)]
-        while len(blocks[-1]) == _BLOCK:
-            blocks.append(os.read(descriptor, _BLOCK))
-        return b"".join(blocks)
-    finally:
-        os.close(descriptor)
-
-
-class Folder:
-    """A file is named for its key, followed by a digest of the rules that made the key, if any.
-
-    So a file made under today's rules is found by name, and only the others are ever keyed again.
-    """
-
-    def __init__(self, path: Path, cassettes: "Cassettes") -> None:
-        self.path = path
-        self._prefix = f"{path}{os.sep}"
-        self._cassettes = cassettes
-
-    def names(self) -> list[str]:
-        """Return the names of the recordings in the folder."""
-        try:
-            files = os.listdir(self.path)  # noqa: PTH208 (a Path for each of 100,000 files is slow)
-        except FileNotFoundError:
-            return []
-        return sorted(file[:-5] for file in files if _OURS.fullmatch(file))
-
-    def file(self, name: str) -> Path:
-        """Return a recording's path."""
-        return self.path / f"{name}.json"
-
-    def shown(self, name: str) -> str:
-        """Return a recording's path for a message."""
-        return self._cassettes.project.shown(self.file(name))
-
-    def read(self, name: str) -> Recording | None:
-        """Return a recording by name, or None. Raises `DamagedFile`."""
-        try:
-            content = _read_bytes(f"{self._prefix}{name}.json")
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            raise DamagedFile(f"{self.shown(name)} cannot be read: {error.strerror}.") from None
-        try:
-            return Recording.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
-        except ValueError as error:
-            raise damaged(self.shown(name), content, error) from None
-
-    def __iter__(self) -> Iterator[Found]:
-        for name in self.names():
-            if recording := self.read(name):
-                yield Found(name, recording)
-
-    @cached_property
-    def _rekeyed(self) -> dict[str, list[str]]:
-        cassettes, names = self._cassettes, defaultdict(list)
-        for name in self.names():
-            if name.partition("-")[2] != cassettes.keying.rules and (recording := self.read(name)):
-                names[cassettes.key_of(recording)].append(name)
-        return dict(names)
-
-    def older_names(self, key: str) -> list[str]:
-        """Return the files that answer this key, though other rules named them."""
-        return self._rekeyed.get(key, [])
-
-    def find(self, key: str) -> Found | None:
-        """Return the recording that answers a key, if any."""
-        own = self._cassettes.name_for(key)
-        recording = self.read(own)
-        found = [Found(own, recording)] if recording else []
-        # With no rules nothing can merge, so a hit needs no look at the rest of the folder.
-        if (found and not self._cassettes.keying.rules) or key not in self._rekeyed:
-            return found[0] if found else None
-        found[:0] = [Found(name, older) for name in self._rekeyed[key] if (older := self.read(name))]
-        if len({tuple(take.digest() for take in each.recording.takes) for each in found}) > 1:
-            files = "".join(f"\n  {self.shown(each.name)}" for each in found[:5])
-            raise DamagedFile(
-                "The mask, ignore_fields or redact rules would merge recordings that hold different replies:"
-                f"{files}\nNarrow the rule or, if they are the same question, delete all but one."
-            )
-        return found[0] if found else None
+    raw: Request = field(repr=False)
+    request: Request
+    key: str
+    masked: bool  # a rule left a part of it out of the key
+    traffic: Traffic
 
 
 class Store:
@@ -124,18 +37,7 @@ class Store:
     def __init__(self, suite: str, folders: Sequence[Folder], cassettes: "Cassettes") -> None:
         self.suite = suite
         self.folders = folders
-        self._stage = Folder(cassettes.project.stage(suite), cassettes)
         self.cassettes = cassettes
-
-    def find_loosely(self, request: Request) -> tuple[str, Found | None]:
-        """Return a request's key and recording, if need be an imported one that kept less of the request."""
-        keying = self.cassettes.keying
-        if found := self.find(key := keying.key(request)):
-            return key, found
-        for lost, form in lossy_forms(request):
-            if (found := self.find(lossy := keying.key(form))) and lost <= set(found.recording.lost):
-                return lossy, found
-        return key, None
 
     def find(self, key: str) -> Found | None:
         """Return the recording that answers a key, if any."""
@@ -152,44 +54,34 @@ class Store:
                     seen.add(found.name)
                     yield found
 
-    def adopt_staged(self, key: str, request: Request) -> Found | None:
-        """Copy what a staged rebuild has paid for already."""
-        if self._stage.path == self.folders[0].path or not (staged := self._stage.find(key)):
-            return None
-        self.change(key, request, lambda takes: takes or staged.recording.takes)
-        return self.find(key)
+    @cached_property
+    def waiting(self) -> "Store | None":
+        """The suite's stage, unless the store is seen through it."""
+        stage = self.cassettes.folder(self.cassettes.project.stage(self.suite))
+        is_apart = stage.path != self.folders[0].path and stage.path.is_dir()
+        return Store(self.suite, [stage], self.cassettes) if is_apart else None
 
     def change(
-        self,
-        key: str,
-        request: Request,
-        edit: Callable[[list[Take]], list[Take]],
-        *,
-        variables: Sequence[str] | None = None,  # the credential variables to name, if not those that are set
-        lost: Sequence[Loss] = (),
+        self, key: str, request: Request, edit: Callable[[list[Take]], list[Take]], **fields: Any
     ) -> str:
-        """Rewrite a recording's takes, safely beside other processes. Gives the file's name."""
+        """Rewrite a recording's takes, safely beside other processes, and return the file's name.
+
+        `fields` are those of a recording that is new.
+        """
         from filelock import FileLock
 
-        cassettes = self.cassettes
-        variables = cassettes.scrubber.variables if variables is None else variables
-        with FileLock(cassettes.project.scratch("locks") / f"{key[:2]}.lock"):
+        with FileLock(self.cassettes.project.scratch("locks") / f"{key[:2]}.lock"):
             found = self.find(key)
-            old = found.recording if found else None
-            name = found.name if found else cassettes.name_for(key)
-            takes = sorted(edit(list(old.takes) if old else []), key=lambda take: (take.sample, take.n))
-            if old is None or takes != old.takes:
-                recording = Recording(
-                    harness_recording=1,
-                    request=StoredRequest.of(
-                        cassettes.scrubber.request(old.request.request() if old else request)
-                    ),
-                    credentials=sorted({*variables, *(old.credentials if old else ())}),
-                    lost=list(old.lost if old else lost),
-                    takes=takes,
-                )
-                note_names(cassettes.name_roots[0], recording.credentials)
-                write_whole(self.folders[0].file(name), recording.dump())
+            name = found.name if found else self.folders[0].name_for(key)
+            old = found.recording.takes if found else []
+            takes = sorted(edit(list(old)), key=lambda take: (take.sample, take.n))
+            if found and takes != old:
+                # The file keeps its name, and so its request. That is scrubbed again, for newer rules.
+                kept = found.request()
+                request = kept if is_loose(name) else self.cassettes.scrubber.request(kept)
+                self.folders[0].write(name, found.recording.model_copy(update={"takes": takes}), request)
+            elif not found:
+                self.folders[0].write(name, Recording(harness_recording=2, takes=takes, **fields), request)
             return name
 
 
@@ -203,16 +95,40 @@ class Cassettes:
         self.scrubber = Scrubber(project.settings.redact)
         self._stages = stages or {}
         self._stores: dict[str, Store] = {}
-        # Where the names of credential variables are noted. The first takes the writes.
+        # Where credential variables are noted. The first takes the writes.
         self.name_roots = [*map(project.stage, self._stages), project.cassettes]
 
-    def name_for(self, key: str) -> str:
-        """Return the name of a new recording."""
-        return f"{key}-{self.keying.rules}" if self.keying.rules else key
+    @cached_property
+    def loose_scrubber(self) -> LooseScrubber:
+        return LooseScrubber(self.project.settings.redact)
 
-    def key_of(self, recording: Recording) -> str:
+    def identify(self, raw: Request) -> Asked:
+        """Scrub and key a request, and tell which kind of traffic it is."""
+        request = self.scrubber.request(raw)
+        data = parse_json(request.body)
+        endpoint = find_endpoint(request.method, request.url, data if type(data) is dict else request.body)
+        traffic: Traffic = "effect"
+        if endpoint and endpoint.is_stateless:
+            traffic = "model" if endpoint.certain else "doubtful"
+        digest, masked = self.keying.of(request, data)
+        return Asked(raw, request, digest[:KEY_LENGTH], masked, traffic)
+
+    def loose_key(self, request: Request) -> str:
+        """Return the loose key of a request that has been through `loose_scrubber`."""
+        return self.keying.of(request, parse_json(request.body)).digest
+
+    def key_of(self, found: Found) -> str:
         """Return a recording's key under today's rules."""
-        return self.keying.key(self.scrubber.request(recording.request.request()))
+        if is_loose(found.name):
+            return self.loose_key(self.loose_scrubber.request(found.request()))
+        asked, recording = self.identify(found.request()), found.recording
+        if recording.case is not None and (recording.private or asked.masked):
+            return private_key(asked.key, recording.case)
+        return asked.key
+
+    def folder(self, path: Path) -> Folder:
+        """Return the recordings in a folder."""
+        return Folder(path, self.project, self.keying.rules, self.key_of)
 
     def store(self, suite: str) -> Store:
         """Return a suite's store."""
@@ -223,5 +139,5 @@ class Cassettes:
             elif suite == SHARED:
                 # Other suites use these too, so even a fresh stage only adds to them.
                 paths = [*(self.project.stage(staged) / SHARED for staged in self._stages), *paths]
-            self._stores[suite] = Store(suite, [Folder(path, self) for path in paths], self)
+            self._stores[suite] = Store(suite, [self.folder(path) for path in paths], self)
         return self._stores[suite]

@@ -1,9 +1,10 @@
-"""Which variables, headers and fields hold credentials, and the placeholders that stand in for them."""
+"""Which variables hold credentials, and the placeholders that stand in for them."""
 
-import os
+import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import unquote
 
 from harness.files import write_whole
 
@@ -15,6 +16,7 @@ _VARIABLE = re.compile(
     r"|(?:^|_)(?:API_KEY|BEARER_TOKEN|SECRET)_",
     re.IGNORECASE,
 )
+_PASSWORD = re.compile(r"_(?:PASS|PWD|PASSPHRASE)$|[A-Z]PASSWORD$", re.IGNORECASE)
 _NOT_SECRET = re.compile(
     r"(?:SORT|CACHE|PRIMARY|PARTITION|FOREIGN|PUBLIC|GPG|PROJECT|MODEL|PROMPT|TEMPLATE|FEATURE|FLAG|OBJECT|ROUTING)_KEY$"
     r"|(?:EOS|BOS|PAD|STOP|MAX)_TOKEN$"
@@ -29,6 +31,8 @@ _STAND_IN = re.compile(
     re.IGNORECASE,
 )
 _SHORTEST_SECRET = 8
+_URL_PASSWORD = re.compile(r"[\w+.-]+://[^/:@\s]*:([^/\s]+)@[^/@\s]*(?:/|$|\?)")
+_WEBHOOK_PATH = re.compile(r"https?://[^/\s]+/([^?#\s]{20,}?)/?(?:[?#]|$)")
 
 
 def is_secret(value: str) -> bool:
@@ -52,18 +56,34 @@ def is_credential_variable(name: str) -> bool:
     return bool(_VARIABLE.search(name)) and not _NOT_SECRET.search(name)
 
 
-def note_names(cassettes: Path, names: Iterable[str]) -> None:
-    """Note which credential variables were set.
+@functools.lru_cache(4096)
+def credential_in(name: str, value: str) -> str | None:
+    """Return the part of a variable's value that is a credential, if any is."""
+    if password := _URL_PASSWORD.match(value):
+        return unquote(password[1])
+    if "WEBHOOK" in name.upper() and (path := _WEBHOOK_PATH.match(value)):
+        return path[1]
+    return value if value and (is_credential_variable(name) or _PASSWORD.search(name)) else None
 
-    An empty file a name: replay learns them without opening a recording, and branches never conflict.
+
+def placeholder_for(value: str, credential: str) -> str:
+    """Return what a variable holds in replay. An address stays one, since the app will parse it."""
+    if password := _URL_PASSWORD.match(value):
+        return value[: password.start(1)] + PLACEHOLDER + value[password.end(1) :].partition("?")[0]
+    return value.replace(credential, PLACEHOLDER)
+
+
+def note_variables(cassettes: Path, placeholders: Mapping[str, str]) -> None:
+    """Note the variables whose credentials were sent.
+
+    A file a name: replay learns them without opening a recording, and branches never conflict.
     """
-    for name in names:
+    for name, value in placeholders.items():
         if re.fullmatch(r"\w+", name) and not (path := cassettes / NAMES_FOLDER / name).exists():
-            write_whole(path, "")
+            write_whole(path, "" if value == PLACEHOLDER else value)
 
 
-def give_placeholders(cassettes: Path) -> None:
-    """Let the app take the branch that it took when it had a key. CI sets an absent secret to ''."""
-    for path in (cassettes / NAMES_FOLDER).glob("*"):
-        if is_credential_variable(path.name) and not os.environ.get(path.name):
-            os.environ[path.name] = PLACEHOLDER
+def noted_variables(cassettes: Path) -> dict[str, str]:
+    """Return each noted variable with its placeholder."""
+    paths = (path for path in (cassettes / NAMES_FOLDER).glob("*") if re.fullmatch(r"\w+", path.name))
+    return {path.name: path.read_text(encoding="utf-8").strip() or PLACEHOLDER for path in paths}

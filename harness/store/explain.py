@@ -9,21 +9,31 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from harness.errors import DamagedFile
+from harness.models import Request
 from harness.providers.prices import estimate
-from harness.store.cassettes import SHORT_NAME, Cassettes
+from harness.store.cassettes import Cassettes
 from harness.store.downloads import is_download
 from harness.store.edits import word_edits
 from harness.store.explanation import Edit, MissGroup
+from harness.store.folder import SHORT_NAME, is_loose
 from harness.store.format import StoredRequest
+from harness.store.loose import KEPT_HEADERS
 from harness.store.nearest import Leaves, leaves_of, nearest
 from harness.store.volatile import mask_for
 
 _MOST_EDITS = 4
 _PRICED = 50  # requests of a group; the rest are taken to cost the same on average
 DOWNLOAD = (
-    "This is a download, not a prompt change: a library fetches it when its cache is cold. Warm that "
-    "cache before the tests run (for tiktoken, set TIKTOKEN_CACHE_DIR), or record with the cache empty."
+    "This is a download, not a prompt change: a library fetches it when its cache is cold. To let replay "
+    "fetch it, add allow_downloads = true to [tool.harness]. Or warm that cache before the tests run "
+    "(for tiktoken, set TIKTOKEN_CACHE_DIR)."
 )
+ANOTHERS = (
+    "The same request is recorded for another case. An effect's reply, and the reply to a request that a "
+    "rule has masked, is kept for one case alone."
+)
+_HEADER = "header "
+_LOOSE = "\0loose"  # marks the leaves of a recording that kept few headers
 OTHER_SERVER = (
     "It goes to another server than the recording did. If that is because a variable such as "
     'OPENAI_BASE_URL is unset here, give it a default in [tool.harness]: env = {OPENAI_BASE_URL = "..."}'
@@ -55,7 +65,7 @@ def explain(
     recordings that each case had.
     """
     misses = [_Miss(case, request) for case, request in missed]
-    wanted = [_leaves(cassettes, miss.request) for miss in misses]
+    wanted = [_leaves(cassettes, miss.request.request()) for miss in misses]
     found = _nearest(cassettes, suite, wanted, [used_before.get(miss.case, ()) for miss in misses])
     for miss, leaves, near in zip(misses, wanted, found, strict=True):
         if is_download(miss.request.method, miss.request.url):
@@ -63,17 +73,24 @@ def explain(
         elif near is None:
             miss.hint = "Nothing is recorded yet."
         else:
-            miss.paths = tuple(path for path in leaves | near if leaves.get(path) != near.get(path))
+            miss.paths = tuple(path for path in leaves | near if _differs(path, leaves, near))
             miss.texts = [(near.get(path), leaves.get(path)) for path in miss.paths]
             for path, (before, after) in zip(miss.paths[:_MOST_EDITS], miss.texts, strict=False):
                 miss.edits += word_edits(path, before, after)
             if urlsplit(near["URL"]).netloc != urlsplit(leaves["URL"]).netloc:
                 miss.hint = OTHER_SERVER
+            elif not miss.paths:
+                miss.hint = ANOTHERS
     return sorted((_group(group) for group in _by_cause(misses)), key=lambda group: -group.count)
 
 
-def _leaves(cassettes: Cassettes, request: StoredRequest) -> Leaves:
-    return leaves_of(cassettes.keying.canonical(cassettes.scrubber.request(request.request())))
+def _differs(path: str, leaves: Leaves, near: Leaves) -> bool:
+    unkept = _LOOSE in near and path.startswith(_HEADER) and path.removeprefix(_HEADER) not in KEPT_HEADERS
+    return path != _LOOSE and not unkept and leaves.get(path) != near.get(path)
+
+
+def _leaves(cassettes: Cassettes, request: Request) -> Leaves:
+    return leaves_of(cassettes.keying.canonical(cassettes.scrubber.request(request)))
 
 
 def _nearest(
@@ -89,8 +106,9 @@ def _nearest(
     @functools.cache
     def read(short: str) -> Leaves | None:
         with contextlib.suppress(DamagedFile):  # it is named when a request needs it
-            if short in files and (recording := files[short][0].read(files[short][1])):
-                return _leaves(cassettes, recording.request)
+            if short in files:
+                folder, name = files[short]
+                return _leaves(cassettes, folder.request(name)) | ({_LOOSE: ""} if is_loose(name) else {})
         return None
 
     by_candidates = defaultdict(list)
@@ -125,6 +143,8 @@ def _group(misses: list[_Miss]) -> MissGroup:
     elif len(first.edits) > _MOST_EDITS or len(first.paths) > _MOST_EDITS:
         hint = "The first few of many differences from the nearest recording:"
     requests = [miss.request.request() for miss in misses[:_PRICED]]
+    differing = dict(zip(first.paths, first.texts, strict=True))
+    headers = {path for miss in misses for path in miss.paths if path.startswith(_HEADER)}
     costs = [estimate(request.method, request.url, request.body) for request in requests]
     return MissGroup(
         count=len(misses),
@@ -132,6 +152,7 @@ def _group(misses: list[_Miss]) -> MissGroup:
         request=f"{first.request.method} {first.request.url}",
         edits=first.edits[:_MOST_EDITS],
         hint=hint,
-        mask=mask_for(first.texts),
+        mask=mask_for([texts for path, texts in differing.items() if path not in headers]),
+        headers=sorted(path.removeprefix(_HEADER) for path in headers),
         cost=None if None in costs else sum(cost or 0 for cost in costs) / len(costs) * len(misses),
     )

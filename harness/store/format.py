@@ -1,52 +1,22 @@
 """The recording file: one request and its takes."""
 
-import base64
 import hashlib
 import json
-from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from harness.errors import DamagedFile
 from harness.models import ClientError, Ending, Request, Response
-from harness.store.json_body import parse_json
+from harness.store.bodies import Body, plain_fields
+from harness.store.bodies import Stored as Stored
+from harness.store.json_body import parse_json, parse_nested
 from harness.store.losses import Loss
 
-FORMAT = 1
-
-
-class Stored(BaseModel):
-    """Models made for each call or case use `default_factory`: pydantic deep-copies a literal default."""
-
-    model_config = ConfigDict(extra="forbid", defer_build=True)
-
-
-def _decodable(text: str) -> str:
-    base64.b64decode(text, validate=True)
-    return text
-
-
-class Body(Stored):
-    """Bytes as a file holds them."""
-
-    text: list[str] | None = None  # a line an item, so that a diff of the file is readable
-    base64: Annotated[str, AfterValidator(_decodable)] | None = None
-
-    @staticmethod
-    def fields(content: bytes) -> dict[str, Any]:
-        """Return the fields that hold these bytes."""
-        try:
-            return {"text": content.decode().splitlines(keepends=True) or None}
-        except UnicodeDecodeError:
-            return {"base64": base64.b64encode(content).decode()}
-
-    def content(self) -> bytes:
-        """Return the bytes."""
-        if self.base64 is not None:
-            return base64.b64decode(self.base64)
-        return "".join(self.text or ()).encode()
+FORMAT = 2
+# The request comes last in a file, so that replay can stop before it.
+_REQUEST = b',\n "request": '
 
 
 class StoredRequest(Stored):
@@ -61,12 +31,8 @@ class StoredRequest(Stored):
     @classmethod
     def of(cls, request: Request) -> Self:
         """Return the stored form of a request."""
-        # The padding proves that the parser will still take the data once it is nested in a file.
-        padded = (
-            parse_json(b"[[[[" + request.body + b"]]]]") if parse_json(request.body) is not None else None
-        )
-        data = padded[0][0][0][0] if padded else None
-        body = Body(**Body.fields(request.body)) if request.body and data is None else None
+        data = parse_nested(request.body)
+        body = Body(**plain_fields(request.body)) if request.body and data is None else None
         return cls(method=request.method, url=request.url, headers=request.headers, data=data, body=body)
 
     def request(self) -> Request:
@@ -74,8 +40,17 @@ class StoredRequest(Stored):
         if self.data is not None:
             content = json.dumps(self.data, ensure_ascii=False).encode()
         else:
-            content = self.body.content() if self.body else b""
+            content = self.body.content if self.body else b""
         return Request(self.method, self.url, self.headers, content)
+
+
+class Step(Stored):
+    """Where an effect stood among its case's effects when it was recorded."""
+
+    lane: int  # its thread or task
+    sent: int  # this and `ended` are on one count of the case's events
+    ended: int = 0
+    after: str = ""  # a digest of the writes that had ended when it was sent, with their replies
 
 
 class Take(Body):
@@ -92,24 +67,22 @@ class Take(Body):
     chunks: list[int] | None = None  # sizes in bytes, when the body came in several
     ending: Ending = "complete"
     error: ClientError | None = None
+    step: Step | None = None  # set on an effect
     ask_again: bool = False  # it left a question unanswered, so the next `record` replaces it
-    token: bool = False  # the reply issued a credential, so `record` always asks afresh
+    token: bool = False  # it is a token exchange, which `record` always makes afresh
+    issued: bool = False  # the live reply held a cookie, a key or a signed link
+    own_server: bool = False  # no reply is kept: the app's own server answers, and makes calls of its own
+    says: list[str] | None = None  # the model's answer, for people only, where the body hides it
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if self.chunks and (min(self.chunks) < 1 or sum(self.chunks) != len(self.content())):
+        if self.chunks and (min(self.chunks) < 1 or sum(self.chunks) != len(self.content)):
             raise ValueError("the chunk sizes do not add up to the body")
         return self
 
-    @staticmethod
-    def chunk_fields(chunks: Sequence[bytes]) -> dict[str, Any]:
-        """Return the fields that hold a body and the sizes of its chunks."""
-        sizes = [len(chunk) for chunk in chunks if chunk]
-        return Body.fields(b"".join(chunks)) | {"chunks": sizes if len(sizes) > 1 else None}
-
     def response(self) -> Response:
         """Return the response."""
-        body = self.content()
+        body = self.content
         ends = accumulate(self.chunks, initial=0) if self.chunks else (0, len(body))
         chunks = [body[start:end] for start, end in pairwise(ends) if start < end]
         return Response(
@@ -118,21 +91,32 @@ class Take(Body):
 
     def digest(self) -> str:
         """Return a digest that changes with whatever of the reply an app acts on."""
-        return hashlib.sha256(f"{self.status} {self.ending} ".encode() + self.content()).hexdigest()[:12]
+        return hashlib.sha256(f"{self.status} {self.ending} ".encode() + self.content).hexdigest()[:12]
+
+    def without_body(self) -> "Take":
+        """Return all else of the take."""
+        return Take(**self.model_dump(exclude={*Body.model_fields, "chunks"}))
 
 
 class Recording(Stored):
-    """One request and its takes."""
+    """The takes of one request."""
 
-    harness_recording: Literal[1]
-    request: StoredRequest
-    credentials: list[str] = Field(
-        default_factory=list
-    )  # the names of the credential variables that were set
-    lost: list[Loss] = Field(
-        default_factory=list
-    )  # what the cassette that it was imported from did not keep of the request
+    harness_recording: Literal[2]
+    case: str | None = None  # the one that recorded it
+    private: bool = False  # it answers no other case. Nor does one whose request a rule has masked
+    signer: str = ""  # stands for the credentials that were sent
+    lost: list[Loss] = Field(default_factory=list)  # what an imported cassette did not keep of the request
     takes: list[Take] = Field(min_length=1)
+    request: Any = None  # a `StoredRequest`, with its long values in parts. Not read in replay
+
+    @classmethod
+    def parse(cls, content: bytes, *, with_request: bool) -> Self:
+        """Return the recording in a file's bytes, or raise `ValueError`."""
+        if not with_request:
+            head, found, request = content.partition(_REQUEST)
+            if found and request.endswith(b"\n}\n") and b"\n<<<<<<<" not in request:
+                content = head + b"}"
+        return cls.model_validate_json(content)
 
     def take(self, sample: int, n: int) -> Take | None:
         """Return the take for a sample's nth identical request, if there is one."""

@@ -12,3 +12,9 @@ def parse_json(content: bytes) -> Any:
     except ValueError:
         return None
     return data if isinstance(data, dict | list) else None
+
+
+def parse_nested(content: bytes) -> Any:
+    """Do as `parse_json` does, if the parser will still take the data once it is nested in a file."""
+    padded = parse_json(b"[[[[[" + content + b"]]]]]") if parse_json(content) is not None else None
+    return padded[0][0][0][0][0] if padded else None

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote_plus
 
 from harness.models import Request
@@ -12,6 +12,7 @@ from harness.settings import Settings
 from harness.store.json_body import parse_json
 
 MASKED = "<masked>"
+KEY_LENGTH = 40
 
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 _NEEDS_WALK = re.compile(rb'"(?:properties|tool_calls|tool_use|toolUseId|call_id|function_?[cC]all)"')
@@ -21,36 +22,63 @@ _RESULT_HOLDERS = ("functionResponse", "function_response")
 _RESULT_FIELDS = ("tool_call_id", "tool_use_id", "call_id", "toolUseId")
 
 
+class Key(NamedTuple):
+    """A request's SHA-256, and whether a rule left a part of the request out of it."""
+
+    digest: str
+    masked: bool
+
+
+def private_key(key: str, case: str) -> str:
+    """Return the key of a recording that answers only one case."""
+    return hashlib.sha256(f"{key} {case}".encode(errors="replace")).hexdigest()[:KEY_LENGTH]
+
+
 class Keying:
     """Keys scrubbed requests under a project's rules."""
 
     def __init__(self, settings: Settings) -> None:
         self._masks = [re.compile(pattern) for pattern in settings.mask]
         self._ignored = [field.split(".") for field in settings.ignore_fields]
+        self._ignored_headers = sorted(name.lower() for name in settings.ignore_headers)
         rules = [settings.mask, sorted(settings.ignore_fields), settings.redact]
+        rules += [self._ignored_headers] if self._ignored_headers else []
         self.rules = hashlib.sha256(_encode(rules).encode()).hexdigest()[:8] if any(rules) else ""
 
     def key(self, request: Request) -> str:
-        """Return the SHA-256 that names a request's recording."""
-        return hashlib.sha256(_encode(self.canonical(request)).encode()).hexdigest()
+        """Return the key of a request that any case may share."""
+        return self.of(request, parse_json(request.body)).digest[:KEY_LENGTH]
+
+    def of(self, request: Request, data: Any) -> Key:
+        """Return a request's digest. `data` is its parsed body, which is used up."""
+        form, ignored = self._form(request, data)
+        text = _encode(form)
+        masked = ignored or (bool(self._masks) and MASKED in text)
+        return Key(hashlib.sha256(text.encode()).hexdigest(), masked)
 
     def canonical(self, request: Request) -> dict[str, Any]:
         """Return all that the key covers, as data."""
+        return self._form(request, parse_json(request.body))[0]
+
+    def _form(self, request: Request, data: Any) -> tuple[dict[str, Any], bool]:
+        headers = request.headers
+        if self._ignored_headers:
+            headers = {name: value for name, value in headers.items() if name not in self._ignored_headers}
+        ignored = len(headers) < len(request.headers)
         form: dict[str, Any] = {
             "method": request.method,
             "url": self._mask(unquote_plus(request.url)) if self._masks else request.url,
-            "headers": request.headers,
+            "headers": headers,
         }
-        data = parse_json(request.body)
         if data is None:
             form["body"] = self._mask(_without_boundary(request.body).decode(errors="surrogateescape"))
-            return form
+            return form, ignored
         for path in self._ignored:
-            _remove(data, path)
+            ignored |= _remove(data, path)
         if _NEEDS_WALK.search(request.body):
             _normalise(data)
         form["json"] = self._mask_leaves(data) if self._masks else data
-        return form
+        return form, ignored
 
     def _mask(self, text: str) -> str:
         for pattern in self._masks:
@@ -76,15 +104,16 @@ def _without_boundary(body: bytes) -> bytes:
     return body
 
 
-def _remove(value: Any, path: Sequence[str]) -> None:
+def _remove(value: Any, path: Sequence[str]) -> bool:
+    """Remove a field wherever the path leads, and return whether there was one."""
     if isinstance(value, list):
-        for item in value:
-            _remove(item, path)
-    elif isinstance(value, dict) and path[0] in value:
-        if len(path) == 1:
-            del value[path[0]]
-        else:
-            _remove(value[path[0]], path[1:])
+        return sum(_remove(item, path) for item in value) > 0
+    if not isinstance(value, dict) or path[0] not in value:
+        return False
+    if len(path) > 1:
+        return _remove(value[path[0]], path[1:])
+    del value[path[0]]
+    return True
 
 
 def _normalise(data: Any) -> None:

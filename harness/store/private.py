@@ -1,110 +1,206 @@
-"""Finding credentials and private text in any text."""
+"""Finding credentials and private text in any text, and what stands in their place.
+
+A known credential becomes the placeholder, so that replay needs none. What only may be secret becomes a
+digest, so that it is neither readable nor merged with other text.
+"""
 
 import functools
+import hashlib
 import json
 import os
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
-from urllib.parse import quote_plus
+from urllib.parse import quote, quote_plus
 
 from harness.data import map_strings
-from harness.store.credentials import PLACEHOLDER, holds_secret, is_credential_variable, is_secret
+from harness.store.credentials import PLACEHOLDER, credential_in, holds_secret, is_secret
 
 REDACTED = "[redacted]"
-
+_REDACTION = r"\[redacted(?::[0-9a-f]{16})?\]"
+_DIGEST = "harness-digest-[0-9a-f]{16}"
+_MARKER = re.compile(f"{PLACEHOLDER}|{_REDACTION}|{_DIGEST}")
 _MOST_LEARNED = 512  # an app that signs a new token for each call must not slow every later one
-_is_credential_variable = functools.cache(is_credential_variable)
+_SHORTEST_FRAGMENT = 8
+
+Span = tuple[int, int, str]
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def digest(text: str) -> str:
+    """Return what stands for text that may be secret."""
+    return text if not text or _MARKER.fullmatch(text) else f"harness-digest-{_hash(text)}"
+
+
+def without_digests(text: str) -> str:
+    """Return scrubbed text as a baseline holds it, where nothing needs telling apart."""
+    if "[redacted:" in text or "harness-digest-" in text:
+        return re.sub(_DIGEST, PLACEHOLDER, re.sub(_REDACTION, REDACTED, text))
+    return text
 
 
 class PrivateText:
-    """Knows the values of credential variables, those that it is told of, and the `redact` rules."""
+    """Knows the credentials in the environment, the secrets that it is told of, and the `redact` rules."""
 
     def __init__(self, redact: Sequence[str] = ()) -> None:
         self._redact = [re.compile(pattern) for pattern in redact]
+        self.redacts = bool(redact)
         self._lock = threading.Lock()
         self._standing: set[str] = set()
-        self._learned: dict[str, None] = {}
-        self._spellings: list[tuple[str, bytes]] = []
-        self.variables: list[str] = []
+        self._learned: dict[str, str] = {}  # each with what stands for it
+        self._spellings: list[tuple[str, bytes, str]] = []
+        self.variables: dict[str, tuple[str, str]] = {}  # by name: its value, and the credential in that
         self.read_environment()
 
-    def read_environment(self) -> None:
-        """Learn the credentials in the environment.
+    def read_environment(self) -> bool:
+        """Learn the credentials in the environment, and return whether any was new.
 
         Apps load `.env` files and fixtures set variables at any time, so call this often.
         """
-        found = {
-            name: os.environ.get(name, "").strip()
-            for name in list(os.environ)
-            if _is_credential_variable(name)
-        }
-        self.variables = sorted(name for name, value in found.items() if value)
-        new = {v for name, v in found.items() if v not in self._standing and holds_secret(name, v)}
+        new = set()
+        for name, value in os.environ.copy().items():
+            if credential := self._credential_in(name, value.strip()):
+                self.variables[name] = value.strip(), credential
+                if credential not in self._standing and holds_secret(name, credential):
+                    new.add(credential)
         if new:
             with self._lock:
                 self._standing |= new
                 self._respell()
+        return bool(new)
+
+    @staticmethod
+    def _credential_in(name: str, value: str) -> str | None:
+        return credential_in(name, value)
+
+    def adopt_variable(self, value: str) -> bool:
+        """Take each variable that holds a value, sent where keys go, for a credential. Return if any does."""
+        for name, held in os.environ.copy().items():
+            if held.strip() == value and (is_secret(value) or self._credential_in(name, value)):
+                self.variables[name] = value, value
+                self.learn(value)
+        return any(credential == value for _, credential in list(self.variables.values()))
+
+    @property
+    def has_secrets(self) -> bool:
+        """Whether any text could need changing."""
+        return bool(self._spellings or self._redact)
 
     def knows(self, value: str) -> bool:
         """Return whether a value is a known credential."""
-        return value == PLACEHOLDER or value in self._standing or value in self._learned
+        return value == PLACEHOLDER or value in self._standing or self._learned.get(value) == PLACEHOLDER
 
     def learn(self, value: str) -> None:
         """Treat a value as a credential from now on."""
-        if not self.knows(value) and is_secret(value):
+        self._learn({value: PLACEHOLDER})
+
+    def suspect(self, spelled: Mapping[str, str]) -> None:
+        """Put a digest in the place of each text from now on: that of the value which it spells."""
+        self._learn({text: digest(value) for text, value in spelled.items() if text not in self._learned})
+
+    def _learn(self, markers: dict[str, str]) -> None:
+        new = {
+            value: marker
+            for value, marker in markers.items()
+            if not self.knows(value) and is_secret(value) and not _MARKER.fullmatch(value)
+        }
+        if new:
             with self._lock:
-                self._learned[value] = None
-                if len(self._learned) > _MOST_LEARNED:
-                    del self._learned[next(iter(self._learned))]
+                kept = max(_MOST_LEARNED, len(new))
+                self._learned = dict(list((self._learned | new).items())[-kept:])
                 self._respell()
 
     def _respell(self) -> None:
-        spellings = {spelling for value in (*self._standing, *self._learned) for spelling in _spell(value)}
+        markers = self._learned | dict.fromkeys(self._standing, PLACEHOLDER)
+        spelled = {spelling: marker for value, marker in markers.items() for spelling in spellings(value)}
         self._spellings = [
-            (s, s.encode(errors="replace")) for s in sorted(spellings, key=lambda s: (-len(s), s))
+            (s, s.encode(errors="replace"), spelled[s]) for s in sorted(spelled, key=lambda s: (-len(s), s))
         ]
 
-    def spans(self, text: str) -> list[tuple[int, int, str]]:
+    def _redaction(self, text: str) -> str:
+        return f"[redacted:{_hash(text)}]"
+
+    def spans(self, text: str) -> list[Span]:
         """Return where `text` must change, sorted and without overlaps."""
         found = [
-            (*match.span(), PLACEHOLDER)
-            for spelling, _ in self._spellings
+            (*match.span(), marker)
+            for spelling, _, marker in self._spellings
             if spelling in text
             for match in re.finditer(re.escape(spelling), text)
         ]
         if self._redact:
             # Our own markers stay whole, so that scrubbing twice gives what scrubbing once gave.
-            for marker in (PLACEHOLDER, REDACTED):
-                found += [(*match.span(), marker) for match in re.finditer(re.escape(marker), text)]
+            found += [(*match.span(), match[0]) for match in _MARKER.finditer(text)]
             for pattern in self._redact:
-                found += [(*match.span(), REDACTED) for match in pattern.finditer(text) if match[0]]
-        merged: list[tuple[int, int, str]] = []
-        for start, end, marker in sorted(found, key=lambda span: (span[0], -span[1])):
-            if merged and start < merged[-1][1]:
-                merged[-1] = (merged[-1][0], max(end, merged[-1][1]), merged[-1][2])
-            else:
-                merged.append((start, end, marker))
-        return [span for span in merged if text[span[0] : span[1]] != span[2]]
+                found += [(*m.span(), self._redaction(m[0])) for m in pattern.finditer(text) if m[0]]
+        return [span for span in _merged(found) if text[span[0] : span[1]] != span[2]]
 
     def text(self, text: str) -> str:
         """Return text without its credentials and private parts."""
-        if not (self._spellings or self._redact):
-            return text
-        parts, done = [], 0
-        for start, end, marker in self.spans(text):
-            parts += [text[done:start], marker]
-            done = end
-        return "".join([*parts, text[done:]]) if parts else text
+        return _replaced(text, self.spans(text)) if self.has_secrets else text
+
+    def printed(self, text: str) -> str:
+        """Return `text`, also without the pieces of credentials that pytest leaves when it shortens one."""
+        text = self.text(text)
+        pieces = {piece for value in (*self._standing, *self._learned) for piece in _fragments(value)}
+        found = [
+            (match.start(), match.start() + len(piece), PLACEHOLDER)
+            for piece in pieces
+            if piece in text and piece not in PLACEHOLDER
+            for match in re.finditer(f"(?={re.escape(piece)})", text)
+        ]
+        return _replaced(text, _merged(found))
+
+    def redacted(self, text: str) -> str | None:
+        """Return the marker for a text that a `redact` rule matches whole."""
+        return self._redaction(text) if any(pattern.fullmatch(text) for pattern in self._redact) else None
+
+    def number(self, value: Any) -> Any:
+        """Return the marker for a private number, and any other value as it is."""
+        return (self.redacted(str(value)) or value) if self.redacts and type(value) in (int, float) else value
 
     def data(self, value: Any) -> Any:
         """Return JSON-like data without its credentials and private parts."""
-        return map_strings(value, self.text) if self._spellings or self._redact else value
+        return map_strings(value, self.text, self.number) if self.has_secrets else value
+
+    def body(self, body: bytes) -> bytes:
+        """Return bytes without the secrets that are known."""
+        for _, spelling, marker in self._spellings:
+            if spelling in body:
+                body = body.replace(spelling, marker.encode())
+        return body
+
+
+def _merged(spans: list[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end, marker in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if merged and start < merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]), merged[-1][2])
+        else:
+            merged.append((start, end, marker))
+    return merged
+
+
+def _replaced(text: str, spans: list[Span]) -> str:
+    parts, done = [], 0
+    for start, end, marker in spans:
+        parts += [text[done:start], marker]
+        done = end
+    return "".join([*parts, text[done:]]) if parts else text
+
+
+def _fragments(value: str) -> Iterator[str]:
+    starts = range(len(value) - _SHORTEST_FRAGMENT + 1)
+    return (value[start : start + _SHORTEST_FRAGMENT] for start in starts)
 
 
 @functools.lru_cache(4 * _MOST_LEARNED)
-def _spell(value: str) -> set[str]:
-    """A secret as it stands in text, in JSON and in a URL."""
+def spellings(value: str) -> set[str]:
+    """Return a secret as it stands in text, in JSON and in a URL."""
     escaped = [json.dumps(value, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)]
-    return {value, *escaped, *(e.replace("/", "\\/") for e in escaped), quote_plus(value, errors="replace")}
+    quoted = [quote_plus(value, errors="replace"), quote(value, errors="replace")]
+    return {value, *escaped, *(e.replace("/", "\\/") for e in escaped), *quoted}

@@ -1,4 +1,4 @@
-"""Taking credentials out of requests and replies, and learning them on the way."""
+"""Taking secrets out of a request, and learning them on the way."""
 
 import base64
 import contextlib
@@ -7,35 +7,33 @@ import gzip
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit, urlunsplit
 
 from harness.models import Request
-from harness.store.credentials import PLACEHOLDER, is_secret
+from harness.store.credentials import PLACEHOLDER, is_secret, placeholder_for
+from harness.store.headers import role_of
 from harness.store.json_body import parse_json
-from harness.store.private import PrivateText
+from harness.store.private import PrivateText, digest, spellings
 
-BEHAVIOUR_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
-
-_SECRET_HEADER = re.compile(r"authorization|auth$|auth-|(?<!idempotency-)key$|token$|secret|password")
-_DROPPED_REPLY_HEADER = re.compile(
-    r"cookie|authoriz|authentic|auth-|secret|password|key$|token$|signature"
-    r"|organi[sz]ation|(^|-)org(-|$)|project|account|tenant|workspace|(^|-)user(-|$)|email"
-    r"|^(connection|keep-alive|transfer-encoding|content-encoding|content-length|date|server|vary)$"
-    r"|^(alt-svc|strict-transport-security|x-content-type-options|nel|report-to)$|^(cf|access-control)-"
-)
-_SECRET_FIELD = re.compile(
-    r"(x-)?(api|subscription)[-_]?key|(access|refresh|id|auth|authorization|subject|session)[-_]?token"
-    r"|authorization|client[-_]?(secret|assertion)|code_verifier|WebIdentityToken",
+# Names under which keys are sent. Their values are hidden wherever else they appear, too.
+KEY_FIELD = re.compile(
+    r"(x-)?(api|app|access|secret|private|subscription|license|consumer)[-_]?key|app[-_]?id"
+    r"|(api|access|refresh|id|auth|authorization|subject|session|bot)[-_]?token"
+    r"|(client|api|app|consumer)[-_]?secret|client[-_]?assertion|code_verifier|WebIdentityToken"
+    r"|(aws[-_]?)?secret[-_]?access[-_]?key",
     re.IGNORECASE,
 )
-_GRANT_FIELDS = ("code", "assertion", "password")
-# Each may be a secret, or may be what tells two requests apart. A digest neither leaks nor merges them.
-_DOUBTFUL_FIELDS = ("token", "secret", "auth", "password", "passwd")
+_GRANT_FIELDS = ("code", "code_verifier", "assertion", "password")
+_GRANT_CREDENTIAL = re.compile("client_(secret|assertion)|(refresh|subject)_token")
+_PASSWORDS = ("password", "passwd")
+# Each may be a secret, or may be what tells two requests apart.
+_DOUBTFUL_FIELDS = ("token", "secret", "auth", "authorization")
 _DOUBTFUL_PARAMETERS = (*_DOUBTFUL_FIELDS, "key", "sig", "signature")
 # What a model reads or must write is never a credential by its name alone.
 _CONTENT_FIELDS = ("messages", "input", "contents", "system", "properties", "parameters", "schema")
+_SCHEME = re.compile(r"((?:bearer|basic|token) +)?(.*)", re.IGNORECASE | re.DOTALL)
 _PRESIGNED = re.compile(r"[?&](x-amz-\w+|x-goog-\w+|expires|se)=", re.IGNORECASE)
 _PRESIGNING = re.compile(
     r"sig|signature|AWSAccessKeyId|x-(amz|goog)-(credential|signature|security-token|date)", re.IGNORECASE
@@ -43,84 +41,133 @@ _PRESIGNING = re.compile(
 _TAKES_API_KEY = re.compile(
     r"googleapis\.com/|/models/[^/]+(:|%3A)|/(completions|v1/(messages|responses|embeddings))\?"
 )
-_ISSUED = r"(?:access|refresh|id|session)_?token|SecretAccessKey|AccessKeyId|client_secret"
-_LOGIN_PATH = re.compile(r"/(tokens?|auth|authenticate|login|sign-?in|sessions?)/?$", re.IGNORECASE)
+# Telegram's bots, and Slack's and Discord's webhooks.
+_KEY_IN_PATH = re.compile(r"(/bot(?=\d+:)|/services/T\w+/B\w+/|/api/webhooks/\d+/)([\w:-]{8,})")
+_FORM_PART = re.compile(rb'(; name="([^"\r\n]{1,64})"\r\n(?:[^\r\n]+\r\n)*\r\n)([^\r\n]{1,4096})(?=\r\n--)')
+_LONGEST_SETTING = 11  # of a cookie such as `theme=dark-mode`; a longer one is a session
 
-_is_secret_header = functools.lru_cache(1024)(lambda name: bool(_SECRET_HEADER.search(name)))
+
+class Sent(NamedTuple):
+    """The credentials that a request carried."""
+
+    variables: dict[str, str]  # those that held them, each with its placeholder
+    signer: str  # tells one set of credentials from another, and is too short to show them
 
 
 class Scrubber(PrivateText):
-    """Takes credentials and private text out of requests and responses."""
+    """Takes credentials and private text out of requests."""
 
     def __init__(self, redact: Sequence[str] = ()) -> None:
-        self._clean_url = functools.lru_cache(1024)(self._url)
+        self.url = functools.lru_cache(1024)(self._url)
         self._learn_header = functools.lru_cache(64)(self._header)
+        self.issued_cookies: set[str] = set()  # by name. Replay sets none, so they are in no key
         super().__init__(redact)
 
     def _respell(self) -> None:
         super()._respell()
-        self._clean_url.cache_clear()
+        self.url.cache_clear()
 
     def request(self, request: Request) -> Request:
         """Return the request as it is keyed and stored."""
-        headers = request.headers
-        for name, value in headers.items():
-            if name == "cookie" or _is_secret_header(name):
-                self._learn_header(name, value)
-        url = self._clean_url(request.url)
-        body = gzip.decompress(request.body) if headers.get("content-encoding") == "gzip" else request.body
-        kept = {name: headers[name] for name in BEHAVIOUR_HEADERS if name in headers}
-        return Request(request.method, url, kept, self._body(body, headers.get("content-type", "")))
+        kept = []
+        for name, value in request.headers.items():
+            if (role := role_of(name, value)) == "credential":
+                self._learn_header(value)
+            elif name == "cookie":
+                kept += [(name, own, "plain")] if (own := self._own_cookies(value)) else []
+            elif role != "noise":
+                kept.append((name, value, role))
+        url = self.url(request.url)
+        body = self._body(_unpacked(request), request.headers.get("content-type", ""))
+        headers = {
+            name: self._hidden(value) if role == "doubtful" else self.text(value)
+            for name, value, role in sorted(kept)
+        }
+        return Request(request.method, url, headers, body)
 
-    def _header(self, name: str, value: str) -> None:
-        if name == "cookie":
-            # Short cookies are settings such as `theme=dark-mode`.
-            secrets = [v for part in value.split(";") if len(v := part.partition("=")[2].strip()) >= 12]
-        elif signed := re.search(r"Credential=([^/]+)/", value):
-            secrets = [signed[1]]
-        else:
-            secrets = [value.strip().rpartition(" ")[2]]
-            if value.lower().startswith("basic "):
-                with contextlib.suppress(ValueError):
-                    secrets.append(base64.b64decode(secrets[0]).decode().partition(":")[2])
-        for secret in secrets:
-            self.learn(secret)
+    def sent_in(self, request: Request) -> Sent:
+        """Return the credentials in a request that has been through `request`, but is as the app made it."""
+        headers = {name: value for name, value in request.headers.items() if name != "cookie"}
+        found = {
+            token
+            for name, value in headers.items()
+            if role_of(name, value) == "credential"
+            for token in _tokens(value)
+        }
+        found.update(value for _, value in parse_qsl(urlsplit(request.url).query) if self.knows(value))
+        text = " ".join([request.url, unquote(request.url), *request.headers.values()])
+        everything = text.encode(errors="replace") + _unpacked(request)
+        variables = {}
+        for name, (value, credential) in sorted(self.variables.items()):
+            spelled = (each.encode(errors="replace") for each in spellings(credential))
+            # A short one could stand anywhere by chance, so it counts only as a whole value.
+            whole = re.compile(b'[="]%b(?:[&" ]|$)' % re.escape(credential.encode(errors="replace")))
+            in_text = any(each in everything for each in spelled) and (
+                self.knows(credential) or whole.search(everything)
+            )
+            if credential in found or in_text:
+                stand_in = placeholder_for(value, credential)
+                is_address = stand_in.startswith("http") and "@" not in stand_in
+                variables[name] = self.url(stand_in) if is_address else stand_in
+        found -= {self.variables[name][1] for name in variables}
+        if "AWS_ACCESS_KEY_ID" in variables:  # its partner signs, and is never sent
+            variables["AWS_SECRET_ACCESS_KEY"] = PLACEHOLDER
+        identity = repr([sorted(variables), sorted(found)]).encode()
+        return Sent(variables, hashlib.sha256(identity).hexdigest()[:4] if variables or found else "")
+
+    def _header(self, value: str) -> None:
+        for token in _tokens(value):
+            self.adopt_variable(token)
+            self.learn(token)
+
+    def _own_cookies(self, header: str) -> str:
+        settings = []
+        for name, _, value in (part.strip().partition("=") for part in header.split(";")):
+            if len(value) > _LONGEST_SETTING:
+                self.learn(value)
+            elif name not in self.issued_cookies and value not in PLACEHOLDER:
+                settings.append(f"{name}={digest(value)}")
+        return "; ".join(sorted(settings))
 
     def _url(self, url: str) -> str:
         parts = urlsplit(url)
         self.learn(unquote(parts.password or ""))
         query = []
         for name, value in parse_qsl(parts.query, keep_blank_values=True, errors="surrogateescape"):
-            api_key = name in ("key", "token") and _TAKES_API_KEY.search(url)
-            if api_key or self.knows(value) or _SECRET_FIELD.fullmatch(name):
-                self.learn(value)
+            if name in ("key", "token") and _TAKES_API_KEY.search(url):
+                self._header(value)
             elif not (_PRESIGNING.fullmatch(name) and _PRESIGNED.search(url)):
-                query.append(
-                    (name, _digest(value) if name.lower() in _DOUBTFUL_PARAMETERS else self.text(value))
-                )
+                query.append((name, self._field(name, value, _DOUBTFUL_PARAMETERS)))
+        # A request with a credential is the same as one without. Values under one name keep their order.
+        query = sorted((pair for pair in query if pair[1] != PLACEHOLDER), key=lambda pair: pair[0])
         default_port = ":443" if parts.scheme == "https" else ":80"
         host = parts.netloc.rpartition("@")[2].lower().removesuffix(default_port)
         path = parts.path or "/"
-        if self.spans(unquote(path)):
-            path = quote(self.text(unquote(path)), safe="/:")
+        clean = _KEY_IN_PATH.sub(lambda found: found[1] + self._key(found[2]), self.text(unquote(path)))
+        if clean != unquote(path) or "[redacted" in clean:  # in replay, the app has the marker itself
+            path = quote(clean, safe="/:")
         return urlunsplit((parts.scheme, host, path, urlencode(query, errors="surrogateescape"), ""))
 
     def _body(self, body: bytes, content_type: str) -> bytes:
         if "x-www-form-urlencoded" in content_type and b"=" in body and not body.startswith((b"{", b"[")):
             fields = parse_qsl(body.decode("latin-1"), keep_blank_values=True, errors="surrogateescape")
             grant = "grant_type" in dict(fields)
-            pairs = [(name, self.text(self._field(name, value, grant))) for name, value in fields]
+            pairs = [(name, self.text(self._member(name, value, grant))) for name, value in fields]
             return body if pairs == fields else urlencode(pairs, errors="surrogateescape").encode()
         if (data := parse_json(body)) is not None:
             clean = self._fields(data)
-            if (clean := self.data(clean) if self._redact else clean) != data:
+            if (clean := self.data(clean) if self.redacts else clean) != data:
                 body = json.dumps(clean, ensure_ascii=False).encode()
-        elif self._redact:
+            return self.body(body)
+        if content_type.startswith("multipart/"):
+            body = _FORM_PART.sub(self._form_part, body)
+        if self.redacts:
             body = self.text(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-        for _, spelling in self._spellings:
-            if spelling in body:
-                body = body.replace(spelling, PLACEHOLDER.encode())
-        return body
+        return self.body(body)
+
+    def _form_part(self, part: re.Match[bytes]) -> bytes:
+        name, value = (part[group].decode(errors="surrogateescape") for group in (2, 3))
+        return part[1] + self._member(name, value, grant=False).encode(errors="surrogateescape")
 
     def _fields(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -130,46 +177,62 @@ class Scrubber(PrivateText):
         clean = dict(value)
         for name, item in value.items():
             if isinstance(item, str):
-                clean[name] = self._field(name, item, "grant_type" in value)
+                clean[name] = self._member(name, item, "grant_type" in value)
             elif name not in _CONTENT_FIELDS:
                 clean[name] = self._fields(item)
         return clean
 
-    def _field(self, name: str, value: str, grant: bool) -> str:
-        if self.knows(value) or (grant and name in _GRANT_FIELDS) or _SECRET_FIELD.fullmatch(name):
-            self.learn(value.rpartition(" ")[2])  # without `Bearer`
+    def _member(self, name: str, value: str, grant: bool) -> str:
+        if name == "WebIdentityToken" or (
+            grant and (name in _GRANT_FIELDS or _GRANT_CREDENTIAL.fullmatch(name))
+        ):
+            self._header(value)
             return PLACEHOLDER
-        return _digest(value) if name.lower() in _DOUBTFUL_FIELDS else value
+        return self._field(name, value, _DOUBTFUL_FIELDS) if _may_be_secret(name) else value
 
-    def without_issued_tokens(self, url: str, body: bytes) -> bytes | None:
-        """Return the reply of a token exchange with its tokens replaced, or None when it issues none."""
-        names = _ISSUED + ("|token|jwt" if _LOGIN_PATH.search(urlsplit(url).path) else "")
-        pattern = rf'("(?:{names})"\s*:\s*"|<(?:{names})>|(?:^|&)(?:{names})=)((?:[^"<&\\\s]|\\.)+)'
+    def _field(self, name: str, value: str, doubtful: Sequence[str]) -> str:
+        scheme, token = _split(value)
+        if KEY_FIELD.fullmatch(name) or (scheme and name.lower() in doubtful):
+            return scheme + self._key(token)
+        if name.lower() in _PASSWORDS or (name.lower() in doubtful and is_secret(value)):
+            return self._hidden(value)
+        return self.text(value)
 
-        def replace(match: re.Match[bytes]) -> bytes:
-            self.learn(match[2].decode(errors="replace").replace("\\/", "/"))
-            return match[1] + PLACEHOLDER.encode()
+    def _key(self, value: str) -> str:
+        """Return what stands for a value that was sent where keys go."""
+        if self.knows(value) or (value and self.adopt_variable(value)):
+            return PLACEHOLDER
+        if re.search(r"[\d_-]", value) and self.text(value) == value:  # a plain word would mangle prose
+            self.suspect({value: value})
+        return self._hidden(value)
 
-        clean, found = re.subn(pattern.encode(), replace, body, flags=re.IGNORECASE)
-        return clean if found else None
-
-    def reply_headers(self, headers: Mapping[str, str]) -> dict[str, str]:
-        """Return a response's headers as they are stored."""
-        if cookie := headers.get("set-cookie"):
-            self._header("cookie", cookie.partition(";")[0])
-        kept = {name: value for name, value in headers.items() if not _DROPPED_REPLY_HEADER.search(name)}
-        if "?" in kept.get("location", ""):
-            kept["location"] = self._url(kept["location"])
-        return {name: self.text(value) for name, value in kept.items()}
-
-    def reply_chunks(self, content_type: str, chunks: Sequence[bytes]) -> Sequence[bytes]:
-        """Return a response's body as it is stored."""
-        from harness.providers.strings import edit_strings
-
-        return edit_strings(content_type, chunks, self.spans) if self._spellings or self._redact else chunks
+    def _hidden(self, value: str) -> str:
+        return digest(self.text(value))
 
 
-def _digest(value: str) -> str:
-    if not is_secret(value) or value.startswith("sha256-"):
-        return value
-    return f"sha256-{hashlib.sha256(value.encode(errors='replace')).hexdigest()[:16]}"
+@functools.lru_cache(1024)
+def _may_be_secret(name: str) -> bool:
+    return bool(KEY_FIELD.fullmatch(name)) or name.lower() in (*_PASSWORDS, *_DOUBTFUL_FIELDS)
+
+
+def _split(value: str) -> tuple[str, str]:
+    found = _SCHEME.match(value)
+    assert found  # both groups may be empty
+    return found[1] or "", found[2]
+
+
+def _tokens(header: str) -> list[str]:
+    """Return the credentials in an authorization header's value."""
+    if signed := re.search(r"Credential=([^/]+)/", header):
+        return [signed[1]]
+    tokens = [header.strip().rpartition(" ")[2]]
+    if header.lower().startswith("basic "):
+        with contextlib.suppress(ValueError):
+            user, _, password = base64.b64decode(tokens[0]).decode().partition(":")
+            tokens.append(password or user)
+    return tokens
+
+
+def _unpacked(request: Request) -> bytes:
+    is_packed = request.headers.get("content-encoding") == "gzip"
+    return gzip.decompress(request.body) if is_packed else request.body

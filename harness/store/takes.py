@@ -1,14 +1,15 @@
 """Turning a finished call into a take that is safe to write."""
 
-import re
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from harness.models import Call, Request, Response
 from harness.providers.decode import decode
 from harness.providers.prices import price
+from harness.store.bodies import compact_fields, readable_fields
 from harness.store.format import Take
 from harness.store.scrub import Scrubber
+from harness.store.scrub_reply import scrub_reply
 
 
 def timestamp(seconds: float) -> str:
@@ -24,20 +25,20 @@ def cost_of(take: Take, call: Call) -> float | None:
 def make_take(request: Request, response: Response, scrubber: Scrubber, *, at: float) -> tuple[Take, Call]:
     """Return the take and the decoded call. `request` is scrubbed already, and `response` is as it came."""
     call = decode(request, response)
-    headers = scrubber.reply_headers(response.headers)
+    call.cost = price(call)
+    headers, chunks, token, issued = scrub_reply(scrubber, call)
     if request.method == "HEAD" and "content-length" in response.headers:
         headers["content-length"] = response.headers["content-length"]  # no body is there to tell it
-    # A stream's `token` is a piece of an answer.
-    answers = call.provider or re.search("event-stream|ndjson|jsonl", headers.get("content-type", ""))
-    tokenless = None if answers else scrubber.without_issued_tokens(request.url, response.body)
-    chunks = scrubber.reply_chunks(
-        headers.get("content-type", ""), [tokenless] if tokenless else response.chunks
-    )
-    if "content-length" in response.headers and not call.streamed:
-        chunks = [b"".join(chunks)]  # how a whole body was split on its way means nothing
-    call = replace(call, cost=price(call))
+    # How a whole body was split on its way means nothing.
+    whole = "content-length" in response.headers and not call.streamed
+    sizes = [] if whole else [len(chunk) for chunk in chunks if chunk]
+    is_vectors = call.operation == "embeddings" and not call.failure
+    body = (compact_fields if is_vectors else readable_fields)(b"".join(chunks))
+    answer = scrubber.text(call.text).encode(errors="backslashreplace").decode()
     take = Take(
-        **Take.chunk_fields(chunks),
+        **body,
+        chunks=sizes if len(sizes) > 1 else None,
+        says=answer.splitlines() if answer and ("data" not in body or "\n" in answer.strip()) else None,
         recorded_at=timestamp(at),
         seconds=round(response.seconds, 3),
         cost=None if call.cost is None else round(call.cost, 9),
@@ -46,6 +47,7 @@ def make_take(request: Request, response: Response, scrubber: Scrubber, *, at: f
         http_version=response.http_version,
         ending=response.ending,
         error=response.error and replace(response.error, message=scrubber.text(response.error.message)),
-        token=tokenless is not None,
+        token=token,
+        issued=issued and not call.provider,
     )
     return take, call

@@ -15,7 +15,7 @@ from harness.providers.registry import PROVIDERS
 from harness.settings import SHARED
 from harness.store import ask_again
 from harness.store.cassettes import Cassettes, Store
-from harness.store.credentials import NAMES_FOLDER
+from harness.store.credentials import NAMES_FOLDER, PLACEHOLDER, note_variables
 from harness.store.downloads import is_download
 from harness.store.format import Take
 from harness.store.losses import Loss
@@ -75,8 +75,13 @@ def import_cassettes(
 
 
 def _scrubbed(interaction: Interaction, cassettes: Cassettes) -> Request:
+    """Return the request as its loose key has it, since a cassette knows no case and may lack headers."""
     try:
-        return cassettes.scrubber.request(interaction.request)
+        request = cassettes.loose_scrubber.request(interaction.request)
+        for credential in cassettes.loose_scrubber.learned():
+            cassettes.scrubber.learn(credential)
+        cassettes.scrubber.request(interaction.request)  # it learns what only it knows
+        return request
     except ValueError:
         raise UsageError(f"{interaction.place}: the request cannot be read. Remove it.") from None
 
@@ -87,7 +92,7 @@ def _plan(interactions: Sequence[Interaction], cassettes: Cassettes, suite: str)
         request = _scrubbed(interaction, cassettes)
         lost = _losses(interaction, request)
         take, call = _take(interaction, request, cassettes)
-        key = cassettes.keying.key(request)
+        key = cassettes.loose_key(request)
         shared = take.token or is_download(request.method, request.url)  # as the recorder has it
         if (series := plan.get((key, shared))) is None:
             store = cassettes.store(SHARED if shared else suite)
@@ -148,4 +153,10 @@ def _write(series: _Series, counts: Counter[str]) -> None:
                 counts["added"] += 1
         return list(takes.values())
 
-    series.store.change(series.key, series.request, merge, variables=series.credentials, lost=series.lost)
+    cassettes = series.store.cassettes
+    note_variables(cassettes.project.cassettes, dict.fromkeys(series.credentials, PLACEHOLDER))
+    # Where nothing more is hidden, it stays as it was keyed, so that new rules can key it again.
+    clean = cassettes.scrubber.request(series.request)
+    is_same = all(mark not in f"{clean.url} {clean.body!r}" for mark in ("harness-digest-", PLACEHOLDER))
+    request = series.request if is_same else clean
+    series.store.change(series.key, request, merge, lost=series.lost)

@@ -1,0 +1,53 @@
+"""Which headers carry a credential, which are noise, and which may be secret."""
+
+import functools
+import re
+from typing import Literal
+
+Role = Literal["credential", "noise", "doubtful", "plain"]
+
+_CREDENTIAL = re.compile(
+    r"(^|-)(authorization|authentication|auth|api-?key|api-?token|api-secret|client-secret)$"
+    r"|(^|-)(auth|access|bearer|private|security|subscription|secret|functions|master)-(token|key)$"
+    r"|^x-(vault|subject|github|gitlab)-token$"
+)
+_NOISE = re.compile(
+    # Transport. The body shows its own length, encoding and checksum.
+    r"host|connection|keep-alive|te|expect|via|date|proxy-connection|(accept|content|transfer)-encoding"
+    r"|content-(length|md5)|sec-fetch-mode|x-server-timeout|amz-sdk-.*"
+    r"|x-amz-(date|content-sha256|checksum-.*|sdk-checksum-algorithm|decoded-content-length|trailer)"
+    # Tracing.
+    r"|trace(parent|state)|baggage|b3|x-b3-.*|(sentry|langsmith)-trace|x-datadog-.*|newrelic|uber-trace-id"
+    r"|x-amzn-trace-id|x-cloud-trace-context|(x-)?((ms-)?client-)?request-id"
+    # Which SDK sent it, and to whose bill.
+    r"|(x-amz-)?user-agent|x-ms-useragent|x-(stainless|fern|sdk)-.*|x-goog-api-client|x-client-name"
+    r"|http-referer|x-title|openai-(organization|project)|x-goog-user-project"
+)
+# What one client or another sends when the app says nothing.
+_DEFAULTS = {
+    "accept": re.compile(r"\*/\*|application/json"),
+    "accept-language": re.compile(r"\*"),
+    "content-type": re.compile(r"application/(json|octet-stream|x-www-form-urlencoded)(;.*)?|multipart/.*"),
+    "idempotency-key": re.compile("stainless-.*"),
+}
+_DOUBTFUL = re.compile(r"(?<!idempotency-)key$|token|secret|password|auth|signature|session|credential")
+_OPAQUE = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{24}")
+
+# Cookies, and the provider's names for the account.
+_SECRET_IN_REPLY = re.compile(r"^set-cookie|(^|-)(organi[sz]ation|workspace)(-id)?$|^openai-project$")
+_FRAMING = ("connection", "keep-alive", "transfer-encoding", "content-encoding", "content-length")
+
+
+@functools.lru_cache(1024)
+def role_of(name: str, value: str) -> Role:
+    """Return what a request's header is. All but credentials and noise are in the key."""
+    if _CREDENTIAL.search(name):
+        return "credential"
+    if _NOISE.fullmatch(name) or (name in _DEFAULTS and _DEFAULTS[name].fullmatch(value)):
+        return "noise"
+    return "doubtful" if _DOUBTFUL.search(name) or _OPAQUE.search(value) else "plain"
+
+
+def is_kept_in_reply(name: str) -> bool:
+    """Return whether a reply's header is stored."""
+    return name not in _FRAMING and not _SECRET_IN_REPLY.search(name)

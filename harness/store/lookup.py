@@ -1,0 +1,65 @@
+"""Which recordings may answer a case's request, best first."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from harness.store.cassettes import Asked, Store
+from harness.store.folder import Found
+from harness.store.key import private_key
+from harness.store.losses import lossy_forms
+
+
+class Owner(NamedTuple):
+    """The names under which a case keeps what it shares with no other."""
+
+    case: str  # for model calls, which its variants share
+    effects: str  # with its variant
+    siblings: tuple[str, ...] = ()  # the same of its other variants
+
+    @classmethod
+    def of(cls, case: str, variant: str = "", variants: tuple[str, ...] = ()) -> "Owner":
+        """Return the owner for a case in one of its suite's variants."""
+        others = tuple(f"{case} in {other}" for other in variants if other != variant)
+        return cls(case, f"{case} in {variant}" if variant else case, others)
+
+
+def recordings_for(store: Store, asked: Asked, owner: Owner) -> Iterator[Found]:
+    """Yield the case's own recording, then one that it may share."""
+    if asked.traffic != "model" and (found := store.find(private_key(asked.key, owner.effects))):
+        yield found
+    if asked.traffic != "effect":
+        if found := store.find(private_key(asked.key, owner.case)):
+            yield found
+        # Two requests that are equal only once they are masked are not the same question.
+        if (found := store.find(asked.key)) and (not asked.masked or found.recording.case == owner.case):
+            yield found
+    yield from _loose(store, asked)
+
+
+def siblings_of(store: Store, asked: Asked, owner: Owner) -> Iterator[Found]:
+    """Yield the same effect as the case's other variants recorded it, so that all see the same replies."""
+    for sibling in owner.siblings if asked.traffic != "model" else ():
+        if found := store.find(private_key(asked.key, sibling)):
+            yield found
+
+
+def unowned(store: Store, asked: Asked) -> Iterator[Found]:
+    """Yield the recordings of what belongs to no case: a download or a token exchange."""
+    if found := store.find(asked.key):
+        yield found
+    yield from _loose(store, asked)
+
+
+def _loose(store: Store, asked: Asked) -> Iterator[Found]:
+    if not any(folder.has_loose for folder in store.folders):
+        return
+    cassettes = store.cassettes
+    scrubber = cassettes.loose_scrubber
+    request = scrubber.request(asked.raw)
+    if not (found := store.find(cassettes.loose_key(request))) and scrubber.read_environment():
+        found = store.find(cassettes.loose_key(request := scrubber.request(asked.raw)))
+    if found:
+        yield found
+    for lost, form in lossy_forms(request):
+        if (found := store.find(cassettes.loose_key(form))) and lost <= set(found.recording.lost):
+            yield found
