@@ -1,6 +1,7 @@
 """What a run has spent, in one file that all of its workers share."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,6 +23,8 @@ class Account(Stored):
     cost: float = 0.0
     unpriced: int = 0
     guessed: float = 0.0  # estimates for replies that gave no token counts; they count against the limit
+    unbounded: int = 0  # calls with neither a price nor an estimate
+    unkept: str | None = None  # why a reply could not be written
     dearest: float | None = None  # the most that one call has cost
     lockouts: int = 0  # auth or credits failures in a row
     holds: dict[str, tuple[float, float]] = {}  # by call under way: its likely cost, and until when
@@ -30,9 +33,8 @@ class Account(Stored):
 class Budget:
     """A limit in USD, on an account that is changed under a file lock."""
 
-    def __init__(self, path: Path, limit: float) -> None:
-        self._path = path
-        self._limit = limit
+    def __init__(self, path: Path, limit: float, most_unpriced: float = math.inf) -> None:
+        self._path, self._limit, self._most_unpriced = path, limit, most_unpriced
 
     def read(self) -> Account:
         """Return the account as it stands."""
@@ -52,7 +54,7 @@ class Budget:
         except OSError as error:
             raise HarnessError(f"Cannot write {self._path}: {error.strerror}.") from None
 
-    def try_reserve(self, call: str, guess: float | None) -> bool:
+    def try_reserve(self, call: str, guess: float | None, *, may_cost: bool = True) -> bool:
         """Hold money for a call. Return False while calls under way may use up the rest.
 
         Raises `Refusal` when it may never be sent.
@@ -64,6 +66,14 @@ class Budget:
                     "Check the API key and the account's balance, then record again."
                 )
                 raise Refusal(Problem(kind="outage", message=message))
+            if account.unkept:
+                raise Refusal(Problem(kind="storage", message=account.unkept))
+            if may_cost and guess is None and account.unbounded >= self._most_unpriced:
+                message = (
+                    f"Stopped at {account.unbounded:,} calls of unknown price, which no budget can bound. "
+                    "What came back is kept: run again to go on, or raise --max-unpriced."
+                )
+                raise Refusal(Problem(kind="budget", message=message))
             spent = account.cost + account.guessed
             if spent >= self._limit:
                 message = (
@@ -83,17 +93,20 @@ class Budget:
                 account.holds[call] = (likely, now + _HOLD_SECONDS)
             return True
 
-    def settle(self, name: str, call: Call | None) -> None:
-        """Release a call's hold, and add what it cost if it was sent."""
+    def settle(self, name: str, call: Call | None, *, unkept: str | None = None) -> None:
+        """Release a call's hold, and add what it cost if it was sent. `unkept` stops the run."""
         with self._account() as account:
             account.holds.pop(name, None)
+            account.unkept = account.unkept or unkept
             if call is None:
                 return
             account.calls += 1
             account.cost += call.cost or 0.0
             account.unpriced += call.cost is None
-            if call.cost is None and call.status == 200:
-                account.guessed += estimate(call.request.method, call.request.url, call.request.body) or 0
+            if call.cost is None:
+                guess = estimate(call.request.method, call.request.url, call.request.body)
+                account.guessed += (guess or 0) if call.status == 200 else 0
+                account.unbounded += guess is None
             if call.cost:
                 account.dearest = max(call.cost, account.dearest or 0.0)
             if call.provider is not None and account.lockouts < MOST_LOCKOUTS:

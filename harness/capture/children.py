@@ -15,7 +15,7 @@ from harness.capture.destinations import is_loopback
 from harness.capture.proxy import Proxy
 from harness.capture.recorder import Recorder
 from harness.capture.upstreams import moved_to, origin_of, upstreams
-from harness.store.credentials import is_credential_variable
+from harness.store.credentials import credential_in
 
 _POPEN_ENV, _SPAWN_ENV = 11, 2  # where `env` stands among the positional arguments
 
@@ -44,8 +44,8 @@ class Children:
         """Return what to set for a child that would have had this environment."""
         recorder, proxy = self._recorder, self.proxy
         for name, value in env.items():
-            if is_credential_variable(name):
-                recorder.cassettes.scrubber.learn(value.strip())
+            if credential := credential_in(name, value.strip()):
+                recorder.cassettes.scrubber.learn(credential)
         changes, ports = {}, set()
         for name, url in upstreams(env).items():
             parts = urlsplit(url)
@@ -92,9 +92,15 @@ class Children:
                     arguments = (*arguments[:position], env, *arguments[position + 1 :])
                 else:
                     keywords["env"] = self._redirected(keywords.get("env"))
-            return spawn(*arguments, **keywords)
+            return self._counted(spawn, arguments, keywords)
 
         return redirected
+
+    def _counted(self, spawn: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
+        try:
+            return spawn(*arguments, **keywords)
+        finally:
+            self._recorder.own_servers.spawns += 1
 
     def _redirected(self, given: Mapping[Any, Any] | None) -> dict[str, str]:
         pairs = (os.environ if given is None else given).items()
@@ -105,7 +111,7 @@ class Children:
         @functools.wraps(spawn)
         def redirected(*arguments: Any, **keywords: Any) -> Any:
             with self._exporting() if self._is_owned() else contextlib.nullcontext():
-                return spawn(*arguments, **keywords)
+                return self._counted(spawn, arguments, keywords)
 
         return redirected
 

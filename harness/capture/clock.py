@@ -13,6 +13,13 @@ PROOF_SHIFT = timedelta(days=32, hours=1, minutes=1, seconds=1)
 # The names that `time.monotonic` commonly goes by in a module, and what stands in for it.
 _MONOTONIC_NAMES = ("monotonic", "monotonic_ns", "time", "_time")
 _STAND_INS = {id(time.monotonic): time.perf_counter, id(time.monotonic_ns): time.perf_counter_ns}
+# In a tuple, since freezegun replaces them wherever a module holds them.
+_CLOCKS = (time.time, time.perf_counter)
+
+
+def elapsed() -> float:
+    """Return seconds on a clock that no test stops."""
+    return _CLOCKS[1]()
 
 
 def real_time() -> float:
@@ -20,7 +27,7 @@ def real_time() -> float:
     machine = sys.modules.get("time_machine")
     if machine is not None and machine.escape_hatch.is_travelling():
         return float(machine.escape_hatch.time.time())
-    return time.time()
+    return _CLOCKS[0]()
 
 
 def fixed_at(moment: datetime) -> contextlib.AbstractContextManager[None]:

@@ -4,12 +4,14 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from harness.capture.effects import Effects
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.live import LiveCall
 from harness.diagnose.parse_log import ParseLog
 from harness.errors import CallRefused, Halt
 from harness.models import Finding, Response
 from harness.store.cassettes import Store
+from harness.store.lookup import Owner
 
 # Given an entry and its recorded response: the response to serve, and whether that uses up the take.
 Substitute = Callable[[Entry, Response], tuple[Response, bool]]
@@ -31,6 +33,8 @@ class CaseContext:
     owner: str  # in words, for messages
     store: Store
     ledger: Ledger = field(default_factory=Ledger)
+    names: Owner = field(default_factory=lambda: Owner.of(""))
+    effects: Effects = field(default_factory=lambda: Effects(""))
     halts: bool = True  # False where pytest cannot carry a BaseException: imports and wide fixtures
     substitute: Substitute | None = None
     sample: int = 0
@@ -39,6 +43,7 @@ class CaseContext:
     parses: ParseLog | None = None  # set while a suite's function or a metric runs
     in_user_code: bool = False
     at_close: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    at_rest: list[Callable[[], None]] = field(default_factory=list)  # run once, when the app has returned
     _live_calls: set[LiveCall] = field(default_factory=set)
 
     @property
@@ -65,6 +70,8 @@ class CaseContext:
         for call in self.in_flight:
             with contextlib.suppress(CallRefused, Halt):  # a failed write is in the ledger already
                 call.end("abandoned" if call.begun else "cancelled")
+        while self.at_rest:
+            self.at_rest.pop()()
 
 
 _open: list[CaseContext] = []  # a wide fixture's lies over that of the case that first asks for it

@@ -9,11 +9,14 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from harness.capture.destinations import is_loopback, is_telemetry, is_telemetry_host
+from harness.capture.destinations import is_loopback
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 from harness.capture.sending import is_sending, sending
+from harness.capture.telemetry import is_telemetry, is_telemetry_host
 from harness.capture.unmarked import skip_if_placeholder
+from harness.models import Request
+from harness.providers.routes import is_model_url
 
 _REQUEST_LINE = re.compile(rb"(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS|CONNECT|PRI) (\S+) HTTP/\d")
 _TLS_OFFERING_HTTP = re.compile(rb"\x16\x03.*?(\x08http/1\.1|\x00\x03\x02h2)", re.DOTALL)
@@ -66,10 +69,10 @@ class Guard:
             if sock.family in _INTERNET and sock.type == socket.SOCK_STREAM:
                 self.check_host(_text(address[0]), address[1])
         # Offline, a lookup fails before any connection is tried, and the app could swallow that.
-        # While recording, our own lookups run on threads that do not carry our mark.
+        # Our own lookups, for a recording or a download, run on threads that do not carry our mark.
         elif event in _LOOKUPS and arguments[0] and _text(arguments[0]) != socket.gethostname():
             host, port = _text(arguments[0]), arguments[1] if len(arguments) > 1 else None
-            if not self._recorder.live or is_telemetry_host(host):
+            if not (self._recorder.live or host in self._recorder.download_hosts):
                 self.check_host(host, port if isinstance(port, int) and port else None)
 
     def check_host(self, host: str, port: int | None) -> None:
@@ -103,7 +106,10 @@ class Guard:
         host, port = sock.getpeername()[:2]
         if self._lets_through(host, port):
             return
-        if line and is_telemetry(line[1].decode(), line[2].decode("latin-1")):
+        request = _request(line, head, host, port) if line else None
+        if not (request and is_model_url(request.url)) and self._recorder.own_servers.has(host, port):
+            return
+        if request and is_telemetry(request):
             raise ConnectionRefusedError("harness does not let telemetry out of a case")
         self._refuse("an HTTP request", host, port)
 
@@ -129,6 +135,15 @@ class Guard:
         )
         message = " ".join([message, *self._recorder.unhooked.values()])
         self._recorder.refuse(context, Problem(kind="blocked", message=message))
+
+
+def _request(line: re.Match[bytes], head: bytes, host: str, port: int) -> Request:
+    fields = (
+        field.partition(": ") for field in head.partition(b"\r\n\r\n")[0].decode("latin-1").split("\r\n")
+    )
+    headers = {name.lower(): value for name, _, value in fields}
+    url = f"http://{headers.get('host') or f'{host}:{port}'}{line[2].decode('latin-1')}"
+    return Request(line[1].decode(), url, headers, b"")
 
 
 def _text(host: str | bytes) -> str:

@@ -140,6 +140,7 @@ def hooked(recorder: Recorder) -> Iterator[None]:
     with Patches() as patches:
         patches.enter_context(guard.auditing())
         patches.set(guard.patches())
+        patches.set(recorder.own_servers.patches())
         for client in clients.values():
             patches.callback(client.close)
         for name in _CLIENTS:

@@ -6,18 +6,19 @@ problems.
 
 import math
 import threading
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
 
 from harness.capture.problem import Problem
 from harness.models import Call, Request, Response
 from harness.providers.decode import decode
 from harness.providers.jobs import join_jobs
-from harness.store.cassettes import Store
+from harness.store.cassettes import Asked, Store
 from harness.store.format import Take
 from harness.store.takes import cost_of
 
 MOST_PROBLEMS = 1000
+_LARGE = 4096  # bytes
 
 
 @dataclass(slots=True)
@@ -25,17 +26,45 @@ class Entry:
     """A line of the ledger: a request, and which take of which recording answered it."""
 
     store: Store
-    key: str
-    request: Request
+    asked: Asked
     sample: int = 0
     by_metric: bool = False
     n: int = 0  # how often this sample sent the same request before
+    is_download: bool = False  # it is in no ledger, since only a cold cache asks for it
+    is_token: bool = False  # it is known for a token exchange
+    to_own_server: bool = False
+    is_kept: bool = False  # the ledger holds it
     name: str = ""  # the recording's file
+    found_by: str = ""  # and that file's key
     take: Take | None = None
+    digest: str = ""  # the take's
     response: Response | None = None  # the take's, unless a fault was put in its place
     repeat: bool = False
     live: bool = False
     _call: Call | None = None
+
+    @property
+    def key(self) -> str:
+        return self.asked.key
+
+    @property
+    def request(self) -> Request:
+        return self.asked.request
+
+    def is_effect(self, take: Take) -> bool:
+        """Return whether the request, with this reply, is no model call."""
+        return self.asked.traffic == "effect" or take.step is not None
+
+    def answer(self, name: str, found_by: str, take: Take, response: Response) -> None:
+        """Note what answered the request."""
+        self.name, self.found_by, self.take, self.response = name, found_by, take, response
+        if not self.is_kept:
+            return
+        self.digest = take.digest()
+        # Nothing reads vectors again, and a case may replay hundreds of megabytes of them.
+        if len(take.content) > _LARGE and self.call.operation == "embeddings" and not self.call.failure:
+            self.take = take.without_body()
+            self.call.response = self.response = replace(response, chunks=())
 
     @property
     def call(self) -> Call:
@@ -59,24 +88,40 @@ class Ledger:
     problems: list[Problem] = field(default_factory=list)
     used: set[tuple[str, str]] = field(default_factory=set)  # suite and file
     calls: int = 0
+    withdrawn: int = 0  # those of `calls` that proved to be none of the case's
     repeats: int = 0
     _asked: Counter[tuple[str, int]] = field(default_factory=Counter)  # by key and sample
+    _released: dict[tuple[str, int], list[int]] = field(default_factory=lambda: defaultdict(list))
     _refusals: Counter[str] = field(default_factory=Counter)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def add(self, entry: Entry) -> None:
         """Give a request its place, and its number among the same requests, as it is sent."""
         with self._lock:
-            entry.n = self._asked[entry.key, entry.sample]
-            self._asked[entry.key, entry.sample] += 1
+            same = entry.key, entry.sample
+            if self._released and (released := self._released[same]):
+                released.remove(n := min(released))
+                entry.n = n
+            else:
+                entry.n = self._asked[same]
+                self._asked[same] += 1
             self.calls += 1
             if self.calls <= self.most_kept:
+                entry.is_kept = True
                 self.entries.append(entry)
 
     def release_take(self, entry: Entry) -> None:
         """Let the next identical request have the take that this one did not use up."""
         with self._lock:
-            self._asked[entry.key, entry.sample] -= 1
+            self._released[entry.key, entry.sample].append(entry.n)
+
+    def withdraw(self, entry: Entry) -> None:
+        """Leave a request out of the case's calls."""
+        if not entry.is_download:
+            self.release_take(entry)
+            entry.response = entry.take = None
+            with self._lock:
+                self.withdrawn += 1
 
     def count_repeat(self, entry: Entry) -> None:
         """Note that a request got the last take again."""

@@ -1,9 +1,9 @@
 """Collects a live response as the app reads it, and hands it over before the app sees its end."""
 
 import threading
-import time
 from collections.abc import Awaitable, Callable, Iterable
 
+from harness.capture.clock import elapsed
 from harness.models import ClientError, Ending, Response
 
 MOST_BODY_BYTES = 100 * 2**20
@@ -16,18 +16,25 @@ OnError = Callable[[BaseException], object]  # ends the call as the client's err
 class LiveCall:
     """A hook sends the request itself, and reports here: `begin`, each `read`, then `end` without fail.
 
-    `on_end` passes the response, or None if it is discarded, to `Writer.finish`. `on_too_large` raises.
+    `on_end` passes the response, or None if it is discarded, to be written. Past `most_bytes` it is
+    discarded, and `on_too_large` may raise.
     With `drain`, the hook reads on when the app closes the stream, since another case needs all of it.
     """
 
     def __init__(
-        self, on_end: Callable[[Response | None], None], on_too_large: Callable[[], None], *, drain: bool
+        self,
+        on_end: Callable[[Response | None], None] = lambda _: None,
+        on_too_large: Callable[[], None] = lambda: None,
+        *,
+        drain: bool = False,
+        most_bytes: int = MOST_BODY_BYTES,
     ) -> None:
         self._on_end, self._on_too_large, self.drain = on_end, on_too_large, drain
+        self._most_bytes = most_bytes
         self._chunks: list[bytes] = []
         self._size = 0
         self._response = Response(None, {}, self._chunks)
-        self._started = self._last_heard = time.monotonic()
+        self._started = self._last_heard = elapsed()
         self._ending = threading.RLock()
         self._ending_begun = False
         self.is_over = False
@@ -38,11 +45,11 @@ class LiveCall:
 
     def is_alive(self) -> bool:
         """Return whether it is still worth waiting for, once its case has returned."""
-        return time.monotonic() - self._last_heard < (_MOST_PAUSE if self.begun else _MOST_WAIT_FOR_REPLY)
+        return elapsed() - self._last_heard < (_MOST_PAUSE if self.begun else _MOST_WAIT_FOR_REPLY)
 
     def begin(self, status: int, headers: Iterable[tuple[str, str]], http_version: str = "HTTP/1.1") -> None:
         """Note the head of the response."""
-        self._response.status, self._last_heard = status, time.monotonic()
+        self._response.status, self._last_heard = status, elapsed()
         joined: dict[str, str] = {}
         for name, value in headers:
             name = name.lower()
@@ -76,12 +83,13 @@ class LiveCall:
 
     def add(self, chunk: bytes) -> None:
         """Note a decompressed chunk that is read ahead of the app."""
-        self._last_heard = time.monotonic()
+        self._last_heard = elapsed()
         self._size += len(chunk)
-        if self._size > MOST_BODY_BYTES:
+        if self._size <= self._most_bytes:
+            self._chunks.append(chunk)
+        else:
             self.discard()
             self._on_too_large()
-        self._chunks.append(chunk)
 
     def end(self, ending: Ending = "complete", error: BaseException | None = None) -> None:
         """Hand the response over to be written. Only the first `end` or `discard` counts."""
@@ -93,7 +101,7 @@ class LiveCall:
                 self._chunks,
                 "complete" if ending == "abandoned" and is_whole else ending,
                 ClientError(type(error).__name__, str(error)) if error else None,
-                time.monotonic() - self._started,
+                elapsed() - self._started,
                 self._response.http_version,
             )
         )

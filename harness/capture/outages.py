@@ -29,7 +29,7 @@ def mark_outages(ledger: Ledger, *, raised: bool, intended: Collection[str] = ()
                 problems[_unanswered(entry.call, entry.call.failure)] = "outage"
             if entry.take and ask_again.changes_mark(entry.take, again, is_own=entry.live):
                 try:
-                    ask_again.mark(entry.store, entry.key, entry.request, entry.take, again)
+                    ask_again.mark(entry.store, entry.found_by, entry.request, entry.take, again)
                 except (HarnessError, OSError) as error:
                     problems[str(error)] = "storage"
     return [Problem(kind=kind, message=message, case=ledger.case) for message, kind in problems.items()]

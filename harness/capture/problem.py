@@ -18,6 +18,7 @@ Kind = Literal[
     "error",  # a fixture raised, or harness itself
     "outage",
     "unstable",
+    "restart",  # `record` runs the case again, with its effects live
 ]
 
 

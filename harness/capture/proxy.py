@@ -32,7 +32,8 @@ class Proxy:
             if origin not in self._listeners:
                 if os.getpid() != self._pid:  # a fork has no proxy thread, and shares its parent's selector
                     self._running, self._pid = None, os.getpid()
-                listener = self._listeners[origin] = socket.create_server(("127.0.0.1", 0), backlog=1024)
+                with sending():  # or it would count as a server of the app's
+                    listener = self._listeners[origin] = socket.create_server(("127.0.0.1", 0), backlog=1024)
                 self.origins[listener.getsockname()[1]] = origin
                 loop = self._loop()
                 loop.call_soon_threadsafe(loop.add_reader, listener, self._starter(listener))

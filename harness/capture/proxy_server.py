@@ -12,11 +12,12 @@ import httpx
 
 from harness.capture.connection import Connection, HungUp
 from harness.capture.context import CaseContext
-from harness.capture.destinations import is_telemetry, is_telemetry_host
 from harness.capture.live import LiveCall
+from harness.capture.own_servers import address_of
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 from harness.capture.relay import Relay
+from harness.capture.telemetry import is_telemetry, is_telemetry_host
 from harness.capture.upstreams import ANTHROPIC, moved_to, origin_of
 from harness.errors import CallRefused, Halt
 from harness.models import Request
@@ -84,9 +85,10 @@ class ProxyServer:
             return await relay.refuse("harness does not let telemetry out of a case.")
         body = b"" if method == "CONNECT" else await child.read_body()
         request = Request(method, url, dict(httpx.Headers(child.headers, encoding="latin-1")), body)
-        if method != "CONNECT" and not is_upstream and recorder.passthrough.covers_url(url):
+        is_own = recorder.own_servers.has(*address_of(url))
+        if method != "CONNECT" and not is_upstream and (is_own or recorder.passthrough.covers_url(url)):
             return await relay.forward(self._client, request, None)
-        if method != "CONNECT" and is_telemetry(method, url):
+        if method != "CONNECT" and is_telemetry(request):
             return await relay.respond(200, {})
         if method == "CONNECT" or not is_upstream:
             self._block(

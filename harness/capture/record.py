@@ -1,26 +1,36 @@
-"""Pays for a request once, on any number of workers, and writes what comes back."""
+"""Decides whether a request is sent, and by which worker: a model call is paid for once."""
 
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.capture.budget import Budget
-from harness.capture.clock import real_time
 from harness.capture.context import CaseContext
+from harness.capture.effects import Effects
 from harness.capture.ledger import Entry
 from harness.capture.problem import Problem, Refusal
-from harness.capture.replay import serve
-from harness.errors import HarnessError
-from harness.models import Call, Response
+from harness.capture.replay import serve, token_exchange
+from harness.capture.restarts import Restarts
+from harness.models import Response
 from harness.providers.prices import estimate
-from harness.settings import SHARED
+from harness.settings import SHARED, Settings
 from harness.store import ask_again
 from harness.store.cassettes import Cassettes
-from harness.store.format import Take
-from harness.store.takes import make_take, timestamp
+from harness.store.credentials import PLACEHOLDER, note_variables
+from harness.store.folder import Found, is_loose
+from harness.store.format import Step, Take
+from harness.store.key import Keying, private_key
+from harness.store.lookup import recordings_for, siblings_of, unowned
+from harness.store.takes import timestamp
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
+
+_UNMASKED = Keying(Settings())
 
 
 @dataclass
@@ -28,77 +38,189 @@ class Claim:
     """The right to send a request. Whoever holds it pays; the others wait, and then find the take."""
 
     lock: "BaseFileLock"
-    old: Take | None  # the take that it replaces
+    signer: str
+    private: bool = False  # a model call that may not go into the recording which other cases share
+    old: Take | None = None  # the take that it replaces
+    step: Step | None = None  # its place, if it proves to be an effect
+    calls_before: int = 0  # in the ledger, when it was sent
+
+    @property
+    def receipt(self) -> Path:
+        """The file that tells a case with the very same request where the reply is."""
+        return Path(self.lock.lock_file).with_suffix(".paid")
 
 
-class Writer:
-    """Decides, under a lock and within the budget, who sends a request. Then it writes the take."""
+class Claims:
+    """Gives a case a good recorded reply or else, under a lock and within the budget, a claim."""
 
-    def __init__(self, cassettes: Cassettes, *, run: str, started: float, limit: float) -> None:
-        self._cassettes, self._run, self._started, self._limit = cassettes, run, timestamp(started), limit
+    def __init__(
+        self, cassettes: Cassettes, *, run: str, started: float, limit: float, command: int | None = None
+    ) -> None:
+        """`command` is the process that asked for this run. Nothing is sent once it is gone."""
+        self._cassettes, self._run, self._limit, self._command = cassettes, run, limit, command
+        self.started = timestamp(started)
+        self.restarts = Restarts(cassettes.project, run)
 
     @cached_property
     def budget(self) -> Budget:
-        return Budget(self._cassettes.project.scratch("locks") / f"{self._run}.account", self._limit)
+        project = self._cassettes.project
+        path = project.scratch("locks") / f"{self._run}.account"
+        return Budget(path, self._limit, project.settings.max_unpriced)
 
-    def try_claim(self, context: CaseContext, entry: Entry) -> Response | Claim | None:
-        """Return the response if a good one is recorded, else a claim. None means wait, and try again."""
+    def is_abandoned(self) -> bool:
+        """Return whether the command was killed."""
+        if self._command is None or self._command == os.getppid():
+            return False
+        import psutil
+
+        try:
+            return bool(psutil.Process(self._command).status() == psutil.STATUS_ZOMBIE)
+        except psutil.NoSuchProcess:
+            return True
+
+    def try_claim(self, context: CaseContext, entry: Entry) -> Response | Take | Claim | None:
+        """Return a recorded response, the take that leaves it to an own server, or a claim.
+
+        None means wait, and try again.
+        """
         from filelock import FileLock, Timeout
 
-        path = self._cassettes.project.scratch("locks") / f"{entry.key[:32]}-{entry.sample}-{entry.n}.lock"
-        lock, answer = FileLock(path, thread_local=False), None
+        asked, sent = entry.asked, self._cassettes.scrubber.sent_in(entry.asked.raw)
+        if not entry.is_download:
+            note_variables(self._cassettes.name_roots[0], sent.variables)
+        if asked.traffic == "effect" and not entry.is_download:
+            name = private_key(asked.key, context.effects.name)
+        else:
+            exact = f"{entry.store.suite} {sent.signer}"
+            name = private_key(_UNMASKED.key(asked.request), exact) if asked.masked else asked.key
+        path = self._cassettes.project.scratch("locks") / f"{name}-{entry.sample}-{entry.n}.lock"
+        claim, answer = Claim(FileLock(path, thread_local=False), sent.signer), None
         try:
-            lock.acquire(blocking=False)
+            claim.lock.acquire(blocking=False)
         except Timeout:
             return None
         try:
-            return (answer := self._claim(context, entry, lock))
+            return (answer := self._recorded(context, entry, claim) or self._claim(context, entry, claim))
         finally:
-            if not isinstance(answer, Claim):
-                lock.release()
+            if answer is not claim:
+                claim.lock.release()
 
-    def _claim(self, context: CaseContext, entry: Entry, lock: "BaseFileLock") -> Response | Claim | None:
-        ledger, request = context.ledger, entry.request
-        found = entry.store.find(entry.key) or entry.store.adopt_staged(entry.key, request)
-        take = found.recording.take(entry.sample, entry.n) if found else None
-        if found and take and not take.token and not ask_again.is_due(take, self._started):
-            return serve(context, entry, found.name, take)
+    def _recorded(self, context: CaseContext, entry: Entry, claim: Claim) -> Response | Take | None:
+        if entry.is_download:
+            recordings = unowned(entry.store, entry.asked)
+        elif token_exchange(entry, self._cassettes.store(SHARED)):
+            entry.is_token = True
+            return None
+        else:
+            recordings = self._own(context, entry, claim)
+        for found in recordings:
+            if take := found.recording.take(entry.sample, entry.n):
+                if take.token:
+                    entry.is_token = True
+                elif ask_again.is_due(take, self.started):
+                    claim.old = take
+                    old = replace(entry)
+                    old.answer(found.name, found.key, take, take.response())
+                    context.ledger.replaced.append(old)
+                elif self._still_holds(context.effects, entry, take):
+                    return self._served(context, entry, found, take)
+                else:
+                    context.effects.ran_again = True
+                return None
+        for found in self._borrowed(context, entry, claim):
+            take = found.recording.take(entry.sample, entry.n)
+            if (
+                take
+                and not (take.ask_again or take.token)
+                and self._still_holds(context.effects, entry, take)
+            ):
+                return self._served(context, entry, self.keep(context, entry, claim, take), take)
+        return None
+
+    def _served(self, context: CaseContext, entry: Entry, found: Found, take: Take) -> Response | Take:
+        is_recent = context.effects.is_shared and take.recorded_at >= self.started
+        response = serve(context, entry, found, take, is_recent=is_recent)
+        return take if take.own_server else response
+
+    def _own(self, context: CaseContext, entry: Entry, claim: Claim) -> Iterator[Found]:
+        """Yield what replay would serve, but no model call that another case made with other credentials."""
+        for found in recordings_for(entry.store, entry.asked, context.names):
+            recording = found.recording
+            is_anothers = found.key == entry.key and recording.case not in (None, context.names.case)
+            claim.private |= recording.private and found.key == private_key(entry.key, context.names.case)
+            if is_anothers and recording.signer != claim.signer:
+                claim.private = True
+            else:
+                yield found
+
+    def _borrowed(self, context: CaseContext, entry: Entry, claim: Claim) -> Iterator[Found]:
+        """Yield what has been paid for elsewhere: by another variant, a stage, or a case in this run."""
+        asked, store, owner = entry.asked, entry.store, context.names
+        if asked.traffic != "model" and self.restarts.since(context.effects):
+            return
+        staged = recordings_for(store.waiting, asked, owner) if store.waiting else ()
+        for found in chain(siblings_of(store, asked, owner), staged):
+            if is_loose(found.name) or found.key != asked.key or found.recording.signer == claim.signer:
+                yield found
+        if asked.masked and asked.traffic != "effect" and claim.receipt.exists():
+            paid = store.find(claim.receipt.read_text(encoding="utf-8"))
+            yield from [paid] if paid else []
+
+    def _still_holds(self, effects: Effects, entry: Entry, take: Take) -> bool:
+        """Return whether a take may answer. An effect's may not once the service's state was made anew."""
+        if entry.is_download or not entry.is_effect(take):
+            return True
+        if effects.wrote_live and not effects.is_shared:
+            return False
+        if any(each.wrote_live for each in effects.with_earlier()) and take.recorded_at < self.started:
+            return False
+        return take.recorded_at >= self.restarts.since(effects)
+
+    def _claim(self, context: CaseContext, entry: Entry, claim: Claim) -> Claim | None:
+        ledger, request, raw = context.ledger, entry.request, entry.asked.raw
         if ledger.problems:
             # The app now runs on a false premise, and what it asks next is not worth paying for.
             raise Refusal(ledger.problems[0])
-        if not self.budget.try_reserve(lock.lock_file, estimate(request.method, request.url, request.body)):
+        if self.is_abandoned():
+            raise Refusal(Problem(kind="crash", message="The harness command was stopped."))
+        is_effect = entry.asked.traffic == "effect" and not (entry.is_download or entry.is_token)
+        # A model call may be signed with a key that a replayed reply issued.
+        if is_effect or any(PLACEHOLDER in value for value in (raw.url, *raw.headers.values())):
+            self.require_no_replayed_state(context)
+        guess = estimate(request.method, request.url, request.body)
+        if not self.budget.try_reserve(claim.lock.lock_file, guess, may_cost=request.method == "POST"):
             return None
-        if found and take and not take.token:
-            ledger.replaced.append(replace(entry, name=found.name, take=take, response=take.response()))
-        return Claim(lock, take)
+        claim.calls_before = len(ledger.entries)
+        if is_effect:
+            claim.step = context.effects.begin(request.method)
+        return claim
 
-    def finish(self, context: CaseContext, entry: Entry, claim: Claim, response: Response | None) -> None:
-        """Write the response, if there is one, pay for it, and give up the claim."""
-        call = None
-        try:
-            if response is not None:
-                self._cassettes.scrubber.read_environment()
-                take, call = make_take(entry.request, response, self._cassettes.scrubber, at=real_time())
-                self._save(context, entry, take, call)
-        finally:
-            try:
-                self.budget.settle(claim.lock.lock_file, call)
-            except HarnessError as failure:
-                context.ledger.note(Problem(kind="storage", message=str(failure)))
-            finally:
-                claim.lock.release()
+    def require_no_replayed_state(self, context: CaseContext) -> None:
+        """Raise `Refusal`, and have the case started again, if the app holds state from a recording."""
+        if stale := [each for each in context.effects.with_earlier() if each.replayed_state]:
+            raise Refusal(self.restarts.ask(stale))
 
-    def _save(self, context: CaseContext, entry: Entry, take: Take, call: Call) -> None:
-        if take.token:
-            # Apps cache tokens, so which case asks is an accident: the exchange belongs to no row.
-            store = self._cassettes.store(SHARED)
-            name = store.change(entry.key, entry.request, lambda old: [t for t in old if t.token] or [take])
-        else:
-            store, take.sample, take.n = entry.store, entry.sample, entry.n
-            same = (e for e in context.ledger.entries if (e.key, e.sample) == (entry.key, entry.sample))
-            own = {earlier.n for earlier in same if earlier.live}
-            name = store.change(
-                entry.key, entry.request, lambda old: ask_again.with_take(old, take, call, own, self._started)
-            )
-            entry.name, entry.take, entry.response, entry.live = name, take, take.response(), True
-        context.ledger.used.add((store.suite, name))
+    def keep(self, context: CaseContext, entry: Entry, claim: Claim, take: Take) -> Found:
+        """Write a take into the recording that this case will look for."""
+        asked, owner, store = entry.asked, context.names, entry.store
+        is_effect = entry.is_effect(take) or take.token
+        case = None if entry.is_download else owner.effects if is_effect else owner.case
+        private = case is not None and (is_effect or claim.private)
+        key = private_key(asked.key, case) if case is not None and (private or asked.masked) else asked.key
+        same = (
+            each for each in context.ledger.entries if (each.key, each.sample) == (asked.key, take.sample)
+        )
+        own = {earlier.n for earlier in same if earlier.live} if take.n else set()
+        store.change(
+            key,
+            asked.request,
+            lambda old: ask_again.with_take(old, take, own, self.started),
+            case=case,
+            private=private,
+            signer="" if is_effect else claim.signer,
+        )
+        if asked.masked and not is_effect:
+            claim.receipt.write_text(key, encoding="utf-8")
+        found = store.find(key)
+        assert found is not None
+        return found

@@ -4,27 +4,33 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
+from harness.capture import writer
+from harness.capture.clock import elapsed
 from harness.capture.context import CaseContext, current, opened
-from harness.capture.destinations import Passthrough, carries_telemetry, is_telemetry
+from harness.capture.destinations import Passthrough
 from harness.capture.forks import Forks
+from harness.capture.knocks import Knocks
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.live import MOST_BODY_BYTES, LiveCall
+from harness.capture.own_servers import OwnServers, address_of, steady_url
 from harness.capture.problem import Problem, Refusal
-from harness.capture.record import Writer
-from harness.capture.replay import miss, replay
+from harness.capture.record import Claim, Claims
+from harness.capture.replay import miss, recorded_take, replay
 from harness.capture.sending import is_sending
 from harness.capture.stopping import Stopper
+from harness.capture.telemetry import is_telemetry, may_be_telemetry
 from harness.capture.threads import Threads
 from harness.errors import DamagedFile, HarnessError
 from harness.models import Request, Response
 from harness.providers.routes import is_model_url
 from harness.settings import SHARED
 from harness.store import ask_again
-from harness.store.cassettes import Cassettes, Found, Store
-from harness.store.downloads import is_download
+from harness.store.cassettes import Cassettes
+from harness.store.downloads import MOST_STORED_BYTES, is_download
 
 T = TypeVar("T")
 
@@ -36,24 +42,37 @@ _TOO_LARGE = f"is larger than {MOST_BODY_BYTES // 2**20} MB, the most that a rec
 class Recorder:
     """One process's recorder. With `live`, it sends what has no recording."""
 
-    def __init__(self, cassettes: Cassettes, *, live: bool, run: str, started: float, budget: float) -> None:
+    def __init__(
+        self,
+        cassettes: Cassettes,
+        *,
+        live: bool,
+        run: str,
+        started: float,
+        budget: float,
+        command: int | None = None,
+        controller: int | None = None,
+    ) -> None:
+        """`command` and `controller` are the processes that asked for the run and started this worker."""
         self.cassettes = cassettes
         self.live = live
         self.shared = cassettes.store(SHARED)
         self.passthrough = Passthrough(cassettes.project.settings.passthrough)
-        self.writer = Writer(cassettes, run=run, started=started, limit=budget)
+        self.own_servers = OwnServers(controller)
+        self.knocks = Knocks(self.own_servers)
+        self.claims = Claims(cassettes, run=run, started=started, limit=budget, command=command)
+        self.download_hosts: set[str] = set()  # those that a replay has been let out to
         self.threads, self.forks, self.stopper = Threads(), Forks(), Stopper()
         self.unhooked: dict[str, str] = {}  # by package: why a client is left to the socket guard
         self.run_is_over = False
         # Takes the refusals of requests that are sent while no case is running.
         self.strays = CaseContext("no case", self.shared, Ledger(most_kept=0), halts=False)
-        self._last_found: tuple[Store, str, Found] | None = None
 
     @contextlib.contextmanager
     def owning(self, context: CaseContext) -> Iterator[None]:
         """Give `context` every request that this process sends."""
         threads = set(threading.enumerate())
-        with opened(context):
+        with opened(context), self.knocks.watching(context, threads):
             try:
                 yield
             finally:
@@ -70,33 +89,39 @@ class Recorder:
         return self.strays if self.threads.left_by() else None
 
     def context_for(self, url: str) -> CaseContext | None:
-        """Return the owner of a request. None also for our own sends, and for a passthrough."""
+        """Return the owner of a request. None also for our own sends, a passthrough and an own server."""
         if is_sending() or (self.passthrough and self.passthrough.covers_url(url)):
             return None
-        if self.run_is_over and (is_model_url(url) or is_telemetry("POST", url)):
+        if self.run_is_over and (is_model_url(url) or may_be_telemetry(url)):
             return self.strays  # an atexit handler's; other clean-up is none of our business
-        return self.context()
+        context = self.context()
+        # On a model's route, only a recording can tell the app's own server from a model that it started.
+        if context and not is_model_url(url) and self.own_servers.has(*address_of(url)):
+            return None
+        return context
 
     def answer(self, context: CaseContext, request: Request) -> Response | LiveCall:
         """Return a recorded response to serve, or a live call to send and report on. Raises to refuse."""
-        if carries_telemetry(request):
-            return Response(200, {"content-type": "application/json"}, [b"{}"])
-        entry, found = self._or_refuse(context, self._enter, request)
+        entry = self._or_refuse(context, self._enter, request)
+        if not isinstance(entry, Entry):
+            return entry
         if not self.live:
-            return self._or_refuse(context, self._replay, entry, found)
-        deadline = time.monotonic() + _MOST_WAIT_SECONDS
+            return self._or_refuse(context, self._replay, entry)
+        deadline = elapsed() + _MOST_WAIT_SECONDS
         while (answer := self._or_refuse(context, self._try_record, entry, deadline)) is None:
             time.sleep(_POLL_SECONDS)
         return answer
 
     async def answer_async(self, context: CaseContext, request: Request) -> Response | LiveCall:
         """Do as `answer` does, and let the event loop run while it waits."""
-        if not self.live or carries_telemetry(request):
+        if not self.live:
             return self.answer(context, request)
         import anyio
 
-        entry, _ = self._or_refuse(context, self._enter, request)
-        deadline = time.monotonic() + _MOST_WAIT_SECONDS
+        entry = self._or_refuse(context, self._enter, request)
+        if not isinstance(entry, Entry):
+            return entry
+        deadline = elapsed() + _MOST_WAIT_SECONDS
         while (answer := self._or_refuse(context, self._try_record, entry, deadline)) is None:
             await anyio.sleep(_POLL_SECONDS)
         return answer
@@ -122,24 +147,26 @@ class Recorder:
             problem, identity = Problem(kind="error", message=self.cassettes.scrubber.text(message)), None
         return self.refuse(context, problem, identity)
 
-    def _enter(self, context: CaseContext, raw: Request) -> tuple[Entry, Found | None]:
-        """Scrub and key the request, and enter it in the ledger. Return its entry and its recording."""
-        request = self.cassettes.scrubber.request(raw)
-        self._check_allowed(context, request)
-        # Only a cold cache asks for a download, so it belongs to no row.
-        download = is_download(request.method, request.url)
-        store = self.shared if download else context.store
-        key = self.cassettes.keying.key(request)
-        if (found := self._find(store, key)) is None:
-            # A fixture or a `.env` file may have set a credential since the case began.
-            self.cassettes.scrubber.read_environment()
-            request = self.cassettes.scrubber.request(raw)
-            key, found = store.find_loosely(request)
-        entry = Entry(store, key, request)
-        if not download:
-            entry.sample, entry.by_metric = context.sample, context.by_metric
-            context.ledger.add(entry)
-        return entry, found
+    def _enter(self, context: CaseContext, raw: Request) -> Entry | Response | LiveCall:
+        """Scrub and key the request, and enter it in the ledger. What is never recorded is answered here."""
+        if is_telemetry(raw):
+            return Response(200, {"content-type": "application/json"}, [b"{}"])
+        cassettes, address = self.cassettes, address_of(raw.url)
+        download, own = is_download(raw.method, raw.url), self.own_servers.has(*address)
+        if download and cassettes.project.settings.allow_downloads:
+            self.download_hosts.add(address[0])
+            return _unrecorded()
+        if self.live:  # a fixture or a `.env` file may have set a credential since the case began
+            cassettes.scrubber.read_environment()
+        asked = cassettes.identify(replace(raw, url=steady_url(raw.url)) if own else raw)
+        if own and asked.traffic == "effect":
+            return _unrecorded()
+        self._check_allowed(context, asked.request)
+        if download:
+            return Entry(self.shared, asked, is_download=True)
+        entry = Entry(context.store, asked, context.sample, context.by_metric, to_own_server=own)
+        context.ledger.add(entry)
+        return entry
 
     def _check_allowed(self, context: CaseContext, request: Request) -> None:
         most_calls = self.cassettes.project.settings.max_calls
@@ -164,17 +191,16 @@ class Recorder:
             return f"was sent by a thread that {owner} left running. Join the thread before the case returns."
         return None
 
-    def _find(self, store: Store, key: str) -> Found | None:
-        # A file of many takes is parsed once, not once a take.
-        if (last := self._last_found) and last[0] is store and last[1] == key:
-            return last[2]
-        found = store.find(key)
-        if found and len(found.recording.takes) > 1 and not self.live:
-            self._last_found = (store, key, found)
-        return found
-
-    def _replay(self, context: CaseContext, entry: Entry, found: Found | None) -> Response:
-        response = replay(context, entry, found, self.shared)
+    def _replay(self, context: CaseContext, entry: Entry) -> Response | LiveCall:
+        recorded = recorded_take(context, entry, self.shared)
+        if recorded is None and self.cassettes.scrubber.read_environment():
+            context.ledger.withdraw(entry)  # it may hold a credential that has only now been learned
+            return self.answer(context, entry.asked.raw)
+        if recorded is None:
+            return self.knocks.refused(context, entry, miss(entry, "has no recording", explain=True))
+        response = replay(context, entry, *recorded)
+        if recorded[1].own_server:
+            return _unrecorded()
         if response.ending != "complete" or (response.status or 0) >= 400:
             # The app's own back-off is skipped only for an outage that we made up.
             take = entry.take
@@ -188,24 +214,30 @@ class Recorder:
         None means wait: for another case that is sending the same request, or for the budget.
         """
         url = entry.request.url
-        if time.monotonic() > deadline:
+        if elapsed() > deadline:
             message = f"Waited {_MOST_WAIT_SECONDS} s for another case that is sending {url}."
             raise Refusal(Problem(kind="limit", message=message))
-        claim = self.writer.try_claim(context, entry)
+        claim = self.claims.try_claim(context, entry)
         if claim is None:
             return None
         if isinstance(claim, Response):  # recorded already, so there is nothing to pay for
             return self._watch_overrun(context, entry, claim)
+        if not isinstance(claim, Claim):
+            return _unrecorded()
 
         def finish(response: Response | None) -> None:
-            self._or_refuse(context, self.writer.finish, entry, claim, response)
+            self._or_refuse(context, writer.finish, self.claims, entry, claim, response)
 
         too_large = f"The reply to {url} {_TOO_LARGE}. Fetch it beforehand, or use `passthrough`."
-        call = LiveCall(
-            on_end=finish,
-            on_too_large=lambda: self.refuse(context, Problem(kind="limit", message=too_large)),
-            drain=claim.old is not None and claim.old.ending == "abandoned",
-        )
+        if entry.is_download:
+            call = LiveCall(finish, most_bytes=MOST_STORED_BYTES)
+        else:
+            call = LiveCall(
+                finish,
+                lambda: self.refuse(context, Problem(kind="limit", message=too_large)),
+                drain=claim.old is not None and claim.old.ending == "abandoned",
+            )
+        self.knocks.sent(context, entry)
         context.add_live_call(call)
         return call
 
@@ -219,6 +251,11 @@ class Recorder:
         did = "closed this stream" if entry.take.ending == "abandoned" else "gave up on this call"
         words = f"is recorded only in part: the app {did} then, and wants more of it now"
         if self.live:
-            ask_again.mark(entry.store, entry.key, entry.request, entry.take, True)
+            ask_again.mark(entry.store, entry.found_by, entry.request, entry.take, True)
             words += ". It is marked, so recording once more fetches it whole"
         raise miss(entry, words)
+
+
+def _unrecorded() -> LiveCall:
+    """Return a call that the hook sends, and of which nothing is kept."""
+    return LiveCall(most_bytes=0)

@@ -1,43 +1,69 @@
 """Answers a request from its recording, or refuses it as a miss."""
 
+from itertools import chain
+
 from harness.capture.context import CaseContext
 from harness.capture.ledger import Entry
 from harness.capture.problem import Problem, Refusal
 from harness.models import Response
 from harness.store import ask_again
-from harness.store.cassettes import Found, Store
+from harness.store.cassettes import Store
+from harness.store.folder import Found
 from harness.store.format import StoredRequest, Take
+from harness.store.lookup import recordings_for, siblings_of, unowned
 
 MOST_REPEATS = 50
 
 
-def replay(context: CaseContext, entry: Entry, found: Found | None, shared: Store) -> Response:
-    """Return the response that was recorded for the entry. Raises `Refusal` when there is none."""
-    # A token exchange is kept apart, and outranks a failed try at it.
-    may_be_token = found is None or found.recording.takes[0].token or found.recording.takes[0].ask_again
-    if may_be_token and (issued := shared.find(entry.key)) and (token := issued.recording.takes[0]).token:
-        context.ledger.used.add((shared.suite, issued.name))
-        return token.response()
-    if found is None:
-        raise miss(entry, "has no recording", explain=True)
-    take = found.recording.take(entry.sample, entry.n) or _repeated(context, entry, found)
-    response = serve(context, entry, found.name, take)
-    if take.ask_again and context.store is shared and ask_again.lost_answer(entry.call):
+def recorded_take(context: CaseContext, entry: Entry, shared: Store) -> tuple[Found, Take] | None:
+    """Return the take that answers an entry, or None if its request has no recording.
+
+    Raises `Refusal` when it has one, and none of its takes will do.
+    """
+    asked, owner, seen = entry.asked, context.names, []
+    if entry.is_download:
+        return next(((found, found.recording.takes[0]) for found in unowned(shared, asked)), None)
+    for found in chain(recordings_for(entry.store, asked, owner), siblings_of(entry.store, asked, owner)):
+        if take := found.recording.take(entry.sample, entry.n):
+            # A token exchange outranks a failed try at it.
+            return (take.ask_again and token_exchange(entry, shared)) or (found, take)
+        seen.append(found)
+    return token_exchange(entry, shared) or (_repeated(context, entry, seen) if seen else None)
+
+
+def token_exchange(entry: Entry, shared: Store) -> tuple[Found, Take] | None:
+    """Return the recording of an entry that any case may need, since an app keeps its token between them."""
+    found = next(unowned(shared, entry.asked), None) if entry.asked.traffic != "model" else None
+    return (found, found.recording.takes[0]) if found and found.recording.takes[0].token else None
+
+
+def replay(context: CaseContext, entry: Entry, found: Found, take: Take) -> Response:
+    """Serve a take in a run that sends nothing."""
+    response = serve(context, entry, found, take)
+    if take.ask_again and context.effects.is_shared and entry.take and ask_again.lost_answer(entry.call):
         # No row stands for this call, so none could be left unscored.
         message = f"An import or a shared fixture got no answer ({entry.call.failure}). Run `harness record`."
         context.ledger.note(Problem(kind="outage", message=message))
     return response
 
 
-def serve(context: CaseContext, entry: Entry, name: str, take: Take) -> Response:
+def serve(
+    context: CaseContext, entry: Entry, found: Found, take: Take, *, is_recent: bool = False
+) -> Response:
     """Enter a take in the ledger, and return its response or the fault that stands in for it."""
-    response = take.response()
+    response, ledger = take.response(), context.ledger
+    ledger.used.add((found.folder.path.name, found.name))
+    if take.token or take.own_server:
+        ledger.withdraw(entry)
+        return response
+    uses_take = True
     if context.substitute and not entry.by_metric:
         response, uses_take = context.substitute(entry, response)
-        if not uses_take:
-            context.ledger.release_take(entry)
-    entry.name, entry.take, entry.response = name, take, response
-    context.ledger.used.add((entry.store.suite, name))
+    if not uses_take:
+        ledger.release_take(entry)
+    elif entry.is_effect(take) and not (entry.repeat or entry.is_download):
+        context.effects.replayed(entry.key, entry.request.method, take, is_recent=is_recent)
+    entry.answer(found.name, found.key, take, response)
     return response
 
 
@@ -53,11 +79,14 @@ def miss(entry: Entry, words: str, *, explain: bool = False) -> Refusal:
     return Refusal(problem, identity=f"{entry.key} {entry.sample}")
 
 
-def _repeated(context: CaseContext, entry: Entry, found: Found) -> Take:
-    last = found.recording.last(entry.sample)
-    if last is None or last.n > entry.n:
+def _repeated(context: CaseContext, entry: Entry, seen: list[Found]) -> tuple[Found, Take]:
+    lasts = [(found, last) for found in seen if (last := found.recording.last(entry.sample))]
+    if not lasts or lasts[0][1].n > entry.n:
         raise miss(entry, f"is recorded, but not for sample {entry.sample + 1}, try {entry.n + 1}")
+    found, last = lasts[0]
+    if last.token or last.own_server:
+        return found, last
     if entry.n - last.n > MOST_REPEATS:
         raise miss(entry, f"was repeated over {MOST_REPEATS} times past its last recorded reply")
     context.ledger.count_repeat(entry)
-    return last
+    return found, last

@@ -9,6 +9,7 @@ import traceback
 from types import FrameType
 from weakref import WeakKeyDictionary, WeakSet
 
+from harness.capture.clock import elapsed
 from harness.capture.context import CaseContext
 
 LINGER_SECONDS = 5.0  # for work that a case leaves running and that has sent nothing yet
@@ -43,12 +44,12 @@ class Threads:
         """Return when a case's requests have ended, also those of threads that it did not wait for."""
         if self._apps:
             time.sleep(0.001)  # a worker that was just given a job has yet to wake
-        quiet_since = time.monotonic()
+        quiet_since = elapsed()
         while busy := self._busy(context, before):
             linger = _LINGER_AFTER_A_PROBLEM if context.ledger.problems else LINGER_SECONDS
             if context.is_waiting_on_provider():
-                quiet_since = time.monotonic()
-            elif time.monotonic() - quiet_since > linger:
+                quiet_since = elapsed()
+            elif elapsed() - quiet_since > linger:
                 self._left_by.update(dict.fromkeys(busy, context.owner))
                 self._given_up.update(busy)
                 return

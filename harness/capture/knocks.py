@@ -1,0 +1,68 @@
+"""Requests to a server that the case has started, sent before it listens.
+
+Until it does, they look like effects. If the server turns up they are forgotten, and otherwise they stand.
+"""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from harness.capture.clock import elapsed
+from harness.capture.context import CaseContext
+from harness.capture.destinations import is_loopback
+from harness.capture.effects import READS
+from harness.capture.ledger import Entry
+from harness.capture.own_servers import OwnServers, address_of
+from harness.capture.problem import Refusal
+from harness.models import ClientError, Response
+
+_PATIENCE_SECONDS = 60
+_REFUSED = ClientError("ConnectError", "[Errno 111] Connection refused")
+
+
+class Knocks:
+    """Knows what each open context had before it started anything."""
+
+    def __init__(self, own_servers: OwnServers) -> None:
+        self._own = own_servers
+        self._before: dict[CaseContext, tuple[set[threading.Thread], int, float]] = {}
+
+    @contextlib.contextmanager
+    def watching(self, context: CaseContext, threads: set[threading.Thread]) -> Iterator[None]:
+        """Follow a context while it is open. `threads` were running before it."""
+        self._before[context] = threads, self._own.spawns, elapsed()
+        try:
+            yield
+        finally:
+            self._before.pop(context, None)
+
+    def _may_be_one(self, context: CaseContext, entry: Entry) -> bool:
+        if context not in self._before or entry.is_download or entry.request.method not in READS:
+            return False
+        threads, spawns, _ = self._before[context]
+        started = self._own.spawns > spawns or not threads.issuperset(threading.enumerate())
+        return started and is_loopback(address_of(entry.asked.raw.url)[0])
+
+    def refused(self, context: CaseContext, entry: Entry, miss: Refusal) -> Response:
+        """In replay, fail a request as a closed port does and put off its miss, or else raise that."""
+        if not self._may_be_one(context, entry) or elapsed() - self._before[context][2] > _PATIENCE_SECONDS:
+            raise miss
+        context.ledger.withdraw(entry)
+
+        def settle() -> None:
+            if not self._own.has(*address_of(entry.asked.raw.url)):
+                context.ledger.note(miss.problem, miss.identity)
+
+        context.at_rest.append(settle)
+        return Response(None, ending="connect", error=_REFUSED)
+
+    def sent(self, context: CaseContext, entry: Entry) -> None:
+        """While recording, see to it that such a request leaves nothing behind."""
+
+        def settle() -> None:
+            if entry.take and self._own.has(*address_of(entry.asked.raw.url)):
+                context.ledger.withdraw(entry)
+                entry.store.folders[0].file(entry.name).unlink(missing_ok=True)
+
+        if self._may_be_one(context, entry):
+            context.at_rest.append(settle)
