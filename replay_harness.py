@@ -69,8 +69,8 @@ def _is_used_by(root: Path) -> bool:
     baselines = (path for path in root.glob("baselines/*.json") if path.is_file())
     if any(b'"harness_baseline"' in path.read_bytes() for path in baselines):
         return True
-    firsts = (name for folder in root.glob("cassettes/*/") for name in os.listdir(folder)[:3])  # noqa: PTH208
-    return any(re.match(r"[0-9a-f]{64}\b", name) for name in firsts)
+    firsts = (name for folder in root.glob("cassettes/*/") for name in os.listdir(folder)[:4])  # noqa: PTH208
+    return any(re.match(r"[0-9a-f]{40}([0-9a-f]{24})?\b", name) for name in firsts)
 
 
 def _root(config: pytest.Config) -> Path:

@@ -13,16 +13,19 @@ def copied(value: Any) -> Any:
     return value
 
 
-def map_strings(value: Any, change: Callable[[str], str]) -> Any:
-    """Return the data with each string changed. Keys that become equal are numbered, not lost."""
+def map_strings(value: Any, change: Callable[[str], str], other: Callable[[Any], Any] | None = None) -> Any:
+    """Return the data with each string changed, and each other leaf through `other`.
+
+    Keys that become equal are numbered, not lost.
+    """
     if isinstance(value, str):
         return change(value)
     if isinstance(value, list):
-        return [map_strings(item, change) for item in value]
+        return [map_strings(item, change, other) for item in value]
     if isinstance(value, dict):
         changed: dict[str, Any] = {}
         for key, item in value.items():
             name = change(key)
-            changed[f"{name} #{len(changed)}" if name in changed else name] = map_strings(item, change)
+            changed[f"{name} #{len(changed)}" if name in changed else name] = map_strings(item, change, other)
         return changed
-    return value
+    return other(value) if other else value

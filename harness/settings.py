@@ -37,11 +37,14 @@ class Settings(BaseModel):
 
     mask: list[Annotated[str, AfterValidator(_regex)]] = []
     ignore_fields: list[str] = []
+    ignore_headers: list[str] = []
     redact: list[Annotated[str, AfterValidator(_regex)]] = []
     passthrough: list[Annotated[str, AfterValidator(_address)]] = []
     env: dict[str, str] = {}
     budget: float = Field(default=10.0, ge=0)
     max_calls: int = Field(default=1000, ge=1)
+    max_unpriced: int = Field(default=1000, ge=0)
+    allow_downloads: bool = False
 
 
 @dataclass(frozen=True)

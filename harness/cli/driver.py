@@ -48,7 +48,7 @@ def _run_pytest(cassettes: Cassettes, job: Job, options: Sequence[str], hash_see
         environment["PYTHONHASHSEED"] = str(hash_seed)
     with tempfile.TemporaryDirectory(prefix="harness-") as folder, tempfile.TemporaryFile() as output:
         path = Path(folder, "receipt.json")
-        job = job.model_copy(update={"receipt": str(path)})
+        job = job.model_copy(update={"receipt": str(path), "command": os.getpid()})
         orders = f"--harness-job={job.model_dump_json(exclude_defaults=True)}"
         with subprocess.Popen(
             [sys.executable, "-P", "-m", "pytest", orders, *_ALWAYS, *options],

@@ -46,6 +46,10 @@ Budget = Annotated[
 MaxCalls = Annotated[
     int | None, Option(metavar="N", convert=_at_least(1, int), help="The most calls a case. Default: 1,000.")
 ]
+MaxUnpriced = Annotated[
+    int | None,
+    Option(metavar="N", convert=_at_least(0, int), help="The most calls of unknown price. Default: 1,000."),
+]
 
 
 def open_cassettes(root: Path) -> Cassettes:

@@ -6,18 +6,30 @@ from pathlib import Path
 from typing import Annotated
 
 from harness.cli.driver import drive
-from harness.cli.options import Budget, Keyword, MaxCalls, SuiteName, Workers, open_cassettes, say
+from harness.cli.options import (
+    Budget,
+    Keyword,
+    MaxCalls,
+    MaxUnpriced,
+    SuiteName,
+    Workers,
+    open_cassettes,
+    say,
+)
 from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
 from harness.gate import staging
 from harness.gate.job import Job
 from harness.gate.journal import writing
-from harness.gate.plan import calls_before, planned_costs
+from harness.gate.plan import calls_before, planned_costs, with_effects
 from harness.gate.proof import prove
 from harness.gate.receipt import Receipt
 from harness.report import display, terminal
 from harness.report.destinations import publish
 from harness.store.cassettes import Cassettes
+from harness.suites.result import CaseResult
+
+_MOST_PASSES = 4  # an import, then a fixture, then a case may each need one more
 
 
 def record(
@@ -27,24 +39,51 @@ def record(
     keyword: Keyword = None,
     budget: Budget = None,
     max_calls: MaxCalls = None,
+    max_unpriced: MaxUnpriced = None,
 ) -> None:
     """Call the model for what is missing, then prove that a replay gives the same."""
     cassettes = open_cassettes(root)
     with writing(cassettes.project):
-        job = Job.new(only=suite, keyword=keyword, settings=_limits(budget, max_calls))
+        job = Job.new(only=suite, keyword=keyword, settings=_limits(budget, max_calls, max_unpriced))
         receipt = _record_and_prove("record", cassettes, job, workers)
     _show_and_exit(cassettes, receipt)
 
 
-def _limits(budget: float | None, max_calls: int | None) -> dict[str, float]:
-    given = {"budget": budget, "max_calls": max_calls}
+def _limits(budget: float | None, max_calls: int | None, max_unpriced: int | None) -> dict[str, float]:
+    given = {"budget": budget, "max_calls": max_calls, "max_unpriced": max_unpriced}
     return {name: value for name, value in given.items() if value is not None}
+
+
+def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
+    """Run the job, and again while a case has to start afresh. What is recorded by then is replayed."""
+    again: set[str] = set()
+    for passes_left in reversed(range(_MOST_PASSES)):
+        receipt = drive(command, cassettes, job, workers, hash_seed=1, needs_baselines=False)
+        again |= {_name(result) for result in receipt.results if result.effects_ran_again}
+        restarted = [_name(r) for r in receipt.results if any(p.kind == "restart" for p in r.problems)]
+        if not restarted or not passes_left:
+            break
+        again.update(restarted)
+        say(
+            "A live effect must not follow a replayed write, so these start again with their effects live: "
+            f"{display.listed(sorted(set(restarted)))}. Their model calls are reused.",
+            err=True,
+        )
+    if again:
+        say(f"Effects that were recorded before ran live again in: {display.listed(sorted(again), 20)}.\n")
+    return receipt
+
+
+def _name(result: CaseResult) -> str:
+    if result.test:
+        return result.test.id
+    return f"{result.suite} {result.case}" if result.suite else "an import or a shared fixture"
 
 
 def _record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
     live, proof = (job.model_copy(update={"mode": mode}) for mode in ("live", "proof"))
     try:
-        receipt = drive(command, cassettes, live, workers, hash_seed=1, needs_baselines=False)
+        receipt = _record(command, cassettes, live, workers)
     finally:
         shutil.rmtree(cassettes.project.scratch("locks"), ignore_errors=True)
     if not receipt.all_problems():
@@ -79,6 +118,7 @@ def rebuild(
     keyword: Keyword = None,
     budget: Budget = None,
     max_calls: MaxCalls = None,
+    max_unpriced: MaxUnpriced = None,
     fresh: Annotated[bool, Option("--fresh", help="Ask the model again for every request.")] = False,
     plan: Annotated[bool, Option("--plan", help="Say what it would cost, and spend nothing.")] = False,
     discard: Annotated[bool, Option("--discard", help="Drop the stage.")] = False,
@@ -97,7 +137,12 @@ def rebuild(
         if stage and stage.fresh and not fresh:
             say("The stage is a fresh one, and goes on as one. To start over, use --discard.", err=True)
         fresh = fresh or bool(stage and stage.fresh)
-        job = Job.new(only=suite, keyword=keyword, settings=_limits(budget, max_calls), stages={name: fresh})
+        job = Job.new(
+            only=suite,
+            keyword=keyword,
+            settings=_limits(budget, max_calls, max_unpriced),
+            stages={name: fresh},
+        )
         if plan:
             return _plan(cassettes, job, workers)
         staging.write_stage(project, name, fresh=fresh)
@@ -132,6 +177,9 @@ def _plan(cassettes: Cassettes, job: Job, workers: str | None) -> None:
     price = f"about {display.money(sum(known))}" if known else "cost unknown"
     if 0 < len(known) < len(costs):
         price += f" and {len(costs) - len(known):,} at an unknown cost"
+    if cases := with_effects(receipt, fresh=fresh):
+        when = "will run live again" if fresh else "will run live again if a case needs a new one"
+        say(f"The effects of {display.listed(cases, 20)} {when}, and may write to a real service.\n")
     if not costs:
         return say(f"{name}: 0 calls. Every request has its recording.")
     say(terminal.render(receipt, advice=False) + "\n" if problems else "")

@@ -10,7 +10,7 @@ from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
 from harness.gate.job import Job
 from harness.gate.journal import writing
-from harness.gate.prune import is_clean, partly_run, unused
+from harness.gate.prune import is_clean, partly_run, uncollected, unused
 from harness.report import display, terminal
 
 
@@ -33,15 +33,17 @@ def prune(
             say("\nNothing was deleted: prune needs a clean replay. Mend or accept the above first.")
             sys.exit(receipt.exit_code)
         paths = list(unused(cassettes, receipt, suite))
-        for path in paths:
-            say(project.shown(path))
-            if not dry_run:
-                path.unlink()
-                if not any(path.parent.iterdir()):
-                    path.parent.rmdir()
-    found = display.count(len(paths), "unused recording")
+        recordings = [path for path in paths if path.parent.parent == project.cassettes]
+        say("\n".join(map(project.shown, recordings)))
+        for path in () if dry_run else paths:
+            path.unlink()
+            for folder in path.parents:
+                if folder == project.cassettes or any(folder.iterdir()):
+                    break
+                folder.rmdir()
+    found = display.count(len(recordings), "unused recording")
     say(f"{found}. Nothing was deleted." if dry_run else f"Deleted {found}.")
-    if spared := [*partly_run(receipt), *receipt.manifest.skipped_files]:
+    if spared := [*partly_run(receipt), *uncollected(project, receipt), *receipt.manifest.skipped_files]:
         say(f"Spared what these may use, since they did not run in full: {display.listed(spared)}")
 
 
@@ -51,7 +53,7 @@ def import_(
     suite: Annotated[str, Option(metavar="NAME", help="The suite or marked test that will use them.")],
 ) -> None:
     """Take in vcrpy cassettes, scrubbed on the way."""
-    from harness.capture.destinations import carries_telemetry
+    from harness.capture.telemetry import is_telemetry
     from harness.store.vcr_import import import_cassettes
 
     name = suite.partition(".")[0]
@@ -59,7 +61,7 @@ def import_(
         raise UsageError(f"--suite {suite}: give the name of the suite's or the marked test's function.")
     cassettes = open_cassettes(root)
     with writing(cassettes.project):
-        imported = import_cassettes(files, cassettes, name, unrecorded=carries_telemetry)
+        imported = import_cassettes(files, cassettes, name, unrecorded=is_telemetry)
     folder = cassettes.project.shown(cassettes.project.folder(name))
     say(
         f"Imported {display.count(imported.added, 'call')} into {folder}/. "

@@ -18,6 +18,7 @@ class Job(Stored):
     id: str
     started: float
     receipt: str | None = None  # where to leave it for the command; None under plain pytest
+    command: int | None = None  # that command's process
 
     # Which cases run.
     only: str | None = None  # a suite, a variant, or a marked test's folder

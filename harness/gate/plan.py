@@ -2,7 +2,7 @@
 
 from harness.gate.receipt import Receipt
 from harness.providers.prices import estimate
-from harness.store.cassettes import Cassettes, Folder
+from harness.store.cassettes import Cassettes
 
 
 def planned_costs(cassettes: Cassettes, receipt: Receipt, suite: str, *, fresh: bool) -> list[float | None]:
@@ -15,7 +15,7 @@ def planned_costs(cassettes: Cassettes, receipt: Receipt, suite: str, *, fresh: 
     if fresh:
         evidence = (each for result in receipt.suites for each in result.evidence.values())
         again = {note.key for each in evidence for note in each.calls}
-        again -= set(Folder(cassettes.project.stage(suite), cassettes).names())
+        again -= set(cassettes.folder(cassettes.project.stage(suite)).names())
         recordings = (found.recording for found in cassettes.store(suite) if found.name in again)
         costs += [take.cost for recording in recordings for take in recording.takes]
     return costs
@@ -30,3 +30,14 @@ def calls_before(receipt: Receipt) -> int:
             if row.id in missing:
                 recordings.update(row.recordings)
     return len(recordings)
+
+
+def with_effects(receipt: Receipt, *, fresh: bool) -> list[str]:
+    """Return the cases that have effects, and of which a rebuild would send anything."""
+    cases = set()
+    for suite in receipt.suites:
+        missing = {problem.case for problem in suite.problems}
+        for row in (*suite.card.rows, *(suite.baseline.rows if suite.baseline else ())):
+            if row.out_of_step or (row.effects and (fresh or row.repeats or row.id in missing)):
+                cases.add(row.id)
+    return sorted(cases)

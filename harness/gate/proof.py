@@ -1,11 +1,13 @@
 """The proof: comparing a run with a replay in reverse order, on another day, under another hash seed."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
 from harness.capture.problem import Problem
 from harness.gate.receipt import Receipt
 from harness.gate.rows import row_changes
+from harness.store.explanation import MissGroup
 from harness.suites.plain import as_text
 from harness.suites.scorecard import Row
 
@@ -27,7 +29,7 @@ def prove(first: Receipt, second: Receipt, *, scores: bool) -> None:
                 )
             continue
         suite.problems += other.problems
-        suite.misses += other.misses
+        suite.misses += map(_with_header_advice, other.misses)
         if other.misses:
             suite.problems.append(Problem(kind="unstable", message=_MISS))
         rows = {row.id: row for row in other.card.rows}
@@ -44,7 +46,7 @@ def prove(first: Receipt, second: Receipt, *, scores: bool) -> None:
             if message:
                 suite.problems.append(Problem(kind="unstable", message=message, case=row.id))
     first.problems += second.problems
-    first.misses += second.misses
+    first.misses += map(_with_header_advice, second.misses)
     troubled = {problem.case for problem in second.problems}
     tests = {test.id: test for test in second.tests}
     for test in first.tests:
@@ -56,6 +58,17 @@ def prove(first: Receipt, second: Receipt, *, scores: bool) -> None:
             first.problems.append(Problem(kind="unstable", message=message, case=test.id))
     if second.misses:
         first.problems.append(Problem(kind="unstable", message=_MISS))
+
+
+def _with_header_advice(group: MissGroup) -> MissGroup:
+    """Only here is it known that a header changes by itself, and not by an edit."""
+    if not group.headers:
+        return group
+    hint = (
+        "A header varies between runs. If it does not change the reply, leave it out of the key, in "
+        f"[tool.harness] of pyproject.toml:  ignore_headers = {json.dumps(group.headers)}"
+    )
+    return group.model_copy(update={"hint": hint})
 
 
 def _variation(row: Row, again: Row, large: list[Any], scores: bool) -> str:

@@ -1,14 +1,21 @@
 """Finding the recordings that nothing uses."""
 
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
 from harness.gate.receipt import Receipt
 from harness.gate.staging import staged_suites
-from harness.settings import SHARED
-from harness.store.cassettes import Cassettes, Folder
+from harness.settings import SHARED, Project
+from harness.store import call_counts
+from harness.store.cassettes import Cassettes
 from harness.store.downloads import is_download
+from harness.store.folder import Found
+
+_TEST_FILE = re.compile(r"test_.*|.*_test\.py")
+_NOT_THE_PROJECTS = ("node_modules", "site-packages", "cassettes", "baselines")
 
 
 def is_clean(receipt: Receipt) -> bool:
@@ -27,10 +34,24 @@ def partly_run(receipt: Receipt) -> list[str]:
     return sorted(folders)
 
 
+def uncollected(project: Project, receipt: Receipt) -> list[str]:
+    """Return the folders that a file of tests names, which this run did not collect."""
+    folders = {unquote(path.name) for path in project.cassettes.glob("[!_]*/")}
+    collected, named = set(receipt.manifest.files), set()
+    for folder, inner, files in os.walk(project.root):
+        inner[:] = [name for name in inner if not name.startswith(".") and name not in _NOT_THE_PROJECTS]
+        for path in (Path(folder, name) for name in files if name.endswith(".py")):
+            if path.is_file() and project.shown(path) not in collected:
+                source = path.read_text(encoding="utf-8", errors="replace")
+                if _TEST_FILE.fullmatch(path.name) or "mark.replay" in source or "harness.suite" in source:
+                    named |= {name for name in folders if re.search(rf"\b{re.escape(name)}\b", source)}
+    return sorted(named)
+
+
 def unused(cassettes: Cassettes, receipt: Receipt, only: str | None = None) -> Iterator[Path]:
-    """Yield the recordings that a clean replay did not use. Where a test did not run, nothing goes."""
+    """Yield the files that a clean replay did not use. Where a test did not run, nothing goes."""
     used = {recording for result in receipt.results for recording in result.used}
-    partial = partly_run(receipt)
+    partial = [*partly_run(receipt), *uncollected(cassettes.project, receipt)]
     staged = staged_suites(cassettes.project)
     ran = {suite.card.suite for suite in receipt.suites} | {test.suite for test in receipt.tests}
     unseen = bool(receipt.manifest.skipped_files or only)
@@ -42,12 +63,17 @@ def unused(cassettes: Cassettes, receipt: Receipt, only: str | None = None) -> I
             spared = suite in partial or suite in staged or (unseen and suite not in ran)
         if spared or (suite.startswith("_") and suite != SHARED):
             continue
-        folder = Folder(path, cassettes)
-        for name in folder.names():
-            if (suite, name) not in used and (recording := folder.read(name)):
-                # A warm cache hides the use of these, and a fresh machine needs them.
-                cached = recording.takes[0].token or is_download(
-                    recording.request.method, recording.request.url
-                )
-                if not cached:
-                    yield folder.file(name)
+        folder, kept = cassettes.folder(path), []
+        for found in folder:
+            # A warm cache hides the use of these, and a fresh machine needs them.
+            if (path.name, found.name) in used or (suite == SHARED and _is_cached(found)):
+                kept.append(folder.file(found.name))
+            else:
+                yield folder.file(found.name)
+        yield from folder.parts.unused(kept)
+        if not kept and suite not in ran:
+            yield from sorted((path / call_counts.FOLDER).glob("*.json"))
+
+
+def _is_cached(found: Found) -> bool:
+    return found.recording.takes[0].token or is_download((request := found.request()).method, request.url)

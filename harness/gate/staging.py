@@ -12,8 +12,10 @@ from harness.errors import DamagedFile, UsageError
 from harness.files import write_whole
 from harness.gate.baseline import baseline_names
 from harness.settings import SHARED, Project
-from harness.store.cassettes import Cassettes, Folder
+from harness.store import call_counts
+from harness.store.cassettes import Cassettes
 from harness.store.credentials import NAMES_FOLDER
+from harness.store.folder import is_loose
 from harness.store.format import Stored
 
 _NOTE = "STAGE"
@@ -81,11 +83,19 @@ def promotion(cassettes: Cassettes, suite: str) -> Iterator[tuple[Path | None, P
     project = cassettes.project
     stage = project.stage(suite)
     for source, target in ((stage, project.folder(suite)), (stage / SHARED, project.folder(SHARED))):
-        staged, gate = Folder(source, cassettes), Folder(target, cassettes)
+        staged, gate = cassettes.folder(source), cassettes.folder(target)
         for found in staged:
-            for name in gate.older_names(cassettes.key_of(found.recording)):
+            for name in gate.older_names(cassettes.key_of(found)):
                 if name != found.name:
                     yield None, gate.file(name)
-            yield staged.file(found.name), gate.file(found.name)
+        for path in sorted(
+            [*staged.parts.path.glob("*.json"), *(source / call_counts.FOLDER).glob("*.json")]
+        ):
+            yield path, target / path.relative_to(source)
+        yield from ((staged.file(name), gate.file(name)) for name in staged.names())
+    # A loose recording would go on answering what the new ones tell apart.
+    if (note := read_stage(project, suite)) and note.fresh:
+        gate, kept = cassettes.folder(project.folder(suite)), set(cassettes.folder(stage).names())
+        yield from ((None, gate.file(name)) for name in gate.names() if is_loose(name) and name not in kept)
     for path in (stage / NAMES_FOLDER).glob("*"):
         yield path, project.cassettes / NAMES_FOLDER / path.name

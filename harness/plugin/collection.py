@@ -63,7 +63,7 @@ class Collection:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
-        with self._shared.owning() as ledger:
+        with self._shared.owning() as ledger, self._shared.placeholders.importing(collector.path):
             report = yield
         if report.skipped:
             self.manifest.skipped_files.append(self._project.shown(collector.path))

@@ -54,7 +54,9 @@ class Controller:
         if sent := vars(report).pop("harness", None):  # pytest keeps every report until the end
             self._results.append(result := CaseResult.model_validate_json(sent))
             if self._progress:
-                self._progress.show(result, self._recorder.writer.budget.read().cost)
+                self._progress.show(result, self._recorder.claims.budget.read().cost)
+            if self._job.live and self._recorder.claims.is_abandoned():
+                pytest.exit("The harness command was stopped.")
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
@@ -132,7 +134,7 @@ class Controller:
                 receipt.problems.append(Problem(kind="damaged", message=str(error)))
         if job.live:
             receipt.spending = Spending(
-                **self._recorder.writer.budget.read().model_dump(include={*Spending.model_fields})
+                **self._recorder.claims.budget.read().model_dump(include={*Spending.model_fields})
             )
         return receipt
 

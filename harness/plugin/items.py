@@ -3,21 +3,24 @@
 import asyncio
 import contextlib
 import inspect
-import time
+import warnings
+from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import pytest
 
 from harness.capture import clock
 from harness.capture.context import CaseContext, Notes
+from harness.capture.effects import Effects
 from harness.capture.ledger import Ledger
 from harness.capture.outages import mark_outages
 from harness.capture.problem import SEE_SHARED, Problem
 from harness.capture.recorder import Recorder
 from harness.diagnose.layers import DIAGNOSIS_VERSION
-from harness.errors import LAYER_OF, CallRefused, DamagedFile
+from harness.errors import LAYER_OF, CallRefused, DamagedFile, HarnessError
 from harness.faults.injector import Injector
 from harness.gate.baseline import read_baseline
 from harness.gate.growth import with_growth
@@ -25,8 +28,10 @@ from harness.gate.job import Job
 from harness.gate.rows import compare_row
 from harness.gate.upgrade import is_upgrade
 from harness.plugin.collection import CaseItem, Collection, Work
+from harness.plugin.marked import changed_calls, record_calls
 from harness.plugin.shared import Shared
 from harness.report.case_lines import item_failure
+from harness.store.lookup import Owner
 from harness.suites.calling import Caller
 from harness.suites.plain import writable
 from harness.suites.result import CaseResult, MarkedTest
@@ -56,6 +61,19 @@ class Items:
         self._running: _RunningItem | None = None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        is_ours = isinstance(item, CaseItem) or item.nodeid in self._collection.manifest.tests
+        with self._shared.placeholders.shown(is_ours):
+            return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        scrubber, text = self._cassettes.scrubber, str(warning_message.message)
+        scrubber.read_environment()
+        if (clean := scrubber.text(text)) != text:
+            warning_message.message = clean
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         self._running = self._begin(item)
         with self._watched():
@@ -78,8 +96,10 @@ class Items:
     def _begin(self, item: pytest.Item) -> _RunningItem | None:
         if isinstance(item, CaseItem):
             work = item.work
-            context = CaseContext(
-                f"the case {work.case.id}", self._cassettes.store(work.suite.name), Ledger(work.case.id)
+            variants = tuple(name.partition(".")[2] for name in work.suite.variants)
+            owner = Owner.of(work.case.id, work.variant.partition(".")[2], variants)
+            context = self._context(
+                item, f"the case {work.case.id}", work.suite.name, Ledger(work.case.id), owner
             )
             running = _RunningItem(
                 context, CaseResult(suite=work.variant, case=work.case.id, fault=work.fault)
@@ -91,7 +111,12 @@ class Items:
             item.run = self._run_case
         elif folder := self._collection.manifest.tests.get(item.nodeid):
             ledger = Ledger(item.nodeid, most_kept=self._cassettes.project.settings.max_calls)
-            context = CaseContext(item.nodeid, self._cassettes.store(folder), ledger, notes=Notes())
+            # A node's id starts from pytest's root, which depends on how pytest was called.
+            test = f"{self._cassettes.project.shown(item.path)}::{item.nodeid.partition('::')[2]}"
+            context = self._context(
+                item, item.nodeid, folder, ledger, Owner.of(writable(self._cassettes.scrubber.text(test)))
+            )
+            context.notes = Notes()
             running = _RunningItem(
                 context, CaseResult(test=MarkedTest(id=item.nodeid, suite=folder, outcome="passed"))
             )
@@ -103,24 +128,34 @@ class Items:
         running.scope.enter_context(self._recorder.owning(context))
         return running
 
+    def _context(
+        self, item: pytest.Item, words: str, suite: str, ledger: Ledger, owner: Owner
+    ) -> CaseContext:
+        earlier = self._shared.effects_before(getattr(item, "fixturenames", ()))
+        effects = Effects(f"{suite} {owner.effects}", earlier)
+        return CaseContext(words, self._cassettes.store(suite), ledger, owner, effects)
+
     def _run_case(self, item: CaseItem) -> None:
         assert self._running is not None
         work, ledger, result = item.work, self._running.context.ledger, self._running.result
         rows, upgraded = self._baseline(work)
         before = rows.get(work.case.id) if rows else None
         fixtures = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
-        started, timer = clock.real_time(), time.perf_counter()
+        started, timer = clock.real_time(), clock.elapsed()
         samples = run_case(work.suite, work.variant, work.case, fixtures, self._running.context, self._caller)
         self._cassettes.scrubber.read_environment()
         builder = ResultBuilder(
             work.suite, samples, ledger, self._cassettes.scrubber, self._cassettes.project.root
         )
         result.row = builder.row(work.case, work.digest)
+        if result.row.status != "no_verdict":
+            effects = self._running.context.effects
+            result.row.write_order, result.row.out_of_step = effects.write_order, effects.out_of_step
         row = with_growth(before, result.row, work.suite.thresholds.context_ratio)
         before, changes = compare_row(before, row, upgraded=upgraded) if before else (None, [])
         full = self._job.full or bool(changes) or row.status != "scored" or bool(row.findings)
         result.evidence = builder.evidence(work.case, row, full=full and work.fault is None)
-        result.evidence.started, result.evidence.seconds = started, time.perf_counter() - timer
+        result.evidence.started, result.evidence.seconds = started, clock.elapsed() - timer
         if (changes or before is None) and not self._job.live and not work.fault:
             self._running.failure = item_failure(rows is not None, before, row, result.evidence, changes)
 
@@ -158,11 +193,13 @@ class Items:
         if (running := self._running) is None:
             return report
         ledger, result = running.context.ledger, running.result
-        if not report.passed:
+        if not report.passed or report.sections:
             self._cassettes.scrubber.read_environment()
         if call.when == "teardown":
             running.scope.close()
             self._running = None
+        if result.test and call.when == "call" and not ledger.problems:
+            self._hold_to_its_calls(running.context, report)
         if result.test and not report.passed and result.test.outcome != "failed":
             result.test.outcome = report.outcome
             result.test.message = self._clean(call.excinfo.exconly() if call.excinfo else report.longreprtext)
@@ -178,27 +215,47 @@ class Items:
         if (untold or failure) and not result.fault:
             report.outcome, report.longrepr = "failed", f"No verdict: {untold[0]}" if untold else failure
             vars(report).pop("wasxfail", None)
-        if not report.passed:
+        if not report.passed or report.sections:
             self._scrub(report)
         if call.when == "teardown":
             report.harness = self._finish(running).model_dump_json(exclude_defaults=True)
         return report
 
+    def _hold_to_its_calls(self, context: CaseContext, report: pytest.TestReport) -> None:
+        context.end_open_calls()
+        try:
+            if self._job.live and not report.skipped:
+                record_calls(context)
+            elif report.passed and not context.ledger.problems:
+                is_alone = self._tests_by_folder[context.store.suite] == 1
+                if change := changed_calls(context, has_folder_alone=is_alone):
+                    report.outcome, report.longrepr = "failed", change
+        except HarnessError as error:
+            context.ledger.note(Problem(kind="storage", message=str(error)))
+
+    @cached_property
+    def _tests_by_folder(self) -> Counter[str]:
+        return Counter(self._collection.manifest.tests.values())
+
     def _scrub(self, report: pytest.TestReport) -> None:
         """pytest writes a failure's text and captured output to JUnit XML and to the CI log."""
-        scrub = self._cassettes.scrubber.text
+        scrub = self._cassettes.scrubber.printed
         if report.failed and (clean := scrub(report.longreprtext)) != report.longreprtext:
             report.longrepr = clean
         report.sections = [(title, scrub(text)) for title, text in report.sections]
 
     def _clean(self, text: str) -> str:
-        return writable(self._cassettes.scrubber.text(text))[:4000]
+        return writable(self._cassettes.scrubber.printed(text))[:4000]
 
     def _finish(self, running: _RunningItem) -> CaseResult:
         ledger, result = running.context.ledger, running.result
+        effects = running.context.effects
+        if self._job.live and effects.out_of_step and not ledger.problems:
+            ledger.note(self._recorder.claims.restarts.ask([effects]))
+        result.effects_ran_again = effects.ran_again
         result.problems = [p.model_copy(update={"message": self._clean(p.message)}) for p in ledger.problems]
         if result.test:
-            result.test.calls, result.test.repeats = ledger.calls, ledger.repeats
+            result.test.calls, result.test.repeats = ledger.calls - ledger.withdrawn, ledger.repeats
             if result.problems:
                 result.test.outcome, result.test.message = "failed", result.problems[0].message
         if self._job.live and not ledger.problems:
@@ -207,7 +264,7 @@ class Items:
             result.problems += mark_outages(
                 ledger, raised=raised, intended=running.intended if passed else ()
             )
-        if result.row and ledger.problems and result.row.status != "no_verdict":  # in a fixture's teardown
+        if result.row and ledger.problems and result.row.status != "no_verdict":  # as in a fixture's teardown
             result.row = Row(
                 id=result.row.id, case=result.row.case, tags=result.row.tags, status="no_verdict"
             )

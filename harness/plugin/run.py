@@ -19,11 +19,14 @@ from harness.gate.manifest import Manifest
 from harness.plugin.collection import Collection
 from harness.plugin.controller import Controller
 from harness.plugin.items import Items
+from harness.plugin.placeholders import Placeholders
 from harness.plugin.shared import Shared
 from harness.report.terminal import render
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
-from harness.store.credentials import give_placeholders
+from harness.store.credentials import noted_variables
+
+_CONTROLLER = "HARNESS_CONTROLLER"  # tells workers which process started them
 
 
 def start(config: pytest.Config, root: Path, name: str) -> "Run":
@@ -55,10 +58,19 @@ class Run:
         self._stack = contextlib.ExitStack()
         self.cassettes = cassettes = Cassettes(project, job.stages)
         self._prepare_process()
-        budget = project.settings.budget
-        self.recorder = Recorder(cassettes, live=job.live, run=job.id, started=job.started, budget=budget)
+        is_worker = "PYTEST_XDIST_WORKER" in os.environ and os.environ.get(_CONTROLLER) == str(os.getppid())
+        os.environ[_CONTROLLER] = str(os.getpid())
+        self.recorder = Recorder(
+            cassettes,
+            live=job.live,
+            run=job.id,
+            started=job.started,
+            budget=project.settings.budget,
+            command=job.command,
+            controller=os.getppid() if is_worker else None,
+        )
         self._stack.enter_context(hooked(self.recorder))
-        self.shared = Shared(self.recorder, job)
+        self.shared = Shared(self.recorder, job, self._placeholders)
         self.collection = Collection(project, job, self.shared)
         self.controller: Controller | None = None
         for part in (self.shared, self.collection, Items(self.recorder, job, self.collection, self.shared)):
@@ -73,11 +85,12 @@ class Run:
         project, names = self.cassettes.project, set(os.environ)
         for name, value in project.settings.env.items():
             os.environ.setdefault(name, value)
-        if not self.job.live:
-            for folder in self.cassettes.name_roots:
-                give_placeholders(folder)
         for name in os.environ.keys() - names:
             self._stack.callback(os.environ.pop, name, None)
+        roots = [] if self.job.live else self.cassettes.name_roots
+        self._placeholders = Placeholders({n: v for root in roots for n, v in noted_variables(root).items()})
+        self._stack.enter_context(self._placeholders.shown())
+        self.cassettes.scrubber.read_environment()
         if str(project.root) not in sys.path:
             sys.path.append(str(project.root))  # so that a suite can import an app that is not installed
         if self.job.mode == "proof":

@@ -10,6 +10,7 @@ from harness.providers.registry import PROVIDERS
 from harness.providers.values import Json, load, obj, string
 
 _URL = re.compile(r"(?:\w+://)?(?:[^/?#]*@)?(?P<host>\[[^]/]*]|[^/?#:]*)(?::(?P<port>\d*))?(?P<path>[^?#]*)")
+_STATEFUL_FIELDS = ("background", "conversation", "conversation_id", "container")
 _VERSIONED = re.compile(r"/v1/(completions|responses|messages|embeddings)$")
 
 
@@ -23,6 +24,11 @@ class Endpoint(NamedTuple):
     request: Json  # the body, parsed
     certain: bool  # the address alone says that this is a model's API
 
+    @property
+    def is_stateless(self) -> bool:
+        """Whether the request alone decides the reply: it is no job, and joins no conversation."""
+        return self.route.method == "POST" and not any(map(self.request.get, _STATEFUL_FIELDS))
+
 
 def is_model_url(url: str) -> bool:
     """Return whether a POST to this address may ask a model something."""
@@ -30,11 +36,11 @@ def is_model_url(url: str) -> bool:
     return any(route.method == "POST" for _, route, _ in candidates)
 
 
-def find_endpoint(method: str, url: str, request_body: bytes) -> Endpoint | None:
-    """Return what a request is addressed to, or None when it is not a model call."""
+def find_endpoint(method: str, url: str, body: bytes | Json) -> Endpoint | None:
+    """Return what a request is addressed to, or None when it is not a model call. `body` may be parsed."""
     method = method.upper()
     host, versioned, candidates = _read_url(url)
-    request = obj(load(request_body)) if candidates else {}
+    request = body if isinstance(body, dict) else obj(load(body)) if candidates else {}
     for owner, route, path_model in candidates:
         if route.method != method or (route.fields and request.keys().isdisjoint(route.fields)):
             continue

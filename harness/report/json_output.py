@@ -102,8 +102,8 @@ def faults_json(receipt: Receipt) -> dict[str, Any]:
 def calls_json(store: Store) -> Iterator[dict[str, Any]]:
     """Yield each recorded call as `harness calls --json` prints it."""
     for found in store:
-        request = found.recording.request.request()
-        for take in found.recording.takes:
+        request = found.request()
+        for take in (take for take in found.recording.takes if not take.own_server):
             call = decode(request, take.response())
             cause = call_cause(call)
             yield {

@@ -1,8 +1,8 @@
 """Show progress while recording: a line a case, on stderr."""
 
 import sys
-import time
 
+from harness.capture.clock import elapsed
 from harness.report import display
 from harness.suites.result import CaseResult
 
@@ -20,10 +20,14 @@ class Progress:
     def show(self, result: CaseResult, spent: float) -> None:
         """Print a line for a case that has finished."""
         self._done += 1
-        if _EVERY_LINE_UP_TO < self.total != self._done and time.monotonic() - self._last_shown < 1:
+        if _EVERY_LINE_UP_TO < self.total != self._done and elapsed() - self._last_shown < 1:
             return
-        self._last_shown = time.monotonic()
-        if result.test:
+        self._last_shown = elapsed()
+        if any(problem.kind == "restart" for problem in result.problems):
+            line = (
+                f"{result.test.id if result.test else f'{result.suite} {result.case}'}: to be started again"
+            )
+        elif result.test:
             line = f"{result.test.id}: {result.test.outcome}, {display.count(result.test.calls, 'call')}"
         elif result.row:
             state = display.state(result.row)

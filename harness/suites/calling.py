@@ -5,10 +5,10 @@ import contextlib
 import contextvars
 import inspect
 import threading
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
+from harness.capture.clock import elapsed
 from harness.capture.context import CaseContext
 from harness.capture.recorder import Recorder
 
@@ -73,11 +73,11 @@ async def _finished(work: Awaitable[Any] | AsyncIterator[Any], context: CaseCont
         return [item async for item in result] if isinstance(result, AsyncIterator) else result
     finally:
         me = asyncio.current_task()
-        quiet_since = time.monotonic()
+        quiet_since = elapsed()
         while (left := asyncio.all_tasks() - earlier) and me and not me.cancelling():
             if context.is_waiting_on_provider():
-                quiet_since = time.monotonic()
-            elif time.monotonic() - quiet_since > _TASK_LINGER_SECONDS:
+                quiet_since = elapsed()
+            elif elapsed() - quiet_since > _TASK_LINGER_SECONDS:
                 break
             await asyncio.wait(left, timeout=0.02)
         if context.ledger.problems:

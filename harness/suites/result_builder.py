@@ -12,7 +12,8 @@ from harness.capture.ledger import Ledger
 from harness.data import map_strings
 from harness.errors import LAYER_OF
 from harness.models import Finding
-from harness.store.cassettes import SHORT_NAME
+from harness.store.folder import SHORT_NAME
+from harness.store.private import without_digests
 from harness.store.scrub import Scrubber
 from harness.suites.call_notes import FULL, note_call, note_calls
 from harness.suites.case import Case
@@ -36,11 +37,14 @@ class ResultBuilder:
         self._suite, self._samples, self._ledger, self._scrubber = suite, samples, ledger, scrubber
         self._root = str(root) if root.parent != root else "\0"
         self._broken = next((s for s in samples if s.diagnosis.cause), None)
-        outputs = [map_strings(sample.output, self._portable) for sample in samples]
+        outputs = [map_strings(sample.output, self._portable, self._portable_number) for sample in samples]
         self._output = outputs if suite.samples > 1 else next(iter(outputs), None)
 
     def _portable(self, text: str) -> str:
-        return self._scrubber.text(text).replace(self._root, "<project>")
+        return without_digests(self._scrubber.text(text)).replace(self._root, "<project>")
+
+    def _portable_number(self, value: Any) -> Any:
+        return self._portable(marker) if isinstance(marker := self._scrubber.number(value), str) else value
 
     def _clean(self, text: str, limit: int = FULL) -> str:
         clean = writable(self._scrubber.text(text))
@@ -59,6 +63,7 @@ class ResultBuilder:
             findings=sorted({finding.name for sample in samples for finding in sample.findings}),
             stages=self._stages(),
             calls=len(entries),
+            effects=sum(entry.is_effect(entry.take) for entry in entries if entry.take),
             repeats=self._ledger.repeats,
             input_tokens=sum(call.input_tokens or 0 for call in calls),
             output_tokens=sum(call.output_tokens or 0 for call in calls),
@@ -67,9 +72,7 @@ class ResultBuilder:
             cost=round(math.fsum(costs), 9) if any(costs) or len(costs) == len(calls) else None,
             unpriced=len(calls) - len(costs),
             seconds=round(math.fsum(call.seconds or 0 for call in calls), 3),
-            recordings=sorted(
-                {f"{entry.name[:SHORT_NAME]}:{entry.take.digest()}" for entry in entries if entry.take}
-            ),
+            recordings=sorted({f"{entry.name[:SHORT_NAME]}:{entry.digest}" for entry in entries}),
         )
         if len(as_text(self._output)) > LARGEST_OUTPUT:
             row.output_digest = digest(self._output)
@@ -115,7 +118,7 @@ class ResultBuilder:
         return [Stage(name=name, kept=kept[name], dropped=self._data(dropped[name])) for name in kept]
 
     def _data(self, value: Any) -> Any:
-        return map_strings(plain(value), self._portable)
+        return map_strings(plain(value), self._portable, self._portable_number)
 
     def evidence(self, case: Case, row: Row, *, full: bool) -> Evidence:
         """Return what a receipt holds besides. Without `full`, long texts are cut and inputs left out."""
