@@ -2,11 +2,11 @@
 
 import contextlib
 import io
-import time
 from collections.abc import Callable, Iterable, Iterator
 from http.client import HTTPException, HTTPResponse, IncompleteRead
 from typing import Any
 
+from harness.capture import clock
 from harness.capture.adapters import replies, socket_errors
 from harness.capture.live import LiveCall
 from harness.models import Response
@@ -150,12 +150,12 @@ class _LiveBody:
             self._call.end("abandoned")
 
     def _drain(self) -> None:
-        deadline = time.monotonic() + replies.DRAIN_SECONDS
+        deadline = clock.elapsed() + replies.DRAIN_SECONDS
         with contextlib.suppress(OSError, HTTPException):
             self._sock.settimeout(replies.DRAIN_SILENCE_SECONDS)
             for chunk in self._source:
                 self._call.add(chunk)
-                if time.monotonic() > deadline:
+                if clock.elapsed() > deadline:
                     return
             self._call.end()
 
