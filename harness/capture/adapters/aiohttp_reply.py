@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 import aiohttp
-from aiohttp.http import HttpVersion11, RawResponseMessage
+from aiohttp.http import HttpVersion10, HttpVersion11, RawResponseMessage
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from harness.capture.adapters import aiohttp_errors, replies
@@ -39,7 +39,9 @@ async def played(request: Any, reply: Response, limit: int) -> Any:
         return chunk
 
     connection = _Connection(request, pull, limit)
-    return await connection.respond(reply.status, reply.headers.items(), replies.whole_body(reply))
+    return await connection.respond(
+        reply.status, reply.headers.items(), replies.whole_body(reply), reply.http_version
+    )
 
 
 async def live(request: Any, handler: Any, call: LiveCall, limit: int) -> Any:
@@ -55,11 +57,15 @@ async def live(request: Any, handler: Any, call: LiveCall, limit: int) -> Any:
     if replies.is_taken_whole(request.method, response.status, headers):
         whole = await body.take_whole()
     else:
-        call.begin(response.status, headers)
+        call.begin(response.status, headers, _version(response))
         if call.drain:  # a response is closed by a plain call, which could not wait for the rest
             await body.read_ahead()
     connection = _Connection(request, body.pull, limit, body.close)
-    return await connection.respond(response.status, headers, whole)
+    return await connection.respond(response.status, headers, whole, _version(response))
+
+
+def _version(response: Any) -> str:
+    return f"HTTP/{response.version.major}.{response.version.minor}"
 
 
 class _LiveBody:
@@ -95,7 +101,7 @@ class _LiveBody:
         except BaseException as error:
             self._end(error)
             raise
-        self._call.begin(self._response.status, self._response.headers.items())
+        self._call.begin(self._response.status, self._response.headers.items(), _version(self._response))
         self._end(self._error)
         if self._error is None:
             return b"".join(chunks)
@@ -149,12 +155,14 @@ class _Connection:
         self._content = _Content(cast(Any, self), limit, loop=request.loop)
         self._content.pull = pull
 
-    async def respond(self, status: int, headers: Iterable[tuple[str, str]], whole: bytes | None) -> Any:
+    async def respond(
+        self, status: int, headers: Iterable[tuple[str, str]], whole: bytes | None, version: str
+    ) -> Any:
         request = self._request
         fields = replies.framed(request.method, status, headers, whole)
         raw = tuple((name.encode(), value.encode(errors="surrogateescape")) for name, value in fields)
         self._message = RawResponseMessage(
-            version=HttpVersion11,
+            version=HttpVersion10 if version == "HTTP/1.0" else HttpVersion11,
             code=status,
             reason=replies.reason(status),
             headers=CIMultiDictProxy(CIMultiDict(fields)),

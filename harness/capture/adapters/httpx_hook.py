@@ -28,10 +28,13 @@ def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
         if reply.ending == "complete" and len(reply.chunks) == 1:
             headers["content-length"] = str(len(reply.chunks[0]))
         raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
-        return httpx.Response(reply.status, headers=raw_headers, stream=played(httpx, reply))
+        extensions = {"http_version": reply.http_version.encode()}
+        return httpx.Response(
+            reply.status, headers=raw_headers, stream=played(httpx, reply), extensions=extensions
+        )
 
     def tee(call: LiveCall, response: Any) -> Any:
-        call.begin(response.status_code, response.headers.multi_items())
+        call.begin(response.status_code, response.headers.multi_items(), response.http_version)
         # The app gets the body decompressed, as it will in replay.
         dropped = (b"content-encoding", b"content-length") if "content-encoding" in response.headers else ()
         headers = [pair for pair in response.headers.raw if pair[0].lower() not in dropped]

@@ -57,7 +57,7 @@ def played(method: str, reply: Response) -> Reader:
     """Return a reader of a recorded response."""
     assert reply.status is not None
     whole = replies.whole_body(reply)
-    head = _head(method, reply.status, reply.headers.items(), whole)
+    head = _head(method, reply.status, reply.headers.items(), whole, reply.http_version)
 
     def pieces() -> Iterator[bytes]:
         yield head
@@ -75,18 +75,18 @@ def live(method: str, call: LiveCall, sock: Any) -> Reader:
     except BaseException:
         response.close()
         raise
-    headers = response.getheaders()
-    call.begin(response.status, headers)
+    headers, version = response.getheaders(), "HTTP/1.0" if response.version == 10 else "HTTP/1.1"
+    call.begin(response.status, headers, version)
     body = _LiveBody(call, response, sock)
     chunks: Iterable[bytes] = body
     if replies.is_taken_whole(method, response.status, headers):
         content = b"".join(body)
         if body.failure is None:
-            return Reader(iter([_head(method, response.status, headers, content) + content]))
+            return Reader(iter([_head(method, response.status, headers, content, version) + content]))
         chunks = [content] if content else []
 
     def pieces() -> Iterator[bytes]:
-        yield _head(method, response.status, headers, None)
+        yield _head(method, response.status, headers, None, version)
         yield from map(_chunk, chunks)
         yield from _end(body.failure)
 
@@ -95,9 +95,12 @@ def live(method: str, call: LiveCall, sock: Any) -> Reader:
     return reader
 
 
-def _head(method: str, status: int, headers: Iterable[tuple[str, str]], whole: bytes | None) -> bytes:
+def _head(
+    method: str, status: int, headers: Iterable[tuple[str, str]], whole: bytes | None, version: str
+) -> bytes:
     fields = [*replies.framed(method, status, headers, whole), ("connection", "close")]
-    lines = [f"HTTP/1.1 {status} {replies.reason(status)}", *(f"{name}: {value}" for name, value in fields)]
+    version = version if version == "HTTP/1.0" else "HTTP/1.1"  # another client may have recorded HTTP/2
+    lines = [f"{version} {status} {replies.reason(status)}", *(f"{name}: {value}" for name, value in fields)]
     return "\r\n".join([*lines, "", ""]).encode("latin-1", errors="replace")
 
 
