@@ -47,12 +47,16 @@ python-3.14: $(VENV)/pyvenv.cfg
 	$(call fresh,.venv-3.14,"$$(bash scripts/python.sh 3.14)",-c constraints.txt -e . aiohttp anthropic boto3 hypothesis openai requests)
 	.venv-3.14/bin/pytest @tests/core.txt tests/capture/test_clients_contract.py tests/capture/test_hooks.py $(WORKERS)
 
-# Two apps with old pins. Each is resolved with us in one install, as its owner would do it.
-guests: guest-news_scorer guest-eval_runner
+# Apps with pins of their own. Each is resolved with us in one install, as its owner would do it.
+guests: guest-news_scorer guest-eval_runner guest-dspy_program
+
+# Some libraries call their makers unasked. Where Linux allows it, a guest has no network but loopback.
+LOOPBACK_ONLY = $(shell unshare -rn ip link set lo up 2>/dev/null \
+	&& echo "unshare -rn sh -c 'ip link set lo up && exec \"\$$@\"' -")
 
 guest-%: $(VENV)/pyvenv.cfg
 	$(call fresh,.venv-$*,$(PYTHON),. -r tests/guests/$*.txt)
-	.venv-$*/bin/pytest tests/guests/test_$*.py
+	$(LOOPBACK_ONLY) .venv-$*/bin/pytest tests/guests/test_$*.py
 
 # Serve SmolLM2 with Ollama on loopback.
 model:

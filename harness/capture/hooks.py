@@ -27,6 +27,8 @@ _CLIENTS = {
     "urllib3.connection": "adapters.http_client_hook:patch",
     "httplib2": "adapters.http_client_hook:patch",
     "aiohttp.client": "adapters.aiohttp_hook:patch",
+    "lm15.transports": "adapters.lm15_hook:patch",
+    "dspy._vendor.lm15.transports": "adapters.lm15_hook:patch",
     "botocore.auth": "adapters.botocore_hook:patch_signer",
     "botocore.crt.auth": "adapters.botocore_hook:patch_signer",
     "botocore.credentials": "adapters.botocore_hook:patch_credentials",

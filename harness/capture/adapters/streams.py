@@ -1,0 +1,112 @@
+"""A live or a recorded body, for the clients that take one as an iterator: httpx and lm15."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, NoReturn
+
+from harness.capture.live import LiveCall
+from harness.models import Response
+
+
+@dataclass(frozen=True)
+class Errors:
+    """A client's exceptions for a failed call."""
+
+    module: ModuleType
+    base: type[Exception]
+    timeouts: tuple[type[Exception], ...]
+    cut: type[Exception]
+
+    def end(self, call: LiveCall, error: BaseException) -> None:
+        """End a live call as the client's error says."""
+        if isinstance(error, asyncio.CancelledError) or type(error).__name__ == "Cancelled":  # trio's
+            call.end("cancelled")
+        elif isinstance(error, self.timeouts):
+            call.end("timeout", error)
+        elif isinstance(error, self.base):
+            call.end("cut" if call.begun else "connect", error)
+        else:
+            call.discard()
+
+    def fail(self, reply: Response) -> NoReturn:
+        """Raise what the client raised then, or its nearest kin when another client made the recording."""
+        ending, error = reply.ending, reply.error
+        kin = {"timeout": self.module.ReadTimeout, "connect": self.module.ConnectError, "cut": self.cut}
+        if ending not in kin:
+            reply.overrun()
+        kind = getattr(self.module, error.type, None) if error else None
+        if not (isinstance(kind, type) and issubclass(kind, self.base)):
+            kind = kin[ending]
+        raise kind(error.message if error else ending)
+
+
+async def await_head(reply: Response) -> None:
+    """Yield as a real call does, so that an app's other tasks run and its timeouts can fire."""
+    import anyio.lowlevel
+
+    await anyio.lowlevel.checkpoint()
+    if reply.status is None:
+        await _await_cancel(reply)
+
+
+async def _await_cancel(reply: Response) -> None:
+    import anyio
+
+    if reply.ending == "cancelled":
+        with anyio.move_on_after(reply.patience):
+            await anyio.Event().wait()
+
+
+class Played:
+    """A recorded body, which ends as it did then."""
+
+    def __init__(self, reply: Response, errors: Errors) -> None:
+        self._reply, self._errors = reply, errors
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from self._reply.chunks
+        if self._reply.ending != "complete":
+            self._errors.fail(self._reply)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for chunk in self._reply.chunks:
+            yield chunk
+        if self._reply.ending != "complete":
+            await _await_cancel(self._reply)
+            self._errors.fail(self._reply)
+
+
+class Teed:
+    """A live body. `chunks` is the response's own iterator, sync or async, of decompressed bytes."""
+
+    def __init__(self, call: LiveCall, response: Any, chunks: Any, errors: Errors) -> None:
+        self._call, self._response, self._chunks = call, response, chunks
+        self._on_error: Callable[[BaseException], None] = lambda error: errors.end(call, error)
+
+    def __iter__(self) -> Iterator[bytes]:
+        while chunk := self._call.read(lambda: next(self._chunks, b""), self._on_error):
+            yield chunk
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        while chunk := await self._call.read_async(lambda: anext(self._chunks, b""), self._on_error):
+            yield chunk
+
+    def close(self) -> None:
+        try:
+            if self._call.drain and not self._call.is_over:
+                for _ in self:
+                    pass
+        finally:
+            self._call.end("abandoned")
+            self._response.close()
+
+    async def aclose(self) -> None:
+        try:
+            if self._call.drain and not self._call.is_over:
+                async for _ in self:
+                    pass
+        finally:
+            self._call.end("abandoned")
+            await self._response.aclose()
