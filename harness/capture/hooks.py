@@ -19,10 +19,25 @@ from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 
 _ABSENT = object()
+# The modules whose credentials have a `refresh` that sends, in one version of google-auth or another.
+_GOOGLE_CREDENTIALS = (
+    "google.auth.compute_engine.credentials",
+    "google.auth.credentials",
+    "google.auth.downscoped",
+    "google.auth.external_account",
+    "google.auth.external_account_authorized_user",
+    "google.auth.identity_pool",
+    "google.auth.impersonated_credentials",
+    "google.oauth2.credentials",
+    "google.oauth2.gdch_credentials",
+    "google.oauth2.service_account",
+)
 # A module of a client, and the function in `capture` that gives the attributes to set on it.
 _CLIENTS = {
     "httpx": "adapters.httpx_hook:patch",
     "httpx2": "adapters.httpx_hook:patch",
+    "httpcore": "adapters.httpcore_hook:patch",
+    "httpcore2": "adapters.httpcore_hook:patch",
     "http.client": "adapters.http_client_hook:patch",
     "urllib3.connection": "adapters.http_client_hook:patch",
     "httplib2": "adapters.http_client_hook:patch",
@@ -32,6 +47,8 @@ _CLIENTS = {
     "botocore.auth": "adapters.botocore_hook:patch_signer",
     "botocore.crt.auth": "adapters.botocore_hook:patch_signer",
     "botocore.credentials": "adapters.botocore_hook:patch_credentials",
+    "google.auth": "adapters.google_auth_hook:patch_default",
+    **dict.fromkeys(_GOOGLE_CREDENTIALS, "adapters.google_auth_hook:patch_refresh"),
 }
 _HOOK_MODULES = (__name__, "harness.capture.adapters.")
 

@@ -2,11 +2,18 @@
 
 import asyncio
 import http.client
+import importlib
 import inspect
+from pathlib import Path
+from types import SimpleNamespace
 
 import aiohttp
+import google.auth
+import pytest
 import urllib3.connection
 from yarl import URL
+
+from harness.capture import hooks
 
 
 def test_http_client_tells_its_state_and_its_tunnel():
@@ -42,3 +49,25 @@ def test_aiohttp_s_session_and_request():
     parameters = list(inspect.signature(aiohttp.ClientSession._request).parameters)
     assert parameters[:3] == ["self", "method", "str_or_url"]
     assert {"middlewares", "auto_decompress", "read_bufsize"} <= set(parameters)
+
+
+@pytest.mark.parametrize("library", ["httpx", "httpx2"])
+def test_httpx_s_transport_needs_only_its_pool(library):
+    library, core = (
+        importlib.import_module(name) for name in (library, library.replace("httpx", "httpcore"))
+    )
+    assert type(library.HTTPTransport(verify=False)._pool) is core.ConnectionPool
+    bare = SimpleNamespace(_pool=SimpleNamespace(handle_request=lambda request: core.Response(204)))
+    assert (
+        library.HTTPTransport.handle_request(bare, library.Request("GET", "http://127.0.0.1:1")).status_code
+        == 204
+    )
+
+
+def test_every_module_of_google_auth_that_can_refresh_is_listed():
+    root = Path(google.auth.__file__).parents[2]
+    paths = [path for package in ("auth", "oauth2") for path in (root / "google" / package).rglob("*.py")]
+    refreshing = [path for path in paths if "    def refresh(self, request" in path.read_text("utf-8")]
+    modules = {".".join(path.relative_to(root).with_suffix("").parts) for path in refreshing}
+    send_nothing = {f"google.auth.{name}" for name in ("_credentials_base", "api_key", "app_engine", "jwt")}
+    assert modules - set(hooks._GOOGLE_CREDENTIALS) == send_nothing

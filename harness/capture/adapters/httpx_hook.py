@@ -1,10 +1,10 @@
-"""The hook in httpx and httpx2. It sits in their network transports, so an app's mock is left alone."""
+"""The hook in httpx and httpx2. It sits in their network transports, beneath most of an app's mocks."""
 
 import functools
 from types import ModuleType
 from typing import Any
 
-from harness.capture.adapters import streams
+from harness.capture.adapters import httpcore_hook, streams
 from harness.capture.live import LiveCall
 from harness.capture.recorder import Recorder
 from harness.capture.sending import sending
@@ -42,11 +42,14 @@ def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
         )
 
     @functools.wraps(send)
-    def handle_request(transport: Any, request: Any) -> Any:
+    def handle_request(transport: Any, request: Any, *, offered: bool = False) -> Any:
         url = str(request.url)
         if (context := recorder.context_for(url)) is None:
             skip_if_placeholder(recorder, url, *request.headers.values())
             return send(transport, request)
+        if not offered and httpcore_hook.is_layered(transport._pool.handle_request):
+            with httpcore_hook.offering((httpx, request, handle_request)):
+                return send(transport, request)
         answer = recorder.answer(context, _request(request, url, request.read()))
         if isinstance(answer, Response):
             return replayed(answer)
@@ -59,11 +62,14 @@ def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
             raise
 
     @functools.wraps(send_async)
-    async def handle_async_request(transport: Any, request: Any) -> Any:
+    async def handle_async_request(transport: Any, request: Any, *, offered: bool = False) -> Any:
         url = str(request.url)
         if (context := recorder.context_for(url)) is None:
             skip_if_placeholder(recorder, url, *request.headers.values())
             return await send_async(transport, request)
+        if not offered and httpcore_hook.is_layered(transport._pool.handle_async_request):
+            with httpcore_hook.offering((httpx, request, handle_async_request)):
+                return await send_async(transport, request)
         answer = await recorder.answer_async(context, _request(request, url, await request.aread()))
         if isinstance(answer, Response):
             await streams.await_head(answer)
