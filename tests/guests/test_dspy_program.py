@@ -13,7 +13,8 @@ APP = """
 import asyncio
 import os
 
-os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # or DSPy fetches a price list
+# If DSPy fetched its list of models, the provider would hear of it.
+os.environ["LITELLM_MODEL_COST_MAP_URL"] = os.environ["OPENAI_BASE_URL"] + "/models.json"
 
 import dspy
 
@@ -58,4 +59,5 @@ def test_each_way_of_asking_is_recorded_and_replayed(project):
     project.record()
     project.accept()
     assert [case["output"] for case in project.check().cases.values()] == ["Paris"] * len(WAYS)
+    assert [heard.path for heard in project.provider.heard] == ["/v1/responses"] * len(WAYS)
     assert sorted(bool(heard.json.get("stream")) for heard in project.provider.heard) == [False, False, True]
