@@ -4,16 +4,12 @@ import asyncio
 import http.client
 import importlib
 import inspect
-from pathlib import Path
 from types import SimpleNamespace
 
 import aiohttp
-import google.auth
 import pytest
 import urllib3.connection
 from yarl import URL
-
-from harness.capture import hooks
 
 
 def test_http_client_tells_its_state_and_its_tunnel():
@@ -62,12 +58,3 @@ def test_httpx_s_transport_needs_only_its_pool(library):
         library.HTTPTransport.handle_request(bare, library.Request("GET", "http://127.0.0.1:1")).status_code
         == 204
     )
-
-
-def test_every_module_of_google_auth_that_can_refresh_is_listed():
-    root = Path(google.auth.__file__).parents[2]
-    paths = [path for package in ("auth", "oauth2") for path in (root / "google" / package).rglob("*.py")]
-    refreshing = [path for path in paths if "    def refresh(self, request" in path.read_text("utf-8")]
-    modules = {".".join(path.relative_to(root).with_suffix("").parts) for path in refreshing}
-    send_nothing = {f"google.auth.{name}" for name in ("_credentials_base", "api_key", "app_engine", "jwt")}
-    assert modules - set(hooks._GOOGLE_CREDENTIALS) == send_nothing

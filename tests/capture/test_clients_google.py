@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 from datetime import UTC, datetime
+from pathlib import Path
 from urllib.parse import parse_qs
 
 import google.auth
@@ -14,6 +15,7 @@ from google import genai
 from google.auth.transport.requests import AuthorizedSession, Request
 from google.oauth2 import service_account
 
+from harness.capture import hooks
 from harness.capture.adapters.google_auth_hook import NO_PROJECT
 from harness.capture.clock import fixed_at
 from harness.store.credentials import PLACEHOLDER
@@ -157,3 +159,12 @@ def test_an_assertion_is_dated_with_the_real_time(deck, provider, tokens, key_fi
         by_sync(client(provider))
     claims = google.auth.jwt.decode(parse_qs(tokens.heard[0].body.decode())["assertion"][0], verify=False)
     assert claims["iat"] >= before.timestamp()
+
+
+def test_every_module_of_google_auth_that_can_refresh_is_listed():
+    root = Path(google.auth.__file__).parents[2]
+    paths = [path for package in ("auth", "oauth2") for path in (root / "google" / package).rglob("*.py")]
+    refreshing = [path for path in paths if "    def refresh(self, request" in path.read_text("utf-8")]
+    modules = {".".join(path.relative_to(root).with_suffix("").parts) for path in refreshing}
+    send_nothing = {f"google.auth.{name}" for name in ("_credentials_base", "api_key", "app_engine", "jwt")}
+    assert modules - set(hooks._GOOGLE_CREDENTIALS) == send_nothing
