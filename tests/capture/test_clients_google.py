@@ -99,6 +99,21 @@ def test_vertex_replays_with_no_credentials(deck, provider, key_file, ask, monke
         assert ask(client(provider)) == "Hello"
 
 
+def test_a_suite_that_imports_google_auth_itself_replays_with_no_credentials(project, key_file):
+    top = f"""
+from google import genai
+http = {{"base_url": "{project.provider.url}"}}
+vertex = genai.Client(vertexai=True, project="shop", location="us-central1", http_options=http)
+"""
+    project.suite(
+        'return vertex.models.generate_content(model="gemini-2.5-flash", contents="Hi").text', top=top
+    )
+    project.cases({"id": "a", "input": ""})
+    no_probe = {"NO_GCE_CHECK": "true"}
+    project.record(env=no_probe | {"GOOGLE_APPLICATION_CREDENTIALS": str(key_file)})
+    assert "coverage 1/1, calls 1," in project.accept(env=no_probe).stdout
+
+
 def test_the_token_is_not_recorded(deck, provider, key_file):
     with deck.recording():
         by_sync(client(provider))

@@ -21,7 +21,8 @@ NO_PROJECT = "set-GOOGLE_CLOUD_PROJECT-to-replay"
 
 def patch_default(auth: ModuleType, recorder: Recorder) -> list[tuple[Any, str, Any]]:
     """Return the attributes to set on `google.auth`."""
-    default, utcnow = auth.default, auth._helpers.utcnow
+    helpers = importlib.import_module("google.auth._helpers")
+    default, utcnow = auth.default, helpers.utcnow
 
     def real_now() -> Any:
         """Google refuses an assertion that is dated by a suite's stopped clock."""
@@ -47,7 +48,7 @@ def patch_default(auth: ModuleType, recorder: Recorder) -> list[tuple[Any, str, 
         ) or NO_PROJECT
 
     if recorder.live:
-        return [(auth, "default", sending()(default)), (auth._helpers, "utcnow", real_now)]
+        return [(auth, "default", sending()(default)), (helpers, "utcnow", real_now)]
     return [(auth, "default", default_in_replay)]
 
 
