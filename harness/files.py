@@ -1,14 +1,17 @@
 """Writing files so that a reader, or the run after a crash, never sees half of one."""
 
+import contextlib
 import os
 import re
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
 
 from harness.errors import HarnessError
 
 _UNFINISHED = ".harness-tmp"
+_WRITERS = 16
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
@@ -27,6 +30,22 @@ def write_whole(path: Path, content: str | bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise HarnessError(f"Cannot write {path}: {error.strerror}. Mend that and run again.") from None
+
+
+def write_each(texts: Mapping[Path, str]) -> None:
+    """Write many files, each whole. Side by side, so that the disk can serve their syncs together."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        list(pool.map(write_whole, texts, texts.values()))
+
+
+def remove_with_empty_folders(path: Path, top: Path) -> None:
+    """Remove a file, if it is there, and the folders under `top` that this leaves empty."""
+    path.unlink(missing_ok=True)
+    for folder in path.parents[: len(path.parts) - len(top.parts) - 1]:
+        with contextlib.suppress(OSError):
+            folder.rmdir()
 
 
 def sweep_drafts(folder: Path) -> None:

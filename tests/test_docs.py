@@ -1,10 +1,13 @@
 """Each Python example in the manual runs, and the figures in it are those of the baselines."""
 
-import json
 import re
 from pathlib import Path
 
 import pytest
+
+from harness.gate.baseline import read_baseline
+from harness.gate.baseline_files import baseline_names
+from harness.settings import Project
 
 REPOSITORY = Path(__file__).parents[1]
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -42,12 +45,12 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
 
 
-@pytest.mark.parametrize("path", sorted(REPOSITORY.glob("baselines/*.json")), ids=lambda path: path.stem)
-def test_the_published_figures_are_the_baselines(path):
+@pytest.mark.parametrize("name", baseline_names(Project.at(REPOSITORY)))
+def test_the_published_figures_are_the_baselines(name):
     baseline, page = (
-        json.loads(path.read_text(encoding="utf-8")),
+        read_baseline(Project.at(REPOSITORY), name),
         (REPOSITORY / "docs/examples.md").read_text(),
     )
-    [line] = [line for line in page.splitlines() if line.startswith(f"| `{baseline['name']}` |")]
-    figures = [f"{figure['value']:.1%}" for figure in baseline["figures"].values()]
+    [line] = [line for line in page.splitlines() if line.startswith(f"| `{name}` |")]
+    figures = [f"{figure.value:.1%}" for figure in baseline.figures.values()]
     assert re.findall(r"[\d.]+%", line) == figures

@@ -24,6 +24,7 @@ def accept(
     workers: Workers = None,
     keyword: Annotated[str | None, Option("-k", hidden=True)] = None,
     allow_unscored: Annotated[bool, Option("--allow-unscored", help="Accept lost coverage too.")] = False,
+    allow_no_calls: Annotated[bool, Option(help="Accept a suite that made no call.")] = False,
 ) -> None:
     """Replay twice, show the difference, write the baseline, and promote a staged rebuild."""
     rules.check_accept_allowed(reason, keyword)
@@ -33,7 +34,11 @@ def accept(
         stages = rules.stages_to_promote(project, suite)
         job = Job.new(only=suite, stages=stages)
         receipt = _replay(cassettes, job, workers, hash_seed=3)
-        refusals = list(rules.refusals(receipt, allow_unscored=allow_unscored))
+        refusals = list(
+            rules.refusals(
+                receipt, allow_unscored=allow_unscored, allow_no_calls=allow_no_calls, stages=stages
+            )
+        )
         if not (refusals or receipt.all_problems()) and (
             stages or any(map(rules.needs_writing, receipt.suites))
         ):
@@ -50,7 +55,7 @@ def accept(
         ran = {result.card.suite for result in receipt.suites if not result.orphan}
         ran |= {test.suite for test in receipt.tests}
         change = rules.journal_for(cassettes, receipt, [name for name in stages if name in ran], reason)
-        if not (change.baselines or change.stages):
+        if not (change.files or change.stages):
             return say("\nThere is nothing to accept.")
         journal.commit(project, change)
     lines = [f"Promoted the stage of {name}." for name in change.stages]
@@ -58,8 +63,9 @@ def accept(
         lines.append(
             f"Its other variants see those recordings too: {display.command('check', change.stages[0])}"
         )
-    for name, text in change.baselines.items():
-        lines.append(f"{'Removed' if text is None else 'Wrote'} {project.shown(project.baseline(name))}.")
+    for result in filter(rules.needs_writing, receipt.suites):
+        head = project.shown(project.baseline(result.name))
+        lines.append(f"{'Removed' if result.orphan else 'Wrote'} {head} and its folder.")
     return say("\n".join(["", *lines, "Commit baselines/ and cassettes/ with your change."]))
 
 

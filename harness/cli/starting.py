@@ -50,9 +50,8 @@ def init(root: Path) -> None:
             say(f"Wrote {name}.")
     if "harness" not in config.get("tool", {}):
         _append(root, "pyproject.toml", _starter("settings.toml"))
-    attributes = root / ".gitattributes"
-    if not attributes.exists() or b"baselines/" not in attributes.read_bytes():
-        _append(root, ".gitattributes", _starter("gitattributes"))
+    if lines := _missing_attributes(root / ".gitattributes"):
+        _append(root, ".gitattributes", lines)
     say(_NEXT if own_source else f"\n{_ADD_US}\n{_NEXT}")
 
 
@@ -70,6 +69,15 @@ def workflow(install: list[str], folder: Path = Path()) -> str:
 
 def _starter(name: str) -> str:
     return (resources.files(__package__) / "starter" / name).read_text(encoding="utf-8")
+
+
+def _missing_attributes(path: Path) -> str:
+    """Our lines for the patterns that the file has no line for. The comment goes only with all of them."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
+    present = {pattern for line in text.splitlines() for pattern in line.split()[:1]}
+    comment, *ours = _starter("gitattributes").splitlines(keepends=True)
+    missing = [line for line in ours if line.split()[0] not in present]
+    return "".join([comment, *ours] if missing == ours else missing)
 
 
 def _toml(path: Path) -> dict[str, Any]:

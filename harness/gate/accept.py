@@ -2,15 +2,23 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from harness.errors import DamagedFile, UsageError
-from harness.gate.baseline import Baseline, Conflicted, baseline_names, read_baseline
+from harness.gate.baseline import Baseline, Conflicted, changes_to, read_baseline
+from harness.gate.baseline_files import baseline_names, read_files
 from harness.gate.journal import Journal
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.gate.staging import check_stage_is_current, promotion, read_stage, staged_suites
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
+
+NO_CALLS_CAUSES = (
+    "Likely causes: a cache answered (DSPy's and LiteLLM's are on disk), a mock did, a missing key took "
+    "another branch, the calls come from a client or a child process that harness cannot see, or their host "
+    "is under `passthrough`."
+)
+_MOST_NAMED = 5
 
 
 def check_accept_allowed(reason: str, selection: str | None) -> None:
@@ -55,7 +63,9 @@ def excuse_conflicts(project: Project, receipt: Receipt) -> None:
                     suite.problems.remove(damage)
 
 
-def refusals(receipt: Receipt, *, allow_unscored: bool) -> Iterator[str]:
+def refusals(
+    receipt: Receipt, *, allow_unscored: bool, allow_no_calls: bool = False, stages: Collection[str] = ()
+) -> Iterator[str]:
     """Yield each reason why this run may not become the baseline."""
     for suite in receipt.suites:
         if not suite.whole and not suite.orphan:
@@ -66,11 +76,37 @@ def refusals(receipt: Receipt, *, allow_unscored: bool) -> Iterator[str]:
                 f"{suite.name} newly has no score for {len(lost):,} of {len(suite.card.rows):,} cases. "
                 "Mend the cause or, to keep them as unscored, add --allow-unscored."
             )
+        if lacks_calls(suite) and not allow_no_calls:
+            yield (
+                f"{suite.name} made no call, so its baseline would gate no model. {NO_CALLS_CAUSES} "
+                "Mend the cause or, if it is meant to make none, add --allow-no-calls."
+            )
+        if cases := lacking_replies(suite):
+            more = f" and {len(cases) - _MOST_NAMED:,} more" if len(cases) > _MOST_NAMED else ""
+            command = "rebuild" if suite.card.suite in stages else "record"
+            yield (
+                f"{suite.name} ran on replies that were repeated, or recorded in another order, in "
+                f"{', '.join(cases[:_MOST_NAMED])}{more}.\n"
+                f"Get the real ones:  harness {command} {suite.card.suite}"
+            )
+
+
+def lacks_calls(suite: SuiteResult) -> bool:
+    """Return whether accepting would write a baseline with no call, where none like it was accepted."""
+    if not suite.whole or any(row.calls for row in suite.card.rows):
+        return False
+    return suite.baseline is None or any(row.calls for row in suite.baseline.rows)
+
+
+def lacking_replies(suite: SuiteResult) -> list[str]:
+    """Return the cases that accepting would write, though some reply in them stood in for a real one."""
+    rows = suite.card.rows if needs_writing(suite) else []
+    return [row.id for row in rows if row.repeats or row.out_of_step]
 
 
 def needs_writing(suite: SuiteResult) -> bool:
-    """Return whether accepting would change the suite's baseline file."""
-    if suite.baseline is None or suite.verdict != "same":
+    """Return whether accepting would change the suite's baseline."""
+    if suite.baseline is None or suite.verdict != "same" or suite.comparison.unchecked:
         return True
     return (suite.baseline.source, suite.baseline.diagnosis) != (suite.card.source, suite.card.diagnosis)
 
@@ -81,12 +117,10 @@ def journal_for(cassettes: Cassettes, receipt: Receipt, stages: Sequence[str], r
     journal = Journal(stages=list(stages))
     for suite in filter(needs_writing, receipt.suites):
         baseline = Baseline(
-            **vars(suite.card),
-            harness_baseline=1,
-            reason=cassettes.scrubber.text(reason),
-            commit=receipt.git.commit,
+            **vars(suite.card), reason=cassettes.scrubber.text(reason), commit=receipt.git.commit
         )
-        journal.baselines[suite.name] = None if suite.orphan else baseline.dump()
+        files = read_files(project, project.baseline(suite.name))
+        journal.files |= changes_to(files, None if suite.orphan else baseline)
     for staged in stages:
         journal.moves += [
             (project.shown(source) if source else None, project.shown(target))

@@ -7,7 +7,8 @@ from importlib.metadata import version
 from harness.capture.clock import real_time
 from harness.capture.problem import Problem
 from harness.errors import DamagedFile
-from harness.gate.baseline import Baseline, baseline_names, read_baseline
+from harness.gate.baseline import Baseline, read_baseline
+from harness.gate.baseline_files import baseline_names
 from harness.gate.git import provenance
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest

@@ -1,16 +1,24 @@
-"""The baseline file: an accepted scorecard, one row a line."""
+"""The baseline: an accepted scorecard, read from its files and turned into changes to them."""
 
-import json
-from typing import Literal
-from urllib.parse import unquote
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
 
 from harness.errors import DamagedFile
+from harness.gate import baseline_format as stored
+from harness.gate import baseline_v1
+from harness.gate.baseline_files import CASE_HALF, MARKER, NOTE, BaselineFiles, read_files
+from harness.gate.baseline_format import Head, Note
+from harness.metrics.classification import AGGREGATES
 from harness.settings import Project
 from harness.store.format import describe_damage, has_conflict
-from harness.suites.scorecard import Scorecard
+from harness.suites.figures import fill_figures
+from harness.suites.metric import Aggregate
+from harness.suites.plain import digest
+from harness.suites.scorecard import Row, Scorecard
 
-FORMAT = 1
-MARKER = "harness_baseline"
+T = TypeVar("T")
+_BOM = b"\xef\xbb\xbf"
 
 
 class Conflicted(DamagedFile):
@@ -18,52 +26,165 @@ class Conflicted(DamagedFile):
 
 
 class Baseline(Scorecard):
-    """A scorecard that a person accepted, and why."""
+    """A scorecard that a person accepted, and why. After a merge, a custom aggregate has no figure."""
 
-    harness_baseline: Literal[1]
-    reason: str
+    reason: str  # after a merge, that of each branch
     commit: str | None = None  # HEAD when it was accepted
-
-    def dump(self) -> str:
-        """Return the file's text, with one row a line so that diffs and merges go by case."""
-        fields = self.model_dump(exclude={"rows"})
-        order = [MARKER, "name", "source", "reason", "commit", "diagnosis", "metrics", "figures", "by_tag"]
-        order += ["checks_replies"] if self.checks_replies else []
-        head = [f'"{name}": {_line(fields[name])},' for name in order]
-        rows = ",\n".join(_line(row.model_dump(exclude_defaults=True)) for row in self.rows)
-        return "\n".join(["{", *head, '"rows": [', rows, "]", "}", ""])
-
-
-def _line(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
-
-
-def parse_baseline(content: bytes, shown: str) -> Baseline:
-    """Return the baseline in a file's bytes, or raise `DamagedFile`, naming it as `shown`."""
-    try:
-        baseline = Baseline.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
-        if len({row.id for row in baseline.rows}) < len(baseline.rows):
-            raise ValueError("a case has two rows")
-    except ValueError as error:
-        words = f"{shown} {describe_damage(content, MARKER, FORMAT, error)}."
-        if has_conflict(content):
-            raise Conflicted(f'{words} Write it anew: harness accept --reason "..."') from None
-        raise DamagedFile(f"{words} It was left as it is: restore a readable version from git.") from None
-    return baseline
 
 
 def read_baseline(project: Project, name: str) -> Baseline | None:
     """Return a suite's baseline, or None if it has none. Raises `DamagedFile`."""
-    path = project.baseline(name)
-    try:
-        return parse_baseline(path.read_bytes(), project.shown(path))
-    except FileNotFoundError:
+    files = read_files(project, project.baseline(name))
+    return None if files.head is None and not files.parts else parse_baseline(files)
+
+
+def parse_baseline(files: BaselineFiles) -> Baseline:
+    """Return the baseline in these files, or raise `DamagedFile`, naming one."""
+    reader = _Reader(files)
+    if files.head is None:
+        raise reader.incomplete(f"{files.path}{files.at} is missing, though {files.folder}/ is there")
+    head = reader.head(files.head)
+    if isinstance(head, Baseline):
+        if files.has_notes:
+            raise DamagedFile(
+                f"{files.path}{files.at} has format 1, and {files.folder}/ is from a later accept. "
+                "Restore both from one commit, or delete the folder."
+            )
+        return head
+    rows, notes = reader.rows(), reader.notes()
+    if reader.conflicted:  # last, since accept must not write over any other damage
+        first, *others = reader.conflicted
+        more = f", and so have {len(others):,} more of the baseline's files" if others else ""
+        raise Conflicted(
+            f'{first} has merge conflict markers{more}. Write it anew: harness accept --reason "..."'
+        )
+    assert head is not None
+    if not rows or not (newest := list(_newest(notes).values())):
+        raise reader.incomplete(f"{files.folder}/{'reasons' if rows else 'cases'}/{files.at} is missing")
+    baseline = Baseline(
+        **head.model_dump(exclude={MARKER}),
+        rows=rows,
+        reason="; ".join(dict.fromkeys(note.reason for note in newest)),
+        commit=newest[0].commit if len(newest) == 1 else None,
+    )
+    if len(newest) == 1 and newest[0].scores == stored.scores_digest(baseline):
+        baseline.figures, baseline.by_tag = newest[0].figures, newest[0].by_tag
+    else:
+        _derive_figures(baseline)
+    return baseline
+
+
+def changes_to(files: BaselineFiles, baseline: Baseline | None) -> dict[str, str | None]:
+    """Return the new text of each file that must change for the files to hold this baseline, or none.
+
+    None in place of a text removes the file.
+    """
+    texts: dict[str, str | None] = {
+        name: None for name in files.parts if CASE_HALF.fullmatch(name) or NOTE.fullmatch(name)
+    }
+    head = None
+    if baseline is not None:
+        head, notes = stored.dump_head(baseline), _Reader(files).notes()
+        for name in notes:  # one with conflict markers is not among them, and goes
+            del texts[f"reasons/{name}"]
+        texts |= _new_note(baseline, notes)
+        for row in baseline.rows:
+            texts |= stored.dump_row(row)
+    folder = files.folder
+    changes = {
+        f"{folder}/{name}": text for name, text in texts.items() if _differs(files.parts.get(name), text)
+    }
+    return changes | ({files.path: head} if _differs(files.head, head) else {})
+
+
+def ready_aggregates(card: Scorecard) -> dict[str, Aggregate]:
+    """Return the built-in aggregates that a stored scorecard names, by metric."""
+    return {name: AGGREGATES[o.aggregate] for name, o in card.metrics.items() if o.aggregate in AGGREGATES}
+
+
+def _differs(content: bytes | None, text: str | None) -> bool:
+    return content != (None if text is None else text.encode())
+
+
+def _newest(notes: Mapping[str, Note]) -> dict[str, Note]:
+    followed = {name for note in notes.values() for name in note.follows}
+    return {name: note for name, note in notes.items() if name not in followed}
+
+
+def _new_note(baseline: Baseline, notes: Mapping[str, Note]) -> dict[str, str]:
+    fields = baseline.model_dump(include=set(Note.model_fields))
+    note = Note(**fields, follows=list(_newest(notes)), scores=stored.scores_digest(baseline))
+    number = max((int(name.partition("-")[0]) for name in notes), default=0) + 1
+    text = stored.dump_note(note)
+    return {f"reasons/{number:04}-{digest(text)[:12]}.json": text}
+
+
+def _derive_figures(baseline: Baseline) -> None:
+    """No accept saw these rows together. A custom aggregate is code, which a baseline does not hold."""
+    ready = ready_aggregates(baseline)
+    known = {name: o for name, o in baseline.metrics.items() if o.aggregate is None or name in ready}
+    fill_figures(card := baseline.model_copy(update={"metrics": known}), ready)
+    baseline.figures, baseline.by_tag = card.figures, card.by_tag
+
+
+class _Reader:
+    """Parses a baseline's files. It lists those with conflict markers, and raises on any other damage."""
+
+    def __init__(self, files: BaselineFiles) -> None:
+        self._files, self._folder = files, files.folder
+        self.conflicted: list[str] = []
+
+    def head(self, content: bytes) -> Head | Baseline | None:
+        def parse(content: bytes) -> Head | Baseline:
+            if baseline_v1.is_format_1(content):
+                return Baseline(**baseline_v1.baseline_fields(content))
+            return Head.model_validate_json(content)
+
+        return self._parse(self._files.path, content, parse)
+
+    def rows(self) -> list[Row]:
+        parts, rows = self._files.parts, []
+        for name in dict.fromkeys(map(self._case_file, parts)):
+            if name is None:
+                continue
+            for half, other in (("cases", "usage"), ("usage", "cases")):
+                if f"{half}/{name}" not in parts:
+                    raise DamagedFile(
+                        f"{self._folder}/{half}/{name}{self._files.at} is missing. Restore it from git or, "
+                        f"to take the case out of the baseline, delete {self._folder}/{other}/{name} too."
+                    )
+            row = self._part(f"cases/{name}", partial(stored.parse_case, name=name))
+            usage: dict[str, Any] | None = self._part(f"usage/{name}", partial(stored.parse_usage, name=name))
+            if row and usage:
+                rows.append(row.model_copy(update=usage))
+        return sorted(rows, key=lambda row: row.id)
+
+    def notes(self) -> dict[str, Note]:
+        names = filter(NOTE.fullmatch, self._files.parts)
+        found = {name: self._part(name, Note.model_validate_json) for name in names}
+        return {name.removeprefix("reasons/"): note for name, note in found.items() if note}
+
+    def incomplete(self, words: str) -> DamagedFile:
+        both = f"{self._files.path} and {self._folder}/"
+        return DamagedFile(f"{words}. Restore it from git or, to start anew, delete what is left of {both}.")
+
+    def _case_file(self, part: str) -> str | None:
+        if half := CASE_HALF.fullmatch(part):
+            return half[2]
+        if not NOTE.fullmatch(part):
+            raise DamagedFile(f"{self._folder}/{part}{self._files.at} is no part of a baseline. Remove it.")
         return None
-    except OSError as error:
-        raise DamagedFile(f"{project.shown(path)} cannot be read: {error.strerror}.") from None
 
+    def _part(self, name: str, parse: Callable[[bytes], T]) -> T | None:
+        return self._parse(f"{self._folder}/{name}", self._files.parts[name], parse)
 
-def baseline_names(project: Project) -> list[str]:
-    """Return the suites that have a baseline. Another tool's files in the folder are left out."""
-    paths = sorted(project.baselines.glob("*.json"))
-    return [unquote(path.stem) for path in paths if path.is_file() and MARKER.encode() in path.read_bytes()]
+    def _parse(self, path: str, content: bytes, parse: Callable[[bytes], T]) -> T | None:
+        content, shown = content.removeprefix(_BOM), path + self._files.at
+        try:
+            return parse(content)
+        except ValueError as error:
+            if has_conflict(content):
+                self.conflicted.append(shown)
+                return None
+            words = f"{shown} {describe_damage(content, MARKER, stored.FORMAT, error)}."
+            raise DamagedFile(f"{words} It was left as it is: restore a readable version from git.") from None

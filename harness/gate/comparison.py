@@ -2,7 +2,15 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from harness.gate.rows import DIFFERENCES, Change, Difference, compare_row, recordings_words, row_changes
+from harness.gate.rows import (
+    DIFFERENCES,
+    Change,
+    Difference,
+    compare_row,
+    recordings_words,
+    row_changes,
+    unchecked_in,
+)
 from harness.gate.statistics import paired, paired_aggregate
 from harness.gate.upgrade import is_upgrade
 from harness.store.format import Stored
@@ -54,6 +62,7 @@ class Comparison(Stored):
     upgraded: bool = False  # the two were diagnosed by different versions
     newly_seen: list[CaseChange] = []  # what that alone explains: shown, and no part of the verdict
     lost: list[str] = []  # cases that newly lack a score: unscored, or a metric failed
+    unchecked: list[str] = []  # what the earlier one does not hold, such as "the order of writes"
 
 
 def compare(
@@ -77,6 +86,9 @@ def compare(
     if before is None:
         return comparison
     comparison.upgraded = is_upgrade(before, after.diagnosis, after.checks_replies)
+    comparison.unchecked = sorted({what for pair in pairs for what in unchecked_in(*pair)})
+    unknown = before.metrics.keys() - before.figures.keys()
+    comparison.unchecked += [f"the figure of {name}" for name in after.figures if name in unknown]
     rescored = False  # by the upgrade alone
     for row in after.rows:
         if (accepted := old.get(row.id)) is None:
@@ -128,14 +140,20 @@ def _metric_words(
             old, new = vars(before.metrics[name]), vars(after.metrics[name])
             moved = ", ".join(f"{key} {old[key]} -> {new[key]}" for key in old if old[key] != new[key])
             yield f"the metric {name} has other options ({moved})"
-        elif not (changes or rescored) and after.figures and _figures(before, name) != _figures(after, name):
+        elif unscored := sum(name not in row.scores for row in before.rows):  # after a merge
+            yield f"the metric {name} is new to {_cases(unscored)}"
+        elif not (changes or rescored) and _other_figures(before, after, name):
             yield f"the metric {name} adds up the same scores differently"
     if number := sum("metrics" in change.differs for change in changes):
         yield f"a metric scores the same output differently in {_cases(number)}"
 
 
-def _figures(card: Scorecard, name: str) -> tuple[object, ...]:
-    return card.figures.get(name), {tag: figures.get(name) for tag, figures in card.by_tag.items()}
+def _other_figures(before: Scorecard, after: Scorecard, name: str) -> bool:
+    old, new = (
+        (card.figures.get(name), {tag: figures.get(name) for tag, figures in card.by_tag.items()})
+        for card in (before, after)
+    )
+    return name in before.figures and name in after.figures and old != new
 
 
 def _words(comparison: Comparison, old: Mapping[str, Row], rows: Sequence[Row], of_metrics: list[str]) -> str:
@@ -188,6 +206,8 @@ def _metric_change(
     change = MetricChange(name=name, options=options, fraction=all(0 <= value <= 1 for value in values))
     if before and (figure := before.figures.get(name)):
         change.before, change.scored_before = figure.value, figure.scored
+    elif before and name in before.metrics:  # a merge left its figure unknown
+        change.scored_before = sum(score_of(row, name) is not None for row in before.rows)
     if name not in after.metrics:
         return change
     change.scored_after = sum(score_of(row, name) is not None for row in after.rows)

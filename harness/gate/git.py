@@ -1,23 +1,26 @@
 """Reading commits, the working tree and earlier baselines from git."""
 
 import hashlib
+import io
 import os
 import subprocess
+from collections import defaultdict
 from pathlib import Path
 from urllib.parse import unquote
 
-from harness.errors import UsageError
-from harness.gate.baseline import MARKER, Baseline, parse_baseline
+from harness.errors import DamagedFile, UsageError
+from harness.gate.baseline import Baseline, parse_baseline
+from harness.gate.baseline_files import MARKER, BaselineFiles, is_part
 from harness.gate.receipt import Provenance
 from harness.settings import Project
 
 
-def _git(root: Path, *arguments: str) -> bytes | None:
+def _git(root: Path, *arguments: str, given: bytes = b"") -> bytes | None:
     """None when git fails, or is not there."""
     environment = os.environ | {"GIT_OPTIONAL_LOCKS": "0"}
     try:
         done = subprocess.run(
-            ["git", *arguments], cwd=root, env=environment, capture_output=True, check=False
+            ["git", *arguments], cwd=root, env=environment, input=given, capture_output=True, check=False
         )
     except OSError:
         return None
@@ -64,10 +67,38 @@ def merge_base(root: Path, revision: str) -> str:
 
 def baselines_at(project: Project, commit: str) -> dict[str, Baseline]:
     """Return the baselines as they were at a commit, by name."""
-    listing = _git(project.root, "ls-tree", "-z", "--name-only", commit, "baselines/") or b""
+    heads, at = {}, f" at {commit[:8]}"
+    parts: dict[str, dict[str, bytes]] = defaultdict(dict)
+    for path, content in _baseline_blobs(project.root, commit).items():
+        top, _, part = path.partition("/")
+        if part:
+            parts[unquote(top)][part] = content
+        else:
+            heads[unquote(top.removesuffix(".json"))] = content
     found = {}
-    for file in filter(lambda name: name.endswith(".json"), os.fsdecode(listing).split("\0")):
-        content = _git(project.root, "cat-file", "blob", f"{commit}:./{file}") or b""
-        if MARKER.encode() in content:
-            found[unquote(Path(file).stem)] = parse_baseline(content, f"{file} at {commit[:8]}")
+    for name in sorted(heads.keys() | parts.keys()):
+        files = BaselineFiles(project.shown(project.baseline(name)), heads.get(name), parts[name], at)
+        if files.has_notes or MARKER.encode() in (files.head or b""):
+            found[name] = parse_baseline(files)
     return found
+
+
+def _baseline_blobs(root: Path, commit: str) -> dict[str, bytes]:
+    """Return the files that may belong to a baseline, by their path in `baselines/`, in two calls of git."""
+    unreadable = DamagedFile(f"git cannot read baselines/ at {commit[:8]}. Fetch that commit in full.")
+    if (listing := _git(root, "ls-tree", "-r", "-z", commit, "baselines/")) is None:
+        raise unreadable
+    objects = {}
+    for entry in filter(None, os.fsdecode(listing).split("\0")):
+        about, _, path = entry.partition("\tbaselines/")
+        top, _, part = path.partition("/")
+        if " blob " in about and (is_part(part) if part else top.endswith(".json")):
+            objects[path] = about.split()[2]
+    asked = "".join(f"{name}\n" for name in objects.values()).encode()
+    answers = io.BytesIO(_git(root, "cat-file", "--batch", "--buffer", given=asked) or b"")
+    blobs = {}
+    for path in objects:
+        if not (size := answers.readline().rpartition(b" ")[2].strip()).isdigit():
+            raise unreadable
+        blobs[path] = answers.read(int(size) + 1)[:-1]
+    return blobs

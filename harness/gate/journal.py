@@ -4,12 +4,14 @@ The whole change is written to one file first. If we are killed after that, the 
 """
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from harness.errors import DamagedFile, HarnessError
-from harness.files import sweep_drafts, write_whole
+from harness.files import remove_with_empty_folders, sweep_drafts, write_each, write_whole
+from harness.gate.baseline_files import JOURNAL
 from harness.gate.staging import discard
 from harness.settings import Project
 from harness.store.format import Stored
@@ -18,13 +20,14 @@ from harness.store.format import Stored
 class Journal(Stored):
     """All that one accept changes."""
 
-    baselines: dict[str, str | None] = {}  # the new text by name; None removes it
+    files: dict[str, str | None] = {}  # of baselines: the new text by path from the root; None removes it
+    baselines: dict[str, str | None] = {}  # likewise by suite, as the first release left them
     moves: list[tuple[str | None, str]] = []  # from the project root; no source removes the target
     stages: list[str] = []
 
 
 def _path(project: Project) -> Path:
-    return project.baselines / "ACCEPTING"
+    return project.baselines / JOURNAL
 
 
 def commit(project: Project, journal: Journal) -> None:
@@ -45,6 +48,11 @@ def writing(project: Project) -> Iterator[None]:
     """Hold the project's write lock, and first clear up after a command that was killed."""
     from filelock import FileLock, Timeout
 
+    if os.environ.get("CI") and _path(project).exists():
+        raise HarnessError(
+            f"No verdict: {project.shown(_path(project))} holds an accept that was cut short, and CI moves "
+            "no baseline.\nFinish it locally, then commit baselines/ and cassettes/:  harness check"
+        )
     lock = FileLock(project.scratch("locks").parent / "writing.lock")
     try:
         lock.acquire(blocking=False)
@@ -70,6 +78,8 @@ def _finish(project: Project) -> None:
             (source and _inside(project, source), _inside(project, target))
             for source, target in journal.moves
         ]
+        texts = {_baseline_file(project, relative): text for relative, text in journal.files.items()}
+        texts |= {project.baseline(name): text for name, text in journal.baselines.items()}
     except ValueError:
         raise DamagedFile(
             f"{project.shown(path)} is damaged. Delete it, and run `harness accept` again."
@@ -81,11 +91,9 @@ def _finish(project: Project) -> None:
             elif source.exists():
                 target.parent.mkdir(parents=True, exist_ok=True)
                 source.replace(target)
-        for name, text in journal.baselines.items():
-            if text is None:
-                project.baseline(name).unlink(missing_ok=True)
-            else:
-                write_whole(project.baseline(name), text)
+        for file in (file for file, text in texts.items() if text is None):
+            remove_with_empty_folders(file, project.baselines)
+        write_each({file: text for file, text in texts.items() if text is not None})
         for suite in journal.stages:
             discard(project, suite)
         path.unlink()
@@ -97,5 +105,14 @@ def _inside(project: Project, relative: str) -> Path:
     """A journal can arrive in a pull request, so it may move nothing but cassettes."""
     path = project.root / relative
     if ".." in path.parts[len(project.root.parts) :] or not path.is_relative_to(project.cassettes):
+        raise ValueError(relative)
+    return path
+
+
+def _baseline_file(project: Project, relative: str) -> Path:
+    """Nor may it write anything but JSON under `baselines/`, also by way of a link."""
+    path = project.root / relative
+    inside = path.parent.resolve().is_relative_to(project.baselines.resolve())
+    if path.suffix != ".json" or ".." in Path(relative).parts or not inside:
         raise ValueError(relative)
     return path

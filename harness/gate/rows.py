@@ -34,11 +34,19 @@ def row_changes(before: Row, after: Row) -> Iterator[Change]:
         yield "recordings", recordings_words([before], [after])
     elif (before.calls, before.repeats) != (after.calls, after.repeats):
         yield "outputs", f"it made {after.calls} calls, not {before.calls}"
+    if after.out_of_step:
+        yield "outputs", "its effects come in another order, or after other writes, than they were recorded"
+    if before.calls == after.calls and len({before.write_order, after.write_order} - {None}) > 1:
+        yield "outputs", "it makes its writes in another order"
     same_status = (before.status, before.cause, before.raised) == (after.status, after.cause, after.raised)
     if not same_status:
         yield "outputs", f"it was {_state(before)} and is {_state(after)}"
     elif not same_output:
-        yield "outputs", "the output changed"
+        only_order = before.has_output_of(after.model_copy(update={"key_order": None}))
+        yield (
+            "outputs",
+            "the order of an OrderedDict in the output changed" if only_order else "the output changed",
+        )
     if before.findings != after.findings:
         yield (
             "outputs",
@@ -53,6 +61,14 @@ def row_changes(before: Row, after: Row) -> Iterator[Change]:
     ]
     if rescored and same_case and same_output and same_status and before.stages == after.stages:
         yield "metrics", f"{', '.join(rescored)} scores the same output differently"
+
+
+def unchecked_in(before: Row, after: Row) -> Iterator[str]:
+    """Yield what a run knows of a case and the baseline's row does not, so that it cannot be compared."""
+    if before.write_order is None and after.write_order:
+        yield "the order of writes"
+    if before.key_order is None and after.key_order:
+        yield "the order of an OrderedDict"
 
 
 def _scoring(row: Row, metric: str) -> tuple[object, ...]:

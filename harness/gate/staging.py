@@ -1,6 +1,5 @@
 """A staged rebuild: new recordings that wait beside the gate's until they are accepted."""
 
-import hashlib
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from urllib.parse import unquote
 
 from harness.errors import DamagedFile, UsageError
 from harness.files import write_whole
-from harness.gate.baseline import baseline_names
+from harness.gate.baseline_files import baseline_names, read_files
 from harness.settings import SHARED, Project
 from harness.store.cassettes import Cassettes, Folder
 from harness.store.credentials import NAMES_FOLDER
@@ -44,8 +43,7 @@ def read_stage(project: Project, suite: str) -> StageNote | None:
 
 def _baseline_digests(project: Project, suite: str) -> dict[str, str]:
     names = [name for name in baseline_names(project) if name.partition(".")[0] == suite]
-    contents = {name: project.baseline(name).read_bytes().replace(b"\r\n", b"\n") for name in names}
-    return {name: hashlib.sha256(content).hexdigest()[:16] for name, content in contents.items()}
+    return {name: read_files(project, project.baseline(name)).digest() for name in names}
 
 
 def write_stage(project: Project, suite: str, *, fresh: bool) -> None:

@@ -4,19 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.gate.baseline import MARKER, Baseline, baseline_names, parse_baseline, read_baseline
+from harness.gate.baseline import Baseline, parse_baseline, read_baseline, ready_aggregates
+from harness.gate.baseline_files import MARKER, baseline_names, read_files
 from harness.gate.comparison import compare
 from harness.gate.git import baselines_at, commit_of
 from harness.gate.receipt import Base, Receipt, SuiteResult
-from harness.metrics.classification import AGGREGATES
 from harness.settings import Project
 from harness.suites.metric import Aggregate
 from harness.suites.scorecard import Scorecard
-
-
-def ready_aggregates(card: Scorecard) -> dict[str, Aggregate]:
-    """Return the built-in aggregates that a stored scorecard names, by metric."""
-    return {name: AGGREGATES[o.aggregate] for name, o in card.metrics.items() if o.aggregate in AGGREGATES}
 
 
 def add_base(
@@ -55,7 +50,7 @@ def diff(project: Project, one: str, other: str) -> tuple[list[SuiteResult], dic
                 raise UsageError(
                     f"{side} has no verdict on the whole of {result.name}. Give a full run's receipt."
                 )
-        baseline = old.baseline or Baseline(**vars(old.card), harness_baseline=1, reason="")
+        baseline = old.baseline or Baseline(**vars(old.card), reason="")
         comparison = compare(baseline, new.card, ready_aggregates(new.card))
         results.append(SuiteResult(card=new.card, baseline=baseline, comparison=comparison))
     return results, alone
@@ -67,8 +62,8 @@ def _side(project: Project, name: str) -> dict[str, SuiteResult]:
     if baseline := read_baseline(project, name) if len(name) < 200 else None:
         return _results({name: baseline})
     if path.is_file():
-        if MARKER.encode() in (content := path.read_bytes())[:40]:
-            return _results({(found := parse_baseline(content, name)).name: found})
+        if MARKER.encode() in path.read_bytes()[:40]:
+            return _results({(found := parse_baseline(read_files(project, path))).name: found})
         return {
             suite.name: SuiteResult(card=suite.card, whole=suite.whole and not suite.problems)
             for suite in Receipt.read(path).suites

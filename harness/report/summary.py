@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
 from harness.capture.problem import Problem
+from harness.gate.accept import NO_CALLS_CAUSES, lacking_replies, lacks_calls
 from harness.gate.baseline import Baseline
 from harness.gate.comparison import CaseChange, Comparison, MetricChange
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
@@ -224,7 +225,8 @@ class SuiteSummary:
     def next_step(self, *, with_variants: bool = False) -> Step | None:
         """Return what to do about the suite, if anything."""
         suite, name = self.result, self.result.card.suite
-        if suite.misses and suite.staged:
+        lacking = [] if suite.problems else lacking_replies(suite)
+        if (suite.misses or lacking) and suite.staged:
             return Step("A staged rebuild is waiting. To promote it", _accept(name))
         if suite.misses:
             calls = sum(group.count for group in suite.misses)
@@ -236,15 +238,25 @@ class SuiteSummary:
             return Step(f"Record them ({size})", display.command("record", name))
         if suite.orphan:
             return Step("If the suite is gone for good", _accept(suite.name))
+        if lacking:
+            lead = f"Replies were repeated or out of order in {display.listed(lacking)}. Get the real ones"
+            return Step(lead, display.command("record", name))
         lost = bool(suite.comparison.lost)
         if suite.passed and suite.whole and suite.comparison.upgraded:
             return Step(UPGRADE_STEP, _accept(suite.name, lost=lost))
+        if suite.passed and suite.whole and (unchecked := suite.comparison.unchecked):
+            lead = f"The baseline of {display.one_line(suite.name)} does not hold {display.listed(unchecked)}"
+            return Step(f"{lead}. To gate on that too", _accept(suite.name))
         if suite.problems or suite.passed or suite.breaches or suite.skipped:
             return None
         if suite.baseline is None and lost and not any(row.calls for row in self.rows):
             return Step("No case got as far as a call. With the API key set", display.command("record", name))
+        target = name if with_variants else suite.name
+        if lacks_calls(suite):
+            lead = f"No case made a call. {NO_CALLS_CAUSES} If it is meant to make none"
+            return Step(lead, _accept(target, lost=lost, no_calls=True))
         lead = "Keep these results as the baseline" if suite.baseline is None else "If this is intended"
-        return Step(lead, _accept(name if with_variants else suite.name, lost=lost))
+        return Step(lead, _accept(target, lost=lost))
 
 
 class RunSummary:
@@ -306,8 +318,9 @@ class RunSummary:
         failing = Counter(result.card.suite for result in results if not result.passed)
         found = (suite.next_step(with_variants=failing[suite.result.card.suite] > 1) for suite in self.suites)
         steps = list(dict.fromkeys(filter(None, found)))
-        if len(steps) > 1 and self.receipt.exit_code == 0:  # each is the step after an upgrade
-            steps = [Step(UPGRADE_STEP, _accept(lost=any(result.comparison.lost for result in results)))]
+        if sum(step.lead == UPGRADE_STEP for step in steps) > 1 and self.receipt.exit_code == 0:
+            steps = [step for step in steps if step.lead != UPGRADE_STEP]
+            steps.append(Step(UPGRADE_STEP, _accept(lost=any(result.comparison.lost for result in results))))
         if any(problem.kind == "miss" for problem in self.receipt.problems):
             steps.append(Step("Record what is missing", self.record_command))
         return list({step.command: step for step in steps}.values())
@@ -318,8 +331,9 @@ def unexplained(problems: Sequence[Problem], misses: Sequence[MissGroup]) -> lis
     return [problem for problem in problems if not (problem.request and misses)]
 
 
-def _accept(*names: str, lost: bool = False) -> str:
-    return display.command("accept", *names, "--reason", "...", *(["--allow-unscored"] if lost else []))
+def _accept(*names: str, lost: bool = False, no_calls: bool = False) -> str:
+    flags = ["--allow-unscored"] * lost + ["--allow-no-calls"] * no_calls
+    return display.command("accept", *names, "--reason", "...", *flags)
 
 
 def _changed(rows: Sequence[Row], baseline: Baseline | None, comparison: Comparison) -> list[ChangedCase]:

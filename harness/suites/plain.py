@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import math
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -21,6 +22,12 @@ MOST_DEPTH = 100
 _SIGNIFICANT_DIGITS = 12  # of a float's 15 to 17: the rest depends on the order of a sum
 
 as_text = json.JSONEncoder(ensure_ascii=False, sort_keys=True, allow_nan=False).encode
+
+
+class _Ordered(dict[str, Any]):
+    """An `OrderedDict` as plain data: sorted like any dict, with its own order beside it."""
+
+    order: list[str]
 
 
 def digest(value: Any) -> str:
@@ -42,6 +49,7 @@ def plain(value: Any, depth: int = 0, *, typed: bool = False) -> Any:
     """Return any value as JSON-like data.
 
     `typed` keeps the names of classes: `Approve(x)` and `Reject(x)` have the same fields.
+    It also keeps what `key_orders` reads.
     """
     if depth > MOST_DEPTH:
         raise UsageError(f"it is nested more than {MOST_DEPTH} deep, or holds itself")
@@ -61,6 +69,10 @@ def plain(value: Any, depth: int = 0, *, typed: bool = False) -> Any:
         fields = {_name(key, depth): plain(item, depth + 1, typed=typed) for key, item in value.items()}
         if len(fields) < len(value):
             raise UsageError("two keys of a dict are written the same")
+        if typed and isinstance(value, OrderedDict) and len(fields) > 1:
+            ordered = _Ordered(sorted(fields.items()))
+            ordered.order = list(fields)
+            return ordered
         return dict(sorted(fields.items()))
     if isinstance(value, Set | Sequence | Iterator):
         items = [plain(item, depth + 1, typed=typed) for item in value]
@@ -69,6 +81,15 @@ def plain(value: Any, depth: int = 0, *, typed: bool = False) -> Any:
     if typed and isinstance(inner, dict):
         inner = inner | {"<type>": type(value).__name__}
     return plain(inner, depth + 1, typed=typed)
+
+
+def key_orders(data: Any) -> Iterator[list[str]]:
+    """Yield the keys of each `OrderedDict` that typed plain data was made from, in its order."""
+    if isinstance(data, _Ordered):
+        yield data.order
+    if isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from key_orders(item)
 
 
 def _name(key: Any, depth: int) -> str:

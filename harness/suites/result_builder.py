@@ -17,7 +17,7 @@ from harness.store.scrub import Scrubber
 from harness.suites.call_notes import FULL, note_call, note_calls
 from harness.suites.case import Case
 from harness.suites.evidence import Evidence
-from harness.suites.plain import as_text, digest, plain, steady, writable
+from harness.suites.plain import as_text, digest, key_orders, plain, steady, writable
 from harness.suites.runner import Sample
 from harness.suites.scorecard import Row, Stage
 from harness.suites.suite import Suite
@@ -75,6 +75,8 @@ class ResultBuilder:
             row.output_digest = digest(self._output)
         else:
             row.output = self._output
+        if orders := list(key_orders([sample.output for sample in samples])):
+            row.key_order = digest(map_strings(orders, self._portable))
         self._set_status(row)
         return row
 
@@ -87,7 +89,7 @@ class ResultBuilder:
             if len(samples) == self._suite.samples and all(sample.finished for sample in samples):
                 row.failed = names
             else:
-                row.output = row.output_digest = None
+                row.output, row.output_digest, row.key_order = None, None, ""
         elif self._broken:
             # One lost sample loses the case: a mean over the survivors would flatter it.
             row.status, row.cause = "unscored", self._broken.diagnosis.cause

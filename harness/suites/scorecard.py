@@ -37,6 +37,7 @@ class Row(Stored):
     findings: list[str] = Field(default_factory=list)
     output: Any = None  # a list with one item a sample, when there are several
     output_digest: str | None = None  # stands for a large output
+    key_order: str | None = ""  # a digest of the order of the output's OrderedDicts; None is unknown
     stages: list[Stage] = Field(default_factory=list)
     write_order: str | None = None  # a digest of the order of its writes, where it made several
     out_of_step: bool = False  # its effects do not come as they were recorded, so their replies may be stale
@@ -62,6 +63,8 @@ class Row(Stored):
 
     def has_output_of(self, other: "Row") -> bool:
         """Return whether two rows have the same output."""
+        if len({self.key_order, other.key_order} - {None}) > 1:
+            return False
         # As text, since Python holds True, 1 and 1.0 to be equal.
         return self.output_digest == other.output_digest and as_text(self.output) == as_text(other.output)
 

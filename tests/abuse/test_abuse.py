@@ -84,10 +84,10 @@ def test_damaged_files_are_named_and_never_overwritten(project):
     assert (recording.read_text(), len(project.provider.heard)) == ("", 2)
     recording.write_text(whole)
     baseline.write_text(
-        newer := baseline.read_text().replace('"harness_baseline": 1', '"harness_baseline": 2')
+        newer := baseline.read_text().replace('"harness_baseline": 2', '"harness_baseline": 3')
     )
-    assert "baselines/demo.json has format 2" in project.check(code=3).stderr
-    assert "baselines/demo.json has format 2" in project.record().stdout
+    assert "baselines/demo.json has format 3" in project.check(code=3).stderr
+    assert "baselines/demo.json has format 3" in project.record().stdout
     project.accept(code=3)
     assert baseline.read_text() == newer
 

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.gate.baseline import read_baseline
+from harness.settings import Project
+
 REPOSITORY = Path(__file__).parents[2]
 FOUR = {"tool_output_truncated", "tool_loop", "tool_schema_mismatch", "context_growth"}
 
@@ -17,8 +20,9 @@ def feed(project):
             REPOSITORY / folder, project.root / folder, ignore=shutil.ignore_patterns("__pycache__")
         )
     project.write("pytest.ini", "[pytest]\npythonpath = .")  # ahead of this repository's own examples
-    for baseline in REPOSITORY.glob("baselines/feed.*.json"):
-        project.write(f"baselines/{baseline.name}", baseline.read_text(encoding="utf-8"))
+    for path in REPOSITORY.glob("baselines/feed.*"):
+        (project.root / "baselines").mkdir(exist_ok=True)
+        (shutil.copytree if path.is_dir() else shutil.copy)(path, project.root / "baselines" / path.name)
     return project
 
 
@@ -64,15 +68,15 @@ def test_faults_tell_the_three_variants_apart(feed):
 )
 def test_each_broken_agent_has_its_own_finding(variant, findings):
     """The gate holds the examples to these baselines."""
-    [row] = json.loads((REPOSITORY / f"baselines/billing.{variant}.json").read_text(encoding="utf-8"))["rows"]
-    assert FOUR & set(row.get("findings", ())) == findings
+    [row] = read_baseline(Project.at(REPOSITORY), f"billing.{variant}").rows
+    assert FOUR & set(row.findings) == findings
 
 
 @pytest.mark.parametrize(("variant", "readers"), [("positional", 8), ("by_id", 0)])
 def test_the_feeds_baselines_name_the_readers_with_a_miscounted_batch(variant, readers):
-    rows = json.loads((REPOSITORY / f"baselines/feed.{variant}.json").read_text(encoding="utf-8"))["rows"]
-    miscounted = {row["id"] for row in rows if any(map(miscounts, row["recordings"]))}
-    assert {row["id"] for row in rows if "count_mismatch" in row.get("findings", ())} == miscounted
+    rows = read_baseline(Project.at(REPOSITORY), f"feed.{variant}").rows
+    miscounted = {row.id for row in rows if any(map(miscounts, row.recordings))}
+    assert {row.id for row in rows if "count_mismatch" in row.findings} == miscounted
     assert len(miscounted) == readers
 
 

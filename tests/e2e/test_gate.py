@@ -1,10 +1,13 @@
 """Any change of behaviour fails the gate, and only `accept` moves a baseline."""
 
-import json
+import shutil
 from importlib.metadata import version
 from xml.etree import ElementTree
 
 import pytest
+
+from harness.gate.baseline import read_baseline
+from harness.settings import Project
 
 
 @pytest.fixture
@@ -84,7 +87,7 @@ def test_nothing_but_accept_with_a_reason_touches_a_baseline(settled):
     )
     assert settled.files("baselines") == before
     settled.accept()
-    assert json.loads(settled.files("baselines")["baselines/demo.json"])["reason"] == "as intended"
+    assert read_baseline(Project.at(settled.root), "demo").reason == "as intended"
 
 
 def test_the_baseline_has_the_same_bytes_with_and_without_workers(project):
@@ -98,8 +101,11 @@ def test_the_baseline_has_the_same_bytes_with_and_without_workers(project):
     )
     project.prepare()
     serial = project.files("baselines")
-    assert json.loads(serial["baselines/demo.json"])["by_tag"]["t1"]["size"] == {"value": 7.0, "scored": 4}
-    (project.root / "baselines/demo.json").unlink()
+    assert vars(read_baseline(Project.at(project.root), "demo").by_tag["t1"]["size"]) == {
+        "value": 7.0,
+        "scored": 4,
+    }
+    shutil.rmtree(project.root / "baselines")
     project.accept("-n", "2")
     assert project.files("baselines") == serial
     assert "8 passed" in project.pytest("-n", "2").stdout
@@ -117,7 +123,7 @@ def test_variants_share_recordings_and_samples_do_not(project):
     )
     project.prepare()
     assert len(project.provider.heard) == 3
-    assert sorted(project.files("baselines")) == [
+    assert sorted(name for name in project.files("baselines") if name.count("/") == 1) == [
         "baselines/demo.gpt%2F4%3Ax.json",
         "baselines/demo.once.json",
     ]
@@ -135,10 +141,35 @@ def test_a_floor_cannot_be_accepted(project):
 def test_accept_refuses_output_that_varies_until_it_is_normalized(project):
     body = "return {'answer': case.input, 'at': time.time()}"
     project.suite(body)
-    assert "output.at varies" in project.accept(code=3).stdout
+    assert "output.at varies" in project.accept("--allow-no-calls", code=3).stdout
     assert not (project.root / "baselines").exists()
     project.suite(body, options="normalize=lambda o: o['answer']")
-    project.accept()
+    project.accept("--allow-no-calls")
+
+
+def test_one_call_that_becomes_a_vote_is_accepted_only_with_its_real_takes(settled):
+    settled.suite("return max(ask(case.input) for _ in range(5))")
+    assert "harness record demo" in settled.accept(code=1).stdout
+    settled.record_once()
+    settled.accept()
+
+
+def test_a_reversed_ordered_dict_is_changed(project):
+    body = "return {'top': OrderedDict(sorted({ask(case.input): 1, 'z': 2}.items(), reverse=False))}"
+    project.suite(body, top="from collections import OrderedDict")
+    project.prepare()
+    project.edit("tests/test_demo.py", "reverse=False", "reverse=True")
+    assert "the order of an OrderedDict in the output changed" in project.pytest(code=1).stdout
+
+
+@pytest.mark.parametrize("command", [("pytest",), ("harness", "check")])
+def test_in_ci_an_unfinished_accept_is_refused_and_nothing_is_written(project, command):
+    project.suite()
+    project.write("baselines/ACCEPTING", '{"baselines": {"demo": "{}"}}')
+    project.settings("")
+    before = project.files()
+    assert "harness check" in project.run(*command, env={"CI": "true"}, code=3).stderr
+    assert project.files() == before
 
 
 @pytest.mark.parametrize(

@@ -45,11 +45,12 @@ def test_a_fix_a_prompt_change_and_a_merge_in_a_real_repository(project):
     project.commit()
 
     project.git("switch", "main")
-    project.cases(*CASES, "case-i")
+    project.cases({"id": "case-a", "input": "case-a", "expected": "CASE-A."}, *CASES[1:], "case-i")
     project.prepare()
     project.commit()
     assert project.git("merge", "fix").code == 1
-    assert project.git("diff", "--name-only", "--diff-filter=U").stdout.split() == ["baselines/demo.json"]
+    [conflicted] = project.git("diff", "--name-only", "--diff-filter=U").stdout.split()
+    assert conflicted.startswith("baselines/demo/cases/case-a-")
     assert "conflict markers" in project.check(code=3).stderr
     project.record()
     project.harness("accept", "--reason", "merge the fix")
@@ -70,8 +71,8 @@ def test_a_fresh_rebuild_measures_drift_and_a_stale_stage_is_refused(project):
     assert "the model alone" in drift
     project.check()
 
-    baseline = project.root / "baselines/demo.json"
-    baseline.write_text(baseline.read_text().replace("as intended", "moved on another branch"))
+    [note] = project.root.glob("baselines/demo/reasons/*")
+    note.write_text(note.read_text().replace("as intended", "moved on another branch"))
     assert "another baseline" in project.accept(code=2).stderr
     project.harness("rebuild", "demo")
     assert len(project.provider.heard) == 4

@@ -1,10 +1,14 @@
 """What an app swallows still shows: in statuses, coverage, cost and the trials."""
 
-import json
+
+import shutil
 
 import pytest
 
+from harness.gate.baseline import read_baseline
+from harness.settings import Project
 from tests.support.provider import Reply, completion, failure
+from tests.support.runs import format_1
 
 POST = """
     reply = client.post(URL.split("/v1")[0] + case.input["path"], json=case.input["body"])
@@ -90,9 +94,9 @@ def released(project):
     project.suite(body, options="score_degraded=True")
     project.prepare()
     project.suite(body)
-    baseline = json.loads((project.root / "baselines/demo.json").read_text())
-    del baseline["diagnosis"]
-    project.write("baselines/demo.json", json.dumps(baseline))
+    baseline = read_baseline(Project.at(project.root), "demo").model_copy(update={"diagnosis": 1})
+    shutil.rmtree(project.root / "baselines")
+    project.write("baselines/demo.json", format_1(baseline))
     return project
 
 

@@ -7,15 +7,17 @@ from harness.files import write_whole
 from harness.gate import accept, journal, staging
 from harness.gate.baseline import read_baseline
 from harness.gate.manifest import Manifest
-from tests.support.runs import accepted, judged, manifest, result, skipped, unscored
+from harness.report.summary import RunSummary
+from tests.support.runs import accepted, judged, manifest, result, skipped, unscored, write_baseline
 
 A, B = result("a"), result("b")
 BASELINE = accepted(A, B)
+IDLE, REPEATING = result("a", calls=0, recordings=[]), result("b", calls=5, repeats=4)
 
 
 @pytest.fixture
 def project(cassettes):
-    write_whole(cassettes.project.baseline("demo"), BASELINE.dump())
+    write_baseline(cassettes.project, BASELINE)
     return cassettes.project
 
 
@@ -36,6 +38,10 @@ def test_accept_needs_a_person_a_reason_and_a_whole_suite(monkeypatch, ci, reaso
         (judged(A, collected=manifest("ab", selected="a")), "only part of demo ran"),
         (judged(A, collected=manifest("a", ceiling=0.5)), "above its ceiling of 0.5"),
         (judged(A, unscored("b"), baseline=BASELINE), "newly has no score for 1 of 2 cases"),
+        (judged(IDLE), "--allow-no-calls"),
+        (judged(IDLE, baseline=BASELINE), "a cache answered"),
+        (judged(A, REPEATING, baseline=BASELINE), "in b.\nGet the real ones:  harness record demo"),
+        (judged(A, result("b", out_of_step=True), baseline=BASELINE), "harness record demo"),
     ],
 )
 def test_each_refusal_is_named(receipt, words):
@@ -45,6 +51,46 @@ def test_each_refusal_is_named(receipt, words):
 
 def test_lost_coverage_can_be_allowed():
     assert list(accept.refusals(judged(A, unscored("b"), baseline=BASELINE), allow_unscored=True)) == []
+
+
+def test_a_suite_with_no_calls_can_be_allowed():
+    assert list(accept.refusals(judged(IDLE), allow_unscored=False, allow_no_calls=True)) == []
+
+
+@pytest.mark.parametrize(
+    "receipt",
+    [
+        judged(result("a", calls=0, recordings=[], output="B"), baseline=accepted(IDLE)),
+        judged(IDLE, B),
+        judged(REPEATING, baseline=accepted(REPEATING)),
+        judged(baseline=BASELINE, collected=Manifest()),
+    ],
+    ids=["never had calls", "one case has calls", "repeats, and not written", "orphan"],
+)
+def test_what_is_not_refused(receipt):
+    assert list(accept.refusals(receipt, allow_unscored=False)) == []
+
+
+def test_repeats_under_a_stage_ask_for_rebuild():
+    [refusal] = accept.refusals(judged(REPEATING), allow_unscored=False, stages=["demo"])
+    assert refusal.endswith("harness rebuild demo")
+
+
+@pytest.mark.parametrize(
+    ("receipt", "command"),
+    [
+        (judged(IDLE), 'harness accept demo --reason "..." --allow-no-calls'),
+        (judged(A, REPEATING, baseline=BASELINE), "harness record demo"),
+        (judged(A, result("b", out_of_step=True), baseline=BASELINE), "harness record demo"),
+        (
+            judged(REPEATING, baseline=accepted(REPEATING).model_copy(update={"diagnosis": 1})),
+            "harness record demo",
+        ),
+        (judged(A, result("b", write_order="1"), baseline=BASELINE), 'harness accept demo --reason "..."'),
+    ],
+)
+def test_check_advises_the_step_that_accept_will_not_refuse(receipt, command):
+    assert [step.command for step in RunSummary(receipt).next_steps()] == [command]
 
 
 @pytest.mark.parametrize(("text", "code"), [("<<<<<<< ours\n=======\n>>>>>>> theirs\n", 1), ("", 3)])
@@ -58,12 +104,13 @@ def test_conflict_markers_are_the_only_damage_that_accept_writes_over(project, t
 
 
 def test_a_baseline_that_is_the_same_keeps_its_reason(cassettes):
-    assert accept.journal_for(cassettes, judged(A, B, baseline=BASELINE), [], "another").baselines == {}
+    assert accept.journal_for(cassettes, judged(A, B, baseline=BASELINE), [], "another").files == {}
 
 
-def test_a_baseline_that_no_suite_runs_is_removed(cassettes):
+def test_a_baseline_that_no_suite_runs_is_removed_with_its_folder(cassettes, project):
     receipt = judged(baseline=BASELINE, collected=Manifest())
-    assert accept.journal_for(cassettes, receipt, [], "why").baselines == {"demo": None}
+    journal.commit(project, accept.journal_for(cassettes, receipt, [], "why"))
+    assert list(project.baselines.iterdir()) == []
 
 
 def test_promotion_puts_staged_recordings_in_the_gates_place(cassettes, project, put_recording):
@@ -86,19 +133,20 @@ def test_only_the_named_suites_stage_is_promoted(project, only, stages):
 
 def test_a_stage_made_against_another_baseline_is_refused(project):
     staging.write_stage(project, "demo", fresh=False)
-    write_whole(project.baseline("demo"), accepted(A).dump())
+    write_baseline(project, accepted(A))
     with pytest.raises(UsageError, match="another baseline"):
         accept.stages_to_promote(project, None)
 
 
 def test_other_line_ends_do_not_make_a_stage_stale(project):
     staging.write_stage(project, "demo", fresh=False)
-    write_whole(project.baseline("demo"), BASELINE.dump().replace("\n", "\r\n"))
+    for path in project.baselines.rglob("*.json"):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     assert accept.stages_to_promote(project, None) == {"demo": False}
 
 
 def test_one_variant_cannot_take_a_fresh_stage_from_its_siblings(project):
-    write_whole(project.baseline("demo.two"), BASELINE.dump())
+    write_baseline(project, BASELINE, "demo.two")
     staging.write_stage(project, "demo", fresh=True)
     with pytest.raises(UsageError, match="Accept all of demo"):
         accept.stages_to_promote(project, "demo.one")

@@ -1,12 +1,8 @@
 import pytest
-from hypothesis import given
 
-from harness.gate.baseline import Baseline, parse_baseline
 from harness.gate.comparison import compare
 from harness.suites.figures import fill_figures
-from harness.suites.plain import plain
 from harness.suites.scorecard import MetricOptions, Row, Scorecard, Stage
-from tests.support.properties import json_values, quick
 
 ROW = Row(id="a", case="1", status="scored", scores={"m": 1.0}, output=1, calls=1, recordings=["r:1"])
 
@@ -29,6 +25,9 @@ def card(*rows, aggregates=None, **options):
         ({"calls": 2, "repeats": 1}, ["outputs"]),
         ({"stages": [Stage(name="rank", kept=1)]}, ["outputs"]),
         ({"recordings": ["r:2"]}, ["recordings"]),
+        ({"out_of_step": True}, ["outputs"]),
+        ({"out_of_step": True, "recordings": ["r:2"]}, ["outputs", "recordings"]),
+        ({"effects": 1}, []),
         ({"case": "2", "scores": {"m": 0.0}}, ["cases"]),
         ({"id": "b"}, ["cases"]),
         ({"scores": {"m": 0.0}}, ["metrics"]),
@@ -56,11 +55,17 @@ def test_a_move_of_exactly_the_cutoff_is_not_material():
     assert compare(card(*before[:49]), card(*after[:49]), {}).metrics[0].material
 
 
-@quick
-@given(json_values)
-def test_a_baseline_is_one_row_a_line_and_reads_back_the_same(output):
-    made = card(ROW.model_copy(update={"output": plain(output)}))
-    text = Baseline(**vars(made), harness_baseline=1, reason="two\nlines").dump()
-    assert text.count("\n") == 14
-    for content in (text.encode(), text.replace("\n", "\r\n").encode()):
-        assert compare(parse_baseline(content, "b.json"), made, {}).differs == []
+@pytest.mark.parametrize("field", ["write_order", "key_order"])
+@pytest.mark.parametrize(
+    ("before", "after", "differs"),
+    [("1", "2", ["outputs"]), ("1", "1", []), (None, "2", []), ("1", None, [])],
+)
+def test_an_order_is_compared_where_both_sides_know_it(field, before, after, differs):
+    old, new = (card(ROW.model_copy(update={field: order})) for order in (before, after))
+    assert compare(old, new, {}).differs == differs
+
+
+def test_other_calls_are_not_called_another_order_of_writes():
+    old, new = ({"write_order": str(calls), "calls": calls} for calls in (2, 3))
+    [case] = compare(card(ROW.model_copy(update=old)), card(ROW.model_copy(update=new)), {}).cases
+    assert case.words == "same recordings: it made 3 calls, not 2"

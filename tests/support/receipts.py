@@ -80,7 +80,7 @@ def card(name, rows):
 
 
 def baseline(name, rows, reason="First results"):
-    return Baseline(harness_baseline=1, reason=reason, commit=COMMIT, **dict(card(name, rows)))
+    return Baseline(reason=reason, commit=COMMIT, **dict(card(name, rows)))
 
 
 def comparison(before, after):

@@ -1,6 +1,10 @@
 """Results, baselines and receipts of the suite `demo`, made in process with no app."""
 
-from harness.gate.baseline import Baseline
+import json
+
+from harness.gate import journal
+from harness.gate.baseline import Baseline, changes_to
+from harness.gate.baseline_files import read_files
 from harness.gate.manifest import CollectedSuite, Manifest
 from harness.gate.verdict import verdict
 from harness.suites.result import CaseResult, MarkedTest
@@ -12,7 +16,7 @@ SOURCE = "test_demo.py"
 def result(name, *, problems=(), evidence=None, used=(), **row):
     """A case that scored 1 on one call, unless `row` says otherwise."""
     usual = {"case": "1", "status": "scored", "scores": {"m": 1.0}, "output": "A", "recordings": ["r:1"]}
-    made = Row(id=name, calls=1, **usual | row)
+    made = Row(id=name, **usual | {"calls": 1} | row)
     return CaseResult(suite="demo", case=name, row=made, problems=problems, evidence=evidence, used=used)
 
 
@@ -47,6 +51,20 @@ def judged(*results, baseline=None, collected=None, **options):
     return verdict(results, {"demo": baseline} if baseline else {}, collected, **options)
 
 
-def accepted(*results, **options):
+def accepted(*results, reason="as intended", **options):
     card = judged(*results, **options).suites[0].card
-    return Baseline(**vars(card), harness_baseline=1, reason="as intended")
+    return Baseline(**vars(card), reason=reason)
+
+
+def write_baseline(project, baseline, name="demo"):
+    """Put a baseline on the disk as accept does, and return the changes."""
+    changes = changes_to(read_files(project, project.baseline(name)), baseline)
+    journal.commit(project, journal.Journal(files=changes))
+    return changes
+
+
+def format_1(baseline):
+    """Return the one file in which the first release would have kept a baseline."""
+    later = {"key_order", "write_order", "out_of_step", "effects"}
+    fields = baseline.model_dump(exclude_defaults=True, exclude={"rows": {"__all__": later}})
+    return json.dumps({"harness_baseline": 1, **fields}, indent=0)
