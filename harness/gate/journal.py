@@ -6,7 +6,7 @@ The whole change is written to one file first. If we are killed after that, the 
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from harness.errors import DamagedFile, HarnessError
@@ -78,7 +78,8 @@ def _finish(project: Project) -> None:
             (source and _inside(project, source), _inside(project, target))
             for source, target in journal.moves
         ]
-        texts = {_baseline_file(project, relative): text for relative, text in journal.files.items()}
+        texts = {project.root / relative: text for relative, text in journal.files.items()}
+        _check_are_baselines(project, texts)
         texts |= {project.baseline(name): text for name, text in journal.baselines.items()}
     except ValueError:
         raise DamagedFile(
@@ -109,10 +110,11 @@ def _inside(project: Project, relative: str) -> Path:
     return path
 
 
-def _baseline_file(project: Project, relative: str) -> Path:
-    """Nor may it write anything but JSON under `baselines/`, also by way of a link."""
-    path = project.root / relative
-    inside = path.parent.resolve().is_relative_to(project.baselines.resolve())
-    if path.suffix != ".json" or ".." in Path(relative).parts or not inside:
-        raise ValueError(relative)
-    return path
+def _check_are_baselines(project: Project, paths: Collection[Path]) -> None:
+    """Nor may it write anything but JSON under `baselines/`, by way of `..` or of a link."""
+    top, folders = project.baselines.resolve(), {path.parent for path in paths}
+    inside = all(folder.resolve().is_relative_to(top) for folder in folders)
+    if not inside or any(
+        path.suffix != ".json" or ".." in path.relative_to(project.root).parts for path in paths
+    ):
+        raise ValueError("a file is no baseline's")

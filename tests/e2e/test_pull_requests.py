@@ -45,7 +45,7 @@ def test_a_fix_a_prompt_change_and_a_merge_in_a_real_repository(project):
     project.commit()
 
     project.git("switch", "main")
-    project.cases({"id": "case-a", "input": "case-a", "expected": "CASE-A."}, *CASES[1:], "case-i")
+    project.cases({"id": "case-a", "input": "case-aa", "expected": "CASE-AA"}, *CASES[1:], "case-i")
     project.prepare()
     project.commit()
     assert project.git("merge", "fix").code == 1
@@ -58,6 +58,20 @@ def test_a_fix_a_prompt_change_and_a_merge_in_a_real_repository(project):
     assert project.check().suite["metrics"]["correct"] | {"paired": None} == {
         "value": 1.0, "baseline": 1.0, "scored": 9, "material": False, "paired": None, "breach": None,
     }  # fmt: skip
+
+
+def test_two_branches_that_each_add_a_case_merge_and_pass(project):
+    project.suite()
+    project.prepare()
+    project.commit()
+    for case in "cd":
+        project.git("switch", "-c", case, "main")
+        project.cases(*("abc" if case == "c" else "dab"))  # apart, so that the case file merges too
+        project.record_once()
+        project.harness("accept", "--reason", f"add {case}")
+        project.commit()
+    assert project.git("merge", "c").code == 0
+    assert sorted(project.check("--base", "main").suite["base"]["reason"].split("; ")) == ["add c", "add d"]
 
 
 def test_a_fresh_rebuild_measures_drift_and_a_stale_stage_is_refused(project):

@@ -1,6 +1,5 @@
 """What an app swallows still shows: in statuses, coverage, cost and the trials."""
 
-
 import shutil
 
 import pytest
