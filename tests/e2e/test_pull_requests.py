@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from harness.gate.baseline_files import case_file
+
 CASES = [f"case-{letter}" for letter in "abcdefgh"]
 
 
@@ -49,8 +51,8 @@ def test_a_fix_a_prompt_change_and_a_merge_in_a_real_repository(project):
     project.prepare()
     project.commit()
     assert project.git("merge", "fix").code == 1
-    [conflicted] = project.git("diff", "--name-only", "--diff-filter=U").stdout.split()
-    assert conflicted.startswith("baselines/demo/cases/case-a-")
+    conflicted = project.git("diff", "--name-only", "--diff-filter=U").stdout.split()
+    assert conflicted == [f"baselines/demo/{half}/{case_file('case-a')}" for half in ("cases", "usage")]
     assert "conflict markers" in project.check(code=3).stderr
     project.record()
     project.harness("accept", "--reason", "merge the fix")
