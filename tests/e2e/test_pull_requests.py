@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from harness.gate.baseline_files import case_file
+
 CASES = [f"case-{letter}" for letter in "abcdefgh"]
 
 
@@ -45,11 +47,12 @@ def test_a_fix_a_prompt_change_and_a_merge_in_a_real_repository(project):
     project.commit()
 
     project.git("switch", "main")
-    project.cases(*CASES, "case-i")
+    project.cases({"id": "case-a", "input": "case-aa", "expected": "CASE-AA"}, *CASES[1:], "case-i")
     project.prepare()
     project.commit()
     assert project.git("merge", "fix").code == 1
-    assert project.git("diff", "--name-only", "--diff-filter=U").stdout.split() == ["baselines/demo.json"]
+    conflicted = project.git("diff", "--name-only", "--diff-filter=U").stdout.split()
+    assert conflicted == [f"baselines/demo/{half}/{case_file('case-a')}" for half in ("cases", "usage")]
     assert "conflict markers" in project.check(code=3).stderr
     project.record()
     project.harness("accept", "--reason", "merge the fix")
@@ -57,6 +60,20 @@ def test_a_fix_a_prompt_change_and_a_merge_in_a_real_repository(project):
     assert project.check().suite["metrics"]["correct"] | {"paired": None} == {
         "value": 1.0, "baseline": 1.0, "scored": 9, "material": False, "paired": None, "breach": None,
     }  # fmt: skip
+
+
+def test_two_branches_that_each_add_a_case_merge_and_pass(project):
+    project.suite()
+    project.prepare()
+    project.commit()
+    for case in "cd":
+        project.git("switch", "-c", case, "main")
+        project.cases(*("abc" if case == "c" else "dab"))  # apart, so that the case file merges too
+        project.record_once()
+        project.harness("accept", "--reason", f"add {case}")
+        project.commit()
+    assert project.git("merge", "c").code == 0
+    assert sorted(project.check("--base", "main").suite["base"]["reason"].split("; ")) == ["add c", "add d"]
 
 
 def test_a_fresh_rebuild_measures_drift_and_a_stale_stage_is_refused(project):
@@ -70,8 +87,8 @@ def test_a_fresh_rebuild_measures_drift_and_a_stale_stage_is_refused(project):
     assert "the model alone" in drift
     project.check()
 
-    baseline = project.root / "baselines/demo.json"
-    baseline.write_text(baseline.read_text().replace("as intended", "moved on another branch"))
+    [note] = project.root.glob("baselines/demo/reasons/*")
+    note.write_text(note.read_text().replace("as intended", "moved on another branch"))
     assert "another baseline" in project.accept(code=2).stderr
     project.harness("rebuild", "demo")
     assert len(project.provider.heard) == 4
