@@ -39,6 +39,7 @@ def fill_store(root: Path, suite: str, count: int):
     """Recordings as `record` writes them, without its wait for the disk."""
     from harness.models import Request
     from harness.settings import Settings
+    from harness.store.bodies import readable_fields
     from harness.store.format import Recording, StoredRequest, Take
     from harness.store.key import Keying
 
@@ -49,10 +50,11 @@ def fill_store(root: Path, suite: str, count: int):
         status=200,
         cost=0.00027,
         headers={"content-type": "application/json"},
-        **Take.chunk_fields([REPLY]),
+        **readable_fields(REPLY),
     )
     keying = Keying(Settings())
     for number in range(count):
         request = Request("POST", URL, {}, json.dumps(payload(number)).encode())
-        recording = Recording(harness_recording=1, request=StoredRequest.of(request), takes=[take])
+        stored = StoredRequest.of(request).model_dump(exclude_defaults=True)
+        recording = Recording(harness_recording=2, request=stored, takes=[take])
         (folder / f"{keying.key(request)}.json").write_text(recording.dump())

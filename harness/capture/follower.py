@@ -21,7 +21,11 @@ from harness.diagnose.parse_log import Failure, wording
 _MOST_EVENTS = 50_000  # enough for a handler that logs the error, or sends it to Sentry, first
 _MOST_CALLERS = 16
 _SEARCHES = ("search", "match", "fullmatch", "findall", "finditer")
-_LIBRARIES = ("<frozen ", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
+_LIBRARIES = (
+    "<frozen ",
+    sysconfig.get_path("stdlib"),
+    *(path for path in sys.path if path.endswith(("site-packages", "dist-packages"))),
+)
 
 
 def follow(failure: Failure, package: str) -> None:

@@ -19,7 +19,17 @@ _TRIES_BEFORE_BREAK = 40
 _GRACE_SECONDS = 2.0
 _INTERRUPT_EVERY = 0.02
 _SIGNAL = getattr(signal, "SIGURG", None)  # ignored by default, so a late one harms nothing
-_RETRYING_PACKAGES = {"openai", "anthropic", "groq", "google", "botocore", "urllib3", "tenacity", "backoff"}
+_RETRYING_PACKAGES = {
+    "openai",
+    "anthropic",
+    "groq",
+    "google",
+    "dspy",
+    "botocore",
+    "urllib3",
+    "tenacity",
+    "backoff",
+}
 
 
 class Stopper:

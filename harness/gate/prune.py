@@ -65,8 +65,7 @@ def unused(cassettes: Cassettes, receipt: Receipt, only: str | None = None) -> I
             continue
         folder, kept = cassettes.folder(path), []
         for found in folder:
-            # A warm cache hides the use of these, and a fresh machine needs them.
-            if (path.name, found.name) in used or (suite == SHARED and _is_cached(found)):
+            if (path.name, found.name) in used or _may_be_cached(found):
                 kept.append(folder.file(found.name))
             else:
                 yield folder.file(found.name)
@@ -75,5 +74,8 @@ def unused(cassettes: Cassettes, receipt: Receipt, only: str | None = None) -> I
             yield from sorted((path / call_counts.FOLDER).glob("*.json"))
 
 
-def _is_cached(found: Found) -> bool:
+def _may_be_cached(found: Found) -> bool:
+    """A warm cache hides the use of a token exchange or a download, and a fresh machine needs it."""
+    if found.recording.case is not None:
+        return False
     return found.recording.takes[0].token or is_download((request := found.request()).method, request.url)

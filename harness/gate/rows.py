@@ -36,7 +36,8 @@ def row_changes(before: Row, after: Row) -> Iterator[Change]:
         yield "outputs", f"it made {after.calls} calls, not {before.calls}"
     if after.out_of_step:
         yield "outputs", "its effects come in another order, or after other writes, than they were recorded"
-    if before.calls == after.calls and len({before.write_order, after.write_order} - {None}) > 1:
+    writes, writes_now = ((row.write_order or "").partition(":")[0] for row in (before, after))
+    if writes == writes_now and before.write_order != after.write_order:
         yield "outputs", "it makes its writes in another order"
     same_status = (before.status, before.cause, before.raised) == (after.status, after.cause, after.raised)
     if not same_status:

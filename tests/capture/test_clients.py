@@ -210,6 +210,7 @@ def test_a_request_that_is_nobody_s_is_left_alone(deck, provider, client, live):
 
 
 @every_client
-def test_telemetry_is_answered_here(deck, provider, client):
+def test_telemetry_is_answered_here(deck, provider, client, monkeypatch):
+    monkeypatch.setenv("SENTRY_DSN", f"http://public@127.0.0.1:{provider.port}/1")
     assert deck.twice(lambda: post(client, f"{provider.url}/api/1/envelope/")) == (200, [b"{}"])
     assert provider.heard == deck.takes() == []

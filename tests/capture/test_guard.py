@@ -3,7 +3,6 @@
 import pytest
 
 from harness.capture.context import CaseContext
-from harness.capture.destinations import is_telemetry
 from harness.capture.guard import Guard
 from harness.capture.recorder import Recorder
 from harness.errors import Halt
@@ -47,8 +46,3 @@ def test_an_unmarked_test_is_left_alone(tmp_path):
 
 def test_telemetry_is_stopped_and_is_no_problem(tmp_path):
     assert verdict(tmp_path, "o1.ingest.us.sentry.io", 443) == "refused, with 0 problems"
-
-
-def test_a_prompt_fetched_from_a_telemetry_host_is_not_telemetry():
-    assert is_telemetry("POST", "https://api.smith.langchain.com/runs")
-    assert not is_telemetry("GET", "https://api.smith.langchain.com/commits/-/triage/latest")

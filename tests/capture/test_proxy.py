@@ -240,7 +240,8 @@ def test_a_client_that_ignores_no_proxy_still_reaches_upstreams_and_passthroughs
     assert (problems(run), run.ledger.calls) == ([], 1)
 
 
-def test_telemetry_is_answered_and_is_no_problem(tmp_path, other):
+def test_telemetry_is_answered_and_is_no_problem(tmp_path, other, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", other.url)
     with running(tmp_path) as run, child(proxy=child_env()["HTTP_PROXY"]) as client:
         assert client.post(f"{other.url}/v1/traces", content=b"spans").status_code == 200
     assert (problems(run), run.ledger.calls, other.heard) == ([], 0, [])

@@ -236,8 +236,10 @@ def test_a_marked_test_is_recorded_and_an_unmarked_one_is_left_alone(project):
         def test_live():
             assert httpx.post(URL, json=payload("live")).status_code == 200
 
-        def test_needs_a_key():
-            ask("never")
+        HEADERS = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+
+        def test_needs_the_key_that_an_import_read():
+            httpx.post(URL, json=payload("never"), headers=HEADERS)
         """,
     )
     project.record_once()

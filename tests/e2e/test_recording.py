@@ -255,7 +255,9 @@ def test_a_new_rule_works_offline_unless_it_merges_different_recordings(project)
     project.check(code=3)
     project.settings('ignore_fields = ["n"]')
     project.check()
-    project.settings('ignore_fields = ["n"]\nmask = ["^[ab]$"]')
+    project.suite("return [ask(case.input + '1'), ask(case.input + '2')]")
+    project.record_once()
+    project.settings("mask = ['[12]$']")
     assert "would merge recordings" in project.check(code=3).stderr
 
 

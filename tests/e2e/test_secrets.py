@@ -39,6 +39,7 @@ def test_canaries_are_in_no_file(project):
             raise ValueError(os.environ["OPENAI_API_KEY"])
         url = URL.replace("//", "//me:canary-userinfo@") + "?api_key=canary-query&key=canary-google-key"
         headers = {"x-api-key": "canary-header", "cookie": "session=canary-cookie-sent"}
+        headers["api-key"] = os.environ["OPENAI_API_KEY"]
         text = os.environ["TOOL_TOKEN"] if case.id == "body" else case.id
         response = client.post(url, json=payload(text), headers=headers)
         return [os.environ["OPENAI_API_KEY"], "streamed" if case.id == "streamed" else response.json()]
@@ -100,14 +101,3 @@ def test_redact_takes_private_text_out_of_requests_replies_and_outputs(project):
     assert project.check().cases["a"]["output"] == ["Write to [redacted]."] * 2
     project.harness("report")
     assert leaks(project, "canary") == []
-
-
-def test_telemetry_is_neither_recorded_nor_a_miss(project):
-    paths = ["/api/1/envelope/", "/v1/traces", "/runs/multipart", "/batch/"]
-    project.suite(
-        f"return [client.post(HOST + path, content=os.urandom(8)).status_code for path in {paths}]",
-        top="HOST = URL.split('/v1')[0]",
-    )
-    project.record()
-    assert project.outputs()["a"] == [200] * 4
-    assert project.provider.heard == project.recordings() == []

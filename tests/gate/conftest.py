@@ -20,8 +20,8 @@ def put_recording():
     def put(folder, prompt, **take):
         request = StoredRequest(method="POST", url="https://api.example.com/v1/chat", data={"q": prompt})
         takes = [Take(recorded_at="2026-01-01T00:00:00Z", status=200, **take)]
-        path = folder / f"{hashlib.sha256(prompt.encode()).hexdigest()}.json"
-        write_whole(path, Recording(harness_recording=1, request=request, takes=takes).model_dump_json())
+        path = folder / f"{hashlib.sha1(prompt.encode()).hexdigest()}.json"
+        write_whole(path, Recording(harness_recording=2, request=request.model_dump(), takes=takes).dump())
         return path
 
     return put

@@ -58,7 +58,7 @@ def test_a_move_of_exactly_the_cutoff_is_not_material():
 @pytest.mark.parametrize("field", ["write_order", "key_order"])
 @pytest.mark.parametrize(
     ("before", "after", "differs"),
-    [("1", "2", ["outputs"]), ("1", "1", []), (None, "2", []), ("1", None, [])],
+    [("w:1", "w:2", ["outputs"]), ("w:1", "w:1", []), (None, "w:2", []), ("w:1", None, [])],
 )
 def test_an_order_is_compared_where_both_sides_know_it(field, before, after, differs):
     old, new = (card(ROW.model_copy(update={field: order})) for order in (before, after))
@@ -66,6 +66,6 @@ def test_an_order_is_compared_where_both_sides_know_it(field, before, after, dif
 
 
 def test_other_calls_are_not_called_another_order_of_writes():
-    old, new = ({"write_order": str(calls), "calls": calls} for calls in (2, 3))
+    old, new = ({"write_order": f"{calls}:{calls}", "calls": calls} for calls in (2, 3))
     [case] = compare(card(ROW.model_copy(update=old)), card(ROW.model_copy(update=new)), {}).cases
     assert case.words == "same recordings: it made 3 calls, not 2"

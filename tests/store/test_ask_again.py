@@ -17,19 +17,15 @@ def marks(takes):
     return {each.n: each.ask_again for each in takes}
 
 
-def test_a_failure_is_marked_as_it_arrives():
-    assert marks(ask_again.with_take([], take(0), failed("rate_limit"), (), STARTED)) == {0: True}
-
-
 @pytest.mark.parametrize(("own", "still_marked"), [({0}, False), (set(), True)])
 def test_a_retry_clears_only_its_own_cases_mark(own, still_marked):
-    takes = ask_again.with_take([take(0, marked=True)], take(1), chat("ok"), own, STARTED)
+    takes = ask_again.with_take([take(0, marked=True)], take(1), own, STARTED)
     assert marks(takes) == {0: still_marked, 1: False}
 
 
 def test_an_answer_drops_an_earlier_runs_failed_retries():
     old = [take(n, marked=True, at=EARLIER) for n in range(3)]
-    assert marks(ask_again.with_take(old, take(0), chat("ok"), (), STARTED)) == {0: False}
+    assert marks(ask_again.with_take(old, take(0), (), STARTED)) == {0: False}
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.models import Request
+from harness.models import Request, Response
 from harness.store.credentials import PLACEHOLDER, is_credential_variable
 from harness.store.scrub import Scrubber
+from harness.store.takes import make_take
 from tests.support.properties import quick
 
 SECRET = 'sk-"odd"/é+secret'
+
+
+def stored_reply(scrubber, body):
+    request = Request("GET", "https://tool.example/items", {}, b"")
+    return make_take(request, Response(200, {}, [body]), scrubber, at=0)[0].content
 
 
 @pytest.mark.parametrize(
@@ -67,14 +73,12 @@ def test_a_stand_in_for_a_key_does_not_mangle_prose(monkeypatch, value):
 )
 def test_issued_tokens_are_replaced_and_learned(body):
     scrubber = Scrubber()
-    assert scrubber.without_issued_tokens("https://tool.example/", body) == body.replace(
-        b"canary-1234", PLACEHOLDER.encode()
-    )
+    assert stored_reply(scrubber, body) == body.replace(b"canary-1234", PLACEHOLDER.encode())
     assert scrubber.text("canary-1234") == PLACEHOLDER
 
 
 def test_a_tools_page_token_is_data():
-    assert Scrubber().without_issued_tokens("https://tool.example/items", b'{"token": "page-2-of-9"}') is None
+    assert stored_reply(Scrubber(), b'{"token": "page-2-of-9"}') == b'{"token": "page-2-of-9"}'
 
 
 @pytest.mark.parametrize(

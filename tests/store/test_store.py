@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import DamagedFile
-from harness.models import Request
+from harness.models import Request, Response
 from harness.settings import Project, Settings
 from harness.store.cassettes import Cassettes
-from harness.store.format import Take
+from harness.store.takes import make_take
 from tests.support.properties import json_values, quick
 
 
@@ -24,7 +24,7 @@ def request(body):
 
 
 def save(books, asked, *chunks):
-    take = Take(recorded_at="2026-01-01T00:00:00.000Z", status=200, **Take.chunk_fields(chunks))
+    take, _ = make_take(asked, Response(200, {}, chunks), books.scrubber, at=0)
     return books.store("s").change(books.keying.key(asked), asked, lambda _: [take])
 
 
@@ -40,7 +40,7 @@ def test_what_is_stored_comes_back_in_the_same_chunks_and_under_the_same_key(tmp
     name = save(cassettes(root), asked, *chunks)
     assert find(cassettes(root), asked) == chunks
     [found] = cassettes(root).store("s")
-    assert cassettes(root).keying.key(found.recording.request.request()) == name
+    assert cassettes(root).keying.key(found.request()) == name
 
 
 @pytest.mark.parametrize("depth", [150, 197, 199, 201, 5000])
@@ -64,7 +64,7 @@ def test_a_rule_can_be_added_and_taken_away(tmp_path):
         (lambda text: "", "is damaged"),
         (lambda text: text[:60], "is damaged"),
         (lambda text: f"<<<<<<< HEAD\n{text}=======\n{text}>>>>>>> other\n", "conflict markers"),
-        (lambda text: text.replace('"harness_recording": 1', '"harness_recording": 2'), "has format 2"),
+        (lambda text: text.replace('"harness_recording": 2', '"harness_recording": 3'), "has format 3"),
         (lambda text: text.replace('"status"', '"state"'), "takes.0.state"),
         (lambda text: text.replace('"status"', '"chunks": [9, 9], "status"'), "do not add up"),
     ],

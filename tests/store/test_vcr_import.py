@@ -112,7 +112,7 @@ FORMS = {
 def test_each_form_replays_and_is_stored_readable(form, take_in, tmp_path, client):
     assert take_in(FORMS[form]) == Imported(1, 0, 0)
     assert answers(tmp_path, client, "hi") == ["HI"]
-    assert json.loads("".join(recordings(tmp_path)[0].takes[0].text)) == json.loads(reply())
+    assert recordings(tmp_path)[0].takes[0].data == json.loads(reply())
 
 
 def test_repeats_become_takes_and_a_second_import_changes_nothing(take_in, tmp_path, client):
@@ -159,9 +159,8 @@ def test_no_credential_comes_in(take_in, tmp_path, monkeypatch):
     assert take_in(early, cassette(interaction("b", request=late))) == Imported(3, 1, 0)
     assert not [path for path, content in written(tmp_path).items() if b"canary" in content]
     assert [path.name for path in (tmp_path / "cassettes/_credentials").iterdir()] == ["OPENAI_API_KEY"]
-    assert {tuple(each.credentials) for each in recordings(tmp_path)} == {("OPENAI_API_KEY",)}
     [shared] = recordings(tmp_path, SHARED)
-    assert [(take.token, PLACEHOLDER.encode() in take.content()) for take in shared.takes] == [(True, True)]
+    assert [(take.token, PLACEHOLDER.encode() in take.content) for take in shared.takes] == [(True, True)]
 
 
 def test_the_word_that_a_filter_left_in_a_header_is_no_secret(take_in, tmp_path, client):
@@ -383,7 +382,7 @@ def test_the_command_imports_what_a_suite_then_replays_with_no_key(project, prov
         request = {"uri": f"{provider.url}/v1/chat/completions", "body": json.dumps(body)}
         return interaction(answer=text.upper(), request=request)
 
-    telemetry = interaction(request={"uri": f"{provider.url}/v1/traces"})
+    telemetry = interaction(request={"uri": "https://api.smith.langchain.com/runs/batch"})
     project.write("old.yaml", yaml.dump(cassette(asked("a"), telemetry, asked("b"))))
     project.suite()
     project.harness("import", "old.yaml", "--suite", "demo")

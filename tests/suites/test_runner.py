@@ -39,7 +39,7 @@ def test_the_app_cannot_swallow_a_bug_in_the_recorder(tmp_path, ask, monkeypatch
             ask()
 
     with running(tmp_path) as run:
-        monkeypatch.setattr(Keying, "key", lambda *_: 1 / 0)
+        monkeypatch.setattr(Keying, "of", lambda *_: 1 / 0)
         [sample] = run.samples(app)
     assert not sample.finished
     assert "ZeroDivisionError" in run.ledger.problems[0].message

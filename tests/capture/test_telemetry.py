@@ -1,0 +1,62 @@
+"""Telemetry is known by its host or by how the app is set up, never by its path alone."""
+
+import httpx
+import pytest
+
+from harness.capture.telemetry import is_telemetry
+from harness.models import Request
+from tests.support.in_process import running
+from tests.support.provider import Reply
+
+
+def sent(line, **headers):
+    method, url = line.split()
+    return Request(method, url, {name.replace("_", "-"): value for name, value in headers.items()}, b"")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "POST https://o1.ingest.us.sentry.io/api/2/envelope/",
+        "POST https://api.smith.langchain.com/runs/multipart",
+        "POST https://us.i.posthog.com/batch/",
+        "POST https://cloud.langfuse.com/api/public/ingestion",
+        "POST https://api.openai.com/v1/traces/ingest",
+    ],
+)
+def test_a_services_own_intake_is_telemetry(line):
+    assert is_telemetry(sent(line))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "GET https://api.smith.langchain.com/commits/-/triage/latest",
+        "POST https://api.smith.langchain.com/runs/query",
+        "POST https://us.posthog.com/api/projects/1/query/",
+        "GET https://cloud.langfuse.com/api/public/v2/prompts/triage",
+        "POST https://notsentry.io/api/2/store/",
+    ],
+)
+def test_a_query_to_such_a_service_is_not(line):
+    assert not is_telemetry(sent(line))
+
+
+def test_another_host_is_known_by_the_apps_variable(monkeypatch):
+    request = sent("POST https://traces.example/api/public/ingestion")
+    assert not is_telemetry(request)
+    monkeypatch.setenv("LANGFUSE_HOST", "https://traces.example")
+    assert is_telemetry(request)
+
+
+def test_another_host_is_known_by_the_sdk_that_was_pointed_at_it():
+    assert is_telemetry(sent("POST https://errors.example/api/2/store/", x_sentry_auth="Sentry sentry_key=a"))
+
+
+@pytest.mark.parametrize("path", ["/v1/traces", "/api/2/store", "/v1/runs/batch"])
+def test_the_apps_own_api_on_such_a_path_is_sent_and_recorded(tmp_path, provider, path):
+    provider.answer = lambda heard: Reply({"stored": heard.path}, 201)
+    for live in (True, False):
+        with running(tmp_path, live=live):
+            assert httpx.post(provider.url + path, json={}, verify=False).json() == {"stored": path}
+    assert len(provider.heard) == 1
