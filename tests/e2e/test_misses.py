@@ -5,6 +5,9 @@ import re
 
 import pytest
 
+from harness.store.downloads import MOST_STORED_BYTES
+from tests.support.provider import Reply
+
 HIDERS = """
 import concurrent.futures, multiprocessing.pool, queue, socket
 
@@ -205,3 +208,14 @@ def test_a_judge_miss_gives_no_verdict_and_still_shows_the_changed_output(projec
     result = project.check(code=3)
     assert result.suite["differs"] == ["outputs"]
     assert '+ "hello there"' in result.stderr
+
+
+def test_a_download_that_is_too_large_for_git_is_let_through_by_the_named_setting(project):
+    weights = Reply(bytes(MOST_STORED_BYTES + 1))
+    project.provider.answer = lambda heard: weights if heard.method == "GET" else "A"
+    project.suite("client.get(URL + '/model.onnx'); return ask(case.input)")
+    line = "allow_downloads = true"
+    assert line in project.record(code=3).stdout
+    project.settings(line)
+    project.record()
+    assert project.recordings("_shared") == []

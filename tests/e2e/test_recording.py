@@ -1,13 +1,12 @@
-"""Streams, threads, fixtures and failures are recorded whole, and each reply is paid for once."""
+"""Streams, threads, fixtures and failures are recorded whole."""
 
 import gzip
 import json
-import os
-import signal
 import socket
-import threading
-import time
 
+import pytest
+
+from tests.support.project import wait_until
 from tests.support.provider import Reply, completion, events, stream
 
 STREAMING = """
@@ -22,13 +21,6 @@ def chunks(text, most=None):
                 break
     return seen
 """
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_a_stream_arrives_as_it_is_sent_and_replays_in_the_same_chunks(project, tmp_path):
@@ -167,64 +159,6 @@ def test_imports_and_wide_fixtures_belong_to_no_row_and_late_requests_to_their_o
     assert len(project.provider.heard) == 5
 
 
-def test_twelve_cases_on_several_workers_pay_once_for_one_request(project):
-    project.provider.answer = lambda heard: time.sleep(1) or f"reply {len(project.provider.heard)}"
-    project.cases(*(f"c{n}" for n in range(12)))
-    project.suite("return ask('the same')")
-    project.record("-n", "3")
-    assert len(project.provider.heard) == 1
-    assert set(project.outputs().values()) == {"reply 1"}
-
-
-def test_after_kill_9_the_next_record_pays_only_for_what_had_not_come_back(project):
-    held = threading.Event()
-
-    def answer(heard):
-        if heard.prompt == "c-second" and not held.is_set():
-            held.set()
-            project.provider.closing.wait()
-        return heard.prompt
-
-    project.provider.answer = answer
-    project.cases("a", "b", "c", "d")
-    project.suite("return [ask(case.id + '-first'), ask(case.id + '-second')]")
-    with project.start("harness", "record", start_new_session=True) as process:
-        wait_until(held.is_set)
-        os.killpg(process.pid, signal.SIGKILL)
-    project.provider.heard.clear()
-    project.record()
-    assert [heard.prompt for heard in project.provider.heard] == ["c-second", "d-first", "d-second"]
-
-
-def test_the_budget_holds_across_workers_and_cannot_be_swallowed(project):
-    project.provider.answer = lambda heard: completion(
-        "dear", model="gpt-4o", tokens=(400_000, 0)
-    )  # one dollar
-    project.cases(*(f"c{n}" for n in range(10)))
-    project.suite("try:\n    return ask(case.id, model='gpt-4o')\nexcept BaseException:\n    return 'fine'")
-    assert "budget of $3 is spent" in project.record("--budget", "3", "-n", "2", code=3).stdout
-    assert len(project.provider.heard) == len(project.recordings()) == 3
-
-
-def test_a_budget_of_inf_lifts_the_projects_limit(project):
-    project.settings("budget = 0")
-    project.suite()
-    project.record("--budget", "inf")
-    assert len(project.recordings()) == 2
-
-
-def test_a_case_stops_at_its_call_limit_and_an_unknown_price_is_not_zero(project):
-    project.provider.answer = lambda heard: completion("more", model="homemade")
-    project.cases("a")
-    project.settings("max_calls = 5")
-    project.suite("for n in range(100):\n    ask(str(n), model='homemade')")
-    result = project.record(code=3)
-    assert "Stopped at 5 calls" in result.stdout
-    assert "Sent 5 calls, cost unknown (5 calls unpriced)" in result.stdout
-    project.record("--max-calls", "100")
-    assert project.check(code=1).suite["cost"] is None
-
-
 def test_the_proof_prints_the_mask_that_fixes_a_volatile_prompt(project):
     project.provider.answer = lambda heard: "fine"
     project.cases("a")
@@ -284,3 +218,34 @@ def test_prune_lists_what_a_deleted_test_used_and_spares_what_did_not_run(projec
     assert project.files("cassettes") == before
     assert "Deleted 1 unused recording" in project.harness("prune").stdout
     assert {name.split("/")[1] for name in before.keys() - project.files("cassettes").keys()} == {"test_gone"}
+
+
+def test_the_proof_prints_the_line_that_ignores_a_varying_header(project):
+    project.suite(
+        "return client.post(URL, json=payload(case.id), headers={'X-Run': os.urandom(4).hex()}).status_code"
+    )
+    line = 'ignore_headers = ["x-run"]'
+    assert line in project.record(code=3).stdout
+    project.settings(line)
+    project.provider.heard.clear()
+    project.record()
+    assert project.provider.heard == []
+
+
+def test_a_modules_async_client_under_one_test_client_a_case_records_in_one_go(project):
+    pytest.importorskip("fastapi")
+    top = """
+        import fastapi, openai
+        from starlette.testclient import TestClient
+
+        model, api = openai.AsyncOpenAI(), fastapi.FastAPI()
+
+        @api.get("/{text}")
+        async def answer(text: str):
+            return (await model.chat.completions.create(**payload(text))).choices[0].message.content
+    """
+    project.cases("a", "b", "c")
+    project.suite("with TestClient(api) as web:\n    return web.get('/' + case.id).json()", top=top)
+    project.record()
+    assert project.outputs() == {"a": "A", "b": "B", "c": "C"}
+    assert [len(json.loads(path.read_text())["takes"]) for path in project.recordings()] == [1, 1, 1]

@@ -101,3 +101,62 @@ def test_redact_takes_private_text_out_of_requests_replies_and_outputs(project):
     assert project.check().cases["a"]["output"] == ["Write to [redacted]."] * 2
     project.harness("report")
     assert leaks(project, "canary") == []
+
+
+def test_a_password_that_gets_into_a_prompt_and_its_echo_is_in_no_file(project):
+    project.provider.answer = lambda heard: heard.prompt
+    project.keys |= {"DB_PASS": "canary-pass-1", "DATABASE_URL": "postgres://app:canary-pass-2@db/app"}
+    project.suite("return ask(f\"{case.id} {os.environ['DB_PASS']} {os.environ['DATABASE_URL']}\")")
+    project.record()
+    project.accept(env=project.keys)
+    project.check()
+    assert leaks(project, "canary") == []
+
+
+def test_a_key_in_a_warning_or_a_shortened_assert_is_not_printed(project):
+    project.write(
+        "tests/test_plain.py",
+        """
+        import os, pytest, warnings
+
+        @pytest.mark.replay
+        def test_it():
+            warnings.warn("Using " + os.environ["OPENAI_API_KEY"])
+            assert "x" * 200 + os.environ["OPENAI_API_KEY"] == "y"
+        """,
+    )
+    said = project.pytest("--junitxml=junit.xml", env=project.keys, code=1).text
+    said += project.harness("check", env=project.keys, code=1).text
+    assert "Using harness-placeholder" in said
+    assert KEY[-8:] not in said
+    assert not [name for name, content in project.files().items() if KEY[-8:].encode() in content]
+
+
+def test_a_redact_match_that_is_held_as_a_number_is_in_no_file(project):
+    project.settings(r"redact = ['4\d{15}']")
+    project.provider.answer = lambda heard: Reply({"card": 4000111122223333})
+    body = "return client.post(URL.split('/v1')[0] + '/pay', json={'card': 4000111122223333}).json()"
+    project.suite(body)
+    project.settle()
+    project.check()
+    assert leaks(project, "4000111122223333") == []
+
+
+def test_only_variables_that_were_sent_are_noted_and_unmarked_tests_see_none(project):
+    project.keys |= {"DB_PASSWORD": "canary-database", "NPM_TOKEN": "canary-registry"}
+    project.suite()
+    project.write(
+        "tests/test_unmarked.py",
+        """
+        import os
+
+        AT_IMPORT = os.environ.get("OPENAI_API_KEY")
+
+        def test_sees_no_made_up_key():
+            assert AT_IMPORT is None
+            assert not {"OPENAI_API_KEY", "DB_PASSWORD", "NPM_TOKEN"} & os.environ.keys()
+        """,
+    )
+    project.prepare()
+    assert list(project.files("cassettes/_credentials")) == ["cassettes/_credentials/OPENAI_API_KEY"]
+    assert "3 passed" in project.pytest().stdout

@@ -5,10 +5,12 @@ import time
 from dataclasses import dataclass
 
 from harness.capture.context import CaseContext
+from harness.capture.effects import Effects
 from harness.capture.hooks import hooked
 from harness.capture.recorder import Recorder
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
+from harness.store.lookup import Owner
 from harness.suites.calling import Caller
 from harness.suites.case import Case
 from harness.suites.runner import run_case
@@ -25,8 +27,11 @@ class Run:
         return self.context.ledger
 
     @contextlib.contextmanager
-    def case(self):
-        self.context = CaseContext("the case", self.recorder.cassettes.store("demo"), halts=False)
+    def case(self, name="a"):
+        store = self.recorder.cassettes.store("demo")
+        self.context = CaseContext(
+            "the case", store, names=Owner.of(name), effects=Effects(name), halts=False
+        )
         with self.recorder.owning(self.context):
             yield self.ledger
 

@@ -76,7 +76,7 @@ def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
             return replayed(answer)
         try:
             with sending():
-                response = await send_async(transport, request)
+                response = await send_async(transport, _closing(request))
             return tee(answer, response, response.aiter_bytes())
         except BaseException as error:
             errors.end(answer, error)
@@ -91,3 +91,12 @@ def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
 def _request(request: Any, url: str, body: bytes) -> Request:
     headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in request.headers.raw}
     return Request(request.method, url, headers, body)
+
+
+def _closing(request: Any) -> Any:
+    """Leave no connection in the pool, as replay leaves none: the next case may have another event loop."""
+    headers = request.headers.copy()
+    if headers.get("connection", "keep-alive") == "keep-alive":
+        headers["connection"] = "close"
+    method, url = request.method, request.url
+    return type(request)(method, url, headers=headers, stream=request.stream, extensions=request.extensions)

@@ -1,0 +1,98 @@
+"""What a recording keeps of a call, and what it never does."""
+
+import datetime
+import os
+import time
+
+import httpx
+import pytest
+
+from harness.store.credentials import noted_variables
+from tests.support.in_process import running
+from tests.support.provider import Reply
+
+SECRET = "canary-0123456789"
+
+
+def on_disk(root):
+    return b"".join(path.read_bytes() for path in (root / "cassettes").rglob("*") if path.is_file())
+
+
+@pytest.fixture
+def twice(tmp_path, monkeypatch):
+    """Record with the variables, replay with their placeholders, and give what the app got in replay."""
+
+    def twice(app, **variables):
+        for live in (True, False):
+            given = variables if live else noted_variables(tmp_path / "cassettes")
+            with monkeypatch.context() as patch, httpx.Client(verify=False) as client:
+                for name, value in given.items():
+                    patch.setenv(name, value)
+                with running(tmp_path, live=live) as run:
+                    got = app(client)
+                assert run.ledger.problems == []
+        return got
+
+    return twice
+
+
+@pytest.mark.parametrize("from_variable", [True, False], ids=["variable", "in the code"])
+@pytest.mark.parametrize(
+    "send",
+    [
+        lambda client, url, key: client.get(url, params={"appid": key}),
+        lambda client, url, key: client.get(url, params={"access_key": key}),
+        lambda client, url, key: client.get(url, params={"api_token": key}),
+        lambda client, url, key: client.post(url, json={"secret_key": key}),
+        lambda client, url, key: client.post(url, data={"api_key": key}, files={"file": b"sound"}),
+        lambda client, url, key: client.post(f"{url}/bot{key}/sendMessage"),
+    ],
+    ids=["appid", "access_key", "api_token", "secret_key", "multipart", "bot"],
+)
+def test_a_credential_is_kept_nowhere(tmp_path, provider, twice, send, from_variable):
+    provider.answer, key = lambda heard: Reply({"ok": True}), f"123456:{SECRET}"
+    variables = {"TOOL_TOKEN": key} if from_variable else {}
+    reply = twice(lambda client: send(client, provider.url, os.environ.get("TOOL_TOKEN", key)), **variables)
+    assert reply.json() == {"ok": True}
+    assert b"canary" not in on_disk(tmp_path)
+
+
+def test_a_webhooks_path_is_kept_nowhere(tmp_path, provider, twice):
+    provider.answer = lambda heard: Reply(b"ok")
+    address = f"{provider.url}/services/T01/B01/{SECRET}"
+    reply = twice(lambda client: client.post(os.environ["SLACK_WEBHOOK_URL"]), SLACK_WEBHOOK_URL=address)
+    assert reply.text == "ok"
+    assert b"canary" not in on_disk(tmp_path)
+
+
+def test_a_key_and_a_signed_link_in_a_reply_are_kept_nowhere_and_still_work(tmp_path, provider, twice):
+    def answer(heard):
+        if heard.path == "/report":
+            return Reply({"api_key": SECRET, "link": f"{provider.url}/file?sv=2&sig=canary%2Bsigned%3D"})
+        return Reply(b"the file")
+
+    def app(client):
+        report = client.get(f"{provider.url}/report").json()
+        return client.get(report["link"], headers={"x-api-key": report["api_key"]}).text
+
+    provider.answer = answer
+    assert twice(app) == "the file"
+    assert b"canary" not in on_disk(tmp_path)
+
+
+def test_a_replys_headers_are_replayed_but_for_the_secret_ones(provider, twice):
+    headers = {"x-next-page-token": "page-2-of-9", "x-total": "9", "set-cookie": f"session={SECRET}"}
+    provider.answer = lambda heard: Reply([], headers=headers)
+    got = twice(lambda client: client.get(provider.url)).headers
+    assert [got.get(name) for name in headers] == ["page-2-of-9", "9", None]
+
+
+def test_a_take_has_the_real_time_under_a_frozen_clock(tmp_path, provider):
+    freezegun = pytest.importorskip("freezegun")
+    provider.answer = lambda heard: time.sleep(0.01) or Reply({})
+    before = datetime.datetime.now(datetime.UTC).isoformat()
+    with running(tmp_path, live=True) as run, freezegun.freeze_time("2012-01-14"):
+        httpx.get(provider.url, verify=False)
+    [entry] = run.ledger.entries
+    assert entry.take.recorded_at[:10] >= before[:10]
+    assert entry.take.seconds > 0
