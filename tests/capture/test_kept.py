@@ -1,8 +1,10 @@
 """What a recording keeps of a call, and what it never does."""
 
 import datetime
+import gc
 import os
 import time
+import tracemalloc
 
 import httpx
 import pytest
@@ -96,3 +98,25 @@ def test_a_take_has_the_real_time_under_a_frozen_clock(tmp_path, provider):
     [entry] = run.ledger.entries
     assert entry.take.recorded_at[:10] >= before[:10]
     assert entry.take.seconds > 0
+
+
+def test_a_case_holds_no_embeddings_that_the_app_has_let_go(tmp_path, provider):
+    data = [{"object": "embedding", "index": n, "embedding": [n / 7] * 1536} for n in range(10)]
+    provider.answer = lambda heard: Reply({"object": "list", "model": "m", "data": data})
+
+    def embed(client):
+        bodies = ({"model": "m", "input": [f"text {n}"] * 10} for n in range(30))
+        return sum(len(client.post(f"{provider.url}/v1/embeddings", json=body).content) for body in bodies)
+
+    with httpx.Client(verify=False) as client:
+        with running(tmp_path, live=True):
+            embed(client)
+        with running(tmp_path):
+            tracemalloc.start()
+            try:
+                replayed = embed(client)
+                gc.collect()
+                held, _ = tracemalloc.get_traced_memory()
+            finally:
+                tracemalloc.stop()
+    assert held < replayed / 10
