@@ -28,7 +28,7 @@ _SERVICES = (
     ),
     _Service("POST /v1/traces/ingest", r"api\.openai\.com", (), "openai-beta: traces="),
     _Service(
-        r"POST .*/runs(/multipart|/batch)?|PATCH .*/runs/[\w-]+|GET .*/info",
+        r"(POST|PATCH) (.*/api)?(/v\d+)?/runs(/multipart|/batch|/[0-9a-f-]{32,36})?|GET .*/info",
         r"smith\.langchain\.com",
         ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT"),
         "user-agent: langsmith-",

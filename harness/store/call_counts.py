@@ -11,9 +11,12 @@ from harness.store.format import Stored
 FOLDER = "tests"
 
 
-class _Count(Stored):
-    test: str
+class Calls(Stored):
+    """A test's calls up to its end, and after it."""
+
+    test: str = ""  # for people
     calls: int
+    in_teardown: int = 0
 
 
 def count_file(folder: Path, test: str) -> Path:
@@ -21,11 +24,11 @@ def count_file(folder: Path, test: str) -> Path:
     return folder / FOLDER / f"{hashlib.sha256(test.encode()).hexdigest()[:16]}.json"
 
 
-def recorded_calls(store: Store, test: str) -> int | None:
+def recorded_calls(store: Store, test: str) -> Calls | None:
     """Return a test's count, or None if it has none. Raises `DamagedFile`."""
     for path in (count_file(folder.path, test) for folder in store.folders):
         try:
-            return _Count.model_validate_json(path.read_bytes()).calls
+            return Calls.model_validate_json(path.read_bytes())
         except FileNotFoundError:
             continue
         except (OSError, ValueError):
@@ -34,8 +37,8 @@ def recorded_calls(store: Store, test: str) -> int | None:
     return None
 
 
-def note_calls(store: Store, test: str, calls: int) -> None:
+def note_calls(store: Store, test: str, made: Calls) -> None:
     """Keep a test's count."""
-    if recorded_calls(store, test) != calls:
-        text = _Count(test=test, calls=calls).model_dump_json(indent=1)
+    if recorded_calls(store, test) != (named := made.model_copy(update={"test": test})):
+        text = named.model_dump_json(indent=1, exclude_defaults=True)
         write_whole(count_file(store.folders[0].path, test), text + "\n")

@@ -1,11 +1,13 @@
 """A project's recordings: what a request is, and which store holds its takes."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from harness.errors import DamagedFile
 from harness.models import Request
 from harness.providers.routes import find_endpoint
 from harness.settings import SHARED, Project
@@ -77,8 +79,9 @@ class Store:
             takes = sorted(edit(list(old)), key=lambda take: (take.sample, take.n))
             if found and takes != old:
                 # The file keeps its name, and so its request. That is scrubbed again, for newer rules.
-                kept = found.request()
-                request = kept if is_loose(name) else self.cassettes.scrubber.request(kept)
+                with contextlib.suppress(DamagedFile):  # a lost part is written anew
+                    kept = found.request()
+                    request = kept if is_loose(name) else self.cassettes.scrubber.request(kept)
                 self.folders[0].write(name, found.recording.model_copy(update={"takes": takes}), request)
             elif not found:
                 self.folders[0].write(name, Recording(harness_recording=2, takes=takes, **fields), request)

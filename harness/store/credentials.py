@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
+from harness.errors import DamagedFile
 from harness.files import write_whole
 
 PLACEHOLDER = "harness-placeholder-credential"
@@ -16,6 +17,7 @@ _VARIABLE = re.compile(
     r"|(?:^|_)(?:API_KEY|BEARER_TOKEN|SECRET)_",
     re.IGNORECASE,
 )
+_NOT_A_PASSWORD = re.compile(r"(?:FIRST|SECOND|THIRD|LAST|FINAL|SINGLE|MULTI|MUST)_PASS$", re.IGNORECASE)
 _PASSWORD = re.compile(r"_(?:PASS|PWD|PASSPHRASE)$|[A-Z]PASSWORD$", re.IGNORECASE)
 _NOT_SECRET = re.compile(
     r"(?:SORT|CACHE|PRIMARY|PARTITION|FOREIGN|PUBLIC|GPG|PROJECT|MODEL|PROMPT|TEMPLATE|FEATURE|FLAG|OBJECT|ROUTING)_KEY$"
@@ -32,7 +34,7 @@ _STAND_IN = re.compile(
 )
 _SHORTEST_SECRET = 8
 _URL_PASSWORD = re.compile(r"[\w+.-]+://[^/:@\s]*:([^/\s]+)@[^/@\s]*(?:/|$|\?)")
-_WEBHOOK_PATH = re.compile(r"https?://[^/\s]+/([^?#\s]{20,}?)/?(?:[?#]|$)")
+_WEBHOOK_PATH = re.compile(r"https?://[^/\s]+/(?=\S{20}|\S*\d)([^#\s]{8,}?)/?(?:#|$)")
 
 
 def is_secret(value: str) -> bool:
@@ -60,17 +62,28 @@ def is_credential_variable(name: str) -> bool:
 def credential_in(name: str, value: str) -> str | None:
     """Return the part of a variable's value that is a credential, if any is."""
     if password := _URL_PASSWORD.match(value):
-        return unquote(password[1])
-    if "WEBHOOK" in name.upper() and (path := _WEBHOOK_PATH.match(value)):
-        return path[1]
-    return value if value and (is_credential_variable(name) or _PASSWORD.search(name)) else None
+        # One that is also the user's or the database's name is a plain word, and no secret.
+        return unquote(password[1]) if value.count(password[1]) == 1 or not password[1].isalpha() else None
+    if path := _webhook_path(name, value):
+        return path
+    is_password = _PASSWORD.search(name) and not _NOT_A_PASSWORD.search(name)
+    return value if value and (is_credential_variable(name) or is_password) else None
 
 
-def placeholder_for(value: str, credential: str) -> str:
+def _webhook_path(name: str, value: str) -> str | None:
+    return path[1] if "WEBHOOK" in name.upper() and (path := _WEBHOOK_PATH.match(value)) else None
+
+
+def marker_for(name: str, value: str) -> str:
+    """Return what stands for a variable's credential. A webhook's also says where a message went."""
+    return f"{PLACEHOLDER}-{name.upper()}" if _webhook_path(name, value) else PLACEHOLDER
+
+
+def placeholder_for(name: str, value: str, credential: str) -> str:
     """Return what a variable holds in replay. An address stays one, since the app will parse it."""
     if password := _URL_PASSWORD.match(value):
         return value[: password.start(1)] + PLACEHOLDER + value[password.end(1) :].partition("?")[0]
-    return value.replace(credential, PLACEHOLDER)
+    return value.replace(credential, marker_for(name, value))
 
 
 def note_variables(cassettes: Path, placeholders: Mapping[str, str]) -> None:
@@ -84,6 +97,13 @@ def note_variables(cassettes: Path, placeholders: Mapping[str, str]) -> None:
 
 
 def noted_variables(cassettes: Path) -> dict[str, str]:
-    """Return each noted variable with its placeholder."""
+    """Return each noted variable with its placeholder. Raises `DamagedFile`."""
     paths = (path for path in (cassettes / NAMES_FOLDER).glob("*") if re.fullmatch(r"\w+", path.name))
-    return {path.name: path.read_text(encoding="utf-8").strip() or PLACEHOLDER for path in paths}
+    noted = {path.name: path.read_text("utf-8-sig", "replace").strip() or PLACEHOLDER for path in paths}
+    for name, value in noted.items():
+        if PLACEHOLDER not in value or not value.isprintable():
+            path = cassettes / NAMES_FOLDER / name
+            raise DamagedFile(
+                f"{path} is damaged. Restore it from git, or delete it and run `harness record`."
+            )
+    return noted

@@ -71,7 +71,7 @@ class Take(Body):
     ask_again: bool = False  # it left a question unanswered, so the next `record` replaces it
     token: bool = False  # it is a token exchange, which `record` always makes afresh
     issued: bool = False  # the live reply held a cookie, a key or a signed link
-    own_server: bool = False  # no reply is kept: the app's own server answers, and makes calls of its own
+    own_server: bool = False  # it is no reply, but notes that the run's server at this address is the app
     says: list[str] | None = None  # the model's answer, for people only, where the body hides it
 
     @model_validator(mode="after")

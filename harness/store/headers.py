@@ -9,11 +9,11 @@ Role = Literal["credential", "noise", "doubtful", "plain"]
 _CREDENTIAL = re.compile(
     r"(^|-)(authorization|authentication|auth|api-?key|api-?token|api-secret|client-secret)$"
     r"|(^|-)(auth|access|bearer|private|security|subscription|secret|functions|master)-(token|key)$"
-    r"|^x-(vault|subject|github|gitlab)-token$"
+    r"|^(x-)?(vault|subject|github|gitlab|session|refresh)-token$"
 )
 _NOISE = re.compile(
     # Transport. The body shows its own length, encoding and checksum.
-    r"host|connection|keep-alive|te|expect|via|date|proxy-connection|(accept|content|transfer)-encoding"
+    r"connection|keep-alive|te|expect|via|date|proxy-connection|(accept|content|transfer)-encoding"
     r"|content-(length|md5)|sec-fetch-mode|x-server-timeout|amz-sdk-.*"
     r"|x-amz-(date|content-sha256|checksum-.*|sdk-checksum-algorithm|decoded-content-length|trailer)"
     # Tracing.
@@ -35,6 +35,8 @@ _OPAQUE = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{24}")
 
 # Cookies, and the provider's names for the account.
 _SECRET_IN_REPLY = re.compile(r"^set-cookie|(^|-)(organi[sz]ation|workspace)(-id)?$|^openai-project$")
+_SESSION = re.compile("key|token|secret|auth|sess|sid|jwt|[cx]srf", re.IGNORECASE)
+_CHECKSUM = re.compile("x-amz-(crc32|checksum-)|x-goog-hash|content-md5|(content-|repr-)?digest")
 _FRAMING = ("connection", "keep-alive", "transfer-encoding", "content-encoding", "content-length")
 
 
@@ -48,6 +50,11 @@ def role_of(name: str, value: str) -> Role:
     return "doubtful" if _DOUBTFUL.search(name) or _OPAQUE.search(value) else "plain"
 
 
-def is_kept_in_reply(name: str) -> bool:
-    """Return whether a reply's header is stored."""
-    return name not in _FRAMING and not _SECRET_IN_REPLY.search(name)
+def is_secret_cookie(name: str, value: str) -> bool:
+    """Return whether a cookie looks like a session, and not like a setting or a tenant's name."""
+    return bool(_SESSION.search(name) or (len(value) >= 16 and re.search(r"\d", value)))
+
+
+def is_kept_in_reply(name: str, *, is_scrubbed: bool) -> bool:
+    """Return whether a reply's header is stored. A checksum does not fit a body that was scrubbed."""
+    return not (name in _FRAMING or _SECRET_IN_REPLY.search(name) or (is_scrubbed and _CHECKSUM.match(name)))

@@ -55,6 +55,10 @@ class LooseScrubber(PrivateText):
     def _credential_in(name: str, value: str) -> str | None:
         return value if is_credential_variable(name) else None
 
+    @staticmethod
+    def _marker_for(name: str, value: str) -> str:
+        return PLACEHOLDER
+
     def _redaction(self, text: str) -> str:
         return REDACTED
 

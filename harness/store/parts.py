@@ -109,7 +109,7 @@ class Parts:
         used: set[str] = set()
         unread = list(recordings)
         while unread:
-            names = set(_REFERENCE.findall(unread.pop().read_text(encoding="utf-8"))) - used
+            names = set(_REFERENCE.findall(unread.pop().read_text("utf-8", "replace"))) - used
             used |= names
             unread += filter(Path.exists, map(self.file, names))
         ours = (path for path in self.path.glob("*.json") if _REFERENCE.fullmatch(f"@part:{path.stem}"))

@@ -10,17 +10,18 @@ import json
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 from harness.data import map_strings
-from harness.store.credentials import PLACEHOLDER, credential_in, holds_secret, is_secret
+from harness.store.credentials import PLACEHOLDER, credential_in, holds_secret, is_secret, marker_for
 
 REDACTED = "[redacted]"
 _REDACTION = r"\[redacted(?::[0-9a-f]{16})?\]"
 _DIGEST = "harness-digest-[0-9a-f]{16}"
-_MARKER = re.compile(f"{PLACEHOLDER}|{_REDACTION}|{_DIGEST}")
+_MARKER = re.compile(f"{PLACEHOLDER}(?:-[A-Z0-9_]*WEBHOOK[A-Z0-9_]*)?|{_REDACTION}|{_DIGEST}")
+IN_LINK = re.compile(r"""(?:[?&;#]|\\u0026)([\w-]{3,40})=((?:[^\s"'<>&#\\)]++|\\/)++)""")
 _MOST_LEARNED = 512  # an app that signs a new token for each call must not slow every later one
 _SHORTEST_FRAGMENT = 8
 
@@ -50,8 +51,9 @@ class PrivateText:
         self._redact = [re.compile(pattern) for pattern in redact]
         self.redacts = bool(redact)
         self._lock = threading.Lock()
-        self._standing: set[str] = set()
-        self._learned: dict[str, str] = {}  # each with what stands for it
+        self._standing: dict[str, str] = {}  # these three have each secret with what stands for it
+        self._learned: dict[str, str] = {}
+        self._in_links: dict[str, str] = {}  # looked for only in links, since a reply may hold thousands
         self._spellings: list[tuple[str, bytes, str]] = []
         self.variables: dict[str, tuple[str, str]] = {}  # by name: its value, and the credential in that
         self.read_environment()
@@ -61,12 +63,12 @@ class PrivateText:
 
         Apps load `.env` files and fixtures set variables at any time, so call this often.
         """
-        new = set()
+        new = {}
         for name, value in os.environ.copy().items():
             if credential := self._credential_in(name, value.strip()):
                 self.variables[name] = value.strip(), credential
                 if credential not in self._standing and holds_secret(name, credential):
-                    new.add(credential)
+                    new[credential] = self._marker_for(name, value.strip())
         if new:
             with self._lock:
                 self._standing |= new
@@ -76,6 +78,10 @@ class PrivateText:
     @staticmethod
     def _credential_in(name: str, value: str) -> str | None:
         return credential_in(name, value)
+
+    @staticmethod
+    def _marker_for(name: str, value: str) -> str:
+        return marker_for(name, value)
 
     def adopt_variable(self, value: str) -> bool:
         """Take each variable that holds a value, sent where keys go, for a credential. Return if any does."""
@@ -88,7 +94,7 @@ class PrivateText:
     @property
     def has_secrets(self) -> bool:
         """Whether any text could need changing."""
-        return bool(self._spellings or self._redact)
+        return bool(self._spellings or self._redact or self._in_links)
 
     def knows(self, value: str) -> bool:
         """Return whether a value is a known credential."""
@@ -98,9 +104,20 @@ class PrivateText:
         """Treat a value as a credential from now on."""
         self._learn({value: PLACEHOLDER})
 
-    def suspect(self, spelled: Mapping[str, str]) -> None:
-        """Put a digest in the place of each text from now on: that of the value which it spells."""
-        self._learn({text: digest(value) for text, value in spelled.items() if text not in self._learned})
+    def suspect(self, value: str) -> None:
+        """Put a digest in a value's place from now on."""
+        if value not in self._learned:
+            self._learn({value: digest(value)})
+
+    def suspect_in_links(self, spelled: str) -> None:
+        """Do the same where the value is a link's parameter."""
+        if is_secret(value := unquote(spelled.replace("\\/", "/"))) and self.text(value) == value:
+            forms = (spelled, spelled.replace("\\/", "/"), value)
+            self._in_links |= dict.fromkeys(forms, digest(value))
+
+    def _link_spans(self, text: str) -> list[Span]:
+        links = IN_LINK.finditer(text) if self._in_links else ()
+        return [(*link.span(2), self._in_links[link[2]]) for link in links if link[2] in self._in_links]
 
     def _learn(self, markers: dict[str, str]) -> None:
         new = {
@@ -115,7 +132,7 @@ class PrivateText:
                 self._respell()
 
     def _respell(self) -> None:
-        markers = self._learned | dict.fromkeys(self._standing, PLACEHOLDER)
+        markers = self._learned | self._standing
         spelled = {spelling: marker for value, marker in markers.items() for spelling in spellings(value)}
         self._spellings = [
             (s, s.encode(errors="replace"), spelled[s]) for s in sorted(spelled, key=lambda s: (-len(s), s))
@@ -132,6 +149,7 @@ class PrivateText:
             if spelling in text
             for match in re.finditer(re.escape(spelling), text)
         ]
+        found += self._link_spans(text)
         if self._redact:
             # Our own markers stay whole, so that scrubbing twice gives what scrubbing once gave.
             found += [(*match.span(), match[0]) for match in _MARKER.finditer(text)]
@@ -172,6 +190,8 @@ class PrivateText:
         for _, spelling, marker in self._spellings:
             if spelling in body:
                 body = body.replace(spelling, marker.encode())
+        if self._in_links and (spans := self._link_spans(text := body.decode("latin-1"))):
+            return _replaced(text, spans).encode("latin-1")
         return body
 
 

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit, urlunsplit
 
 from harness.models import Request
+from harness.providers.routes import is_model_url
 from harness.store.credentials import PLACEHOLDER, is_secret, placeholder_for
-from harness.store.headers import role_of
+from harness.store.headers import is_secret_cookie, role_of
 from harness.store.json_body import parse_json
 from harness.store.private import PrivateText, digest, spellings
 
@@ -30,9 +31,10 @@ _GRANT_CREDENTIAL = re.compile("client_(secret|assertion)|(refresh|subject)_toke
 _PASSWORDS = ("password", "passwd")
 # Each may be a secret, or may be what tells two requests apart.
 _DOUBTFUL_FIELDS = ("token", "secret", "auth", "authorization")
-_DOUBTFUL_PARAMETERS = (*_DOUBTFUL_FIELDS, "key", "sig", "signature")
+_DOUBTFUL_PARAMETERS = (*_DOUBTFUL_FIELDS, "key", "code", "sig", "signature")
 # What a model reads or must write is never a credential by its name alone.
 _CONTENT_FIELDS = ("messages", "input", "contents", "system", "properties", "parameters", "schema")
+_KEY_LIKE = re.compile(r"[\w:-]{16,}")
 _SCHEME = re.compile(r"((?:bearer|basic|token) +)?(.*)", re.IGNORECASE | re.DOTALL)
 _PRESIGNED = re.compile(r"[?&](x-amz-\w+|x-goog-\w+|expires|se)=", re.IGNORECASE)
 _PRESIGNING = re.compile(
@@ -44,7 +46,6 @@ _TAKES_API_KEY = re.compile(
 # Telegram's bots, and Slack's and Discord's webhooks.
 _KEY_IN_PATH = re.compile(r"(/bot(?=\d+:)|/services/T\w+/B\w+/|/api/webhooks/\d+/)([\w:-]{8,})")
 _FORM_PART = re.compile(rb'(; name="([^"\r\n]{1,64})"\r\n(?:[^\r\n]+\r\n)*\r\n)([^\r\n]{1,4096})(?=\r\n--)')
-_LONGEST_SETTING = 11  # of a cookie such as `theme=dark-mode`; a longer one is a session
 
 
 class Sent(NamedTuple):
@@ -60,7 +61,7 @@ class Scrubber(PrivateText):
     def __init__(self, redact: Sequence[str] = ()) -> None:
         self.url = functools.lru_cache(1024)(self._url)
         self._learn_header = functools.lru_cache(64)(self._header)
-        self.issued_cookies: set[str] = set()  # by name. Replay sets none, so they are in no key
+        self.issued_cookies: set[tuple[str, str]] = set()  # replay sets none, so they are in no key
         super().__init__(redact)
 
     def _respell(self) -> None:
@@ -75,10 +76,10 @@ class Scrubber(PrivateText):
                 self._learn_header(value)
             elif name == "cookie":
                 kept += [(name, own, "plain")] if (own := self._own_cookies(value)) else []
-            elif role != "noise":
+            elif role != "noise" and not (name == "host" and _is_host_of(request.url, value)):
                 kept.append((name, value, role))
-        url = self.url(request.url)
-        body = self._body(_unpacked(request), request.headers.get("content-type", ""))
+        url, content = self.url(request.url), _CONTENT_FIELDS if is_model_url(request.url) else ()
+        body = self._body(_unpacked(request), request.headers.get("content-type", ""), content)
         headers = {
             name: self._hidden(value) if role == "doubtful" else self.text(value)
             for name, value, role in sorted(kept)
@@ -106,7 +107,7 @@ class Scrubber(PrivateText):
                 self.knows(credential) or whole.search(everything)
             )
             if credential in found or in_text:
-                stand_in = placeholder_for(value, credential)
+                stand_in = placeholder_for(name, value, credential)
                 is_address = stand_in.startswith("http") and "@" not in stand_in
                 variables[name] = self.url(stand_in) if is_address else stand_in
         found -= {self.variables[name][1] for name in variables}
@@ -123,13 +124,15 @@ class Scrubber(PrivateText):
     def _own_cookies(self, header: str) -> str:
         settings = []
         for name, _, value in (part.strip().partition("=") for part in header.split(";")):
-            if len(value) > _LONGEST_SETTING:
-                self.learn(value)
-            elif name not in self.issued_cookies and value not in PLACEHOLDER:
-                settings.append(f"{name}={digest(value)}")
+            if (name, value := value.strip('"')) not in self.issued_cookies:
+                hidden = self._key(value) if is_secret_cookie(name, value) else self._hidden(value)
+                settings += [] if hidden == PLACEHOLDER else [f"{name}={hidden}"]
         return "; ".join(sorted(settings))
 
     def _url(self, url: str) -> str:
+        for secret, marker in self._standing.items():
+            if "?" in secret:  # a webhook's, which runs from the path into the query
+                url = url.replace(secret, marker)
         parts = urlsplit(url)
         self.learn(unquote(parts.password or ""))
         query = []
@@ -148,14 +151,14 @@ class Scrubber(PrivateText):
             path = quote(clean, safe="/:")
         return urlunsplit((parts.scheme, host, path, urlencode(query, errors="surrogateescape"), ""))
 
-    def _body(self, body: bytes, content_type: str) -> bytes:
+    def _body(self, body: bytes, content_type: str, content: Sequence[str]) -> bytes:
         if "x-www-form-urlencoded" in content_type and b"=" in body and not body.startswith((b"{", b"[")):
             fields = parse_qsl(body.decode("latin-1"), keep_blank_values=True, errors="surrogateescape")
             grant = "grant_type" in dict(fields)
             pairs = [(name, self.text(self._member(name, value, grant))) for name, value in fields]
             return body if pairs == fields else urlencode(pairs, errors="surrogateescape").encode()
         if (data := parse_json(body)) is not None:
-            clean = self._fields(data)
+            clean = self._fields(data, content)
             if (clean := self.data(clean) if self.redacts else clean) != data:
                 body = json.dumps(clean, ensure_ascii=False).encode()
             return self.body(body)
@@ -169,17 +172,17 @@ class Scrubber(PrivateText):
         name, value = (part[group].decode(errors="surrogateescape") for group in (2, 3))
         return part[1] + self._member(name, value, grant=False).encode(errors="surrogateescape")
 
-    def _fields(self, value: Any) -> Any:
+    def _fields(self, value: Any, content: Sequence[str]) -> Any:
         if isinstance(value, list):
-            return [self._fields(item) for item in value]
+            return [self._fields(item, content) for item in value]
         if not isinstance(value, dict):
             return value
         clean = dict(value)
         for name, item in value.items():
             if isinstance(item, str):
                 clean[name] = self._member(name, item, "grant_type" in value)
-            elif name not in _CONTENT_FIELDS:
-                clean[name] = self._fields(item)
+            elif name not in content:
+                clean[name] = self._fields(item, content)
         return clean
 
     def _member(self, name: str, value: str, grant: bool) -> str:
@@ -191,7 +194,9 @@ class Scrubber(PrivateText):
         return self._field(name, value, _DOUBTFUL_FIELDS) if _may_be_secret(name) else value
 
     def _field(self, name: str, value: str, doubtful: Sequence[str]) -> str:
-        scheme, token = _split(value)
+        scheme, token = split_scheme(value)
+        if name.lower().endswith("id") and not _KEY_LIKE.fullmatch(value) and KEY_FIELD.fullmatch(name):
+            return self._hidden(value)  # such as `com.example.app`, which replies and prompts may name
         if KEY_FIELD.fullmatch(name) or (scheme and name.lower() in doubtful):
             return scheme + self._key(token)
         if name.lower() in _PASSWORDS or (name.lower() in doubtful and is_secret(value)):
@@ -203,7 +208,7 @@ class Scrubber(PrivateText):
         if self.knows(value) or (value and self.adopt_variable(value)):
             return PLACEHOLDER
         if re.search(r"[\d_-]", value) and self.text(value) == value:  # a plain word would mangle prose
-            self.suspect({value: value})
+            self.suspect(value)
         return self._hidden(value)
 
     def _hidden(self, value: str) -> str:
@@ -215,7 +220,14 @@ def _may_be_secret(name: str) -> bool:
     return bool(KEY_FIELD.fullmatch(name)) or name.lower() in (*_PASSWORDS, *_DOUBTFUL_FIELDS)
 
 
-def _split(value: str) -> tuple[str, str]:
+@functools.lru_cache(1024)
+def _is_host_of(url: str, header: str) -> bool:
+    """Or else it picks one of several sites at an address."""
+    return urlsplit(f"//{header}").hostname == urlsplit(url).hostname
+
+
+def split_scheme(value: str) -> tuple[str, str]:
+    """Return a value's `Bearer ` or the like, and the rest."""
     found = _SCHEME.match(value)
     assert found  # both groups may be empty
     return found[1] or "", found[2]

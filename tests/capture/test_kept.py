@@ -2,6 +2,7 @@
 
 import datetime
 import gc
+import json
 import os
 import time
 import tracemalloc
@@ -120,3 +121,47 @@ def test_a_case_holds_no_embeddings_that_the_app_has_let_go(tmp_path, provider):
             finally:
                 tracemalloc.stop()
     assert held < replayed / 10
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply({"private_key": f"-----BEGIN PRIVATE KEY-----\n{SECRET}\n-----END PRIVATE KEY-----\n"}),
+        Reply({"access_token": f"Bearer {SECRET}"}),
+        Reply({"content": [{"type": "text", "text": json.dumps({"api_key": SECRET})}]}),
+        Reply({"user": {"password": SECRET}}),
+        Reply({}, headers={"x-session-token": SECRET}),
+        Reply({}, 302, {"location": f"https://app.example/#access_token={SECRET}"}),
+    ],
+    ids=["pem", "scheme", "json in a string", "password", "header", "fragment"],
+)
+def test_a_secret_in_a_reply_is_kept_nowhere(tmp_path, provider, twice, reply):
+    provider.answer = lambda heard: reply
+    assert twice(lambda client: client.get(provider.url)).status_code == reply.status
+    assert b"canary" not in on_disk(tmp_path)
+
+
+def test_a_password_that_a_tool_echoes_is_kept_nowhere_and_can_be_sent_again(tmp_path, provider, twice):
+    provider.answer = lambda heard: Reply(heard.json)
+    body = {"variables": {"input": {"password": SECRET}}}
+    twice(lambda client: [client.post(provider.url + path, json=body) for path in ("/join", "/enter")])
+    assert b"canary" not in on_disk(tmp_path)
+
+
+def test_text_that_only_looks_like_a_secret_is_left_whole(provider, twice):
+    page = {"id": "com.example.app4", "api_key": "Developer key", "help": "Add ?api_key=YOUR_API_KEY"}
+    provider.answer = lambda heard: Reply(page)
+    assert twice(lambda client: client.get(provider.url, params={"app_id": page["id"]})).json() == page
+
+
+def test_a_scrubbed_reply_loses_its_checksum(provider, twice):
+    provider.answer = lambda heard: Reply({"api_key": SECRET}, headers={"x-amz-crc32": "1"})
+    assert "x-amz-crc32" not in twice(lambda client: client.get(provider.url)).headers
+
+
+def test_a_reply_that_holds_a_token_is_a_call_unless_it_is_a_login(tmp_path, provider):
+    provider.answer = lambda heard: Reply({"id": "pi_1", "client_secret": SECRET, "access_token": SECRET})
+    with running(tmp_path, live=True) as run:
+        for path in ("/payment_intents", "/oauth/token"):
+            httpx.post(provider.url + path, verify=False)
+    assert [entry.request.url for entry in run.ledger.answered()] == [f"{provider.url}/payment_intents"]

@@ -33,6 +33,7 @@ def test_a_services_own_intake_is_telemetry(line):
     [
         "GET https://api.smith.langchain.com/commits/-/triage/latest",
         "POST https://api.smith.langchain.com/runs/query",
+        "POST https://api.smith.langchain.com/datasets/1/runs",
         "POST https://us.posthog.com/api/projects/1/query/",
         "GET https://cloud.langfuse.com/api/public/v2/prompts/triage",
         "POST https://notsentry.io/api/2/store/",

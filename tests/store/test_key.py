@@ -78,7 +78,9 @@ def test_credentials_and_noise_are_not(monkeypatch):
         ("x-amz-target", "DynamoDB_20120810.GetItem", "DynamoDB_20120810.DeleteItem"),
         ("x-amzn-bedrock-guardrailidentifier", "strict", None),
         ("accept", "text/csv", "application/json"),
-        ("cookie", "theme=dark", "theme=light"),
+        ("cookie", "lang=en", "lang=de"),
+        ("cookie", "tenant=acme-corporation", "tenant=globex-industries"),
+        ("host", "one.example", "other.example"),
     ],
 )
 def test_any_other_header_is_in_the_key(name, one, other):
@@ -86,6 +88,16 @@ def test_any_other_header_is_in_the_key(name, one, other):
         return key({"prompt": f"About {one} and {other}"}, headers={name: value} if value else {})
 
     assert key_with(one) != key_with(other)
+
+
+def test_two_webhooks_are_two_destinations(monkeypatch):
+    hooks = {
+        f"{name}_WEBHOOK_URL": f"https://chat.example/hooks?code={name}-0123" for name in ("OPEN", "STAFF")
+    }
+    for name, url in hooks.items():
+        monkeypatch.setenv(name, url)
+    assert len({key(url=url) for url in hooks.values()}) == 2
+    assert "0123" not in Scrubber().url(hooks["OPEN_WEBHOOK_URL"])
 
 
 def test_an_ignored_header_is_not():

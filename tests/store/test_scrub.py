@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.errors import DamagedFile
+from harness.files import write_whole
 from harness.models import Request, Response
-from harness.store.credentials import PLACEHOLDER, is_credential_variable
+from harness.store.credentials import PLACEHOLDER, is_credential_variable, noted_variables
 from harness.store.scrub import Scrubber
 from harness.store.takes import make_take
 from tests.support.properties import quick
@@ -104,3 +106,10 @@ def test_a_setting_named_key_is_no_secret(monkeypatch):
     monkeypatch.setenv("SECRET_KEY", "development")
     text = "claude-sonnet-4-5-20250929 northwind development"
     assert Scrubber().text(text) == text
+
+
+@pytest.mark.parametrize("content", [b"<<<<<<< HEAD\n=======\n", b"\xff\xfe"])
+def test_a_damaged_note_of_a_variable_is_named(tmp_path, content):
+    write_whole(tmp_path / "_credentials/TOOL_TOKEN", content)
+    with pytest.raises(DamagedFile, match="TOOL_TOKEN is damaged"):
+        noted_variables(tmp_path)

@@ -92,6 +92,13 @@ def test_replay_reads_no_request_and_a_lost_part_is_named(tmp_path):
         found.request()
 
 
+def test_a_new_take_writes_a_lost_part_again(tmp_path):
+    messages = [{"role": "user", "content": "Long. " * 500}]
+    [part] = chat(tmp_path, messages, "Fine.").folder.parts.path.iterdir()
+    part.unlink()
+    assert json.loads(chat(tmp_path, messages, "Finer.").request().body)["messages"] == messages
+
+
 @quick
 @given(json_values | st.lists(st.dictionaries(st.sampled_from("ab"), st.text() | st.just("x\n" * 600))))
 def test_what_is_packed_comes_back(tmp_path_factory, value):
