@@ -5,35 +5,52 @@ other is an accident of timing.
 """
 
 import asyncio
+import functools
 import hashlib
 import threading
 import traceback
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from itertools import accumulate
+from typing import Any
 
+from harness.capture.clock import real_time
 from harness.capture.sending import is_sending
 from harness.store.format import Step, Take
+from harness.store.takes import timestamp
 
 READS = ("GET", "HEAD", "OPTIONS")
 _MARKS = 2**48
+_awaiting: ContextVar[object] = ContextVar("awaiting", default=None)
 
 
 class Effects:
-    """`name` tells it from all others in a run. `earlier` are those of the imports and fixtures it uses."""
+    """`name` tells it from all others in a run. `earlier` are those of the imports and fixtures it uses.
 
-    def __init__(self, name: str, earlier: Sequence["Effects"] = (), *, is_shared: bool = False) -> None:
+    `written_before` gives the sum of `written` over those fixtures.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        earlier: Sequence["Effects"] = (),
+        written_before: Callable[[], int] = int,
+        *,
+        is_shared: bool = False,
+    ) -> None:
         self.name, self.earlier, self.is_shared = name, earlier, is_shared
+        self._written_before = written_before
         self.replayed_state = False  # the app holds something that the real service may not
-        self.wrote_live = False
+        self.wrote_at = ""  # when its first live write was sent
         self.ran_again = False  # an effect that had a good recording was sent
         self._lock = threading.Lock()
         self._clock = 0
         self._lanes: dict[object, int] = {}
-        self._steps: list[Step] = []
+        self._steps: list[tuple[Step, int]] = []  # each with what the fixtures had written
         self._writes: list[tuple[Step, str, int]] = []  # each with its key, and a mark of that and its reply
-        self._written = 0  # the sum of those marks, in which order plays no part
+        self.written = 0  # the sum of those marks, in which order plays no part
         self._latest: dict[tuple[int, int], tuple[int, int]] = {}  # effect and write, by lane now and then
         self._loose_write = False  # of a recording that kept no order
         self._disordered = False
@@ -50,42 +67,49 @@ class Effects:
         with self._lock:
             return self._lanes.setdefault(sender, len(self._lanes))
 
-    def replayed(self, key: str, method: str, take: Take, *, is_recent: bool = False) -> None:
-        """Note a recorded effect. `is_recent`: this run made its state, so the service still has it."""
+    def replayed(self, key: str, method: str, take: Take) -> None:
+        """Note a recorded effect."""
         writes, lane = method not in READS, self.lane()
         with self._lock:
-            self.replayed_state |= (writes or take.issued) and not is_recent
-            self.wrote_live |= writes and is_recent
+            self.replayed_state |= writes or take.issued
             if (step := take.step) is None:
                 self._disordered |= bool(self._writes)
                 self._loose_write |= writes
                 return
             effect, write = self._latest.get((lane, step.lane), (0, 0))
-            self._disordered |= self._loose_write or step.sent < (effect if writes else write)
-            self._latest[lane, step.lane] = max(effect, step.sent), step.sent if writes else write
-            self._add(step, key, writes, take)
+            self._disordered |= self._loose_write or step.sent <= (effect if writes else write)
+            self._add(lane, step, key, writes, take)
 
     def begin(self, method: str) -> Step:
         """Return the place of an effect that is about to be sent."""
         lane = self.lane()
         with self._lock:
             self._clock += 1
-            self.wrote_live |= method not in READS
-            return Step(lane=lane, sent=self._clock, after=_spelled(self._written))
+            if method not in READS:
+                self.wrote_at = self.wrote_at or timestamp(real_time())
+            return Step(lane=lane, sent=self._clock, after=_spelled(self._written_before() + self.written))
 
     def end(self, step: Step, key: str, method: str, take: Take) -> None:
         """Give a live effect's take its place."""
         with self._lock:
             take.step = step.model_copy(update={"ended": self._clock + 1})
-            self._add(take.step, key, method not in READS, take)
+            self._add(step.lane, take.step, key, method not in READS, take)
 
-    def _add(self, step: Step, key: str, writes: bool, take: Take) -> None:
+    def forget(self, step: Step | None) -> None:
+        """Leave out a read that proved to be no effect."""
+        with self._lock:
+            self._steps = [each for each in self._steps if each[0] is not step]
+
+    def _add(self, lane: int, step: Step, key: str, writes: bool, take: Take) -> None:
         self._clock = max(self._clock, step.ended)
-        self._steps.append(step)
+        self._steps.append((step, self._written_before()))
+        if take.status is not None or writes:
+            effect, write = self._latest.get((lane, step.lane), (0, 0))
+            self._latest[lane, step.lane] = max(effect, step.sent), step.sent if writes else write
         if writes:
             mark = int(_digest(f"{key} {take.digest()}"), 16)
             self._writes.append((step, key, mark))
-            self._written += mark
+            self.written += mark
 
     @property
     def out_of_step(self) -> bool:
@@ -94,7 +118,8 @@ class Effects:
         ends = [ended for ended, _ in writes]
         sums = list(accumulate((mark for _, mark in writes), initial=0))
         return self._disordered or any(
-            step.after != _spelled(sums[bisect_left(ends, step.sent)]) for step in self._steps
+            step.after != _spelled(before + sums[bisect_left(ends, step.sent)])
+            for step, before in self._steps
         )
 
     @property
@@ -116,6 +141,21 @@ def _spelled(marks: int) -> str:
     return f"{marks % _MARKS:012x}" if marks else ""
 
 
+def patches() -> list[tuple[Any, str, Any]]:
+    """Return the attributes to set, so that what a task awaits on a thread stays in its order."""
+    to_thread: Callable[..., Any] = asyncio.to_thread
+
+    @functools.wraps(to_thread)
+    async def noted(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        token = _awaiting.set(asyncio.current_task())
+        try:
+            return await to_thread(function, *arguments, **keywords)
+        finally:
+            _awaiting.reset(token)
+
+    return [(asyncio, "to_thread", noted)]
+
+
 def _sender() -> object:
     """The task, the pool's job or the thread that is calling."""
     if is_sending():  # the proxy, which cannot see a child's threads
@@ -124,11 +164,13 @@ def _sender() -> object:
         return asyncio.current_task() or threading.current_thread()
     except RuntimeError:
         pass
+    if task := _awaiting.get():
+        return task
     if (thread := threading.current_thread()) is not threading.main_thread():
         for frame, _ in traceback.walk_stack(None):
-            if (frame.f_globals.get("__name__"), frame.f_code.co_name) == (
-                "concurrent.futures.thread",
-                "run",
+            if (
+                frame.f_code.co_name == "run"
+                and frame.f_globals.get("__name__") == "concurrent.futures.thread"
             ):
                 return frame.f_locals.get("self", thread)
     return thread

@@ -12,6 +12,7 @@ from typing import Any
 
 import wrapt
 
+from harness.capture import effects
 from harness.capture.children import Children
 from harness.capture.guard import Guard
 from harness.capture.parsers import parser_patches
@@ -161,6 +162,7 @@ def hooked(recorder: Recorder) -> Iterator[None]:
         patches.enter_context(guard.auditing())
         patches.set(guard.patches())
         patches.set(recorder.own_servers.patches())
+        patches.set(effects.patches())
         for client in clients.values():
             patches.callback(client.close)
         for name in _CLIENTS:

@@ -12,7 +12,7 @@ from harness.capture.context import CaseContext
 from harness.capture.destinations import is_loopback
 from harness.capture.effects import READS
 from harness.capture.ledger import Entry
-from harness.capture.own_servers import OwnServers, address_of
+from harness.capture.own_servers import OwnServers, address_of, is_closed
 from harness.capture.problem import Refusal
 from harness.models import ClientError, Response
 
@@ -43,6 +43,10 @@ class Knocks:
         started = self._own.spawns > spawns or not threads.issuperset(threading.enumerate())
         return started and is_loopback(address_of(entry.asked.raw.url)[0])
 
+    def is_one(self, context: CaseContext, entry: Entry) -> bool:
+        """Return whether a request that is about to be sent will find its port closed."""
+        return self._may_be_one(context, entry) and is_closed(*address_of(entry.asked.raw.url))
+
     def refused(self, context: CaseContext, entry: Entry, miss: Refusal) -> Response:
         """In replay, fail a request as a closed port does and put off its miss, or else raise that."""
         if not self._may_be_one(context, entry) or elapsed() - self._before[context][2] > _PATIENCE_SECONDS:
@@ -61,6 +65,7 @@ class Knocks:
 
         def settle() -> None:
             if entry.take and self._own.has(*address_of(entry.asked.raw.url)):
+                context.effects.forget(entry.take.step)
                 context.ledger.withdraw(entry)
                 entry.store.folders[0].file(entry.name).unlink(missing_ok=True)
 

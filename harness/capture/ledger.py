@@ -9,6 +9,7 @@ import threading
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
+from harness.capture.own_servers import Where
 from harness.capture.problem import Problem
 from harness.models import Call, Request, Response
 from harness.providers.decode import decode
@@ -32,7 +33,9 @@ class Entry:
     n: int = 0  # how often this sample sent the same request before
     is_download: bool = False  # it is in no ledger, since only a cold cache asks for it
     is_token: bool = False  # it is known for a token exchange
-    to_own_server: bool = False
+    own_server: Where | None = None  # it is for one, on a model's route
+    by_child: bool = False  # it came through the proxy
+    is_knock: bool = False  # it is for a closed port, which the case may be about to open
     is_kept: bool = False  # the ledger holds it
     name: str = ""  # the recording's file
     found_by: str = ""  # and that file's key
@@ -87,6 +90,7 @@ class Ledger:
     replaced: list[Entry] = field(default_factory=list)  # failed takes that this run recorded again
     problems: list[Problem] = field(default_factory=list)
     used: set[tuple[str, str]] = field(default_factory=set)  # suite and file
+    own_servers_taken_for: set[str] = field(default_factory=set)  # "model" or "app"
     calls: int = 0
     withdrawn: int = 0  # those of `calls` that proved to be none of the case's
     repeats: int = 0

@@ -4,12 +4,17 @@ import contextlib
 import functools
 import os
 import socket
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from harness.capture.destinations import is_loopback
-from harness.capture.sending import is_sending
+from harness.capture.sending import is_sending, sending
+from harness.models import Request
 
+Where = Literal["here", "child"]
+
+RUN_VARIABLE = "HARNESS_CONTROLLER"  # holds the id of the pytest process, and all that it starts inherit it
 _ANY_ADDRESS = ("", "0.0.0.0", "::")
 _FIRST_CHOSEN_PORT = 32768  # from here up, the system picks one
 
@@ -23,10 +28,12 @@ def address_of(url: str) -> tuple[str, int]:
     return "", 0
 
 
-def steady_url(url: str) -> str:
-    """Return an own server's URL without a port that will differ on the next run."""
-    parts = urlsplit(url)
-    return parts._replace(netloc="own-server").geturl() if address_of(url)[1] >= _FIRST_CHOSEN_PORT else url
+def steadied(request: Request) -> Request:
+    """Return a request to an own server without a port that will differ on the next run."""
+    if address_of(request.url)[1] < _FIRST_CHOSEN_PORT:
+        return request
+    url = urlsplit(request.url)._replace(netloc="own-server").geturl()
+    return replace(request, url=url, headers=request.headers | {"host": "own-server"})
 
 
 class OwnServers:
@@ -34,9 +41,8 @@ class OwnServers:
 
     def __init__(self, controller: int | None = None) -> None:
         self._controller = controller
-        self._bound: dict[
-            int, set[str]
-        ] = {}  # by port. It stays once closed: that is how a free one is found
+        # By port. It stays once closed: that is how a free one is found.
+        self._bound: dict[int, set[str]] = {}
         self._own: set[int] = set()  # ports on which another process of the run listens
         self._checked: set[int] = set()  # ports on which the controller and the other workers do not
         self.spawns = 0
@@ -55,6 +61,12 @@ class OwnServers:
 
         return [(socket.socket, "bind", noted_bind)]
 
+    def where(self, host: str, port: int) -> Where | None:
+        """Return which process of the run listens at this address, if any does."""
+        if not self.has(host, port):
+            return None
+        return "child" if self._child_listens(port) else "here"
+
     def has(self, host: str, port: int) -> bool:
         """Return whether the run itself listens at this address."""
         if not (self._bound or self.spawns or self._controller):
@@ -66,11 +78,14 @@ class OwnServers:
             return False
         if bound and (host in ("localhost", *_ANY_ADDRESS) or any(each in _ANY_ADDRESS for each in bound)):
             return True
-        if port not in self._own and self._child_listens(port):
+        return self._child_listens(port)
+
+    def _child_listens(self, port: int) -> bool:
+        if port not in self._own and self._find_listener(port):
             self._own.add(port)
         return port in self._own
 
-    def _child_listens(self, port: int) -> bool:
+    def _find_listener(self, port: int) -> bool:
         root, spawns = os.getpid(), self.spawns
         if self._controller and port not in self._checked:
             self._checked.add(port)
@@ -80,8 +95,7 @@ class OwnServers:
         import psutil
 
         with contextlib.suppress(psutil.Error):
-            top = psutil.Process(root)
-            family = [each for each in (top, *top.children(recursive=True)) if each.pid != os.getpid()]
+            family = [each for each in _family(psutil.Process(root)) if each.pid != os.getpid()]
             if not family:
                 self._childless_at = spawns
             for process in family:
@@ -90,3 +104,26 @@ class OwnServers:
                     if any(listener.laddr and listener.laddr.port == port for listener in listeners):
                         return True
         return False
+
+
+def _family(top: Any) -> set[Any]:
+    """A process and its descendants, with those whose parent has gone, as after `sh -c "server &"`."""
+    import psutil
+
+    family = {top, *top.children(recursive=True)}
+    ids = {str(each.pid) for each in family}
+    for process in set(psutil.process_iter()) - family:
+        with contextlib.suppress(psutil.Error):
+            if process.create_time() >= top.create_time() and process.environ().get(RUN_VARIABLE) in ids:
+                family.add(process)
+    return family
+
+
+def is_closed(host: str, port: int) -> bool:
+    """Return whether nothing listens at a loopback address."""
+    try:
+        with sending():
+            socket.create_connection((host, port), timeout=1).close()
+    except OSError:
+        return True
+    return False

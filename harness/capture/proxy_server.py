@@ -84,7 +84,9 @@ class ProxyServer:
         if method == "CONNECT" and is_telemetry_host(parts.hostname or ""):
             return await relay.refuse("harness does not let telemetry out of a case.")
         body = b"" if method == "CONNECT" else await child.read_body()
-        request = Request(method, url, dict(httpx.Headers(child.headers, encoding="latin-1")), body)
+        headers = dict(httpx.Headers(child.headers, encoding="latin-1"))
+        headers.pop("host", None)  # it names the proxy
+        request = Request(method, url, headers, body)
         is_own = recorder.own_servers.has(*address_of(url))
         if method != "CONNECT" and not is_upstream and (is_own or recorder.passthrough.covers_url(url)):
             return await relay.forward(self._client, request, None)

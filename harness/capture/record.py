@@ -78,11 +78,8 @@ class Claims:
         except psutil.NoSuchProcess:
             return True
 
-    def try_claim(self, context: CaseContext, entry: Entry) -> Response | Take | Claim | None:
-        """Return a recorded response, the take that leaves it to an own server, or a claim.
-
-        None means wait, and try again.
-        """
+    def try_claim(self, context: CaseContext, entry: Entry) -> Response | Claim | None:
+        """Return a recorded response or a claim. None means wait, and try again."""
         from filelock import FileLock, Timeout
 
         asked, sent = entry.asked, self._cassettes.scrubber.sent_in(entry.asked.raw)
@@ -105,7 +102,7 @@ class Claims:
             if answer is not claim:
                 claim.lock.release()
 
-    def _recorded(self, context: CaseContext, entry: Entry, claim: Claim) -> Response | Take | None:
+    def _recorded(self, context: CaseContext, entry: Entry, claim: Claim) -> Response | None:
         if entry.is_download:
             recordings = unowned(entry.store, entry.asked)
         elif token_exchange(entry, self._cassettes.store(SHARED)):
@@ -113,6 +110,7 @@ class Claims:
             return None
         else:
             recordings = self._own(context, entry, claim)
+        is_stale = False
         for found in recordings:
             if take := found.recording.take(entry.sample, entry.n):
                 if take.token:
@@ -123,9 +121,10 @@ class Claims:
                     old.answer(found.name, found.key, take, take.response())
                     context.ledger.replaced.append(old)
                 elif self._still_holds(context.effects, entry, take):
-                    return self._served(context, entry, found, take)
+                    return serve(context, entry, found, take)
                 else:
-                    context.effects.ran_again = True
+                    is_stale = True
+                    break
                 return None
         for found in self._borrowed(context, entry, claim):
             take = found.recording.take(entry.sample, entry.n)
@@ -134,13 +133,9 @@ class Claims:
                 and not (take.ask_again or take.token)
                 and self._still_holds(context.effects, entry, take)
             ):
-                return self._served(context, entry, self.keep(context, entry, claim, take), take)
+                return serve(context, entry, self.keep(context, entry, claim, take), take)
+        context.effects.ran_again |= is_stale
         return None
-
-    def _served(self, context: CaseContext, entry: Entry, found: Found, take: Take) -> Response | Take:
-        is_recent = context.effects.is_shared and take.recorded_at >= self.started
-        response = serve(context, entry, found, take, is_recent=is_recent)
-        return take if take.own_server else response
 
     def _own(self, context: CaseContext, entry: Entry, claim: Claim) -> Iterator[Found]:
         """Yield what replay would serve, but no model call that another case made with other credentials."""
@@ -150,14 +145,14 @@ class Claims:
             claim.private |= recording.private and found.key == private_key(entry.key, context.names.case)
             if is_anothers and recording.signer != claim.signer:
                 claim.private = True
-            else:
+            elif not (entry.own_server and is_loose(found.name)):  # format 1 took the app for a model
                 yield found
 
     def _borrowed(self, context: CaseContext, entry: Entry, claim: Claim) -> Iterator[Found]:
         """Yield what has been paid for elsewhere: by another variant, a stage, or a case in this run."""
         asked, store, owner = entry.asked, entry.store, context.names
-        if asked.traffic != "model" and self.restarts.since(context.effects):
-            return
+        if asked.traffic != "model" and len(self.restarts.marks(context.effects)) > 1:
+            return  # what it borrowed the last time did not fit
         staged = recordings_for(store.waiting, asked, owner) if store.waiting else ()
         for found in chain(siblings_of(store, asked, owner), staged):
             if is_loose(found.name) or found.key != asked.key or found.recording.signer == claim.signer:
@@ -170,11 +165,10 @@ class Claims:
         """Return whether a take may answer. An effect's may not once the service's state was made anew."""
         if entry.is_download or not entry.is_effect(take):
             return True
-        if effects.wrote_live and not effects.is_shared:
+        if effects.wrote_at and not effects.is_shared:
             return False
-        if any(each.wrote_live for each in effects.with_earlier()) and take.recorded_at < self.started:
-            return False
-        return take.recorded_at >= self.restarts.since(effects)
+        made_anew = (each.wrote_at for each in effects.with_earlier())
+        return take.recorded_at >= max(*made_anew, *self.restarts.marks(effects), "")
 
     def _claim(self, context: CaseContext, entry: Entry, claim: Claim) -> Claim | None:
         ledger, request, raw = context.ledger, entry.request, entry.asked.raw
@@ -185,7 +179,8 @@ class Claims:
             raise Refusal(Problem(kind="crash", message="The harness command was stopped."))
         is_effect = entry.asked.traffic == "effect" and not (entry.is_download or entry.is_token)
         # A model call may be signed with a key that a replayed reply issued.
-        if is_effect or any(PLACEHOLDER in value for value in (raw.url, *raw.headers.values())):
+        is_signed = any(PLACEHOLDER in value for value in (raw.url, *raw.headers.values()))
+        if (is_effect or is_signed) and not entry.is_knock:
             self.require_no_replayed_state(context)
         guess = estimate(request.method, request.url, request.body)
         if not self.budget.try_reserve(claim.lock.lock_file, guess, may_cost=request.method == "POST"):

@@ -4,11 +4,10 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
-from harness.capture import writer
+from harness.capture import gateways, writer
 from harness.capture.clock import elapsed
 from harness.capture.context import CaseContext, current, opened
 from harness.capture.destinations import Passthrough
@@ -16,9 +15,9 @@ from harness.capture.forks import Forks
 from harness.capture.knocks import Knocks
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.live import MOST_BODY_BYTES, LiveCall
-from harness.capture.own_servers import OwnServers, address_of, steady_url
+from harness.capture.own_servers import OwnServers, address_of, steadied
 from harness.capture.problem import Problem, Refusal
-from harness.capture.record import Claim, Claims
+from harness.capture.record import Claims
 from harness.capture.replay import miss, recorded_take, replay
 from harness.capture.sending import is_sending
 from harness.capture.stopping import Stopper
@@ -95,7 +94,7 @@ class Recorder:
         if self.run_is_over and (is_model_url(url) or may_be_telemetry(url)):
             return self.strays  # an atexit handler's; other clean-up is none of our business
         context = self.context()
-        # On a model's route, only a recording can tell the app's own server from a model that it started.
+        # On a model's route, the server may be a model that the run has started.
         if context and not is_model_url(url) and self.own_servers.has(*address_of(url)):
             return None
         return context
@@ -152,19 +151,20 @@ class Recorder:
         if is_telemetry(raw):
             return Response(200, {"content-type": "application/json"}, [b"{}"])
         cassettes, address = self.cassettes, address_of(raw.url)
-        download, own = is_download(raw.method, raw.url), self.own_servers.has(*address)
+        download, own = is_download(raw.method, raw.url), self.own_servers.where(*address)
         if download and cassettes.project.settings.allow_downloads:
             self.download_hosts.add(address[0])
             return _unrecorded()
         if self.live:  # a fixture or a `.env` file may have set a credential since the case began
             cassettes.scrubber.read_environment()
-        asked = cassettes.identify(replace(raw, url=steady_url(raw.url)) if own else raw)
-        if own and asked.traffic == "effect":
+        asked = cassettes.identify(steadied(raw) if own else raw)
+        if own and (asked.traffic == "effect" or gateways.is_noted(cassettes, asked, context.ledger)):
             return _unrecorded()
         self._check_allowed(context, asked.request)
         if download:
             return Entry(self.shared, asked, is_download=True)
-        entry = Entry(context.store, asked, context.sample, context.by_metric, to_own_server=own)
+        entry = Entry(context.store, asked, context.sample, context.by_metric, own_server=own)
+        entry.by_child = is_sending()
         context.ledger.add(entry)
         return entry
 
@@ -199,8 +199,6 @@ class Recorder:
         if recorded is None:
             return self.knocks.refused(context, entry, miss(entry, "has no recording", explain=True))
         response = replay(context, entry, *recorded)
-        if recorded[1].own_server:
-            return _unrecorded()
         if response.ending != "complete" or (response.status or 0) >= 400:
             # The app's own back-off is skipped only for an outage that we made up.
             take = entry.take
@@ -217,13 +215,12 @@ class Recorder:
         if elapsed() > deadline:
             message = f"Waited {_MOST_WAIT_SECONDS} s for another case that is sending {url}."
             raise Refusal(Problem(kind="limit", message=message))
+        entry.is_knock = self.knocks.is_one(context, entry)
         claim = self.claims.try_claim(context, entry)
         if claim is None:
             return None
         if isinstance(claim, Response):  # recorded already, so there is nothing to pay for
             return self._watch_overrun(context, entry, claim)
-        if not isinstance(claim, Claim):
-            return _unrecorded()
 
         def finish(response: Response | None) -> None:
             self._or_refuse(context, writer.finish, self.claims, entry, claim, response)

@@ -47,22 +47,22 @@ def replay(context: CaseContext, entry: Entry, found: Found, take: Take) -> Resp
     return response
 
 
-def serve(
-    context: CaseContext, entry: Entry, found: Found, take: Take, *, is_recent: bool = False
-) -> Response:
+def serve(context: CaseContext, entry: Entry, found: Found, take: Take) -> Response:
     """Enter a take in the ledger, and return its response or the fault that stands in for it."""
     response, ledger = take.response(), context.ledger
     ledger.used.add((found.folder.path.name, found.name))
-    if take.token or take.own_server:
+    if take.token:
         ledger.withdraw(entry)
         return response
+    if entry.own_server:
+        ledger.own_servers_taken_for.add("model")
     uses_take = True
     if context.substitute and not entry.by_metric:
         response, uses_take = context.substitute(entry, response)
     if not uses_take:
         ledger.release_take(entry)
     elif entry.is_effect(take) and not (entry.repeat or entry.is_download):
-        context.effects.replayed(entry.key, entry.request.method, take, is_recent=is_recent)
+        context.effects.replayed(entry.key, entry.request.method, take)
     entry.answer(found.name, found.key, take, response)
     return response
 
@@ -84,7 +84,7 @@ def _repeated(context: CaseContext, entry: Entry, seen: list[Found]) -> tuple[Fo
     if not lasts or lasts[0][1].n > entry.n:
         raise miss(entry, f"is recorded, but not for sample {entry.sample + 1}, try {entry.n + 1}")
     found, last = lasts[0]
-    if last.token or last.own_server:
+    if last.token:
         return found, last
     if entry.n - last.n > MOST_REPEATS:
         raise miss(entry, f"was repeated over {MOST_REPEATS} times past its last recorded reply")

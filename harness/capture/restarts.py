@@ -21,7 +21,7 @@ class Restarts:
 
     def __init__(self, project: Project, run: str) -> None:
         self._project, self._run = project, run
-        self._since: dict[str, str] = {}
+        self._marks: dict[str, list[str]] = {}
 
     @cached_property
     def _folder(self) -> Path:
@@ -29,21 +29,26 @@ class Restarts:
 
     def _mark(self, effects: Effects) -> Path:
         name = hashlib.sha256(effects.name.encode(errors="replace")).hexdigest()[:24]
-        return self._folder / f"{self._run}-{name}.restart"
+        return self._folder / f"{self._run}-{name}.{'shared' if effects.is_shared else 'restart'}"
 
-    def since(self, effects: Effects) -> str:
-        """Return when these effects were marked, or an empty text. No earlier take may answer them."""
-        if effects.name not in self._since:
+    def marks(self, effects: Effects) -> list[str]:
+        """Return each time when an earlier pass marked these effects. No older take may answer them."""
+        if effects.name not in self._marks:
             mark = self._mark(effects)
-            self._since[effects.name] = mark.read_text(encoding="utf-8") if mark.exists() else ""
-        return self._since[effects.name]
+            self._marks[effects.name] = mark.read_text(encoding="utf-8").split() if mark.exists() else []
+        return self._marks[effects.name]
+
+    @property
+    def has_shared(self) -> bool:
+        """Whether an import or a wide fixture has been marked."""
+        return any(self._folder.glob(f"{self._run}-*.shared"))
 
     def ask(self, stale: Iterable[Effects]) -> Problem:
         """Mark the effects, and return the problem that ends their case."""
         for effects in stale:
-            self._mark(effects).write_text(timestamp(real_time()), encoding="utf-8")
+            times = [*self.marks(effects), timestamp(real_time())]
+            self._mark(effects).write_text(" ".join(times), encoding="utf-8")
         message = (
-            "Its effects had to start again, live, each time. Keep time and chance out of which it makes, "
-            "and record it without -n."
+            "Its effects had to start again, live, each time. Keep time and chance out of which it makes."
         )
         return Problem(kind="restart", message=message)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
+from harness.capture.restarts import Restarts
 from harness.cli.driver import drive
 from harness.cli.options import (
     Budget,
@@ -29,7 +30,7 @@ from harness.report.destinations import publish
 from harness.store.cassettes import Cassettes
 from harness.suites.result import CaseResult
 
-_MOST_PASSES = 4  # an import, then a fixture, then a case may each need one more
+_MOST_PASSES = 5  # an import, a fixture, a case and its variant may each need one more
 
 
 def record(
@@ -56,21 +57,30 @@ def _limits(budget: float | None, max_calls: int | None, max_unpriced: int | Non
 
 def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
     """Run the job, and again while a case has to start afresh. What is recorded by then is replayed."""
-    again: set[str] = set()
+    restarts, again = Restarts(cassettes.project, job.id), set[str]()
     for passes_left in reversed(range(_MOST_PASSES)):
+        # Each worker sets up its own fixtures, and one recording cannot stand for them all.
+        workers = "0" if restarts.has_shared else workers
         receipt = drive(command, cassettes, job, workers, hash_seed=1, needs_baselines=False)
-        again |= {_name(result) for result in receipt.results if result.effects_ran_again}
-        restarted = [_name(r) for r in receipt.results if any(p.kind == "restart" for p in r.problems)]
-        if not restarted or not passes_left:
+        results = receipt.results
+        again |= {_name(result) for result in results if result.effects_ran_again}
+        restarted = {_name(r) for r in results if any(p.kind == "restart" for p in r.problems)}
+        # What an own server answered before it proved to be the app must not stand.
+        mistaken = {kind for result in results for kind in result.own_servers_taken_for} == {"model", "app"}
+        if not (restarted or mistaken) or not passes_left:
             break
-        again.update(restarted)
-        say(
-            "A live effect must not follow a replayed write, so these start again with their effects live: "
-            f"{display.listed(sorted(set(restarted)))}. Their model calls are reused.",
-            err=True,
-        )
+        again |= restarted
+        if restarted:
+            say(
+                "A live effect must not follow a replayed write, so these start again with their effects "
+                f"live: {display.listed(sorted(restarted))}. Model calls that stay the same are reused.",
+                err=True,
+            )
     if again:
         say(f"Effects that were recorded before ran live again in: {display.listed(sorted(again), 20)}.\n")
+    if restarts.has_shared and (job.only or job.keyword):
+        when = "Once this stage is accepted, run" if job.stages else "Run"
+        say(f"Other tests may share that import or fixture. {when} `harness record` for all of them.\n")
     return receipt
 
 

@@ -7,13 +7,14 @@ from typing import Any
 from harness.capture.problem import Problem
 from harness.gate.receipt import Receipt
 from harness.gate.rows import row_changes
+from harness.store.explain import ANOTHERS
 from harness.store.explanation import MissGroup
 from harness.suites.plain import as_text
 from harness.suites.scorecard import Row
 
 _ORDER = (
     "It depends on the order of the cases: run in reverse, it makes other calls. If the app keeps a "
-    "model's reply from one case to the next, clear that cache in a fixture."
+    "reply from one case to the next, clear that cache in a fixture."
 )
 _MISS = "A request is not the same on a second run."
 
@@ -29,7 +30,7 @@ def prove(first: Receipt, second: Receipt, *, scores: bool) -> None:
                 )
             continue
         suite.problems += other.problems
-        suite.misses += map(_with_header_advice, other.misses)
+        suite.misses += map(_with_advice, other.misses)
         if other.misses:
             suite.problems.append(Problem(kind="unstable", message=_MISS))
         rows = {row.id: row for row in other.card.rows}
@@ -46,7 +47,7 @@ def prove(first: Receipt, second: Receipt, *, scores: bool) -> None:
             if message:
                 suite.problems.append(Problem(kind="unstable", message=message, case=row.id))
     first.problems += second.problems
-    first.misses += map(_with_header_advice, second.misses)
+    first.misses += map(_with_advice, second.misses)
     troubled = {problem.case for problem in second.problems}
     tests = {test.id: test for test in second.tests}
     for test in first.tests:
@@ -60,8 +61,10 @@ def prove(first: Receipt, second: Receipt, *, scores: bool) -> None:
         first.problems.append(Problem(kind="unstable", message=_MISS))
 
 
-def _with_header_advice(group: MissGroup) -> MissGroup:
-    """Only here is it known that a header changes by itself, and not by an edit."""
+def _with_advice(group: MissGroup) -> MissGroup:
+    """Only here is it known that a request changes by itself, and not by an edit."""
+    if group.hint == ANOTHERS:
+        return group.model_copy(update={"hint": _ORDER})
     if not group.headers:
         return group
     hint = (
@@ -77,7 +80,7 @@ def _variation(row: Row, again: Row, large: list[Any], scores: bool) -> str:
     changes = [words for kind, words in row_changes(row, again) if scores or kind != "metrics"]
     if not changes:
         return ""
-    if (row.recordings, row.calls) != (again.recordings, again.calls):
+    if row.status == again.status and (row.recordings, row.calls) != (again.recordings, again.calls):
         return _ORDER
     one, other = large if row.output_digest else (row.output, again.output)
     if row.status == again.status and (found := next(differences(one, other, "output"), None)):

@@ -14,7 +14,6 @@ import pytest
 
 from harness.capture import clock
 from harness.capture.context import CaseContext, Notes
-from harness.capture.effects import Effects
 from harness.capture.ledger import Ledger
 from harness.capture.outages import mark_outages
 from harness.capture.problem import SEE_SHARED, Problem
@@ -31,6 +30,7 @@ from harness.plugin.collection import CaseItem, Collection, Work
 from harness.plugin.marked import changed_calls, record_calls
 from harness.plugin.shared import Shared
 from harness.report.case_lines import item_failure
+from harness.store.call_counts import Calls
 from harness.store.lookup import Owner
 from harness.suites.calling import Caller
 from harness.suites.plain import writable
@@ -47,6 +47,8 @@ class _RunningItem:
     scope: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     failure: str | None = None
     intended: tuple[str, ...] = ()  # causes of failure that a marked test may pass on
+    calls: int = 0  # this and `repeats` are from before its teardown
+    repeats: int = 0
     told: int = 0  # problems that a report has carried already
 
 
@@ -131,8 +133,7 @@ class Items:
     def _context(
         self, item: pytest.Item, words: str, suite: str, ledger: Ledger, owner: Owner
     ) -> CaseContext:
-        earlier = self._shared.effects_before(getattr(item, "fixturenames", ()))
-        effects = Effects(f"{suite} {owner.effects}", earlier)
+        effects = self._shared.new_effects(f"{suite} {owner.effects}", getattr(item, "fixturenames", ()))
         return CaseContext(words, self._cassettes.store(suite), ledger, owner, effects)
 
     def _run_case(self, item: CaseItem) -> None:
@@ -198,8 +199,11 @@ class Items:
         if call.when == "teardown":
             running.scope.close()
             self._running = None
-        if result.test and call.when == "call" and not ledger.problems:
-            self._hold_to_its_calls(running.context, report)
+        if call.when == "call":
+            running.context.end_open_calls()
+            running.repeats = ledger.repeats
+        if result.test and call.when != "setup" and not ledger.problems:
+            self._hold_to_its_calls(running, result.test, report)
         if result.test and not report.passed and result.test.outcome != "failed":
             result.test.outcome = report.outcome
             result.test.message = self._clean(call.excinfo.exconly() if call.excinfo else report.longreprtext)
@@ -221,14 +225,17 @@ class Items:
             report.harness = self._finish(running).model_dump_json(exclude_defaults=True)
         return report
 
-    def _hold_to_its_calls(self, context: CaseContext, report: pytest.TestReport) -> None:
-        context.end_open_calls()
+    def _hold_to_its_calls(self, running: _RunningItem, test: MarkedTest, report: pytest.TestReport) -> None:
+        context, in_teardown = running.context, report.when == "teardown"
+        calls = context.ledger.calls - context.ledger.withdrawn
+        running.calls = running.calls if in_teardown else calls
+        made = Calls(calls=running.calls, in_teardown=calls - running.calls)
         try:
-            if self._job.live and not report.skipped:
-                record_calls(context)
-            elif report.passed and not context.ledger.problems:
+            if self._job.live and in_teardown and test.outcome != "skipped":
+                record_calls(context, made)
+            elif not self._job.live and report.passed and test.outcome == "passed":
                 is_alone = self._tests_by_folder[context.store.suite] == 1
-                if change := changed_calls(context, has_folder_alone=is_alone):
+                if change := changed_calls(context, made, is_over=in_teardown, has_folder_alone=is_alone):
                     report.outcome, report.longrepr = "failed", change
         except HarnessError as error:
             context.ledger.note(Problem(kind="storage", message=str(error)))
@@ -252,7 +259,13 @@ class Items:
         effects = running.context.effects
         if self._job.live and effects.out_of_step and not ledger.problems:
             ledger.note(self._recorder.claims.restarts.ask([effects]))
+        elif result.row and not (ledger.problems or result.fault):
+            is_out_of_step = effects.out_of_step and not result.row.out_of_step
+            if is_out_of_step or ledger.repeats > running.repeats:
+                message = "A fixture's teardown makes other calls than were recorded. Run `harness record`."
+                ledger.note(Problem(kind="miss", message=message))
         result.effects_ran_again = effects.ran_again
+        result.own_servers_taken_for = ledger.own_servers_taken_for
         result.problems = [p.model_copy(update={"message": self._clean(p.message)}) for p in ledger.problems]
         if result.test:
             result.test.calls, result.test.repeats = ledger.calls - ledger.withdrawn, ledger.repeats

@@ -11,6 +11,7 @@ import pytest
 
 from harness.capture import clock
 from harness.capture.hooks import hooked
+from harness.capture.own_servers import RUN_VARIABLE
 from harness.capture.recorder import Recorder
 from harness.errors import HarnessError
 from harness.gate.job import Job
@@ -25,8 +26,6 @@ from harness.report.terminal import render
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 from harness.store.credentials import noted_variables
-
-_CONTROLLER = "HARNESS_CONTROLLER"  # tells workers which process started them
 
 
 def start(config: pytest.Config, root: Path, name: str) -> "Run":
@@ -58,8 +57,8 @@ class Run:
         self._stack = contextlib.ExitStack()
         self.cassettes = cassettes = Cassettes(project, job.stages)
         self._prepare_process()
-        is_worker = "PYTEST_XDIST_WORKER" in os.environ and os.environ.get(_CONTROLLER) == str(os.getppid())
-        os.environ[_CONTROLLER] = str(os.getpid())
+        is_worker = "PYTEST_XDIST_WORKER" in os.environ and os.environ.get(RUN_VARIABLE) == str(os.getppid())
+        os.environ[RUN_VARIABLE] = str(os.getpid())
         self.recorder = Recorder(
             cassettes,
             live=job.live,

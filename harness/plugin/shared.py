@@ -3,7 +3,7 @@
 import contextlib
 import math
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import pytest
@@ -32,9 +32,16 @@ class Shared:
         self._used: set[tuple[str, str]] = set()
         self.fixtures: set[str] = set()  # those that a suite or a marked test asks for
 
-    def effects_before(self, fixtures: Iterable[str]) -> list[Effects]:
-        """Return the effects of the imports, and of those of these fixtures that are wide and set up."""
-        return [self._imports, *filter(None, map(self._fixture_effects.get, fixtures))]
+    def new_effects(self, name: str, fixtures: Sequence[str], *, is_shared: bool = False) -> Effects:
+        """Return effects that build on those of the imports, and of the wide ones among these fixtures."""
+
+        def set_up() -> Iterator[Effects]:
+            return filter(None, map(self._fixture_effects.get, fixtures))
+
+        def written() -> int:  # not by imports, since the selection decides which modules are imported
+            return sum(each.written for each in set_up())
+
+        return Effects(name, [self._imports, *set_up()], written, is_shared=is_shared)
 
     def _context(self, effects: Effects) -> CaseContext:
         ledger = Ledger(most_kept=math.inf if self._recorder.live else 0)
@@ -59,7 +66,11 @@ class Shared:
             # Which modules are imported, and so which effects they make, depends on the selection.
             if context.effects is not self._imports and context.effects.out_of_step and not ledger.problems:
                 ledger.note(self._out_of_step(context.effects))
+            if ledger.repeats:
+                message = "An import or a shared fixture sends a request more often than it was recorded."
+                ledger.note(Problem(kind="miss", message=message))
             self._result.problems += ledger.problems
+            self._result.own_servers_taken_for |= ledger.own_servers_taken_for
             self._result.problems += mark_outages(ledger, raised=True) if self._job.live else []
             self._used |= ledger.used
             self._result.effects_ran_again |= context.effects.ran_again
@@ -82,6 +93,16 @@ class Shared:
             update={"problems": [*self._result.problems, *strays], "used": sorted(self._used)}
         )
 
+    def _name(self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest) -> str:
+        """Tell each instance of a fixture from the others."""
+        words = [getattr(fixturedef.func, "__module__", "").rpartition(".")[2]]
+        if fixturedef.scope != "session":
+            path, inner = request.node.path, request.node.nodeid.partition("::")[2]
+            words += [f"for {self._recorder.cassettes.project.shown(path)} {inner}".strip()]
+        if variant := getattr(request, "param_index", 0):
+            words += [f"parameter {variant}"]
+        return f"fixture {fixturedef.argname} ({', '.join(words)})"
+
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
@@ -90,11 +111,7 @@ class Shared:
         asker, name = current(), fixturedef.argname
         if fixturedef.scope == "function" or not (name in self.fixtures or self._recorder.context()):
             return (yield)
-        module, variant = getattr(fixturedef.func, "__module__", ""), getattr(request, "param_index", 0)
-        where = f"{module.rpartition('.')[2]}{f', parameter {variant}' if variant else ''}"
-        effects = Effects(
-            f"fixture {name} ({where})", self.effects_before(fixturedef.argnames), is_shared=True
-        )
+        effects = self.new_effects(self._name(fixturedef, request), fixturedef.argnames, is_shared=True)
         self._fixture_effects[name] = effects
         if asker:
             asker.effects.earlier = [*asker.effects.earlier, effects]

@@ -31,6 +31,7 @@ class CaseResult(Stored):
     test: MarkedTest | None = None
     problems: list[Problem] = Field(default_factory=list)
     used: list[tuple[str, str]] = Field(default_factory=list)  # its recordings, by folder and name
+    own_servers_taken_for: set[str] = Field(default_factory=set)  # "model" or "app", while recording
     effects_ran_again: bool = False  # some that had recordings were sent
     fault: str | None = None  # the kind that was injected
     damage: list[str] = Field(default_factory=list)  # what that did to the replies

@@ -265,3 +265,58 @@ def test_variants_with_different_writes_each_get_their_own_reads(project, shop):
     assert outputs() == {"demo.one": "first", "demo.two": "second"}
     replay(project, shop, code=1)
     assert outputs() == {"demo.one": "first", "demo.two": "second"}
+
+
+def test_a_change_to_a_wide_fixtures_writes_makes_its_cases_reads_stale(project, shop):
+    fixture = """
+@pytest.fixture(scope="session")
+def note():
+    shop("PUT", "/all/note", text=os.environ["NOTE"])
+"""
+    project.suite(
+        'return shop("GET", "/all/note")["text"]', top=SHOP_CLIENT + fixture, head="def demo(case, note)"
+    )
+    project.env["NOTE"] = "good"
+    project.prepare()
+    project.env["NOTE"] = "broken"
+    project.record("-k", "demo[a]")
+    project.pytest("-k", "demo[b]", code=1)
+    project.record()
+    assert project.outputs() == {"a": "broken", "b": "broken"}
+
+
+@pytest.mark.parametrize(("scope", "workers"), [("module", "0"), ("session", "2")])
+def test_no_instance_of_a_fixture_gets_a_session_that_another_has_ended(project, shop, scope, workers):
+    project.write(
+        "tests/conftest.py",
+        f"""
+import pytest
+from app import *
+{SHOP_CLIENT}
+@pytest.fixture(scope="{scope}")
+def session():
+    yield shop("POST", "/all/sessions")["id"]
+    shop("POST", "/all/reset")
+""",
+    )
+    body = 'return shop("GET", f"/all/sessions/{session}/prices/{case.id}")'
+    project.suite(body, top=SHOP_CLIENT, head="def other(case, session)")
+    (project.root / "tests/test_demo.py").rename(project.root / "tests/test_other.py")
+    project.suite(body, top=SHOP_CLIENT, head="def demo(case, session)")
+    project.record("-n", workers)
+    rows = [row for suite in project.receipt()["suites"] for row in suite["card"]["rows"]]
+    assert [row["output"] for row in rows] == [{"priced": "a"}, {"priced": "b"}] * 2
+
+
+def test_a_cases_teardown_is_held_to_its_recorded_writes(project, shop):
+    fixture = """
+@pytest.fixture
+def cleaned():
+    yield
+    for _ in range(int(os.environ.get("TIMES", 1))):
+        shop("POST", "/all/delete")
+"""
+    project.suite(top=SHOP_CLIENT + fixture, head="def demo(case, cleaned)")
+    project.prepare()
+    project.pytest()
+    assert "teardown makes other calls" in project.pytest(env={"TIMES": "40"}, code=3).stdout

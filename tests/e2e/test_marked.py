@@ -64,3 +64,18 @@ def test_a_mock_runs_and_is_never_recorded(project):
     project.edit("tests/test_price.py", "PRICE = 10", "PRICE = 99")
     project.pytest()
     assert project.recordings("test_price") == []
+
+
+@pytest.mark.parametrize(("scope", "code"), [("function", 1), ("module", 3)])
+def test_a_fixtures_teardown_is_held_to_its_calls_too(shop, scope, code):
+    fixture = f"""
+@pytest.fixture(scope="{scope}", autouse=True)
+def refund():
+    yield
+    for _ in range(int(os.environ.get("REFUNDS", 1))):
+        client.post(URL.split("/v1")[0] + "/refund")
+"""
+    shop.write("tests/test_charges.py", CHARGES + fixture)
+    shop.record_once()
+    shop.pytest()
+    shop.pytest(env={"REFUNDS": "40"}, code=code)

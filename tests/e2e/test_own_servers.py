@@ -252,3 +252,46 @@ def test_a_started_server_that_is_the_model_is_asked_nothing_in_replay(project):
         project.pytest()
     assert project.outputs() == dict(zip("ab", answers, strict=True))
     assert log.read_text().split() == answers
+
+
+def test_what_a_gateway_answers_by_itself_is_code_under_test_too(project):
+    guarded = WEB.replace(
+        "    reply = client.post(URL, json=request).json()\n",
+        """    if request["messages"][-1]["content"] == "a":
+        return {"choices": [{"message": {"content": finish("No")}, "finish_reason": "stop"}]}
+    reply = client.post(URL, json=request).json()
+""",
+    )
+    for name, text in {"handlers": HANDLERS, "web": guarded, "starting": STARTING}.items():
+        project.write(f"{name}.py", text)
+    project.cases("a", "b")
+    project.write("tests/test_servers.py", SUITES)
+    project.env["WEB_PORT"] = "0"
+    project.record("gateway_in_a_thread")
+    project.edit("handlers.py", '"."', '"?"')
+    assert project.check("gateway_in_a_thread", code=1).cases["a"]["output"] == "No?"
+
+
+def test_a_server_whose_parent_has_gone_is_still_the_runs_own(project):
+    top = """
+        import psutil, subprocess, sys
+        from starting import wait_until_up
+
+        @pytest.fixture(scope="session")
+        def site():
+            port = int(os.environ["SITE_PORT"])
+            line = f"{sys.executable} model.py {port} >/dev/null 2>&1 & echo $!"
+            server = psutil.Process(int(subprocess.check_output(line, shell=True)))
+            try:
+                wait_until_up(url := f"http://127.0.0.1:{port}")
+                yield url
+            finally:
+                server.kill()
+    """
+    project.write("model.py", MODEL)
+    project.write("starting.py", STARTING)
+    project.suite("return client.get(site).json()", top=top, head="def demo(case, site)")
+    with reserved_port() as project.env["SITE_PORT"]:
+        project.prepare()
+        project.edit("model.py", '"ok"', '"broken"')
+        assert project.check(code=1).cases["a"]["output"] == "broken"
