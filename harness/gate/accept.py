@@ -8,6 +8,7 @@ from harness.errors import DamagedFile, UsageError
 from harness.gate.baseline import Baseline, Conflicted, changes_to, read_baseline
 from harness.gate.baseline_files import baseline_names, read_files
 from harness.gate.journal import Journal
+from harness.gate.prune import partly_run
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.gate.staging import check_stage_is_current, promotion, read_stage, staged_suites
 from harness.settings import Project
@@ -124,6 +125,6 @@ def journal_for(cassettes: Cassettes, receipt: Receipt, stages: Sequence[str], r
     for staged in stages:
         journal.moves += [
             (project.shown(source) if source else None, project.shown(target))
-            for source, target in promotion(cassettes, staged)
+            for source, target in promotion(cassettes, staged, ran_whole=staged not in partly_run(receipt))
         ]
     return journal

@@ -14,7 +14,8 @@ from harness.store.cassettes import Cassettes
 from harness.store.downloads import is_download
 from harness.store.folder import Found
 
-_TEST_FILE = re.compile(r"test_.*|.*_test\.py")
+_FUNCTION = re.compile(r"\bdef (\w+)\(")
+_MARKER = re.compile(r"""\breplay\(\s*(?:\w+=)?["']([^"']+)""")
 _NOT_THE_PROJECTS = ("node_modules", "site-packages", "cassettes", "baselines")
 
 
@@ -35,17 +36,18 @@ def partly_run(receipt: Receipt) -> list[str]:
 
 
 def uncollected(project: Project, receipt: Receipt) -> list[str]:
-    """Return the folders that a file of tests names, which this run did not collect."""
+    """Return the folders named for a function or a marker in a file that this run did not collect."""
     folders = {unquote(path.name) for path in project.cassettes.glob("[!_]*/")}
     collected, named = set(receipt.manifest.files), set()
+    suites = {suite.card.suite for suite in receipt.suites if not suite.orphan}  # no two have one name
     for folder, inner, files in os.walk(project.root):
         inner[:] = [name for name in inner if not name.startswith(".") and name not in _NOT_THE_PROJECTS]
         for path in (Path(folder, name) for name in files if name.endswith(".py")):
             if path.is_file() and project.shown(path) not in collected:
                 source = path.read_text(encoding="utf-8", errors="replace")
-                if _TEST_FILE.fullmatch(path.name) or "mark.replay" in source or "harness.suite" in source:
-                    named |= {name for name in folders if re.search(rf"\b{re.escape(name)}\b", source)}
-    return sorted(named)
+                if "replay" in source or "harness" in source or "test" in path.name:
+                    named |= set(_FUNCTION.findall(source)) - suites | set(_MARKER.findall(source))
+    return sorted(named & folders)
 
 
 def unused(cassettes: Cassettes, receipt: Receipt, only: str | None = None) -> Iterator[Path]:

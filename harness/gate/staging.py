@@ -76,7 +76,9 @@ def discard(project: Project, suite: str) -> None:
         stage.parent.rmdir()
 
 
-def promotion(cassettes: Cassettes, suite: str) -> Iterator[tuple[Path | None, Path]]:
+def promotion(
+    cassettes: Cassettes, suite: str, *, ran_whole: bool = False
+) -> Iterator[tuple[Path | None, Path]]:
     """Yield the moves that put a stage in the gate's place. No source removes the target."""
     project = cassettes.project
     stage = project.stage(suite)
@@ -91,8 +93,8 @@ def promotion(cassettes: Cassettes, suite: str) -> Iterator[tuple[Path | None, P
         ):
             yield path, target / path.relative_to(source)
         yield from ((staged.file(name), gate.file(name)) for name in staged.names())
-    # A loose recording would go on answering what the new ones tell apart.
-    if (note := read_stage(project, suite)) and note.fresh:
+    # A loose recording would go on answering what the new ones tell apart. What did not run may need it.
+    if ran_whole and (note := read_stage(project, suite)) and note.fresh:
         gate, kept = cassettes.folder(project.folder(suite)), set(cassettes.folder(stage).names())
         yield from ((None, gate.file(name)) for name in gate.names() if is_loose(name) and name not in kept)
     for path in (stage / NAMES_FOLDER).glob("*"):

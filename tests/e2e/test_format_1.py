@@ -97,3 +97,13 @@ def test_the_stage_is_accepted_and_then_green(old):
     assert verdicts(result) == SAME
     [titles] = [suite for suite in result.json["suites"] if suite["name"] == "titles"]
     assert [case["output"] for case in titles["cases"]] == ["A refund", "An exchange"]
+
+
+def test_a_fresh_rebuild_leaves_no_recording_that_answers_any_case(old):
+    old.provider.answer = lambda heard: "refund" if "chat" in heard.path else Reply({"text": "30 days."})
+    old.keys["SEARCH_API_KEY"] = "another-key-0123456789"
+    old.accept("titles")
+    old.harness("rebuild", "answers", "--fresh")
+    old.accept("answers")
+    assert {len(path.stem.partition("-")[0]) for path in old.recordings("answers")} == {40}
+    old.check("answers")
