@@ -54,8 +54,9 @@ def replies(tmp_path, provider):
         (("Write to a@example.com", {}), ("Write to b@example.com", {}), REDACT),
         (("Where is order 1?", {}), ("Where is order 2?", {}), MASK),
         (("Hi", {"x-run": "1"}), ("Hi", {"x-run": "2"}), 'ignore_headers = ["x-run"]'),
+        (("Hi", {}), ("Hi", {"x-run": "2"}), 'ignore_headers = ["x-run"]'),
     ],
-    ids=["tenant", "partition", "credential", "redacted", "masked", "ignored"],
+    ids=["tenant", "partition", "credential", "redacted", "masked", "ignored", "ignored in one"],
 )
 def test_requests_that_differed_get_a_reply_each(replies, one, other, settings):
     assert replies(one, other, settings=settings) == ["reply 1", "reply 2"]
