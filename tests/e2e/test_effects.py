@@ -320,3 +320,15 @@ def cleaned():
     project.prepare()
     project.pytest()
     assert "teardown makes other calls" in project.pytest(env={"TIMES": "40"}, code=3).stdout
+
+
+def test_variants_that_start_again_still_see_the_same_replies(project, shop):
+    start = 'job = shop("POST", "/all/jobs", task="t")["id"]\n'
+    options = {"top": SHOP_CLIENT, "options": 'variants={"one": {}, "two": {}}'}
+    project.cases("a")
+    project.suite(start, **options)
+    project.record_once()
+    project.suite(start + 'return [job, shop("GET", "/all/jobs/" + job)]', **options)
+    project.record()
+    one, two = (suite["card"]["rows"][0]["output"] for suite in project.receipt()["suites"])
+    assert one == two == ["job-2", {"status": "running"}]

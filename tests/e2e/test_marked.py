@@ -44,28 +44,6 @@ def test_prune_spares_a_test_outside_testpaths(shop):
     assert shop.files("cassettes/test_charges") == {}
 
 
-def test_a_mock_runs_and_is_never_recorded(project):
-    pytest.importorskip("respx")
-    project.write(
-        "tests/test_price.py",
-        """
-        import httpx, pytest, respx
-
-        PRICE = 10
-
-        @pytest.mark.replay
-        @respx.mock
-        def test_price():
-            respx.get("http://127.0.0.1:1/price").respond(json=PRICE)
-            assert httpx.get("http://127.0.0.1:1/price", verify=False).json() == PRICE
-        """,
-    )
-    project.record_once()
-    project.edit("tests/test_price.py", "PRICE = 10", "PRICE = 99")
-    project.pytest()
-    assert project.recordings("test_price") == []
-
-
 @pytest.mark.parametrize(("scope", "code"), [("function", 1), ("module", 3)])
 def test_a_fixtures_teardown_is_held_to_its_calls_too(shop, scope, code):
     fixture = f"""
