@@ -11,7 +11,7 @@ import threading
 import traceback
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from itertools import accumulate
 from typing import Any
@@ -23,25 +23,24 @@ from harness.store.takes import timestamp
 
 READS = ("GET", "HEAD", "OPTIONS")
 _MARKS = 2**48
-_awaiting: ContextVar[object] = ContextVar("awaiting", default=None)
+_awaiting: ContextVar[tuple[object, int]] = ContextVar("awaiting", default=(None, 0))
 
 
 class Effects:
-    """`name` tells it from all others in a run. `earlier` are those of the imports and fixtures it uses.
-
-    `written_before` gives the sum of `written` over those fixtures.
-    """
+    """`name` tells it from all others in a run. `fixtures` gives those of the wide fixtures in use by now."""
 
     def __init__(
         self,
         name: str,
-        earlier: Sequence["Effects"] = (),
-        written_before: Callable[[], int] = int,
+        fixtures: Callable[[], Sequence["Effects"]] = tuple,
+        imports: "Effects | None" = None,
         *,
         is_shared: bool = False,
     ) -> None:
-        self.name, self.earlier, self.is_shared = name, earlier, is_shared
-        self._written_before = written_before
+        self.name, self.is_shared = name, is_shared
+        self._fixtures, self._imports = fixtures, imports
+        self.is_still_there = False  # this run has set the fixture up before, live, and undone nothing
+        self.must_clean_up = False  # a case that uses the fixture wrote live, so its teardown must run too
         self.replayed_state = False  # the app holds something that the real service may not
         self.wrote_at = ""  # when its first live write was sent
         self.ran_again = False  # an effect that had a good recording was sent
@@ -55,11 +54,14 @@ class Effects:
         self._loose_write = False  # of a recording that kept no order
         self._disordered = False
 
-    def with_earlier(self) -> Iterator["Effects"]:
-        """Yield these effects, and all that they build on."""
-        yield self
-        for each in self.earlier:
-            yield from each.with_earlier()
+    def with_earlier(self) -> list["Effects"]:
+        """Return these effects, and all that they build on."""
+        return [self, *self._fixtures(), *filter(None, [self._imports])]
+
+    def _written_before(self) -> int:
+        """Not by imports, since the selection decides which modules are imported."""
+        marks = filter(None, (each.written for each in self._fixtures()))
+        return sum(place * mark for place, mark in enumerate(marks, 1))
 
     def lane(self) -> int:
         """Return the number of the thread or task that is calling."""
@@ -71,7 +73,7 @@ class Effects:
         """Note a recorded effect."""
         writes, lane = method not in READS, self.lane()
         with self._lock:
-            self.replayed_state |= writes or take.issued
+            self.replayed_state |= (writes or take.issued) and not self.is_still_there
             if (step := take.step) is None:
                 self._disordered |= bool(self._writes)
                 self._loose_write |= writes
@@ -87,6 +89,8 @@ class Effects:
             self._clock += 1
             if method not in READS:
                 self.wrote_at = self.wrote_at or timestamp(real_time())
+                for fixture in self._fixtures():
+                    fixture.must_clean_up = True
             return Step(lane=lane, sent=self._clock, after=_spelled(self._written_before() + self.written))
 
     def end(self, step: Step, key: str, method: str, take: Take) -> None:
@@ -147,11 +151,13 @@ def patches() -> list[tuple[Any, str, Any]]:
 
     @functools.wraps(to_thread)
     async def noted(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        token = _awaiting.set(asyncio.current_task())
-        try:
-            return await to_thread(function, *arguments, **keywords)
-        finally:
-            _awaiting.reset(token)
+        task = asyncio.current_task()
+
+        def run() -> Any:
+            _awaiting.set((task, threading.get_ident()))  # a pool inside it may copy the variable
+            return function(*arguments, **keywords)
+
+        return await to_thread(run)
 
     return [(asyncio, "to_thread", noted)]
 
@@ -164,7 +170,8 @@ def _sender() -> object:
         return asyncio.current_task() or threading.current_thread()
     except RuntimeError:
         pass
-    if task := _awaiting.get():
+    task, on_thread = _awaiting.get()
+    if task and on_thread == threading.get_ident():
         return task
     if (thread := threading.current_thread()) is not threading.main_thread():
         for frame, _ in traceback.walk_stack(None):

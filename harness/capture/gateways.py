@@ -49,3 +49,9 @@ def note(cassettes: Cassettes, asked: Asked, ledger: Ledger) -> None:
         (SHARED, cassettes.store(SHARED).change(root.key, root.request, lambda old: old or [mark]))
     )
     ledger.own_servers_taken_for.add("app")
+
+
+def notes(cassettes: Cassettes) -> list[str]:
+    """Return the files that note a server, as messages give them."""
+    noting = (found for found in cassettes.store(SHARED) if found.recording.takes[0].own_server)
+    return [found.folder.shown(found.name) for found in noting]

@@ -165,7 +165,11 @@ class Claims:
         """Return whether a take may answer. An effect's may not once the service's state was made anew."""
         if entry.is_download or not entry.is_effect(take):
             return True
-        if effects.wrote_at and not effects.is_shared:
+        if not effects.is_shared and effects.wrote_at:
+            return False
+        # Once a fixture has started again it does so in every pass, or two could restart each other for ever.
+        is_restarted = effects.is_shared and self.restarts.marks(effects) and not effects.is_still_there
+        if is_restarted or effects.must_clean_up:
             return False
         made_anew = (each.wrote_at for each in effects.with_earlier())
         return take.recorded_at >= max(*made_anew, *self.restarts.marks(effects), "")
@@ -192,8 +196,11 @@ class Claims:
 
     def require_no_replayed_state(self, context: CaseContext) -> None:
         """Raise `Refusal`, and have the case started again, if the app holds state from a recording."""
-        if stale := [each for each in context.effects.with_earlier() if each.replayed_state]:
-            raise Refusal(self.restarts.ask(stale))
+        involved = context.effects.with_earlier()
+        if any(each.replayed_state for each in involved):
+            raise Refusal(
+                self.restarts.ask(each for each in involved if each.replayed_state or each.wrote_at)
+            )
 
     def keep(self, context: CaseContext, entry: Entry, claim: Claim, take: Take) -> Found:
         """Write a take into the recording that this case will look for."""

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
+from harness.capture import gateways
 from harness.capture.restarts import Restarts
 from harness.cli.driver import drive
 from harness.cli.options import (
@@ -66,7 +67,14 @@ def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -
         again |= {_name(result) for result in results if result.effects_ran_again}
         restarted = {_name(r) for r in results if any(p.kind == "restart" for p in r.problems)}
         # What an own server answered before it proved to be the app must not stand.
-        mistaken = {kind for result in results for kind in result.own_servers_taken_for} == {"model", "app"}
+        taken_for = {kind for result in results for kind in result.own_servers_taken_for}
+        if "app" in taken_for:
+            say(
+                "A server that the tests start is taken for the app, and runs in replay. If it is only a model, "
+                f"delete its note in {display.listed(gateways.notes(cassettes))}, and ask it with no other "
+                "call under way.\n"
+            )
+        mistaken = taken_for == {"model", "app"}
         if not (restarted or mistaken) or not passes_left:
             break
         again |= restarted

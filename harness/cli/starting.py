@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from harness.cli.options import open_cassettes, say
 from harness.files import write_whole
+from harness.gate.baseline_files import baseline_names
 
 _NEXT = """
 Next, with OPENAI_API_KEY set:
@@ -29,19 +30,20 @@ _MISSING = "command -v harness || { echo '::error::Install replay-harness here, 
 
 def init(root: Path) -> None:
     """Add a working suite, the settings, .gitattributes and a CI workflow. Overwrites nothing."""
-    root = open_cassettes(root).project.root
+    project = open_cassettes(root).project
+    root, has_begun = project.root, bool(baseline_names(project))
     config = _toml(root / "pyproject.toml")
     # GitHub reads workflows only at the top of a repository.
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
     own_source = _own_source()
     install = [*_dependencies(root, config), own_source or _MISSING]
-    files = {
+    suite = {
         f"{_tests_folder(root, config)}/test_sentiment.py": _starter("suite.py.txt"),
         "fixtures/sentiment.jsonl": _starter("cases.jsonl"),
-        os.path.relpath(top / ".github/workflows/harness.yml", root): workflow(
-            install, root.relative_to(top)
-        ),
     }
+    files = {} if has_begun else suite  # an unrecorded suite would turn its gate red
+    workflow_file = os.path.relpath(top / ".github/workflows/harness.yml", root)
+    files[workflow_file] = workflow(install, root.relative_to(top))
     for name, text in files.items():
         if (root / name).exists():
             say(f"Kept {name}, which was there.")
@@ -52,7 +54,10 @@ def init(root: Path) -> None:
         _append(root, "pyproject.toml", _starter("settings.toml"))
     if lines := _missing_attributes(root / ".gitattributes"):
         _append(root, ".gitattributes", lines)
-    say(_NEXT if own_source else f"\n{_ADD_US}\n{_NEXT}")
+    if not own_source:
+        say(f"\n{_ADD_US}")
+    if not has_begun:
+        say(_NEXT)
 
 
 def workflow(install: list[str], folder: Path = Path()) -> str:

@@ -133,7 +133,8 @@ class Items:
     def _context(
         self, item: pytest.Item, words: str, suite: str, ledger: Ledger, owner: Owner
     ) -> CaseContext:
-        effects = self._shared.new_effects(f"{suite} {owner.effects}", getattr(item, "fixturenames", ()))
+        resolved = item._request._fixture_defs if isinstance(item, pytest.Function) else {}
+        effects = self._shared.new_effects(f"{suite} {owner.effects}", resolved.values)
         return CaseContext(words, self._cassettes.store(suite), ledger, owner, effects)
 
     def _run_case(self, item: CaseItem) -> None:

@@ -3,8 +3,8 @@
 import contextlib
 import math
 import threading
-from collections.abc import Generator, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any, TypeAlias
 
 import pytest
 
@@ -20,6 +20,8 @@ from harness.store.lookup import Owner
 from harness.suites.plain import writable
 from harness.suites.result import CaseResult
 
+Fixture: TypeAlias = "pytest.FixtureDef[Any]"
+
 
 class Shared:
     """The owner of calls, and problems, that belong to no case."""
@@ -27,21 +29,37 @@ class Shared:
     def __init__(self, recorder: Recorder, job: Job, placeholders: Placeholders) -> None:
         self._recorder, self._job, self.placeholders = recorder, job, placeholders
         self._imports = Effects("imports", is_shared=True)
-        self._fixture_effects: dict[str, Effects] = {}  # of the wide fixtures that are set up
+        self._fixture_effects: dict[Fixture, Effects] = {}  # of the wide fixtures that are set up
+        self._needs: dict[Fixture, list[Fixture]] = {}  # what each asked for when it was set up
+        self._parameters: dict[Fixture, int] = {}
+        self._left_standing: dict[str, Effects] = {}  # by name: those whose teardown wrote nothing
         self._result = CaseResult()
         self._used: set[tuple[str, str]] = set()
         self.fixtures: set[str] = set()  # those that a suite or a marked test asks for
 
-    def new_effects(self, name: str, fixtures: Sequence[str], *, is_shared: bool = False) -> Effects:
-        """Return effects that build on those of the imports, and of the wide ones among these fixtures."""
+    def new_effects(
+        self, name: str, asked_for: Callable[[], Iterable[Fixture]], *, is_shared: bool = False
+    ) -> Effects:
+        """Return effects that build on those of the imports, and of the wide fixtures that these lead to."""
 
-        def set_up() -> Iterator[Effects]:
-            return filter(None, map(self._fixture_effects.get, fixtures))
+        def fixtures() -> list[Effects]:
+            return list(filter(None, map(self._fixture_effects.get, self._with_needs(asked_for()))))
 
-        def written() -> int:  # not by imports, since the selection decides which modules are imported
-            return sum(each.written for each in set_up())
+        return Effects(name, fixtures, self._imports, is_shared=is_shared)
 
-        return Effects(name, [self._imports, *set_up()], written, is_shared=is_shared)
+    def _with_needs(self, fixtures: Iterable[Fixture]) -> list[Fixture]:
+        """Return the fixtures, each after those that it has asked for."""
+        ordered: dict[Fixture, None] = {}
+
+        def add(fixture: Fixture) -> None:
+            if fixture not in ordered:
+                for needed in self._needs.get(fixture, ()):
+                    add(needed)
+                ordered[fixture] = None
+
+        for fixture in list(fixtures):
+            add(fixture)
+        return list(ordered)
 
     def _context(self, effects: Effects) -> CaseContext:
         ledger = Ledger(most_kept=math.inf if self._recorder.live else 0)
@@ -93,35 +111,57 @@ class Shared:
             update={"problems": [*self._result.problems, *strays], "used": sorted(self._used)}
         )
 
-    def _name(self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest) -> str:
+    def _name(self, fixture: Fixture, request: pytest.FixtureRequest) -> str:
         """Tell each instance of a fixture from the others."""
-        words = [getattr(fixturedef.func, "__module__", "").rpartition(".")[2]]
-        if fixturedef.scope != "session":
+        words = [getattr(fixture.func, "__module__", "").rpartition(".")[2]]
+        if fixture.scope != "session":
             path, inner = request.node.path, request.node.nodeid.partition("::")[2]
             words += [f"for {self._recorder.cassettes.project.shown(path)} {inner}".strip()]
-        if variant := getattr(request, "param_index", 0):
-            words += [f"parameter {variant}"]
-        return f"fixture {fixturedef.argname} ({', '.join(words)})"
+        parameters = ((each.argname, self._parameters.get(each)) for each in self._with_needs([fixture]))
+        words += [f"{name} {number}" for name, number in parameters if number]
+        return f"fixture {fixture.argname} ({', '.join(words)})"
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
-        self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+        self, fixturedef: Fixture, request: pytest.FixtureRequest
     ) -> Generator[None, Any, Any]:
+        resolved, known = request._fixture_defs, set(request._fixture_defs)
+        named = self._needs[fixturedef] = [resolved[name] for name in fixturedef.argnames if name in resolved]
+        self._parameters[fixturedef] = getattr(request, "param_index", 0)
+
+        def needs() -> list[Fixture]:  # with those that it asks for as it runs
+            return [*named, *(each for name, each in list(resolved.items()) if name not in known)]
+
         # Also when an unmarked test is the first to ask: the suite that asks next gets the same value.
-        asker, name = current(), fixturedef.argname
-        if fixturedef.scope == "function" or not (name in self.fixtures or self._recorder.context()):
+        is_ours = fixturedef.argname in self.fixtures or self._recorder.context()
+        if fixturedef.scope == "function" or not is_ours:
             return (yield)
-        effects = self.new_effects(self._name(fixturedef, request), fixturedef.argnames, is_shared=True)
-        self._fixture_effects[name] = effects
-        if asker:
-            asker.effects.earlier = [*asker.effects.earlier, effects]
-        context = self._context(effects)
-        # Finalizers run last to first, so these two enclose the fixture's own.
-        teardown = contextlib.ExitStack()
-        fixturedef.addfinalizer(teardown.close)
-        teardown.callback(self._fixture_effects.pop, name, None)
+        done: list[list[Fixture]] = []
+        name = self._name(fixturedef, request)
+        effects = self.new_effects(name, lambda: done[0] if done else needs(), is_shared=True)
         try:
-            with self.owning(context):
+            with self._running(fixturedef, effects):
                 return (yield)
         finally:
-            fixturedef.addfinalizer(lambda: teardown.enter_context(self.owning(context)))
+            done.append(needs())
+            self._needs[fixturedef] = done[0]
+
+    @contextlib.contextmanager
+    def _running(self, fixture: Fixture, effects: Effects) -> Iterator[None]:
+        """Own the calls of a wide fixture's set-up, and later those of its teardown."""
+        if (before := self._left_standing.pop(effects.name, None)) and before.wrote_at:
+            effects.is_still_there, effects.wrote_at = True, before.wrote_at
+        self._fixture_effects[fixture], context = effects, self._context(effects)
+        # Finalizers run last to first, so these two enclose the fixture's own.
+        teardown = contextlib.ExitStack()
+        fixture.addfinalizer(teardown.close)
+        try:
+            with self.owning(context):
+                yield
+        finally:
+            teardown.callback(self._torn_down, fixture, effects.written)
+            fixture.addfinalizer(lambda: teardown.enter_context(self.owning(context)))
+
+    def _torn_down(self, fixture: Fixture, written_in_set_up: int) -> None:
+        if (effects := self._fixture_effects.pop(fixture)).written == written_in_set_up:
+            self._left_standing[effects.name] = effects

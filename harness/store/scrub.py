@@ -61,7 +61,7 @@ class Scrubber(PrivateText):
     def __init__(self, redact: Sequence[str] = ()) -> None:
         self.url = functools.lru_cache(1024)(self._url)
         self._learn_header = functools.lru_cache(64)(self._header)
-        self.issued_cookies: set[tuple[str, str]] = set()  # replay sets none, so they are in no key
+        self.issued_cookies: set[str] = set()  # by name. Replay sets none, so they are in no key
         super().__init__(redact)
 
     def _respell(self) -> None:
@@ -124,7 +124,7 @@ class Scrubber(PrivateText):
     def _own_cookies(self, header: str) -> str:
         settings = []
         for name, _, value in (part.strip().partition("=") for part in header.split(";")):
-            if (name, value := value.strip('"')) not in self.issued_cookies:
+            if name.strip() not in self.issued_cookies:
                 hidden = self._key(value) if is_secret_cookie(name, value) else self._hidden(value)
                 settings += [] if hidden == PLACEHOLDER else [f"{name}={hidden}"]
         return "; ".join(sorted(settings))

@@ -22,7 +22,8 @@ _MEMBER = re.compile(
     rb'|<(\w{3,40})>([^<\s]++)|(?:^|&)(\w{3,40})=([^"<&\\\s]++)'
 )
 _SIGNATURE = re.compile(r"sig|signature|x-(amz|goog)-(signature|credential|security-token)", re.IGNORECASE)
-_COOKIE = re.compile(r'(?:^|, )([\w.-]+)="?([^;,"]*)')
+_COOKIE = re.compile(r'(?:^|, )([^\s=;,]+) *= *"?([^;,"]*)')
+_ERROR_CODE = re.compile(r"[a-z]+([_.][a-z]+)+")  # as in {"password": "too_short"}
 _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)', re.DOTALL)
 
 
@@ -92,6 +93,8 @@ class _Members:
         request, marker = self._request, digest(value)
         if marker.encode() in request.body or marker in f"{request.url} {request.headers}":  # an echo
             self._scrubber.suspect(value)
+        elif name.lower() == "password" and _ERROR_CODE.fullmatch(value):
+            return found[0]
         else:
             self.issued, self.is_exchange = True, self.is_exchange or (is_token and self._asks_for_token)
             self._scrubber.learn(value)
@@ -115,7 +118,7 @@ def _is_key(name: str) -> bool:
 def _learn_from_headers(scrubber: Scrubber, headers: Mapping[str, str]) -> bool:
     issued = "set-cookie" in headers
     for name, value in _COOKIE.findall(headers.get("set-cookie", "")):
-        scrubber.issued_cookies.add((name, value))
+        scrubber.issued_cookies.add(name)
         if is_secret_cookie(name, value):
             scrubber.learn(value)
     for name, value in headers.items():

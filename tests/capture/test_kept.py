@@ -150,6 +150,7 @@ def test_a_password_that_a_tool_echoes_is_kept_nowhere_and_can_be_sent_again(tmp
 
 def test_text_that_only_looks_like_a_secret_is_left_whole(provider, twice):
     page = {"id": "com.example.app4", "api_key": "Developer key", "help": "Add ?api_key=YOUR_API_KEY"}
+    page["errors"] = {"password": "too_short"}
     provider.answer = lambda heard: Reply(page)
     assert twice(lambda client: client.get(provider.url, params={"app_id": page["id"]})).json() == page
 
@@ -165,3 +166,10 @@ def test_a_reply_that_holds_a_token_is_a_call_unless_it_is_a_login(tmp_path, pro
         for path in ("/payment_intents", "/oauth/token"):
             httpx.post(provider.url + path, verify=False)
     assert [entry.request.url for entry in run.ledger.answered()] == [f"{provider.url}/payment_intents"]
+
+
+@pytest.mark.parametrize("cookie", ["prefs=en,US", 'c={"a":"b"}', "app:session=0123456789abcdef", "d = x1"])
+def test_a_cookie_that_a_reply_set_is_in_no_key(provider, twice, cookie):
+    provider.answer = lambda heard: Reply({}, headers={"set-cookie": f"{cookie}; Path=/"})
+    twice(lambda client: [client.get(provider.url + path) for path in ("/in", "/on")])
+    assert "cookie" in provider.heard[1].headers

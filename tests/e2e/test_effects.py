@@ -332,3 +332,48 @@ def test_variants_that_start_again_still_see_the_same_replies(project, shop):
     project.record()
     one, two = (suite["card"]["rows"][0]["output"] for suite in project.receipt()["suites"])
     assert one == two == ["job-2", {"status": "running"}]
+
+
+SESSIONS = """
+@pytest.fixture(scope="session")
+def session():
+    return shop("POST", "/all/sessions")["id"]
+
+@pytest.fixture(scope="session")
+def note():
+    shop("PUT", "/all/note", text="ready")
+
+@pytest.fixture(scope="session")
+def cleaned():
+    yield
+    shop("POST", "/all/delete")
+"""
+PRICE = 'return shop("GET", f"/all/sessions/{session}/prices/{case.id}")'
+
+
+def test_a_fixture_that_a_case_asks_for_as_it_runs_starts_again_too(project, shop):
+    body = f'session = request.getfixturevalue("session")\n{PRICE}'
+    project.suite(body, top=SHOP_CLIENT + SESSIONS, head="def demo(case, request)")
+    project.record_once()
+    shop.forget()
+    project.cases("a", "b", "c")
+    project.record()
+    assert project.outputs() == {name: {"priced": name} for name in "abc"}
+
+
+def test_two_fixtures_do_not_restart_each_other(project, shop):
+    project.suite(PRICE, top=SHOP_CLIENT + SESSIONS, head="def demo(case, session)")
+    project.record_once()
+    project.suite(PRICE, top=SHOP_CLIENT + SESSIONS, head="def demo(case, note, session)")
+    project.record()
+    assert shop.requests.count("POST /all/sessions") == 2
+
+
+def test_a_fixture_cleans_up_live_after_a_case_that_wrote_live(project, shop):
+    body = 'shop("POST", "/all/cart", item=case.id)'
+    project.suite(body, top=SHOP_CLIENT + SESSIONS, head="def demo(case, cleaned)")
+    project.record_once()
+    shop.heard.clear()
+    project.cases("a", "b", "c")
+    project.record_once()
+    assert shop.requests == ["POST /all/cart", "POST /all/delete"]

@@ -153,6 +153,12 @@ def test_damage_at_a_commit_is_named_with_it(project, ours):
         baselines_at(ours, "HEAD")
 
 
+def test_init_adds_no_suite_to_a_project_that_has_a_baseline(project, ours):
+    write_baseline(ours, accepted(A))
+    init(project.root)
+    assert project.files("tests") == project.files("fixtures") == {}
+
+
 def test_init_adds_to_the_first_releases_attributes_so_that_only_usage_folds(project, ours):
     old = "baselines/*.json text eol=lf\ncassettes/**/*.json text eol=lf linguist-generated merge=binary\n"
     project.write(".gitattributes", old)
