@@ -70,9 +70,9 @@ def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -
         taken_for = {kind for result in results for kind in result.own_servers_taken_for}
         if "app" in taken_for:
             say(
-                "A server that the tests start is taken for the app, and runs in replay. If it is only a model, "
-                f"delete its note in {display.listed(gateways.notes(cassettes))}, and ask it with no other "
-                "call under way.\n"
+                "A server that the tests start is taken for the app, and runs in replay. If it is only a "
+                f"model, delete its note in {display.listed(gateways.notes(cassettes))}, and ask it with no "
+                "other call under way.\n"
             )
         mistaken = taken_for == {"model", "app"}
         if not (restarted or mistaken) or not passes_left:

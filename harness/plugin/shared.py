@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import pytest
 
-from harness.capture.context import CaseContext, current
+from harness.capture.context import CaseContext
 from harness.capture.effects import Effects
 from harness.capture.ledger import Ledger
 from harness.capture.outages import mark_outages
