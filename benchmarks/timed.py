@@ -47,10 +47,10 @@ def against_floor(make, count):
         send(payload(0))  # imports
     spent = dict.fromkeys(senders, 0.0)
     for start in range(0, count, _BLOCK):
-        bodies = [payload(number) for number in range(start, start + _BLOCK)]
+        bodies = [payload(number) for number in range(start or 1, start + _BLOCK)]
         for name, send in senders.items():
             spent[name] += _cpu(send, bodies)
-    print("\nRESULT", json.dumps({name: seconds / count for name, seconds in spent.items()}))
+    print("\nRESULT", json.dumps({name: seconds / (count - 1) for name, seconds in spent.items()}))
 
 
 def peer(name, path, count, most_seconds):
