@@ -94,7 +94,7 @@ def calls(make):
 
 def cases(make):
     project, empty = make(), make()
-    fill_store(project.root, "bench", 10_000)
+    fill_store(project.root, "bench", 10_000, case=str)
     project.write("test_it.py", SUITE.format(count=10_000))
     project.accept()
     empty.write(

@@ -35,7 +35,7 @@ def payload(number, system=SYSTEM):
     }
 
 
-def fill_store(root: Path, suite: str, count: int):
+def fill_store(root: Path, suite: str, count: int, case=lambda number: "test_it.py::test_it"):
     """Recordings as `record` writes them, without its wait for the disk."""
     from harness.models import Request
     from harness.settings import Settings
@@ -56,5 +56,5 @@ def fill_store(root: Path, suite: str, count: int):
     for number in range(count):
         request = Request("POST", URL, {}, json.dumps(payload(number)).encode())
         stored = StoredRequest.of(request).model_dump(exclude_defaults=True)
-        recording = Recording(harness_recording=2, request=stored, takes=[take])
+        recording = Recording(harness_recording=2, case=case(number), request=stored, takes=[take])
         (folder / f"{keying.key(request)}.json").write_text(recording.dump())

@@ -28,11 +28,14 @@ def recordings_for(store: Store, asked: Asked, owner: Owner) -> Iterator[Found]:
     if asked.traffic != "model" and (found := store.find(private_key(asked.key, owner.effects))):
         yield found
     if asked.traffic != "effect":
-        if found := store.find(private_key(asked.key, owner.case)):
+        shared = store.find(asked.key)
+        # A case has a private one only where the shared one is another's, so most calls read one file.
+        is_own = shared is not None and shared.recording.case == owner.case
+        if (asked.masked or not is_own) and (found := store.find(private_key(asked.key, owner.case))):
             yield found
         # Two requests that are equal only once they are masked are not the same question.
-        if (found := store.find(asked.key)) and (not asked.masked or found.recording.case == owner.case):
-            yield found
+        if shared and (is_own or not asked.masked):
+            yield shared
     yield from _loose(store, asked)
 
 
