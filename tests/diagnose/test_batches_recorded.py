@@ -7,24 +7,20 @@ import pytest
 
 from harness.diagnose.batches import batch_findings
 from harness.providers.decode import decode
+from harness.settings import Project
+from harness.store.cassettes import Cassettes
 from tests.diagnose.build import chat
 from tests.support.corpus import exchanges
-from tests.support.sample import Sample
-
-CASSETTES = Path(__file__).parents[2] / "cassettes"
 
 
 def recorded(suite, take=0):
     """Return the calls of a suite, each with its first reply or, for `take=1`, that of its retry."""
-    calls = []
-    for path in sorted((CASSETTES / suite).glob("*.json")):
-        recording = json.loads(path.read_bytes())
-        request = recording["request"]
-        sent = request["method"], request["url"], json.dumps(request.get("data")).encode()
-        for reply in recording["takes"][take : take + 1]:
-            body = "".join(reply["text"]).encode()
-            calls.append(decode(*Sample(*sent, reply["status"], reply["headers"], [body])))
-    return calls
+    stored = Cassettes(Project.at(Path(__file__).parents[2])).store(suite)
+    return [
+        decode(found.request(), reply.response())
+        for found in stored
+        for reply in found.recording.takes[take : take + 1]
+    ]
 
 
 @pytest.mark.parametrize(("take", "batches"), [(0, 20), (1, 10)])

@@ -8,6 +8,7 @@ import pytest
 
 from harness.gate.baseline import read_baseline
 from harness.settings import Project
+from harness.store.cassettes import Cassettes
 
 REPOSITORY = Path(__file__).parents[2]
 FOUR = {"tool_output_truncated", "tool_loop", "tool_schema_mismatch", "context_growth"}
@@ -82,9 +83,9 @@ def test_the_feeds_baselines_name_the_readers_with_a_miscounted_batch(variant, r
 
 def miscounts(recording):
     [path] = REPOSITORY.glob(f"cassettes/feed/{recording.partition(':')[0]}*.json")
-    stored = json.loads(path.read_text(encoding="utf-8"))
-    reply = json.loads("".join(stored["takes"][0]["text"]))["choices"][0]["message"]["content"]
-    headlines = stored["request"]["data"]["messages"][-1]["content"].count("\n- ")
+    found = Cassettes(Project.at(REPOSITORY)).store("feed").find(path.stem)
+    reply = found.recording.takes[0].data["choices"][0]["message"]["content"]
+    headlines = json.loads(found.request().body)["messages"][-1]["content"].count("\n- ")
     return len(json.loads(reply).get("scores", ())) != headlines
 
 
