@@ -41,13 +41,10 @@ def is_noted(cassettes: Cassettes, asked: Asked, ledger: Ledger) -> bool:
 
 def note(cassettes: Cassettes, asked: Asked, ledger: Ledger) -> None:
     """Keep that it is."""
-    root, mark = (
-        cassettes.identify(_root(asked.request.url)),
-        Take(recorded_at=timestamp(real_time()), own_server=True),
-    )
-    ledger.used.add(
-        (SHARED, cassettes.store(SHARED).change(root.key, root.request, lambda old: old or [mark]))
-    )
+    root = cassettes.identify(_root(asked.request.url))
+    mark = Take(recorded_at=timestamp(real_time()), own_server=True)
+    name = cassettes.store(SHARED).change(root.key, root.request, lambda old: old or [mark])
+    ledger.used.add((SHARED, name))
     ledger.own_servers_taken_for.add("app")
 
 

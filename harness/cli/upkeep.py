@@ -8,6 +8,7 @@ from harness.cli.driver import drive
 from harness.cli.options import SuiteName, Workers, open_cassettes, say
 from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
+from harness.files import remove_with_empty_folders
 from harness.gate.job import Job
 from harness.gate.journal import writing
 from harness.gate.prune import is_clean, partly_run, uncollected, unused
@@ -36,11 +37,7 @@ def prune(
         recordings = [path for path in paths if path.parent.parent == project.cassettes]
         say("\n".join(map(project.shown, recordings)))
         for path in () if dry_run else paths:
-            path.unlink()
-            for folder in path.parents:
-                if folder == project.cassettes or any(folder.iterdir()):
-                    break
-                folder.rmdir()
+            remove_with_empty_folders(path, project.cassettes)
     found = display.count(len(recordings), "unused recording")
     say(f"{found}. Nothing was deleted." if dry_run else f"Deleted {found}.")
     if spared := [*partly_run(receipt), *uncollected(project, receipt), *receipt.manifest.skipped_files]:

@@ -136,15 +136,17 @@ class Shared:
         is_ours = fixturedef.argname in self.fixtures or self._recorder.context()
         if fixturedef.scope == "function" or not is_ours:
             return (yield)
-        done: list[list[Fixture]] = []
+        is_set_up = False
         name = self._name(fixturedef, request)
-        effects = self.new_effects(name, lambda: done[0] if done else needs(), is_shared=True)
+        effects = self.new_effects(
+            name, lambda: self._needs[fixturedef] if is_set_up else needs(), is_shared=True
+        )
         try:
             with self._running(fixturedef, effects):
                 return (yield)
         finally:
-            done.append(needs())
-            self._needs[fixturedef] = done[0]
+            self._needs[fixturedef] = needs()
+            is_set_up = True
 
     @contextlib.contextmanager
     def _running(self, fixture: Fixture, effects: Effects) -> Iterator[None]:
