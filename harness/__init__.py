@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from harness.errors import AlignError, ParseError
     from harness.suites.case import Case
     from harness.suites.metric import Score, metric
-    from harness.suites.running import align, calls, parse, stage, unscored
+    from harness.suites.running import align, aside, calls, parse, stage, unscored
     from harness.suites.suite import suite
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "ParseError",
     "Score",
     "align",
+    "aside",
     "calls",
     "metric",
     "metrics",
@@ -31,7 +32,7 @@ _HOMES = {
     "harness.errors": ("AlignError", "ParseError"),
     "harness.suites.case": ("Case",),
     "harness.suites.metric": ("Score", "metric"),
-    "harness.suites.running": ("align", "calls", "parse", "stage", "unscored"),
+    "harness.suites.running": ("align", "aside", "calls", "parse", "stage", "unscored"),
     "harness.suites.suite": ("suite",),
 }
 

@@ -15,7 +15,8 @@ from harness.files import portable_name, write_whole
 SHARED = "_shared"
 
 
-def _regex(pattern: str) -> str:
+def checked_regex(pattern: str) -> str:
+    """Return a mask's or a redaction's pattern, or raise `ValueError`."""
     try:
         if re.compile(pattern).fullmatch(""):
             raise ValueError(f"{pattern!r} matches empty text. Use + where it has *")
@@ -35,11 +36,12 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    mask: list[Annotated[str, AfterValidator(_regex)]] = []
+    mask: list[Annotated[str, AfterValidator(checked_regex)]] = []
     ignore_fields: list[str] = []
     ignore_headers: list[str] = []
-    redact: list[Annotated[str, AfterValidator(_regex)]] = []
+    redact: list[Annotated[str, AfterValidator(checked_regex)]] = []
     passthrough: list[Annotated[str, AfterValidator(_address)]] = []
+    block: list[Annotated[str, AfterValidator(_address)]] = []
     env: dict[str, str] = {}
     budget: float = Field(default=10.0, ge=0)
     max_calls: int = Field(default=1000, ge=1)

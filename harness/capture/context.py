@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from harness.capture.effects import Effects
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.live import LiveCall
+from harness.capture.sending import is_sending
 from harness.diagnose.parse_log import ParseLog
 from harness.errors import CallRefused, Halt
 from harness.models import Finding, Response
@@ -15,6 +17,8 @@ from harness.store.lookup import Owner
 
 # Given an entry and its recorded response: the response to serve, and whether that uses up the take.
 Substitute = Callable[[Entry, Response], tuple[Response, bool]]
+
+_aside: ContextVar["CaseContext | None"] = ContextVar("aside", default=None)
 
 
 @dataclass
@@ -45,6 +49,23 @@ class CaseContext:
     at_close: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     at_rest: list[Callable[[], None]] = field(default_factory=list)  # run once, when the app has returned
     _live_calls: set[LiveCall] = field(default_factory=set)
+    _asides: list[None] = field(default_factory=list)  # one for each that is open, on any thread
+
+    @contextlib.contextmanager
+    def setting_aside(self) -> Iterator[None]:
+        """Take what this thread or task sends, and any child process meanwhile, for none of the app's."""
+        token = _aside.set(self)
+        self._asides.append(None)
+        try:
+            yield
+        finally:
+            self._asides.pop()
+            _aside.reset(token)
+
+    @property
+    def is_aside(self) -> bool:
+        """Whether the request that is being sent is a metric's, or one that the suite has set aside."""
+        return self.by_metric or _aside.get() is self or bool(self._asides and is_sending())
 
     @property
     def in_flight(self) -> list[LiveCall]:

@@ -1,4 +1,4 @@
-"""This machine's addresses, and those that the `passthrough` setting leaves alone."""
+"""This machine's addresses, and those that a setting lists."""
 
 import ipaddress
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback or address.is_unspecified
 
 
-class Passthrough:
+class Addresses:
     """`host:port`, or `host` for every port. The names of loopback stand for one another."""
 
     def __init__(self, addresses: Sequence[str]) -> None:
@@ -31,15 +31,15 @@ class Passthrough:
         return bool(self._allowed)
 
     def hosts(self, port: int | None) -> list[str]:
-        """Return the hosts that are let through on this port, or on any when it is None."""
+        """Return the hosts that are listed on this port, or on any when it is None."""
         return [host for host, allowed in self._allowed if port is None or allowed in (None, port)]
 
     def covers(self, host: str, port: int | None) -> bool:
-        """Return whether a host and port are let through."""
+        """Return whether a host and port are listed."""
         return _canonical(host) in self.hosts(port)
 
     def covers_url(self, url: str) -> bool:
-        """Return whether a URL is let through."""
+        """Return whether a URL is listed."""
         parts = urlsplit(url)
         return self.covers(parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
 

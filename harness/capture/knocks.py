@@ -17,7 +17,7 @@ from harness.capture.problem import Refusal
 from harness.models import ClientError, Response
 
 _PATIENCE_SECONDS = 60
-_REFUSED = ClientError("ConnectError", "[Errno 111] Connection refused")
+REFUSED = ClientError("ConnectError", "[Errno 111] Connection refused")
 
 
 class Knocks:
@@ -58,7 +58,7 @@ class Knocks:
                 context.ledger.note(miss.problem, miss.identity)
 
         context.at_rest.append(settle)
-        return Response(None, ending="connect", error=_REFUSED)
+        return Response(None, ending="connect", error=REFUSED)
 
     def sent(self, context: CaseContext, entry: Entry) -> None:
         """While recording, see to it that such a request leaves nothing behind."""

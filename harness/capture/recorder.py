@@ -10,9 +10,9 @@ from typing import Any, NoReturn, TypeVar
 from harness.capture import gateways, writer
 from harness.capture.clock import elapsed
 from harness.capture.context import CaseContext, current, opened
-from harness.capture.destinations import Passthrough
+from harness.capture.destinations import Addresses
 from harness.capture.forks import Forks
-from harness.capture.knocks import Knocks
+from harness.capture.knocks import REFUSED, Knocks
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.live import MOST_BODY_BYTES, LiveCall
 from harness.capture.own_servers import OwnServers, address_of, steadied
@@ -56,13 +56,17 @@ class Recorder:
         self.cassettes = cassettes
         self.live = live
         self.shared = cassettes.store(SHARED)
-        self.passthrough = Passthrough(cassettes.project.settings.passthrough)
+        self.passthrough = Addresses(cassettes.project.settings.passthrough)
+        self.blocked = Addresses(cassettes.project.settings.block)
         self.own_servers = OwnServers(controller)
         self.knocks = Knocks(self.own_servers)
         self.claims = Claims(cassettes, run=run, started=started, limit=budget, command=command)
         self.download_hosts: set[str] = set()  # those that a replay has been let out to
         self.threads, self.forks, self.stopper = Threads(), Forks(), Stopper()
         self.unhooked: dict[str, str] = {}  # by package: why a client is left to the socket guard
+        # Each is entered for as long as a context is open.
+        self.watchers: list[Callable[[CaseContext], contextlib.AbstractContextManager[None]]] = []
+        self.warnings: list[str] = []  # of the whole run; they take no verdict away
         self.run_is_over = False
         # Takes the refusals of requests that are sent while no case is running.
         self.strays = CaseContext("no case", self.shared, Ledger(most_kept=0), halts=False)
@@ -71,7 +75,9 @@ class Recorder:
     def owning(self, context: CaseContext) -> Iterator[None]:
         """Give `context` every request that this process sends."""
         threads = set(threading.enumerate())
-        with opened(context), self.knocks.watching(context, threads):
+        with opened(context), self.knocks.watching(context, threads), contextlib.ExitStack() as watching:
+            for watcher in self.watchers:
+                watching.enter_context(watcher(context))
             try:
                 yield
             finally:
@@ -148,6 +154,8 @@ class Recorder:
 
     def _enter(self, context: CaseContext, raw: Request) -> Entry | Response | LiveCall:
         """Scrub and key the request, and enter it in the ledger. What is never recorded is answered here."""
+        if self.blocked and self.blocked.covers_url(raw.url):
+            return Response(None, ending="connect", error=REFUSED)
         if is_telemetry(raw):
             return Response(200, {"content-type": "application/json"}, [b"{}"])
         cassettes, address = self.cassettes, address_of(raw.url)
@@ -163,7 +171,7 @@ class Recorder:
         self._check_allowed(context, asked.request)
         if download:
             return Entry(self.shared, asked, is_download=True)
-        entry = Entry(context.store, asked, context.sample, context.by_metric, own_server=own)
+        entry = Entry(context.store, asked, context.sample, context.is_aside, own_server=own)
         entry.by_child = is_sending()
         context.ledger.add(entry)
         return entry
@@ -225,7 +233,8 @@ class Recorder:
         def finish(response: Response | None) -> None:
             self._or_refuse(context, writer.finish, self.claims, entry, claim, response)
 
-        too_large = f"The reply to {url} {_TOO_LARGE}. Fetch it beforehand, or use `passthrough`."
+        fix = " Fetch it beforehand, or use `passthrough`." if entry.asked.traffic == "effect" else ""
+        too_large = f"The reply to {url} {_TOO_LARGE}.{fix}"
         if entry.is_download:
             call = LiveCall(finish, most_bytes=MOST_STORED_BYTES)
         else:

@@ -106,6 +106,7 @@ class Receipt(Stored):
     tests: list[MarkedTest] = []
     problems: list[Problem] = []  # those of no suite: marked tests, imports, wide fixtures, bad input
     misses: list[MissGroup] = []
+    warnings: list[str] = []  # they take no verdict away
     removed_baselines: list[str] = []  # at the merge base, and gone here
     spending: Spending = Spending()
     trials: list[Trial] = []

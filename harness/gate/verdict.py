@@ -42,6 +42,7 @@ def verdict(
         (result.test for result in by_suite[None] if result.test), key=lambda test: test.id
     )
     receipt.problems = _distinct(problem for result in by_suite[None] for problem in result.problems)
+    receipt.warnings = sorted({warning for result in results for warning in result.warnings})
     unrun_tests = set(manifest.selected_tests) - {test.id for test in receipt.tests}
     if unrun_tests and not stopped_early and not receipt.problems:
         receipt.problems.append(_unfinished(min(unrun_tests)))

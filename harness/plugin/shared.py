@@ -107,8 +107,9 @@ class Shared:
     def result(self) -> CaseResult:
         """Return the problems and the recordings used so far."""
         strays = self._recorder.strays.ledger.problems
+        problems, warnings = [*self._result.problems, *strays], self._recorder.warnings
         return self._result.model_copy(
-            update={"problems": [*self._result.problems, *strays], "used": sorted(self._used)}
+            update={"problems": problems, "warnings": warnings, "used": sorted(self._used)}
         )
 
     def _name(self, fixture: Fixture, request: pytest.FixtureRequest) -> str:

@@ -24,6 +24,7 @@ def check_json(receipt: Receipt) -> dict[str, Any]:
         "suites": [_suite(suite) for suite in receipt.suites],
         "tests": [test.model_dump() for test in receipt.tests],
         "problems": [problem.model_dump(include=_PROBLEM) for problem in receipt.problems],
+        "warnings": receipt.warnings,
         "exit_code": receipt.exit_code,
     }
 

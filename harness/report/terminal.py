@@ -57,6 +57,7 @@ def _blocks(run: RunSummary, advice: bool) -> Iterator[Iterable[str]]:
         else:
             yield from _suite(suite)
     yield from _outside_suites(run.receipt)
+    yield [display.one_line(warning, 600) for warning in run.receipt.warnings]
     if advice:
         yield [f"{step.lead}:  {display.visible(step.command)}" for step in run.next_steps()]
 

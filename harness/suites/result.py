@@ -30,6 +30,7 @@ class CaseResult(Stored):
     evidence: Evidence | None = None
     test: MarkedTest | None = None
     problems: list[Problem] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)
     used: list[tuple[str, str]] = Field(default_factory=list)  # its recordings, by folder and name
     own_servers_taken_for: set[str] = Field(default_factory=set)  # "model" or "app", while recording
     effects_ran_again: bool = False  # some that had recordings were sent

@@ -1,6 +1,7 @@
 """The public functions by which a suite or a metric asks of, and tells about, the running case."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, NoReturn, TypeVar, overload
 
 from harness.capture.context import CaseContext, Notes, current, current_case
@@ -41,6 +42,11 @@ def calls() -> list[Call]:
     return [
         entry.call for entry in ledger.answered() if entry.sample == context.sample and not entry.by_metric
     ]
+
+
+def aside() -> AbstractContextManager[None]:
+    """Set the calls made inside a `with` block aside, as a judge's are. It is for a simulated user."""
+    return _running()[0].setting_aside()
 
 
 def stage(name: str, kept: Iterable[Any], dropped: Mapping[Any, str] | str | None = None) -> None:

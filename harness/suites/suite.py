@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from harness.diagnose.thresholds import Thresholds
 from harness.errors import UsageError
+from harness.settings import checked_regex
 from harness.suites.case import Case
 from harness.suites.metric import Metric, ScoreFunction, metric
 from harness.suites.plain import digest, plain
@@ -39,6 +40,8 @@ class Suite:
     score_degraded: bool
     thresholds: Thresholds
     reply: ReplyCheck | None
+    mask: tuple[str, ...]
+    tools: tuple[str, ...]
 
     def options(self) -> dict[str, MetricOptions]:
         """Return each metric's options, by name."""
@@ -108,6 +111,8 @@ def suite(
     score_degraded: bool = False,
     thresholds: Mapping[str, float] | None = None,
     reply: Any = None,
+    mask: Sequence[str] = (),
+    tools: Sequence[str] = (),
 ) -> Callable[[Function], Function]:
     """Make a function of a case into a suite. Its further parameters are pytest fixtures."""
 
@@ -132,6 +137,8 @@ def suite(
                 score_degraded=score_degraded,
                 thresholds=Thresholds.of(thresholds or {}),
                 reply=None if reply is None else reply_check(reply),
+                mask=_masks(mask),
+                tools=_texts("tools", tools, "shop.db:lookup"),
             )
         except UsageError as error:
             raise UsageError(f"suite {name}: {error}") from None
@@ -139,6 +146,19 @@ def suite(
         return function
 
     return declare
+
+
+def _texts(name: str, given: Sequence[str], example: str) -> tuple[str, ...]:
+    if not isinstance(given, list | tuple) or not all(isinstance(each, str) for each in given):
+        raise UsageError(f'{name} must be a list of texts, as in {name}=["{example}"].')
+    return tuple(dict.fromkeys(given))
+
+
+def _masks(given: Sequence[str]) -> tuple[str, ...]:
+    try:
+        return tuple(map(checked_regex, _texts("mask", given, "ticket-[0-9]+")))
+    except ValueError as error:
+        raise UsageError(f"mask: {error}.") from None
 
 
 def _metrics(given: Sequence[Metric | ScoreFunction]) -> list[Metric]:
