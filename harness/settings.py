@@ -47,6 +47,7 @@ class Settings(BaseModel):
     max_calls: int = Field(default=1000, ge=1)
     max_unpriced: int = Field(default=1000, ge=0)
     allow_downloads: bool = False
+    seal: bool = True
 
 
 @dataclass(frozen=True)

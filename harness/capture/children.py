@@ -1,4 +1,4 @@
-"""Pointing a case's child processes at the proxy. `os.environ` keeps its real values."""
+"""Hooks each way of starting a process. A case's child is watched, and any other is left alone."""
 
 import contextlib
 import functools
@@ -9,26 +9,33 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from multiprocessing.process import BaseProcess
 from typing import Any
-from urllib.parse import urlsplit
 
-from harness.capture.destinations import is_loopback
+from harness.capture.authority import Authority
+from harness.capture.child_environment import ChildEnvironment
+from harness.capture.context import current
+from harness.capture.outside import Outside
 from harness.capture.proxy import Proxy
 from harness.capture.recorder import Recorder
-from harness.capture.upstreams import moved_to, origin_of, upstreams
-from harness.store.credentials import credential_in
+from harness.capture.sending import is_sending
 
 _POPEN_ENV, _SPAWN_ENV = 11, 2  # where `env` stands among the positional arguments
 
 
 class Children:
-    """Rewrites the environment of each process that a case starts."""
+    """Rewrites the environment of each process that a case starts. `os.environ` keeps its real values."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
-        self.proxy = Proxy(recorder)
+    def __init__(self, recorder: Recorder, outside: Outside | None) -> None:
+        """`outside` is given when the run is sealed."""
+        self._recorder, self._outside = recorder, outside
+        self._authority = Authority()
+        self.proxy = Proxy(recorder, self._authority, self._start_outside)
+        self._environment = ChildEnvironment(recorder, self.proxy, self._authority if outside else None)
+        self.owned: set[int] = set()  # the processes that a case, a fixture or an import started
         self._lock = threading.Lock()
         self._exporters = 0
         self._exported: set[str] = set()
+        self._fork_servers: dict[bool, dict[str, Any]] = {}  # the state of the one that is not in use
+        self._fork_server_is_owned = False
 
     def patches(self) -> list[tuple[Any, str, Any]]:
         """Return the attributes to set. asyncio, anyio, trio and os.popen all come to Popen."""
@@ -36,89 +43,96 @@ class Children:
         return [
             (subprocess.Popen, "__init__", self._with_env(subprocess.Popen.__init__, _POPEN_ENV)),
             *((os, name, self._with_env(getattr(os, name), _SPAWN_ENV)) for name in spawns),
-            (os, "system", self._inheriting(os.system)),
-            (BaseProcess, "start", self._inheriting(BaseProcess.start)),
+            (os, "system", self._system(os.system)),
+            (BaseProcess, "start", self._multiprocessing(BaseProcess.start)),
         ]
 
-    def changes(self, env: Mapping[str, str]) -> dict[str, str]:
-        """Return what to set for a child that would have had this environment."""
-        recorder, proxy = self._recorder, self.proxy
-        for name, value in env.items():
-            if credential := credential_in(name, value.strip()):
-                recorder.cassettes.scrubber.learn(credential)
-        changes, ports = {}, set()
-        for name, url in upstreams(env).items():
-            parts = urlsplit(url)
-            if parts.hostname == "127.0.0.1" and parts.port in proxy.origins:  # Popen may call posix_spawn
-                ports.add(parts.port)
-            elif not recorder.passthrough.covers_url(url):
-                ports.add(port := proxy.port_for(origin_of(url)))
-                changes[name] = moved_to(url, port)
-        if not recorder.live:
-            closed = f"http://127.0.0.1:{proxy.port_for(None)}"
-            spared = ",".join([*sorted(f"127.0.0.1:{port}" for port in ports), *self._passed_through()])
-            changes |= _both_cases(HTTP_PROXY=closed, HTTPS_PROXY=closed, ALL_PROXY=closed, NO_PROXY=spared)
-            changes["NODE_USE_ENV_PROXY"] = "1"
-        elif any(name.lower() in ("http_proxy", "all_proxy") for name in env):
-            spared = env.get("no_proxy") or env.get("NO_PROXY") or ""
-            if spared != "*" and "127.0.0.1" not in spared.split(","):  # a company's proxy cannot reach ours
-                changes |= _both_cases(NO_PROXY=f"{spared},127.0.0.1".lstrip(","))
-        return changes
+    def close(self) -> None:
+        """Stop the proxy, and delete what children were given to trust."""
+        self._use_fork_server(is_owned=False)
+        self.proxy.close()
+        self._authority.close()
 
-    def _passed_through(self) -> Iterator[str]:
-        """Some clients match no port in NO_PROXY. A bare loopback name would open Ollama's port too,
-        so those clients come to the proxy, which forwards them."""
-        for address in self._recorder.cassettes.project.settings.passthrough:
-            parts = urlsplit(f"//{address.removesuffix(':*')}")
-            host = parts.hostname or ""
-            if not is_loopback(host):
-                yield host
-                continue
-            for name in ("localhost", "127.0.0.1"):
-                if self._recorder.passthrough.covers(name, parts.port or 0):
-                    yield f"{name}:{parts.port}" if parts.port else name
-
-    def _is_owned(self) -> bool:
+    def _is_left_alone(self) -> bool:
         """pytest-xdist's workers may start while a context is open, and are no case's children."""
         caller = sys._getframe(2).f_globals.get("__name__", "")
-        return self._recorder.context() is not None and not caller.startswith("execnet.")
+        is_outside = self._outside is not None and self._outside.is_calling
+        return current() is None or is_sending() or is_outside or caller.startswith("execnet.")
+
+    def _start_outside(self, start: Callable[[], Any], is_slow: bool = False) -> Any:
+        return self._outside.run(start, is_slow=is_slow) if self._outside else start()
+
+    @contextlib.contextmanager
+    def _counted(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self._recorder.own_servers.spawns += 1
 
     def _with_env(self, spawn: Callable[..., Any], position: int) -> Callable[..., Any]:
         @functools.wraps(spawn)
         def redirected(*arguments: Any, **keywords: Any) -> Any:
-            if self._is_owned():
+            with self._counted():
+                if self._is_left_alone():
+                    return self._start_outside(lambda: spawn(*arguments, **keywords))
+                if self._recorder.context() is None:  # it is of a pytest run inside ours
+                    return spawn(*arguments, **keywords)
                 if len(arguments) > position:
                     env = self._redirected(arguments[position])
                     arguments = (*arguments[:position], env, *arguments[position + 1 :])
                 else:
                     keywords["env"] = self._redirected(keywords.get("env"))
-            return self._counted(spawn, arguments, keywords)
+                pid = spawn(*arguments, **keywords)
+                self.owned.add(pid or arguments[0].pid)
+                return pid
 
         return redirected
-
-    def _counted(self, spawn: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
-        try:
-            return spawn(*arguments, **keywords)
-        finally:
-            self._recorder.own_servers.spawns += 1
 
     def _redirected(self, given: Mapping[Any, Any] | None) -> dict[str, str]:
         pairs = (os.environ if given is None else given).items()
         env = {os.fsdecode(name): os.fsdecode(value) for name, value in pairs}
-        return env | self.changes(env)
+        return env | self._environment.changes(env)
 
-    def _inheriting(self, spawn: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(spawn)
-        def redirected(*arguments: Any, **keywords: Any) -> Any:
-            with self._exporting() if self._is_owned() else contextlib.nullcontext():
-                return self._counted(spawn, arguments, keywords)
+    def _system(self, system: Callable[..., int]) -> Callable[..., Any]:
+        @functools.wraps(system)
+        def redirected(command: Any) -> Any:
+            with self._counted():
+                if self._is_left_alone():
+                    return self._start_outside(lambda: system(command), is_slow=True)
+                with self._exporting() if self._recorder.context() else contextlib.nullcontext():
+                    return system(command)
 
         return redirected
+
+    def _multiprocessing(self, start: Callable[[BaseProcess], None]) -> Callable[..., Any]:
+        """Its processes are all inside the seal, since a pool may go on to serve a case."""
+
+        @functools.wraps(start)
+        def redirected(process: BaseProcess) -> None:
+            is_owned = not self._is_left_alone() and self._recorder.context() is not None
+            self._use_fork_server(is_owned=is_owned)
+            with self._counted(), self._exporting() if is_owned else contextlib.nullcontext():
+                start(process)
+            if is_owned and process.pid:
+                self.owned.add(process.pid)
+
+        return redirected
+
+    def _use_fork_server(self, *, is_owned: bool) -> None:
+        """A fork server's children get the environment that it started with, so cases have their own."""
+        with self._lock:
+            module = sys.modules.get("multiprocessing.forkserver")
+            if module and is_owned != self._fork_server_is_owned:
+                state = vars(module._forkserver)
+                fresh = vars(module.ForkServer()) | {"_preload_modules": state["_preload_modules"]}
+                self._fork_servers[not is_owned] = state.copy()
+                state.update(self._fork_servers.get(is_owned, fresh))
+            self._fork_server_is_owned = is_owned
 
     @contextlib.contextmanager
     def _exporting(self) -> Iterator[None]:
         """For calls that take no environment. Children inherit what `putenv` sets; Python never sees it."""
-        changes = self.changes(os.environ)
+        changes = self._environment.changes(os.environ)
         with self._lock:
             self._exporters += 1
             self._exported |= changes.keys()
@@ -134,8 +148,3 @@ class Children:
                         os.putenv(name, os.environ[name])
                     else:
                         os.unsetenv(name)
-
-
-def _both_cases(**variables: str) -> dict[str, str]:
-    lower = {name.lower(): value for name, value in variables.items()}
-    return variables if os.name == "nt" else variables | lower

@@ -1,9 +1,13 @@
 """This machine's addresses, and those that a setting lists."""
 
+import contextlib
 import ipaddress
+import socket
 from collections.abc import Sequence
 from functools import lru_cache
 from urllib.parse import urlsplit
+
+from harness.capture.sending import sending
 
 
 @lru_cache(256)
@@ -37,6 +41,16 @@ class Addresses:
     def covers(self, host: str, port: int | None) -> bool:
         """Return whether a host and port are listed."""
         return _canonical(host) in self.hosts(port)
+
+    def covers_ip(self, ip: str, port: int | None) -> bool:
+        """Do as `covers` does for a connection, which is made to the address that a name was looked up as."""
+        if self.covers(ip, port):
+            return True
+        for name in self.hosts(port):
+            with sending(), contextlib.suppress(OSError, UnicodeError):
+                if any(found[4][0] == ip for found in socket.getaddrinfo(name, port)):
+                    return True
+        return False
 
     def covers_url(self, url: str) -> bool:
         """Return whether a URL is listed."""

@@ -1,6 +1,7 @@
 """The socket guard: it stops whatever no hook caught, so that nothing goes live in silence."""
 
 import contextlib
+import errno
 import functools
 import re
 import socket
@@ -8,12 +9,14 @@ import ssl
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
+from urllib.parse import urlsplit
 
 from harness.capture.destinations import is_loopback
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
-from harness.capture.sending import is_sending, sending
-from harness.capture.telemetry import is_telemetry, is_telemetry_host
+from harness.capture.refusals import shown, way_round
+from harness.capture.sending import is_sending
+from harness.capture.telemetry import is_telemetry, is_telemetry_address
 from harness.capture.unmarked import skip_if_placeholder
 from harness.models import Request
 from harness.providers.routes import is_model_url
@@ -35,6 +38,9 @@ def _add_audit_hook() -> None:
         if event.startswith("socket."):
             for guard in _auditing:
                 guard.audit(event, arguments)
+            if event == "socket.connect":
+                for guard in _auditing:
+                    guard.on_passed(arguments[0].fileno())
 
     sys.addaudithook(audit)
 
@@ -42,8 +48,9 @@ def _add_audit_hook() -> None:
 class Guard:
     """Refuses a case's connections and HTTP requests that did not come through a hook."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, recorder: Recorder, on_passed: Callable[[int], None] = lambda fd: None) -> None:
+        """`on_passed` hears of each socket that is about to connect."""
+        self._recorder, self.on_passed = recorder, on_passed
 
     @contextlib.contextmanager
     def auditing(self) -> Iterator[None]:
@@ -72,17 +79,22 @@ class Guard:
         # Our own lookups, for a recording or a download, run on threads that do not carry our mark.
         elif event in _LOOKUPS and arguments[0] and _text(arguments[0]) != socket.gethostname():
             host, port = _text(arguments[0]), arguments[1] if len(arguments) > 1 else None
-            if not (self._recorder.live or host in self._recorder.download_hosts):
-                self.check_host(host, port if isinstance(port, int) and port else None)
+            recorder, port = self._recorder, port if isinstance(port, int) and port else None
+            if recorder.blocked.covers(host, port) or not (recorder.live or host in recorder.download_hosts):
+                self.check_host(host, port)
 
     def check_host(self, host: str, port: int | None) -> None:
         """Refuse a connection to this host, unless it is on loopback or let through."""
-        if is_sending() or self._recorder.context() is None or is_loopback(host):
+        recorder = self._recorder
+        if is_sending() or recorder.context() is None:
             return
-        if is_telemetry_host(host):
+        if recorder.blocked.covers(host, port):
+            raise ConnectionRefusedError(errno.ECONNREFUSED, f"{host} is under `block` in [tool.harness]")
+        if is_loopback(host) or recorder.passthrough.covers_ip(host, port):
+            return
+        if is_telemetry_address(host, port):
             raise ConnectionRefusedError("harness does not let telemetry out of a case")
-        if not self._lets_through(host, port):
-            self._refuse("a connection", host, port)
+        self._refuse("a connection", host, port)
 
     def _checked(self, send: Callable[..., Any], takes_many: bool) -> Callable[..., Any]:
         def checked_send(sock: socket.socket, data: Any, *flags: Any) -> Any:
@@ -104,34 +116,21 @@ class Guard:
             skip_if_placeholder(self._recorder, head.decode("latin-1"))
             return
         host, port = sock.getpeername()[:2]
-        if self._lets_through(host, port):
+        if self._recorder.passthrough.covers_ip(host, port):
             return
         request = _request(line, head, host, port) if line else None
         if not (request and is_model_url(request.url)) and self._recorder.own_servers.has(host, port):
             return
         if request and is_telemetry(request):
             raise ConnectionRefusedError("harness does not let telemetry out of a case")
-        self._refuse("an HTTP request", host, port)
+        self._refuse("an HTTP request", host, port, urlsplit(request.url).path if request else "")
 
-    def _lets_through(self, host: str, port: int | None) -> bool:
-        passthrough = self._recorder.passthrough
-        if passthrough.covers(host, port):
-            return True
-        # A client connects to the address that it looked up, not to the name in the settings.
-        for name in passthrough.hosts(port):
-            with sending(), contextlib.suppress(OSError):
-                if any(found[4][0] == host for found in socket.getaddrinfo(name, port)):
-                    return True
-        return False
-
-    def _refuse(self, what: str, host: str, port: int | None) -> None:
+    def _refuse(self, what: str, host: str, port: int | None, path: str = "") -> None:
         context = self._recorder.context()
         assert context is not None
-        address = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
         message = (
-            f"Blocked {what} to {address}, made by a client that harness cannot record. "
-            "Send it through httpx, requests, urllib, aiohttp or boto3 or, if the service is the test's own, "
-            f'add passthrough = ["{address}"] to [tool.harness].'
+            f"Blocked {what} to {shown(host, port)}, made by a client that harness cannot record. "
+            f"Send it through httpx, requests, urllib, aiohttp or boto3.{way_round(host, port, path)}"
         )
         message = " ".join([message, *self._recorder.unhooked.values()])
         self._recorder.refuse(context, Problem(kind="blocked", message=message))

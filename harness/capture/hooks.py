@@ -8,7 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import wrapt
 
@@ -18,6 +18,9 @@ from harness.capture.guard import Guard
 from harness.capture.parsers import parser_patches
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
+
+if TYPE_CHECKING:
+    from harness.capture.seal.process import Seal
 
 _ABSENT = object()
 # The modules whose credentials have a `refresh` that sends, in one version of google-auth or another.
@@ -146,9 +149,9 @@ class ClientHook:
 
 
 @contextlib.contextmanager
-def hooked(recorder: Recorder) -> Iterator[None]:
+def hooked(recorder: Recorder, seal: "Seal | None" = None) -> Iterator[None]:
     """No client is imported for this: each is patched when the app imports it."""
-    guard = Guard(recorder)
+    guard = Guard(recorder, seal.vouch) if seal else Guard(recorder)
     clients = {name.partition(".")[0]: ClientHook(name.partition(".")[0], recorder) for name in _CLIENTS}
     seen: set[object] = set()
 
@@ -167,8 +170,14 @@ def hooked(recorder: Recorder) -> Iterator[None]:
             patches.callback(client.close)
         for name in _CLIENTS:
             wrapt.register_post_import_hook(functools.partial(patch_client, name), name)
-        patches.set((children := Children(recorder)).patches())
-        patches.callback(children.proxy.close)
+        children = patches.enter_context(
+            contextlib.closing(Children(recorder, seal.outside if seal else None))
+        )
+        patches.set(children.patches())
+        if seal:
+            from harness.capture.seal.gatekeeper import Gatekeeper  # it loads only on Linux
+
+            patches.enter_context(Gatekeeper(recorder, seal, children).on_duty())
         patches.enter_context(recorder.forks.listening())
         patches.set(parser_patches())
         yield

@@ -8,57 +8,73 @@ import asyncio
 import os
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any
 
+from harness.capture.authority import Authority
+from harness.capture.diverted import Diverted
 from harness.capture.recorder import Recorder
-from harness.capture.sending import sending
+from harness.capture.sending import mark_as_ours, sending
+
+if TYPE_CHECKING:
+    from harness.capture.proxy_server import ProxyServer
 
 
 class Proxy:
-    """Listens on a loopback port for each upstream that a child is given."""
+    """Listens on a loopback port for each upstream that a child is given, and serves diverted connections."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(
+        self, recorder: Recorder, authority: Authority, start_outside: Callable[[Callable[[], None]], None]
+    ) -> None:
+        self._recorder, self._authority, self._start_outside = recorder, authority, start_outside
         self.origins: dict[int, str | None] = {}  # by port. None is the port that HTTP_PROXY names.
         self._listeners: dict[str | None, socket.socket] = {}
         self._lock = threading.Lock()
         self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
-        self._tasks: list[asyncio.Task[None]] = []
+        self._server: ProxyServer | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
         self._pid = os.getpid()
 
     def port_for(self, origin: str | None) -> int:
         """Return the port that stands for an upstream, and open it if it is new."""
         with self._lock:
             if origin not in self._listeners:
-                if os.getpid() != self._pid:  # a fork has no proxy thread, and shares its parent's selector
-                    self._running, self._pid = None, os.getpid()
                 with sending():  # or it would count as a server of the app's
                     listener = self._listeners[origin] = socket.create_server(("127.0.0.1", 0), backlog=1024)
                 self.origins[listener.getsockname()[1]] = origin
                 loop = self._loop()
-                loop.call_soon_threadsafe(loop.add_reader, listener, self._starter(listener))
+                loop.call_soon_threadsafe(loop.add_reader, listener, self._listen, listener)
             port: int = self._listeners[origin].getsockname()[1]
             return port
 
+    def serve(self, diverted: Diverted) -> None:
+        """Take over a connection."""
+        with self._lock:
+            self._loop().call_soon_threadsafe(self._start, lambda server: server.serve_diverted(diverted))
+
     def _loop(self) -> asyncio.AbstractEventLoop:
+        if os.getpid() != self._pid:  # a fork has no proxy thread, and shares its parent's selector
+            self._running, self._server, self._pid = None, None, os.getpid()
         if self._running is None:
             loop = asyncio.SelectorEventLoop()
             thread = threading.Thread(target=_run, args=(loop,), name="harness-proxy", daemon=True)
-            thread.start()
+            self._start_outside(thread.start)
             self._running = loop, thread
         return self._running[0]
 
-    def _starter(self, listener: socket.socket) -> Callable[[], None]:
-        def start() -> None:
+    def _listen(self, listener: socket.socket) -> None:
+        asyncio.get_running_loop().remove_reader(listener)
+        self._start(lambda server: server.serve(listener))
+
+    def _start(self, work: Callable[["ProxyServer"], Coroutine[Any, Any, None]]) -> None:
+        mark_as_ours()  # every request's task inherits it
+        if self._server is None:
             from harness.capture.proxy_server import ProxyServer
 
-            loop = asyncio.get_running_loop()
-            loop.remove_reader(listener)
-            server = ProxyServer(self._recorder, self.origins, self.port_for)
-            with sending():  # every request's task inherits it
-                self._tasks.append(loop.create_task(server.serve(listener)))
-
-        return start
+            self._server = ProxyServer(self._recorder, self._authority, self.origins, self.port_for)
+            self._start(ProxyServer.run)
+        self._tasks.add(task := asyncio.create_task(work(self._server)))
+        task.add_done_callback(self._tasks.discard)
 
     def close(self) -> None:
         """Stop the proxy's thread, and close its ports."""

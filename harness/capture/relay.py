@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 import httpx
 
@@ -12,15 +12,20 @@ from harness.models import Request, Response
 
 _TIMEOUT = httpx.Timeout(600, connect=30)  # the SDKs' own default. A child with less patience hangs up.
 _HOP_BY_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
-_NOT_SENT_ON = _HOP_BY_HOP | {"host", "expect", "accept-encoding", "proxy-authorization", "proxy-connection"}
+_NOT_SENT_ON = _HOP_BY_HOP | {"expect", "accept-encoding", "proxy-authorization", "proxy-connection"}
 _NOT_SENT_BACK = _HOP_BY_HOP | {"content-encoding", "alt-svc"}
 
 
 class Relay:
-    """`redirected` gives the address that the child is to see in a `location` header."""
+    """`redirected` gives the address for a `location` header, where the child was pointed at the proxy."""
 
-    def __init__(self, child: Connection, redirected: Callable[[str], str]) -> None:
-        self._child, self._redirected = child, redirected
+    def __init__(
+        self,
+        child: Connection,
+        send: Callable[[httpx.Request], Awaitable[httpx.Response]],
+        redirected: Callable[[str], str] | None,
+    ) -> None:
+        self._child, self._send, self._redirected = child, send, redirected
 
     async def respond(self, status: int, data: object, *headers: tuple[str, str]) -> None:
         """Answer with JSON of our own."""
@@ -58,9 +63,9 @@ class Relay:
                     reply.overrun()
         return self._child.close()
 
-    async def forward(self, client: httpx.AsyncClient, request: Request, call: LiveCall | None) -> None:
+    async def forward(self, request: Request, call: LiveCall | None) -> None:
         """Send the request on until the child hangs up. `call` is None for a passthrough."""
-        work = asyncio.create_task(self._pump(client, request, call))
+        work = asyncio.create_task(self._pump(request, call))
         hung_up = asyncio.create_task(self._child.wait_for_hang_up())
         try:
             await asyncio.wait([work, hung_up], return_when=asyncio.FIRST_COMPLETED)
@@ -81,15 +86,16 @@ class Relay:
             hung_up.cancel()
             await asyncio.gather(work, hung_up, return_exceptions=True)
 
-    async def _pump(self, client: httpx.AsyncClient, request: Request, call: LiveCall | None) -> None:
+    async def _pump(self, request: Request, call: LiveCall | None) -> None:
+        dropped = _NOT_SENT_ON | {"host"} if self._redirected else _NOT_SENT_ON
         outgoing = httpx.Request(
             request.method,
             request.url,
-            headers=[pair for pair in self._child.headers if pair[0].decode() not in _NOT_SENT_ON],
+            headers=[pair for pair in self._child.headers if pair[0].decode() not in dropped],
             content=request.body,
             extensions={"timeout": _TIMEOUT.as_dict()},
         )
-        response = await client.send(outgoing, stream=True)
+        response = await self._send(outgoing)
         try:
             status, received = response.status_code, response.headers.multi_items()
             if call:
@@ -111,7 +117,7 @@ class Relay:
     async def _begin(self, status: int, headers: Iterable[tuple[str, str]]) -> None:
         kept = ("content-length",) if self._child.method == "HEAD" else ()
         sent = [
-            (name, self._redirected(value) if name == "location" else value)
+            (name, self._redirected(value) if name == "location" and self._redirected else value)
             for name, value in headers
             if name not in _NOT_SENT_BACK or name in kept
         ]

@@ -18,6 +18,7 @@ class _Service(NamedTuple):
 
 
 _OTLP = tuple(f"OTEL_EXPORTER_OTLP{signal}_ENDPOINT" for signal in ("", "_TRACES", "_METRICS", "_LOGS"))
+_OTLP_GRPC_PORT = 4317
 _SERVICES = (
     _Service(r"POST .*/api/\d+/(envelope|store)/?", r"sentry\.io", ("SENTRY_DSN",), "x-sentry-auth: "),
     _Service(
@@ -44,9 +45,10 @@ _SERVICES = (
 _HOSTS = re.compile(rf"(^|\.)({'|'.join(service.hosts for service in _SERVICES if service.variables)})$")
 
 
-def is_telemetry_host(host: str) -> bool:
-    """Return whether a host is a telemetry service's."""
-    return bool(_HOSTS.search(host))
+def is_telemetry_address(host: str, port: int | None) -> bool:
+    """Return whether a connection that we cannot read is bound for a telemetry service or a collector."""
+    collectors = [address_of(os.environ[name]) for name in _OTLP if os.environ.get(name)]
+    return bool(_HOSTS.search(host)) or port == _OTLP_GRPC_PORT or (host, port) in collectors
 
 
 @functools.lru_cache(1024)

@@ -5,7 +5,7 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import pytest
 
@@ -26,6 +26,9 @@ from harness.report.terminal import render
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 from harness.store.credentials import noted_variables
+
+if TYPE_CHECKING:
+    from harness.capture.seal.process import Seal
 
 
 def start(config: pytest.Config, root: Path, name: str) -> "Run":
@@ -68,7 +71,7 @@ class Run:
             command=job.command,
             controller=os.getppid() if is_worker else None,
         )
-        self._stack.enter_context(hooked(self.recorder))
+        self._stack.enter_context(hooked(self.recorder, self._seal()))
         self.shared = Shared(self.recorder, job, self._placeholders)
         self.collection = Collection(project, job, self.shared)
         self.controller: Controller | None = None
@@ -94,6 +97,24 @@ class Run:
             sys.path.append(str(project.root))  # so that a suite can import an app that is not installed
         if self.job.mode == "proof":
             self._stack.enter_context(clock.shifted())
+
+    def _seal(self) -> "Seal | None":
+        """Seal the process, or else have the run say why it is not."""
+        if not self.cassettes.project.settings.seal:
+            reason = "[tool.harness] says seal = false"
+        elif sys.platform != "linux":
+            reason = "that needs Linux"
+        else:
+            from harness.capture.seal.process import seal_of
+
+            if not isinstance(found := seal_of(os.getpid()), str):
+                return found
+            reason = found
+        self.recorder.warnings.append(
+            f"This run is not sealed: {reason}. Native code, and a child that has an address of its own, "
+            "can go live unseen."
+        )
+        return None
 
     def explain_failed_start(self) -> None:
         """End the run with no verdict, if a refused call is why a conftest.py raised."""

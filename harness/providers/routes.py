@@ -65,10 +65,11 @@ def _read_url(url: str) -> tuple[Provider | None, bool, list[tuple[Provider, Rou
         for route in owner.routes
         if (found := re.search(route.path + "$", path))
     ]
-    return _provider_at(parts["host"].lower(), parts["port"]), bool(_VERSIONED.search(path)), candidates
+    return provider_at(parts["host"].lower(), parts["port"]), bool(_VERSIONED.search(path)), candidates
 
 
-def _provider_at(host: str, port: str | None) -> Provider | None:
+def provider_at(host: str, port: str | None) -> Provider | None:
+    """Return the provider that a host belongs to, or else the one that a port is known for."""
     for provider in PROVIDERS.values():
         if provider.host and re.search(rf"(^|\.){provider.host}$", host):
             return provider

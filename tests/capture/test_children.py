@@ -4,11 +4,14 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import forkserver
 
 import anyio
 import httpx
 import pytest
 
+from harness.store.credentials import PLACEHOLDER
 from tests.support.in_process import hooks_in_place, running
 from tests.support.project import KEY
 from tests.support.provider import failure
@@ -176,9 +179,36 @@ def test_a_key_that_only_the_child_is_given_is_on_no_file(project, provider):
     assert not [name for name, content in project.files().items() if b"own-canary" in content]
 
 
-def test_record_fails_on_a_child_that_goes_around_the_proxy(project, provider):
+def test_with_no_seal_record_fails_on_a_child_that_goes_around_the_proxy(project, provider):
+    project.settings("seal = false")
     project.write("agent.py", PYTHON.replace('os.environ["OPENAI_BASE_URL"]', repr(f"{provider.url}/v1")))
     call = 'return subprocess.check_output([sys.executable, "agent.py", case.input], text=True)'
     project.suite(call, top="import subprocess, sys")
-    assert f"127.0.0.1:{provider.port}" in project.record(code=3).text
+    said = project.record(code=3).text
+    assert f"127.0.0.1:{provider.port}" in said
+    assert "passthrough" not in said
+    assert said.count("This run is not sealed: [tool.harness] says seal = false.") == 1
     assert len(provider.heard) == 2
+
+
+def test_with_no_seal_a_replayed_child_gets_no_key_that_the_recordings_used(tmp_path, ask_child):
+    given = {"OPENAI_API_KEY": KEY, "AGENT_KEY": KEY, "OTHER_API_KEY": "never-sent-0123"}
+    with running(tmp_path):
+        env = child_env(**given)
+    assert [env[name] for name in given] == [PLACEHOLDER, PLACEHOLDER, "never-sent-0123"]
+
+
+@pytest.mark.parametrize("sealed", [True, False])
+def test_a_case_does_not_inherit_the_fork_server_of_an_unmarked_test(sealed, tmp_path, provider, ask_child):
+    def ask_in_pool():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+            return pool.submit(subprocess.check_output, [sys.executable, "-c", PYTHON, "a"]).result()
+
+    forkserver._forkserver._stop()  # an earlier test's has another environment
+    with hooks_in_place(tmp_path, sealed=sealed) as run:
+        ask_in_pool()
+        with run.case() as ledger:
+            ask_in_pool()
+        assert (ledger.calls, ledger.problems, len(provider.heard)) == (1, [], 2)
+        assert ask_in_pool() == b"From the model\n"
+    assert len(provider.heard) == 3

@@ -10,8 +10,8 @@ from harness.settings import Project, Settings
 from harness.store.cassettes import Cassettes
 
 
-def verdict(tmp_path, host, port, *, marked=True, passthrough=()):
-    cassettes = Cassettes(Project(tmp_path, Settings(passthrough=list(passthrough))))
+def verdict(tmp_path, host, port, *, marked=True, **settings):
+    cassettes = Cassettes(Project(tmp_path, Settings(**settings)))
     recorder = Recorder(cassettes, live=False, run="r", started=0, budget=0)
     context = CaseContext("a case", cassettes.store("s"))
     if not marked:
@@ -46,3 +46,18 @@ def test_an_unmarked_test_is_left_alone(tmp_path):
 
 def test_telemetry_is_stopped_and_is_no_problem(tmp_path):
     assert verdict(tmp_path, "o1.ingest.us.sentry.io", 443) == "refused, with 0 problems"
+
+
+def test_a_host_under_block_is_stopped_and_is_no_problem(tmp_path):
+    assert verdict(tmp_path, "flags.example", 443, block=["flags.example"]) == "refused, with 0 problems"
+
+
+@pytest.mark.parametrize(
+    ("host", "port"),
+    [("api.openai.com", 443), ("gpu.example", 11434), ("llm.example", 8443), ("1.2.3.4", 443)],
+)
+def test_passthrough_is_never_offered_for_a_models_address(tmp_path, monkeypatch, host, port):
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://llm.example:8443/v1")
+    assert f"Blocked a connection to {host}:{port}" in (message := verdict(tmp_path, host, port))
+    assert "passthrough" not in message
+    assert 'passthrough = ["db.example:5432"]' in verdict(tmp_path, "db.example", 5432)

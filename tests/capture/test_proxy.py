@@ -1,6 +1,7 @@
 """The proxy, as a child meets it. Most tests speak for the child from here, where that is quicker."""
 
 import contextlib
+import contextvars
 import gzip
 import json
 import socket
@@ -39,7 +40,8 @@ def other():
 
 
 def child_env():
-    lines = subprocess.check_output(["env", "-0"], text=True).split("\0")
+    """In a context of its own, since what is started inside `sending` is left alone."""
+    lines = contextvars.Context().run(subprocess.check_output, ["env", "-0"], text=True).split("\0")
     return dict(line.split("=", 1) for line in lines if line)
 
 
@@ -248,9 +250,11 @@ def test_telemetry_is_answered_and_is_no_problem(tmp_path, other, monkeypatch):
 
 
 def test_a_tunnel_to_a_telemetry_host_is_refused_and_is_no_problem(tmp_path, other, monkeypatch):
-    monkeypatch.setattr("harness.capture.proxy_server.is_telemetry_host", lambda host: host == "127.0.0.1")
+    monkeypatch.setattr(
+        "harness.capture.proxy_server.is_telemetry_address", lambda _, port: port == other.port
+    )
     with running(tmp_path) as run, child(proxy=child_env()["HTTPS_PROXY"]) as client:  # noqa: SIM117
-        with pytest.raises(httpx.ProxyError):
+        with pytest.raises(httpx.TransportError):
             client.get(f"https://127.0.0.1:{other.port}")
     assert (problems(run), other.heard) == ([], [])
 
@@ -338,9 +342,9 @@ def test_a_child_that_leaves_in_the_middle_of_its_request_has_made_no_call(tmp_p
 def test_a_call_signed_for_aws_is_not_sent_on():
     url = "https://bedrock-runtime.us-east-1.amazonaws.com/model/m/converse"
     signed = Request("POST", url, {"authorization": "AWS4-HMAC-SHA256 Credential=x"}, b"")
-    assert "AWS_BEARER_TOKEN_BEDROCK" in _unrelayable(signed, live=True)
-    assert _unrelayable(signed, live=False) is None
-    assert _unrelayable(Request("POST", url, {"authorization": "Bearer x"}, b""), live=True) is None
+    assert "AWS_BEARER_TOKEN_BEDROCK" in _unrelayable(signed, True, is_moved=True)
+    assert _unrelayable(signed, True, is_moved=False) is None
+    assert _unrelayable(Request("POST", url, {"authorization": "Bearer x"}, b""), True, is_moved=True) is None
 
 
 def test_the_proxy_logs_nothing_and_ends_with_the_hooks(tmp_path, provider, caplog):

@@ -1,8 +1,12 @@
 """A recorder in the test's own process, with its hooks in place and one ledger open."""
 
 import contextlib
+import os
+import sys
 import time
 from dataclasses import dataclass
+
+import pytest
 
 from harness.capture.context import CaseContext
 from harness.capture.effects import Effects
@@ -46,16 +50,27 @@ class Run:
         return run_case(declared, "demo", case, {}, self.context, Caller(self.recorder))
 
 
+def own_seal():
+    """This process's. Nothing undoes it, but with no recorder to hear it, it lets everything go."""
+    if sys.platform != "linux":
+        pytest.skip("The seal needs Linux")
+    from harness.capture.seal.process import seal_of
+
+    if isinstance(seal := seal_of(os.getpid()), str):
+        pytest.skip(f"No seal: {seal}")
+    return seal
+
+
 @contextlib.contextmanager
-def hooks_in_place(root, *, live=False):
+def hooks_in_place(root, *, live=False, sealed=False):
     recorder = Recorder(Cassettes(Project.at(root)), live=live, run="test", started=time.time(), budget=10)
-    with hooked(recorder):
+    with hooked(recorder, own_seal() if sealed else None):
         yield Run(recorder)
 
 
 @contextlib.contextmanager
-def running(root, *, live=False):
-    with hooks_in_place(root, live=live) as run, run.case():
+def running(root, *, live=False, sealed=False):
+    with hooks_in_place(root, live=live, sealed=sealed) as run, run.case():
         yield run
 
 

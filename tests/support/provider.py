@@ -62,14 +62,17 @@ def failure(status, message="The server had an error.", code=None):
 class Provider:
     """Set `answer` to a function of a `Heard` that gives a `Reply`, or the text of a chat completion."""
 
-    def __init__(self):
+    def __init__(self, host="127.0.0.1", tls=None):
+        """`tls` is a server's `SSLContext`."""
         self.heard = []
         self.answer = lambda heard: heard.prompt.upper()
         self.closing = threading.Event()  # what a reply that never ends waits on
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = _Server((host, 0), _Handler)
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self._server.provider = self
         self.port = self._server.server_port
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http{'s' if tls else ''}://{host}:{self.port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def close(self):

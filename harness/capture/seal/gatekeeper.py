@@ -1,0 +1,181 @@
+"""Decides of each connection, by its address and its owner, whether it is let go, refused or diverted."""
+
+import contextlib
+import os
+import socket
+import threading
+from collections.abc import Iterator
+
+from harness.capture import sending
+from harness.capture.children import Children
+from harness.capture.context import CaseContext
+from harness.capture.destinations import is_loopback
+from harness.capture.problem import Problem
+from harness.capture.recorder import Recorder
+from harness.capture.refusals import refuse_elsewhere
+from harness.capture.seal import caller
+from harness.capture.seal.caller import Address
+from harness.capture.seal.intake import Asker, Intake
+from harness.capture.seal.kernel import Held, borrow_socket
+from harness.capture.seal.link import Order
+from harness.capture.seal.names import Names, Query, forward
+from harness.capture.seal.process import Seal
+from harness.capture.seal.watch import Watch
+from harness.capture.telemetry import is_telemetry_address
+from harness.errors import CallRefused, Halt
+from harness.providers.routes import provider_at
+from harness.store.ports import RecordedPorts
+
+_INTERNET_ADDRESS_SIZES = (16, 28, 128)  # IPv4, IPv6, and room for any
+
+
+class Gatekeeper:
+    """One run's rules for the seal."""
+
+    def __init__(self, recorder: Recorder, seal: Seal, children: Children) -> None:
+        self._recorder, self._seal, self._children = recorder, seal, children
+        self._names = Names()
+        self._intake = Intake(recorder, children.proxy, self._names)
+        self._watches: list[Watch] = []
+        self._askers: dict[int, Asker] = {}  # of the children's connections that are being diverted
+        self._recorded_ports: dict[str, RecordedPorts] = {}
+        self._senders = 0
+        self._lock = threading.RLock()
+
+    @contextlib.contextmanager
+    def on_duty(self) -> Iterator[None]:
+        """Decide for the seal."""
+        self._recorder.watchers.append(self._watching)
+        with contextlib.ExitStack() as stack:
+            if self._recorder.live:
+                sending.observers.append(self._post_mode)
+                stack.callback(sending.observers.remove, self._post_mode)
+            stack.enter_context(self._seal.heard_by(self))
+            yield
+
+    @contextlib.contextmanager
+    def _watching(self, context: CaseContext) -> Iterator[None]:
+        warn = self._recorder.warnings.append if self._recorder.live else lambda _: None
+        self._watches.append(watch := Watch(context, warn))
+        self._post_mode()
+        try:
+            yield
+        finally:
+            self._watches.remove(watch)
+            self._post_mode()
+            if self._seal.is_broken:
+                message = "The process that seals this run was killed, so no connection can be made."
+                context.ledger.note(Problem(kind="crash", message=message))
+
+    def _post_mode(self, more_senders: int = 0) -> None:
+        """A live call of ours may connect natively, as under uvloop. The proof meets what else does."""
+        with self._lock:
+            self._senders += more_senders
+            is_idle = self._senders or not self._watches
+            self._seal.post_mode("idle" if is_idle else "live" if self._recorder.live else "replay")
+
+    @property
+    def _watch(self) -> Watch | None:
+        return next(iter(self._watches[-1:]), None)
+
+    def hear(self, news: str, held: Held, address: Address, sock: socket.socket | None) -> None:
+        """Take the supervisor's news of a call."""
+        if news == "ask":
+            return self._answer(held)
+        asker = self._askers.pop(held.id, None) or Asker(held.id, self._watch, os.getpid(), "")
+        if asker.watch and asker.program and address.is_local:
+            asker.watch.found_closed(address) if news == "closed" else asker.watch.reached(address.port)
+        if sock is None:
+            return asker.settle()
+        with self._refusing(asker.watch), sock:
+            if self._intake.admit(asker, address, sock) == "carry":
+                self._seal.order("carry", held, address, sock.fileno())
+            return None
+        return asker.settle()
+
+    @contextlib.contextmanager
+    def _refusing(self, watch: Watch | None) -> Iterator[None]:
+        """A refusal is in the ledger by the time that it is raised. A fault of ours must get there too."""
+        with contextlib.suppress(CallRefused, Halt):
+            try:
+                yield
+            except CallRefused:
+                raise
+            except Exception as error:
+                message = f"harness itself failed on a connection ({error!r}). Please report it."
+                refuse_elsewhere(self._recorder, watch.context if watch else None, message)
+
+    def _answer(self, held: Held) -> None:
+        order: Order = "refuse"
+        address, theirs, watch = Address(), None, self._watch
+        with self._refusing(watch), contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            pid = caller.process_of(held.thread)
+            if watch is None and not self._is_a_cases(pid):
+                order = "let go"
+            else:
+                order, address = self._judge(Asker(held.id, watch, pid, caller.name_of(pid)), held)
+            if order in ("divert", "expect"):
+                theirs = borrow_socket(pid, held.fd)
+        self._seal.order(order, held, address, theirs)
+        if theirs is not None:
+            os.close(theirs)
+
+    def _is_a_cases(self, pid: int) -> bool:
+        """An unmarked test's fork is inside the seal too. An orphan counts as a case's."""
+        while pid > 1 and pid != os.getpid() and pid not in self._children.owned:
+            pid = caller.parent_of(pid)
+        return pid != os.getpid()
+
+    def _judge(self, asker: Asker, held: Held) -> tuple[Order, Address]:
+        recorder = self._recorder
+        try:
+            protocol = caller.protocol_of(held)
+        except PermissionError:
+            if held.size in _INTERNET_ADDRESS_SIZES:
+                refuse_elsewhere(
+                    recorder,
+                    asker.context,
+                    f"Blocked a connection by {asker.program}, which hides where it connects to. "
+                    "Run the tests as root, as in a container, or set seal = false in [tool.harness].",
+                )
+            protocol = None
+        try:
+            address = caller.address_of(held)
+        except PermissionError:  # Yama hides an orphan's. A request will name its host
+            address = Address()
+        if protocol is None or address is None:
+            return "let go", Address()
+        if protocol[1] == socket.SOCK_DGRAM:
+            return "divert" if address.is_name_server and not recorder.live else "let go", address
+        if address.ip and recorder.blocked.covers(*address):
+            return "refuse", address
+        is_proxy = address.ip == "127.0.0.1" and address.port in self._children.proxy.origins
+        if is_proxy or (address.ip and recorder.passthrough.covers_ip(*address)):
+            return "let go", address
+        is_expected = address.is_local and self._may_be_recorded(asker.context, address.port)
+        self._askers[held.id] = asker
+        if asker.watch:
+            asker.watch.diverted(held.id)
+        return "expect" if is_expected else "divert", address
+
+    def _may_be_recorded(self, context: CaseContext | None, port: int) -> bool:
+        """Any other closed port must stay closed, or a wait for a server that is starting would end early."""
+        stores = (self._recorder.shared, *([context.store] if context else []))
+        return provider_at("", str(port)) is not None or any(
+            self._recorded_ports.setdefault(store.suite, RecordedPorts(store)).has(port) for store in stores
+        )
+
+    def look_up(self, message: bytes, name_server: Address) -> bytes:
+        """Return the answer to a DNS query in replay."""
+        recorder, query = self._recorder, Query.read(message)
+        real = [*recorder.passthrough.hosts(None), *recorder.download_hosts.copy()]
+        if any(f".{name}." in f".{query.name}." for name in real):  # a resolver may add its domain
+            return forward(message, name_server)
+        if is_loopback(query.name):
+            return query.answer("127.0.0.1")
+        if not query.is_for_address or f"{query.name}.".startswith(f"{socket.gethostname().lower()}."):
+            return query.answer(None)
+        is_unwanted = recorder.blocked.covers(query.name, None) or is_telemetry_address(query.name, None)
+        if (watch := self._watch) and not is_unwanted:
+            watch.looked_up(query.name)
+        return query.answer(self._names.ip_for(query.name))

@@ -1,0 +1,154 @@
+"""Decides of a diverted connection, by its first bytes: record it, carry it on, or refuse it by name."""
+
+import contextlib
+import functools
+import ipaddress
+import socket
+from typing import Literal, NamedTuple, NoReturn
+
+from harness.capture.context import CaseContext
+from harness.capture.diverted import Diverted
+from harness.capture.own_servers import address_of
+from harness.capture.proxy import Proxy
+from harness.capture.recorder import Recorder
+from harness.capture.refusals import refuse_elsewhere, shown, way_round
+from harness.capture.seal.caller import Address
+from harness.capture.seal.greeting import Greeting, greeting_of
+from harness.capture.seal.names import Names
+from harness.capture.seal.watch import Watch
+from harness.capture.telemetry import is_telemetry_address
+from harness.capture.upstreams import origin_of
+from harness.errors import CallRefused, Halt
+from harness.providers.routes import is_model_url
+
+_WEB_PORTS = (80, 443)  # where a client may connect long before it speaks
+_SILENCE_SECONDS = 2.0
+_KEEP_OUT = "Name the function that makes it under the suite's tools=."
+_GRPC = f"it is gRPC or HTTP/2, which cannot be recorded. Use the client's REST transport. {_KEEP_OUT}"
+_UNTRUSTED = (
+    "it did not accept the run's certificate. It must be given SSL_CERT_FILE or NODE_EXTRA_CA_CERTS as the "
+    "case's child gets them, or take its model's address from a base-URL variable that you set."
+)
+
+
+class Asker(NamedTuple):
+    """Who made a connection."""
+
+    call: int
+    watch: Watch | None
+    pid: int
+    program: str  # empty for native code in the pytest process
+
+    @property
+    def context(self) -> CaseContext | None:
+        return self.watch.context if self.watch else None
+
+    def settle(self) -> None:
+        """Let its case end."""
+        if self.watch:
+            self.watch.settled(self.call)
+
+
+class Intake:
+    """It runs on a thread for each connection."""
+
+    def __init__(self, recorder: Recorder, proxy: Proxy, names: Names) -> None:
+        self._recorder, self._proxy, self._names = recorder, proxy, names
+        self._trusting: set[int] = set()  # the processes that have sent us a request over TLS
+
+    def admit(self, asker: Asker, address: Address, sock: socket.socket) -> Literal["carry"] | None:
+        """Hand a connection to the proxy, have it carried on, or drop it. Raises to refuse."""
+        recorder, (ip, port) = self._recorder, address
+        if not asker.program and recorder.passthrough.covers_ip(ip, port):
+            return _carried(asker)
+        if (looked_up := self._names.name_at(ip)) and asker.watch:
+            asker.watch.reached(looked_up)
+        is_patient = address.is_local or port in _WEB_PORTS
+        greeting = greeting_of(sock, None if is_patient else _SILENCE_SECONDS)
+        if greeting.kind == "nothing" and is_patient:
+            return asker.settle()
+        host, server = looked_up or ip, looked_up or ip
+        if greeting.method == "CONNECT" or origin_of(greeting.target):  # it is bound for a company's proxy
+            url = f"https://{greeting.target}" if greeting.method == "CONNECT" else greeting.target
+            (host, port), server = address_of(url), ""
+        host = greeting.server_name or host
+        if recorder.blocked.covers(host, port):
+            return asker.settle()
+        is_passed = recorder.passthrough.covers(host, port) and not looked_up  # or the address is made up
+        if is_passed or self._is_local(asker, address, greeting):
+            return _carried(asker)
+        if asker.program and greeting.method == "CONNECT":
+            greeting = _inside_tunnel(sock)
+        if reason := _why_unrecordable(asker, greeting):
+            self._refuse(asker, host, port, reason, greeting.target)
+        if greeting.server_name and _is_public(server):  # a name has other addresses to fall back on
+            server = host
+        is_tls = greeting.kind == "tls"
+        on_settled = functools.partial(self._settle, asker, host, port, is_tls)
+        self._proxy.serve(Diverted(sock.dup(), host, port, server, is_tls, on_settled))
+        return None
+
+    def _is_local(self, asker: Asker, address: Address, greeting: Greeting) -> bool:
+        """Return whether it is for a local database, or an own server that is not asked as a model is."""
+        if not address.is_local:
+            return False
+        if greeting.kind == "other" or (greeting.kind == "tls" and not _may_be_web(asker, greeting)):
+            return True
+        may_be_model = asker.program and greeting.kind == "http" and is_model_url(greeting.target)
+        return not may_be_model and self._recorder.own_servers.has(*address)
+
+    def _settle(self, asker: Asker, host: str, port: int, is_tls: bool, has_asked: bool) -> None:
+        if is_tls and has_asked:
+            self._trusting.add(asker.pid)
+        elif is_tls and asker.pid not in self._trusting:  # Node ends the handshake, and only then leaves
+            with contextlib.suppress(CallRefused, Halt):
+                self._refuse(asker, host, port, _UNTRUSTED)
+        asker.settle()
+
+    def _refuse(self, asker: Asker, host: str, port: int, reason: str, path: str = "") -> NoReturn:
+        if is_telemetry_address(host, port):
+            raise CallRefused("harness does not let telemetry out of a case")
+        who = f"the child process {asker.program}" if asker.program else "native code"
+        where = shown(host, port) if host else "an address that the kernel does not show us"
+        message = f"Blocked a connection to {where} by {who}: {reason}"
+        refuse_elsewhere(self._recorder, asker.context, message + (host and way_round(host, port, path)))
+
+
+def _carried(asker: Asker) -> Literal["carry"]:
+    asker.settle()
+    return "carry"
+
+
+def _may_be_web(asker: Asker, greeting: Greeting) -> bool:
+    """Some children offer no protocol for HTTPS, so theirs are opened to see."""
+    offers = set(greeting.offers)
+    return bool(offers & {"http/1.1", "http/1.0", "h2"} if offers else asker.program)
+
+
+def _why_unrecordable(asker: Asker, greeting: Greeting) -> str | None:
+    offers_http_1 = not greeting.offers or any(each.startswith("http/1.") for each in greeting.offers)
+    if greeting.kind == "http2" or ("h2" in greeting.offers and not offers_http_1):
+        return _GRPC
+    if greeting.kind == "socks":
+        return "what goes through a SOCKS proxy cannot be recorded. Give it an HTTP proxy, or none."
+    if greeting.kind != "http" and not (greeting.kind == "tls" and offers_http_1):
+        return f"it is not HTTP, so it cannot be recorded. {_KEEP_OUT}"
+    if not asker.program:
+        return "that client cannot be recorded. Send it through httpx, requests, urllib, aiohttp or boto3."
+    return None
+
+
+def _inside_tunnel(sock: socket.socket) -> Greeting:
+    """Answer a CONNECT as the proxy would have, and return what follows it."""
+    with sock.makefile("rb", buffering=0) as head:
+        while head.readline().strip():
+            pass
+    sock.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
+    return greeting_of(sock, None)
+
+
+def _is_public(server: str) -> bool:
+    try:
+        return ipaddress.ip_address(server).is_global
+    except ValueError:
+        return False

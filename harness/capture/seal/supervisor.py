@@ -1,0 +1,121 @@
+"""The process that answers the kernel for one pytest process, and carries what is let through.
+
+It is apart from pytest, since native code may connect while it holds the GIL. It asks pytest about children:
+pytest has the rules, and is their ancestor, which Yama demands of whoever reads their memory.
+It starts with every run, so it imports little.
+"""
+
+import _thread
+import contextlib
+import errno
+import os
+import resource
+import select
+import socket
+from collections.abc import Callable
+from typing import Any
+
+from harness.capture.seal import caller, kernel, wires
+from harness.capture.seal.caller import Address
+from harness.capture.seal.greeting import greeting_of
+from harness.capture.seal.kernel import Held
+from harness.capture.seal.link import Board, Link, Order
+
+
+def main(link_fd: int, board_fd: int, pytest: int) -> None:
+    """Serve until the pytest process ends."""
+    if os.fork():  # as no child of pytest's, it escapes a test that waits for them all, or kills them
+        os._exit(0)
+    with contextlib.suppress(OSError, ValueError):
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    link, board = Link(socket.socket(fileno=link_fd)), Board(board_fd)
+    link.send(os.getpid())
+    if (listener := link.receive()[1]) is not None:
+        Supervisor(link, board, listener, pytest).serve()
+    os._exit(0)
+
+
+def _in_thread(work: Callable[..., None], *arguments: Any) -> None:
+    _thread.start_new_thread(work, arguments)
+
+
+def _socket(fd: int | None) -> socket.socket | None:
+    return None if fd is None else socket.socket(fileno=fd)
+
+
+class Supervisor:
+    """Each held call is let go, refused, or diverted: connected to us, with no sign to its caller."""
+
+    def __init__(self, link: Link, board: Board, listener: int, pytest: int) -> None:
+        self._link, self._board, self._listener, self._pytest = link, board, listener, pytest
+        self._diverter = wires.Diverter(listener)
+        self._stand_ins: dict[Address, Address] = {}  # by name server
+
+    def serve(self) -> None:
+        """Hear the kernel on one thread and pytest on another, so that neither can hold the other up."""
+        _in_thread(self._hear_kernel)
+        while (received := self._link.receive())[0]:
+            (order, held, address), fd = received
+            _in_thread(self._obey, order, Held(*held), Address(*address), _socket(fd))
+
+    def _hear_kernel(self) -> None:
+        waiting = select.poll()
+        waiting.register(self._listener, select.POLLIN)
+        while not waiting.poll()[0][1] & select.POLLHUP:
+            with contextlib.suppress(OSError):  # the caller was interrupted, or has ended
+                self._sort(kernel.receive(self._listener))
+
+    def _sort(self, held: Held) -> None:
+        is_pytests, mode = os.path.exists(f"/proc/{self._pytest}/task/{held.thread}"), self._board.mode
+        if is_pytests and (self._board.take_voucher(held.thread, held.fd) or mode == "idle"):
+            return kernel.let_go(self._listener, held)
+        with contextlib.suppress(OSError):  # pytest names what we may not look at
+            if (protocol := caller.protocol_of(held)) is None or self._diverter.has_diverted(held):
+                return kernel.let_go(self._listener, held)
+            if is_pytests:
+                address = caller.address_of(held)
+                is_lookup = address is not None and address.is_name_server and mode == "replay"
+                if address and (protocol[1] == socket.SOCK_STREAM or is_lookup):
+                    theirs = _socket(kernel.borrow_socket(self._pytest, held.fd))
+                    return _in_thread(self._obey, "divert", held, address, theirs)
+                return kernel.let_go(self._listener, held)
+        return self._link.send("ask", held, Address())
+
+    def _obey(self, order: Order, held: Held, address: Address, sock: socket.socket | None) -> None:
+        """`sock` is the caller's own socket, where it could be borrowed. With `carry` it is our end."""
+        with contextlib.suppress(OSError), sock or contextlib.nullcontext():
+            if order == "let go":
+                kernel.let_go(self._listener, held)
+            elif order == "refuse":
+                kernel.answer(self._listener, held, errno.ECONNREFUSED)
+            elif order == "carry" and sock:
+                wires.carry(sock, wires.connect(address))
+            else:
+                self._divert(held, address, sock, must_listen=address.is_local and order != "expect")
+
+    def _divert(self, held: Held, address: Address, theirs: socket.socket | None, must_listen: bool) -> None:
+        with contextlib.ExitStack() as opened:
+            try:
+                if (protocol := caller.protocol_of(held)) and protocol[1] == socket.SOCK_DGRAM:
+                    return self._diverter.point(held, theirs, self._stand_in_for(held, address))
+                server = opened.enter_context(wires.connect(address)) if must_listen else None
+                client = opened.enter_context(self._diverter.accept(held, theirs))
+            except OSError as error:
+                self._link.send("closed" if error.errno == errno.ECONNREFUSED else "ended", held, address)
+                return kernel.answer(self._listener, held, error.errno or errno.ETIMEDOUT)
+            # A local database's traffic is carried here, where it needs no GIL.
+            if server and greeting_of(client, None, server).kind in ("other", "nothing"):
+                self._link.send("ended", held, address)
+                return wires.carry(client, server)
+            return self._link.send("opened", held, address, fd=client.fileno())
+
+    def _stand_in_for(self, held: Held, name_server: Address) -> Address:
+        if name_server not in self._stand_ins:
+            # Some resolvers take an answer only from the address that they asked, though from any port.
+            ip = name_server.ip if name_server.ip.startswith("127.") else "127.0.0.1"
+            with socket.socket(type=socket.SOCK_DGRAM) as stand_in:
+                stand_in.bind((ip, 0))
+                self._link.send("names", held, name_server, fd=stand_in.fileno())
+                self._stand_ins[name_server] = Address(*stand_in.getsockname())
+        return self._stand_ins[name_server]

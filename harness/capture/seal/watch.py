@@ -1,0 +1,74 @@
+"""What the seal has seen of one case's connections, and what follows from that once the app has returned."""
+
+import threading
+from collections.abc import Callable
+
+from harness.capture.context import CaseContext
+from harness.capture.own_servers import address_of
+from harness.capture.problem import Problem
+from harness.capture.refusals import shown, way_round
+from harness.capture.seal.caller import Address
+
+_SETTLE_SECONDS = 1.0
+
+
+class Watch:
+    """A child may have failed and gone before we have read what it sent, so its case waits for that."""
+
+    def __init__(self, context: CaseContext, warn: Callable[[str], None]) -> None:
+        self.context, self._warn = context, warn
+        self._changed = threading.Condition()
+        self._unsettled: set[int] = set()  # diverted connections that may yet be refused
+        self._looked_up: set[str] = set()
+        self._closed: dict[int, Address] = {}  # by port, since a client tries ::1 and then 127.0.0.1
+        self._reached: set[str | int] = set()  # names, and ports of this machine
+        self._is_due = False
+
+    def diverted(self, call: int) -> None:
+        """Note a connection that is on its way to us."""
+        with self._changed:
+            self._unsettled.add(call)
+            self._look_again_at_rest()
+
+    def settled(self, call: int) -> None:
+        """Note that whatever is wrong with a connection is in the ledger by now."""
+        with self._changed:
+            self._unsettled.discard(call)
+            self._changed.notify_all()
+
+    def looked_up(self, name: str) -> None:
+        """Note a name that was given an address of ours."""
+        with self._changed:
+            self._looked_up.add(name)
+            self._look_again_at_rest()
+
+    def reached(self, name_or_port: str | int) -> None:
+        """Note a connection to a name that was looked up, or to a port of this machine that is open."""
+        self._reached.add(name_or_port)
+
+    def found_closed(self, address: Address) -> None:
+        """Note a connection to this machine where nothing listened."""
+        self._closed[address.port] = address
+
+    def _look_again_at_rest(self) -> None:
+        if not self._is_due:
+            self._is_due = True
+            self.context.at_rest.append(self._at_rest)
+
+    def _at_rest(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._unsettled, _SETTLE_SECONDS)
+            self._unsettled.clear()
+            looked_up, self._looked_up, self._is_due = self._looked_up - self._reached, set(), False
+        ledger = self.context.ledger
+        # A connection from an earlier case may have carried the call.
+        called = {address_of(entry.asked.raw.url)[0] for entry in ledger.entries if looked_up}
+        for name in sorted(looked_up - called):
+            message = f"Blocked a lookup of {name}, by native code or a child that then made no connection."
+            ledger.note(Problem(kind="blocked", message=message + way_round(name, None)))
+        for port, address in self._closed.copy().items():
+            if port not in self._reached:
+                self._warn(
+                    f"A child process found nothing listening at {shown(*address)}, so what it wanted there "
+                    "is not recorded. Start that server, or list the address under block in [tool.harness]."
+                )

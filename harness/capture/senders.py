@@ -1,0 +1,45 @@
+"""The clients through which the proxy sends a child's live calls. Replay makes none."""
+
+import contextlib
+import ssl
+from functools import cached_property
+
+import httpx
+
+from harness.capture.authority import Authority
+
+
+class Senders:
+    """They trust what the child would have."""
+
+    def __init__(self, authority: Authority) -> None:
+        self._authority = authority
+        self._clients: dict[str, httpx.AsyncClient] = {}
+        self._loaded: set[str] = set()
+
+    @cached_property
+    def _trusted(self) -> ssl.SSLContext:
+        trusted = httpx.create_ssl_context()
+        trusted.load_default_certs()  # the child may rely on an authority that only the system knows
+        return trusted
+
+    async def send(self, request: httpx.Request, server: str) -> httpx.Response:
+        """Send a request to a server or, with none, to its URL's host through the environment's proxy."""
+        for file in self._authority.trusted_too - self._loaded:
+            self._loaded.add(file)
+            with contextlib.suppress(OSError):  # the child would have got nothing from it either
+                self._trusted.load_verify_locations(file)
+        # A pool for each name, since a connection is verified only for the one that opened it.
+        name = request.url.host if server else ""
+        if name not in self._clients:
+            limits = httpx.Limits(max_connections=None)
+            self._clients[name] = httpx.AsyncClient(verify=self._trusted, limits=limits, trust_env=not server)
+        if server:
+            request.extensions = {**request.extensions, "sni_hostname": name}
+            request.url = request.url.copy_with(host=server)
+        return await self._clients[name].send(request, stream=True)
+
+    async def close(self) -> None:
+        """Close their connections."""
+        for client in self._clients.values():
+            await client.aclose()
