@@ -57,7 +57,8 @@ class Children:
         """pytest-xdist's workers may start while a context is open, and are no case's children."""
         caller = sys._getframe(2).f_globals.get("__name__", "")
         is_outside = self._outside is not None and self._outside.is_calling
-        return current() is None or is_sending() or is_outside or caller.startswith("execnet.")
+        is_unowned = current() is None and self._recorder.context() is None
+        return is_unowned or is_sending() or is_outside or caller.startswith("execnet.")
 
     def _start_outside(self, start: Callable[[], Any], is_slow: bool = False) -> Any:
         return self._outside.run(start, is_slow=is_slow) if self._outside else start()
