@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from harness.diagnose.envelopes import bare, unwrap
 from harness.diagnose.fields import schema_violation
 from harness.diagnose.finding import brief, listed
 from harness.diagnose.jsontext import canonical, nodes, scan
 from harness.diagnose.loops import loops
-from harness.diagnose.results import Bodies, cut, is_error, rejects_arguments
+from harness.diagnose.results import Bodies, cut, errors_in, rejects_arguments
 from harness.diagnose.thresholds import Thresholds
 from harness.diagnose.trajectory import Conversation, Turn, conversations, uses_in
 from harness.models import Call, Finding, ToolCall
@@ -97,8 +98,8 @@ def _mismatches(conversation: Conversation) -> Iterator[Finding]:
             if violation := _violation(use, schemas):
                 evidence = f"{_called(use)}, as the app sent it back: {violation}"
                 yield Finding("tool_schema_mismatch", evidence, turn.index)
-            elif rejects_arguments(use):
-                evidence = f"{_called(use)} was refused: {brief(use.result or '')}"
+            elif refusal := next(filter(rejects_arguments, errors_in(use)), None):
+                evidence = f"{_called(use)} was refused: {brief(refusal.text)}"
                 yield Finding("tool_schema_mismatch", evidence, turn.index)
         if turn.call.failure or turn.call.finish == "length":
             continue  # arguments that were cut off are the reply's fault
@@ -120,9 +121,9 @@ def _violation(use: ToolCall, schemas: dict[str, Any]) -> str | None:
 def _errors(conversation: Conversation) -> Iterator[Finding]:
     for turn in conversation.turns:
         for use in turn.sent:
-            if use.is_error or (is_error(use) and not rejects_arguments(use)):
-                how = "failed" if use.is_error else "failed, with no error flag"
-                yield Finding("tool_error", f"{_called(use)} {how}: {brief(use.result or '')}", turn.index)
+            if error := next((e for e in errors_in(use) if use.is_error or not rejects_arguments(e)), None):
+                how = "failed" if use.is_error or error.failed else "failed, with no error flag"
+                yield Finding("tool_error", f"{_called(use)} {how}: {brief(error.text)}", turn.index)
 
 
 def _cuts(conversation: Conversation, bodies: Bodies, thresholds: Thresholds) -> Iterator[Finding]:
@@ -134,7 +135,7 @@ def _cuts(conversation: Conversation, bodies: Bodies, thresholds: Thresholds) ->
             if use.result is not None:
                 key = use.name, canonical(use.arguments)
                 known[key].add(use.result)
-                longest[key] = max(longest[key], len(use.result))
+                longest[key] = max(longest[key], len(bare(use.result)))
                 if sign := cut(use, bodies, thresholds):
                     yield Finding("tool_output_truncated", f"the result of {_called(use)} {sign}", turn.index)
         for use in uses_in(turn.call.messages) if not turn.call.previous_id else ():
@@ -142,8 +143,10 @@ def _cuts(conversation: Conversation, bodies: Bodies, thresholds: Thresholds) ->
             if use.result is None or use.result in known[key]:
                 continue
             known[key].add(use.result)
-            if longest[key] - len(use.result) >= thresholds.lost_characters:
-                sign = f"shrank from {longest[key]} characters in an earlier turn to {len(use.result)}"
+            if any(part.is_outdated for part in unwrap(use.result)):
+                continue
+            if longest[key] - (size := len(bare(use.result))) >= thresholds.lost_characters:
+                sign = f"shrank from {longest[key]} characters in an earlier turn to {size}"
                 yield Finding("tool_output_truncated", f"the result of {_called(use)} {sign}", turn.index)
 
 

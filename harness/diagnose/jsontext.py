@@ -85,6 +85,12 @@ def scan(text: str) -> Scan:
     return _scan_prose(text)
 
 
+def json_value(text: str) -> Any:
+    """Return the object, list or string that the whole text is, else None."""
+    found = _load(text, None) if text.lstrip().startswith(("{", "[", '"')) else None
+    return found.value if found else None
+
+
 def nodes(value: Any) -> Iterator[Any]:
     """Yield a JSON value and everything in it."""
     stack = [value]

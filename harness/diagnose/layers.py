@@ -10,7 +10,7 @@ from harness.models import Call, Finding
 from harness.providers.jobs import given_up_jobs
 
 # Raise this with any change that can give the same run another status or finding. Baselines note it.
-DIAGNOSIS_VERSION = 2
+DIAGNOSIS_VERSION = 3
 
 
 def call_cause(call: Call) -> str | None:

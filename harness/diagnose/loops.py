@@ -4,9 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from harness.diagnose.envelopes import bare
 from harness.diagnose.finding import brief
 from harness.diagnose.jsontext import canonical, nodes
-from harness.diagnose.results import PAGING, found_nothing, is_blank, is_error
+from harness.diagnose.results import PAGING, errors_in, is_empty
 from harness.diagnose.thresholds import Thresholds
 from harness.diagnose.trajectory import Conversation
 from harness.models import Finding, ToolCall
@@ -33,14 +34,14 @@ def _repeats(steps: list[tuple[int, ToolCall]], limit: int) -> Iterator[Finding]
         if not _WAITS.search(use.name):
             same_call[use.name, canonical(use.arguments)].append((index, use))
     for (name, arguments), repeats in same_call.items():
-        counts = Counter(use.result for _, use in repeats)
-        final = repeats[-1][1].result
-        for result, (index, use) in {use.result: (index, use) for index, use in repeats}.items():
+        counts = Counter(bare(use.result) for _, use in repeats)
+        final = bare(repeats[-1][1].result)
+        for result, (index, use) in {bare(use.result): (index, use) for index, use in repeats}.items():
             # Polling ends in a new result. Retrying an error is no polling.
-            if counts[result] >= limit and (result == final or is_error(use)):
+            if counts[result] >= limit and (result == final or errors_in(use)):
                 called = f"{name}({brief(arguments, 120)})"
                 yield Finding(
-                    "tool_loop", f"{called} gave {brief(result or '', 80)!r} {counts[result]} times", index
+                    "tool_loop", f"{called} gave {brief(result, 80)!r} {counts[result]} times", index
                 )
 
 
@@ -52,7 +53,7 @@ def _rewordings(steps: list[tuple[int, ToolCall]], limit: int, first_turn: int) 
         result, run = use.result or "", runs[use.name]
         named = use.arguments if isinstance(use.arguments, dict) else {"": use.arguments}
         searches = _SEARCHES.search(" ".join([use.name, *named])) is not None
-        if not (found_nothing(result) or (searches and is_blank(result))):
+        if not is_empty(result, or_blank=searches):
             run.clear()
             continue
         # Calls made side by side are a sweep: none reacts to another's result.

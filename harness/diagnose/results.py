@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from harness.diagnose.envelopes import Part, unwrap
 from harness.diagnose.finding import brief
-from harness.diagnose.jsontext import begins_json, nodes, scan
+from harness.diagnose.jsontext import begins_json, json_value, nodes, scan
 from harness.diagnose.thresholds import Thresholds
 from harness.models import Call, ToolCall
 
@@ -32,8 +33,8 @@ _ERROR_FIELDS = {
     "success",
 }
 _INVALID = re.compile(
-    r"validation ?error|invalid (?:tool )?(?:arguments?|param(?:eter)?s?)\b|-32602|is a required property"
-    r"|is not of type|unexpected keyword argument|missing (?:\d+ )?required",
+    r"validation ?error|invalid (?:tool )?(?:arguments?|param(?:eter)?s?|input)\b|-32602"
+    r"|is a required property|is not of type|unexpected keyword argument|missing (?:\d+ )?required",
     re.I,
 )
 _NOTHING = re.compile(
@@ -41,7 +42,7 @@ _NOTHING = re.compile(
     re.I,
 )
 _AMOUNT = r"\d[\d,]*+\ (?:more\ )?(?:char(?:acter)?s|bytes|lines|tokens)"
-_SUBJECT = r"(?:(?:tool\ )?(?:output|results?|content|response|text|log|file|message)\ (?:was\ |is\ )?)"
+_SUBJECT = r"(?:(?:tool\ )?(?:output|results?|content|response|text|log|file|line|message)\ (?:was\ |is\ )?)"
 _MARKER = re.compile(
     rf"""[\[<][.…\ ]{{0,6}} (?: {_SUBJECT}?truncated\b[^\]>\n]{{0,80}}
                              | {_AMOUNT}\ (?:truncated|omitted)[.…\ ]{{0,6}} ) [\]>]
@@ -52,51 +53,48 @@ _MARKER = re.compile(
       | (?:\.\.\.|…)\ ?[\[(]\d[\d,]*+\ more\ (?:char(?:acter)?s|bytes)[\])]\s*+\Z""",
     re.X | re.I | re.M,
 )
+_NUMBERED = re.compile(r" *\d+ \|")  # a line of a file, as Cline lists it
+_LONG_LINE = "[line truncated]"
 PAGING = re.compile(r"offset|cursor|page|start|range|chunk|token", re.I)
 _SHORTEST_PREFIX = 32  # a shorter result may open a reply by chance
 
 
-def content(result: str) -> str:
-    """Return a tool result's own text. Gemini and Bedrock carry a tool's text inside an object."""
-    value = _json(result)
-    if isinstance(value, dict) and len(value) == 1:
-        [(name, inner)] = value.items()
-        if name in ("result", "output", "content", "return_value") and isinstance(inner, str):
-            return inner
-    return value if isinstance(value, str) else result
-
-
-def _reads_as_error(result: str) -> bool:
-    value = _json(result)
+def _reads_as_error(part: Part) -> bool:
+    if part.quoted and not _INVALID.search(part.text[:2000].lstrip().partition("\n")[0]):
+        return False  # a log may well open with an error
+    value = json_value(part.text)
     if isinstance(value, dict):
         flagged = value.get("isError") is True or value.get("is_error") is True
         return flagged or (bool(value.get("error")) and value.keys() <= _ERROR_FIELDS)
-    return _ERROR.match(result.strip()[:2000]) is not None
+    return _ERROR.match(part.text.strip()[:2000]) is not None
 
 
-def is_error(use: ToolCall) -> bool:
-    """Return whether a tool's result is flagged as an error, or reads as one."""
-    return use.is_error or _reads_as_error(content(use.result or ""))
+def errors_in(use: ToolCall) -> list[Part]:
+    """Return the parts of a tool's result that are flagged as errors, or read as such."""
+    return [part for part in unwrap(use.result or "") if use.is_error or part.failed or _reads_as_error(part)]
 
 
-def rejects_arguments(use: ToolCall) -> bool:
-    """Return whether a tool's result says that its arguments were invalid."""
-    return is_error(use) and _INVALID.search((use.result or "")[:2000]) is not None
+def rejects_arguments(error: Part) -> bool:
+    """Return whether an error says that the tool's arguments were invalid."""
+    return _INVALID.search(error.text[:2000]) is not None
 
 
-def found_nothing(result: str) -> bool:
-    """Return whether a tool's result says that there were no matches."""
-    text = content(result).strip()
-    value = _json(text)
+def is_empty(result: str, *, or_blank: bool) -> bool:
+    """Return whether a tool's result says that there were no matches or, with `or_blank`, says nothing."""
+    empty: dict[bool, bool] = {}  # MCP may tell a result twice, and either telling will do
+    for part in unwrap(result):
+        text = part.text.strip()
+        nothing = _found_nothing(text) or (or_blank and text in ("", "{}", "null", "None"))
+        empty[part.structured] = empty.get(part.structured, True) and nothing
+    return any(empty.values())
+
+
+def _found_nothing(text: str) -> bool:
+    value = json_value(text)
     if isinstance(value, dict):
         inner = [member for member in value.values() if isinstance(member, list | dict)]
         return bool(inner) and not any(inner)
     return value == [] or (len(text) < 200 and _NOTHING.match(text) is not None)
-
-
-def is_blank(result: str) -> bool:
-    """Return whether a tool's result is empty."""
-    return content(result).strip() in ("", "{}", "null", "None")
 
 
 class Bodies:
@@ -118,12 +116,16 @@ class Bodies:
 
 def cut(use: ToolCall, bodies: Bodies, thresholds: Thresholds) -> str | None:
     """Return the sign that a result was cut short, if it shows one."""
-    text = content(use.result or "")
-    lowered = text.lower()
-    if any(word in lowered for word in ("truncated", "omitted", " more ")) and (mark := _MARKER.search(text)):
-        return f"carries the marker {brief(mark[0], 100)!r}"
+    signs = (_cut(part, use.arguments, bodies, thresholds) for part in unwrap(use.result or ""))
+    return next(filter(None, signs), None)
+
+
+def _cut(part: Part, arguments: Any, bodies: Bodies, thresholds: Thresholds) -> str | None:
+    text = part.text
+    if mark := _marker(part):
+        return f"carries the marker {brief(mark, 100)!r}"
     kept = text.removesuffix("...").removesuffix("…")
-    if _asked_for_part(use.arguments, len(kept)):
+    if _asked_for_part(arguments, len(kept)):
         return None
     body = bodies.starting_with(kept.strip()) if len(kept) >= _SHORTEST_PREFIX else None
     if body is not None:
@@ -132,9 +134,11 @@ def cut(use: ToolCall, bodies: Bodies, thresholds: Thresholds) -> str | None:
         if len(lost) >= thresholds.lost_characters and not first_line:
             return f"is the first {len(kept)} of the {len(body)} characters in the tool's HTTP reply"
         return None
+    if part.quoted and (text.endswith("\n") or _NUMBERED.match(text)):
+        return None  # whole lines, as from `head`
     if begins_json(text) and len(text.strip()) > 1 and scan(text).unfinished:
         return f"is JSON that breaks off after {len(text)} characters"
-    if not kept or kept[-1] in "\n.!?" or _json(text) is not None:
+    if not kept or kept[-1] in "\n.!?" or json_value(text) is not None:
         return None
     sizes = (
         (len(kept), "characters"),
@@ -148,15 +152,28 @@ def cut(use: ToolCall, bodies: Bodies, thresholds: Thresholds) -> str | None:
     return None
 
 
+def _marker(part: Part) -> str | None:
+    lowered = part.text.lower()
+    if not any(word in lowered for word in ("truncated", "omitted", " more ")):
+        return None
+    marks = (mark for mark in _MARKER.finditer(part.text) if not part.quoted or _is_the_readers(mark))
+    return next((mark[0] for mark in marks), None)
+
+
+def _is_the_readers(mark: re.Match[str]) -> bool:
+    """Whether a marker was put into a file's text, and is not something that the file says."""
+    before, after = mark.string[: mark.start()], mark.string[mark.end() :]
+    line_before, line_after = before.rpartition("\n")[2], after.partition("\n")[0]
+    if mark[0] == _LONG_LINE:
+        return not line_after
+    if _NUMBERED.match(line_before):
+        return False
+    stands_alone = not (line_before + line_after).strip(".… ")
+    return not after.strip() or (stands_alone and any(map(str.isdigit, mark[0])))
+
+
 def _asked_for_part(arguments: Any, length: int) -> bool:
     if not isinstance(arguments, dict):
         return False
     paged = any(PAGING.fullmatch(name) for name in arguments)
     return paged or any(type(node) is int and node == length for node in nodes(arguments))
-
-
-def _json(text: str) -> Any:
-    if not text.lstrip().startswith(("{", "[", '"')):
-        return None
-    found = scan(text)
-    return found.candidates[0].value if found.whole and not found.wrapping else None

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.gate.comparison import compare
 from tests.gate.test_compare import ROW, card
 
@@ -46,6 +47,13 @@ def test_the_users_own_change_still_fails(change, differs):
 @pytest.mark.parametrize("fields", [{"diagnosis": 1}, {"checks_replies": True}])
 def test_a_new_status_fails_under_the_same_version_or_a_new_reply_check(fields):
     assert compared(UNSCORED, **fields).differs == ["outputs"]
+
+
+def test_a_finding_inside_an_envelope_is_newly_seen_against_version_2():
+    before = card(ROW).model_copy(update={"diagnosis": 2})
+    after = card(ROW.model_copy(update={"findings": ["tool_error"]}))
+    comparison = compare(before, after.model_copy(update={"diagnosis": DIAGNOSIS_VERSION}), {})
+    assert (comparison.differs, [case.id for case in comparison.newly_seen]) == ([], ["a"])
 
 
 def test_it_is_your_code_only_when_an_output_shows_that():

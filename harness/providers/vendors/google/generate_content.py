@@ -33,6 +33,8 @@ def _read_request(call: Call, request: Json) -> None:
                 calls.append(tool_call(made.get("name"), made.get("args"), made.get("id")))
             elif result := obj(_get(part, "functionResponse")):
                 value = result.get("response")
+                if obj(value).get("name", ...) == result.get("name"):  # the Vercel AI SDK repeats it here
+                    value = {key: member for key, member in obj(value).items() if key != "name"}
                 failed = bool(obj(value).get("error"))
                 results.append(tool_result(dump(value), result.get("id"), result.get("name"), failed))
             elif not part.get("thought"):
