@@ -1,7 +1,7 @@
 """Describes a case's calls for the receipt."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import groupby
 
 from harness.capture.ledger import Entry
 from harness.data import map_strings
@@ -21,9 +21,11 @@ def note_calls(entries: Sequence[Entry], clean: Clean, *, full: bool) -> list[Ca
     notes = [note_call(entry, clean, full=full) for entry in entries]
     if len(entries) == 1 and not entries[0].call.tool_calls:
         return notes
+    askers: dict[tuple[int, bool], list[int]] = defaultdict(list)  # a simulated user's calls come in between
+    for place, entry in enumerate(entries):
+        askers[entry.sample, entry.by_metric].append(place)
     number = 0
-    for _, group in groupby(enumerate(entries), key=lambda pair: (pair[1].sample, pair[1].by_metric)):
-        places = [place for place, _ in group]
+    for places in askers.values():
         for conversation in conversations([entries[place].call for place in places]):
             number += 1
             for turn_number, turn in enumerate(conversation.turns, 1):

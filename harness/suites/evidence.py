@@ -35,7 +35,7 @@ class CallNote(Stored):
     tools: list[ToolCall] = Field(default_factory=list)
     conversation: int | None = None  # calls that continue one history share a number
     turn: int | None = None  # from 1
-    by_metric: bool = False
+    by_metric: bool = False  # or set aside by the suite
     repeat: bool = False
     prompt: str | None = None  # the last message; kept for a failure, `show` and `report`
     raw: str | None = None  # the reply's body; kept likewise

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import pytest
 
@@ -14,11 +14,13 @@ from harness.capture.ledger import Entry
 from harness.capture.problem import Problem
 from harness.data import copied
 from harness.diagnose.agents import agent_findings, peak_prompt_tokens
+from harness.diagnose.asides import aside_failure
 from harness.diagnose.batches import batch_findings
 from harness.diagnose.finding import Diagnosis
 from harness.diagnose.jsontext import nodes
 from harness.diagnose.layers import diagnose
 from harness.diagnose.parse_log import ParseLog
+from harness.diagnose.replies import Defect
 from harness.diagnose.swallowed import parse_defects
 from harness.errors import Unscored, UsageError
 from harness.models import Call, Finding
@@ -30,6 +32,7 @@ from harness.suites.reply_check import broken_replies
 from harness.suites.suite import Suite
 
 _NOT_THE_APPS = (KeyboardInterrupt, pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception)
+_Found = TypeVar("_Found", Diagnosis, Finding)
 
 
 @dataclass
@@ -59,6 +62,19 @@ class Sample:
     peak_prompt_tokens: int = 0
     scores: dict[str, Score | None] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)  # why, by metric
+
+
+class _Share:
+    """The app's own calls among a sample's, or those that the suite set aside."""
+
+    def __init__(self, entries: list[Entry], parsed: Mapping[int, Defect | None], is_aside: bool) -> None:
+        self._places = [place for place, entry in enumerate(entries) if entry.by_metric == is_aside]
+        self.calls = [entries[place].call for place in self._places]
+        self.parsed = {index: parsed[place] for index, place in enumerate(self._places) if place in parsed}
+
+    def placed(self, found: _Found) -> _Found:
+        """Return what was found in these calls, with its call counted among all."""
+        return found if found.call is None else replace(found, call=self._places[found.call])
 
 
 def run_case(
@@ -123,18 +139,20 @@ def _own_copy(case: Case) -> Case:
 
 
 def _diagnose(suite: Suite, case: Case, sample: Sample) -> None:
-    ran, calls = sample.app, sample.app.calls
+    ran = sample.app
+    parsed = parse_defects(ran.calls, ran.parses, sample.output)  # the log counts all calls, aside or not
+    own, aside = (_Share(ran.entries, parsed, is_aside) for is_aside in (False, True))
+    calls = own.calls
     broken = broken_replies(suite.reply, _own_copy(case), calls) if suite.reply else {}
-    observed = {**parse_defects(calls, ran.parses, sample.output), **broken}
-    given = _texts(case.input) if observed else []
-    sample.diagnosis = diagnose(calls, ran.error, observed, given, score_degraded=suite.score_degraded)
+    observed = {**own.parsed, **broken}
+    # What a simulated user says is the case's next message, and no request to mend a reply.
+    given = _texts([case.input, *(call.text.strip() for call in aside.calls)]) if observed else []
+    diagnosis = diagnose(calls, ran.error, observed, given, score_degraded=suite.score_degraded)
+    findings = [*diagnosis.findings, *batch_findings(calls), *agent_findings(calls, suite.thresholds)]
+    failure = aside_failure(aside.calls, ran.error, aside.parsed) if aside.calls or ran.error else None
+    sample.diagnosis = aside.placed(failure) if failure else own.placed(diagnosis)
     sample.peak_prompt_tokens = peak_prompt_tokens(calls)
-    sample.findings = [
-        *sample.diagnosis.findings,
-        *batch_findings(calls),
-        *agent_findings(calls, suite.thresholds),
-        *sample.notes.findings,
-    ]
+    sample.findings = [*map(own.placed, findings), *sample.notes.findings]
 
 
 def _texts(value: Any) -> list[str]:

@@ -1,13 +1,14 @@
 """The public functions by which a suite or a metric asks of, and tells about, the running case."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar, overload
 
 from harness.capture.context import CaseContext, Notes, current, current_case
 from harness.capture.parsers import note_failure, note_success
 from harness.diagnose.align import Alignment, By
 from harness.diagnose.align import align as align_verdicts
+from harness.diagnose.asides import RAISED_ASIDE
 from harness.diagnose.parse import parse as parse_text
 from harness.errors import CAUSES, ParseError, Unscored, UsageError
 from harness.models import Call, Finding
@@ -34,7 +35,7 @@ def was_replayed() -> bool:
 
 
 def calls() -> list[Call]:
-    """Return the app's calls in this case so far, decoded, in the order sent. A judge's are left out."""
+    """Return the app's calls in this case so far, decoded, in order, without a judge's or those aside."""
     context, _ = _running()
     ledger = context.ledger
     if ledger.calls > ledger.most_kept:
@@ -44,9 +45,18 @@ def calls() -> list[Call]:
     ]
 
 
-def aside() -> AbstractContextManager[None]:
-    """Set the calls made inside a `with` block aside, as a judge's are. It is for a simulated user."""
-    return _running()[0].setting_aside()
+@contextmanager
+def aside() -> Iterator[None]:
+    """Set the calls made inside a `with` block aside, as a judge's are. It is for a simulated user.
+
+    They are recorded and paid for, and are no turns of the app's. If they fail, the case is unscored.
+    """
+    with _running()[0].setting_aside():
+        try:
+            yield
+        except Exception as error:
+            error.add_note(RAISED_ASIDE)
+            raise
 
 
 def stage(name: str, kept: Iterable[Any], dropped: Mapping[Any, str] | str | None = None) -> None:
