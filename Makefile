@@ -13,7 +13,7 @@ install = { $(PIP) uv && $(BIN)/uv pip install --quiet --python $(1)/bin/python 
 # $(call fresh,ENVIRONMENT,PYTHON,REQUIREMENTS)
 fresh = $(2) -m venv --clear $(1) && $(call install,$(1),$(3))
 
-.PHONY: gate test lint lowest between python-3.14 guests model record bench abuse
+.PHONY: gate test lint lowest between python-3.14 guests agents model record bench abuse
 
 # Replay the examples and compare them with their baselines. No key, no model.
 gate: $(VENV)/examples-installed
@@ -57,6 +57,16 @@ LOOPBACK_ONLY = $(shell unshare -rn ip link set lo up 2>/dev/null \
 guest-%: $(VENV)/pyvenv.cfg
 	$(call fresh,.venv-$*,$(PYTHON),. -r tests/guests/$*.txt)
 	$(LOOPBACK_ONLY) .venv-$*/bin/pytest tests/guests/test_$*.py
+
+# The real Cline and an app on the Vercel AI SDK. Cline calls its maker unasked, so it never has a network.
+agents: $(VENV)/dev-installed .venv-agents/installed
+	$(or $(LOOPBACK_ONLY),$(error make agents needs a network namespace, and `unshare -rn ip link set lo up` failed)) \
+		env HARNESS_AGENTS=.venv-agents/node_modules $(BIN)/pytest tests/agents
+
+.venv-agents/installed: tests/agents/package.json
+	rm -rf $(@D) && mkdir $(@D) && cp $< $(@D)
+	npm install --prefix $(@D) --no-package-lock --ignore-scripts --no-audit --no-fund --loglevel=error
+	touch $@
 
 # Serve SmolLM2 with Ollama on loopback.
 model:
