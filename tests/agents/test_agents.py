@@ -86,7 +86,7 @@ def test_each_request_to_the_model_and_the_site_is_a_recorded_call(trip):
     [suite] = trip.moved.receipt()["suites"]
     model, site = map(len, trip.recorded)
     rows = suite["card"]["rows"]
-    assert sum(row["calls"] for row in rows) == model + site
+    assert sum(row.get("calls", 0) for row in rows) == model + site
     assert sum(row.get("effects", 0) for row in rows) == site > 0
 
 
