@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness import metrics
+    from harness.capture.tools.mcp_command import mcp_command
     from harness.errors import AlignError, ParseError
     from harness.suites.case import Case
     from harness.suites.metric import Score, metric
@@ -19,6 +20,7 @@ __all__ = [
     "align",
     "aside",
     "calls",
+    "mcp_command",
     "metric",
     "metrics",
     "parse",
@@ -29,6 +31,7 @@ __all__ = [
 
 # Each name is imported when it is first used, so that the command and the plugin load only what they need.
 _HOMES = {
+    "harness.capture.tools.mcp_command": ("mcp_command",),
     "harness.errors": ("AlignError", "ParseError"),
     "harness.suites.case": ("Case",),
     "harness.suites.metric": ("Score", "metric"),

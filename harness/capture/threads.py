@@ -24,13 +24,20 @@ class Threads:
     """What is known of the app's threads."""
 
     def __init__(self) -> None:
-        self._left_by: WeakKeyDictionary[threading.Thread, str] = WeakKeyDictionary()
+        self._left_by: WeakKeyDictionary[threading.Thread, tuple[str, str]] = WeakKeyDictionary()
         self._given_up: WeakSet[threading.Thread] = WeakSet()  # never waited for again
         self._apps: WeakSet[threading.Thread] = WeakSet()  # such as a worker started at import
 
     def left_by(self) -> str | None:
         """Return the case that left the calling thread running, if one did."""
-        return self._left_by.get(threading.current_thread()) if self._left_by else None
+        return self._case_and_suite()[0]
+
+    def suite_that_left(self) -> str | None:
+        """Return that case's suite."""
+        return self._case_and_suite()[1]
+
+    def _case_and_suite(self) -> tuple[str | None, str | None]:
+        return (self._left_by.get(threading.current_thread()) if self._left_by else None) or (None, None)
 
     def note_new(self, context: CaseContext, before: set[threading.Thread]) -> None:
         """Remember the threads that were started in a context and outlive it."""
@@ -38,7 +45,7 @@ class Threads:
             self._apps.add(thread)
             # A pool serves unmarked tests too.
             if context.ledger.case is not None and not thread.name.startswith(_POOL_THREADS):
-                self._left_by[thread] = context.owner
+                self._left_by[thread] = context.owner, context.store.suite
 
     def wait(self, context: CaseContext, before: set[threading.Thread]) -> None:
         """Return when a case's requests have ended, also those of threads that it did not wait for."""
@@ -50,7 +57,7 @@ class Threads:
             if context.is_waiting_on_provider():
                 quiet_since = elapsed()
             elif elapsed() - quiet_since > linger:
-                self._left_by.update(dict.fromkeys(busy, context.owner))
+                self._left_by.update(dict.fromkeys(busy, (context.owner, context.store.suite)))
                 self._given_up.update(busy)
                 return
             time.sleep(0.002)

@@ -2,5 +2,5 @@
 
 `injector` chooses which attempts to damage. `damage` lists the kinds and applies one: it breaks the
 connection, sends the error that the provider's module declares, or has `answer_damage` change the answer.
-`trials` judges what the app then did.
+`tool_damage` cuts or fails a recorded tool's result. `trials` judges what the app then did.
 """

@@ -3,13 +3,15 @@
 from dataclasses import dataclass, replace
 from random import Random
 
+from harness.capture.tools import wire
 from harness.faults.answer_damage import EDITS
+from harness.faults.tool_damage import damage_tool
 from harness.models import Request, Response
 from harness.providers import framing
 from harness.providers.decode import decode, parse_reply
 from harness.providers.provider import ErrorReply, NewFinish
 from harness.providers.routes import find_endpoint
-from harness.providers.values import dump_bytes
+from harness.providers.values import dump_bytes, load, obj
 
 KINDS = (
     "code_fence",
@@ -28,7 +30,8 @@ KINDS = (
     "timeout",
 )
 LASTING = "lasting_outage"  # a server error that no retry gets past
-TRIAL_KINDS = (*KINDS, LASTING)
+TOOL_KINDS = ("tool_cut", "tool_error")
+TRIAL_KINDS = (*KINDS, LASTING, *TOOL_KINDS)
 _FINISHES: dict[str, NewFinish] = {"truncated": "length", "empty": "stop"}
 _STALE_HEADERS = ("content-length", "content-encoding")
 
@@ -43,6 +46,8 @@ class Damaged:
 
 def damage(request: Request, response: Response, kind: str, seed: int) -> Damaged | None:
     """Return a damaged copy, the same for the same seed, or None when this kind does not apply."""
+    if kind in TOOL_KINDS:
+        return _tool(request, response, kind, Random(seed)) if request.url.startswith(wire.SCHEME) else None
     if kind not in KINDS:
         raise ValueError(f"{kind!r} is not a kind of fault. The kinds are: {', '.join(KINDS)}")
     endpoint = find_endpoint(request.method, request.url, request.body)
@@ -66,6 +71,11 @@ def damage(request: Request, response: Response, kind: str, seed: int) -> Damage
     if kind in _FINISHES:
         endpoint.route.reader.set_finish(reply.body.events, _FINISHES[kind])
     return Damaged(replace(response, headers=headers, chunks=framing.write(reply.body)), what)
+
+
+def _tool(request: Request, response: Response, kind: str, random: Random) -> Damaged | None:
+    what = damage_tool(request, reply := obj(load(response.body)), kind, random)
+    return Damaged(replace(response, chunks=[wire.encoded(reply)]), what) if what else None
 
 
 def _error(response: Response, error: ErrorReply) -> Damaged:

@@ -46,4 +46,5 @@ class Injector:
             if result is None:
                 return response, True
             self._damaged.append(result.what)
-            return result.response, decode(request, result.response).failure is None
+            is_outage = self._kind == "tool_error" or decode(request, result.response).failure is not None
+            return result.response, not is_outage

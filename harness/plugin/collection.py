@@ -9,6 +9,7 @@ from typing import Any, cast
 import pytest
 
 from harness.capture.problem import Problem
+from harness.capture.tools.functions import Functions
 from harness.errors import UsageError
 from harness.gate.job import Job
 from harness.gate.manifest import CollectedSuite, Manifest
@@ -48,8 +49,8 @@ class CaseItem(pytest.Function):
 class Collection:
     """The hooks that collect suites, select items, and note both in the manifest."""
 
-    def __init__(self, project: Project, job: Job, shared: Shared) -> None:
-        self._project, self._job, self._shared = project, job, shared
+    def __init__(self, project: Project, job: Job, shared: Shared, tools: Functions) -> None:
+        self._project, self._job, self._shared, self._tools = project, job, shared, tools
         self._suites: dict[str, Suite] = {}
         self.manifest = Manifest()
 
@@ -98,6 +99,7 @@ class Collection:
 
     def _items(self, module: pytest.Module, suite: Suite) -> Iterator[CaseItem]:
         cases = suite.load(self._project.root)
+        self._tools.add(suite.name, suite.tools)
         for pattern in map(re.compile, self._project.settings.redact):
             for number, (case, _) in enumerate(cases, 1):
                 if any(map(pattern.search, (case.id, *case.tags))):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from harness.capture.tools import wire
 from harness.gate.receipt import SuiteResult
 from harness.report import display
 from harness.report.case_lines import change_lines
@@ -66,19 +67,21 @@ def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterab
 
 
 def _call(number: int, call: CallNote) -> Iterator[str]:
+    is_tool = call.url.startswith(wire.SCHEME)
     facts = [
         f"conversation {call.conversation}, turn {call.turn}" if call.turn else None,
         "by a metric" if call.by_metric else None,
         "a repeat" if call.repeat else None,
-        call.model or f"{call.method} {call.url}",
-        f"HTTP {call.status}" if call.status else "no reply",
+        call.url if is_tool else call.model or f"{call.method} {call.url}",
+        "no reply" if not call.status else None if is_tool else f"HTTP {call.status}",
         call.finish and f"finish {call.finish}",
         f"{call.input_tokens} tokens in, {call.output_tokens} out" if call.input_tokens is not None else None,
         call.cause and f"{call.layer}: {call.cause}",
         f"recording {call.key[:12]}",
     ]
     yield display.one_line(f"call {number}: " + ", ".join(fact for fact in facts if fact), 500)
-    for label, text in (("last message", call.prompt), ("reply", call.text), ("error", call.error)):
+    sent = "request" if is_tool else "last message"
+    for label, text in ((sent, call.prompt), ("reply", call.text), ("error", call.error)):
         yield from indented(_field(label, text) if text else ())
     for tool in call.tools:
         yield from indented(_field(f"tool {display.one_line(tool.name)}", tool.arguments))

@@ -7,6 +7,7 @@ Empty fields are left out.
 import json
 from typing import Any
 
+from harness.capture.tools import wire
 from harness.gate.comparison import CaseChange
 from harness.gate.receipt import total_cost
 from harness.report import display
@@ -111,8 +112,9 @@ def _output(row: Row, whole: Any) -> str:
 
 
 def _call(call: CallNote) -> dict[str, Any]:
+    is_tool = call.url.startswith(wire.SCHEME)
     facts = [
-        f"HTTP {call.status}" if call.status else "no reply",
+        "no reply" if not call.status else None if is_tool else f"HTTP {call.status}",
         call.finish,
         None if call.seconds is None else f"{call.seconds:,.2f} s",
         display.money(call.cost) if call.cost else None,
@@ -122,7 +124,7 @@ def _call(call: CallNote) -> dict[str, Any]:
     cut = call.text_length - len(call.text)
     return _filled(
         {
-            "title": call.model or f"{call.method} {call.url}",
+            "title": call.url if is_tool else call.model or f"{call.method} {call.url}",
             "request": f"{call.method} {call.url}\nrecording {call.key}",
             "facts": " · ".join(filter(None, facts)),
             "failure": f"{call.layer}, {call.cause}" if call.layer else None,

@@ -1,0 +1,228 @@
+"""Records the Python functions that suites name in `tools=`, and answers for them in replay."""
+
+import asyncio
+import contextlib
+import inspect
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, NoReturn
+
+from harness.capture import in_tool
+from harness.capture.context import CaseContext
+from harness.capture.hooks import Patches
+from harness.capture.live import LiveCall
+from harness.capture.problem import Kind, Problem
+from harness.capture.recorder import Recorder
+from harness.capture.tools import wire
+from harness.capture.tools.finding import Tool, find_tool
+from harness.capture.tools.swap import copy_of, swap
+from harness.capture.tools.values import CannotKeep, from_data, name_of, to_data
+from harness.errors import CallRefused, UsageError
+from harness.models import Request, Response
+from harness.store.json_body import parse_json
+
+_PLAIN = "plain data, a dataclass or a pydantic model"
+
+
+class Functions:
+    """One run's recorded functions. Each stays taken over from its suite's first case on."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._tools: dict[str, list[Tool]] = {}  # by suite
+        self._named: dict[FunctionType, dict[str, Tool]] = {}  # by function, then by suite
+
+    def add(self, suite: str, names: Sequence[str]) -> None:
+        """Have a suite's cases record these functions, or raise `UsageError`."""
+        if names:
+            if not self._tools:
+                self._recorder.watchers.append(self._watching)
+            self._tools[suite] = [_found(suite, name) for name in names]
+
+    @contextlib.contextmanager
+    def _watching(self, context: CaseContext) -> Iterator[None]:
+        suite = context.store.suite
+        tools = self._tools.get(suite, [])
+        for index, tool in enumerate(tools):
+            if tool.is_stale:
+                with contextlib.suppress(UsageError):  # it is still stale when the case ends
+                    tools[index] = find_tool(tool.name)
+            for function in tools[index].functions:
+                if function not in self._named:
+                    self._take_over(function)
+                self._named[function][suite] = tools[index]
+        with Patches() as patches:
+            patches.set(in_tool.patches() if tools and self._recorder.live else ())
+            yield
+        for tool in tools:
+            if tool.is_stale:
+                message = (
+                    f"{tool.module} was imported anew during the case, so the tool {tool.name} may really "
+                    "have run. Do not reload that module, or move the tool to another."
+                )
+                context.ledger.note(Problem(kind="usage", message=message))
+
+    def _take_over(self, function: FunctionType) -> None:
+        recorder, real = self._recorder, copy_of(function)
+        suites = self._named[function] = {}
+        signatures = [inspect.signature(function), inspect.signature(real)]
+
+        def begin(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> _Call | None:
+            if in_tool.running_tool():
+                return None
+            context = recorder.context()
+            if context and (tool := suites.get(context.store.suite)):
+                return _Call(recorder, context, tool, _bound(signatures, arguments, keywords))
+            if tool := suites.get(recorder.threads.suite_that_left() or ""):  # the recorder refuses it
+                return _Call(recorder, recorder.strays, tool, _bound(signatures, arguments, keywords))
+            return None
+
+        def handle(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            __tracebackhide__ = True
+            if (call := begin(arguments, keywords)) is None:
+                return real(*arguments, **keywords)
+            answer = recorder.answer(call.context, request := call.request())
+            if isinstance(answer, Response):
+                if answer.status is None:
+                    time.sleep(answer.patience)
+                return call.replay(answer)
+            with call.running(answer, request):
+                call.result = real(*arguments, **keywords)
+            return call.result
+
+        async def handle_async(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            __tracebackhide__ = True
+            if (call := begin(arguments, keywords)) is None:
+                return await real(*arguments, **keywords)
+            answer = await recorder.answer_async(call.context, request := call.request())
+            if isinstance(answer, Response):
+                import anyio
+
+                await anyio.sleep(answer.patience if answer.status is None else 0)
+                return call.replay(answer)
+            with call.running(answer, request):
+                call.result = await real(*arguments, **keywords)
+            return call.result
+
+        swap(function, handle_async if inspect.iscoroutinefunction(real) else handle)
+
+
+def _found(suite: str, name: str) -> Tool:
+    try:
+        return find_tool(name)
+    except UsageError as error:
+        raise UsageError(f'suite {suite}: tools has "{name}". {error}') from None
+
+
+def _bound(
+    signatures: list[inspect.Signature], arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> inspect.BoundArguments:
+    """A wrapper shows the signature of what it wraps, which does not fit if it adds an argument."""
+    try:
+        bound = signatures[0].bind(*arguments, **keywords)
+    except TypeError:
+        bound = signatures[1].bind(*arguments, **keywords)
+    bound.apply_defaults()
+    return bound
+
+
+@dataclass
+class _Call:
+    recorder: Recorder
+    context: CaseContext
+    tool: Tool
+    bound: inspect.BoundArguments
+    result: Any = None
+
+    def request(self) -> Request:
+        """Return the call as a request, by its arguments as they are now."""
+        given, data = dict(self.bound.arguments), {}
+        if self.tool.is_method and (first := next(iter(self.bound.signature.parameters.values()), None)):
+            receiver = given.pop(first.name)
+            if first.kind is first.VAR_POSITIONAL and receiver:
+                receiver, given[first.name] = receiver[0], receiver[1:]
+            data["class"] = name_of(receiver if isinstance(receiver, type) else type(receiver))
+        ignored, arguments = self.recorder.cassettes.project.settings.ignore_fields, {}
+        for name, value in given.items():
+            try:
+                if f"arguments.{name}" not in ignored:
+                    arguments[name] = to_data(value)
+            except CannotKeep as what:
+                if value is not self.bound.signature.parameters[name].default:
+                    self._refuse(
+                        f"was given {what} in `{name}`, which cannot be recorded. Pass {_PLAIN} or, if the "
+                        f'result does not depend on it, add ignore_fields = ["arguments.{name}"] to '
+                        "[tool.harness]."
+                    )
+        return wire.request_for(wire.PYTHON, self.tool.name, data | {"arguments": arguments})
+
+    def replay(self, response: Response) -> Any:
+        """Return the recorded result, or raise the recorded error."""
+        __tracebackhide__ = True
+        if response.status is None:
+            response.overrun()
+        try:
+            outcome = self._read(response.body)
+        except CannotKeep as what:
+            self._refuse(
+                f"is recorded with {what}. If only the tool imports that class, import it in the suite's "
+                "file too. If the class has changed, delete the recording and run `harness record`.",
+                "damaged",
+            )
+        if "error" in outcome:
+            raise outcome["error"]
+        return outcome["result"]
+
+    def _read(self, body: bytes) -> dict[str, Any]:
+        outcome = from_data(parse_json(body), self._used_gap)
+        if type(outcome) is dict and (list(outcome) == ["result"] or _is_data(outcome.get("error"))):
+            return outcome
+        raise CannotKeep("a value that cannot be read back")
+
+    def _used_gap(self, name: str) -> NoReturn:
+        self._refuse(
+            f"raised an error that held a {name}. That cannot be recorded, and the app uses it. "
+            "Catch the error in the tool, and raise one that holds what the app needs as plain data."
+        )
+
+    @contextlib.contextmanager
+    def running(self, live: LiveCall, request: Request) -> Iterator[None]:
+        """Enclose the real function, and record what came of it."""
+        try:
+            with in_tool.inside(self.tool.name):
+                yield
+        except BaseException as error:
+            if _is_data(error):
+                self._keep(live, request, "error", error)
+            elif isinstance(error, asyncio.CancelledError) or name_of(type(error)) == "trio:Cancelled":
+                live.end("cancelled")
+            raise
+        else:
+            self._keep(live, request, "result", self.result)
+        finally:
+            live.discard()
+
+    def _keep(self, live: LiveCall, request: Request, field: str, value: Any) -> None:
+        try:
+            body = wire.encoded({field: to_data(value)})
+            self._read(body)
+        except Exception as error:
+            what = error if isinstance(error, CannotKeep) else f"a value that cannot be written ({error!r})"
+            if field == "error":
+                self._refuse(f"raised {what}, which cannot be replayed. Catch it there, and raise another.")
+            self._refuse(f"returned {what}. That cannot be recorded: have it return {_PLAIN}.")
+        if self.request().body != request.body:
+            self._refuse(
+                "changed one of its arguments, which replay cannot do. Have it return the new value."
+            )
+        wire.finish(live, body)
+
+    def _refuse(self, words: str, kind: Kind = "usage") -> NoReturn:
+        self.recorder.refuse(self.context, Problem(kind=kind, message=f"The tool {self.tool.name} {words}"))
+
+
+def _is_data(error: object) -> bool:
+    """Whether an error is the tool's answer, and no interruption from outside."""
+    return isinstance(error, Exception | SystemExit) and not isinstance(error, CallRefused)
