@@ -12,6 +12,7 @@ from pydantic import BaseModel, RootModel, TypeAdapter, ValidationError
 
 from harness.capture.context import current
 from harness.capture.follower import follow
+from harness.capture.in_tool import running_tool
 from harness.data import copied
 from harness.diagnose.parse_log import ParseLog, as_text, failure_of
 
@@ -22,7 +23,7 @@ _SDKS = ("openai", "anthropic")
 def note_failure(error: BaseException, text: str | None = None) -> None:
     """Log a parser's error. `text` is what it was given, where the error does not say."""
     context = current()
-    if context is None or (log := context.parses) is None:
+    if context is None or (log := context.parses) is None or running_tool():
         return
     if (calls_sent := context.ledger.calls - log.calls_before) and (failure := failure_of(error)):
         failure.calls_sent = calls_sent

@@ -13,6 +13,8 @@ from harness.capture import clock
 from harness.capture.hooks import hooked
 from harness.capture.own_servers import RUN_VARIABLE
 from harness.capture.recorder import Recorder
+from harness.capture.tools.functions import Functions
+from harness.capture.tools.mcp_listener import listening
 from harness.errors import HarnessError
 from harness.gate.job import Job
 from harness.gate.journal import finish_interrupted
@@ -69,8 +71,9 @@ class Run:
             controller=os.getppid() if is_worker else None,
         )
         self._stack.enter_context(hooked(self.recorder))
+        self._stack.enter_context(listening(self.recorder))
         self.shared = Shared(self.recorder, job, self._placeholders)
-        self.collection = Collection(project, job, self.shared)
+        self.collection = Collection(project, job, self.shared, Functions(self.recorder))
         self.controller: Controller | None = None
         for part in (self.shared, self.collection, Items(self.recorder, job, self.collection, self.shared)):
             config.pluginmanager.register(part)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from harness.capture.ledger import Entry
+from harness.capture.tools import wire
 from harness.data import map_strings
 from harness.diagnose.layers import call_cause
 from harness.diagnose.trajectory import conversations
@@ -41,6 +42,9 @@ def note_call(entry: Entry, clean: Clean, *, full: bool) -> CallNote:
     cause = call_cause(call)
     full = full or cause is not None
     error = call.error or (entry.take.error.message if entry.take and entry.take.error else None)
+    prompt = call.messages[-1].text if call.messages else None
+    if full and entry.request.url.startswith(wire.SCHEME):
+        prompt = entry.request.body.decode(errors="replace")
     return CallNote(
         key=call.key,
         method=entry.request.method,
@@ -67,7 +71,7 @@ def note_call(entry: Entry, clean: Clean, *, full: bool) -> CallNote:
         ],
         by_metric=entry.by_metric,
         repeat=entry.repeat,
-        prompt=clean(call.messages[-1].text, FULL) if full and call.messages else None,
+        prompt=clean(prompt, FULL) if full and prompt is not None else None,
         raw=clean(call.response.body.decode(errors="replace"), FULL) if full else None,
     )
 
