@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from harness.capture.destinations import is_loopback
 from harness.capture.proxy import Proxy
 from harness.capture.recorder import Recorder
+from harness.capture.sending import is_sending
 from harness.capture.upstreams import moved_to, origin_of, upstreams
 from harness.store.credentials import credential_in
 
@@ -29,6 +30,7 @@ class Children:
         self._lock = threading.Lock()
         self._exporters = 0
         self._exported: set[str] = set()
+        self._replaced: dict[tuple[str, str], str | None] = {}  # by each name and value that we gave a child
 
     def patches(self) -> list[tuple[Any, str, Any]]:
         """Return the attributes to set. asyncio, anyio, trio and os.popen all come to Popen."""
@@ -105,12 +107,19 @@ class Children:
     def _redirected(self, given: Mapping[Any, Any] | None) -> dict[str, str]:
         pairs = (os.environ if given is None else given).items()
         env = {os.fsdecode(name): os.fsdecode(value) for name, value in pairs}
-        return env | self.changes(env)
+        if is_sending():  # a recorded tool's child, or an MCP server with the environment of its relay
+            restored = {name: self._replaced.get((name, value), value) for name, value in env.items()}
+            return {name: value for name, value in restored.items() if value is not None}
+        changes = self.changes(env)
+        for name, value in changes.items():
+            if value != env.get(name):
+                self._replaced[name, value] = env.get(name)
+        return env | changes
 
     def _inheriting(self, spawn: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(spawn)
         def redirected(*arguments: Any, **keywords: Any) -> Any:
-            with self._exporting() if self._is_owned() else contextlib.nullcontext():
+            with self._exporting() if self._is_owned() and not is_sending() else contextlib.nullcontext():
                 return self._counted(spawn, arguments, keywords)
 
         return redirected
