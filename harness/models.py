@@ -11,6 +11,7 @@ Finish = Literal["stop", "tool_calls", "length", "refusal", "error"]
 Operation = Literal["chat", "embeddings", "rerank"]
 Role = Literal["system", "user", "assistant", "tool"]
 
+TOOL_SCHEME = "tool://"  # begins the URL of a call to a recorded function or MCP server
 PATIENCE_MARGIN = 2.0  # seconds
 
 

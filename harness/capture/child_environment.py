@@ -18,9 +18,22 @@ class ChildEnvironment:
 
     def __init__(self, recorder: Recorder, proxy: Proxy, authority: Authority | None) -> None:
         self._recorder, self._proxy, self._authority = recorder, proxy, authority
+        self._replaced: dict[tuple[str, str], str | None] = {}  # by each name and value that we gave a child
 
     def changes(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return what to set for a child that would have had this environment."""
+        changes = self._changes(env)
+        self._replaced |= {
+            (name, new): env.get(name) for name, new in changes.items() if new != env.get(name)
+        }
+        return changes
+
+    def restored(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return a child's environment without our changes, as for the real server behind an MCP relay."""
+        before = {name: self._replaced.get((name, value), value) for name, value in env.items()}
+        return {name: value for name, value in before.items() if value is not None}
+
+    def _changes(self, env: Mapping[str, str]) -> dict[str, str]:
         for name, value in env.items():
             if credential := credential_in(name, value.strip()):
                 self._recorder.cassettes.scrubber.learn(credential)

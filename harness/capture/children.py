@@ -75,6 +75,8 @@ class Children:
         def redirected(*arguments: Any, **keywords: Any) -> Any:
             with self._counted():
                 if self._is_left_alone():
+                    if is_sending() and keywords.get("env"):
+                        keywords["env"] = self._environment.restored(keywords["env"])
                     return self._start_outside(lambda: spawn(*arguments, **keywords))
                 if self._recorder.context() is None:  # it is of a pytest run inside ours
                     return spawn(*arguments, **keywords)

@@ -3,11 +3,13 @@
 An envelope is known by its whole shape. An object with any other field is the tool's own data.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from harness.diagnose.jsontext import canonical, json_value
+from harness.diagnose.jsontext import canonical, json_value, nodes
+from harness.models import TOOL_SCHEME, Call
 
 _DEEPEST = 8
 _CARRIERS = ("result", "output", "content", "return_value")
@@ -48,6 +50,16 @@ def unwrap(result: str) -> tuple[Part, ...]:
 def bare(result: str | None) -> str:
     """Return a result's text without its envelopes."""
     return "\n".join(part.text for part in unwrap(result or ""))
+
+
+def tool_replies(calls: Iterable[Call]) -> set[str]:
+    """Return what a case's tools replied: each HTTP body, and each text that a recorded tool returned."""
+    replies = set()
+    for call in (call for call in calls if call.provider is None):
+        replies.add(body := call.response.body.decode(errors="replace"))
+        if call.request.url.startswith(TOOL_SCHEME):
+            replies |= {node for node in nodes(json_value(body)) if isinstance(node, str)}
+    return {reply.strip() for reply in replies}
 
 
 def _parts(value: Any, depth: int) -> list[Part]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from harness.diagnose.envelopes import Part, unwrap
+from harness.diagnose.envelopes import Part, tool_replies, unwrap
 from harness.diagnose.finding import brief
 from harness.diagnose.jsontext import begins_json, json_value, nodes, scan
 from harness.diagnose.thresholds import Thresholds
@@ -98,15 +98,14 @@ def _found_nothing(text: str) -> bool:
 
 
 class Bodies:
-    """The replies to a case's HTTP calls that are not model calls."""
+    """The replies to a case's calls that are not model calls."""
 
     def __init__(self, calls: Sequence[Call]) -> None:
         self._calls = calls
 
     @cached_property
     def _sorted(self) -> list[str]:
-        plain = [call for call in self._calls if call.provider is None]
-        return sorted({call.response.body.decode(errors="replace").strip() for call in plain})
+        return sorted(tool_replies(self._calls))
 
     def starting_with(self, text: str) -> str | None:
         """Return the shortest reply that starts with `text`, if any does."""
@@ -132,7 +131,7 @@ def _cut(part: Part, arguments: Any, bodies: Bodies, thresholds: Thresholds) -> 
         lost = body[len(kept.strip()) :]
         first_line = "\n" not in kept.strip() and (lost[:1] in ("\r", "\n") or kept.rstrip().endswith("."))
         if len(lost) >= thresholds.lost_characters and not first_line:
-            return f"is the first {len(kept)} of the {len(body)} characters in the tool's HTTP reply"
+            return f"is the first {len(kept)} of the {len(body)} characters in the tool's reply"
         return None
     if part.quoted and (text.endswith("\n") or _NUMBERED.match(text)):
         return None  # whole lines, as from `head`

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from harness.diagnose.envelopes import tool_replies
 from harness.diagnose.fields import describe_errors
 from harness.diagnose.jsontext import begins_json, nodes, scan
 from harness.diagnose.parse_log import Failure, ParseLog, wording
@@ -100,7 +101,7 @@ class _Answers:
 
     def __init__(self, calls: Sequence[Call]) -> None:
         self._all = list(_answers(calls))
-        self._tool_replies = {call.response.body.strip() for call in calls if call.provider is None}
+        self._tool_replies = tool_replies(calls)
         self._by_text: dict[str, list[_Answer]] = defaultdict(list)
         self.of_call: dict[int, list[_Answer]] = defaultdict(list)
         for answer in self._all:
@@ -116,7 +117,7 @@ class _Answers:
         earlier = (answer for answer in reversed(self._all) if answer.index < failure.calls_sent)
         if failure.text is None:
             holders = (answer for answer in earlier if validation_reason(failure.details, answer.data))
-        elif text.encode(errors="replace") in self._tool_replies:
+        elif text in self._tool_replies:
             return []
         elif not text:  # what slicing from "{" to "}" leaves of prose, and a blank line of a stream too
             holders = (a for a in earlier if a.text and not a.call.streamed and not scan(a.text).whole)

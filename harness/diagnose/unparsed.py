@@ -5,6 +5,7 @@ import json
 import re
 from types import TracebackType
 
+from harness.diagnose.envelopes import tool_replies
 from harness.diagnose.finding import Diagnosis, precedence
 from harness.diagnose.frames import site, steps
 from harness.diagnose.jsontext import begins_json, scan
@@ -75,8 +76,7 @@ def _in_reply(failure: Failure, index: int, transcript: Transcript) -> Diagnosis
 
 
 def _from_tool(text: str, transcript: Transcript) -> bool:
-    body = text.strip().encode(errors="replace")
-    return any(call.provider is None and call.response.body.strip() == body for call in transcript.calls)
+    return text.strip() in tool_replies(transcript.calls)
 
 
 def _from_file(error: BaseException) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 from harness.gate.comparison import CaseChange
 from harness.gate.receipt import total_cost
+from harness.models import TOOL_SCHEME
 from harness.report import display
 from harness.report.summary import SuiteSummary
 from harness.suites.evidence import CallNote, Evidence
@@ -111,18 +112,19 @@ def _output(row: Row, whole: Any) -> str:
 
 
 def _call(call: CallNote) -> dict[str, Any]:
+    is_tool = call.url.startswith(TOOL_SCHEME)
     facts = [
-        f"HTTP {call.status}" if call.status else "no reply",
+        "no reply" if not call.status else None if is_tool else f"HTTP {call.status}",
         call.finish,
         None if call.seconds is None else f"{call.seconds:,.2f} s",
         display.money(call.cost) if call.cost else None,
-        "by a metric" if call.by_metric else None,
+        "set aside" if call.by_metric else None,
         "repeat" if call.repeat else None,
     ]
     cut = call.text_length - len(call.text)
     return _filled(
         {
-            "title": call.model or f"{call.method} {call.url}",
+            "title": call.url if is_tool else call.model or f"{call.method} {call.url}",
             "request": f"{call.method} {call.url}\nrecording {call.key}",
             "facts": " · ".join(filter(None, facts)),
             "failure": f"{call.layer}, {call.cause}" if call.layer else None,

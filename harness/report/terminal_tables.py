@@ -34,7 +34,7 @@ def faults_text(receipt: Receipt) -> str:
             for kind, counts in suite["faults"].items()
         ]
         if not rows:
-            blocks.append([f"{name}: no recorded model reply to damage."])
+            blocks.append([f"{name}: no recorded reply of a model or a tool to damage."])
             continue
         blocks.append(
             [f"{name}: cases by fault and outcome", *indented(table([["fault", *OUTCOMES], *rows]))]

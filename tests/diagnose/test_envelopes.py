@@ -200,3 +200,10 @@ def test_any_json_has_a_part(value):
 
 def test_envelopes_without_end_are_left_closed():
     assert len(unwrap('{"result":' * 900 + '"x"' + "}" * 900)) == 1
+
+
+def test_a_cut_prefix_of_what_a_recorded_tool_returned():
+    returned = [json.dumps({"result": LOG}).encode()]
+    recorded = decode(*Sample("CALL", "tool://python/shop:log", b"", 200, chunks=returned))
+    [found] = agent_findings([recorded, *agent(("log", {}, LOG[:777]))], Thresholds())
+    assert "is the first 777 of the" in found.evidence
