@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from harness.capture.effects import Effects
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.live import LiveCall
+from harness.capture.mapping import CaseMapping
 from harness.capture.sending import is_sending
 from harness.diagnose.parse_log import ParseLog
 from harness.errors import CallRefused, Halt
@@ -50,6 +51,10 @@ class CaseContext:
     at_rest: list[Callable[[], None]] = field(default_factory=list)  # run once, when the app has returned
     _live_calls: set[LiveCall] = field(default_factory=set)
     _asides: list[None] = field(default_factory=list)  # one for each that is open, on any thread
+    mapping: CaseMapping = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.mapping = CaseMapping(self.store)
 
     @contextlib.contextmanager
     def setting_aside(self) -> Iterator[None]:

@@ -8,6 +8,7 @@ import math
 import threading
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
+from urllib.parse import urlsplit
 
 from harness.capture.own_servers import Where
 from harness.capture.problem import Problem
@@ -15,11 +16,32 @@ from harness.models import Call, Request, Response
 from harness.providers.decode import decode
 from harness.providers.jobs import join_jobs
 from harness.store.cassettes import Asked, Store
-from harness.store.format import Take
+from harness.store.format import Stored, StoredRequest, Take
 from harness.store.takes import cost_of
 
 MOST_PROBLEMS = 1000
 _LARGE = 4096  # bytes
+
+
+class Sent(Stored):
+    """A request that was answered, as the proof needs it."""
+
+    suite: str
+    name: str  # the recording's file
+    key: str
+    sample: int
+    n: int
+    method: str
+    host: str
+
+
+class Varied(Stored):
+    """A request of the proof that has no recording, and the first run's that it stands for."""
+
+    sent: Sent
+    request: StoredRequest
+    case: str | None
+    is_anothers: bool = False  # it is the same request, and another case sent it then
 
 
 @dataclass(slots=True)
@@ -41,7 +63,9 @@ class Entry:
     found_by: str = ""  # and that file's key
     take: Take | None = None
     digest: str = ""  # the take's
-    response: Response | None = None  # the take's, unless a fault was put in its place
+    response: Response | None = (
+        None  # the take's with this run's paths and ids, unless a fault was put in its place
+    )
     repeat: bool = False
     live: bool = False
     _call: Call | None = None
@@ -53,6 +77,11 @@ class Entry:
     @property
     def request(self) -> Request:
         return self.asked.request
+
+    @property
+    def as_sent(self) -> Request:
+        """The request scrubbed, and with this run's paths and ids."""
+        return self.store.cassettes.scrubber.request(self.asked.raw) if self.asked.is_mapped else self.request
 
     def is_effect(self, take: Take) -> bool:
         """Return whether the request, with this reply, is no model call."""
@@ -74,7 +103,7 @@ class Entry:
         """The call, decoded when it is first needed."""
         if self._call is None:
             assert self.response is not None and self.take is not None
-            self._call = decode(self.request, self.response)
+            self._call = decode(self.as_sent, self.response)
             self._call.key, self._call.seconds = self.name, self.take.seconds
             self._call.cost = cost_of(self.take, self._call)
         return self._call
@@ -89,6 +118,7 @@ class Ledger:
     entries: list[Entry] = field(default_factory=list)
     replaced: list[Entry] = field(default_factory=list)  # failed takes that this run recorded again
     problems: list[Problem] = field(default_factory=list)
+    varied: list[Varied] = field(default_factory=list)
     used: set[tuple[str, str]] = field(default_factory=set)  # suite and file
     own_servers_taken_for: set[str] = field(default_factory=set)  # "model" or "app"
     calls: int = 0
@@ -141,6 +171,22 @@ class Ledger:
             if self._refusals[identity] == 1 and len(self.problems) < MOST_PROBLEMS:
                 self.problems.append(problem.model_copy(update={"case": self.case}))
             return self._refusals[identity]
+
+    def sent(self) -> list[Sent]:
+        """Return what the proof sets this case's requests against."""
+        return [
+            Sent(
+                suite=entry.store.suite,
+                name=entry.name,
+                key=entry.key,
+                sample=entry.take.sample,
+                n=entry.take.n,
+                method=entry.request.method,
+                host=urlsplit(entry.request.url).netloc,
+            )
+            for entry in self.entries
+            if entry.take
+        ]
 
     def answered(self, since: int = 0) -> list[Entry]:
         """Return the entries that have a response, in the order sent."""

@@ -89,7 +89,7 @@ class Claims:
             name = private_key(asked.key, context.effects.name)
         else:
             exact = f"{entry.store.suite} {sent.signer}"
-            name = private_key(_UNMASKED.key(asked.request), exact) if asked.masked else asked.key
+            name = private_key(_UNMASKED.key(entry.as_sent), exact) if asked.masked else asked.key
         path = self._cassettes.project.scratch("locks") / f"{name}-{entry.sample}-{entry.n}.lock"
         claim, answer = Claim(FileLock(path, thread_local=False), sent.signer), None
         try:
@@ -120,10 +120,12 @@ class Claims:
                     old = replace(entry)
                     old.answer(found.name, found.key, take, take.response())
                     context.ledger.replaced.append(old)
-                elif self._still_holds(context.effects, entry, take):
-                    return serve(context, entry, found, take)
+                elif (fitting := context.mapping.choose(entry, found, take)) and self._still_holds(
+                    context.effects, entry, fitting
+                ):
+                    return serve(context, entry, found, fitting)
                 else:
-                    is_stale = True
+                    is_stale = entry.is_effect(take)
                     break
                 return None
         for found in self._borrowed(context, entry, claim):
@@ -132,7 +134,9 @@ class Claims:
                 take
                 and not (take.ask_again or take.token)
                 and self._still_holds(context.effects, entry, take)
+                and not context.mapping.misfit(entry, found, take)
             ):
+                take = take.model_copy(update={"masked": context.mapping.masked_in(found, take, entry.asked)})
                 return serve(context, entry, self.keep(context, entry, claim, take), take)
         context.effects.ran_again |= is_stale
         return None

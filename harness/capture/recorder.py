@@ -11,6 +11,7 @@ from harness.capture import gateways, writer
 from harness.capture.clock import elapsed
 from harness.capture.context import CaseContext, current, opened
 from harness.capture.destinations import Addresses
+from harness.capture.first_run import FirstRun
 from harness.capture.forks import Forks
 from harness.capture.knocks import REFUSED, Knocks
 from harness.capture.ledger import Entry, Ledger
@@ -67,6 +68,7 @@ class Recorder:
         # Each is entered for as long as a context is open.
         self.watchers: list[Callable[[CaseContext], contextlib.AbstractContextManager[None]]] = []
         self.warnings: list[str] = []  # of the whole run; they take no verdict away
+        self.first_run: FirstRun | None = None  # in a proof
         self.run_is_over = False
         # Takes the refusals of requests that are sent while no case is running.
         self.strays = CaseContext("no case", self.shared, Ledger(most_kept=0), halts=False)
@@ -165,7 +167,8 @@ class Recorder:
             return _unrecorded()
         if self.live:  # a fixture or a `.env` file may have set a credential since the case began
             cassettes.scrubber.read_environment()
-        asked = cassettes.identify(steadied(raw) if own else raw)
+        raw = steadied(raw) if own else raw
+        asked = self.shared.identify(raw) if download else context.mapping.identify(raw, context.names)
         if own and (asked.traffic == "effect" or gateways.is_noted(cassettes, asked, context.ledger)):
             return _unrecorded()
         self._check_allowed(context, asked.request)
@@ -204,6 +207,14 @@ class Recorder:
         if recorded is None and self.cassettes.scrubber.read_environment():
             context.ledger.withdraw(entry)  # it may hold a credential that has only now been learned
             return self.answer(context, entry.asked.raw)
+        if self.first_run and recorded:
+            self.first_run.note(context, *recorded)
+        elif self.first_run:
+            recorded = self.first_run.stand_in(context, entry)
+        if recorded is None and self.first_run and self.first_run.knows(context, entry):
+            return self.knocks.refused(
+                context, entry, miss(entry, "is sent on a second run, and was not on the first")
+            )
         if recorded is None:
             return self.knocks.refused(context, entry, miss(entry, "has no recording", explain=True))
         response = replay(context, entry, *recorded)

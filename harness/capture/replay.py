@@ -25,8 +25,10 @@ def recorded_take(context: CaseContext, entry: Entry, shared: Store) -> tuple[Fo
         return next(((found, found.recording.takes[0]) for found in unowned(shared, asked)), None)
     for found in chain(recordings_for(entry.store, asked, owner), siblings_of(entry.store, asked, owner)):
         if take := found.recording.take(entry.sample, entry.n):
+            if (fitting := context.mapping.choose(entry, found, take)) is None:
+                raise _misfit(entry, context.mapping.misfit(entry, found, take))
             # A token exchange outranks a failed try at it.
-            return (take.ask_again and token_exchange(entry, shared)) or (found, take)
+            return (fitting.ask_again and token_exchange(entry, shared)) or (found, fitting)
         seen.append(found)
     return token_exchange(entry, shared) or (_repeated(context, entry, seen) if seen else None)
 
@@ -49,7 +51,8 @@ def replay(context: CaseContext, entry: Entry, found: Found, take: Take) -> Resp
 
 def serve(context: CaseContext, entry: Entry, found: Found, take: Take) -> Response:
     """Enter a take in the ledger, and return its response or the fault that stands in for it."""
-    response, ledger = take.response(), context.ledger
+    context.mapping.bind(entry, found, take)
+    response, ledger = context.mapping.present(entry, take), context.ledger
     ledger.used.add((found.folder.path.name, found.name))
     if take.token:
         ledger.withdraw(entry)
@@ -77,6 +80,14 @@ def miss(entry: Entry, words: str, *, explain: bool = False) -> Refusal:
         folder=entry.store.suite,
     )
     return Refusal(problem, identity=f"{entry.key} {entry.sample}")
+
+
+def _misfit(entry: Entry, value: str | None) -> Refusal:
+    words = (
+        f"is recorded, but with other ids in its masked places: {value or 'one'} stands where the recording "
+        "has another thing's id. Two ids have become one, or one has become two, or they have changed places"
+    )
+    return miss(entry, words)
 
 
 def _repeated(context: CaseContext, entry: Entry, seen: list[Found]) -> tuple[Found, Take]:

@@ -25,8 +25,9 @@ def finish(
         else:
             scrubber = entry.store.cassettes.scrubber
             scrubber.read_environment()
+            response, fields = context.mapping.portable(entry, response)
             take, call = make_take(entry.request, response, scrubber, at=real_time())
-            take.sample, take.n = entry.sample, entry.n
+            take = take.model_copy(update={"sample": entry.sample, "n": entry.n, **fields})
             if entry.own_server and gateways.shows_the_app(entry, call, ledger.entries[claim.calls_before :]):
                 call = None
                 ledger.withdraw(entry)
@@ -64,7 +65,8 @@ def _save(context: CaseContext, claims: Claims, entry: Entry, claim: Claim, take
         ledger.own_servers_taken_for.add("model")
     if not take.token:
         entry.live = True
-        entry.answer(found.name, found.key, take, take.response())
+        context.mapping.bind(entry, found, take)
+        entry.answer(found.name, found.key, take, context.mapping.present(entry, take))
     # A model call may name a file that a replayed write made, and that is long gone.
     if unforeseen or (call.provider and call.status in (400, 403, 404)):
         claims.require_no_replayed_state(context)

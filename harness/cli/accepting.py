@@ -7,14 +7,13 @@ from typing import Annotated
 from harness.cli.driver import drive
 from harness.cli.options import SuiteName, Workers, open_cassettes, say
 from harness.cli.parser import Option
+from harness.cli.proving import run_again
 from harness.gate import accept as rules
 from harness.gate import journal
 from harness.gate.job import Job
 from harness.gate.proof import prove
-from harness.gate.receipt import Receipt
 from harness.report import display, terminal
 from harness.report.destinations import publish
-from harness.store.cassettes import Cassettes
 
 
 def accept(
@@ -32,8 +31,9 @@ def accept(
     project = cassettes.project
     with journal.writing(project):
         stages = rules.stages_to_promote(project, suite)
-        job = Job.new(only=suite, stages=stages)
-        receipt = _replay(cassettes, job, workers, hash_seed=3)
+        job = Job.new(only=suite, stages=stages, is_proved=True)
+        receipt = drive("accept", cassettes, job, workers, hash_seed=3)
+        rules.excuse_conflicts(project, receipt)
         refusals = list(
             rules.refusals(
                 receipt, allow_unscored=allow_unscored, allow_no_calls=allow_no_calls, stages=stages
@@ -42,7 +42,8 @@ def accept(
         if not (refusals or receipt.all_problems()) and (
             stages or any(map(rules.needs_writing, receipt.suites))
         ):
-            again = _replay(cassettes, job.model_copy(update={"mode": "proof"}), "0", hash_seed=4)
+            again = run_again(cassettes, job, receipt, hash_seed=4)
+            rules.excuse_conflicts(project, again)
             prove(receipt, again, scores=True)
         publish(receipt, cassettes)
         say(terminal.render(receipt, advice=bool(receipt.all_problems())))
@@ -67,9 +68,3 @@ def accept(
         head = project.shown(project.baseline(result.name))
         lines.append(f"{'Removed' if result.orphan else 'Wrote'} {head} and its folder.")
     return say("\n".join(["", *lines, "Commit baselines/ and cassettes/ with your change."]))
-
-
-def _replay(cassettes: Cassettes, job: Job, workers: str | None, *, hash_seed: int) -> Receipt:
-    receipt = drive("accept", cassettes, job, workers, hash_seed=hash_seed)
-    rules.excuse_conflicts(cassettes.project, receipt)
-    return receipt

@@ -35,6 +35,7 @@ def drive(
         options = [f"--numprocesses={workers}", *options]
     receipt = _run_pytest(cassettes, job, options, hash_seed)
     receipt.command = command
+    cassettes.use_masks(receipt.manifest.masks)
     if not needs_baselines:
         receipt.set_baselines_aside()
     if not (receipt.suites or receipt.tests or receipt.problems):

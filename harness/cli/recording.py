@@ -19,6 +19,7 @@ from harness.cli.options import (
     say,
 )
 from harness.cli.parser import Argument, Option
+from harness.cli.proving import run_again
 from harness.errors import UsageError
 from harness.gate import staging
 from harness.gate.job import Job
@@ -99,14 +100,14 @@ def _name(result: CaseResult) -> str:
 
 
 def _record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
-    live, proof = (job.model_copy(update={"mode": mode}) for mode in ("live", "proof"))
+    live = job.model_copy(update={"mode": "live", "is_proved": True})
     try:
         receipt = _record(command, cassettes, live, workers)
     finally:
         shutil.rmtree(cassettes.project.scratch("locks"), ignore_errors=True)
     if not receipt.all_problems():
         say("Proving it: a replay in reverse order, on another day, under another hash seed.", err=True)
-        again = drive(command, cassettes, proof, "0", hash_seed=2, needs_baselines=False)
+        again = run_again(cassettes, live, receipt, hash_seed=2)
         # A live reply still holds the text that `redact` takes out, so a metric may score it otherwise.
         prove(receipt, again, scores=not cassettes.project.settings.redact)
     return receipt

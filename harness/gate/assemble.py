@@ -36,6 +36,7 @@ def assemble(
 ) -> Receipt:
     """Return a run's whole receipt. `searched` says of a file whether the run would have collected it."""
     project = cassettes.project
+    cassettes.use_masks(manifest.masks)
     baselines = dict(_baselines(project, job, manifest, searched))
     sources = {found.source for found in baselines.values() if isinstance(found, Baseline)}
     manifest.uncollected_files = sorted(

@@ -31,6 +31,8 @@ class Job(Stored):
     stages: dict[str, bool] = {}  # suites to see through their stage, and whether it is fresh
     settings: dict[str, Any] = {}  # in place of the project's
     full: bool = False  # keep all the evidence of every case
+    is_proved: bool = False  # it is a proof or will have one, so each case notes what it sent
+    first_run: str | None = None  # for a proof: the file with those notes
     faults: int | None = None  # the seed
 
     # These two need the suites' own aggregates, which only the pytest process has.

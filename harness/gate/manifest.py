@@ -20,6 +20,7 @@ class Manifest(Stored):
     """The suites, marked tests and files of one run."""
 
     suites: list[CollectedSuite] = []
+    masks: dict[str, list[str]] = {}  # of the suites that have their own
     tests: dict[str, str] = {}  # every marked test, with its folder
     selected_tests: list[str] = []
     files: list[str] = []  # the test files that were collected

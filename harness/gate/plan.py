@@ -9,7 +9,7 @@ def planned_costs(cassettes: Cassettes, receipt: Receipt, suite: str, *, fresh: 
     """Return the cost of each call, or None where it is unknown. Identical requests count once."""
     misses = [problem for problem in receipt.all_problems() if problem.kind == "miss"]
     requests = [problem.request.request() for problem in misses if problem.request]
-    distinct = {cassettes.keying.key(request): request for request in requests}.values()
+    distinct = {cassettes.keying_for(suite).key(request): request for request in requests}.values()
     costs = [estimate(request.method, request.url, request.body) for request in distinct]
     costs += [None for problem in misses if not problem.request]
     if fresh:

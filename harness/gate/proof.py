@@ -1,14 +1,18 @@
 """The proof: comparing a run with a replay in reverse order, on another day, under another hash seed."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from harness.capture.problem import Problem
 from harness.gate.receipt import Receipt
 from harness.gate.rows import row_changes
+from harness.gate.varying import VARIES, once_a_process
 from harness.store.explain import ANOTHERS
 from harness.store.explanation import MissGroup
+from harness.suites.evidence import CallNote
 from harness.suites.plain import as_text
 from harness.suites.scorecard import Row
 
@@ -16,12 +20,14 @@ _ORDER = (
     "It depends on the order of the cases: run in reverse, it makes other calls. If the app keeps a "
     "reply from one case to the next, clear that cache in a fixture."
 )
-_MISS = "A request is not the same on a second run."
+_OTHER_CASE = "The case itself is not the same on a second run. Keep time and chance out of cases."
+_MOST_FIELDS = 8
 
 
 def prove(first: Receipt, second: Receipt, *, scores: bool) -> None:
     """Add to the first receipt whatever the second run did otherwise."""
     again = {suite.name: suite for suite in second.suites}
+    large = [{(each.suite, each.case): each.large_output for each in run.results} for run in (first, second)]
     for suite in first.suites:
         if (other := again.get(suite.name)) is None:
             if suite.card.rows:
@@ -32,20 +38,23 @@ def prove(first: Receipt, second: Receipt, *, scores: bool) -> None:
         suite.problems += other.problems
         suite.misses += map(_with_advice, other.misses)
         if other.misses:
-            suite.problems.append(Problem(kind="unstable", message=_MISS))
+            suite.problems.append(Problem(kind="unstable", message=VARIES))
+        told = {(problem.case, problem.message) for problem in suite.problems}
         rows = {row.id: row for row in other.card.rows}
         for row in suite.card.rows:
             if row.id not in rows or rows[row.id].case not in (row.case, ""):
-                message = (
-                    "The case itself is not the same on a second run. Keep time and chance out of cases."
-                )
+                messages = [_OTHER_CASE]
             else:
-                outputs = [
-                    run.evidence[row.id].output if row.id in run.evidence else None for run in (suite, other)
+                outputs = [run.get((suite.name, row.id)) for run in large]
+                calls = [
+                    run.evidence[row.id].calls if row.id in run.evidence else [] for run in (suite, other)
                 ]
-                message = _variation(row, rows[row.id], outputs, scores)
-            if message:
-                suite.problems.append(Problem(kind="unstable", message=message, case=row.id))
+                messages = _variations(row, rows[row.id], outputs, calls, scores)
+            suite.problems += [
+                Problem(kind="unstable", message=message, case=row.id)
+                for message in messages
+                if (row.id, message) not in told
+            ]
     first.problems += second.problems
     first.misses += map(_with_advice, second.misses)
     troubled = {problem.case for problem in second.problems}
@@ -58,7 +67,7 @@ def prove(first: Receipt, second: Receipt, *, scores: bool) -> None:
             )
             first.problems.append(Problem(kind="unstable", message=message, case=test.id))
     if second.misses:
-        first.problems.append(Problem(kind="unstable", message=_MISS))
+        first.problems.append(Problem(kind="unstable", message=VARIES))
 
 
 def _with_advice(group: MissGroup) -> MissGroup:
@@ -74,22 +83,40 @@ def _with_advice(group: MissGroup) -> MissGroup:
     return group.model_copy(update={"hint": hint})
 
 
-def _variation(row: Row, again: Row, large: list[Any], scores: bool) -> str:
-    if again.status == "no_verdict":
-        return ""  # its own problem tells why
+def _variations(
+    row: Row, again: Row, large: list[Any], calls: list[list[CallNote]], scores: bool
+) -> list[str]:
     changes = [words for kind, words in row_changes(row, again) if scores or kind != "metrics"]
-    if not changes:
-        return ""
-    if row.status == again.status and (row.recordings, row.calls) != (again.recordings, again.calls):
-        return _ORDER
-    one, other = large if row.output_digest else (row.output, again.output)
-    if row.status == again.status and (found := next(differences(one, other, "output"), None)):
-        path, this, that = found
-        return (
-            f"{path} varies between runs: {this[:80]}, then {that[:80]}. Fix the clock with now=, "
-            "sort what comes from a set, or clean the output with normalize=."
-        )
-    return f"It varies between runs: {'; '.join(changes)}."
+    if again.status == "no_verdict" or not changes:  # the first has a problem of its own, which tells why
+        return []
+    messages = []
+    if row.status == again.status:
+        if (row.recordings, row.calls) != (again.recordings, again.calls):
+            messages.append(_other_calls(*calls))
+        one, other = large[0] or row.output, large[1] or again.output
+        if found := list(differences(one, other, "output")):
+            messages.append(_other_fields(found))
+    return messages or [f"It varies between runs: {'; '.join(changes)}."]
+
+
+def _other_fields(found: Sequence[tuple[str, str, str]]) -> str:
+    path, this, that = found[0]
+    fields = list(dict.fromkeys(re.sub(r"\[\d+\]", "[]", each[0]) for each in found))
+    more = ", and more" if len(fields) > _MOST_FIELDS else ""
+    also = f"All that vary: {', '.join(fields[:_MOST_FIELDS])}{more}. " if len(found) > 1 else ""
+    return (
+        f"{path} varies between runs: {this[:80]}, then {that[:80]}. {also}Fix the clock with now=, "
+        "sort what comes from a set, or clean the output with normalize=."
+    )
+
+
+def _other_calls(one: Sequence[CallNote], other: Sequence[CallNote]) -> str:
+    """Name the first call that only one of the runs made."""
+    ones, others = (Counter(note.key for note in notes) for notes in (one, other))
+    odd = next((note for note in (*one, *other) if ones[note.key] != others[note.key]), None)
+    if odd and not odd.provider and not (ones[odd.key] and others[odd.key]):
+        return once_a_process(odd.method, odd.url)
+    return f"{_ORDER} The first such call: {odd.method} {odd.url}" if odd else _ORDER
 
 
 def differences(one: Any, other: Any, path: str) -> Iterator[tuple[str, str, str]]:

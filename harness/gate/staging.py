@@ -82,10 +82,11 @@ def promotion(
     """Yield the moves that put a stage in the gate's place. No source removes the target."""
     project = cassettes.project
     stage = project.stage(suite)
-    for source, target in ((stage, project.folder(suite)), (stage / SHARED, project.folder(SHARED))):
-        staged, gate = cassettes.folder(source), cassettes.folder(target)
+    for source, owner in ((stage, suite), (stage / SHARED, SHARED)):
+        target = project.folder(owner)
+        staged, gate = cassettes.folder(source, owner), cassettes.folder(target, owner)
         for found in staged:
-            for name in gate.older_names(cassettes.key_of(found)):
+            for name in gate.older_names(cassettes.key_of(found, owner)):
                 if name != found.name:
                     yield None, gate.file(name)
         for path in sorted(

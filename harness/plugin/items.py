@@ -8,16 +8,19 @@ from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from harness.capture import clock
 from harness.capture.context import CaseContext, Notes
+from harness.capture.first_run import FirstRun
 from harness.capture.ledger import Ledger
 from harness.capture.outages import mark_outages
 from harness.capture.problem import SEE_SHARED, Problem
 from harness.capture.recorder import Recorder
+from harness.capture.today import date_warnings
 from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.errors import LAYER_OF, CallRefused, DamagedFile, HarnessError
 from harness.faults.injector import Injector
@@ -29,6 +32,7 @@ from harness.gate.upgrade import is_upgrade
 from harness.plugin.collection import CaseItem, Collection, Work
 from harness.plugin.marked import changed_calls, record_calls
 from harness.plugin.shared import Shared
+from harness.plugin.temp_folders import TempFolders
 from harness.report.case_lines import item_failure
 from harness.store.call_counts import Calls
 from harness.store.lookup import Owner
@@ -61,6 +65,18 @@ class Items:
         self._caller = Caller(recorder)
         self._baselines: dict[str, tuple[dict[str, Row] | None, bool]] = {}
         self._running: _RunningItem | None = None
+        if job.first_run:
+            recorder.first_run = FirstRun(
+                CaseResult.model_validate_json(Path(job.first_run).read_bytes()).sent
+            )
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.pluginmanager.register(TempFolders(self._cassettes.folders))
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if isinstance(item, CaseItem) and (suite := item.work.suite).mask:
+            self._collection.manifest.masks[suite.name] = list(suite.mask)
+            self._cassettes.use_masks(self._collection.manifest.masks)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
@@ -139,17 +155,17 @@ class Items:
 
     def _run_case(self, item: CaseItem) -> None:
         assert self._running is not None
-        work, ledger, result = item.work, self._running.context.ledger, self._running.result
+        work, result = item.work, self._running.result
         rows, upgraded = self._baseline(work)
         before = rows.get(work.case.id) if rows else None
         fixtures = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
         started, timer = clock.real_time(), clock.elapsed()
         samples = run_case(work.suite, work.variant, work.case, fixtures, self._running.context, self._caller)
         self._cassettes.scrubber.read_environment()
-        builder = ResultBuilder(
-            work.suite, samples, ledger, self._cassettes.scrubber, self._cassettes.project.root
-        )
+        builder = ResultBuilder(work.suite, samples, self._running.context)
         result.row = builder.row(work.case, work.digest)
+        if self._job.is_proved and result.row.output_digest:
+            result.large_output = builder.output
         if result.row.status != "no_verdict":
             effects = self._running.context.effects
             result.row.write_order, result.row.out_of_step = effects.write_order, effects.out_of_step
@@ -278,6 +294,9 @@ class Items:
             result.problems += mark_outages(
                 ledger, raised=raised, intended=running.intended if passed else ()
             )
+            result.warnings += date_warnings(ledger)
+        if self._job.is_proved:
+            result.sent, result.varied = {effects.name: ledger.sent()}, ledger.varied
         if result.row and ledger.problems and result.row.status != "no_verdict":  # as in a fixture's teardown
             result.row = Row(
                 id=result.row.id, case=result.row.case, tags=result.row.tags, status="no_verdict"

@@ -14,6 +14,7 @@ from harness.capture.ledger import Ledger
 from harness.capture.outages import mark_outages
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
+from harness.capture.today import date_warnings
 from harness.gate.job import Job
 from harness.plugin.placeholders import Placeholders
 from harness.store.lookup import Owner
@@ -62,7 +63,7 @@ class Shared:
         return list(ordered)
 
     def _context(self, effects: Effects) -> CaseContext:
-        ledger = Ledger(most_kept=math.inf if self._recorder.live else 0)
+        ledger = Ledger(most_kept=math.inf if self._recorder.live or self._job.is_proved else 0)
         owner = Owner.of(effects.name)
         return CaseContext(
             "an import or a fixture", self._recorder.shared, ledger, owner, effects, halts=False
@@ -90,6 +91,10 @@ class Shared:
             self._result.problems += ledger.problems
             self._result.own_servers_taken_for |= ledger.own_servers_taken_for
             self._result.problems += mark_outages(ledger, raised=True) if self._job.live else []
+            self._result.warnings += date_warnings(ledger) if self._job.live else []
+            if self._job.is_proved:
+                self._result.sent.setdefault(context.effects.name, []).extend(ledger.sent())
+                self._result.varied += ledger.varied
             self._used |= ledger.used
             self._result.effects_ran_again |= context.effects.ran_again
 
@@ -107,7 +112,8 @@ class Shared:
     def result(self) -> CaseResult:
         """Return the problems and the recordings used so far."""
         strays = self._recorder.strays.ledger.problems
-        problems, warnings = [*self._result.problems, *strays], self._recorder.warnings
+        problems = [*self._result.problems, *strays]
+        warnings = [*self._result.warnings, *self._recorder.warnings]
         return self._result.model_copy(
             update={"problems": problems, "warnings": warnings, "used": sorted(self._used)}
         )

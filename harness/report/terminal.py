@@ -57,7 +57,9 @@ def _blocks(run: RunSummary, advice: bool) -> Iterator[Iterable[str]]:
         else:
             yield from _suite(suite)
     yield from _outside_suites(run.receipt)
-    yield [display.one_line(warning, 600) for warning in run.receipt.warnings]
+    yield from (display.visible(warning).splitlines() for warning in run.receipt.warnings[:_MOST_CASES])
+    if (more := len(run.receipt.warnings) - _MOST_CASES) > 0:
+        yield [f"and {display.count(more, 'more warning')}, in the run's receipt"]
     if advice:
         yield [f"{step.lead}:  {display.visible(step.command)}" for step in run.next_steps()]
 

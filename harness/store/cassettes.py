@@ -3,9 +3,10 @@
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import unquote_plus
 
 from harness.errors import DamagedFile
 from harness.models import Request
@@ -14,8 +15,10 @@ from harness.settings import SHARED, Project
 from harness.store.folder import Folder, Found, is_loose
 from harness.store.format import Recording, Take
 from harness.store.json_body import parse_json
-from harness.store.key import KEY_LENGTH, Keying, private_key
+from harness.store.key import KEY_LENGTH, Keying, Values, private_key
 from harness.store.loose import LooseScrubber
+from harness.store.nearest import Leaves, leaves_of
+from harness.store.paths import Folders, names_temp
 from harness.store.scrub import Scrubber
 
 # doubtful: it has the look of a model call on a host that we do not know, and its reply will tell.
@@ -31,6 +34,9 @@ class Asked:
     key: str
     masked: bool  # a rule left a part of it out of the key
     traffic: Traffic
+    values: Values
+    is_mapped: bool = False  # `request` has markers, or recorded ids, where `raw` has this run's
+    present: Values | None = None  # `values` as they are in this run, if that is otherwise
 
 
 class Store:
@@ -40,6 +46,21 @@ class Store:
         self.suite = suite
         self.folders = folders
         self.cassettes = cassettes
+        self.keying = cassettes.keying_for(suite)
+
+    def identify(self, raw: Request) -> Asked:
+        """Scrub and key a request under this suite's rules."""
+        return self.cassettes.identify(raw, self.suite)
+
+    def leaves(self, request: Request) -> Leaves:
+        """Return each value that a request's key covers, as a mask would see it."""
+        form = self.keying.canonical(self.cassettes.scrubber.request(request))
+        return leaves_of(form if self.keying.has_masks else form | {"url": unquote_plus(form["url"])})
+
+    def named(self, name: str) -> Found | None:
+        """Return the recording in a file, if it is there."""
+        found = (Found(name, each, folder) for folder in self.folders if (each := folder.read(name)))
+        return next(found, None)
 
     def find(self, key: str) -> Found | None:
         """Return the recording that answers a key, if any."""
@@ -59,7 +80,7 @@ class Store:
     @cached_property
     def waiting(self) -> "Store | None":
         """The suite's stage, unless the store is seen through it."""
-        stage = self.cassettes.folder(self.cassettes.project.stage(self.suite))
+        stage = self.cassettes.folder(self.cassettes.project.stage(self.suite), self.suite)
         is_apart = stage.path != self.folders[0].path and stage.path.is_dir()
         return Store(self.suite, [stage], self.cassettes) if is_apart else None
 
@@ -96,16 +117,33 @@ class Cassettes:
         self.project = project
         self.keying = Keying(project.settings)
         self.scrubber = Scrubber(project.settings.redact)
-        self._stages = stages or {}
+        self.stages = stages or {}
+        self.masks: dict[str, Sequence[str]] = {}  # of the suites that have their own
+        self._keyings: dict[str, Keying] = {}
         self._stores: dict[str, Store] = {}
         # Where credential variables are noted. The first takes the writes.
-        self.name_roots = [*map(project.stage, self._stages), project.cassettes]
+        self.name_roots = [*map(project.stage, self.stages), project.cassettes]
 
     @cached_property
     def loose_scrubber(self) -> LooseScrubber:
         return LooseScrubber(self.project.settings.redact)
 
-    def identify(self, raw: Request) -> Asked:
+    @cached_property
+    def folders(self) -> Folders:
+        return Folders(self.project.root)
+
+    def use_masks(self, masks: Mapping[str, Sequence[str]]) -> None:
+        """Key these suites under masks of their own too. Only collecting them tells which they have."""
+        for suite, own in masks.items():
+            if self.masks.get(suite) != own:
+                self.masks[suite], self._keyings[suite] = own, Keying(self.project.settings, own)
+                self._stores.pop(suite, None)
+
+    def keying_for(self, suite: str) -> Keying:
+        """Return a suite's rules."""
+        return self._keyings.get(suite, self.keying)
+
+    def identify(self, raw: Request, suite: str = SHARED) -> Asked:
         """Scrub and key a request, and tell which kind of traffic it is."""
         request = self.scrubber.request(raw)
         data = parse_json(request.body)
@@ -113,34 +151,34 @@ class Cassettes:
         traffic: Traffic = "effect"
         if endpoint and endpoint.is_stateless:
             traffic = "model" if endpoint.certain else "doubtful"
-        digest, masked = self.keying.of(request, data)
-        return Asked(raw, request, digest[:KEY_LENGTH], masked, traffic)
+        digest, masked, values = self.keying_for(suite).of(request, data)
+        return Asked(raw, request, digest[:KEY_LENGTH], masked, traffic, values)
 
-    def loose_key(self, request: Request) -> str:
+    def loose_key(self, request: Request, suite: str = SHARED) -> str:
         """Return the loose key of a request that has been through `loose_scrubber`."""
-        return self.keying.of(request, parse_json(request.body)).digest
+        return self.keying_for(suite).of(request, parse_json(request.body)).digest
 
-    def key_of(self, found: Found) -> str:
+    def key_of(self, found: Found, suite: str = SHARED) -> str:
         """Return a recording's key under today's rules."""
         if is_loose(found.name):
-            return self.loose_key(self.loose_scrubber.request(found.request()))
-        asked, recording = self.identify(found.request()), found.recording
-        if recording.case is not None and (recording.private or asked.masked):
+            return self.loose_key(self.loose_scrubber.request(found.request()), suite)
+        asked, recording = self.identify(found.request(), suite), found.recording
+        if recording.case is not None and (recording.private or asked.masked or names_temp(asked.request)):
             return private_key(asked.key, recording.case)
         return asked.key
 
-    def folder(self, path: Path) -> Folder:
-        """Return the recordings in a folder."""
-        return Folder(path, self.project, self.keying.rules, self.key_of)
+    def folder(self, path: Path, suite: str = SHARED) -> Folder:
+        """Return the recordings in a folder, to be found under a suite's rules."""
+        return Folder(path, self.project, self.keying_for(suite).rules, partial(self.key_of, suite=suite))
 
     def store(self, suite: str) -> Store:
         """Return a suite's store."""
         if suite not in self._stores:
             paths = [self.project.folder(suite)]
-            if suite in self._stages:
-                paths = [self.project.stage(suite), *([] if self._stages[suite] else paths)]
+            if suite in self.stages:
+                paths = [self.project.stage(suite), *([] if self.stages[suite] else paths)]
             elif suite == SHARED:
                 # Other suites use these too, so even a fresh stage only adds to them.
-                paths = [*(self.project.stage(staged) / SHARED for staged in self._stages), *paths]
-            self._stores[suite] = Store(suite, [self.folder(path) for path in paths], self)
+                paths = [*(self.project.stage(staged) / SHARED for staged in self.stages), *paths]
+            self._stores[suite] = Store(suite, [self.folder(path, suite) for path in paths], self)
         return self._stores[suite]

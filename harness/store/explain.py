@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from harness.errors import DamagedFile
-from harness.models import Request
 from harness.providers.prices import estimate
 from harness.store.cassettes import Cassettes
 from harness.store.downloads import is_download
@@ -18,8 +17,8 @@ from harness.store.explanation import Edit, MissGroup
 from harness.store.folder import SHORT_NAME, is_loose
 from harness.store.format import StoredRequest
 from harness.store.loose import KEPT_HEADERS
-from harness.store.nearest import Leaves, leaves_of, nearest
-from harness.store.volatile import mask_for
+from harness.store.masks import mask_for
+from harness.store.nearest import Leaves, nearest
 
 _MOST_EDITS = 4
 _PRICED = 50  # requests of a group; the rest are taken to cost the same on average
@@ -65,7 +64,7 @@ def explain(
     recordings that each case had.
     """
     misses = [_Miss(case, request) for case, request in missed]
-    wanted = [_leaves(cassettes, miss.request.request()) for miss in misses]
+    wanted = [cassettes.store(suite).leaves(miss.request.request()) for miss in misses]
     found = _nearest(cassettes, suite, wanted, [used_before.get(miss.case, ()) for miss in misses])
     for miss, leaves, near in zip(misses, wanted, found, strict=True):
         if is_download(miss.request.method, miss.request.url):
@@ -89,10 +88,6 @@ def _differs(path: str, leaves: Leaves, near: Leaves) -> bool:
     return path != _LOOSE and not unkept and leaves.get(path) != near.get(path)
 
 
-def _leaves(cassettes: Cassettes, request: Request) -> Leaves:
-    return leaves_of(cassettes.keying.canonical(cassettes.scrubber.request(request)))
-
-
 def _nearest(
     cassettes: Cassettes, suite: str, wanted: list[Leaves], own: list[Sequence[str]]
 ) -> list[Leaves | None]:
@@ -108,7 +103,8 @@ def _nearest(
         with contextlib.suppress(DamagedFile):  # it is named when a request needs it
             if short in files:
                 folder, name = files[short]
-                return _leaves(cassettes, folder.request(name)) | ({_LOOSE: ""} if is_loose(name) else {})
+                leaves = cassettes.store(suite).leaves(folder.request(name))
+                return leaves | ({_LOOSE: ""} if is_loose(name) else {})
         return None
 
     by_candidates = defaultdict(list)

@@ -53,6 +53,13 @@ class Step(Stored):
     after: str = ""  # a digest of the writes that had ended when it was sent, with their replies
 
 
+class Masked(Stored):
+    """What the masks matched in a take's request."""
+
+    origin: str  # the same for the takes that one run of one case recorded
+    values: dict[str, list[str]]  # by mask, in the order of the key
+
+
 class Take(Body):
     """A response as a file holds it."""
 
@@ -72,6 +79,8 @@ class Take(Body):
     token: bool = False  # it is a token exchange, which `record` always makes afresh
     issued: bool = False  # the live reply held a cookie, a key or a signed link
     own_server: bool = False  # it is no reply, but notes that the run's server at this address is the app
+    paths: bool = False  # it holds markers in place of folders
+    masked: Masked | None = None
     says: list[str] | None = None  # the model's answer, for people only, where the body hides it
 
     @model_validator(mode="after")

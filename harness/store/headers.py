@@ -57,4 +57,9 @@ def is_secret_cookie(name: str, value: str) -> bool:
 
 def is_kept_in_reply(name: str, *, is_scrubbed: bool) -> bool:
     """Return whether a reply's header is stored. A checksum does not fit a body that was scrubbed."""
-    return not (name in _FRAMING or _SECRET_IN_REPLY.search(name) or (is_scrubbed and _CHECKSUM.match(name)))
+    return not (name in _FRAMING or _SECRET_IN_REPLY.search(name) or (is_scrubbed and is_checksum(name)))
+
+
+def is_checksum(name: str) -> bool:
+    """Return whether a reply's header holds a digest of its body."""
+    return bool(_CHECKSUM.match(name))

@@ -22,11 +22,15 @@ _RESULT_HOLDERS = ("functionResponse", "function_response")
 _RESULT_FIELDS = ("tool_call_id", "tool_use_id", "call_id", "toolUseId")
 
 
+Values = dict[str, list[str]]  # what each mask matched
+
+
 class Key(NamedTuple):
     """A request's SHA-256, and whether a rule left a part of the request out of it."""
 
     digest: str
     masked: bool
+    values: Values
 
 
 def private_key(key: str, case: str) -> str:
@@ -35,13 +39,15 @@ def private_key(key: str, case: str) -> str:
 
 
 class Keying:
-    """Keys scrubbed requests under a project's rules."""
+    """Keys scrubbed requests under a project's rules, and a suite's own `masks`."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._masks = [re.compile(pattern) for pattern in settings.mask]
+    def __init__(self, settings: Settings, masks: Sequence[str] = ()) -> None:
+        masks = [*settings.mask, *masks]
+        self._masks = [re.compile(pattern) for pattern in masks]
+        self.has_masks = bool(masks)
         self._ignored = [field.split(".") for field in settings.ignore_fields]
         self._ignored_headers = sorted(name.lower() for name in settings.ignore_headers)
-        rules = [settings.mask, sorted(settings.ignore_fields), settings.redact]
+        rules = [masks, sorted(settings.ignore_fields), settings.redact]
         rules += [self._ignored_headers] if self._ignored_headers else []
         self.rules = hashlib.sha256(_encode(rules).encode()).hexdigest()[:8] if any(rules) else ""
 
@@ -51,49 +57,56 @@ class Keying:
 
     def of(self, request: Request, data: Any) -> Key:
         """Return a request's digest. `data` is its parsed body, which is used up."""
-        form, ignored = self._form(request, data)
+        values: Values = {}
+        form, ignored = self._form(request, data, values)
         text = _encode(form)
         masked = ignored or (bool(self._masks) and MASKED in text)
-        return Key(hashlib.sha256(text.encode()).hexdigest(), masked)
+        return Key(hashlib.sha256(text.encode()).hexdigest(), masked, values)
 
     def canonical(self, request: Request) -> dict[str, Any]:
         """Return all that the key covers, as data."""
-        return self._form(request, parse_json(request.body))[0]
+        return self._form(request, parse_json(request.body), {})[0]
 
-    def _form(self, request: Request, data: Any) -> tuple[dict[str, Any], bool]:
+    def _form(self, request: Request, data: Any, values: Values) -> tuple[dict[str, Any], bool]:
         headers = request.headers
         if self._ignored_headers:
             headers = {name: value for name, value in headers.items() if name not in self._ignored_headers}
         ignored = len(headers) < len(request.headers)
         form: dict[str, Any] = {
             "method": request.method,
-            "url": self._mask(unquote_plus(request.url)) if self._masks else request.url,
+            "url": self._mask(unquote_plus(request.url), values) if self._masks else request.url,
             "headers": headers,
         }
         if data is None:
-            form["body"] = self._mask(_without_boundary(request.body).decode(errors="surrogateescape"))
+            form["body"] = self._mask(
+                _without_boundary(request.body).decode(errors="surrogateescape"), values
+            )
             return form, ignored
         for path in self._ignored:
             ignored |= _remove(data, path)
         if _NEEDS_WALK.search(request.body):
             _normalise(data)
-        form["json"] = self._mask_leaves(data) if self._masks else data
+        form["json"] = self._mask_leaves(data, values) if self._masks else data
         return form, ignored
 
-    def _mask(self, text: str) -> str:
+    def _mask(self, text: str, values: Values) -> str:
         for pattern in self._masks:
-            text = pattern.sub(MASKED, text)
+            if found := [match[0].encode(errors="replace").decode() for match in pattern.finditer(text)]:
+                values.setdefault(pattern.pattern, []).extend(found)
+                text = pattern.sub(MASKED, text)
         return text
 
-    def _mask_leaves(self, value: Any) -> Any:
+    def _mask_leaves(self, value: Any, values: Values) -> Any:
         if isinstance(value, dict):
-            return {name: self._mask_leaves(item) for name, item in value.items()}
+            return {name: self._mask_leaves(value[name], values) for name in sorted(value)}
         if isinstance(value, list):
-            return [self._mask_leaves(item) for item in value]
+            return [self._mask_leaves(item, values) for item in value]
         if isinstance(value, str):
-            return self._mask(value)
-        if type(value) in (int, float) and any(pattern.fullmatch(str(value)) for pattern in self._masks):
-            return MASKED
+            return self._mask(value, values)
+        for pattern in self._masks if type(value) in (int, float) else ():
+            if pattern.fullmatch(str(value)):
+                values.setdefault(pattern.pattern, []).append(str(value))
+                return MASKED
         return value
 
 

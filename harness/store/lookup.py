@@ -1,6 +1,7 @@
 """Which recordings may answer a case's request, best first."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from harness.store.cassettes import Asked, Store
@@ -57,12 +58,12 @@ def _loose(store: Store, asked: Asked) -> Iterator[Found]:
     if not any(folder.has_loose for folder in store.folders):
         return
     cassettes = store.cassettes
-    scrubber = cassettes.loose_scrubber
+    scrubber, key = cassettes.loose_scrubber, partial(cassettes.loose_key, suite=store.suite)
     request = scrubber.request(asked.raw)
-    if not (found := store.find(cassettes.loose_key(request))) and scrubber.read_environment():
-        found = store.find(cassettes.loose_key(request := scrubber.request(asked.raw)))
+    if not (found := store.find(key(request))) and scrubber.read_environment():
+        found = store.find(key(request := scrubber.request(asked.raw)))
     if found:
         yield found
     for lost, form in lossy_forms(request):
-        if (found := store.find(cassettes.loose_key(form))) and lost <= set(found.recording.lost):
+        if (found := store.find(key(form))) and lost <= set(found.recording.lost):
             yield found

@@ -1,9 +1,10 @@
 """What running one case, or one marked test, comes to."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
+from harness.capture.ledger import Sent, Varied
 from harness.capture.problem import Problem
 from harness.store.format import Stored
 from harness.suites.evidence import Evidence
@@ -36,3 +37,7 @@ class CaseResult(Stored):
     effects_ran_again: bool = False  # some that had recordings were sent
     fault: str | None = None  # the kind that was injected
     damage: list[str] = Field(default_factory=list)  # what that did to the replies
+    # For the proof.
+    sent: dict[str, list[Sent]] = Field(default_factory=dict)  # by the name of the sender's effects
+    varied: list[Varied] = Field(default_factory=list)
+    large_output: Any = None  # where the row holds a digest

@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.capture.ledger import Ledger
+from harness.capture.context import CaseContext
 from harness.data import map_strings
 from harness.errors import LAYER_OF
 from harness.models import Finding
 from harness.store.folder import SHORT_NAME
 from harness.store.private import without_digests
-from harness.store.scrub import Scrubber
 from harness.suites.call_notes import FULL, note_call, note_calls
 from harness.suites.case import Case
 from harness.suites.evidence import Evidence
@@ -31,19 +30,18 @@ _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 class ResultBuilder:
     """Builds the parts of one `CaseResult`."""
 
-    def __init__(
-        self, suite: Suite, samples: Sequence[Sample], ledger: Ledger, scrubber: Scrubber, root: Path
-    ):
-        self._suite, self._samples, self._ledger, self._scrubber = suite, samples, ledger, scrubber
-        self._root = str(root) if root.parent != root else "\0"
+    def __init__(self, suite: Suite, samples: Sequence[Sample], context: CaseContext) -> None:
+        self._suite, self._samples, self._ledger = suite, samples, context.ledger
+        self._scrubber, self._mapping = context.store.cassettes.scrubber, context.mapping
         self._broken = next((s for s in samples if s.diagnosis.cause), None)
         outputs = [map_strings(sample.output, self._portable, self._portable_number) for sample in samples]
-        self._output = outputs if suite.samples > 1 else next(iter(outputs), None)
+        self.output = outputs if suite.samples > 1 else next(iter(outputs), None)
 
     def _portable(self, text: str) -> str:
-        return without_digests(self._scrubber.text(text)).replace(self._root, "<project>")
+        return without_digests(self._scrubber.text(self._mapping.shown(text)))
 
     def _portable_number(self, value: Any) -> Any:
+        value = self._mapping.shown_number(value)
         return self._portable(marker) if isinstance(marker := self._scrubber.number(value), str) else value
 
     def _clean(self, text: str, limit: int = FULL) -> str:
@@ -74,10 +72,10 @@ class ResultBuilder:
             seconds=round(math.fsum(call.seconds or 0 for call in calls), 3),
             recordings=sorted({f"{entry.name[:SHORT_NAME]}:{entry.digest}" for entry in entries}),
         )
-        if len(as_text(self._output)) > LARGEST_OUTPUT:
-            row.output_digest = digest(self._output)
+        if len(as_text(self.output)) > LARGEST_OUTPUT:
+            row.output_digest = digest(self.output)
         else:
-            row.output = self._output
+            row.output = self.output
         if orders := list(key_orders([sample.output for sample in samples])):
             row.key_order = digest(map_strings(orders, self._portable))
         self._set_status(row)
@@ -153,8 +151,8 @@ class ResultBuilder:
             evidence.input, evidence.expected = self._data(case.input), self._data(case.expected)
             evidence.kept = self._data(self._samples[0].notes.kept) if self._samples else {}
             if row.output_digest:
-                text = as_text(self._output)
-                evidence.output = self._output if len(text) <= _LARGEST_SHOWN else text[:_LARGEST_SHOWN] + "…"
+                text = as_text(self.output)
+                evidence.output = self.output if len(text) <= _LARGEST_SHOWN else text[:_LARGEST_SHOWN] + "…"
         return evidence
 
     def _traceback(self, error: BaseException) -> str:

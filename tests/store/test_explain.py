@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.store.edits import word_edits
+from harness.store.masks import mask_for
 from harness.store.nearest import nearest
-from harness.store.volatile import mask_for
 from tests.support.properties import quick
 
 
@@ -37,6 +37,6 @@ def test_the_nearest_is_found_among_many():
 
 
 def test_a_mask_is_offered_only_when_it_covers_the_whole_difference():
-    assert mask_for([("On 2026-01-01, be brief.", "On 2026-02-02, be brief.")]) == r"\d{4}-\d\d-\d\d"
+    assert mask_for([("On 2026-01-01, be brief.", "On 2026-02-02, be brief.")]) == r"(?<=On )\d{4}-\d\d-\d\d"
     assert mask_for([("On 2026-01-01, be brief.", "On 2026-02-02, be terse.")]) is None
     assert mask_for([(None, "2026-01-01")]) is None

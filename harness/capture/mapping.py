@@ -1,0 +1,149 @@
+"""Maps one case's traffic both ways: between this run's paths and ids, and those that recordings hold."""
+
+import secrets
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from harness.capture.bindings import Bindings, Pair, spellings
+from harness.capture.ledger import Entry
+from harness.models import Request, Response
+from harness.providers.strings import Span
+from harness.store.cassettes import Asked, Store
+from harness.store.folder import Found, is_loose
+from harness.store.format import Masked, Take
+from harness.store.lookup import Owner, recordings_for, siblings_of
+from harness.store.paths import Paths, names_temp
+from harness.store.substitution import edit_request, edit_response, edit_text, longest
+
+_Place = tuple[str, int, int]  # a take's file, sample and number
+
+
+class CaseMapping:
+    """Requests, live replies and outputs go into the recordings' terms, and recorded replies out of them."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.paths, self.bindings = Paths(store.cassettes.folders), Bindings()
+        self._origin = ""
+        self._served: dict[_Place, int] = {}  # of masked requests: which of the same requests got the take
+        self._read: dict[str, dict[str, list[str]]] = {}  # what today's masks match in a file's request
+
+    def identify(self, raw: Request, owner: Owner) -> Asked:
+        """Scrub and key a request, in the recordings' terms."""
+        portable = self.paths.portable(raw)
+        if portable is raw and not self.bindings.back.pairs:
+            return self._store.identify(raw)
+        forms = self._forms(raw, portable)
+        first = next(forms)
+        if first.is_mapped:
+            for asked in chain([first], forms):
+                if any(
+                    chain(recordings_for(self._store, asked, owner), siblings_of(self._store, asked, owner))
+                ):
+                    return asked
+        return first
+
+    def _forms(self, raw: Request, portable: Request) -> Iterator[Asked]:
+        """The mapped form first. A recording may also hold as plain text what is a path or an id here."""
+        back = self.bindings.back
+        for request in [raw] if portable is raw else [portable, raw]:
+            asked = self._store.identify(request)
+            recorded = edit_request(request, back.find) if back.pairs else request
+            for each in [asked] if recorded is request else [self._store.identify(recorded), asked]:
+                each.is_mapped, each.raw, each.present = each.raw is not raw, raw, asked.values
+                each.masked |= request is not raw and names_temp(each.request)
+                yield each
+
+    def masked_in(self, found: Found, take: Take, asked: Asked) -> Masked | None:
+        """Return what the masks matched when a take was recorded, if that is known."""
+        known = take.masked
+        if not asked.values or take.token or (known and known.values.keys() >= asked.values.keys()):
+            return known
+        rules = found.name.partition("-")[2]
+        # Under masks, a file's request is only its first take's. With none added since, it serves as it did.
+        is_older = rules and (rules == self._store.keying.rules or (take.sample, take.n) != (0, 0))
+        if is_loose(found.name) or (is_older and not known):
+            return None
+        if found.name not in self._read:
+            self._read[found.name] = self._store.identify(found.request()).values
+        values = self._read[found.name] | (known.values if known else {})
+        return Masked(origin=known.origin if known else rules and found.name, values=values)
+
+    def misfit(self, entry: Entry, found: Found, take: Take) -> str | None:
+        """Return an id that stands in a request where the take's had another thing's, if there is one."""
+        masked = self.masked_in(found, take, entry.asked) if entry.asked.values else None
+        return self.bindings.misfit(_pairs(masked, entry.asked), masked.origin) if masked else None
+
+    def choose(self, entry: Entry, found: Found, take: Take) -> Take | None:
+        """Return the take whose ids fit: its own, or that of a like request which came in another order."""
+        if not entry.asked.values:
+            return take
+        for each in (take, *(other for other in found.recording.takes if other.sample == take.sample)):
+            got_by = self._served.get((found.name, each.sample, each.n))
+            if got_by == entry.n or (got_by is None and not self.misfit(entry, found, each)):
+                return each
+        return None
+
+    def bind(self, entry: Entry, found: Found, take: Take) -> None:
+        """Note that a take answers a request."""
+        if entry.asked.values:
+            self._served[found.name, take.sample, take.n] = entry.n
+            if masked := self.masked_in(found, take, entry.asked):
+                self.bindings.bind(_pairs(masked, entry.asked), masked.origin)
+
+    def present(self, entry: Entry, take: Take) -> Response:
+        """Return a take's response with this run's paths and ids."""
+        response = take.response()
+        if entry.is_download or not (take.paths or self.bindings.has_any):
+            return response
+        swap = self.bindings.forward(lambda value: value.encode() in take.content or value in str(take.says))
+        if not (take.paths or swap.pairs):
+            return response
+
+        def find(text: str) -> list[Span]:
+            if spans := swap.find(text):
+                given = {spelled for _, _, spelled in spans}
+                self.bindings.note_given(
+                    pair for pair in swap.pairs.items() if given.intersection(spellings(pair[1]))
+                )
+            return longest([*spans, *self.paths.to_folders(text)]) if take.paths else spans
+
+        return edit_response(response, find, swap.numbers)
+
+    def portable(self, entry: Entry, response: Response) -> tuple[Response, dict[str, Any]]:
+        """Return a live response in the recordings' terms, and the fields that its take needs for that."""
+        asked, back, fields = entry.asked, self.bindings.back, dict[str, Any]()
+        if entry.is_download:  # a tokenizer may hold any text, and has a checksum
+            return response, fields
+
+        def find(text: str) -> list[Span]:
+            if spans := self.paths.to_markers(text, in_reply=True):
+                fields["paths"] = True
+            return longest([*spans, *back.find(text)])
+
+        if asked.values:
+            self._origin = self._origin or secrets.token_hex(3)
+            fields["masked"] = Masked(origin=self._origin, values=asked.values)
+        return edit_response(response, find, back.numbers), fields
+
+    def shown(self, text: str) -> str:
+        """Return an output's text as a baseline holds it."""
+        back = self.bindings.back
+        text = self.paths.shown(text)
+        return edit_text(text, back.find) if back.pairs else text
+
+    def shown_number(self, value: Any) -> Any:
+        """Do the same for a number."""
+        back = self.bindings.back
+        return (
+            int(back.numbers.get(str(value), value))
+            if type(value) is int and str(value) in back.pairs
+            else value
+        )
+
+
+def _pairs(masked: Masked, asked: Asked) -> Iterator[Pair]:
+    for pattern, present in (asked.present or asked.values).items():
+        if len(recorded := masked.values.get(pattern, ())) == len(present):
+            yield from zip(recorded, present, strict=True)

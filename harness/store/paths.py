@@ -1,0 +1,141 @@
+"""The project's root and pytest's temporary folders, and the markers that recordings hold in their place."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote, quote_plus
+
+from harness.models import Request
+from harness.providers.strings import Span
+from harness.store.substitution import edit_request, edit_text, longest, occurrences
+
+_MARK = "harness-path"
+PROJECT, TEMP = f"/{_MARK}/project", f"/{_MARK}/tmp"
+_SLASHES = ("/", "\\/", "\\\\/", "\\\\\\/", "%2F", "%2f")  # plain, in JSON once and twice over, in a URL
+_GOES_ON = re.compile(r"\.?[A-Za-z\d_-]")  # as in a sibling's name
+_IS_NO_START = re.compile(r"(?:[._~-]|:\\*/|%3A%2F)\Z")  # `./app` is relative, and `http://app` a host
+_NEXT_NAME = re.compile(r"(?:\\*/|%2[Ff])([\w.-]*[\w-])")
+_NAMES_TEMP = re.compile(rf"{_MARK}(?:\\*/|%2[Ff])tmp".encode())
+
+
+def names_temp(request: Request) -> bool:
+    """Return whether a request holds a temporary folder's marker, which is another folder in each case."""
+    head = " ".join([request.url, *request.headers.values()]).encode(errors="replace")
+    return bool(_NAMES_TEMP.search(head) or _NAMES_TEMP.search(request.body))
+
+
+class Folders:
+    """The folders of this process that have markers."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._roots = [each for each in _names_of(root) if each.parent != each]
+        self.by_marker = {PROJECT: root}
+        self._respell()
+
+    def add(self, marker: str, folder: Path) -> None:
+        """Let a marker stand for a temporary folder from now on."""
+        self.by_marker = self.by_marker | {marker: folder}
+        self._respell()
+
+    def _respell(self) -> None:
+        temporary = [(folder, marker) for marker, folder in self.by_marker.items() if marker != PROJECT]
+        self.markers = {
+            spelled: marker.replace("/", slash)
+            for folder, marker in [*((root, PROJECT) for root in self._roots), *temporary]
+            for spelled, slash in _spellings(folder)
+        }
+        # Each spelling of a folder holds its clue, so most requests cost one search for each.
+        tops = [*self._roots, *(folder for folder, marker in temporary if marker == TEMP)]
+        self.clues = {max(re.findall(r"[A-Za-z\d_.-]*", str(top)), key=len) for top in tops}
+
+
+def _names_of(root: Path) -> list[Path]:
+    """A shell, and so a child, may know the root by a link."""
+    real, shell = root.resolve(), Path(os.environ.get("PWD", root))
+    linked = [each for each in (shell, *shell.parents) if each.is_absolute() and each.resolve() == real]
+    return list(dict.fromkeys([root, real, *linked]))
+
+
+def _spellings(folder: Path) -> Iterator[tuple[str, str]]:
+    """Yield each way to write a folder, with how its slashes are written."""
+    for path in {str(folder), folder.as_posix()}:
+        once = {json.dumps(path, ensure_ascii=only)[1:-1] for only in (True, False)}
+        twice = {json.dumps(each)[1:-1] for each in once}
+        for text in {path, *once, *twice, quote(os.fsencode(path), safe="/:")}:
+            yield from ((text.replace("/", slash), slash) for slash in reversed(_SLASHES[:4]))
+        for text in {quote(os.fsencode(path), safe=""), quote_plus(os.fsencode(path))}:
+            yield from ((text.replace("%2F", slash), slash) for slash in reversed(_SLASHES[4:]))
+
+
+class Paths:
+    """Maps the folders to their markers and back, for one case."""
+
+    def __init__(self, folders: Folders) -> None:
+        self._folders = folders
+        # Under a root such as `/app`, `/app/login` may be a route. Each name is judged once, when first met.
+        self._is_ours: dict[str, bool] = {}
+
+    def portable(self, request: Request) -> Request:
+        """Return the request with markers, or the same object if it names no folder."""
+        head, body = " ".join([request.url, *request.headers.values()]), request.body
+        for clue in self._folders.clues:
+            if clue in head or clue.encode() in body or "content-encoding" in request.headers:
+                return edit_request(request, self.to_markers)
+        return request
+
+    def to_markers(self, text: str, *, in_reply: bool = False) -> list[Span]:
+        """Return where a text names a folder, and the markers to put there."""
+        if not any(clue in text for clue in self._folders.clues):
+            return []
+        found = (
+            (start, end, marker)
+            for start, end, marker in occurrences(text, self._folders.markers)
+            if not (_GOES_ON.match(text, end) or _IS_NO_START.search(text, max(0, start - 6), start))
+        )
+        return [span for span in longest(found) if self._is_folder(text, span, in_reply)]
+
+    def _is_folder(self, text: str, span: Span, in_reply: bool) -> bool:
+        root = self._folders.root
+        if len(root.parts) > 2 or not span[2].endswith("project"):
+            return True
+        name = _name_after(text, span[1])
+        if name not in self._is_ours:
+            # A model that has been told of the folder may name a file that is yet to be made.
+            is_told = in_reply and any(self._is_ours.values())
+            self._is_ours[name] = is_told or os.path.lexists(root / name)
+        return self._is_ours[name]
+
+    def to_folders(self, text: str) -> list[Span]:
+        """Return where a text holds a marker, and this run's folders to put there."""
+        if _MARK not in text:
+            return []
+        pairs = {
+            marker.replace("/", slash): _written(folder, slash, text)
+            for marker, folder in self._folders.by_marker.items()
+            for slash in _SLASHES
+        }
+        spans = longest(span for span in occurrences(text, pairs) if not _GOES_ON.match(text, span[1]))
+        for index, (start, end, folder) in enumerate(spans):
+            if text.endswith("file://", 0, start):
+                spans[index] = start, end, quote(os.fsencode(folder), safe="/:")
+            if text.endswith("project", 0, end):
+                self._is_ours[_name_after(text, end)] = True
+        return spans
+
+    def shown(self, text: str) -> str:
+        """Return a text as a baseline holds it."""
+        return edit_text(text, self.to_markers).replace(PROJECT, "<project>").replace(TEMP, "<tmp>")
+
+
+def _name_after(text: str, end: int) -> str:
+    return found[1] if (found := _NEXT_NAME.match(text, end)) else ""
+
+
+def _written(folder: Path, slash: str, text: str) -> str:
+    if slash.startswith("%"):
+        return quote(os.fsencode(folder), safe="").replace("%2F", slash)
+    is_json = slash != "/" or text.lstrip().startswith(("{", "["))
+    return (json.dumps(str(folder), ensure_ascii=False)[1:-1] if is_json else str(folder)).replace("/", slash)
