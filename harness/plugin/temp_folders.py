@@ -16,7 +16,10 @@ class TempFolders:
 
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
-        self._makers: list[tuple[str, Counter[str]]] = [("", Counter())]  # the test, then fixtures in set-up
+        self._item = ""
+        self._of_item: set[str] = set()  # markers that end with it
+        # The item, then the fixtures that are being set up, each with the names that it has used.
+        self._makers: list[tuple[pytest.FixtureDef[Any] | None, Counter[str]]] = [(None, Counter())]
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         factory: Any = getattr(session.config, "_tmp_path_factory", None)  # none under `-p no:tmpdir`
@@ -42,17 +45,25 @@ class TempFolders:
 
     def _marker(self, basename: str) -> str:
         fixture, made = self._makers[-1]
-        # That one is named for its item, and a case's variants and faults must find the same recordings.
-        name = fixture if fixture == "tmp_path" else re.sub(r"[^A-Za-z\d_.-]", "_", f"{fixture}.{basename}")
+        if fixture and fixture.argname == "tmp_path":
+            name = fixture.argname
+        else:  # without the item's name, since a case's variants and faults must find the same recordings
+            name = basename.replace(self._item, "test") if self._item else basename
+            name = re.sub(r"[^A-Za-z\d_.-]", "_", f"{fixture.argname}.{name}" if fixture else name).strip(".")
         made[name] += 1
-        return f"{TEMP}/{name.strip('.')}{f'.{made[name]}' if made[name] > 1 else ''}"
+        marker = f"{TEMP}/{name}.{made[name]}" if made[name] > 1 else f"{TEMP}/{name}"
+        if fixture is None or fixture.scope == "function":
+            self._of_item.add(marker)
+        return marker
 
-    def pytest_runtest_logstart(self) -> None:
-        self._makers[0][1].clear()
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if self._of_item:
+            self._folders.drop(self._of_item)
+        self._item, self._of_item, self._makers = nodeid.rpartition("::")[2], set(), [(None, Counter())]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
-        self._makers.append((fixturedef.argname, Counter()))
+        self._makers.append((fixturedef, Counter()))
         try:
             return (yield)
         finally:

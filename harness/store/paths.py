@@ -1,9 +1,10 @@
 """The project's root and pytest's temporary folders, and the markers that recordings hold in their place."""
 
+import functools
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
@@ -40,12 +41,17 @@ class Folders:
         self.by_marker = self.by_marker | {marker: folder}
         self._respell()
 
+    def drop(self, markers: Collection[str]) -> None:
+        """Forget the folders of a test that has ended."""
+        self.by_marker = {marker: each for marker, each in self.by_marker.items() if marker not in markers}
+        self._respell()
+
     def _respell(self) -> None:
         temporary = [(folder, marker) for marker, folder in self.by_marker.items() if marker != PROJECT]
         self.markers = {
             spelled: marker.replace("/", slash)
             for folder, marker in [*((root, PROJECT) for root in self._roots), *temporary]
-            for spelled, slash in _spellings(folder)
+            for spelled, slash in _spellings(folder).items()
         }
         # Each spelling of a folder holds its clue, so most requests cost one search for each.
         tops = [*self._roots, *(folder for folder, marker in temporary if marker == TEMP)]
@@ -59,15 +65,18 @@ def _names_of(root: Path) -> list[Path]:
     return list(dict.fromkeys([root, real, *linked]))
 
 
-def _spellings(folder: Path) -> Iterator[tuple[str, str]]:
-    """Yield each way to write a folder, with how its slashes are written."""
+@functools.lru_cache(256)
+def _spellings(folder: Path) -> dict[str, str]:
+    """Return each way to write a folder, with how its slashes are written."""
+    found: dict[str, str] = {}
     for path in {str(folder), folder.as_posix()}:
         once = {json.dumps(path, ensure_ascii=only)[1:-1] for only in (True, False)}
         twice = {json.dumps(each)[1:-1] for each in once}
         for text in {path, *once, *twice, quote(os.fsencode(path), safe="/:")}:
-            yield from ((text.replace("/", slash), slash) for slash in reversed(_SLASHES[:4]))
+            found |= {text.replace("/", slash): slash for slash in reversed(_SLASHES[:4])}
         for text in {quote(os.fsencode(path), safe=""), quote_plus(os.fsencode(path))}:
-            yield from ((text.replace("%2F", slash), slash) for slash in reversed(_SLASHES[4:]))
+            found |= {text.replace("%2F", slash): slash for slash in reversed(_SLASHES[4:])}
+    return found
 
 
 class Paths:

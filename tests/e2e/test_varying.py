@@ -45,14 +45,14 @@ def test_temporary_folders_need_no_mask_and_the_names_beneath_them_count(project
             return tmp_path_factory.mktemp("data")
     """
     body = """
-        paths = [tmp_path / os.environ.get("NAME", "work"), data, tmp_path_factory.mktemp("data")]
-        said = ask(" ".join(map(str, paths)))
-        assert said.split() == list(map(str, paths))
+        paths = [tmp_path / os.environ.get("NAME", "work"), data, tmp_path_factory.mktemp(request.node.name)]
+        said = ask("|".join(map(str, paths)))
+        assert said.split("|") == list(map(str, paths))
         return said
     """
-    project.suite(body, top=top, head="def demo(case, tmp_path, data, tmp_path_factory)")
+    project.suite(body, top=top, head="def demo(case, tmp_path, data, tmp_path_factory, request)")
     project.prepare()
-    assert set(project.outputs().values()) == {"<tmp>/tmp_path/work <tmp>/data.data <tmp>/data"}
+    assert set(project.outputs().values()) == {"<tmp>/tmp_path/work|<tmp>/data.data|<tmp>/test"}
     project.pytest("-n", "2", "--basetemp=inside")
     assert "mask" not in project.check(env={"NAME": "secrets/prod"}, code=3).stderr
 
