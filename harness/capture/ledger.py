@@ -63,9 +63,7 @@ class Entry:
     found_by: str = ""  # and that file's key
     take: Take | None = None
     digest: str = ""  # the take's
-    response: Response | None = (
-        None  # the take's with this run's paths and ids, unless a fault was put in its place
-    )
+    response: Response | None = None  # the take's, with this run's paths and ids, or a fault in its place
     repeat: bool = False
     live: bool = False
     _call: Call | None = None

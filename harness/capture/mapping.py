@@ -107,7 +107,8 @@ class CaseMapping:
                 self.bindings.note_given(
                     pair for pair in swap.pairs.items() if given.intersection(spellings(pair[1]))
                 )
-            return longest([*spans, *self.paths.to_folders(text)]) if take.paths else spans
+            folders = self.paths.to_folders(text, may_be_unquoted=take.paths == "plain") if take.paths else []
+            return longest([*spans, *folders])
 
         return edit_response(response, find, swap.numbers)
 
@@ -119,7 +120,7 @@ class CaseMapping:
 
         def find(text: str) -> list[Span]:
             if spans := self.paths.to_markers(text, in_reply=True):
-                fields["paths"] = True
+                fields["paths"] = "plain" if self._store.cassettes.folders.are_plain else "odd"
             return longest([*spans, *back.find(text)])
 
         if asked.values:

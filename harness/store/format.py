@@ -79,7 +79,8 @@ class Take(Body):
     token: bool = False  # it is a token exchange, which `record` always makes afresh
     issued: bool = False  # the live reply held a cookie, a key or a signed link
     own_server: bool = False  # it is no reply, but notes that the run's server at this address is the app
-    paths: bool = False  # it holds markers in place of folders
+    # It holds markers in place of folders. odd: their names had a space or the like, as the model could see.
+    paths: Literal["plain", "odd"] | None = None
     masked: Masked | None = None
     says: list[str] | None = None  # the model's answer, for people only, where the body hides it
 

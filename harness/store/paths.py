@@ -1,9 +1,11 @@
 """The project's root and pytest's temporary folders, and the markers that recordings hold in their place."""
 
+import atexit
 import functools
 import json
 import os
 import re
+import secrets
 from collections.abc import Collection
 from pathlib import Path
 from urllib.parse import quote, quote_plus
@@ -18,6 +20,9 @@ _SLASHES = ("/", "\\/", "\\\\/", "\\\\\\/", "%2F", "%2f")  # plain, in JSON once
 _GOES_ON = re.compile(r"\.?[A-Za-z\d_-]")  # as in a sibling's name
 _IS_NO_START = re.compile(r"(?:[._~-]|:\\*/|%3A%2F)\Z")  # `./app` is relative, and `http://app` a host
 _NEXT_NAME = re.compile(r"(?:\\*/|%2[Ff])([\w.-]*[\w-])")
+_LINK = "harness-link-"
+_SPECIAL_TO_A_SHELL = re.compile(r"""[\s"'`$\\;&|<>()*?\[\]{}]""")
+_STARTS_A_VALUE = re.compile(r'(?:\A"?|[:,\[]\s*\\*")\Z')
 _NAMES_TEMP = re.compile(rf"{_MARK}(?:\\*/|%2[Ff])tmp".encode())
 
 
@@ -34,6 +39,7 @@ class Folders:
         self.root = root
         self._roots = [each for each in _names_of(root) if each.parent != each]
         self.by_marker = {PROJECT: root}
+        self._links: dict[Path, Path] = {}  # by the folder that each leads to
         self._respell()
 
     def add(self, marker: str, folder: Path) -> None:
@@ -46,16 +52,39 @@ class Folders:
         self.by_marker = {marker: each for marker, each in self.by_marker.items() if marker not in markers}
         self._respell()
 
+    @property
+    def are_plain(self) -> bool:
+        """Whether a shell would take each folder's name as it stands."""
+        return not any(map(_needs_quotes, self.by_marker.values()))
+
+    def plain_name(self, folder: Path) -> Path:
+        """Return a name for a folder that needs no quotes in a command: its own, or that of a link to it."""
+        if _needs_quotes(folder) and folder not in self._links:
+            link = Path("/tmp", f"{_LINK}{secrets.token_hex(6)}")
+            link.symlink_to(folder)
+            atexit.register(link.unlink, missing_ok=True)
+            self._links = self._links | {folder: link}
+            self._respell()
+        return self._links.get(folder, folder)
+
     def _respell(self) -> None:
         temporary = [(folder, marker) for marker, folder in self.by_marker.items() if marker != PROJECT]
+        links = [
+            (self._links[each], marker) for marker, each in self.by_marker.items() if each in self._links
+        ]
         self.markers = {
             spelled: marker.replace("/", slash)
-            for folder, marker in [*((root, PROJECT) for root in self._roots), *temporary]
+            for folder, marker in [*((root, PROJECT) for root in self._roots), *temporary, *links]
             for spelled, slash in _spellings(folder).items()
         }
         # Each spelling of a folder holds its clue, so most requests cost one search for each.
         tops = [*self._roots, *(folder for folder, marker in temporary if marker == TEMP)]
         self.clues = {max(re.findall(r"[A-Za-z\d_.-]*", str(top)), key=len) for top in tops}
+        self.clues |= {_LINK} if links else set()
+
+
+def _needs_quotes(folder: Path) -> bool:
+    return os.name == "posix" and bool(_SPECIAL_TO_A_SHELL.search(str(folder)))
 
 
 def _names_of(root: Path) -> list[Path]:
@@ -117,19 +146,28 @@ class Paths:
             self._is_ours[name] = is_told or os.path.lexists(root / name)
         return self._is_ours[name]
 
-    def to_folders(self, text: str) -> list[Span]:
-        """Return where a text holds a marker, and this run's folders to put there."""
+    def to_folders(self, text: str, *, may_be_unquoted: bool = False) -> list[Span]:
+        """Return where a text holds a marker, and this run's folders to put there.
+
+        A model that saw a plain name had no reason to quote it. A shell would split one with a space, and
+        `rm -rf` would then take another folder. So with `may_be_unquoted`, such a name is given by a link.
+        """
         if _MARK not in text:
             return []
-        pairs = {
-            marker.replace("/", slash): _written(folder, slash, text)
-            for marker, folder in self._folders.by_marker.items()
-            for slash in _SLASHES
+        folders = self._folders.by_marker
+        meanings = {
+            marker.replace("/", slash): (folders[marker], slash) for marker in folders for slash in _SLASHES
         }
-        spans = longest(span for span in occurrences(text, pairs) if not _GOES_ON.match(text, span[1]))
-        for index, (start, end, folder) in enumerate(spans):
+        found = occurrences(text, {spelled: spelled for spelled in meanings})
+        spans = longest(span for span in found if not _GOES_ON.match(text, span[1]))
+        for index, (start, end, spelled) in enumerate(spans):
+            folder, slash = meanings[spelled]
             if text.endswith("file://", 0, start):
                 spans[index] = start, end, quote(os.fsencode(folder), safe="/:")
+            else:
+                is_alone = slash.startswith("%") or _STARTS_A_VALUE.search(text, max(0, start - 20), start)
+                name = self._folders.plain_name(folder) if may_be_unquoted and not is_alone else folder
+                spans[index] = start, end, _written(name, slash, text)
             if text.endswith("project", 0, end):
                 self._is_ours[_name_after(text, end)] = True
         return spans

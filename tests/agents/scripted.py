@@ -39,7 +39,7 @@ def model(heard):
         steps += [
             ("read_files", {"files": [{"path": f"{work}/{name}"} for name in ("notes.md", "build.log")]}),
             edit,
-            ("run_commands", {"commands": [f"cat '{work}/build.log' && rm '{work}/build.log'"]}),
+            ("run_commands", {"commands": [f"cat {work}/build.log && rm {work}/build.log"]}),
             ("submit_and_exit", {"summary": "The timeout is now 30.", "verified": True}),
         ]
     else:

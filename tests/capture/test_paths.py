@@ -3,6 +3,7 @@
 import gzip
 import json
 import shutil
+import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
@@ -43,7 +44,7 @@ def here(tmp_path):
     return tmp_path / "here"
 
 
-def copy(root, name="thére too"):
+def copy(root, name="thére"):
     return Path(shutil.copytree(root, root.with_name(name)))
 
 
@@ -57,20 +58,43 @@ def test_a_stream_that_spells_out_the_root_replays_with_the_copys(here, provider
     assert str(here) not in stored(here)
 
 
+def test_an_unquoted_command_acts_on_a_copy_whose_path_has_a_space_and_on_nothing_else(here, provider):
+    def clean_up(root):
+        (root / "build").mkdir()
+        subprocess.run(command := answer(provider, f"Clean up {root}."), shell=True, check=True)
+        assert not (root / "build").exists()
+        return answer(provider, f"I ran {command}")
+
+    provider.answer = lambda heard: f"rm -rf {here}/build" if "Clean" in heard.prompt else "Good."
+    with running(here, live=True):
+        clean_up(here)
+    with running(there := copy(here, "here too")):
+        assert clean_up(there) == "Good."
+    assert here.is_dir()
+
+
+def test_a_model_that_saw_a_space_is_replayed_with_the_folders_own_name(tmp_path, provider):
+    (root := tmp_path / "my app").mkdir()
+    provider.answer = lambda heard: f"ls '{root}'"
+    for live in (True, False):
+        with running(root, live=live):
+            assert answer(provider, "List it.") == f"ls '{root}'"
+
+
 @pytest.mark.parametrize("slash", ["/", "\\/"])
 def test_streamed_arguments_stay_json_whatever_the_root_holds(here, provider, slash):
     def event(piece):
         delta = {"tool_calls": [{"index": 0, "function": {"arguments": piece}}]}
         return f"data: {json.dumps({'choices': [{'index': 0, 'delta': delta}]})}\n\n".encode()
 
-    arguments = json.dumps({"run": f"cd\n{here}/src"}).replace("/", slash)
+    arguments = json.dumps({"file": f"{here}/src"}).replace("/", slash)
     provider.answer = lambda heard: stream(map(event, arguments))
     with running(here, live=True):
         chat(provider, "The request names no folder.", stream=True)
     with running(there := copy(here, 'a "b"')):
         reply = chat(provider, "The request names no folder.", stream=True)
     pieces = [delta["tool_calls"][0]["function"]["arguments"] for delta in deltas(reply)]
-    assert json.loads("".join(pieces)) == {"run": f"cd\n{there}/src"}
+    assert json.loads("".join(pieces)) == {"file": f"{there}/src"}
 
 
 def test_an_effect_is_mapped_in_its_url_headers_and_body(here, provider):
