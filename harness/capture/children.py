@@ -1,6 +1,7 @@
 """Hooks each way of starting a process. A case's child is watched, and any other is left alone."""
 
 import contextlib
+import contextvars
 import functools
 import os
 import subprocess
@@ -30,7 +31,9 @@ class Children:
         self._authority = Authority()
         self.proxy = Proxy(recorder, self._authority, self._start_outside)
         self._environment = ChildEnvironment(recorder, self.proxy, self._authority if outside else None)
-        self.owned: set[int] = set()  # the processes that a case, a fixture or an import started
+        self.owned: dict[
+            int, bool
+        ] = {}  # by process: whether a case started it, or else an import or a fixture
         self._lock = threading.Lock()
         self._exporters = 0
         self._exported: set[str] = set()
@@ -78,7 +81,7 @@ class Children:
                     if is_sending() and keywords.get("env"):
                         keywords["env"] = self._environment.restored(keywords["env"])
                     return self._start_outside(lambda: spawn(*arguments, **keywords))
-                if self._recorder.context() is None:  # it is of a pytest run inside ours
+                if (context := self._recorder.context()) is None:  # it is of a pytest run inside ours
                     return spawn(*arguments, **keywords)
                 if len(arguments) > position:
                     env = self._redirected(arguments[position])
@@ -86,7 +89,7 @@ class Children:
                 else:
                     keywords["env"] = self._redirected(keywords.get("env"))
                 pid = spawn(*arguments, **keywords)
-                self.owned.add(pid or arguments[0].pid)
+                self.owned[pid or arguments[0].pid] = not context.effects.is_shared
                 return pid
 
         return redirected
@@ -102,22 +105,27 @@ class Children:
             with self._counted():
                 if self._is_left_alone():
                     return self._start_outside(lambda: system(command), is_slow=True)
+                self.owned.setdefault(0, True)  # its id is not to be had, and it may leave orphans
                 with self._exporting() if self._recorder.context() else contextlib.nullcontext():
                     return system(command)
 
         return redirected
 
     def _multiprocessing(self, start: Callable[[BaseProcess], None]) -> Callable[..., Any]:
-        """Its processes are all inside the seal, since a pool may go on to serve a case."""
+        """An unmarked test's are inside the seal, since a pool may go on to serve a case."""
 
         @functools.wraps(start)
         def redirected(process: BaseProcess) -> None:
-            is_owned = not self._is_left_alone() and self._recorder.context() is not None
-            self._use_fork_server(is_owned=is_owned)
-            with self._counted(), self._exporting() if is_owned else contextlib.nullcontext():
-                start(process)
-            if is_owned and process.pid:
-                self.owned.add(process.pid)
+            context = None if self._is_left_alone() else self._recorder.context()
+            self._use_fork_server(is_owned=context is not None)
+            with self._counted(), self._exporting() if context else contextlib.nullcontext():
+                if is_sending():
+                    marks = contextvars.copy_context()
+                    self._start_outside(lambda: marks.run(start, process))
+                else:
+                    start(process)
+            if context and process.pid:
+                self.owned[process.pid] = not context.effects.is_shared
 
         return redirected
 

@@ -22,6 +22,20 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback or address.is_unspecified
 
 
+@lru_cache(256)
+def is_this_machine(host: str) -> bool:
+    """Return whether a host is this machine, by loopback, by its name or by an address that it has."""
+    if is_loopback(host) or host == socket.gethostname().lower():
+        return True
+    try:
+        family = socket.AF_INET6 if ipaddress.ip_address(host).version == 6 else socket.AF_INET
+        with socket.socket(family, socket.SOCK_DGRAM) as sock:
+            sock.bind((host, 0))
+    except (OSError, ValueError):
+        return False
+    return True
+
+
 class Addresses:
     """`host:port`, or `host` for every port. The names of loopback stand for one another."""
 

@@ -92,6 +92,8 @@ class Guard:
             raise ConnectionRefusedError(errno.ECONNREFUSED, f"{host} is under `block` in [tool.harness]")
         if is_loopback(host) or recorder.passthrough.covers_ip(host, port):
             return
+        if port and recorder.own_servers.has(host, port):
+            return
         if is_telemetry_address(host, port):
             raise ConnectionRefusedError("harness does not let telemetry out of a case")
         self._refuse("a connection", host, port)

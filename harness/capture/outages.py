@@ -37,5 +37,6 @@ def mark_outages(ledger: Ledger, *, raised: bool, intended: Collection[str] = ()
 
 def _unanswered(call: Call, cause: str) -> str:
     route = "" if call.provider else f" at {call.request.method} {call.request.url}"
-    detail = f": {call.error[:300]}" if call.error else "."
+    error = call.error or (call.response.error and call.response.error.message)
+    detail = f": {error[:300]}" if error else "."
     return f"Unanswered ({LAYER_OF[cause]}, {cause}){route}{detail}"

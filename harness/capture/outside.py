@@ -5,9 +5,16 @@ import os
 import sys
 from collections.abc import Callable
 from queue import SimpleQueue
+from types import BuiltinFunctionType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+GREEN_THREADS = "gevent or eventlet has replaced the threads that the seal needs"
+
+
+def threads_are_real() -> bool:
+    """Return whether a new thread would run by itself. A greenlet runs only when its starter yields to it."""
+    return isinstance(_thread.start_new_thread, BuiltinFunctionType)
 
 
 class Outside:
@@ -25,13 +32,19 @@ class Outside:
 
     def run(self, job: Callable[[], T], *, is_slow: bool = False) -> T:
         """Run a job there and return its result. A slow one gets a thread of its own."""
-        if self.is_calling or os.getpid() != self._pid or sys.is_finalizing():
+        if self.is_calling or os.getpid() != self._pid or sys.is_finalizing() or not threads_are_real():
             return job()
         done: SimpleQueue[Any] = SimpleQueue()
+        cores = os.sched_getaffinity(0)  # a child has those of the thread that starts it
+
+        def as_the_caller() -> T:
+            os.sched_setaffinity(0, cores)
+            return job()
+
         if is_slow:
-            self.run(lambda: _thread.start_new_thread(_do, (job, done)))
+            self.run(lambda: _thread.start_new_thread(_do, (as_the_caller, done)))
         else:
-            self._jobs.put((job, done))
+            self._jobs.put((as_the_caller, done))
         result, error = done.get()
         if error is not None:
             raise error

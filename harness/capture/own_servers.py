@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from harness.capture.destinations import is_loopback
+from harness.capture.destinations import is_this_machine
 from harness.capture.sending import is_sending, sending
 from harness.models import Request
 
@@ -74,7 +74,7 @@ class OwnServers:
         bound = self._bound.get(port, ())
         if host in bound:
             return True
-        if not is_loopback(host):
+        if not is_this_machine(host):
             return False
         if bound and (host in ("localhost", *_ANY_ADDRESS) or any(each in _ANY_ADDRESS for each in bound)):
             return True

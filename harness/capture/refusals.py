@@ -35,6 +35,12 @@ def way_round(host: str, port: int | None, path: str = "") -> str:
     )
 
 
+def not_sealed(reason: str) -> str:
+    """Return the line of a run that has no seal."""
+    unseen = "Native code, and a child that has an address of its own, can go live unseen."
+    return f"This run is not sealed: {reason}. {unseen}"
+
+
 def refuse_elsewhere(recorder: Recorder, context: CaseContext | None, message: str) -> NoReturn:
     """Refuse what a child or native code did. By now its case may have ended."""
     problem = Problem(kind="blocked", message=recorder.cassettes.scrubber.text(message))

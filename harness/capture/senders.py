@@ -37,7 +37,13 @@ class Senders:
         if server:
             request.extensions = {**request.extensions, "sni_hostname": name}
             request.url = request.url.copy_with(host=server)
-        return await self._clients[name].send(request, stream=True)
+        try:
+            return await self._clients[name].send(request, stream=True)
+        except httpx.ConnectError as error:
+            if "CERTIFICATE_VERIFY_FAILED" not in str(error):
+                raise
+            fix = "harness checks the certificate in the child's place: name its authority in SSL_CERT_FILE"
+            raise httpx.ConnectError(f"{error}. {fix}") from None
 
     async def close(self) -> None:
         """Close their connections."""

@@ -13,6 +13,7 @@ from harness.capture import clock
 from harness.capture.hooks import hooked
 from harness.capture.own_servers import RUN_VARIABLE
 from harness.capture.recorder import Recorder
+from harness.capture.refusals import not_sealed
 from harness.capture.tools.functions import Functions
 from harness.capture.tools.mcp_listener import listening
 from harness.errors import HarnessError
@@ -108,15 +109,12 @@ class Run:
         elif sys.platform != "linux":
             reason = "that needs Linux"
         else:
-            from harness.capture.seal.process import seal_of
+            from harness.capture.seal.process import seal_here
 
-            if not isinstance(found := seal_of(os.getpid()), str):
+            if not isinstance(found := seal_here(), str):
                 return found
             reason = found
-        self.recorder.warnings.append(
-            f"This run is not sealed: {reason}. Native code, and a child that has an address of its own, "
-            "can go live unseen."
-        )
+        self.recorder.warnings.append(not_sealed(reason))
         return None
 
     def explain_failed_start(self) -> None:

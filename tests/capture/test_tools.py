@@ -172,6 +172,7 @@ def test_methods_and_decorated_functions_do_not_run_in_replay(shop, case, name, 
 
 
 def test_a_langchain_tool_does_not_run_in_replay(shop, case):
+    pytest.importorskip("langchain_core")
     source = '@tool\ndef stock(id: int):\n "Count."\n return ran.append(id) or 5'
     exec(f"from langchain_core.tools import tool\n{source}", vars(shop))
     for live in (True, False):

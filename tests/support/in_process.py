@@ -1,7 +1,6 @@
 """A recorder in the test's own process, with its hooks in place and one ledger open."""
 
 import contextlib
-import os
 import sys
 import time
 from dataclasses import dataclass
@@ -54,9 +53,9 @@ def own_seal():
     """This process's. Nothing undoes it, but with no recorder to hear it, it lets everything go."""
     if sys.platform != "linux":
         pytest.skip("The seal needs Linux")
-    from harness.capture.seal.process import seal_of
+    from harness.capture.seal.process import seal_here
 
-    if isinstance(seal := seal_of(os.getpid()), str):
+    if isinstance(seal := seal_here(), str):
         pytest.skip(f"No seal: {seal}")
     return seal
 

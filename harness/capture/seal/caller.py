@@ -1,5 +1,6 @@
 """What /proc shows of the thread whose `connect` is held. Each function raises `OSError` where it may not."""
 
+import contextlib
 import os
 import socket
 from typing import NamedTuple
@@ -72,6 +73,18 @@ def parent_of(pid: int) -> int:
 def name_of(pid: int) -> str:
     """Return the name of a process's program."""
     return _field(f"{pid}/status", b"Name").decode(errors="replace")
+
+
+def was_given(pid: int, variable: str) -> bool:
+    """Return whether a process started with a variable, given as the start of its `NAME=value`."""
+    with contextlib.suppress(PermissionError), open(f"/proc/{pid}/environ", "rb") as file:
+        return any(each.startswith(os.fsencode(variable)) for each in file.read().split(b"\0"))
+    return False
+
+
+def own_filters() -> int:
+    """Return how many seccomp filters the calling thread is under."""
+    return int(_field("thread-self/status", b"Seccomp_filters"))
 
 
 def _field(file: str, name: bytes) -> bytes:

@@ -10,9 +10,10 @@ from harness.capture import sending
 from harness.capture.children import Children
 from harness.capture.context import CaseContext
 from harness.capture.destinations import is_loopback
+from harness.capture.outside import GREEN_THREADS, threads_are_real
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
-from harness.capture.refusals import refuse_elsewhere
+from harness.capture.refusals import not_sealed, refuse_elsewhere
 from harness.capture.seal import caller
 from harness.capture.seal.caller import Address
 from harness.capture.seal.intake import Asker, Intake
@@ -63,6 +64,8 @@ class Gatekeeper:
         finally:
             self._watches.remove(watch)
             self._post_mode()
+            if not threads_are_real():
+                self._recorder.warnings.append(not_sealed(GREEN_THREADS))
             if self._seal.is_broken:
                 message = "The process that seals this run was killed, so no connection can be made."
                 context.ledger.note(Problem(kind="crash", message=message))
@@ -71,7 +74,7 @@ class Gatekeeper:
         """A live call of ours may connect natively, as under uvloop. The proof meets what else does."""
         with self._lock:
             self._senders += more_senders
-            is_idle = self._senders or not self._watches
+            is_idle = self._senders or not self._watches or not threads_are_real()
             self._seal.post_mode("idle" if is_idle else "live" if self._recorder.live else "replay")
 
     @property
@@ -88,8 +91,10 @@ class Gatekeeper:
         if sock is None:
             return asker.settle()
         with self._refusing(asker.watch), sock:
-            if self._intake.admit(asker, address, sock) == "carry":
-                self._seal.order("carry", held, address, sock.fileno())
+            if order := self._intake.admit(asker, address, sock):
+                asker.settle()
+                self._askers[held.id] = asker._replace(watch=None)  # it may come back, in any case
+                self._seal.order(order, held, address, sock.fileno())
             return None
         return asker.settle()
 
@@ -110,7 +115,7 @@ class Gatekeeper:
         address, theirs, watch = Address(), None, self._watch
         with self._refusing(watch), contextlib.suppress(FileNotFoundError, ProcessLookupError):
             pid = caller.process_of(held.thread)
-            if watch is None and not self._is_a_cases(pid):
+            if watch is None and not self._is_watched(pid):
                 order = "let go"
             else:
                 order, address = self._judge(Asker(held.id, watch, pid, caller.name_of(pid)), held)
@@ -120,11 +125,21 @@ class Gatekeeper:
         if theirs is not None:
             os.close(theirs)
 
-    def _is_a_cases(self, pid: int) -> bool:
-        """An unmarked test's fork is inside the seal too. An orphan counts as a case's."""
-        while pid > 1 and pid != os.getpid() and pid not in self._children.owned:
-            pid = caller.parent_of(pid)
-        return pid != os.getpid()
+    def _is_watched(self, pid: int) -> bool:
+        """Return whether a process's connection is refused while no case runs.
+
+        An unmarked test's forks are inside the seal too, and it may use a wide fixture's worker.
+        """
+        owned, test = self._children.owned, os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
+        top = pid
+        while top > 1 and top != os.getpid() and top not in owned:
+            top = caller.parent_of(top)
+        if top > 1 and top in owned:
+            return owned[top] or not test
+        is_orphan = top != os.getpid()
+        return (
+            is_orphan and bool(owned) and not (test and caller.was_given(pid, f"PYTEST_CURRENT_TEST={test} "))
+        )
 
     def _judge(self, asker: Asker, held: Held) -> tuple[Order, Address]:
         recorder = self._recorder

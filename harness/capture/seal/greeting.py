@@ -24,16 +24,11 @@ class Greeting(NamedTuple):
     offers: tuple[str, ...] = ()  # the protocols that it would speak inside TLS, if it says
 
 
-def greeting_of(
-    client: socket.socket, seconds: float | None, server: socket.socket | None = None
-) -> Greeting:
-    """Wait for the client to speak. If the server speaks first, as MySQL does, it is no web server."""
-    waiting = select.poll()
-    for sock in filter(None, (client, server)):
-        waiting.register(sock, select.POLLIN)
-    ready = dict(waiting.poll(None if seconds is None else 1000 * seconds))
-    if client.fileno() not in ready:
-        return Greeting("other" if server and _peek(server) else "nothing")
+def greeting_of(client: socket.socket, seconds: float | None) -> Greeting:
+    """Wait for the client to speak."""
+    (waiting := select.poll()).register(client, select.POLLIN)
+    if not waiting.poll(None if seconds is None else 1000 * seconds):
+        return Greeting("nothing")
     for _ in range(_MOST_PAUSES):
         if not _is_unfinished(head := _peek(client)):
             break

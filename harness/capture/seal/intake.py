@@ -4,7 +4,7 @@ import contextlib
 import functools
 import ipaddress
 import socket
-from typing import Literal, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 from harness.capture.context import CaseContext
 from harness.capture.diverted import Diverted
@@ -14,6 +14,7 @@ from harness.capture.recorder import Recorder
 from harness.capture.refusals import refuse_elsewhere, shown, way_round
 from harness.capture.seal.caller import Address
 from harness.capture.seal.greeting import Greeting, greeting_of
+from harness.capture.seal.link import Order
 from harness.capture.seal.names import Names
 from harness.capture.seal.watch import Watch
 from harness.capture.telemetry import is_telemetry_address
@@ -26,8 +27,8 @@ _SILENCE_SECONDS = 2.0
 _KEEP_OUT = "Name the function that makes it under the suite's tools=."
 _GRPC = f"it is gRPC or HTTP/2, which cannot be recorded. Use the client's REST transport. {_KEEP_OUT}"
 _UNTRUSTED = (
-    "it did not accept the run's certificate. It must be given SSL_CERT_FILE or NODE_EXTRA_CA_CERTS as the "
-    "case's child gets them, or take its model's address from a base-URL variable that you set."
+    "it did not accept the run's certificate. It must be passed SSL_CERT_FILE or NODE_EXTRA_CA_CERTS, and "
+    "use no trust store of its own. Or give it its model's address in a base-URL variable."
 )
 
 
@@ -56,11 +57,14 @@ class Intake:
         self._recorder, self._proxy, self._names = recorder, proxy, names
         self._trusting: set[int] = set()  # the processes that have sent us a request over TLS
 
-    def admit(self, asker: Asker, address: Address, sock: socket.socket) -> Literal["carry"] | None:
+    def admit(self, asker: Asker, address: Address, sock: socket.socket) -> Order | None:
         """Hand a connection to the proxy, have it carried on, or drop it. Raises to refuse."""
         recorder, (ip, port) = self._recorder, address
         if not asker.program and recorder.passthrough.covers_ip(ip, port):
-            return _carried(asker)
+            return "carry"
+        is_own = (
+            not address.is_local and bool(ip) and recorder.own_servers.has(ip, port)
+        )  # by our public address
         if (looked_up := self._names.name_at(ip)) and asker.watch:
             asker.watch.reached(looked_up)
         is_patient = address.is_local or port in _WEB_PORTS
@@ -75,8 +79,13 @@ class Intake:
         if recorder.blocked.covers(host, port):
             return asker.settle()
         is_passed = recorder.passthrough.covers(host, port) and not looked_up  # or the address is made up
-        if is_passed or self._is_local(asker, address, greeting):
-            return _carried(asker)
+        if is_passed or (address.is_local and _is_for_database(asker, greeting)):
+            return "carry"
+        if is_own or (address.is_local and recorder.own_servers.has(*address)):
+            if not (asker.program and greeting.kind == "http"):
+                return "carry"
+            if not is_model_url(greeting.target):  # or the server may be a model that the run has started
+                return "carry until a POST"
         if asker.program and greeting.method == "CONNECT":
             greeting = _inside_tunnel(sock)
         if reason := _why_unrecordable(asker, greeting):
@@ -87,15 +96,6 @@ class Intake:
         on_settled = functools.partial(self._settle, asker, host, port, is_tls)
         self._proxy.serve(Diverted(sock.dup(), host, port, server, is_tls, on_settled))
         return None
-
-    def _is_local(self, asker: Asker, address: Address, greeting: Greeting) -> bool:
-        """Return whether it is for a local database, or an own server that is not asked as a model is."""
-        if not address.is_local:
-            return False
-        if greeting.kind == "other" or (greeting.kind == "tls" and not _may_be_web(asker, greeting)):
-            return True
-        may_be_model = asker.program and greeting.kind == "http" and is_model_url(greeting.target)
-        return not may_be_model and self._recorder.own_servers.has(*address)
 
     def _settle(self, asker: Asker, host: str, port: int, is_tls: bool, has_asked: bool) -> None:
         if is_tls and has_asked:
@@ -114,15 +114,13 @@ class Intake:
         refuse_elsewhere(self._recorder, asker.context, message + (host and way_round(host, port, path)))
 
 
-def _carried(asker: Asker) -> Literal["carry"]:
-    asker.settle()
-    return "carry"
-
-
-def _may_be_web(asker: Asker, greeting: Greeting) -> bool:
-    """Some children offer no protocol for HTTPS, so theirs are opened to see."""
-    offers = set(greeting.offers)
-    return bool(offers & {"http/1.1", "http/1.0", "h2"} if offers else asker.program)
+def _is_for_database(asker: Asker, greeting: Greeting) -> bool:
+    """Some children offer no protocol for HTTPS, so their TLS is opened to see."""
+    if greeting.kind != "tls":
+        return greeting.kind == "other"
+    return not (
+        {"http/1.1", "http/1.0", "h2"}.intersection(greeting.offers) if greeting.offers else asker.program
+    )
 
 
 def _why_unrecordable(asker: Asker, greeting: Greeting) -> str | None:

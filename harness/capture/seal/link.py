@@ -6,8 +6,9 @@ import socket
 from typing import Any, Literal
 
 # What pytest tells its supervisor. expect: divert it even if nothing listens, since it may be recorded.
-# carry: join the diverted connection that comes with the message to where it was bound.
-Order = Literal["let go", "refuse", "divert", "expect", "carry"]
+# carry: join the diverted connection that comes with the message to where it was bound. A POST
+# may be for a model, so at one the connection can be handed back.
+Order = Literal["let go", "refuse", "divert", "expect", "carry", "carry until a POST"]
 Mode = Literal["idle", "live", "replay"]
 _MODES: tuple[Mode, ...] = ("idle", "live", "replay")
 _SLOTS = 4096

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from harness.capture.outside import Outside
-from harness.capture.seal import kernel
+from harness.capture.outside import GREEN_THREADS, Outside, threads_are_real
+from harness.capture.seal import caller, kernel
 from harness.capture.seal.caller import Address
 from harness.capture.seal.kernel import Held
 from harness.capture.seal.link import Board, Link, Mode, Order
@@ -60,6 +60,7 @@ class Seal:
             self.outside = Outside()
             listener = kernel.install_filter()
             on_error.pop_all()
+        self.filters = caller.own_filters()
         self._link.send(fd=listener)
         os.close(listener)
         self.outside.run(lambda: _thread.start_new_thread(self._hear, ()))
@@ -101,7 +102,7 @@ class Seal:
             sock = None if fd is None else _SOCKET(fileno=fd)
             if news == "names" and sock:
                 _thread.start_new_thread(self._hear_queries, (sock, address))
-            elif newest := self._listeners[-1:]:
+            elif (newest := self._listeners[-1:]) and threads_are_real():
                 _in_thread(newest[0].hear, news, held, address, sock)
             elif news == "ask":
                 self.order("let go", held, address)
@@ -148,9 +149,18 @@ def _start_supervisor(link: socket.socket) -> Board:
         os.close(board)
 
 
+def seal_here() -> Seal | str:
+    """Seal this process, unless it is already. Return the seal, or why the calling thread has none."""
+    if not threads_are_real():
+        return GREEN_THREADS
+    seal = _seal_of(os.getpid())
+    if isinstance(seal, Seal) and caller.own_filters() < seal.filters:
+        return "an earlier run in this process sealed another thread"
+    return seal
+
+
 @functools.cache
-def seal_of(pid: int) -> Seal | str:
-    """Seal this process, whose id is given, unless it is already. Return the seal, or why there is none."""
+def _seal_of(pid: int) -> Seal | str:
     system = os.uname()
     version = tuple(map(int, re.findall(r"\d+", system.release)[:2]))
     if system.machine not in kernel.MACHINES or version < kernel.OLDEST_KERNEL:

@@ -15,9 +15,9 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
-from harness.capture.seal import caller, kernel, wires
+from harness.capture.seal import caller, carrier, kernel
 from harness.capture.seal.caller import Address
-from harness.capture.seal.greeting import greeting_of
+from harness.capture.seal.diverter import Diverter
 from harness.capture.seal.kernel import Held
 from harness.capture.seal.link import Board, Link, Order
 
@@ -49,7 +49,7 @@ class Supervisor:
 
     def __init__(self, link: Link, board: Board, listener: int, pytest: int) -> None:
         self._link, self._board, self._listener, self._pytest = link, board, listener, pytest
-        self._diverter = wires.Diverter(listener)
+        self._diverter = Diverter(listener)
         self._stand_ins: dict[Address, Address] = {}  # by name server
 
     def serve(self) -> None:
@@ -89,26 +89,38 @@ class Supervisor:
                 kernel.let_go(self._listener, held)
             elif order == "refuse":
                 kernel.answer(self._listener, held, errno.ECONNREFUSED)
-            elif order == "carry" and sock:
-                wires.carry(sock, wires.connect(address))
+            elif order in ("carry", "carry until a POST") and sock:
+                self._carry(held, address, sock, until_post=order != "carry")
             else:
-                self._divert(held, address, sock, must_listen=address.is_local and order != "expect")
+                self._divert(held, address, sock, is_expected=order == "expect")
 
-    def _divert(self, held: Held, address: Address, theirs: socket.socket | None, must_listen: bool) -> None:
-        with contextlib.ExitStack() as opened:
-            try:
-                if (protocol := caller.protocol_of(held)) and protocol[1] == socket.SOCK_DGRAM:
-                    return self._diverter.point(held, theirs, self._stand_in_for(held, address))
-                server = opened.enter_context(wires.connect(address)) if must_listen else None
-                client = opened.enter_context(self._diverter.accept(held, theirs))
-            except OSError as error:
-                self._link.send("closed" if error.errno == errno.ECONNREFUSED else "ended", held, address)
-                return kernel.answer(self._listener, held, error.errno or errno.ETIMEDOUT)
-            # A local database's traffic is carried here, where it needs no GIL.
-            if server and greeting_of(client, None, server).kind in ("other", "nothing"):
-                self._link.send("ended", held, address)
-                return wires.carry(client, server)
-            return self._link.send("opened", held, address, fd=client.fileno())
+    def _carry(self, held: Held, address: Address, client: socket.socket, *, until_post: bool) -> None:
+        with contextlib.suppress(OSError):
+            if carrier.carry(client, carrier.connect(address), until_post=until_post):
+                return self._link.send("opened", held, address, fd=client.fileno())
+        return self._link.send("ended", held, address)
+
+    def _divert(self, held: Held, address: Address, theirs: socket.socket | None, is_expected: bool) -> None:
+        try:
+            if (protocol := caller.protocol_of(held)) and protocol[1] == socket.SOCK_DGRAM:
+                return self._diverter.point(held, theirs, self._stand_in_for(held, address))
+            # Where a server listens on 127.0.0.1 alone, its client must be refused at ::1 to try there.
+            is_real = address.is_local and (not is_expected or any(carrier.listeners(address.port)))
+            if is_real:
+                carrier.require_listener(address)
+            client = self._diverter.accept(held, theirs)
+        except OSError as error:
+            self._link.send("closed" if error.errno == errno.ECONNREFUSED else "ended", held, address)
+            return kernel.answer(self._listener, held, error.errno or errno.ETIMEDOUT)
+        with client:
+            server = None
+            with contextlib.suppress(OSError):
+                if not is_real or (server := carrier.database_for(client, address)) is None:
+                    return self._link.send("opened", held, address, fd=client.fileno())
+            self._link.send("ended", held, address)
+            if server:  # a local database's traffic is carried here, where it needs no GIL
+                carrier.carry(client, server)
+        return None
 
     def _stand_in_for(self, held: Held, name_server: Address) -> Address:
         if name_server not in self._stand_ins:

@@ -6,10 +6,12 @@ There, loopback also has the address FAR, on which our own servers stand for the
 import contextlib
 import socket
 
+import httpx
 import pytest
 
-from tests.support.children import CLIENTS, ask, database, messages, python, secure_provider, talk
+from tests.support.children import CLIENTS, ask, database, messages, python, run, secure_provider, talk
 from tests.support.in_process import running
+from tests.support.provider import Provider, Reply
 
 FAR = "192.0.2.1"
 
@@ -73,3 +75,11 @@ def test_grpc_to_a_name_is_refused_by_that_name(tmp_path):
         with channel, contextlib.suppress(grpc.RpcError):
             channel.unary_unary("/shop.Stock/Count")(b"", timeout=1)
     assert "stock.test" in messages(replay)[0]
+
+
+def test_an_own_server_is_known_by_this_machines_other_address(tmp_path):
+    with running(tmp_path, sealed=True) as replay, contextlib.closing(Provider("0.0.0.0")) as own:
+        own.answer = lambda heard: Reply(b"mine")
+        url = f"http://{FAR}:{own.port}/orders"
+        assert (run(["curl", "-s", url]), httpx.get(url, verify=False).text) == ("mine", "mine")
+    assert (messages(replay), replay.ledger.calls) == ([], 0)

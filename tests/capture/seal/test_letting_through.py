@@ -12,8 +12,8 @@ import httpx
 import pytest
 
 from harness.capture.sending import sending
-from tests.support.children import ask, database, messages, run, secure_provider, talk
-from tests.support.in_process import hooks_in_place, running
+from tests.support.children import ask, database, messages, python, run, secure_provider, talk
+from tests.support.in_process import hooks_in_place, own_seal, running
 from tests.support.provider import Provider, Reply
 
 
@@ -190,3 +190,49 @@ def test_a_live_call_under_uvloop_is_recorded_once(tmp_path, provider):
     with running(tmp_path, live=True, sealed=True) as live:
         assert uvloop.run(call()).status_code == 200
     assert (messages(live), live.ledger.calls, len(provider.heard)) == ([], 1, 1)
+
+
+def test_a_slow_grpc_client_is_refused_although_its_server_speaks_first(tmp_path):
+    code = """
+import socket, sys
+sock = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+sock.recv(99)
+sock.sendall(b"PRI * HTTP/2.0\\r\\n\\r\\nSM\\r\\n\\r\\n")
+sock.recv(99)
+"""
+    with database(speaks_first=True) as server, running(tmp_path, sealed=True) as replay:
+        python(code, server.port)
+    assert ("gRPC" in messages(replay)[0], server.heard) == (True, [])
+
+
+def test_an_own_server_that_takes_one_connection_gets_the_childs(tmp_path):
+    with running(tmp_path, sealed=True), socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/callback"
+        with subprocess.Popen(["curl", "-s", url]), server.accept()[0] as connection:
+            assert connection.recv(13) == b"GET /callback"
+
+
+def test_an_unmarked_test_may_use_a_fixtures_worker(tmp_path, provider):
+    provider.answer = lambda heard: Reply(b"live")
+    with hooks_in_place(tmp_path, sealed=True) as each:
+        with each.case():
+            each.context.effects.is_shared = True
+            command = ["sh", "-c", f"read go; curl -s {provider.url}"]
+            worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert worker.communicate(b"\n")[0] == b"live"
+
+
+def test_a_run_on_a_thread_that_the_seal_does_not_cover_is_told_so():
+    from harness.capture.seal.process import seal_here
+
+    assert "sealed another thread" in own_seal().outside.run(seal_here)
+
+
+def test_under_greenlets_the_seal_stands_aside_and_says_so(tmp_path, provider, monkeypatch):
+    provider.answer = lambda heard: Reply(b"live")
+    with hooks_in_place(tmp_path, sealed=True) as each:
+        monkeypatch.setattr("_thread.start_new_thread", lambda *_: None)
+        assert os.system("true") == 0
+        with each.case():
+            assert run(["curl", "-s", provider.url]) == "live"
+    assert "not sealed: gevent" in each.recorder.warnings[0]

@@ -8,9 +8,10 @@ from pathlib import Path
 import httpx
 import pytest
 
+from harness.capture.outages import mark_outages
 from tests.support.children import CLIENTS, ask, database, messages, python, run, secure_provider, talk
 from tests.support.in_process import hooks_in_place, running
-from tests.support.provider import Provider
+from tests.support.provider import Provider, Reply
 
 PING = b"GET /ping HTTP/1.1\r\nhost: 127.0.0.1\r\n\r\n"
 
@@ -165,9 +166,32 @@ def test_a_lasting_child_is_refused_between_cases(tmp_path, provider):
     assert (len(replay.recorder.strays.ledger.problems), provider.heard) == (1, [])
 
 
-def test_a_model_that_the_run_started_is_recorded(tmp_path):
+def test_a_model_that_the_run_started_is_recorded_also_on_a_connection_that_is_used_again(tmp_path):
     for live in (True, False):
         with running(tmp_path, live=live, sealed=True) as each:
             model = Provider()
-            assert (ask(model.url), len(model.heard), messages(each)) == ("HI", live, [])
+            model.answer = lambda heard: Reply(b"") if heard.method == "GET" else "HI"
+            command = CLIENTS["curl"](f"{model.url}/v1/chat/completions")
+            assert '"HI"' in run(["curl", "-s", f"{model.url}/v1/models", "--next", *command[1:]])
+            assert ([heard.method for heard in model.heard], messages(each)) == (
+                ["GET", "POST"][: 1 + live],
+                [],
+            )
             model.close()
+
+
+def test_a_server_on_ipv4_alone_is_found_by_localhost_once_its_port_has_recordings(tmp_path, provider):
+    for path in ("a", "b"):
+        with running(tmp_path, live=True, sealed=True):
+            both = ["--resolve", f"localhost:{provider.port}:[::1],127.0.0.1"]
+            assert ask(f"http://localhost:{provider.port}/{path}", after=both) == "HI"
+
+
+def test_a_certificate_that_we_cannot_check_is_named(tmp_path, monkeypatch):
+    with (
+        secure_provider(tmp_path, monkeypatch) as provider,
+        running(tmp_path, live=True, sealed=True) as live,
+    ):
+        monkeypatch.delenv("NODE_EXTRA_CA_CERTS")
+        ask(provider.url, after=["--insecure"])
+    assert "name its authority in SSL_CERT_FILE" in mark_outages(live.ledger, raised=False)[0].message

@@ -1,6 +1,5 @@
-"""The supervisor's sockets: connecting a held caller to us, and joining two connections."""
+"""Connects a held caller to the supervisor, in place of where it was bound."""
 
-import _thread
 import contextlib
 import errno
 import os
@@ -12,7 +11,6 @@ from harness.capture.seal.caller import Address
 from harness.capture.seal.kernel import Held
 
 _CONNECT_SECONDS = 30
-_READ_BYTES = 2**18
 
 
 class Diverter:
@@ -59,40 +57,3 @@ class Diverter:
                 kernel.put_socket(self._listener, held, sock, flags)
             port: int = sock.getsockname()[1]
             return port
-
-
-def connect(address: Address) -> socket.socket:
-    """Return a connection to an address."""
-    with contextlib.ExitStack() as on_error:
-        sock = on_error.enter_context(socket.socket(socket.AF_INET6 if ":" in address.ip else socket.AF_INET))
-        sock.settimeout(_CONNECT_SECONDS)
-        sock.connect(address)
-        on_error.pop_all()
-    return sock
-
-
-def carry(one: socket.socket, other: socket.socket) -> None:
-    """Pass bytes both ways until both sides have finished, and close them."""
-    with one, other:
-        for sock in (one, other):
-            sock.setblocking(True)
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        (busy := _thread.allocate_lock()).acquire()
-
-        def pour_out() -> None:
-            _pour(one, other)
-            busy.release()
-
-        _thread.start_new_thread(pour_out, ())
-        _pour(other, one)
-        busy.acquire()
-
-
-def _pour(source: socket.socket, sink: socket.socket) -> None:
-    how = socket.SHUT_RDWR
-    with contextlib.suppress(OSError):
-        while data := source.recv(_READ_BYTES):
-            sink.sendall(data)
-        how = socket.SHUT_WR  # the other way may go on
-    with contextlib.suppress(OSError):
-        sink.shutdown(how)
