@@ -13,7 +13,7 @@ install = { $(PIP) uv && $(BIN)/uv pip install --quiet --python $(1)/bin/python 
 # $(call fresh,ENVIRONMENT,PYTHON,REQUIREMENTS)
 fresh = $(2) -m venv --clear $(1) && $(call install,$(1),$(3))
 
-.PHONY: gate test lint lowest between python-3.14 guests agents model record bench abuse
+.PHONY: gate test lint lowest between python-3.14 guests agents model record bench simulate abuse
 
 # Replay the examples and compare them with their baselines. No key, no model.
 gate: $(VENV)/examples-installed
@@ -78,6 +78,10 @@ record: $(VENV)/examples-installed
 
 bench: $(VENV)/dev-installed
 	$(BIN)/python -m benchmarks
+
+# The error rates and stopping times in docs/decisions.md.
+simulate: $(VENV)/dev-installed
+	$(BIN)/python -m benchmarks.decisions
 
 abuse: $(VENV)/dev-installed
 	$(BIN)/python -m tests.abuse.kill --moments 200

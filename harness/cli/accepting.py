@@ -12,6 +12,7 @@ from harness.gate import accept as rules
 from harness.gate import journal
 from harness.gate.job import Job
 from harness.gate.proof import prove
+from harness.gate.staging import asking_in
 from harness.report import display, terminal
 from harness.report.destinations import publish
 
@@ -31,7 +32,7 @@ def accept(
     project = cassettes.project
     with journal.writing(project):
         stages = rules.stages_to_promote(project, suite)
-        job = Job.new(only=suite, stages=stages, is_proved=True)
+        job = Job.new(only=suite, stages=stages, asking=asking_in(project, stages), is_proved=True)
         receipt = drive("accept", cassettes, job, workers, hash_seed=3)
         rules.excuse_conflicts(project, receipt)
         refusals = list(

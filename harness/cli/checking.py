@@ -23,7 +23,7 @@ from harness.files import write_whole
 from harness.gate.git import merge_base
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
-from harness.gate.staging import read_stage
+from harness.gate.staging import asking_in, read_stage
 from harness.report import display, json_output, terminal
 from harness.report.destinations import publish
 from harness.store.cassettes import Cassettes
@@ -138,6 +138,7 @@ def report(
     else:
         stages = _stages(cassettes, suite, staged)
         job = Job.new(only=suite, keyword=keyword, full=True, base=_base(cassettes, base), stages=stages)
+        job.asking = asking_in(cassettes.project, stages)
         receipt = drive("report", cassettes, job, workers)
     if receipt.exit_code == 2:
         _exit_on_problems(receipt)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from harness.cli import accepting, checking, recording, starting, upkeep
+from harness.cli import accepting, checking, rebuilding, recording, starting, upkeep
 from harness.cli.parser import parse_arguments
 from harness.errors import HarnessError
 from harness.report.display import visible
@@ -18,7 +18,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "record": recording.record,
     "check": checking.check,
     "accept": accepting.accept,
-    "rebuild": recording.rebuild,
+    "rebuild": rebuilding.rebuild,
     "diff": checking.diff,
     "show": checking.show,
     "calls": checking.calls,

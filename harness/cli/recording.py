@@ -1,9 +1,8 @@
-"""The commands that spend money: record and rebuild."""
+"""`harness record`, and the live run and proof that `rebuild` shares with it."""
 
 import shutil
 import sys
 from pathlib import Path
-from typing import Annotated
 
 from harness.capture import gateways
 from harness.capture.restarts import Restarts
@@ -18,15 +17,13 @@ from harness.cli.options import (
     open_cassettes,
     say,
 )
-from harness.cli.parser import Argument, Option
 from harness.cli.proving import run_again
-from harness.errors import UsageError
 from harness.gate import staging
 from harness.gate.job import Job
 from harness.gate.journal import writing
-from harness.gate.plan import calls_before, planned_costs, with_effects
 from harness.gate.proof import prove
 from harness.gate.receipt import Receipt
+from harness.gate.until_clear import Asking
 from harness.report import display, terminal
 from harness.report.destinations import publish
 from harness.store.cassettes import Cassettes
@@ -47,12 +44,13 @@ def record(
     """Call the model for what is missing, then prove that a replay gives the same."""
     cassettes = open_cassettes(root)
     with writing(cassettes.project):
-        job = Job.new(only=suite, keyword=keyword, settings=_limits(budget, max_calls, max_unpriced))
-        receipt = _record_and_prove("record", cassettes, job, workers)
-    _show_and_exit(cassettes, receipt)
+        job = Job.new(only=suite, keyword=keyword, settings=limits(budget, max_calls, max_unpriced))
+        receipt = record_and_prove("record", cassettes, job, workers)
+    sys.exit(show(cassettes, receipt))
 
 
-def _limits(budget: float | None, max_calls: int | None, max_unpriced: int | None) -> dict[str, float]:
+def limits(budget: float | None, max_calls: int | None, max_unpriced: int | None) -> dict[str, float]:
+    """Return the settings that were given as options."""
     given = {"budget": budget, "max_calls": max_calls, "max_unpriced": max_unpriced}
     return {name: value for name, value in given.items() if value is not None}
 
@@ -60,10 +58,13 @@ def _limits(budget: float | None, max_calls: int | None, max_unpriced: int | Non
 def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
     """Run the job, and again while a case has to start afresh. What is recorded by then is replayed."""
     restarts, again = Restarts(cassettes.project, job.id), set[str]()
+    # A worker takes one case at a time, or some would run far ahead of their turn.
+    in_turn = any(asking.until_clear for asking in job.asking.values())
+    options = ["--maxschedchunk=1", *(["--dist=load"] if workers else [])] if in_turn else []
     for passes_left in reversed(range(_MOST_PASSES)):
         # Each worker sets up its own fixtures, and one recording cannot stand for them all.
         workers = "0" if restarts.has_shared else workers
-        receipt = drive(command, cassettes, job, workers, hash_seed=1, needs_baselines=False)
+        receipt = drive(command, cassettes, job, workers, options=options, hash_seed=1, needs_baselines=False)
         results = receipt.results
         again |= {_name(result) for result in results if result.effects_ran_again}
         restarted = {_name(r) for r in results if any(p.kind == "restart" for p in r.problems)}
@@ -99,12 +100,16 @@ def _name(result: CaseResult) -> str:
     return f"{result.suite} {result.case}" if result.suite else "an import or a shared fixture"
 
 
-def _record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
+def record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
+    """Run a job live, and then its proof."""
     live = job.model_copy(update={"mode": "live", "is_proved": True})
     try:
         receipt = _record(command, cassettes, live, workers)
     finally:
         shutil.rmtree(cassettes.project.scratch("locks"), ignore_errors=True)
+    live.asking = {suite: _with_stops(asking, receipt) for suite, asking in job.asking.items()}
+    for suite, asking in live.asking.items():
+        staging.write_stage(cassettes.project, suite, fresh=job.stages[suite], asking=asking)
     if not receipt.all_problems():
         say("Proving it: a replay in reverse order, on another day, under another hash seed.", err=True)
         again = run_again(cassettes, live, receipt, hash_seed=2)
@@ -113,7 +118,13 @@ def _record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str
     return receipt
 
 
-def _show_and_exit(cassettes: Cassettes, receipt: Receipt, last: str = "") -> None:
+def _with_stops(asking: Asking, receipt: Receipt) -> Asking:
+    stops = {suite.name: len(suite.selected) for suite in receipt.manifest.suites if suite.looks == "stopped"}
+    return asking.model_copy(update={"stops": stops})
+
+
+def show(cassettes: Cassettes, receipt: Receipt, last: str = "") -> int:
+    """Print what a live run came to, with `last` if all went well, and return its exit code."""
     publish(receipt, cassettes)
     problems, spent = receipt.all_problems(), receipt.spending
     say(terminal.render(receipt, advice=not (problems or last)))
@@ -127,83 +138,4 @@ def _show_and_exit(cassettes: Cassettes, receipt: Receipt, last: str = "") -> No
     if any(problem.kind == "outage" for problem in problems):
         say(f"Run `harness {receipt.command}` again when the provider answers: it asks only for what failed.")
     say("" if problems else last)
-    sys.exit(receipt.exit_code if problems else 0)
-
-
-def rebuild(
-    root: Path,
-    suite: Annotated[str, Argument(metavar="SUITE")],
-    workers: Workers = None,
-    keyword: Keyword = None,
-    budget: Budget = None,
-    max_calls: MaxCalls = None,
-    max_unpriced: MaxUnpriced = None,
-    fresh: Annotated[bool, Option("--fresh", help="Ask the model again for every request.")] = False,
-    plan: Annotated[bool, Option("--plan", help="Say what it would cost, and spend nothing.")] = False,
-    discard: Annotated[bool, Option("--discard", help="Drop the stage.")] = False,
-) -> None:
-    """Record into a stage, and show old against new. The gate stays as it is until `accept`."""
-    cassettes, name = open_cassettes(root), suite.partition(".")[0]
-    project = cassettes.project
-    if not name or (discard and (plan or fresh)):
-        raise UsageError("Name a suite, and give --discard without --plan or --fresh.")
-    with writing(project):
-        existed = project.stage(name).exists()
-        if discard:
-            staging.discard(project, name)
-            return say(f"Dropped the stage of {name}." if existed else f"{name} has no stage.")
-        stage = staging.read_stage(project, name)
-        if stage and stage.fresh and not fresh:
-            say("The stage is a fresh one, and goes on as one. To start over, use --discard.", err=True)
-        fresh = fresh or bool(stage and stage.fresh)
-        job = Job.new(
-            only=suite,
-            keyword=keyword,
-            settings=_limits(budget, max_calls, max_unpriced),
-            stages={name: fresh},
-        )
-        if plan:
-            return _plan(cassettes, job, workers)
-        staging.write_stage(project, name, fresh=fresh)
-        try:
-            receipt = _record_and_prove("rebuild", cassettes, job, workers)
-        finally:
-            if not existed and not any(project.stage(name).rglob("*.json")):
-                staging.discard(project, name)
-    if not project.stage(name).exists():
-        return _show_and_exit(
-            cassettes, receipt, "Every request has its recording already, so nothing is staged."
-        )
-    drift = "If the code is unchanged, this is how far the model alone moves each metric.\n" if fresh else ""
-    promote, drop = (
-        display.command("accept", name, "--reason", "..."),
-        display.command("rebuild", name, "--discard"),
-    )
-    return _show_and_exit(cassettes, receipt, f"{drift}Promote the stage:  {promote}\nOr drop it:  {drop}")
-
-
-def _plan(cassettes: Cassettes, job: Job, workers: str | None) -> None:
-    """Replay, and count the requests that have no recording. What follows each is still unseen."""
-    [(name, fresh)] = job.stages.items()
-    replay = job.model_copy(update={"stages": {name: False}})
-    receipt = drive("rebuild", cassettes, replay, workers, needs_baselines=False)
-    problems = receipt.all_problems()
-    if any(problem.kind not in ("miss", "error") for problem in problems):
-        say(terminal.render(receipt))
-        sys.exit(receipt.exit_code)
-    costs = planned_costs(cassettes, receipt, name, fresh=fresh)
-    known = [cost for cost in costs if cost is not None]
-    price = f"about {display.money(sum(known))}" if known else "cost unknown"
-    if 0 < len(known) < len(costs):
-        price += f" and {len(costs) - len(known):,} at an unknown cost"
-    if cases := with_effects(receipt, fresh=fresh):
-        when = "will run live again" if fresh else "will run live again if a case needs a new one"
-        say(f"The effects of {display.listed(cases, 20)} {when}, and may write to a real service.\n")
-    if not costs:
-        return say(f"{name}: 0 calls. Every request has its recording.")
-    say(terminal.render(receipt, advice=False) + "\n" if problems else "")
-    earlier = f" Those cases had {had:,} recordings." if (had := calls_before(receipt)) > len(costs) else ""
-    return say(
-        f"{name}: at least {display.count(len(costs), 'call')}, {price}. Nothing was sent.\n"
-        f"That is a lower bound, since a call that follows a new reply cannot be seen yet.{earlier}"
-    )
+    return receipt.exit_code if problems else 0

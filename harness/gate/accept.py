@@ -10,7 +10,13 @@ from harness.gate.baseline_files import baseline_names, read_files
 from harness.gate.journal import Journal
 from harness.gate.prune import partly_run
 from harness.gate.receipt import Receipt, SuiteResult
-from harness.gate.staging import check_stage_is_current, promotion, read_stage, staged_suites
+from harness.gate.staging import (
+    check_stage_is_current,
+    check_stage_is_whole,
+    promotion,
+    read_stage,
+    staged_suites,
+)
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 
@@ -42,6 +48,7 @@ def stages_to_promote(project: Project, only: str | None) -> dict[str, bool]:
     for suite in staged_suites(project):
         if (only is None or only.partition(".")[0] == suite) and (stage := read_stage(project, suite)):
             check_stage_is_current(project, suite, stage)
+            check_stage_is_whole(suite, stage)
             siblings = [
                 name for name in baseline_names(project) if name.startswith(f"{suite}.") and name != only
             ]

@@ -50,6 +50,7 @@ def assemble(
     for suite in receipt.suites:
         suite.misses = _explained(cassettes, suite.problems, suite.baseline.rows if suite.baseline else [])
         suite.staged = suite.name in collected and suite.card.suite in waiting
+        suite.from_stage = suite.card.suite in job.stages
     receipt.id, receipt.version = job.id, version("replay-harness")
     receipt.shard = f"{job.shard[0]}/{job.shard[1]}" if job.shard else None
     receipt.git = provenance(project.root)

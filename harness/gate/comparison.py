@@ -2,6 +2,19 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from harness.gate.decision import (
+    Decision,
+    Looks,
+    Needed,
+    Paired,
+    Pairs,
+    decide,
+    loses_coverage,
+    lost_by,
+    move_of,
+    needed_for,
+    scores_in,
+)
 from harness.gate.rows import (
     DIFFERENCES,
     Change,
@@ -11,22 +24,12 @@ from harness.gate.rows import (
     row_changes,
     unchecked_in,
 )
-from harness.gate.statistics import paired, paired_aggregate
+from harness.gate.until_clear import scale_in
 from harness.gate.upgrade import is_upgrade
 from harness.store.format import Stored
 from harness.suites.figures import score_of
 from harness.suites.metric import Aggregate
-from harness.suites.plain import steady
 from harness.suites.scorecard import MetricOptions, Row, Scorecard
-
-
-class Paired(Stored):
-    """A metric's move over the cases that are unchanged and scored on both sides."""
-
-    n: int
-    delta: float | None
-    low: float | None  # no interval: the cases are too few
-    high: float | None
 
 
 class MetricChange(Stored):
@@ -41,6 +44,9 @@ class MetricChange(Stored):
     scored_after: int | None = None  # None when the metric is gone
     paired: Paired | None = None
     material: bool = False  # the paired delta is past the cutoff: a label, never the verdict
+    decision: Decision | None = None  # None when there is nothing to compare
+    lost: int = 0  # cases that had this score and have none now, which rules out `better` and `same`
+    needed: Needed | None = None  # when it is unclear, and no case is lost
     breach: str | None = None  # a sentence, when it is past its floor or ceiling
 
 
@@ -63,6 +69,15 @@ class Comparison(Stored):
     newly_seen: list[CaseChange] = []  # what that alone explains: shown, and no part of the verdict
     lost: list[str] = []  # cases that newly lack a score: unscored, or a metric failed
     unchecked: list[str] = []  # what the earlier one does not hold, such as "the order of writes"
+    looks: Looks = "once"
+    lead: str | None = None  # the metric that decides for the suite: its first, unless one was named
+    loses_coverage: bool = False  # more cases lose their scores than chance explains
+
+    @property
+    def decision(self) -> Decision | None:
+        """The suite's: its leading metric's, unless it loses coverage."""
+        led = next((metric.decision for metric in self.metrics if metric.name == self.lead), None)
+        return "worse" if self.loses_coverage else led
 
 
 def compare(
@@ -70,21 +85,28 @@ def compare(
     after: Scorecard,
     aggregates: Mapping[str, Aggregate],
     not_run: Collection[str] = (),
+    looks: Looks = "once",
 ) -> Comparison:
     """Return how a scorecard differs from an earlier one.
 
     `not_run` names cases that exist and were left out of this run. `after` then has no figures.
     """
     old = {row.id: row for row in before.rows} if before else {}
-    comparison = Comparison(lost=[row.id for row in after.rows if _is_lost(old.get(row.id), row)])
+    comparison = Comparison(
+        lost=[row.id for row in after.rows if _is_lost(old.get(row.id), row)], looks=looks
+    )
     pairs = [(old[row.id], row) for row in after.rows if row.id in old and old[row.id].case == row.case]
     names = [
         *after.metrics,
         *(name for name in (before.metrics if before else ()) if name not in after.metrics),
     ]
-    comparison.metrics = [_metric_change(name, before, after, pairs, aggregates.get(name)) for name in names]
+    comparison.metrics = [
+        _metric_change(name, before, after, pairs, aggregates.get(name), looks) for name in names
+    ]
     if before is None:
         return comparison
+    comparison.lead = next((metric.name for metric in comparison.metrics if metric.decision), None)
+    comparison.loses_coverage = bool(comparison.lost) and loses_coverage(pairs, looks)
     comparison.upgraded = is_upgrade(before, after.diagnosis, after.checks_replies)
     comparison.unchecked = sorted({what for pair in pairs for what in unchecked_in(*pair)})
     unknown = before.metrics.keys() - before.figures.keys()
@@ -194,8 +216,9 @@ def _metric_change(
     name: str,
     before: Scorecard | None,
     after: Scorecard,
-    pairs: list[tuple[Row, Row]],
+    pairs: Pairs,
     aggregate: Aggregate | None,
+    looks: Looks,
 ) -> MetricChange:
     cards = [card for card in (before, after) if card and name in card.metrics]
     values = [score for card in cards for row in card.rows if (score := row.scores.get(name)) is not None]
@@ -213,22 +236,19 @@ def _metric_change(
     change.scored_after = sum(score_of(row, name) is not None for row in after.rows)
     if figure := after.figures.get(name):
         change.after, change.breach = figure.value, _breach(name, options, figure.value)
-        # A custom aggregate is code, which a comparison of two stored scorecards does not have.
-        if len(cards) == 2 and (aggregate or options.aggregate is None):
-            change.paired = _paired(name, pairs, aggregate)
-            change.material = abs(change.paired.delta or 0) > options.cutoff
+    # A custom aggregate is code, which a comparison of two stored scorecards does not have.
+    if before and len(cards) == 2 and (figure or looks == "stopped") and (aggregate or not options.aggregate):
+        scores = scores_in(pairs, name)
+        change.paired = move = move_of(scores, aggregate, looks, scale_in(before.rows, name))
+        change.material = abs(move.delta or 0) > options.cutoff
+        change.lost, any_moved = (
+            lost_by(pairs, name),
+            any(old != new for old, new in scores) or bool(move.delta),
+        )
+        change.decision = decide(move, options, lost=change.lost, any_moved=any_moved)
+        if change.decision == "unclear" and not change.lost:
+            change.needed = needed_for(move, options, pairs)
     return change
-
-
-def _paired(name: str, pairs: list[tuple[Row, Row]], aggregate: Aggregate | None) -> Paired:
-    both = [(score_of(old, name), score_of(new, name)) for old, new in pairs]
-    scores = [(old, new) for old, new in both if old is not None and new is not None]
-    before, after = [old for old, _ in scores], [new for _, new in scores]
-    found = paired_aggregate(before, after, aggregate) if aggregate else paired(before, after)
-    delta, low, high = (
-        None if x is None else steady(round(x, 12)) for x in (found.delta, found.low, found.high)
-    )
-    return Paired(n=found.n, delta=delta, low=low, high=high)
 
 
 def _breach(name: str, options: MetricOptions, value: float | None) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict
 
 from harness.capture.clock import real_time
+from harness.gate.until_clear import Asking
 from harness.store.format import Stored
 
 
@@ -29,6 +30,7 @@ class Job(Stored):
     # How they run.
     mode: Literal["replay", "live", "proof"] = "replay"  # a proof replays in reverse, on another day
     stages: dict[str, bool] = {}  # suites to see through their stage, and whether it is fresh
+    asking: dict[str, Asking] = {}  # of those stages
     settings: dict[str, Any] = {}  # in place of the project's
     full: bool = False  # keep all the evidence of every case
     is_proved: bool = False  # it is a proof or will have one, so each case notes what it sent

@@ -1,5 +1,6 @@
 """What pytest collected, against which the verdict tells what did not run."""
 
+from harness.gate.decision import Looks
 from harness.store.format import Stored
 from harness.suites.scorecard import MetricOptions
 
@@ -14,6 +15,8 @@ class CollectedSuite(Stored):
     selected: list[str] = []  # the cases that this run is to run
     checks_replies: bool = False
     context_ratio: float
+    looks: Looks = "once"
+    lead: str | None = None  # the metric that was named to decide
 
 
 class Manifest(Stored):

@@ -51,6 +51,7 @@ class SuiteResult(Stored):
     base: Base | None = None
     orphan: bool = False  # a baseline that no suite runs; the card has no rows
     staged: bool = False  # a staged rebuild waits for `accept`
+    from_stage: bool = False  # it was run on that stage
     skipped: list[str] = []
     remarks: list[str] = []  # said, and no part of the verdict
     problems: list[Problem] = []  # misses included; `misses` explains those

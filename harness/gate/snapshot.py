@@ -9,6 +9,7 @@ from syrupy.extensions.base import AbstractSyrupyExtension
 from harness.errors import UsageError
 from harness.gate.baseline import Baseline, read_baseline
 from harness.gate.comparison import Comparison, compare
+from harness.gate.decision import Looks
 from harness.settings import Project
 from harness.suites.metric import Aggregate
 from harness.suites.scorecard import Scorecard
@@ -20,8 +21,10 @@ class BaselineExtension(AbstractSyrupyExtension):
     project: ClassVar[Project]
     comparison: Comparison  # what the last `matches` found
 
-    def __init__(self, aggregates: Mapping[str, Aggregate] = {}, not_run: Collection[str] = ()) -> None:
-        self._aggregates, self._not_run = aggregates, not_run
+    def __init__(
+        self, aggregates: Mapping[str, Aggregate] = {}, not_run: Collection[str] = (), looks: Looks = "once"
+    ) -> None:
+        self._aggregates, self._not_run, self._looks = aggregates, not_run, looks
 
     @classmethod
     def for_project(cls, project: Project) -> type[Self]:
@@ -47,7 +50,7 @@ class BaselineExtension(AbstractSyrupyExtension):
         """Compare by meaning, not by text: a baseline also holds a reason, and a run may be of a part."""
         card = Scorecard.model_validate_json(serialized_data)
         baseline = Baseline.model_validate_json(snapshot_data)
-        self.comparison = compare(baseline, card, self._aggregates, self._not_run)
+        self.comparison = compare(baseline, card, self._aggregates, self._not_run, self._looks)
         return not self.comparison.differs
 
     def discover_snapshots(self, **_: Any) -> SnapshotCollections:
@@ -71,7 +74,11 @@ class BaselineExtension(AbstractSyrupyExtension):
 
 
 def compare_snapshot(
-    baseline: Baseline | None, card: Scorecard, aggregates: Mapping[str, Aggregate], not_run: Collection[str]
+    baseline: Baseline | None,
+    card: Scorecard,
+    aggregates: Mapping[str, Aggregate],
+    not_run: Collection[str],
+    looks: Looks = "once",
 ) -> Comparison:
     """Return `comparison.compare` of a baseline and a scorecard, through the extension. Touches no file.
 
@@ -80,6 +87,6 @@ def compare_snapshot(
     """
     if baseline is None:
         return compare(None, card, aggregates, not_run)
-    extension = BaselineExtension(aggregates, not_run)
+    extension = BaselineExtension(aggregates, not_run, looks)
     extension.matches(serialized_data=extension.serialize(card), snapshot_data=extension.serialize(baseline))
     return extension.comparison

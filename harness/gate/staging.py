@@ -2,7 +2,7 @@
 
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from harness.errors import DamagedFile, UsageError
 from harness.files import write_whole
 from harness.gate.baseline_files import baseline_names, read_files
+from harness.gate.until_clear import Asking
 from harness.settings import SHARED, Project
 from harness.store import call_counts
 from harness.store.cassettes import Cassettes
@@ -26,6 +27,7 @@ class StageNote(Stored):
     harness_stage: Literal[1]
     fresh: bool
     baselines: dict[str, str]  # digests of those that it was made against
+    asking: Asking | None = None
 
 
 def staged_suites(project: Project) -> list[str]:
@@ -48,10 +50,27 @@ def _baseline_digests(project: Project, suite: str) -> dict[str, str]:
     return {name: read_files(project, project.baseline(name)).digest() for name in names}
 
 
-def write_stage(project: Project, suite: str, *, fresh: bool) -> None:
+def write_stage(project: Project, suite: str, *, fresh: bool, asking: Asking | None = None) -> None:
     """Start or renew a suite's stage, against today's baselines."""
-    stage = StageNote(harness_stage=1, fresh=fresh, baselines=_baseline_digests(project, suite))
-    write_whole(project.stage(suite) / _NOTE, stage.model_dump_json(indent=1) + "\n")
+    stage = StageNote(
+        harness_stage=1, fresh=fresh, baselines=_baseline_digests(project, suite), asking=asking
+    )
+    write_whole(project.stage(suite) / _NOTE, stage.model_dump_json(indent=1, exclude_none=True) + "\n")
+
+
+def asking_in(project: Project, suites: Iterable[str]) -> dict[str, Asking]:
+    """Return how each of these suites' stages is to be decided, where its `rebuild` said."""
+    return {suite: stage.asking for suite in suites if (stage := read_stage(project, suite)) and stage.asking}
+
+
+def check_stage_is_whole(suite: str, stage: StageNote) -> None:
+    """Raise `UsageError` if the stage was stopped early."""
+    if stage.asking and stage.asking.stops:
+        raise UsageError(
+            f"The stage of {suite} stopped once the decision was clear, and a baseline holds every case.\n"
+            f"Ask for the rest (nothing is paid for twice):  harness rebuild {suite}\n"
+            f"Or drop it:  harness rebuild {suite} --discard"
+        )
 
 
 def check_stage_is_current(project: Project, suite: str, stage: StageNote) -> None:

@@ -2,7 +2,7 @@
 
 The method is Bonett and Price's adjusted Wald interval for paired proportions, extended to any score:
 add two made-up cases, one that rose and one that fell as far as the case that moved most, and take
-1.96 standard errors either side of that sample's difference. With a few dozen pass-or-fail cases, a plain
+2.05 standard errors either side of that sample's difference. With a few dozen pass-or-fail cases, a plain
 t interval or percentile bootstrap is too narrow, since a move that was not seen counts as impossible.
 
 When no case moved at all, the interval is 0 to 0: a statement about these cases only.
@@ -19,8 +19,8 @@ from statistics import NormalDist, fmean, stdev
 from harness.suites.metric import Aggregate
 
 MIN_PAIRS = 5
+ERROR = 0.04  # the interval is approximate, and at a nominal 5% it errs more often than that on some suites
 
-_Z = NormalDist().inv_cdf(0.975)
 _SEED = 0
 _MOST_RESAMPLES = 2000
 _FEWEST_RESAMPLES = 20
@@ -38,7 +38,7 @@ class Interval:
     high: float | None
 
 
-def paired(before: Sequence[float], after: Sequence[float]) -> Interval:
+def paired(before: Sequence[float], after: Sequence[float], error: float = ERROR) -> Interval:
     """Return the mean difference over cases. For scores of 0 and 1 the interval is Bonett and Price's."""
     differences = [new - old for old, new in zip(before, after, strict=True)]
     n = len(differences)
@@ -49,11 +49,13 @@ def paired(before: Sequence[float], after: Sequence[float]) -> Interval:
         return Interval(n, 0.0, 0.0, 0.0)
     padded = [*differences, largest, -largest]
     centre = fmean(padded)
-    error = math.hypot(*(difference - centre for difference in padded)) / len(padded)
-    return _around(n, fmean(differences), centre, _Z * error, [*before, *after])
+    spread = math.hypot(*(difference - centre for difference in padded)) / len(padded)
+    return _around(n, fmean(differences), centre, _normal(error) * spread, [*before, *after])
 
 
-def paired_aggregate(before: Sequence[float], after: Sequence[float], aggregate: Aggregate) -> Interval:
+def paired_aggregate(
+    before: Sequence[float], after: Sequence[float], aggregate: Aggregate, error: float = ERROR
+) -> Interval:
     """Return the difference in `aggregate`, such as F1, with an interval from a seeded bootstrap."""
     moves = [_move(old, new) for old, new in zip(before, after, strict=True)]
     n = len(moves)
@@ -74,7 +76,7 @@ def paired_aggregate(before: Sequence[float], after: Sequence[float], aggregate:
     resamples = _resample(aggregate, olds, news, wanted)
     if adjusted is None or len(resamples) < wanted / 2:
         return Interval(n, delta, None, None)
-    margin = _student(len(resamples) - 1) * stdev(new - old for old, new in resamples)
+    margin = _student(error, len(resamples) - 1) * stdev(new - old for old, new in resamples)
     seen = [figure for pair in (observed, *resamples) for figure in pair]
     return _around(n, delta, adjusted[1] - adjusted[0], margin, seen)
 
@@ -120,9 +122,14 @@ def _picker(generator: random.Random, n: int) -> Callable[[list[float]], Sequenc
     return lambda scores: list(compress(scores, coins)) * 2
 
 
-def _student(freedom: int) -> float:
-    """Student's 97.5% point (Cornish-Fisher): a standard error from few resamples is itself uncertain."""
-    return _Z + (_Z**3 + _Z) / (4 * freedom) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * freedom**2)
+def _normal(error: float) -> float:
+    return NormalDist().inv_cdf(1 - error / 2)
+
+
+def _student(error: float, freedom: int) -> float:
+    """Student's point (Cornish-Fisher): a standard error from few resamples is itself uncertain."""
+    z = _normal(error)
+    return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
 
 
 def _around(n: int, delta: float, centre: float, margin: float, values: Sequence[float]) -> Interval:

@@ -134,7 +134,8 @@ def _compare_suite(
     ran = card.model_copy(update={"rows": [row for row in card.rows if row.case]})
     # A skipped case counts as gone: its row in the baseline is no longer being checked.
     not_run = set(collected.cases) - {row.id for row in ran.rows} - set(suite.skipped)
-    suite.comparison = compare_snapshot(suite.baseline, ran, aggregates, not_run)
+    suite.comparison = compare_snapshot(suite.baseline, ran, aggregates, not_run, collected.looks)
+    suite.comparison.lead = collected.lead or suite.comparison.lead
 
 
 def _unclaimed(name: str, baseline: Baseline, manifest: Manifest) -> SuiteResult:

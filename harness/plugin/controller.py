@@ -14,6 +14,7 @@ from harness.errors import HarnessError
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
 from harness.gate.receipt import Receipt, Spending
+from harness.plugin.asking import note_stops
 from harness.plugin.collection import Collection
 from harness.plugin.shared import Shared
 from harness.report.destinations import publish
@@ -109,6 +110,7 @@ class Controller:
         job, project = self._job, self._cassettes.project
         manifest = self._from_worker or self._collection.manifest
         manifest.skipped_files += self._config.getoption("ignore") or []
+        note_stops(job, manifest)
         if job.merge:
             try:
                 self._results = merged_results(job.merge, manifest, provenance(project.root))

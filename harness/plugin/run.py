@@ -20,6 +20,7 @@ from harness.errors import HarnessError
 from harness.gate.job import Job
 from harness.gate.journal import finish_interrupted
 from harness.gate.manifest import Manifest
+from harness.plugin.asking import UntilClear
 from harness.plugin.collection import Collection
 from harness.plugin.controller import Controller
 from harness.plugin.items import Items
@@ -81,6 +82,8 @@ class Run:
         self.controller: Controller | None = None
         for part in (self.shared, self.collection, Items(self.recorder, job, self.collection, self.shared)):
             config.pluginmanager.register(part)
+        if job.asking:  # last, so that its hooks lie round the others'
+            config.pluginmanager.register(UntilClear(project, job, self.collection, self.shared))
         self._starting = contextlib.ExitStack()
         self._stack.push(self._starting)
         config.add_cleanup(lambda: self._close(config))

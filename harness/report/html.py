@@ -15,7 +15,8 @@ from harness.errors import CAUSES
 from harness.gate.receipt import Receipt
 from harness.report import display
 from harness.report.html_cases import suite_data
-from harness.report.summary import CUTOFF_NOTE, PAIRED_NOTE, RunSummary, SuiteSummary, unexplained
+from harness.report.metric_rows import DECISION_NOTE
+from harness.report.summary import PAIRED_NOTE, RunSummary, SuiteSummary, unexplained
 from harness.textdiff import highlight
 
 LAYER_WORDS = {
@@ -66,7 +67,7 @@ def _template() -> Template:
         "display": display,
         "unexplained": unexplained,
         "PAIRED_NOTE": PAIRED_NOTE,
-        "CUTOFF_NOTE": CUTOFF_NOTE,
+        "DECISION_NOTE": DECISION_NOTE,
         "highlight": highlight,
         "unscored": _unscored,
         "tag_sizes": lambda rows: Counter(tag for row in rows for tag in row.tags),

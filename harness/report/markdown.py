@@ -8,7 +8,8 @@ from harness.capture.problem import Problem
 from harness.gate.receipt import Receipt
 from harness.report import display
 from harness.report.markdown_escape import code, fenced, names, prose, table
-from harness.report.summary import CUTOFF_NOTE, FORK_NOTE, PAIRED_NOTE, RunSummary, SuiteSummary, unexplained
+from harness.report.metric_rows import DECISION_NOTE
+from harness.report.summary import FORK_NOTE, PAIRED_NOTE, RunSummary, SuiteSummary, unexplained
 from harness.store.explanation import MissGroup
 from harness.suites.scorecard import Row
 from harness.textdiff import shared_length
@@ -34,7 +35,7 @@ def _drafts(run: RunSummary) -> Iterator[list[str]]:
     def details(chosen: Sequence[SuiteSummary], most: int) -> list[str]:
         blocks = [*_outside(run, most), *(block for suite in chosen for block in _suite(suite, most))]
         if any(suite.contrast and suite.result.whole and not suite.result.problems for suite in chosen):
-            blocks += ["---", f"{PAIRED_NOTE} {CUTOFF_NOTE}"]
+            blocks += ["---", f"{PAIRED_NOTE} {DECISION_NOTE}"]
         return blocks
 
     yield [*head, verdicts, *details(suites, 20), foot]
@@ -55,6 +56,8 @@ def _verdicts(suites: Sequence[SuiteSummary]) -> str:
     for suite in suites:
         standing = suite.standing
         said = prose(standing.detail)
+        if suite.decision:
+            said = f"**Decision:** {prose(suite.decision, 400)} {said}"
         if suite.lost:
             said += f" **Lost coverage: {display.count(len(suite.lost), 'case')}.**"
         rows.append([code(suite.name), f"{MARKS[standing.tone]} **{standing.label}**", said])
@@ -93,7 +96,7 @@ def _suite(suite: SuiteSummary, most: int) -> Iterator[str]:
             "Before and after cover different cases, so read the paired change."
         )
     if suite.rows and not result.problems:
-        if result.whole:
+        if suite.has_moves:
             yield from _metrics(suite, 10 * most)
         yield _usage(suite)
     yield from (f"**Note:** {prose(caveat)}" for caveat in suite.caveats)
@@ -146,10 +149,9 @@ def _metrics(suite: SuiteSummary, most: int) -> Iterator[str]:
             lines.append([name, after])
             continue
         before = figure(row.before, metric.scored_before, suite.contrast.rows)
-        change = f"**{row.move}, {row.direction}**" if row.direction else row.move
-        cutoff = row.cutoff + (", material" if metric.material else "")
-        lines.append([name, before, after, change, row.interval, cutoff])
-    compared = ["Before (scored)", "After (scored)", "Paired change", "95% interval", "Cutoff"]
+        decision = f"**{row.verdict}**" if row.direction else row.verdict
+        lines.append([name, before, after, row.move, row.interval, decision])
+    compared = ["Before (scored)", "After (scored)", "Paired change", "95% interval", "Decision"]
     if lines:
         yield table(["Metric", *(compared if suite.contrast else ["Value (scored)"])], lines)
     yield _more(len(suite.metrics) - most, "metric")
@@ -170,15 +172,16 @@ def _counts(label: str, groups: dict[str, list[Row]]) -> str:
 
 
 def _cases(suite: SuiteSummary, most: int) -> Iterator[str]:
-    changed, lost = suite.changed, set(suite.comparison.lost)
-    if suite.result.comparison.cases and not changed:
-        changed, lost = suite.changed_from_committed, set(suite.result.comparison.lost)
+    changed = suite.changed
+    if suite.changed_from_committed and not changed:
+        changed = suite.changed_from_committed
         yield "Against the committed baseline:"
-    changed = sorted(changed, key=lambda c: (c.change.id not in lost, "outputs" not in c.change.differs))
     rows = [[code(case.id), prose(case.words, 160), *_sides(old, new)] for case, old, new in changed[:most]]
     if rows:
         yield table(["Changed case", "What differs", "Before", "After"], rows)
     yield _more(len(changed) - most, "changed case")
+    if suite.only_recorded_anew:
+        yield f"Only the recordings are new in {display.count(suite.only_recorded_anew, 'case')}."
 
 
 def _sides(old: Row | None, new: Row | None) -> list[str]:

@@ -12,6 +12,7 @@ from harness.gate.baseline import Baseline
 from harness.gate.comparison import CaseChange, Comparison, MetricChange
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
 from harness.report import display
+from harness.report.metric_rows import MetricRow, decision_words, gain
 from harness.settings import SHARED
 from harness.store.explanation import MissGroup
 from harness.suites.scorecard import Row
@@ -19,7 +20,6 @@ from harness.suites.scorecard import Row
 Tone = Literal["unknown", "bad", "notice", "good"]  # what most needs a look comes first
 
 VERDICTS = {"same": "same", "changed": "changed", "new": "no baseline yet", "no_verdict": "no verdict"}
-CUTOFF_NOTE = "Material: the paired change is past the metric's cutoff, a chosen threshold, not a test."
 UPGRADE_STEP = "The baseline is from another version of the diagnosis. To gate on what this one sees"
 REPEAT_NOTE = "A repeat serves the last recorded reply again; a live retry might have gone otherwise."
 FORK_NOTE = (
@@ -63,23 +63,6 @@ class FunnelStage:
         return self.kept + self.dropped.total()
 
 
-class MetricRow:
-    """A metric's figures as text. What does not apply is empty."""
-
-    def __init__(self, metric: MetricChange) -> None:
-        self.metric = metric
-        self.before = display.value(metric.before, metric.fraction)
-        self.after = display.value(metric.after, metric.fraction)
-        size = metric.options.cutoff
-        self.cutoff = f"±{size * 100:g} pts" if metric.fraction else f"±{size:g}"
-        self.interval = _interval(metric)
-        self.move = self.direction = ""
-        if metric.paired and (delta := metric.paired.delta) is not None:
-            self.move = display.move(delta, metric.fraction) + (" pts" if metric.fraction else "")
-            if metric.material:
-                self.direction = "better" if (delta > 0) == (metric.options.better == "higher") else "worse"
-
-
 class SuiteSummary:
     """One suite's facts. `baseline` and `comparison` are the merge base's, when one was asked for."""
 
@@ -91,6 +74,10 @@ class SuiteSummary:
         # The baseline again, but only when there is a difference to see.
         self.contrast = self.baseline if self.comparison.differs and not result.orphan else None
         self.metrics = [MetricRow(metric) for metric in self.comparison.metrics]
+        if self.contrast:  # what got worse comes first, then the metric that leads
+            self.metrics.sort(
+                key=lambda row: (row.decision != "worse", row.metric.name != self.comparison.lead)
+            )
 
     @cached_property
     def standing(self) -> Standing:
@@ -181,8 +168,30 @@ class SuiteSummary:
         return _funnel(self.rows_before)
 
     @cached_property
+    def decision(self) -> str:
+        """The decision on the change in words, where there is one to decide on."""
+        is_decided = self.contrast and not self.result.problems
+        return decision_words(self.comparison, len(self.rows)) if is_decided else ""
+
+    @cached_property
+    def has_moves(self) -> bool:
+        """Whether there are figures to show, or else the moves of a run that stopped early."""
+        return bool(self.result.card.figures) or any(row.move for row in self.metrics)
+
+    @cached_property
     def changed(self) -> list[ChangedCase]:
+        """The cases that behave otherwise, the worst first."""
         return _changed(self.rows, self.baseline, self.comparison)
+
+    @cached_property
+    def only_recorded_anew(self) -> int:
+        """How many more cases have other recordings, and do all as they did."""
+        return len(self.comparison.cases) - len(self.changed) if self.baseline else 0
+
+    def worse_on(self, metric: MetricChange) -> list[ChangedCase]:
+        """Return the cases that got worse on a metric, the worst first."""
+        gains = [(gain(*case[1:], metric.name, metric.options), case) for case in self.changed]
+        return [case for size, case in sorted(gains, key=lambda each: each[0]) if size < 0]
 
     @cached_property
     def changed_from_committed(self) -> list[ChangedCase]:
@@ -200,6 +209,8 @@ class SuiteSummary:
         """Why the figures say less than they seem to."""
         suite = self.result
         found = [*suite.remarks]
+        if suite.comparison.looks != "once" and self.contrast:
+            found.append("The intervals are wider than usual, to allow for a look after every case.")
         if not suite.whole and not suite.orphan:
             ran = display.count(len(self.rows), "case")
             found.append(f"Only part of the suite ran ({ran}), so it claims no figures.")
@@ -340,19 +351,17 @@ def _changed(rows: Sequence[Row], baseline: Baseline | None, comparison: Compari
     if baseline is None:
         return []
     old, new = ({row.id: row for row in side} for side in (baseline.rows, rows))
-    return [ChangedCase(change, old.get(change.id), new.get(change.id)) for change in comparison.cases]
+    changes = (change for change in comparison.cases if change.differs != ["recordings"])
+    metrics = sorted(comparison.metrics, key=lambda metric: metric.name != comparison.lead)
 
+    def badness(case: ChangedCase) -> tuple[object, ...]:
+        """What got worse, the leading metric first; then new findings, other moves, and other outputs."""
+        gains = [gain(case.before, case.after, metric.name, metric.options) for metric in metrics]
+        has_new_finding = case.before and case.after and set(case.after.findings) - set(case.before.findings)
+        losses = [min(0.0, each) for each in gains]
+        return losses, not has_new_finding, not any(gains), "outputs" not in case.change.differs
 
-def _interval(metric: MetricChange) -> str:
-    paired = metric.paired
-    if paired is None:
-        return ""
-    if paired.low is None or paired.high is None:
-        return f"too few cases (n={paired.n})"
-    if paired.low == paired.high == 0:
-        return f"no case moved (n={paired.n:,})"
-    low, high = (display.move(end, metric.fraction) for end in (paired.low, paired.high))
-    return f"{low} to {high} (n={paired.n:,})"
+    return sorted((ChangedCase(each, old.get(each.id), new.get(each.id)) for each in changes), key=badness)
 
 
 def _usage(rows: Sequence[Row]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from harness.capture.problem import Problem
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.report import display
 from harness.report.case_lines import change_lines, edit_lines, reason_lines
-from harness.report.summary import CUTOFF_NOTE, REPEAT_NOTE, ChangedCase, RunSummary, SuiteSummary
+from harness.report.summary import REPEAT_NOTE, RunSummary, SuiteSummary
 from harness.store.explanation import MissGroup
 
 _MOST_CASES = 10
@@ -98,7 +98,7 @@ def _counts(label: str, cases: dict[str, int]) -> str:
 
 def _suite(suite: SuiteSummary) -> Iterator[Iterable[str]]:
     result = suite.result
-    yield [headline(result)]
+    yield [headline(result), *([f"Decision: {suite.decision}"] if suite.decision else [])]
     yield from map(indented, _problems(result.problems, result.misses))
     if result.base and result.baseline and suite.baseline_moved:
         since = f"Against the merge base with {result.base.ref} ({result.base.commit[:8]})"
@@ -123,9 +123,9 @@ def _suite(suite: SuiteSummary) -> Iterator[Iterable[str]]:
 
 def _figures(suite: SuiteSummary) -> Iterator[str]:
     cases, before = len(suite.rows), suite.contrast
-    compared = ["metric", "before", "after", "scored", "paired change", "95% interval", "cutoff"]
+    compared = ["metric", "before", "after", "scored", "paired change", "95% interval", "decision"]
     lines = [compared if before else ["metric", "value", "scored"]]
-    for row in suite.metrics if suite.result.card.figures else ():
+    for row in suite.metrics if suite.has_moves else ():
         name, then, now = (
             display.one_line(row.metric.name, 60),
             row.metric.scored_before,
@@ -135,18 +135,15 @@ def _figures(suite: SuiteSummary) -> Iterator[str]:
         if before is None:
             lines.append([name, row.after, scored])
             continue
-        if then is not None and (then, len(before.rows)) != (now, cases):
+        if suite.result.whole and then is not None and (then, len(before.rows)) != (now, cases):
             scored = f"{then}/{len(before.rows)} -> {scored}"
-        past = row.direction and f"{row.direction}: past {row.cutoff}"
-        lines.append([name, row.before, row.after, scored, row.move, row.interval, past])
+        lines.append([name, row.before, row.after, scored, row.move, row.interval, row.verdict])
     yield from table(lines)
     was = suite.usage_before if before else {}
     parts = [
         f"{name} {was[name]} -> {v}" if name in was else f"{name} {v}" for name, v in suite.usage.items()
     ]
     yield ", ".join(part for part in parts if part != "repeats 0")
-    if before and any(row.metric.material for row in suite.metrics):
-        yield CUTOFF_NOTE
 
 
 def _by_tag(suite: SuiteSummary) -> Iterator[str]:
@@ -184,12 +181,10 @@ def _findings(suite: SuiteSummary) -> Iterator[str]:
 
 
 def _changed_cases(suite: SuiteSummary) -> Iterator[str]:
-    def same_scores(case: ChangedCase) -> bool:
-        return not (case.before and case.after) or case.before.scores == case.after.scores
-
     if suite.changed:
-        yield f"{display.count(len(suite.changed), 'case')} changed:"
-    for change, before, after in sorted(suite.changed, key=same_scores)[:_MOST_CASES]:
+        order = ", the worst first" if len(suite.changed) > 1 else ""
+        yield f"{display.count(len(suite.changed), 'case')} changed{order}:"
+    for change, before, after in suite.changed[:_MOST_CASES]:
         how = "skipped" if change.id in suite.result.skipped else change.words
         yield f"  {display.one_line(change.id, 80)}: {display.one_line(how, 300)}"
         if before and after:
@@ -200,6 +195,8 @@ def _changed_cases(suite: SuiteSummary) -> Iterator[str]:
                     yield f"    {finding.name}: {display.one_line(finding.evidence, 300)}"
     if len(suite.changed) > _MOST_CASES:
         yield f"  and {len(suite.changed) - _MOST_CASES:,} more, in `harness report`"
+    if suite.only_recorded_anew:
+        yield f"Only the recordings are new in {display.count(suite.only_recorded_anew, 'case')}."
 
 
 def _problems(problems: Sequence[Problem], misses: Sequence[MissGroup]) -> Iterator[Iterable[str]]:

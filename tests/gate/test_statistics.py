@@ -26,7 +26,7 @@ def noisy(n):
 
 def test_pass_or_fail_scores_give_the_bonett_price_interval():
     up, down = (7 + 1) / 32, (2 + 1) / 32
-    margin = stats.norm.ppf(0.975) * math.sqrt((up + down - (up - down) ** 2) / 32)
+    margin = stats.norm.ppf(0.98) * math.sqrt((up + down - (up - down) ** 2) / 32)
     interval = paired(*flips(7, 2, 30))
     assert (interval.n, interval.delta) == (30, pytest.approx(5 / 30))
     assert (interval.low, interval.high) == pytest.approx((up - down - margin, up - down + margin))
@@ -35,7 +35,7 @@ def test_pass_or_fail_scores_give_the_bonett_price_interval():
 @pytest.mark.parametrize(("n", "tolerance"), [(20, 0.15), (100, 0.06), (2000, 0.01)])
 def test_it_agrees_with_scipys_paired_t_interval(n, tolerance):
     before, after = noisy(n)
-    low, high = stats.ttest_rel(after, before).confidence_interval()
+    low, high = stats.ttest_rel(after, before).confidence_interval(0.96)
     interval = paired(before, after)
     assert (interval.low, interval.high) == pytest.approx((low, high), abs=tolerance * (high - low))
 

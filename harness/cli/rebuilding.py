@@ -1,0 +1,136 @@
+"""`harness rebuild`: record into a stage, and decide on the change."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from harness.cli.options import (
+    AsJson,
+    Budget,
+    Keyword,
+    MaxCalls,
+    MaxUnpriced,
+    Workers,
+    open_cassettes,
+    say,
+    say_json,
+)
+from harness.cli.parser import Argument, Option
+from harness.cli.planning import show_plan
+from harness.cli.recording import limits, record_and_prove, show
+from harness.errors import UsageError
+from harness.gate import staging
+from harness.gate.job import Job
+from harness.gate.journal import writing
+from harness.gate.receipt import Receipt
+from harness.gate.statistics import MIN_PAIRS
+from harness.gate.until_clear import Asking
+from harness.report import display, json_output
+from harness.store.cassettes import Cassettes
+
+
+def rebuild(
+    root: Path,
+    suite: Annotated[str, Argument(metavar="SUITE")],
+    workers: Workers = None,
+    keyword: Keyword = None,
+    budget: Budget = None,
+    max_calls: MaxCalls = None,
+    max_unpriced: MaxUnpriced = None,
+    fresh: Annotated[bool, Option("--fresh", help="Ask the model again for every request.")] = False,
+    until_clear: Annotated[
+        bool, Option("--until-clear", help="Ask in a random order, and stop once the decision is clear.")
+    ] = False,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="The metric that decides (default: the first).")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="Chooses the order for --until-clear.")] = 0,
+    fail_on: Annotated[
+        Literal["worse"] | None,
+        Option(help="Exit 1 if the coverage or a metric is: any, or that of --metric."),
+    ] = None,
+    as_json: AsJson = False,
+    plan: Annotated[bool, Option("--plan", help="Say what it would cost, and spend nothing.")] = False,
+    discard: Annotated[bool, Option("--discard", help="Drop the stage.")] = False,
+) -> None:
+    """Record into a stage, and show old against new. The gate stays as it is until `accept`."""
+    cassettes, name = open_cassettes(root), suite.partition(".")[0]
+    project = cassettes.project
+    if not name or (discard and (plan or fresh or until_clear)):
+        raise UsageError("Name a suite, and give --discard without --plan, --fresh or --until-clear.")
+    if (plan or discard) and (as_json or fail_on):
+        raise UsageError(
+            "--json and --fail-on are for a run's decision. Leave them out with --plan or --discard."
+        )
+    if until_clear and keyword:
+        raise UsageError("--until-clear draws from the whole suite, so it takes no -k.")
+    with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        with writing(project):
+            existed = project.stage(name).exists()
+            if discard:
+                staging.discard(project, name)
+                return say(f"Dropped the stage of {name}." if existed else f"{name} has no stage.")
+            stage = staging.read_stage(project, name)
+            if stage and stage.fresh:
+                say("The stage is a fresh one, and goes on as one. To start over, use --discard.", err=True)
+            fresh = fresh or bool(stage and stage.fresh)
+            settings = limits(budget, max_calls, max_unpriced)
+            job = Job.new(only=suite, keyword=keyword, settings=settings, stages={name: fresh})
+            if plan:
+                return show_plan(cassettes, job, workers)
+            if until_clear or metric:
+                job.asking = {name: Asking(lead=metric, until_clear=until_clear, seed=seed)}
+            receipt = _stage(cassettes, job, workers)
+        code = show(cassettes, receipt, _next_steps(cassettes, job))
+        if fail_on and not code:
+            code = _fail_on_worse(receipt, metric)
+    if as_json:
+        say_json(json_output.check_json(receipt) | {"exit_code": code, "sent": receipt.spending.model_dump()})
+    sys.exit(code)
+
+
+def _stage(cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
+    project, [(name, fresh)] = cassettes.project, job.stages.items()
+    earlier = staging.read_stage(project, name)
+    staging.write_stage(project, name, fresh=fresh, asking=job.asking.get(name))
+    try:
+        receipt = record_and_prove("rebuild", cassettes, job, workers)
+    finally:
+        if not earlier and not any(project.stage(name).rglob("*.json")):
+            staging.discard(project, name)
+    if earlier and receipt.exit_code == 2:  # a mistyped option must not stay with the stage
+        staging.write_stage(project, name, fresh=fresh, asking=earlier.asking)
+    return receipt
+
+
+def _next_steps(cassettes: Cassettes, job: Job) -> str:
+    [(name, fresh)] = job.stages.items()
+    if (stage := staging.read_stage(cassettes.project, name)) is None:
+        return "Every request has its recording already, so nothing is staged."
+    drift = "If the code is unchanged, this is how far the model alone moves each metric.\n" if fresh else ""
+    if stage.asking and stage.asking.stops:
+        step = f"To accept it, first ask for the other cases:  {display.command('rebuild', name)}"
+    else:
+        step = f"Promote the stage:  {display.command('accept', name, '--reason', '...')}"
+    look = f"See why:  {display.command('report', name, '--staged')}"
+    return f"{drift}{look}\n{step}\nOr drop it:  {display.command('rebuild', name, '--discard')}"
+
+
+def _fail_on_worse(receipt: Receipt, only: str | None) -> int:
+    """A run that could not have come out worse must not pass for one that did not."""
+    worse, undecided = [], []
+    for suite in receipt.suites:
+        metrics = [each for each in suite.comparison.metrics if each.paired and only in (None, each.name)]
+        worse += [f"{suite.name} coverage"] * suite.comparison.loses_coverage
+        worse += [f"{suite.name} {each.name}" for each in metrics if each.decision == "worse"]
+        if not any(
+            each.decision == "same" or (each.paired and each.paired.low is not None) for each in metrics
+        ):
+            undecided.append(suite.name)
+    if worse:
+        say(f"\nFailed, since these are worse: {display.listed(worse, 20)}.")
+    elif undecided:
+        lacking = f"a metric that {MIN_PAIRS} cases or more have a score for, now and in the baseline"
+        say(f"\nNo verdict: --fail-on worse needs {lacking}. There is none in {display.listed(undecided)}.")
+    return 1 if worse else 3 if undecided else 0

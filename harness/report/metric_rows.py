@@ -1,0 +1,99 @@
+"""A metric's move and its decision, in the words that every report uses."""
+
+import math
+
+from harness.gate.comparison import Comparison, MetricChange
+from harness.report import display
+from harness.suites.figures import score_of
+from harness.suites.scorecard import MetricOptions, Row
+
+DECISION_NOTE = (
+    "Better and worse mean that the interval leaves out zero, and same that it lies within the cutoff."
+)
+
+
+class MetricRow:
+    """A metric's figures as text. What does not apply is empty."""
+
+    def __init__(self, metric: MetricChange) -> None:
+        self.metric = metric
+        self.before = display.value(metric.before, metric.fraction)
+        self.after = display.value(metric.after, metric.fraction)
+        size = metric.options.cutoff
+        self.cutoff = f"±{size * 100:g} pts" if metric.fraction else f"±{size:g}"
+        self.interval = _interval(metric)
+        self.decision = metric.decision or ""
+        self.direction = self.decision if self.decision in ("better", "worse") else ""
+        self.move = ""
+        if metric.paired and (delta := metric.paired.delta) is not None:
+            self.move = display.move(delta, metric.fraction) + (" pts" if metric.fraction else "")
+
+    @property
+    def verdict(self) -> str:
+        """The decision, as a table gives it."""
+        metric = self.metric
+        if self.decision == "same" and metric.paired and (metric.paired.low or metric.paired.high):
+            return f"same, within {self.cutoff}"
+        if self.decision == "unclear" and metric.lost:
+            return f"unclear: {metric.lost:,} lost"
+        return f"unclear: needs {metric.needed.cases:,} more cases" if metric.needed else self.decision
+
+    @property
+    def to_settle(self) -> str:
+        """For an unclear metric, why it is, or about what would settle it."""
+        metric = self.metric
+        if metric.decision == "unclear" and metric.lost:
+            return f"{display.count(metric.lost, 'case')} lost the score, which rules out better and same"
+        if (needed := metric.needed) is None:
+            return ""
+        cost = "cost unknown" if needed.cost is None else f"about {display.money(needed.cost)}"
+        return (
+            f"about {needed.cases:,} more cases would settle it, or {needed.times_the_samples:,} times the "
+            f"samples if the noise is the model's ({cost})"
+        )
+
+
+def decision_words(comparison: Comparison, cases: int) -> str:
+    """Return the suite's decision as a sentence or two. `cases` is how many ran."""
+    rows = [MetricRow(metric) for metric in comparison.metrics if metric.decision]
+    lead = next((row for row in rows if row.metric.name == comparison.lead), None)
+    if comparison.loses_coverage:
+        words = f"worse. It loses the scores of {display.count(len(comparison.lost), 'case')}."
+    elif lead is None:
+        return ""
+    else:
+        name = display.one_line(lead.metric.name, 60) + (", which leads," if len(rows) > 1 else "")
+        moved = f"moves {lead.move}" if lead.move else "has no case to compare"
+        how = f"within its cutoff of {lead.cutoff}" if lead.decision == "same" else lead.to_settle
+        words = f"{lead.decision}. {name} {moved}{': ' if how else ''}{how}."
+    if others := [row.metric.name for row in rows if row.decision == "worse" and row is not lead]:
+        words += (
+            f" {'Also worse' if comparison.decision == 'worse' else 'But worse'}: {display.listed(others)}."
+        )
+    if comparison.looks == "stopped":
+        words += f" That was clear after {display.count(cases, 'case')}, and the rest were not asked."
+    return words
+
+
+def gain(before: Row | None, after: Row | None, metric: str, options: MetricOptions) -> float:
+    """Return how much better a case scores on a metric. Losing the score is worse than any drop."""
+    if before is None or after is None or before.case != after.case:
+        return 0.0
+    old, new = score_of(before, metric), score_of(after, metric)
+    if old is None or new is None:
+        return (
+            -math.inf if old is not None and (after.status == "unscored" or metric in after.failed) else 0.0
+        )
+    return new - old if options.better == "higher" else old - new
+
+
+def _interval(metric: MetricChange) -> str:
+    paired = metric.paired
+    if paired is None:
+        return ""
+    if paired.low is None or paired.high is None:
+        return f"too few cases (n={paired.n})"
+    if paired.low == paired.high == 0:
+        return f"no case moved (n={paired.n:,})"
+    low, high = (display.move(end, metric.fraction) for end in (paired.low, paired.high))
+    return f"{low} to {high} (n={paired.n:,})"
