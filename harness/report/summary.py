@@ -176,7 +176,7 @@ class SuiteSummary:
     @cached_property
     def has_moves(self) -> bool:
         """Whether there are figures to show, or else the moves of a run that stopped early."""
-        return bool(self.result.card.figures) or any(row.move for row in self.metrics)
+        return bool(self.result.whole and self.result.card.figures) or self.comparison.looks == "stopped"
 
     @cached_property
     def changed(self) -> list[ChangedCase]:

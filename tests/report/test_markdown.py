@@ -46,15 +46,17 @@ def test_the_headline_is_a_plain_pass_only_when_all_is_well(run, headline):
     assert render(run).splitlines()[0].endswith(f"harness: {headline}")
 
 
-def test_a_metric_has_its_coverage_paired_change_interval_and_cutoff_apart():
-    text = render(receipt(receipts.changed()))
+def test_a_metric_has_its_coverage_paired_change_interval_and_decision_apart():
+    changed = receipts.changed()
+    changed.comparison.metrics[0].decision, changed.comparison.metrics[0].lost = "unclear", 1
+    text = render(receipt(changed))
     assert line_with(text, "| `correct` |").strip("| ").split(" | ") == [
         "`correct`",
         "60.0% (10/10)",
         "77.8% (9/10)",
-        "**+22.2 pts, better**",
+        "+22.2 pts",
         "+12.2 to +32.2 (n=9)",
-        "±2 pts, material",
+        "unclear: 1 lost",
     ]
     assert "| 42 (10/10) | 42 (9/10) |" in line_with(text, "| `words`")
     assert "coverage **10/10 → 9/10** · calls 10" in line_with(text, "Usage:")
@@ -65,7 +67,7 @@ def test_a_metric_has_its_coverage_paired_change_interval_and_cutoff_apart():
 def test_a_green_gate_still_shows_the_move_from_the_merge_base_and_its_reason():
     text = render(receipt(receipts.accepted(), removed_baselines=["legacy"]))
     assert "**The baseline moved because:** Read the queue from its own field" in text
-    assert "**-50.0 pts, worse**" in text
+    assert "| -50.0 pts |" in text
     assert "`legacy`" in line_with(text, "Baselines removed")
     assert "harness accept" not in text
 
