@@ -9,7 +9,7 @@ from urllib.parse import quote, quote_plus
 
 from harness.providers.strings import Span
 from harness.store.substitution import longest, occurrences
-from harness.store.volatile import is_id, is_moment
+from harness.store.volatile import is_id, is_moment, is_short_id
 
 Pair = tuple[str, str]  # recorded and present
 
@@ -50,7 +50,7 @@ class Swap:
 
 
 class Bindings:
-    """Ids pair off one to one. A date or a time is mapped only while it does. All else is left alone.
+    """Ids pair off one to one. A date, a time or a short number is mapped only while it does.
 
     An `origin` is the run of a case in which a take was recorded: two runs have two ids for one thing.
     """
@@ -61,11 +61,11 @@ class Bindings:
         self._present: dict[str, str] = {}  # ids, by their recorded value
         self._recorded: dict[tuple[str, str], str] = {}  # the same, by origin and present value
         self._first: dict[str, str] = {}  # what `back` is made from
-        self._moments: set[Pair] = set()
+        self._loose: set[Pair] = set()  # dates, times and short numbers
 
     @property
     def has_any(self) -> bool:
-        return bool(self._present or self._moments)
+        return bool(self._present or self._loose)
 
     def misfit(self, pairs: Iterable[Pair], origin: str) -> str | None:
         """Return a present id that stands where the recording has another thing's, if there is one."""
@@ -84,7 +84,11 @@ class Bindings:
         with self._lock:
             self._present |= ids
             self._recorded |= {(origin, new): old for old, new in ids.items()}
-            self._moments |= {pair for pair in pairs if pair[0] not in ids and all(map(is_moment, pair))}
+            self._loose |= {
+                pair
+                for pair in with_words(pairs)
+                if pair[0] not in ids and (all(map(is_moment, pair)) or all(map(is_short_id, pair)))
+            }
         self.note_given(ids.items())
 
     def note_given(self, pairs: Iterable[Pair]) -> None:
@@ -94,14 +98,22 @@ class Bindings:
                 self._first |= new
                 self.back = Swap(self._first.items())
 
-    def forward(self, is_in_reply: Callable[[str], bool]) -> Swap:
-        """Return what to replace in a recorded reply."""
+    def forward(self, is_clear: Callable[[str, str], bool]) -> Swap:
+        """Return what to replace in a recorded reply. `is_clear` judges the pairs that are not ids."""
         with self._lock:
-            ids, moments = dict(self._present), list(self._moments)
-        olds, news = Counter(old for old, _ in moments), Counter(new for _, new in moments)
-        # Where the reply names today for a reason of its own, the two could not be told apart again.
-        clear = [(old, new) for old, new in moments if olds[old] == news[new] == 1 and not is_in_reply(new)]
-        return Swap([*ids.items(), *clear])
+            ids, loose = dict(self._present), list(self._loose)
+        olds, news = Counter(old for old, _ in loose), Counter(new for _, new in loose)
+        single = ((old, new) for old, new in loose if old != new and olds[old] == news[new] == 1)
+        return Swap([*ids.items(), *(pair for pair in single if is_clear(*pair))])
+
+
+def with_words(pairs: Iterable[Pair]) -> Iterator[Pair]:
+    """Yield the pairs and, but for a date's, their words."""
+    for old, new in pairs:
+        yield old, new
+        ones, others = _WORD.findall(old), _WORD.findall(new)
+        if len(ones) == len(others) and not is_moment(old):
+            yield from zip(ones, others, strict=True)
 
 
 def _ids(pairs: Iterable[Pair]) -> Iterator[Pair]:

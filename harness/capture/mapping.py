@@ -1,12 +1,14 @@
 """Maps one case's traffic both ways: between this run's paths and ids, and those that recordings hold."""
 
 import secrets
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from harness.capture.bindings import Bindings, Pair, spellings
+from harness.capture.bindings import Bindings, Pair, Swap, spellings, with_words
 from harness.capture.ledger import Entry
+from harness.capture.quotes import Quotes, holds, said, stands_unmasked
 from harness.models import Request, Response
 from harness.providers.strings import Span
 from harness.store.cassettes import Asked, Store
@@ -15,8 +17,10 @@ from harness.store.format import Masked, Take
 from harness.store.lookup import Owner, recordings_for, siblings_of
 from harness.store.paths import Paths, names_temp
 from harness.store.substitution import edit_request, edit_response, edit_text, longest
+from harness.store.volatile import is_short_id
 
 _Place = tuple[str, int, int]  # a take's file, sample and number
+_MOST_REQUESTS = 64  # in which a value's other meaning is sought
 
 
 class CaseMapping:
@@ -28,6 +32,8 @@ class CaseMapping:
         self._origin = ""
         self._served: dict[_Place, int] = {}  # of masked requests: which of the same requests got the take
         self._read: dict[str, dict[str, list[str]]] = {}  # what today's masks match in a file's request
+        self._requests: deque[Request] = deque(maxlen=_MOST_REQUESTS)
+        self.stale: dict[int, tuple[Entry, str]] = {}  # by sample: a reply with a value that is no longer so
 
     def identify(self, raw: Request, owner: Owner) -> Asked:
         """Scrub and key a request, in the recordings' terms."""
@@ -87,6 +93,8 @@ class CaseMapping:
 
     def bind(self, entry: Entry, found: Found, take: Take) -> None:
         """Note that a take answers a request."""
+        if self._store.keying.has_masks or self.bindings.has_any:
+            self._requests.append(entry.asked.raw)
         if entry.asked.values:
             self._served[found.name, take.sample, take.n] = entry.n
             if masked := self.masked_in(found, take, entry.asked):
@@ -97,12 +105,29 @@ class CaseMapping:
         response = take.response()
         if entry.is_download or not (take.paths or self.bindings.has_any):
             return response
-        swap = self.bindings.forward(lambda value: value.encode() in take.content or value in str(take.says))
+        quotes = Quotes(entry.request, response)
+
+        def is_clear(old: str, new: str) -> bool:
+            # Where the reply names today for a reason of its own, the two could not be told apart again.
+            if is_short_id(old):
+                if not quotes.says(old) or quotes.says(new):
+                    return False
+            elif new.encode() in take.content or new in str(take.says):
+                return False
+            elif not (old.encode() in take.content or quotes.says(old)):
+                return True  # at most in a stream's thoughts
+            return not stands_unmasked(self._store, list(self._requests), old)
+
+        swap = self.bindings.forward(is_clear)
         if not (take.paths or swap.pairs):
             return response
+        short = {old: new for old, new in swap.pairs.items() if is_short_id(old)}
+        in_labels = Swap(pair for pair in swap.pairs.items() if pair[0] not in short) if short else swap
+        numbers = {old: new for old, new in short.items() if new[0] != "0" and quotes.is_only_argument(old)}
+        self.bindings.note_given(numbers.items())
 
         def find(text: str) -> list[Span]:
-            if spans := swap.find(text):
+            if spans := (in_labels if short and quotes.is_label(text) else swap).find(text):
                 given = {spelled for _, _, spelled in spans}
                 self.bindings.note_given(
                     pair for pair in swap.pairs.items() if given.intersection(spellings(pair[1]))
@@ -110,7 +135,15 @@ class CaseMapping:
             folders = self.paths.to_folders(text, may_be_unquoted=take.paths == "plain") if take.paths else []
             return longest([*spans, *folders])
 
-        return edit_response(response, find, swap.numbers)
+        return edit_response(response, find, swap.numbers | numbers)
+
+    def note_stale(self, entry: Entry, found: Found, take: Take) -> None:
+        """Note a reply, just served, that still says a value which its request no longer has."""
+        if entry.asked.values and entry.response and (masked := self.masked_in(found, take, entry.asked)):
+            changed = {old: new for old, new in with_words(_pairs(masked, entry.asked)) if old and old != new}
+            texts, given = said(entry.call), self.bindings.back.pairs  # counted ids may overlap
+            if value := next((old for old in changed if old not in given and holds(texts, old)), ""):
+                self.stale.setdefault(entry.sample, (entry, value))
 
     def portable(self, entry: Entry, response: Response) -> tuple[Response, dict[str, Any]]:
         """Return a live response in the recordings' terms, and the fields that its take needs for that."""
@@ -136,12 +169,8 @@ class CaseMapping:
 
     def shown_number(self, value: Any) -> Any:
         """Do the same for a number."""
-        back = self.bindings.back
-        return (
-            int(back.numbers.get(str(value), value))
-            if type(value) is int and str(value) in back.pairs
-            else value
-        )
+        recorded = self.bindings.back.pairs.get(str(value), "") if type(value) is int else ""
+        return int(recorded) if recorded.isdecimal() else value
 
 
 def _pairs(masked: Masked, asked: Asked) -> Iterator[Pair]:

@@ -1,6 +1,7 @@
 """Decides whether a request is sent, and by which worker: a model call is paid for once."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +16,7 @@ from harness.capture.ledger import Entry
 from harness.capture.problem import Problem, Refusal
 from harness.capture.replay import serve, token_exchange
 from harness.capture.restarts import Restarts
-from harness.models import Response
+from harness.models import Call, Response
 from harness.providers.prices import estimate
 from harness.settings import SHARED, Settings
 from harness.store import ask_again
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 _UNMASKED = Keying(Settings())
+_SIGNED = re.compile(rb'[sS]ignature"')
+_BAD_SIGNATURE = re.compile("signature|thinking", re.IGNORECASE)
 
 
 @dataclass
@@ -40,6 +43,7 @@ class Claim:
     lock: "BaseFileLock"
     signer: str
     private: bool = False  # a model call that may not go into the recording which other cases share
+    is_variants: bool = False  # nor into the one which its case's variants share
     old: Take | None = None  # the take that it replaces
     step: Step | None = None  # its place, if it proves to be an effect
     calls_before: int = 0  # in the ledger, when it was sent
@@ -120,10 +124,12 @@ class Claims:
                     old = replace(entry)
                     old.answer(found.name, found.key, take, take.response())
                     context.ledger.replaced.append(old)
+                elif self._is_outdated(context, entry, take):
+                    claim.is_variants = entry.asked.masked
                 elif (fitting := context.mapping.choose(entry, found, take)) and self._still_holds(
                     context.effects, entry, fitting
                 ):
-                    return serve(context, entry, found, fitting)
+                    return _serve(context, entry, found, fitting)
                 else:
                     is_stale = entry.is_effect(take)
                     break
@@ -134,10 +140,11 @@ class Claims:
                 take
                 and not (take.ask_again or take.token)
                 and self._still_holds(context.effects, entry, take)
+                and not self._is_outdated(context, entry, take)
                 and not context.mapping.misfit(entry, found, take)
             ):
                 take = take.model_copy(update={"masked": context.mapping.masked_in(found, take, entry.asked)})
-                return serve(context, entry, self.keep(context, entry, claim, take), take)
+                return _serve(context, entry, self.keep(context, entry, claim, take), take)
         context.effects.ran_again |= is_stale
         return None
 
@@ -147,6 +154,7 @@ class Claims:
             recording = found.recording
             is_anothers = found.key == entry.key and recording.case not in (None, context.names.case)
             claim.private |= recording.private and found.key == private_key(entry.key, context.names.case)
+            claim.is_variants |= entry.asked.masked and recording.case == context.names.effects
             if is_anothers and recording.signer != claim.signer:
                 claim.private = True
             elif not (entry.own_server and is_loose(found.name)):  # format 1 took the app for a model
@@ -164,6 +172,12 @@ class Claims:
         if asked.masked and asked.traffic != "effect" and claim.receipt.exists():
             paid = store.find(claim.receipt.read_text(encoding="utf-8"))
             yield from [paid] if paid else []
+
+    def _is_outdated(self, context: CaseContext, entry: Entry, take: Take) -> bool:
+        """Return whether a model's reply may be one of those for which the case has started again."""
+        if entry.is_download or entry.is_effect(take) or not self.restarts.asks_models_again(context.effects):
+            return False
+        return bool(entry.asked.values or _SIGNED.search(take.content))
 
     def _still_holds(self, effects: Effects, entry: Entry, take: Take) -> bool:
         """Return whether a take may answer. An effect's may not once the service's state was made anew."""
@@ -185,6 +199,8 @@ class Claims:
             raise Refusal(ledger.problems[0])
         if self.is_abandoned():
             raise Refusal(Problem(kind="crash", message="The harness command was stopped."))
+        if not (context.by_metric or entry.is_download or entry.is_token or entry.is_knock):
+            self._require_no_stale_value(context, entry)
         is_effect = entry.asked.traffic == "effect" and not (entry.is_download or entry.is_token)
         # A model call may be signed with a key that a replayed reply issued.
         is_signed = any(PLACEHOLDER in value for value in (raw.url, *raw.headers.values()))
@@ -198,6 +214,36 @@ class Claims:
             claim.step = context.effects.begin(request.method)
         return claim
 
+    def _require_no_stale_value(self, context: CaseContext, entry: Entry) -> None:
+        """What the app asks now may be its answer to a value from another run, and must not be recorded."""
+        if (stale := context.mapping.stale.get(entry.sample)) is None:
+            return
+        earlier, value = stale
+        assert earlier.take
+        # A fresh rebuild would not replace another variant's reply from this run, nor a shared fixture's.
+        is_lasting = earlier.take.recorded_at >= self.started or context.effects.is_shared
+        if is_lasting and not earlier.is_effect(earlier.take):
+            raise Refusal(self.restarts.ask_models_again(context.effects))
+        suite, request = entry.store.suite, entry.request
+        discard = f"harness rebuild {suite} --discard; " if suite in self._cassettes.stages else ""
+        message = (
+            f"A recorded reply says {value[:80]}, which is masked and has another value in this run. It is "
+            f"too short or has two meanings, so replay left it, and {request.method} {request.url} was not "
+            "sent after it. If the app acts on that value, make it the same on every run, or a longer id. "
+            f"Then ask afresh:  {discard}harness rebuild {suite} --fresh"
+        )
+        raise Refusal(Problem(kind="unstable", message=message))
+
+    def require_good_signatures(self, context: CaseContext, call: Call) -> None:
+        """Raise `Refusal`, and have the case started again, if the provider rejects replayed thinking.
+
+        A signature may cover the thought and all before it, in which this run has other paths and ids.
+        """
+        if call.provider and call.status == 400 and _BAD_SIGNATURE.search(call.error or ""):
+            takes = (e.take for e in context.ledger.entries if e.take and not (e.live or e.is_effect(e.take)))
+            if any(_SIGNED.search(take.content) for take in takes):
+                raise Refusal(self.restarts.ask_models_again(context.effects))
+
     def require_no_replayed_state(self, context: CaseContext) -> None:
         """Raise `Refusal`, and have the case started again, if the app holds state from a recording."""
         involved = context.effects.with_earlier()
@@ -210,7 +256,7 @@ class Claims:
         """Write a take into the recording that this case will look for."""
         asked, owner, store = entry.asked, context.names, entry.store
         is_effect = entry.is_effect(take) or take.token
-        case = None if entry.is_download else owner.effects if is_effect else owner.case
+        case = None if entry.is_download else owner.effects if is_effect or claim.is_variants else owner.case
         private = case is not None and (is_effect or claim.private)
         key = private_key(asked.key, case) if case is not None and (private or asked.masked) else asked.key
         same = (
@@ -230,3 +276,9 @@ class Claims:
         found = store.find(key)
         assert found is not None
         return found
+
+
+def _serve(context: CaseContext, entry: Entry, found: Found, take: Take) -> Response:
+    response = serve(context, entry, found, take)
+    context.mapping.note_stale(entry, found, take)
+    return response

@@ -15,6 +15,11 @@ from harness.capture.problem import Problem
 from harness.settings import Project
 from harness.store.takes import timestamp
 
+OUTDATED = (
+    "A recorded model reply is tied to the run that got it, by a signature or a masked value, and no live "
+    "call can follow it."
+)
+
 
 class Restarts:
     """The marks of one command, which all its processes share."""
@@ -43,6 +48,14 @@ class Restarts:
         """Whether an import or a wide fixture has been marked."""
         return any(self._folder.glob(f"{self._run}-*.shared"))
 
+    def asks_models_again(self, effects: Effects) -> bool:
+        """Return whether an earlier pass found the case's model replies outdated."""
+        return bool(self.marks(_replies(effects)))
+
+    def ask_models_again(self, effects: Effects) -> Problem:
+        """Mark the case's model replies, and return the problem that ends it."""
+        return self.ask([_replies(effects)]).model_copy(update={"message": OUTDATED})
+
     def ask(self, stale: Iterable[Effects]) -> Problem:
         """Mark the effects, and return the problem that ends their case."""
         for effects in stale:
@@ -53,3 +66,7 @@ class Restarts:
             "If pytest sets up and tears down one of its fixtures twice, give that fixture another scope."
         )
         return Problem(kind="restart", message=message)
+
+
+def _replies(effects: Effects) -> Effects:
+    return Effects(f"{effects.name}\0replies", is_shared=effects.is_shared)

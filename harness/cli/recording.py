@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from harness.capture import gateways
-from harness.capture.restarts import Restarts
+from harness.capture.restarts import OUTDATED, Restarts
 from harness.cli.driver import drive
 from harness.cli.options import (
     Budget,
@@ -78,6 +78,9 @@ def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -
         mistaken = taken_for == {"model", "app"}
         if not (restarted or mistaken) or not passes_left:
             break
+        if outdated := {_name(r) for r in results if any(p.message == OUTDATED for p in r.problems)}:
+            say(f"{OUTDATED} So these ask the model again: {display.listed(sorted(outdated))}.", err=True)
+        restarted -= outdated
         again |= restarted
         if restarted:
             say(

@@ -14,7 +14,17 @@ from harness.models import TOOL_SCHEME, Call
 _DEEPEST = 8
 _CARRIERS = ("result", "output", "content", "return_value")
 _MCP = {"content", "structuredContent", "structured_content", "isError", "is_error", "_meta", "meta"}
-_TEXT_BLOCK = {"type", "text", "annotations", "_meta", "meta", "providerOptions"}
+_TEXT_BLOCK = {
+    "type",
+    "text",
+    "annotations",
+    "_meta",
+    "meta",
+    "providerOptions",
+    "id",
+    "cache_control",
+    "citations",
+}
 _OTHER_BLOCKS = ("image", "audio", "file", "media", "image-data", "file-data", "resource", "resource_link")
 _VERCEL_OUTPUTS = ("text", "json", "content", "error-text", "error-json")
 _CLINE = {"query", "result", "success"}

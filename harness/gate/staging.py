@@ -16,6 +16,7 @@ from harness.store.cassettes import Cassettes
 from harness.store.credentials import NAMES_FOLDER
 from harness.store.folder import is_loose
 from harness.store.format import Stored
+from harness.store.key import private_key
 
 _NOTE = "STAGE"
 
@@ -94,9 +95,23 @@ def promotion(
         ):
             yield path, target / path.relative_to(source)
         yield from ((staged.file(name), gate.file(name)) for name in staged.names())
+    is_fresh = bool((note := read_stage(project, suite)) and note.fresh)
+    yield from ((None, path) for path in (_outranking(cassettes, suite) if is_fresh else ()))
     # A loose recording would go on answering what the new ones tell apart. What did not run may need it.
-    if ran_whole and (note := read_stage(project, suite)) and note.fresh:
+    if ran_whole and is_fresh:
         gate, kept = cassettes.folder(project.folder(suite)), set(cassettes.folder(stage).names())
         yield from ((None, gate.file(name)) for name in gate.names() if is_loose(name) and name not in kept)
     for path in (stage / NAMES_FOLDER).glob("*"):
         yield path, project.cassettes / NAMES_FOLDER / path.name
+
+
+def _outranking(cassettes: Cassettes, suite: str) -> Iterator[Path]:
+    """Yield each variant's own model call that would answer in place of the staged one which all share."""
+    project = cassettes.project
+    staged, gate = (cassettes.folder(path, suite) for path in (project.stage(suite), project.folder(suite)))
+    for found in gate:
+        case, is_variants, _ = (found.recording.case or "").rpartition(" in ")
+        if is_variants and not found.recording.private and not staged.find(cassettes.key_of(found, suite)):
+            asked = cassettes.identify(found.request(), suite)
+            if staged.find(private_key(asked.key, case)):
+                yield gate.file(found.name)

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from harness.capture.ledger import Sent, Varied
 from harness.capture.problem import Problem
@@ -12,13 +13,19 @@ from harness.gate.receipt import Receipt
 from harness.store.cassettes import Cassettes
 from harness.store.edits import word_edits
 from harness.store.folder import Found
-from harness.store.masks import are_equal, masks_for, setting
+from harness.store.masks import Field, are_equal, argument, masks_for, setting
 from harness.store.nearest import Leaves
+from harness.store.survey import Survey, survey
 from harness.store.volatile import spots
 
 VARIES = "A request is not the same on a second run."
 _HEADER = "header "
 _MOST_EDITS = 10
+_CONVERSATION = re.compile(
+    r"(?i)(?:^|[._])(?:messages?|contents?|parts|history|system\w*|instructions?|prompts?|inputs?|query"
+    r"|documents|\w*texts?)(?:\.|$)"
+)
+_TOOL_RESULT = re.compile(r"\]\.(?:content\[\d+\]\.content|output)|toolResult|function_?[rR]esponse")
 
 
 @dataclass
@@ -63,7 +70,8 @@ def tell_what_varies(cassettes: Cassettes, first: Receipt, second: Receipt) -> N
                 told.append(problem)
     if not pairs:
         return
-    rules = _rules(pairs, _steady_texts(cassettes, second, pairs))
+    others = survey(cassettes, without={pair.varied.sent.suite for pair in pairs})
+    rules = _rules(pairs, _steady_requests(cassettes, second, pairs), others)
     by_suite = defaultdict(list)
     for pair in pairs:
         by_suite[pair.suite].append(pair)
@@ -76,36 +84,33 @@ def tell_what_varies(cassettes: Cassettes, first: Receipt, second: Receipt) -> N
             Problem(kind="unstable", message=message, case=case) for case in cases
         ]
     if any(rules.values()):
-        first.problems.append(Problem(kind="unstable", message=_advice(cassettes, pairs, rules)))
+        lines = [*_advice(cassettes, pairs, rules, others), *_untried(second, pairs, others)]
+        first.problems.append(Problem(kind="unstable", message="\n".join(lines)))
 
 
-def _steady_texts(cassettes: Cassettes, second: Receipt, pairs: Sequence[_Pair]) -> set[str]:
-    """Return the texts of those suites' other requests, which no new mask may touch."""
+def _steady_requests(cassettes: Cassettes, second: Receipt, pairs: Sequence[_Pair]) -> list[Leaves]:
+    """Return those suites' other requests, which no new rule may touch."""
     suites, varied = {pair.varied.sent.suite for pair in pairs}, {pair.found.name for pair in pairs}
     used = {(sent.suite, sent.name) for sent in _all_sent(second) if sent.suite in suites}
     found = ((suite, cassettes.store(suite).named(name)) for suite, name in used if name not in varied)
-    return {
-        text
-        for suite, each in found
-        if each
-        for text in cassettes.store(suite).leaves(each.request()).values()
-    }
+    return [cassettes.store(suite).leaves(each.request()) for suite, each in found if each]
 
 
 def _all_sent(receipt: Receipt) -> Iterator[Sent]:
     return (sent for result in receipt.results for each in result.sent.values() for sent in each)
 
 
-def _rules(pairs: Sequence[_Pair], steady: set[str]) -> dict[str, list[str]]:
+def _rules(pairs: Sequence[_Pair], steady: list[Leaves], others: Survey) -> dict[str, list[str]]:
     """Return what to add to each setting."""
-    texts = [
-        (text, pair.now[path])
-        for pair in pairs
-        for path, text in pair.then.items()
-        if path in pair.now and not path.startswith(_HEADER)
-    ]
-    masks = masks_for([*texts, *((text, text) for text in steady)])
-    headers, fields = [], []
+    own = [*((pair.then, pair.now) for pair in pairs), *((each, each) for each in steady)]
+    foreign = [(each.leaves, each.leaves) for each in others.requests]
+    masks = masks_for(
+        Field(text, now[path], _place(then, path))
+        for then, now in (own if _are_suites(pairs) else own + foreign)
+        for path, text in then.items()
+        if path in now and not path.startswith(_HEADER)
+    )
+    headers, fields = [], set()
     for pair in pairs:
         names = Counter(map(_field, pair.then))
         for path, old, new in pair.differences():
@@ -114,8 +119,25 @@ def _rules(pairs: Sequence[_Pair], steady: set[str]) -> dict[str, list[str]]:
             # A bare number has no words to tie a mask to.
             elif old and new and names[_field(path)] == 1 and not are_equal(masks, (old, new)):
                 is_whole = [spot.old for spot in spots(old, new)] == [old] and path not in ("URL", "body")
-                fields += [_field(path)] if is_whole else []
-    return {"mask": masks, "ignore_fields": sorted(set(fields)), "ignore_headers": sorted(set(headers))}
+                fields |= {_field(path)} if is_whole and others.is_whole else set()
+    same = {f"{_field(path)}." for then, now in own + foreign for path in then if then[path] == now.get(path)}
+    ignored = [
+        name
+        for name in sorted(fields)
+        if not (_CONVERSATION.search(name) or any(each.startswith(f"{name}.") for each in same))
+    ]
+    return {"mask": masks, "ignore_fields": ignored, "ignore_headers": sorted(set(headers))}
+
+
+def _are_suites(pairs: Sequence[_Pair]) -> bool:
+    """An import, a wide fixture and a marked test have no masks but the project's."""
+    return all(pair.suite for pair in pairs)
+
+
+def _place(request: Leaves, path: str) -> str:
+    """A tool's results are one place, in whichever turn."""
+    is_result = _TOOL_RESULT.search(path) or request.get(f"{path.partition('.')[0]}.role") == "tool"
+    return f"{_field(path)} of a tool" if is_result else path
 
 
 def _field(path: str) -> str:
@@ -141,7 +163,8 @@ def _edit_lines(pairs: Sequence[_Pair], rules: dict[str, list[str]]) -> Iterator
                     ]
                 if not kind[0]:
                     lines.append(
-                        "  No mask is safe here. Sort what comes from a set, seed chance, or use now=."
+                        "  No mask is safe here. Sort what comes from a set, seed chance, use now=, or put a "
+                        "word of its own before the value."
                     )
     route = None
     for _, (head, *lines) in sorted(kinds.items(), key=lambda item: item[0][0])[:_MOST_EDITS]:
@@ -151,12 +174,15 @@ def _edit_lines(pairs: Sequence[_Pair], rules: dict[str, list[str]]) -> Iterator
         yield f"and {len(kinds) - _MOST_EDITS:,} more"
 
 
-def _advice(cassettes: Cassettes, pairs: Sequence[_Pair], rules: dict[str, list[str]]) -> str:
+def _advice(
+    cassettes: Cassettes, pairs: Sequence[_Pair], rules: dict[str, list[str]], others: Survey
+) -> list[str]:
     """Try the settings on the recordings themselves, and say what they do."""
-    project = cassettes.project
+    project, local = cassettes.project, _suites_masks(cassettes, pairs, rules["mask"], others)
+    rules = rules | {"mask": []} if local else rules
     whole = {name: [*getattr(project.settings, name), *new] for name, new in rules.items() if new}
     tried = Cassettes(replace(project, settings=project.settings.model_copy(update=whole)), cassettes.stages)
-    tried.use_masks(cassettes.masks)
+    tried.use_masks({**cassettes.masks, **local})
     left, merged = 0, set()
     for pair in pairs:
         store = tried.store(pair.varied.sent.suite)
@@ -165,11 +191,15 @@ def _advice(cassettes: Cassettes, pairs: Sequence[_Pair], rules: dict[str, list[
             store.find(tried.key_of(pair.found, store.suite))
         except DamagedFile:
             merged.add(store.suite)
-    lines = [
-        "If that text changes by itself and leaves the question the same, put this in [tool.harness] of "
-        "pyproject.toml:",
-        *(f"  {setting(name, values)}" for name, values in whole.items()),
-    ]
+    put, lines = "If that text changes by itself and leaves the question the same, put this in", []
+    if whole:
+        lines += [f"{put} [tool.harness] of pyproject.toml:"]
+        lines += [f"  {setting(name, values)}" for name, values in whole.items()]
+    for suite, masks in local.items():
+        lines += [f"{put} the @harness.suite(...) of {suite}:", f"  {argument(masks)}"]
+    if local:
+        folder = next(filter(None, map(others.matched_by, chain(*local.values()))), None)
+        lines.append(f"In [tool.harness], that mask could hide text in {folder or 'other suites'} too.")
     if left:
         lines.append(f"Even so, {left:,} of those {len(pairs):,} requests would differ.")
     for suite in sorted(merged):
@@ -177,4 +207,27 @@ def _advice(cassettes: Cassettes, pairs: Sequence[_Pair], rules: dict[str, list[
         lines.append(
             f"It makes some recordings alike, so ask afresh:  {discard}harness rebuild {suite} --fresh"
         )
-    return "\n".join(lines)
+    return lines
+
+
+def _suites_masks(
+    cassettes: Cassettes, pairs: Sequence[_Pair], masks: Sequence[str], others: Survey
+) -> dict[str, list[str]]:
+    """Return each suite's masks with the new ones, if those are not safe for the whole project."""
+    if not _are_suites(pairs) or (others.is_whole and not any(map(others.matched_by, masks))):
+        return {}
+    texts: dict[str, set[str]] = defaultdict(set)
+    for pair in pairs:
+        texts[pair.varied.sent.suite] |= {old for _, old, _ in pair.differences() if old}
+    new = {suite: [m for m in masks if any(re.search(m, t) for t in each)] for suite, each in texts.items()}
+    return {suite: [*cassettes.masks.get(suite, ()), *each] for suite, each in new.items() if each}
+
+
+def _untried(second: Receipt, pairs: Sequence[_Pair], others: Survey) -> Iterator[str]:
+    suites = {pair.varied.sent.suite for pair in pairs}
+    for each in second.manifest.suites:
+        if (name := each.name.partition(".")[0]) in suites and len(each.selected) < len(each.cases):
+            suites.remove(name)
+            yield f"It was not tried on the cases of {name} that did not run. Run them before you paste it."
+    if not (others.is_whole or _are_suites(pairs)):
+        yield "Not all recordings could be read. Before you paste it, see that it matches no others."

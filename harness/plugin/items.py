@@ -18,6 +18,7 @@ from harness.capture.context import CaseContext, Notes
 from harness.capture.first_run import FirstRun
 from harness.capture.ledger import Ledger
 from harness.capture.outages import mark_outages
+from harness.capture.plain_root import root_warnings
 from harness.capture.problem import SEE_SHARED, Problem
 from harness.capture.recorder import Recorder
 from harness.capture.today import date_warnings
@@ -294,7 +295,7 @@ class Items:
             result.problems += mark_outages(
                 ledger, raised=raised, intended=running.intended if passed else ()
             )
-            result.warnings += date_warnings(ledger)
+            result.warnings += date_warnings(ledger, in_suite=bool(result.suite)) + root_warnings(ledger)
         if self._job.is_proved:
             result.sent, result.varied = {effects.name: ledger.sent()}, ledger.varied
         if result.row and ledger.problems and result.row.status != "no_verdict":  # as in a fixture's teardown

@@ -12,6 +12,7 @@ from harness.capture.context import CaseContext
 from harness.capture.effects import Effects
 from harness.capture.ledger import Ledger
 from harness.capture.outages import mark_outages
+from harness.capture.plain_root import root_warnings
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 from harness.capture.today import date_warnings
@@ -91,7 +92,7 @@ class Shared:
             self._result.problems += ledger.problems
             self._result.own_servers_taken_for |= ledger.own_servers_taken_for
             self._result.problems += mark_outages(ledger, raised=True) if self._job.live else []
-            self._result.warnings += date_warnings(ledger) if self._job.live else []
+            self._result.warnings += date_warnings(ledger) + root_warnings(ledger) if self._job.live else []
             if self._job.is_proved:
                 self._result.sent.setdefault(context.effects.name, []).extend(ledger.sent())
                 self._result.varied += ledger.varied

@@ -26,7 +26,9 @@ class Owner(NamedTuple):
 
 def recordings_for(store: Store, asked: Asked, owner: Owner) -> Iterator[Found]:
     """Yield the case's own recording, then one that it may share."""
-    if asked.traffic != "model" and (found := store.find(private_key(asked.key, owner.effects))):
+    # A variant has a model call of its own where the reply that they shared did not fit its masked values.
+    may_be_own = asked.traffic != "model" or (asked.masked and owner.effects != owner.case)
+    if may_be_own and (found := store.find(private_key(asked.key, owner.effects))):
         yield found
     if asked.traffic != "effect":
         shared = store.find(asked.key)

@@ -18,11 +18,15 @@ _MARK = "harness-path"
 PROJECT, TEMP = f"/{_MARK}/project", f"/{_MARK}/tmp"
 _SLASHES = ("/", "\\/", "\\\\/", "\\\\\\/", "%2F", "%2f")  # plain, in JSON once and twice over, in a URL
 _GOES_ON = re.compile(r"\.?[A-Za-z\d_-]")  # as in a sibling's name
-_IS_NO_START = re.compile(r"(?:[._~-]|:\\*/|%3A%2F)\Z")  # `./app` is relative, and `http://app` a host
+_IS_RELATIVE = re.compile(r"(?:(?<![\w.])\.\.?|~)\Z")
+# Before a root of one name only: `my-/app` is another folder, and `http://app` a host.
+_IS_NO_START = re.compile(r"(?:[._-]|:\\*/|%3A%2F)\Z")
+_SHELL_DEFAULT = re.compile(r"\$\{\w+:?-\Z")
 _NEXT_NAME = re.compile(r"(?:\\*/|%2[Ff])([\w.-]*[\w-])")
 _LINK = "harness-link-"
 _SPECIAL_TO_A_SHELL = re.compile(r"""[\s"'`$\\;&|<>()*?\[\]{}]""")
 _STARTS_A_VALUE = re.compile(r'(?:\A"?|[:,\[]\s*\\*")\Z')
+_ENDS_AS_A_PATH = re.compile(r'(?:(?!\\[nrt])[^\s";&|<>])*(?:"|\s*\Z)')
 _NAMES_TEMP = re.compile(rf"{_MARK}(?:\\*/|%2[Ff])tmp".encode())
 
 
@@ -40,6 +44,7 @@ class Folders:
         self._roots = [each for each in _names_of(root) if each.parent != each]
         self.by_marker = {PROJECT: root}
         self._links: dict[Path, Path] = {}  # by the folder that each leads to
+        self._plain: dict[Path, list[str]] = {}  # a folder's names through one of them
         self._respell()
 
     def add(self, marker: str, folder: Path) -> None:
@@ -57,20 +62,27 @@ class Folders:
         """Whether a shell would take each folder's name as it stands."""
         return not any(map(_needs_quotes, self.by_marker.values()))
 
-    def plain_name(self, folder: Path) -> Path:
-        """Return a name for a folder that needs no quotes in a command: its own, or that of a link to it."""
-        if _needs_quotes(folder) and folder not in self._links:
-            link = Path("/tmp", f"{_LINK}{secrets.token_hex(6)}")
-            link.symlink_to(folder)
-            atexit.register(link.unlink, missing_ok=True)
-            self._links = self._links | {folder: link}
+    def plain_name(self, folder: Path) -> str:
+        """Return a name for a folder that needs no quotes in a command: its own, or one through a link."""
+        if not _needs_quotes(folder):
+            return str(folder)
+        if folder not in self._plain:
+            # `find`, `du` and `cp` do not follow a link that ends a path.
+            target = folder if _needs_quotes(Path(folder.name)) else folder.parent
+            if target not in self._links:
+                self._links[target] = link = Path("/tmp", f"{_LINK}{secrets.token_hex(6)}")
+                link.symlink_to(target)
+                atexit.register(link.unlink, missing_ok=True)
+            link = self._links[target]
+            names = [f"{link}/.", str(link)] if target == folder else [f"{link}/{folder.name}"]
+            self._plain = self._plain | {folder: names}
             self._respell()
-        return self._links.get(folder, folder)
+        return self._plain[folder][0]
 
     def _respell(self) -> None:
         temporary = [(folder, marker) for marker, folder in self.by_marker.items() if marker != PROJECT]
         links = [
-            (self._links[each], marker) for marker, each in self.by_marker.items() if each in self._links
+            (name, marker) for marker, each in self.by_marker.items() for name in self._plain.get(each, ())
         ]
         self.markers = {
             spelled: marker.replace("/", slash)
@@ -95,10 +107,10 @@ def _names_of(root: Path) -> list[Path]:
 
 
 @functools.lru_cache(256)
-def _spellings(folder: Path) -> dict[str, str]:
+def _spellings(folder: Path | str) -> dict[str, str]:
     """Return each way to write a folder, with how its slashes are written."""
     found: dict[str, str] = {}
-    for path in {str(folder), folder.as_posix()}:
+    for path in {str(folder), str(folder).replace(os.sep, "/")}:
         once = {json.dumps(path, ensure_ascii=only)[1:-1] for only in (True, False)}
         twice = {json.dumps(each)[1:-1] for each in once}
         for text in {path, *once, *twice, quote(os.fsencode(path), safe="/:")}:
@@ -131,13 +143,23 @@ class Paths:
         found = (
             (start, end, marker)
             for start, end, marker in occurrences(text, self._folders.markers)
-            if not (_GOES_ON.match(text, end) or _IS_NO_START.search(text, max(0, start - 6), start))
+            if not (_GOES_ON.match(text, end) or text.startswith("..", end - 1))
+            and self._is_start(text, start, marker)
         )
         return [span for span in longest(found) if self._is_folder(text, span, in_reply)]
 
+    def _is_short(self, marker: str) -> bool:
+        return len(self._folders.root.parts) <= 2 and marker.endswith("project")
+
+    def _is_start(self, text: str, start: int, marker: str) -> bool:
+        before = text[max(0, start - 60) : start]
+        if self._is_short(marker) and _IS_NO_START.search(before):
+            return bool(_SHELL_DEFAULT.search(before))
+        return not _IS_RELATIVE.search(before[-3:])
+
     def _is_folder(self, text: str, span: Span, in_reply: bool) -> bool:
         root = self._folders.root
-        if len(root.parts) > 2 or not span[2].endswith("project"):
+        if not self._is_short(span[2]):
             return True
         name = _name_after(text, span[1])
         if name not in self._is_ours:
@@ -165,8 +187,9 @@ class Paths:
             if text.endswith("file://", 0, start):
                 spans[index] = start, end, quote(os.fsencode(folder), safe="/:")
             else:
-                is_alone = slash.startswith("%") or _STARTS_A_VALUE.search(text, max(0, start - 20), start)
-                name = self._folders.plain_name(folder) if may_be_unquoted and not is_alone else folder
+                is_alone = slash.startswith("%") or _is_alone(text, start, end)
+                name = self._folders.plain_name(folder) if may_be_unquoted and not is_alone else str(folder)
+                name = name.removesuffix("/.") if text.startswith(".", end) else name  # or it would be `..`
                 spans[index] = start, end, _written(name, slash, text)
             if text.endswith("project", 0, end):
                 self._is_ours[_name_after(text, end)] = True
@@ -177,11 +200,16 @@ class Paths:
         return edit_text(text, self.to_markers).replace(PROJECT, "<project>").replace(TEMP, "<tmp>")
 
 
+def _is_alone(text: str, start: int, end: int) -> bool:
+    """Whether a path is a whole value, and so no part of a command."""
+    return bool(_STARTS_A_VALUE.search(text, max(0, start - 20), start) and _ENDS_AS_A_PATH.match(text, end))
+
+
 def _name_after(text: str, end: int) -> str:
     return found[1] if (found := _NEXT_NAME.match(text, end)) else ""
 
 
-def _written(folder: Path, slash: str, text: str) -> str:
+def _written(folder: Path | str, slash: str, text: str) -> str:
     if slash.startswith("%"):
         return quote(os.fsencode(folder), safe="").replace("%2F", slash)
     is_json = slash != "/" or text.lstrip().startswith(("{", "["))

@@ -32,6 +32,7 @@ _TIMES = (
 )
 _KINDS = (r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", *_TIMES, r"0x[0-9a-f]{8,}", r"tmp[a-z\d_]{8}")
 NUMBER = r"\d+(?:\.\d+)?"
+NUMBERS = (r"\d+", NUMBER, r"\d+\.\d+")  # by how many of two values have decimals
 _UNIT = r"(?:[mµun]?s|sec(?:ond)?s?|min(?:ute)?s?|[mh]|[kKMG]i?B)\b"
 _KNOWN = rf"(?:{'|'.join(_KINDS)})(?![A-Za-z\d])"
 _TOKEN = (
@@ -73,6 +74,16 @@ def is_moment(value: str) -> bool:
     return bool(re.fullmatch(r'(?=.*\d)[^"\\\n]{8,}', value) and re.search(_MEASURE, value))
 
 
+def is_short_id(value: str) -> bool:
+    """Return whether a value may name a thing, and is long enough that a reply seldom has it by chance."""
+    return bool(re.fullmatch(r"\d{3,4}", value))
+
+
+def is_known(token: str) -> bool:
+    """Return whether a token is of a kind that changes by itself."""
+    return bool(re.fullmatch(_KNOWN, token))
+
+
 def tokens(text: str) -> list[str]:
     """Return a text in pieces, of which a date, a time or an id is one."""
     return re.findall(_TOKEN, text)
@@ -112,7 +123,7 @@ def spot_of(old: str, new: str, start: int) -> Spot | None:
     old, new = ("".join(parts[head : len(parts) - tail]) for parts in (ones, others))
     both, size = old + new, len(old)
     if re.fullmatch(NUMBER, old) and re.fullmatch(NUMBER, new):
-        return Spot(old, new, r"\d+" if both.isdigit() else NUMBER, start, False)
+        return Spot(old, new, NUMBERS[both.count(".")], start, False)
     if size == len(new) >= 4 and re.fullmatch(r"(?=.*\d)[0-9a-f]+", both):
         return Spot(old, new, f"[0-9a-f]{{{size}}}", start, size >= 7)
     if size == len(new) >= 6 and re.fullmatch(r"(?=.*(?:[\d_]|[A-Za-z][A-Z].*[a-z]))[\w-]+", both):

@@ -32,6 +32,11 @@ from harness.suites.reply_check import broken_replies
 from harness.suites.suite import Suite
 
 _NOT_THE_APPS = (KeyboardInterrupt, pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception)
+_ALL_ASIDE = (
+    "Every model call of this case was inside harness.aside(), so none is the app's to check. Close the "
+    "block before the app runs: one that is open at a generator's `yield` covers its caller too. If the app "
+    "calls no model, leave the block out."
+)
 _Found = TypeVar("_Found", Diagnosis, Finding)
 
 
@@ -128,6 +133,8 @@ def _evaluate(suite: Suite, case: Case, sample: Sample, context: CaseContext, ca
     if app.error is None:
         sample.output = _comparable(suite, app.result)
     _diagnose(suite, case, sample)
+    if sample.diagnosis.cause is None and {e.by_metric for e in app.entries if e.call.provider} == {True}:
+        raise UsageError(_ALL_ASIDE)
     sample.finished = not context.ledger.problems  # `normalize` and `reply` may have sent requests too
     if sample.finished and sample.diagnosis.cause is None:
         for metric in suite.metrics:

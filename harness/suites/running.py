@@ -1,8 +1,10 @@
 """The public functions by which a suite or a metric asks of, and tells about, the running case."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NoReturn, TypeVar, overload
+from typing import Any, NoReturn, TypeVar, cast, overload
 
 from harness.capture.context import CaseContext, Notes, current, current_case
 from harness.capture.parsers import note_failure, note_success
@@ -14,6 +16,7 @@ from harness.errors import CAUSES, ParseError, Unscored, UsageError
 from harness.models import Call, Finding
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 _NO_REASON = "dropped"
 
 
@@ -46,17 +49,48 @@ def calls() -> list[Call]:
 
 
 @contextmanager
-def aside() -> Iterator[None]:
-    """Set the calls made inside a `with` block aside, as a judge's are. It is for a simulated user.
-
-    They are recorded and paid for, and are no turns of the app's. If they fail, the case is unscored.
-    """
+def _set_aside() -> Iterator[None]:
     with _running()[0].setting_aside():
         try:
             yield
         except Exception as error:
             error.add_note(RAISED_ASIDE)
             raise
+
+
+class _Aside:
+    """A block, or a decorator. contextlib's own would close before an async function had begun."""
+
+    def __enter__(self) -> None:
+        self._block = _set_aside()
+        self._block.__enter__()
+
+    def __exit__(self, *raised: Any) -> None:
+        self._block.__exit__(*raised)
+
+    def __call__(self, function: F) -> F:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise UsageError(
+                f"@harness.aside() cannot cover the generator {function.__name__}. "
+                "Put `with harness.aside():` round its calls, and yield after the block."
+            )
+        if not inspect.iscoroutinefunction(function):
+            return _set_aside()(function)
+
+        @functools.wraps(function)
+        async def awaited(*arguments: Any, **keywords: Any) -> Any:
+            with _set_aside():
+                return await function(*arguments, **keywords)
+
+        return cast(F, awaited)
+
+
+def aside() -> _Aside:
+    """Set the calls of a `with` block or a decorated function aside. It is for a simulated user.
+
+    They are recorded and paid for, and are no turns of the app's. If they fail, the case is unscored.
+    """
+    return _Aside()
 
 
 def stage(name: str, kept: Iterable[Any], dropped: Mapping[Any, str] | str | None = None) -> None:

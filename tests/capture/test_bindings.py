@@ -198,3 +198,59 @@ def test_a_suites_mask_is_no_other_suites(tmp_path):
         cassettes = run.recorder.cassettes
         cassettes.use_masks({"demo": [UUID]})
         assert cassettes.store("demo").keying.rules != cassettes.store("other").keying.rules == ""
+
+
+def test_a_date_that_a_request_holds_unmasked_is_left_alone(desk):
+    def agent(today):
+        return desk.ask(f"Today is {today}. It was issued on 2026-01-01. When?")
+
+    desk.provider.answer = lambda heard: "2026-01-01"
+    desk.record(lambda: agent("2026-01-01"), f"(?<=Today is ){DATE}")
+    assert desk.run(lambda: agent("2026-02-02"), f"(?<=Today is ){DATE}") == "2026-01-01"
+
+
+TICKET = r"(?<=ticket )\d+"
+
+
+def test_a_short_number_is_bound_in_the_answer_and_not_in_the_replys_own_fields(desk):
+    def agent(ticket):
+        body = {"model": "m", "messages": [{"role": "user", "content": f"ticket {ticket}"}]}
+        reply = client.post(f"{desk.provider.url}/v1/chat/completions", json=body).json()
+        desk.tool(close=(said := reply["choices"][0]["message"]["content"]))
+        return said, reply["id"], reply["usage"]["prompt_tokens"]
+
+    reply = {"id": "c-4821", "choices": [{"message": {"content": "4821"}}], "usage": {"prompt_tokens": 4821}}
+    desk.provider.answer = lambda heard: Reply(reply if "chat" in heard.path else {})
+    desk.record(lambda: agent(4821), TICKET)
+    assert desk.run(lambda: agent(5930), TICKET) == ("5930", "c-4821", 4821)
+
+
+@pytest.mark.parametrize(("tokens", "served"), [(5, 5930), (4821, 4821)])
+def test_a_short_number_in_arguments_is_bound_unless_a_count_is_the_same(desk, tokens, served):
+    def agent(ticket):
+        body = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": f"ticket {ticket}"}]}
+        reply = client.post(f"{desk.provider.url}/v1/messages", json=body).json()
+        return reply["content"][0]["input"]["id"], reply["usage"]["input_tokens"]
+
+    use = {"type": "tool_use", "id": "t", "name": "close", "input": {"id": 4821}}
+    reply = {
+        "type": "message",
+        "content": [use],
+        "stop_reason": "tool_use",
+        "usage": {"input_tokens": tokens},
+    }
+    desk.provider.answer = lambda heard: Reply(reply)
+    desk.record(lambda: agent(4821), TICKET)
+    assert desk.run(lambda: agent(5930), TICKET) == (served, tokens)
+
+
+@pytest.mark.parametrize(("then", "now", "more"), [(42, 57, ""), (4821, 5930, " of 4821")])
+def test_nothing_is_sent_after_a_reply_whose_value_could_not_be_bound(desk, then, now, more):
+    def agent(ticket):
+        return desk.ask("Closed." if desk.ask(f"ticket {ticket}{more}") == str(ticket) else "No such ticket.")
+
+    desk.provider.answer = lambda heard: str(then)
+    desk.record(lambda: agent(then), TICKET)
+    with pytest.raises(CallRefused, match=f"A recorded reply says {then}"):
+        desk.record(lambda: agent(now), TICKET)
+    assert len(desk.provider.heard) == 2

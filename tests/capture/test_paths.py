@@ -10,6 +10,7 @@ from urllib.parse import quote
 import httpx
 import pytest
 
+from harness.capture.plain_root import root_warnings
 from harness.errors import CallRefused
 from harness.models import Request
 from harness.store.paths import PROJECT, TEMP, Folders, Paths
@@ -202,7 +203,8 @@ def test_another_path_that_holds_the_root_is_left_alone(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["in @.", "'@/a'", "cc -I@", "file://@", "\\n@", "\x1b[32m@", "在@中", "A=@:@"]
+    "text",
+    ["in @.", "'@/a'", "cc -I@", "file://@", "\\n@", "\x1b[32m@", "在@中", "A=@:@", "${A:-@/a}", "So...@"],
 )
 def test_the_root_is_found_beside_other_text(text):
     assert marked("/work/app", text.replace("@", "/work/app")) == text.replace("@", PROJECT)
@@ -231,3 +233,33 @@ def test_the_innermost_folder_gives_the_marker():
     folders = Folders(Path("/var/base/project"))
     folders.add(TEMP, Path("/var/base"))
     assert Paths(folders).shown("/var/base/project/a /var/base/b") == "<project>/a <tmp>/b"
+
+
+def test_a_short_root_is_found_as_a_shells_default():
+    assert marked("/usr", "${A:-/usr/bin} my-/usr/bin") == f"${{A:-{PROJECT}/bin}} my-/usr/bin"
+
+
+@pytest.mark.parametrize("name", ["my copy", "my copies/app"])
+@pytest.mark.parametrize("command", ["@/show.sh @/found", "find @ -name found"])
+def test_a_command_works_through_the_link_and_its_output_is_mapped_back(here, provider, name, command):
+    def run(root):
+        said = answer(provider, f"Look in {root}")
+        output = subprocess.run(said, shell=True, check=True, capture_output=True, text=True).stdout
+        return answer(provider, f"{said} gave {output}")
+
+    (here / "found").touch()
+    (here / "show.sh").write_text('#!/bin/sh\nls "$1"')
+    (here / "show.sh").chmod(0o755)
+    provider.answer = lambda heard: "Good." if "gave" in heard.prompt else command.replace("@", str(here))
+    with running(here, live=True):
+        run(here)
+    with running(shutil.copytree(here, here.parent / name)):
+        assert run(here.parent / name) == "Good."
+
+
+@pytest.mark.parametrize(("path", "count"), [("@.bak/a", 1), ("@/a", 0)])
+def test_record_warns_of_a_reply_that_still_holds_the_root(here, provider, path, count):
+    provider.answer = lambda heard: stream(events(*f"ls {path}".replace("@", str(here))))
+    with running(here, live=True) as run:
+        chat(provider, "List it.", stream=True)
+    assert [f"holds {here}.bak/a as" in each for each in root_warnings(run.ledger)] == [True] * count

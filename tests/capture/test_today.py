@@ -17,7 +17,7 @@ client = httpx.Client(verify=False)
 def warnings(tmp_path, provider, monkeypatch):
     monkeypatch.setattr(today, "real_time", datetime(2027, 1, 1, 12, tzinfo=UTC).timestamp)
 
-    def warnings(*prompts, settings="", by_child=True):
+    def warnings(*prompts, settings="", by_child=True, in_suite=False):
         (tmp_path / "pyproject.toml").write_text(f"[tool.harness]\n{settings}\n")
         with running(tmp_path, live=True) as run:
             for prompt in prompts:
@@ -25,7 +25,7 @@ def warnings(tmp_path, provider, monkeypatch):
                 client.post(f"{provider.url}/v1/chat/completions", json=body)
         for entry in run.ledger.entries:
             entry.by_child = by_child
-        return today.date_warnings(run.ledger)
+        return today.date_warnings(run.ledger, in_suite=in_suite)
 
     return warnings
 
@@ -61,3 +61,21 @@ def test_our_own_process_is_left_to_the_proof(warnings):
 def test_a_date_that_a_reply_gave_is_no_warning(warnings, provider):
     provider.answer = lambda heard: "It is 1/1/2027."
     assert warnings("What day is it?", "You said 1/1/2027.") == []
+
+
+def test_the_mask_leaves_another_date_of_the_case(warnings):
+    [warning] = warnings("Today's Date: 1/1/2027", "Cutoff Date: 3/1/2024")
+    [mask] = tomllib.loads(warning.splitlines()[-1])["mask"]
+    assert re.findall(mask, "Today's Date: 1/2/2027. Cutoff Date: 3/1/2024") == ["1/2/2027"]
+
+
+def test_it_says_when_no_mask_is_safe(warnings):
+    [warning] = warnings("Date: 1/1/2027", "Date: 3/1/2024")
+    assert "No mask is safe" in warning
+
+
+def test_a_mask_that_would_hide_another_suites_date_is_the_suites_own(warnings, tmp_path):
+    warnings("Date: 3/1/2024")
+    (tmp_path / "cassettes/demo").rename(tmp_path / "cassettes/policy")
+    [warning] = warnings("Date: 1/1/2027", in_suite=True)
+    assert "@harness.suite(...) of demo:\n  mask=[r'" in warning

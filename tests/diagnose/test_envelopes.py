@@ -40,6 +40,7 @@ TOOLS_WORDS = {
     "mcp, structured": lambda text: mcp(structuredContent={"result": text}),
     "mcp resource": lambda text: {"content": [{"type": "resource", "resource": {"uri": "a", "text": text}}]},
     "one block": lambda text: blocks(text)[0],
+    "marked block": lambda text: [blocks(text)[0] | {"id": "lc_1", "cache_control": {}, "citations": None}],
     "vercel's mcp": blocks,
     "vercel's output": lambda text: {"type": "text", "value": text},
     "success": lambda text: {"success": True, "result": text},

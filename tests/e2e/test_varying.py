@@ -122,7 +122,7 @@ def test_record_warns_of_todays_date_in_a_childs_request(project):
     project.cases("a")
     project.suite("""child("ask(time.strftime('Date: %m/%d/%Y'))")""", top=CHILD)
     [warning] = project.record_once().warnings
-    assert r"mask = ['(?<=Date: )\d\d?/\d\d?/\d{4}']" in warning
+    assert r"mask = ['(?<=\bDate: )\d\d?/\d\d?/\d{4}']" in warning
 
 
 def test_the_proof_names_a_lazy_download_and_the_fields_of_a_large_state(project):
@@ -140,3 +140,51 @@ def test_the_proof_names_a_lazy_download_and_the_fields_of_a_large_state(project
         in said
     )
     assert "All that vary: output.messages[].id." in said
+
+
+def test_a_mask_that_would_hide_another_suites_text_is_offered_to_its_own_suite(project):
+    project.cases("a")
+    project.suite("return ask(f'Date: {datetime.date.today()}')[:1]", top="import datetime")
+    other = """
+        import harness
+        from app import ask
+
+        @harness.suite(cases=[harness.Case(id="x", input="")])
+        def policy(case):
+            return ask("Cutoff Date: 2024-03-01")
+    """
+    project.write("tests/test_other.py", other)
+    said = project.record(code=3).stdout
+    assert r"mask=[r'(?<=\bDate: )\d{4}-\d\d-\d\d']" in said
+    assert "could hide text in policy" in said
+    assert not settings_in(said)
+
+
+def test_thinking_whose_signature_no_longer_holds_is_asked_again_for_each_variant(project):
+    def answer(heard):
+        first, *later = heard.json["messages"]
+        if later and later[0]["content"][0]["signature"] != first["content"].encode().hex():
+            error = {"type": "invalid_request_error", "message": "Invalid `signature` in `thinking` block"}
+            return Reply({"type": "error", "error": error}, 400)
+        thought = {"type": "thinking", "thinking": "Hm.", "signature": first["content"].encode().hex()}
+        content = [thought, {"type": "text", "text": "Done."}]
+        return Reply({"type": "message", "role": "assistant", "content": content, "stop_reason": "end_turn"})
+
+    body = """
+        messages = []
+        for text in (f"Work in {tmp_path}", words):
+            messages.append({"role": "user", "content": text})
+            sent = {"model": "claude-sonnet-4-5", "max_tokens": 9, "messages": messages}
+            reply = client.post(os.environ["OPENAI_BASE_URL"] + "/messages", json=sent).json()
+            messages.append({"role": "assistant", "content": reply["content"]})
+        return reply["content"][1]["text"]
+    """
+    project.provider.answer = answer
+    project.cases("a")
+    variants = "variants={'x': {'words': 'Go.'}, 'y': {'words': 'Stop.'}}"
+    project.suite(body, head="def demo(case, tmp_path, words)", options=variants)
+    assert "ask the model again: demo.y a" in project.record().stderr
+    project.edit("tests/test_demo.py", "Stop.", "Go.")
+    project.harness("rebuild", "demo", "--fresh")
+    project.accept()
+    project.check()

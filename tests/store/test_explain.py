@@ -37,6 +37,8 @@ def test_the_nearest_is_found_among_many():
 
 
 def test_a_mask_is_offered_only_when_it_covers_the_whole_difference():
-    assert mask_for([("On 2026-01-01, be brief.", "On 2026-02-02, be brief.")]) == r"(?<=On )\d{4}-\d\d-\d\d"
+    assert (
+        mask_for([("On 2026-01-01, be brief.", "On 2026-02-02, be brief.")]) == r"(?<=\bOn )\d{4}-\d\d-\d\d"
+    )
     assert mask_for([("On 2026-01-01, be brief.", "On 2026-02-02, be terse.")]) is None
     assert mask_for([(None, "2026-01-01")]) is None

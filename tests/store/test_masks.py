@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.store.masks import are_equal, mask_for, masks_for, setting
+from harness.store.masks import Field, are_equal, mask_for, masks_for, setting
 from tests.support.properties import quick
 
 
@@ -76,3 +76,32 @@ def test_any_text_beside_a_spot_gives_a_mask_that_can_be_pasted(left, right):
     texts = f"{left} 2026-01-01 {right}", f"{left} 2026-02-02 {right}"
     for mask in tomllib.loads(setting("mask", masks_for([texts])))["mask"]:
         assert re.search(mask, texts[0])
+
+
+def test_a_duration_is_tied_to_words_past_a_steady_digit():
+    masks = masks_for([("ok shop/v2\t0.123s", "ok shop/v2\t0.456s")])
+    assert masks == [r"(?<=\bshop/v2\t)\d+\.\d+(?=s)"]
+
+
+@pytest.mark.parametrize(("place", "count"), [("result", 1), ("system", 0)])
+def test_a_duration_may_be_the_same_by_chance_only_where_it_also_varied(place, count):
+    fields = [Field("took 3s", "took 4s", "result"), Field("took 30s", "took 30s", place)]
+    assert len(masks_for(fields)) == count
+
+
+def test_a_duration_with_no_words_hides_no_other():
+    assert masks_for([("- 3s", "- 4s"), ("Fail over 30s", "Fail over 30s")]) == []
+
+
+def test_a_steady_date_is_not_excused_for_being_today():
+    assert masks_for([("Date: 2026-01-01", "Date: 2026-02-02"), ("Cutoff Date: 2026-01-01",) * 2]) == []
+
+
+def test_the_words_before_a_value_are_whole_and_no_part_of_an_id():
+    made = "Made 0a1b2c3d-1111-2222-3333-44444aaacff0 in {}s"
+    assert masks_for([(made.format(1), made.format(2))]) == [r"(?<=\bin )\d+(?=s)"]
+
+
+def test_a_mask_that_another_covers_is_dropped():
+    pairs = [(f"{words} 1s", f"{words} 2s") for words in ("passed in", "7 in")]
+    assert masks_for(pairs) == [r"(?<=\bin )\d+(?=s)"]

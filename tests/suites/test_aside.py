@@ -1,5 +1,6 @@
 """`harness.aside()`: a simulated user's calls are recorded, and are none of the app's."""
 
+import asyncio
 import contextlib
 import json
 
@@ -7,6 +8,7 @@ import pytest
 
 import harness
 from harness import metrics
+from harness.errors import UsageError
 from harness.faults.injector import Injector
 from harness.suites.call_notes import note_calls
 from tests.support.in_process import record_sample, running
@@ -142,3 +144,27 @@ def test_an_error_raised_aside_is_not_laid_at_the_bots_reply(tmp_path, ask, scri
     diagnosis = record_sample(tmp_path, app).diagnosis
     assert (diagnosis.cause, diagnosis.call) == ("invalid_fields", 1)
     assert diagnosis.reason.startswith("inside harness.aside(): ")
+
+
+def test_a_block_that_a_generator_holds_open_leaves_no_score(tmp_path, ask, script):
+    def user():
+        with harness.aside():
+            yield ask(model="user")
+
+    with running(tmp_path, live=True) as run:
+        run.samples(lambda case: [ask(question, model="bot") for question in user()])
+    assert [(each.kind, "`yield`" in each.message) for each in run.ledger.problems] == [("usage", True)]
+
+
+def test_it_decorates_an_async_function(tmp_path, ask, script):
+    @harness.aside()
+    async def user():
+        return ask(model="user")
+
+    sample = record_sample(tmp_path, lambda case: ask(asyncio.run(user()), model="bot"))
+    assert [entry.by_metric for entry in sample.app.entries] == [True, False]
+
+
+def test_it_refuses_to_decorate_a_generator():
+    with pytest.raises(UsageError, match="generator"):
+        harness.aside()(lambda: (yield))
