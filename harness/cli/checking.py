@@ -1,4 +1,4 @@
-"""The commands that replay and only look: check, report, show, faults, diff and calls."""
+"""The commands that replay and only look: check, report, show, faults and calls."""
 
 import re
 import sys
@@ -24,7 +24,7 @@ from harness.gate.git import merge_base
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
 from harness.gate.staging import asking_in, read_stage
-from harness.report import display, json_output, terminal
+from harness.report import json_output, terminal
 from harness.report.destinations import publish
 from harness.store.cassettes import Cassettes
 
@@ -188,29 +188,6 @@ def faults(
     worst_first = ["silent", "propagated", "loud"]
     failing = worst_first[: worst_first.index(fail_on) + 1] if fail_on else []
     sys.exit(int(any(trial.outcome in failing for trial in receipt.trials)))
-
-
-def diff(
-    root: Path,
-    one: Annotated[str, Argument(metavar="A", help="A suite, a git revision, REV:SUITE or a receipt.")],
-    other: Annotated[str, Argument(metavar="B", help="Likewise.")],
-    as_json: AsJson = False,
-) -> None:
-    """Compare two stored scorecards. Runs nothing."""
-    from harness.gate import stored
-
-    suites, alone = stored.diff(open_cassettes(root).project, one, other)
-    job = Job.new()
-    receipt = Receipt(id=job.id, command="diff", version="", started=job.started, suites=suites)
-    if as_json:
-        say_json({"suites": json_output.check_json(receipt)["suites"], "only_in": alone})
-    else:
-        say(f"Before: {one}. After: {other}.\n\n{terminal.render(receipt, advice=False)}")
-        say(
-            "".join(
-                f"\nOnly in {side}: {display.listed(names, 20)}" for side, names in alone.items() if names
-            )
-        )
 
 
 def calls(root: Path, suite: Annotated[str, Argument(metavar="SUITE")], as_json: AsJson = False) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from harness.cli import accepting, checking, rebuilding, recording, starting, upkeep
+from harness.cli import accepting, checking, diffing, rebuilding, recording, starting, upkeep
 from harness.cli.parser import parse_arguments
 from harness.errors import HarnessError
 from harness.report.display import visible
@@ -19,7 +19,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "check": checking.check,
     "accept": accepting.accept,
     "rebuild": rebuilding.rebuild,
-    "diff": checking.diff,
+    "diff": diffing.diff,
     "show": checking.show,
     "calls": checking.calls,
     "report": checking.report,
