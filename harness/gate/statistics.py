@@ -16,7 +16,7 @@ from itertools import compress
 from operator import itemgetter
 from statistics import NormalDist, fmean, stdev
 
-from harness.suites.metric import Aggregate
+from harness.suites.metric import Aggregate, Score
 
 MIN_PAIRS = 5
 ERROR = 0.04  # the interval is approximate, and at a nominal 5% it errs more often than that on some suites
@@ -25,6 +25,8 @@ _SEED = 0
 _MOST_RESAMPLES = 2000
 _FEWEST_RESAMPLES = 20
 _LARGE_SUITE = 5000
+_ONE_FIGURE_ERROR = 0.05
+_ONE_FIGURE_RESAMPLES = 200
 _DRAWS = 500_000  # large suites get fewer resamples, so that the work stays near this
 
 
@@ -137,3 +139,55 @@ def _around(n: int, delta: float, centre: float, margin: float, values: Sequence
     if min(values) >= 0 and max(values) <= 1:  # fractions cannot move by more than 1
         low, high = max(low, -1.0), min(high, 1.0)
     return Interval(n, delta, low, high)
+
+
+def mean_interval(scores: Sequence[float], *, is_fraction: bool) -> tuple[float, float] | None:
+    """Return a 95% interval for one run's mean score, or None when the cases are too few.
+
+    For pass or fail it is Wilson's. For graded scores it is Student's, after adding two made-up cases at
+    each end of the scale, as Agresti and Coull do: a score that was not seen is not impossible. A scale
+    with no ends gets one case at each side, as far out again as the furthest score.
+    """
+    n = len(scores)
+    if n < MIN_PAIRS:
+        return None
+    mean = fmean(scores)
+    if is_fraction and set(scores) <= {0, 1}:
+        z = _normal(_ONE_FIGURE_ERROR)
+        centre = (n * mean + z * z / 2) / (n + z * z)
+        margin = z * math.sqrt(n * mean * (1 - mean) + z * z / 4) / (n + z * z)
+    else:
+        reach = max(abs(score - mean) for score in scores)
+        padded = [*scores, *([0.0, 1.0] * 2 if is_fraction else [mean - 2 * reach, mean + 2 * reach])]
+        centre = fmean(padded)
+        margin = _student(_ONE_FIGURE_ERROR, n - 1) * stdev(padded) / math.sqrt(len(padded))
+    floor = 0.0 if min(scores) >= 0 else -math.inf
+    return _holding(mean, max(floor, centre - margin), min(centre + margin, 1.0 if is_fraction else math.inf))
+
+
+def counted_interval(scores: Sequence[Score], aggregate: Aggregate) -> tuple[float, float] | None:
+    """Return a 95% interval for one run's precision, recall or F1, or None when the cases are too few.
+
+    It is a seeded bootstrap over cases, with four made-up ones of the usual size: two right and two wrong.
+    """
+    if len(scores) < MIN_PAIRS or (value := aggregate(list(scores))) is None:
+        return None
+    size = fmean(
+        hits + max(wrong) for hits, *wrong in (score.counts for score in scores) if hits or any(wrong)
+    )
+    padded: list[float] = [*scores, *[Score(1, (size, 0, 0)), Score(0, (0, size, size))] * 2]
+    generator = random.Random(_SEED)
+    times = max(_FEWEST_RESAMPLES, min(_ONE_FIGURE_RESAMPLES, _DRAWS // len(padded)))
+    drawn = (aggregate(list(_picker(generator, len(padded))(padded))) for _ in range(times))
+    figures = [figure for figure in drawn if figure is not None]
+    centre, margin = aggregate(padded) or 0.0, _student(ERROR, len(figures) - 1) * stdev(figures)
+    return _holding(value, max(0.0, centre - margin), min(1.0, centre + margin))
+
+
+def widening(sides: int) -> float:
+    """Return how much wider a paired interval must be to hold for every pair of some sides (Bonferroni)."""
+    return _normal(ERROR / math.comb(sides, 2)) / _normal(ERROR)
+
+
+def _holding(value: float, low: float, high: float) -> tuple[float, float]:
+    return min(low, value), max(high, value)

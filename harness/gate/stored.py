@@ -1,6 +1,7 @@
 """Comparing with scorecards that were stored earlier: at a merge base, at a revision, in a receipt."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.errors import UsageError
@@ -45,15 +46,33 @@ def diff(project: Project, one: str, other: str) -> tuple[list[SuiteResult], dic
         )
     results = []
     for old, new in pairs:
-        for side, result in ((one, old), (other, new)):
-            if not result.whole:
-                raise UsageError(
-                    f"{side} has no verdict on the whole of {result.name}. Give a full run's receipt."
-                )
+        _check_whole(one, old)
+        _check_whole(other, new)
         baseline = old.baseline or Baseline(**vars(old.card), reason="")
         comparison = compare(baseline, new.card, ready_aggregates(new.card))
         results.append(SuiteResult(card=new.card, baseline=baseline, comparison=comparison))
     return results, alone
+
+
+def rivals(project: Project, names: Sequence[str]) -> list[dict[str, Scorecard]]:
+    """Return the sides' scorecards by label: one group or, if a side has several suites, one for each."""
+    sides = {name: _side(project, name) for name in names}
+    is_one_group = all(len({result.card.suite for result in side.values()}) == 1 for side in sides.values())
+    groups: dict[str, dict[str, Scorecard]] = defaultdict(dict)
+    for side, results in sides.items():
+        for name, result in results.items():
+            _check_whole(side, result)
+            if len(sides) == 1 or side in (name, result.card.suite):
+                label = name
+            else:
+                label = side if is_one_group and len(results) == 1 else f"{side.partition(':')[0]}:{name}"
+            groups["" if is_one_group else result.card.suite][label] = result.card
+    return list(groups.values())
+
+
+def _check_whole(side: str, result: SuiteResult) -> None:
+    if not result.whole:
+        raise UsageError(f"{side} has no verdict on the whole of {result.name}. Give a full run's receipt.")
 
 
 def _side(project: Project, name: str) -> dict[str, SuiteResult]:

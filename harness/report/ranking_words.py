@@ -1,0 +1,110 @@
+"""A ranking as plain text, in the words that every report uses. Each report escapes and lays them out."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from harness.report import display
+from harness.report.ranking import Place, Ranking
+
+
+class Cells(NamedTuple):
+    """One line of the table. What does not apply is empty."""
+
+    rank: str
+    name: str
+    value: str
+    interval: str
+    ranked_as: str
+    coverage: str
+    cost: str
+    latency: str
+    move: str
+    decision: str
+
+
+def title(ranking: Ranking) -> str:
+    """Return what is ranked, and by what."""
+    lower = " (lower is better)" if ranking.options.better == "lower" else ""
+    return f"{display.one_line(ranking.name)}, ranked by {_metric(ranking) or 'coverage'}{lower}"
+
+
+def head(ranking: Ranking) -> Cells:
+    """Return the names of the columns."""
+    return Cells(
+        rank="rank",
+        name="name",
+        value=_metric(ranking),
+        interval="95% interval",
+        ranked_as="ranked as",
+        coverage="coverage",
+        cost="cost",
+        latency="latency a case",
+        move="against the top",
+        decision="decision",
+    )
+
+
+def cells(ranking: Ranking, place: Place) -> Cells:
+    """Return a side's line."""
+
+    def shown(number: float | None) -> str:
+        return display.value(number, ranking.fraction) if ranking.metric else ""
+
+    interval = " to ".join(map(shown, place.interval or ()))
+    return Cells(
+        rank=str(place.rank),
+        name=display.one_line(place.name, 80),
+        value=shown(place.value) + (f" (of {place.scored:,})" if 0 < place.scored < place.covered else ""),
+        interval=interval or ("too few cases" if ranking.has_code and place.value is not None else ""),
+        ranked_as=shown(place.ranked_as) if place.ranked_as != place.value else "",
+        coverage=f"{place.covered:,}/{place.cases:,}",
+        cost="unknown" if place.unpriced and not place.cost else _cost(place),
+        latency="unknown" if place.seconds is None else _latency(place.seconds),
+        move=_move(ranking, place),
+        decision="worse: loses coverage" if place.loses_coverage else place.decision or "top",
+    )
+
+
+def notes(ranking: Ranking) -> Iterator[str]:
+    """Yield what the table does and does not show, in sentences."""
+    top, *others = ranking.places
+    if rivals := [place.name for place in others if place.decision != "worse"]:
+        yield f"The evidence does not put {display.one_line(top.name, 80)} ahead of {display.listed(rivals)}."
+    if not ranking.shared:
+        yield "They have no case in common, so their figures cannot be compared."
+    elif not ranking.same_cases:
+        how = "ranked on" if ranking.has_code else "ranked by their own figures, and share"
+        yield f"Their cases differ. They are {how} the {display.count(ranking.shared, 'case')} that all have."
+    if ranking.metric and any(place.lost for place in ranking.places):
+        if ranking.has_worst:
+            yield "For the rank, a case that lost its score counts as the worst score."
+        else:
+            yield "This metric has no worst score to give a lost case, so those that lost fewer rank first."
+    if not ranking.has_code:
+        yield "The aggregate is your own code, which a scorecard does not hold, so there are no intervals."
+    if ranking.left_out:
+        yield f"Left out, with no verdict on all their cases: {display.listed(ranking.left_out)}."
+
+
+def _metric(ranking: Ranking) -> str:
+    return display.one_line(ranking.metric or "", 60)
+
+
+def _cost(place: Place) -> str:
+    return ("over " if place.unpriced else "") + display.money(place.cost)
+
+
+def _latency(seconds: float) -> str:
+    return f"{seconds:,.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
+
+
+def _move(ranking: Ranking, place: Place) -> str:
+    if (paired := place.paired) is None or paired.delta is None:
+        return ""
+    if paired.low == paired.high == 0:
+        return "no case moved"
+    move = display.move(paired.delta, ranking.fraction) + (" pts" if ranking.fraction else "")
+    if paired.low is None or paired.high is None:
+        return f"{move} (too few cases)"
+    low, high = (display.move(end, ranking.fraction) for end in (paired.low, paired.high))
+    return f"{move} ({low} to {high})"
