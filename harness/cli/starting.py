@@ -77,12 +77,21 @@ def _starter(name: str) -> str:
 
 
 def _missing_attributes(path: Path) -> str:
-    """Our lines for the patterns that the file has no line for. The comment goes only with all of them."""
+    """Our lines, less what the file already says of their patterns. The comment goes only with all."""
     text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
-    present = {pattern for line in text.splitlines() for pattern in line.split()[:1]}
+    lines = map(str.split, text.splitlines())
+    said = {(words[0], _attribute(word)) for words in lines for word in words[1:]}
     comment, *ours = _starter("gitattributes").splitlines(keepends=True)
-    missing = [line for line in ours if line.split()[0] not in present]
+    missing = []
+    for pattern, *words in map(str.split, ours):
+        if unsaid := [word for word in words if (pattern, _attribute(word)) not in said]:
+            missing.append(" ".join([pattern, *unsaid]) + "\n")
     return "".join([comment, *ours] if missing == ours else missing)
+
+
+def _attribute(word: str) -> str:
+    """The name in `text`, `-text` or `eol=lf`. `binary` is git's short form that unsets `text`."""
+    return "text" if word == "binary" else word.lstrip("-!").partition("=")[0]
 
 
 def _toml(path: Path) -> dict[str, Any]:

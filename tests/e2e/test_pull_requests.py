@@ -1,9 +1,12 @@
 """A reviewer sees what changed, what it cost, and whether the comparison is fair."""
 
 import json
+import shlex
 
 import pytest
+import yaml
 
+from harness.cli.starting import init, workflow
 from harness.gate.baseline_files import case_file
 
 CASES = [f"case-{letter}" for letter in "abcdefgh"]
@@ -59,21 +62,71 @@ def test_a_fix_a_prompt_change_and_a_merge_in_a_real_repository(project):
     project.commit()
     assert project.check().suite["metrics"]["correct"] | {"paired": None} == {
         "value": 1.0, "baseline": 1.0, "scored": 9, "material": False, "paired": None, "breach": None,
+        "decision": "same", "lost": 0, "needed": None,
     }  # fmt: skip
 
 
-def test_two_branches_that_each_add_a_case_merge_and_pass(project):
+def test_after_a_prompt_edit_only_the_cases_that_changed_are_left_to_read(project):
+    cases = [f"case-{number:03}" for number in range(200)]
+    moved = cases[:180:5]
+    project.provider.answer = lambda heard: (
+        "other" if b"single" in heard.body and heard.prompt in moved else heard.prompt.upper()
+    )
+    project.cases(*cases)
+    project.suite()
+    project.prepare()
+    init(project.root)
+    project.commit()
+
+    project.edit("app.py", "one word", "single word")
+    assert "36 cases changed, the worst first" in project.harness("rebuild", "demo").stdout
+    project.harness("accept", "--reason", "ask for a single word")
+    project.harness("prune")
+    project.commit()
+
+    unfolded = ["HEAD~1", "HEAD", "--", ":(exclude,attr:linguist-generated)"]
+    code, *files, note = project.git("diff", "--name-only", *unfolded).stdout.split()
+    assert (code, files) == ("app.py", [f"baselines/demo/cases/{case_file(case)}" for case in moved])
+    assert "ask for a single word" in (project.root / note).read_text()
+    # Two lines of each case, its score and its output; one of the prompt; and the note.
+    assert "81 insertions(+), 73 deletions(-)" in project.git("diff", "--shortstat", *unfolded).stdout
+
+
+def test_the_workflows_report_shows_a_drop_that_was_accepted(project):
+    project.cases(*CASES[:5])
     project.suite()
     project.prepare()
     project.commit()
+    project.git("switch", "-c", "drop")
+    project.suite("return ask(case.input).replace('-A', '')")
+    project.prepare()
+    project.commit()
+    job = yaml.safe_load(workflow([]))["jobs"]["gate"]
+    assert "pull_request.base.sha" in job["env"]["BASE"]
+    [step] = [step for step in job["steps"] if step.get("run", "").startswith("harness report")]
+    project.run(*shlex.split(step["run"].replace("$BASE", "main")))
+    assert "-20.0" in (project.root / "harness-report.html").read_text(encoding="utf-8")
+
+
+def test_two_branches_that_each_add_a_case_merge_and_pass(project):
+    def tagged(names):
+        return [{"id": name, "input": name, "expected": "A", "tags": [name, "all"]} for name in names]
+
+    project.cases(*tagged("ab"))
+    project.suite(metrics="correct, harness.metrics.f1(positive='A')")
+    project.prepare()
+    init(project.root)
+    project.commit()
     for case in "cd":
         project.git("switch", "-c", case, "main")
-        project.cases(*("abc" if case == "c" else "dab"))  # apart, so that the case file merges too
+        project.cases(*tagged("abc" if case == "c" else "dab"))  # apart, so that the case file merges too
         project.record_once()
         project.harness("accept", "--reason", f"add {case}")
         project.commit()
     assert project.git("merge", "c").code == 0
-    assert sorted(project.check("--base", "main").suite["base"]["reason"].split("; ")) == ["add c", "add d"]
+    shown = project.harness("check", "--base", "main", "--markdown", "summary.md").stdout
+    for text in (shown, (project.root / "summary.md").read_text(encoding="utf-8")):
+        assert "add c; add d" in text or "add d; add c" in text
 
 
 def test_a_fresh_rebuild_measures_drift_and_a_stale_stage_is_refused(project):

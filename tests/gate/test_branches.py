@@ -159,6 +159,18 @@ def test_init_adds_no_suite_to_a_project_that_has_a_baseline(project, ours):
     assert project.files("tests") == project.files("fixtures") == {}
 
 
+@pytest.mark.parametrize(
+    ("theirs", "folded"),
+    [("-text", "set"), ("-linguist-generated", "unset"), ("linguist-generated=false", "false")],
+)
+def test_init_folds_recordings_that_have_a_line_already_unless_it_says_otherwise(project, theirs, folded):
+    project.write(".gitattributes", f"cassettes/**/*.json {theirs}\n")
+    project.git("init")
+    init(project.root)
+    said = project.git("check-attr", "linguist-generated", "cassettes/demo/parts/a.json").stdout
+    assert said.endswith(f" {folded}\n")
+
+
 def test_init_adds_to_the_first_releases_attributes_so_that_only_usage_folds(project, ours):
     old = "baselines/*.json text eol=lf\ncassettes/**/*.json text eol=lf linguist-generated merge=binary\n"
     project.write(".gitattributes", old)

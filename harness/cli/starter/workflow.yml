@@ -13,6 +13,8 @@ jobs:
   gate:
     runs-on: ubuntu-latest
     timeout-minutes: 30
+    env:
+      BASE: ${{ github.event.pull_request.base.sha || 'HEAD' }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -25,14 +27,12 @@ jobs:
         run: |
           INSTALL
       - name: Replay and compare
-        env:
-          BASE: ${{ github.event.pull_request.base.sha || 'HEAD' }}
         run: harness check --base "$BASE"
-      - name: Write the report
-        if: failure()
-        run: harness report --out harness-report.html
+      - name: Write the report # a change that was accepted is green, and still needs reading
+        if: failure() || github.event_name == 'pull_request'
+        run: harness report --base "$BASE" --out harness-report.html
       - uses: actions/upload-artifact@v4
-        if: failure()
+        if: failure() || github.event_name == 'pull_request'
         with:
           name: harness-report
           path: harness-report.html
