@@ -140,7 +140,8 @@ class _Scale:
         lost = [row for row in ranked if self._is_lost(row)]
         place.lost = len(lost)
         if not self.has_code:
-            place.value = place.ranked_as = (figure := card.figures.get(self.metric)) and figure.value
+            figure = card.figures.get(self.metric)  # a merge may have left it unknown
+            place.value = place.ranked_as = figure.value if figure else None
             return place
         place.value = self._figure(scores)
         stand_ins = [self._worst(row) for row in lost if self.has_worst]
