@@ -10,11 +10,14 @@ from harness.cli.parser import Option
 from harness.cli.proving import run_again
 from harness.gate import accept as rules
 from harness.gate import journal
+from harness.gate.git import lacks_attribute
 from harness.gate.job import Job
 from harness.gate.proof import prove
 from harness.gate.staging import asking_in
 from harness.report import display, terminal
 from harness.report.destinations import publish
+
+_FOLD = "A pull request will show recordings and usage in full. To fold them in .gitattributes:  harness init"
 
 
 def accept(
@@ -68,4 +71,7 @@ def accept(
     for result in filter(rules.needs_writing, receipt.suites):
         head = project.shown(project.baseline(result.name))
         lines.append(f"{'Removed' if result.orphan else 'Wrote'} {head} and its folder.")
+    bookkeeping = ("baselines/suite/usage/case.json", "cassettes/suite/key.json")
+    if any(lacks_attribute(project.root, "linguist-generated", path) for path in bookkeeping):
+        lines.append(_FOLD)
     return say("\n".join(["", *lines, "Commit baselines/ and cassettes/ with your change."]))

@@ -116,6 +116,8 @@ def needs_writing(suite: SuiteResult) -> bool:
     """Return whether accepting would change the suite's baseline."""
     if suite.baseline is None or suite.verdict != "same" or suite.comparison.unchecked:
         return True
+    if list(suite.baseline.metrics) != list(suite.card.metrics):  # the first one leads
+        return True
     return (suite.baseline.source, suite.baseline.diagnosis) != (suite.card.source, suite.card.diagnosis)
 
 

@@ -1,6 +1,6 @@
 """The baseline: an accepted scorecard, read from its files and turned into changes to them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -64,7 +64,7 @@ def parse_baseline(files: BaselineFiles) -> Baseline:
     baseline = Baseline(
         **head.model_dump(exclude={MARKER}),
         rows=rows,
-        reason="; ".join(dict.fromkeys(note.reason for note in newest)),
+        reason=_joined(newest),
         commit=newest[0].commit if len(newest) == 1 else None,
     )
     if len(newest) == 1 and newest[0].scores == stored.scores_digest(baseline):
@@ -72,6 +72,13 @@ def parse_baseline(files: BaselineFiles) -> Baseline:
     else:
         _derive_figures(baseline)
     return baseline
+
+
+def reasons_since(earlier: BaselineFiles | None, files: BaselineFiles) -> str:
+    """Return the reason of each accept that the earlier files lack, and of the newest, the oldest first."""
+    notes, known = _Reader(files).notes(), earlier.parts if earlier else {}
+    newest = _newest(notes)
+    return _joined(note for name, note in notes.items() if name in newest or f"reasons/{name}" not in known)
 
 
 def changes_to(files: BaselineFiles, baseline: Baseline | None) -> dict[str, str | None]:
@@ -104,6 +111,10 @@ def ready_aggregates(card: Scorecard) -> dict[str, Aggregate]:
 
 def _differs(content: bytes | None, text: str | None) -> bool:
     return content != (None if text is None else text.encode())
+
+
+def _joined(notes: Iterable[Note]) -> str:
+    return "; ".join(dict.fromkeys(note.reason for note in notes))
 
 
 def _newest(notes: Mapping[str, Note]) -> dict[str, Note]:

@@ -36,6 +36,11 @@ def commit_of(root: Path, revision: str) -> str | None:
     return _line(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
 
+def lacks_attribute(root: Path, name: str, path: str) -> bool:
+    """Return whether this is a git repository that neither sets nor unsets an attribute for a path."""
+    return (_line(root, "check-attr", name, "--", path) or "").endswith(": unspecified")
+
+
 def provenance(root: Path) -> Provenance:
     """Return the commit, the branch and the state of the working tree."""
     if (commit := commit_of(root, "HEAD")) is None:
@@ -67,6 +72,11 @@ def merge_base(root: Path, revision: str) -> str:
 
 def baselines_at(project: Project, commit: str) -> dict[str, Baseline]:
     """Return the baselines as they were at a commit, by name."""
+    return {name: parse_baseline(files) for name, files in baseline_files_at(project, commit).items()}
+
+
+def baseline_files_at(project: Project, commit: str) -> dict[str, BaselineFiles]:
+    """Return the files of each baseline at a commit, by its name."""
     heads, at = {}, f" at {commit[:8]}"
     parts: dict[str, dict[str, bytes]] = defaultdict(dict)
     for path, content in _baseline_blobs(project.root, commit).items():
@@ -79,7 +89,7 @@ def baselines_at(project: Project, commit: str) -> dict[str, Baseline]:
     for name in sorted(heads.keys() | parts.keys()):
         files = BaselineFiles(project.shown(project.baseline(name)), heads.get(name), parts[name], at)
         if files.has_notes or MARKER.encode() in (files.head or b""):
-            found[name] = parse_baseline(files)
+            found[name] = files
     return found
 
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.gate.baseline import Baseline, parse_baseline, read_baseline, ready_aggregates
+from harness.gate.baseline import Baseline, parse_baseline, read_baseline, ready_aggregates, reasons_since
 from harness.gate.baseline_files import MARKER, baseline_names, read_files
 from harness.gate.comparison import compare
-from harness.gate.git import baselines_at, commit_of
+from harness.gate.git import baseline_files_at, baselines_at, commit_of
 from harness.gate.receipt import Base, Receipt, SuiteResult
 from harness.settings import Project
 from harness.suites.metric import Aggregate
@@ -23,12 +23,16 @@ def add_base(
     aggregates: Mapping[str, Mapping[str, Aggregate]],
 ) -> None:
     """Add to the receipt each suite's comparison with its baseline at a merge base."""
-    earlier = baselines_at(project, commit)
+    files = baseline_files_at(project, commit)
+    earlier = {name: parse_baseline(found) for name, found in files.items()}
     for suite in receipt.suites:
         if suite.whole and not suite.problems:
             baseline = earlier.get(suite.name)
             comparison = compare(baseline, suite.card, aggregates.get(suite.name, {}))
             suite.base = Base(ref=ref, commit=commit, baseline=baseline, comparison=comparison)
+            if suite.baseline and suite.baseline != baseline:  # the move may be several accepts' work
+                now = read_files(project, project.baseline(suite.name))
+                suite.baseline.reason = reasons_since(files.get(suite.name), now) or suite.baseline.reason
     receipt.removed_baselines = sorted(earlier.keys() - set(baseline_names(project)))
 
 

@@ -9,6 +9,8 @@ from harness.errors import LAYER_OF
 from harness.gate.comparison import MetricChange
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
 from harness.providers.decode import decode
+from harness.report import ranking_layouts
+from harness.report.ranking import variant_rankings
 from harness.store.cassettes import Store
 from harness.store.takes import cost_of
 
@@ -22,6 +24,7 @@ def check_json(receipt: Receipt) -> dict[str, Any]:
     """Return what `harness check --json` prints."""
     return {
         "suites": [_suite(suite) for suite in receipt.suites],
+        "rankings": [ranking_layouts.as_json(ranking) for ranking in variant_rankings(receipt)],
         "tests": [test.model_dump() for test in receipt.tests],
         "problems": [problem.model_dump(include=_PROBLEM) for problem in receipt.problems],
         "warnings": receipt.warnings,

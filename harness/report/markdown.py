@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from harness.capture.problem import Problem
 from harness.gate.receipt import Receipt
-from harness.report import display
+from harness.report import display, ranking_layouts
 from harness.report.markdown_escape import code, fenced, names, prose, table
 from harness.report.metric_rows import DECISION_NOTE
+from harness.report.ranking import variant_rankings
 from harness.report.summary import FORK_NOTE, PAIRED_NOTE, RunSummary, SuiteSummary, unexplained
 from harness.store.explanation import MissGroup
 from harness.suites.scorecard import Row
@@ -31,9 +32,13 @@ def _drafts(run: RunSummary) -> Iterator[list[str]]:
     head = [f"## {MARKS[standing.tone]} harness: {standing.label}", standing.detail]
     verdicts = _verdicts(suites)
     foot = _provenance(run.receipt)
+    rankings = variant_rankings(run.receipt)
 
     def details(chosen: Sequence[SuiteSummary], most: int) -> list[str]:
         blocks = [*_outside(run, most), *(block for suite in chosen for block in _suite(suite, most))]
+        shown = {suite.result.card.suite for suite in chosen}
+        for ranking in (ranking for ranking in rankings if ranking.name in shown):
+            blocks += ranking_layouts.markdown_blocks(ranking, 10 * most)
         if any(suite.contrast and suite.result.whole and not suite.result.problems for suite in chosen):
             blocks += ["---", f"{PAIRED_NOTE} {DECISION_NOTE}"]
         return blocks

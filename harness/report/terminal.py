@@ -6,8 +6,9 @@ from itertools import filterfalse, islice
 
 from harness.capture.problem import Problem
 from harness.gate.receipt import Receipt, SuiteResult
-from harness.report import display
+from harness.report import display, ranking_layouts
 from harness.report.case_lines import change_lines, edit_lines, reason_lines
+from harness.report.ranking import variant_rankings
 from harness.report.summary import REPEAT_NOTE, RunSummary, SuiteSummary
 from harness.store.explanation import MissGroup
 
@@ -56,6 +57,7 @@ def _blocks(run: RunSummary, advice: bool) -> Iterator[Iterable[str]]:
             yield [f"{display.one_line(suite.name)}: no verdict. It has the same misses as {twin.name}."]
         else:
             yield from _suite(suite)
+    yield from map(ranking_layouts.terminal_lines, variant_rankings(run.receipt, told))
     yield from _outside_suites(run.receipt)
     yield from (display.visible(warning).splitlines() for warning in run.receipt.warnings[:_MOST_CASES])
     if (more := len(run.receipt.warnings) - _MOST_CASES) > 0:

@@ -27,7 +27,7 @@ def test_a_fix_a_prompt_change_and_a_merge_in_a_real_repository(project):
     assert (correct["baseline"], correct["value"], correct["material"]) == (0.5, 1.0, True)
     assert correct["paired"]["n"] == 8
     assert correct["paired"]["low"] < correct["paired"]["delta"] == 0.5 < correct["paired"]["high"]
-    project.harness("accept", "--reason", "strip the full stop")
+    assert ".gitattributes" in project.harness("accept", "--reason", "strip the full stop").stdout
     project.commit()
     project.write("summary.md", "")
     green = project.harness("check", "--base", "main", env={"GITHUB_STEP_SUMMARY": "summary.md"})
@@ -80,7 +80,7 @@ def test_after_a_prompt_edit_only_the_cases_that_changed_are_left_to_read(projec
 
     project.edit("app.py", "one word", "single word")
     assert "36 cases changed, the worst first" in project.harness("rebuild", "demo").stdout
-    project.harness("accept", "--reason", "ask for a single word")
+    assert ".gitattributes" not in project.harness("accept", "--reason", "ask for a single word").stdout
     project.harness("prune")
     project.commit()
 

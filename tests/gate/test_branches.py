@@ -138,6 +138,29 @@ def test_a_merge_base_may_have_either_format(ours, commit, differs):
     assert (receipt.suites[0].base.comparison.differs, receipt.removed_baselines) == (differs, [])
 
 
+def test_every_reason_since_the_merge_base_is_shown(project, ours):
+    write_baseline(ours, accepted(A, reason="first"))
+    project.commit()
+    write_baseline(ours, accepted(A, B, reason="add b"))
+    write_baseline(ours, accepted(A, B, C, reason="add c"))
+    receipt = judged(A, B, C, baseline=read_baseline(ours, "demo"))
+    stored.add_base(ours, receipt, "main", "HEAD", {})
+    assert receipt.suites[0].baseline.reason == "add b; add c"
+
+
+def test_accept_keeps_a_new_order_of_the_metrics(ours):
+    def collected(*names):
+        made = manifest("a")
+        made.suites[0].metrics = dict.fromkeys(names, made.suites[0].metrics["m"])
+        return made
+
+    case = result("a", scores={"m": 1.0, "n": 1.0})
+    write_baseline(ours, accepted(case, collected=collected("m", "n")))
+    receipt = judged(case, collected=collected("n", "m"), baseline=read_baseline(ours, "demo"))
+    journal.commit(ours, accept.journal_for(Cassettes(ours), receipt, [], "n leads"))
+    assert list(read_baseline(ours, "demo").metrics) == ["n", "m"]
+
+
 def test_a_project_below_the_top_of_its_repository_is_read_from_git(project):
     inner = Project.at(project.root / "service")
     write_baseline(inner, accepted(A, B), "demo.json")

@@ -10,7 +10,7 @@ from harness.errors import UsageError
 from harness.gate.baseline import Baseline
 from harness.gate.receipt import SuiteResult
 from harness.metrics.classification import AGGREGATES
-from harness.report import ranking_layouts
+from harness.report import json_output, markdown, ranking_layouts, terminal
 from harness.report.ranking import rank, variant_rankings
 from harness.settings import Project
 from harness.suites.figures import fill_figures
@@ -173,6 +173,21 @@ def test_variants_without_metrics_rank_by_coverage():
     suites = [SuiteResult(card=c.model_copy(update={"name": n, "metrics": {}})) for n, c in cards.items()]
     [ranking] = variant_rankings(receipts.receipt(*suites))
     assert (ranking.metric, ranking.places[0].name) == (None, "s.b")
+
+
+@pytest.mark.parametrize(
+    ("second", "command", "in_terminal", "elsewhere"),
+    [
+        (receipts.same, "check", False, True),
+        (receipts.changed, "check", True, True),
+        (receipts.changed, "diff", False, False),
+    ],
+)
+def test_where_a_run_shows_its_variants(second, command, in_terminal, elsewhere):
+    run = receipts.receipt(receipts.same("s.a"), second("s.b"), receipts.changed("lone"), command=command)
+    assert ("s, ranked by correct" in terminal.render(run)) == in_terminal
+    assert ("### s, ranked by correct" in markdown.render(run)) == elsewhere
+    assert len(json_output.check_json(run)["rankings"]) == elsewhere
 
 
 @pytest.fixture
