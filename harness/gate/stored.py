@@ -1,13 +1,14 @@
 """Comparing with scorecards that were stored earlier: at a merge base, at a revision, in a receipt."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.gate.baseline import Baseline, parse_baseline, read_baseline, ready_aggregates
+from harness.gate.baseline import Baseline, parse_baseline, read_baseline, ready_aggregates, reasons_since
 from harness.gate.baseline_files import MARKER, baseline_names, read_files
 from harness.gate.comparison import compare
-from harness.gate.git import baselines_at, commit_of
+from harness.gate.git import baseline_files_at, baselines_at, commit_of
 from harness.gate.receipt import Base, Receipt, SuiteResult
 from harness.settings import Project
 from harness.suites.metric import Aggregate
@@ -22,12 +23,16 @@ def add_base(
     aggregates: Mapping[str, Mapping[str, Aggregate]],
 ) -> None:
     """Add to the receipt each suite's comparison with its baseline at a merge base."""
-    earlier = baselines_at(project, commit)
+    files = baseline_files_at(project, commit)
+    earlier = {name: parse_baseline(found) for name, found in files.items()}
     for suite in receipt.suites:
         if suite.whole and not suite.problems:
             baseline = earlier.get(suite.name)
             comparison = compare(baseline, suite.card, aggregates.get(suite.name, {}))
             suite.base = Base(ref=ref, commit=commit, baseline=baseline, comparison=comparison)
+            if suite.baseline and suite.baseline != baseline:  # the move may be several accepts' work
+                now = read_files(project, project.baseline(suite.name))
+                suite.baseline.reason = reasons_since(files.get(suite.name), now) or suite.baseline.reason
     receipt.removed_baselines = sorted(earlier.keys() - set(baseline_names(project)))
 
 
@@ -45,15 +50,33 @@ def diff(project: Project, one: str, other: str) -> tuple[list[SuiteResult], dic
         )
     results = []
     for old, new in pairs:
-        for side, result in ((one, old), (other, new)):
-            if not result.whole:
-                raise UsageError(
-                    f"{side} has no verdict on the whole of {result.name}. Give a full run's receipt."
-                )
+        _check_whole(one, old)
+        _check_whole(other, new)
         baseline = old.baseline or Baseline(**vars(old.card), reason="")
         comparison = compare(baseline, new.card, ready_aggregates(new.card))
         results.append(SuiteResult(card=new.card, baseline=baseline, comparison=comparison))
     return results, alone
+
+
+def rivals(project: Project, names: Sequence[str]) -> list[dict[str, Scorecard]]:
+    """Return the sides' scorecards by label: one group or, if a side has several suites, one for each."""
+    sides = {name: _side(project, name) for name in names}
+    is_one_group = all(len({result.card.suite for result in side.values()}) == 1 for side in sides.values())
+    groups: dict[str, dict[str, Scorecard]] = defaultdict(dict)
+    for side, results in sides.items():
+        for name, result in results.items():
+            _check_whole(side, result)
+            if len(sides) == 1 or side in (name, result.card.suite):
+                label = name
+            else:
+                label = side if is_one_group and len(results) == 1 else f"{side.partition(':')[0]}:{name}"
+            groups["" if is_one_group else result.card.suite][label] = result.card
+    return list(groups.values())
+
+
+def _check_whole(side: str, result: SuiteResult) -> None:
+    if not result.whole:
+        raise UsageError(f"{side} has no verdict on the whole of {result.name}. Give a full run's receipt.")
 
 
 def _side(project: Project, name: str) -> dict[str, SuiteResult]:

@@ -138,6 +138,29 @@ def test_a_merge_base_may_have_either_format(ours, commit, differs):
     assert (receipt.suites[0].base.comparison.differs, receipt.removed_baselines) == (differs, [])
 
 
+def test_every_reason_since_the_merge_base_is_shown(project, ours):
+    write_baseline(ours, accepted(A, reason="first"))
+    project.commit()
+    write_baseline(ours, accepted(A, B, reason="add b"))
+    write_baseline(ours, accepted(A, B, C, reason="add c"))
+    receipt = judged(A, B, C, baseline=read_baseline(ours, "demo"))
+    stored.add_base(ours, receipt, "main", "HEAD", {})
+    assert receipt.suites[0].baseline.reason == "add b; add c"
+
+
+def test_accept_keeps_a_new_order_of_the_metrics(ours):
+    def collected(*names):
+        made = manifest("a")
+        made.suites[0].metrics = dict.fromkeys(names, made.suites[0].metrics["m"])
+        return made
+
+    case = result("a", scores={"m": 1.0, "n": 1.0})
+    write_baseline(ours, accepted(case, collected=collected("m", "n")))
+    receipt = judged(case, collected=collected("n", "m"), baseline=read_baseline(ours, "demo"))
+    journal.commit(ours, accept.journal_for(Cassettes(ours), receipt, [], "n leads"))
+    assert list(read_baseline(ours, "demo").metrics) == ["n", "m"]
+
+
 def test_a_project_below_the_top_of_its_repository_is_read_from_git(project):
     inner = Project.at(project.root / "service")
     write_baseline(inner, accepted(A, B), "demo.json")
@@ -157,6 +180,18 @@ def test_init_adds_no_suite_to_a_project_that_has_a_baseline(project, ours):
     write_baseline(ours, accepted(A))
     init(project.root)
     assert project.files("tests") == project.files("fixtures") == {}
+
+
+@pytest.mark.parametrize(
+    ("theirs", "folded"),
+    [("-text", "set"), ("-linguist-generated", "unset"), ("linguist-generated=false", "false")],
+)
+def test_init_folds_recordings_that_have_a_line_already_unless_it_says_otherwise(project, theirs, folded):
+    project.write(".gitattributes", f"cassettes/**/*.json {theirs}\n")
+    project.git("init")
+    init(project.root)
+    said = project.git("check-attr", "linguist-generated", "cassettes/demo/parts/a.json").stdout
+    assert said.endswith(f" {folded}\n")
 
 
 def test_init_adds_to_the_first_releases_attributes_so_that_only_usage_folds(project, ours):
