@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, overload
 
 from harness.errors import UsageError
 from harness.suites.case import Case
+from harness.suites.scorers import taking_case_and_output
 
 ScoreFunction = Callable[[Case, Any], Any]
 Aggregate = Callable[[list[Any]], float | None]
@@ -77,5 +78,9 @@ def metric(
     if isinstance(function, Metric):
         return Metric(**vars(function) | options)
     named = function.func if isinstance(function, functools.partial) else function
-    options.setdefault("name", getattr(named, "__name__", type(named).__name__))
-    return Metric(function, **options)
+    name = getattr(named, "__name__", type(named).__name__)
+    adapted = taking_case_and_output(function, options.get("name", name))
+    if adapted is not function and isinstance(own := getattr(named, "name", None), str):
+        name = own  # several scorers of a library may be of one class
+    options.setdefault("name", name)
+    return Metric(adapted, **options)

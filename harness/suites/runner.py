@@ -1,6 +1,5 @@
 """Runs a case: for each sample the app, its diagnosis, then the metrics."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -29,6 +28,7 @@ from harness.suites.case import Case
 from harness.suites.metric import Metric, Score
 from harness.suites.plain import plain
 from harness.suites.reply_check import broken_replies
+from harness.suites.scorers import read_result
 from harness.suites.suite import Suite
 
 _NOT_THE_APPS = (KeyboardInterrupt, pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception)
@@ -61,6 +61,7 @@ class Sample:
     findings: list[Finding] = field(default_factory=list)
     peak_prompt_tokens: int = 0
     scores: dict[str, Score | None] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)  # what each metric said with its score
     failed: dict[str, str] = field(default_factory=dict)  # why, by metric
 
 
@@ -173,7 +174,11 @@ def _comparable(suite: Suite, result: Any) -> Any:
 
 def _score(metric: Metric, case: Case, sample: Sample, context: CaseContext, caller: Caller) -> None:
     def run() -> Score | None:
-        return _as_score(caller.call(context, metric.function, _own_copy(case), copied(sample.app.result)))
+        result = caller.call(context, metric.function, _own_copy(case), copied(sample.app.result))
+        score, reason = read_result(result)
+        if reason:
+            sample.reasons[metric.name] = reason
+        return score if score is None or isinstance(score, Score) else Score(score)
 
     failure, context.by_metric = None, True
     try:
@@ -191,11 +196,3 @@ def _score(metric: Metric, case: Case, sample: Sample, context: CaseContext, cal
     if failure is not None:
         sample.failed[metric.name] = failure
         sample.findings.append(Finding("metric_error", f"{metric.name}: {failure}", None))
-
-
-def _as_score(value: Any) -> Score | None:
-    if value is None or (isinstance(value, Score) and math.isfinite(value)):
-        return value
-    if not hasattr(value, "__float__") or not math.isfinite(value):
-        raise UsageError(f"it gave {repr(value)[:80]}, which is not a bool, a finite number or None")
-    return Score(float(value))

@@ -166,10 +166,6 @@ def _metrics(given: Sequence[Metric | ScoreFunction]) -> list[Metric]:
         raise UsageError("metrics must be a list, as in metrics=[correct].")
     metrics = [metric(each) for each in given]
     for each in metrics:
-        try:
-            inspect.signature(each.function).bind(None, None)
-        except TypeError:
-            raise UsageError(f"the metric {each.name} must take two arguments, (case, output).") from None
         if sum(other.name == each.name for other in metrics) > 1:
             raise UsageError(f'two metrics are named {each.name}. Use harness.metric(fn, name="...").')
     return metrics
