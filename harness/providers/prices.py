@@ -1,13 +1,14 @@
 """What a call costs in USD: as its reply states, else from genai-prices. None is unknown, never free."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harness.models import Call, Request, Response, Usage
 from harness.providers.provider import Provider
 from harness.providers.registry import PROVIDERS
-from harness.providers.routes import find_endpoint
+from harness.providers.routes import Endpoint, find_endpoint
 from harness.providers.values import Json, count, load, obj
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ _OUTPUT_CAPS = (
     "maxTokenCount",
 )
 _CAP_SECTIONS = ("generationConfig", "generation_config", "inferenceConfig", "textGenerationConfig")
+_ATTACHMENT = re.compile(rb"[A-Za-z0-9+/]{1000,}")  # base64, which is not billed by its length
 _TICKS_A_DOLLAR = 1e10  # xAI's unit
 _USUAL_TIERS = ("", "auto", "default", "standard")
 # ValueError: counts that contradict each other, such as more cached tokens than tokens.
@@ -58,9 +60,70 @@ def estimate(method: str, url: str, request_body: bytes) -> float | None:
     endpoint = find_endpoint(method, url, request_body)
     if endpoint is None or endpoint.route.method != "POST" or endpoint.provider.unpriced:
         return None
-    output = _output_cap(endpoint.request) if endpoint.route.reader.operation == "chat" else 0
-    tokens = {"input_tokens": len(request_body) // _BYTES_A_TOKEN, "output_tokens": output}
-    return _price(endpoint.provider, url, [endpoint.model], tokens)
+    return _price(endpoint.provider, url, [endpoint.model], _likely_tokens(endpoint, len(request_body), None))
+
+
+class Forecast(NamedTuple):
+    """What a model call is likely to use."""
+
+    model: str | None = None
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+
+
+def forecast(request: Request, like: Call | None, grown: int = 0) -> Forecast:
+    """Return what a request, `grown` bytes longer, will use if its reply is like that of an earlier call."""
+    endpoint = find_endpoint(request.method, request.url, request.body)
+    if endpoint is None:
+        return Forecast()
+    tokens = _likely_tokens(endpoint, _text_size(request) + grown, like)
+    provider = endpoint.provider
+
+    def listed(units: dict[str, int]) -> float | None:
+        return None if provider.unpriced else _price(provider, request.url, [endpoint.model], units)
+
+    cost = listed(tokens)
+    is_same_model = like is not None and (like.request.url, like.model) == (request.url, endpoint.model)
+    # Its own price knows more than the list: a tier, audio, an alias's model, or a cost that it states.
+    if like and is_same_model and (paid := price(like)) is not None:
+        if cost and (then := listed(_totals(like))):
+            cost = paid * cost / then
+        else:
+            used = (like.input_tokens or 0) + (like.output_tokens or 0)
+            cost = paid * (tokens["input_tokens"] + tokens["output_tokens"]) / used if used else paid
+    return Forecast(
+        endpoint.model, tokens["input_tokens"], tokens["cache_read_tokens"], tokens["output_tokens"], cost
+    )
+
+
+def _text_size(request: Request) -> int:
+    return len(_ATTACHMENT.sub(b"", request.body))
+
+
+def _likely_tokens(endpoint: Endpoint, size: int, like: Call | None) -> dict[str, int]:
+    sent, read, written = size // _BYTES_A_TOKEN, 0, 0
+    cap = _output_cap(endpoint.request)
+    if like is None:
+        output = (cap or _USUAL_OUTPUT_TOKENS) if endpoint.route.reader.operation == "chat" else 0
+    elif like.input_tokens is None:
+        output = len(like.text + "".join(str(tool.arguments) for tool in like.tool_calls)) // _BYTES_A_TOKEN
+    else:
+        before, output = _text_size(like.request), like.output_tokens or 0
+        if size < before:
+            sent = round(like.input_tokens * size / before)
+        else:
+            sent = like.input_tokens + (size - before) // _BYTES_A_TOKEN
+        share = sent / (like.input_tokens or 1)
+        read, written = int(like.cache_read_tokens * share), int(like.cache_write_tokens * share)
+    output = min(output, cap * (1 + len(like.other_choices))) if cap and like else output
+    return {
+        "input_tokens": sent,
+        "output_tokens": output,
+        "cache_read_tokens": read,
+        "cache_write_tokens": written,
+    }
 
 
 def _may_be_a_model(request: Request, response: Response) -> bool:
@@ -120,10 +183,10 @@ def _part_cost(provider: Provider, call: Call, usage: Usage) -> float | None:
     return _price(provider, call.request.url, models, units, usage.tier)
 
 
-def _output_cap(request: Json) -> int:
+def _output_cap(request: Json) -> int | None:
     sections = [request, *map(request.get, _CAP_SECTIONS)]
     caps = (count(obj(section).get(key)) for section in sections for key in _OUTPUT_CAPS)
-    return next(filter(None, caps), _USUAL_OUTPUT_TOKENS)
+    return next(filter(None, caps), None)
 
 
 def _price(

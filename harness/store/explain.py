@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from harness.errors import DamagedFile
-from harness.providers.prices import estimate
 from harness.store.cassettes import Cassettes
 from harness.store.downloads import is_download
 from harness.store.edits import word_edits
@@ -21,7 +20,6 @@ from harness.store.masks import mask_for
 from harness.store.nearest import Leaves, nearest
 
 _MOST_EDITS = 4
-_PRICED = 50  # requests of a group; the rest are taken to cost the same on average
 DOWNLOAD = (
     "This is a download, not a prompt change: a library fetches it when its cache is cold. To let replay "
     "fetch it, add allow_downloads = true to [tool.harness]. Or warm that cache before the tests run "
@@ -138,10 +136,8 @@ def _group(misses: list[_Miss]) -> MissGroup:
         hint = "Each differs from its nearest recording in its own way. The first:"
     elif len(first.edits) > _MOST_EDITS or len(first.paths) > _MOST_EDITS:
         hint = "The first few of many differences from the nearest recording:"
-    requests = [miss.request.request() for miss in misses[:_PRICED]]
     differing = dict(zip(first.paths, first.texts, strict=True))
     headers = {path for miss in misses for path in miss.paths if path.startswith(_HEADER)}
-    costs = [estimate(request.method, request.url, request.body) for request in requests]
     return MissGroup(
         count=len(misses),
         cases=sorted({miss.case for miss in misses}),
@@ -150,5 +146,4 @@ def _group(misses: list[_Miss]) -> MissGroup:
         hint=hint,
         mask=mask_for([texts for path, texts in differing.items() if path not in headers]),
         headers=sorted(path.removeprefix(_HEADER) for path in headers),
-        cost=None if None in costs else sum(cost or 0 for cost in costs) / len(costs) * len(misses),
     )

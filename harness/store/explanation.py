@@ -23,4 +23,3 @@ class MissGroup(Stored):
     hint: str | None = None  # the cause in words, where it is not an edit
     mask: str | None = None  # a regular expression that covers the edit, when it looks volatile
     headers: list[str] = []  # those whose values differ
-    cost: float | None = None  # an estimate of recording them; None is unknown
