@@ -14,6 +14,8 @@ from harness.diagnose.parse_log import ParseLog
 from harness.errors import CallRefused, Halt
 from harness.models import Finding, Response
 from harness.store.cassettes import Store
+from harness.store.folder import Found
+from harness.store.format import Take
 from harness.store.lookup import Owner
 
 # Given an entry and its recorded response: the response to serve, and whether that uses up the take.
@@ -42,6 +44,8 @@ class CaseContext:
     effects: Effects = field(default_factory=lambda: Effects(""))
     halts: bool = True  # False where pytest cannot carry a BaseException: imports and wide fixtures
     substitute: Substitute | None = None
+    # For a plan: finds the take that answers a request, in the place of `recorded_take`.
+    rehearse: Callable[["CaseContext", Entry, Store], tuple[Found, Take] | None] | None = None
     sample: int = 0
     by_metric: bool = False
     notes: Notes | None = None  # set while a sample or a marked test runs

@@ -172,7 +172,7 @@ class Recorder:
         if download and cassettes.project.settings.allow_downloads:
             self.download_hosts.add(address[0])
             return _unrecorded()
-        if self.live:  # a fixture or a `.env` file may have set a credential since the case began
+        if self.live or context.rehearse:  # a fixture or a `.env` file may have set a credential by now
             cassettes.scrubber.read_environment()
         raw = steadied(raw) if own else raw
         asked = self.shared.identify(raw) if download else context.mapping.identify(raw, context.names)
@@ -210,7 +210,7 @@ class Recorder:
         return None
 
     def _replay(self, context: CaseContext, entry: Entry) -> Response | LiveCall:
-        recorded = recorded_take(context, entry, self.shared)
+        recorded = (context.rehearse or recorded_take)(context, entry, self.shared)
         if recorded is None and self.cassettes.scrubber.read_environment():
             context.ledger.withdraw(entry)  # it may hold a credential that has only now been learned
             return self.answer(context, entry.asked.raw)

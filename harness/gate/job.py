@@ -36,6 +36,7 @@ class Job(Stored):
     is_proved: bool = False  # it is a proof or will have one, so each case notes what it sent
     first_run: str | None = None  # for a proof: the file with those notes
     faults: int | None = None  # the seed
+    plan: Literal["missing", "fresh"] | None = None  # rehearse a rebuild that asks for these
 
     # These two need the suites' own aggregates, which only the pytest process has.
     base: tuple[str, str] | None = None  # the ref as given, and its merge base

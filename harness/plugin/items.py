@@ -7,7 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ from harness.faults.injector import Injector
 from harness.gate.baseline import read_baseline
 from harness.gate.growth import with_growth
 from harness.gate.job import Job
+from harness.gate.precedents import Precedents
+from harness.gate.rehearsal import Rehearsal
 from harness.gate.rows import compare_row
 from harness.gate.upgrade import is_upgrade
 from harness.plugin.collection import CaseItem, Collection, Work
@@ -49,6 +51,7 @@ class _RunningItem:
     context: CaseContext
     result: CaseResult
     scope: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    rehearsal: Rehearsal | None = None
     failure: str | None = None
     intended: tuple[str, ...] = ()  # causes of failure that a marked test may pass on
     calls: int = 0  # this and `repeats` are from before its teardown
@@ -64,6 +67,7 @@ class Items:
         self._cassettes = recorder.cassettes
         self._caller = Caller(recorder)
         self._baselines: dict[str, tuple[dict[str, Row] | None, bool]] = {}
+        self._precedents = cache(Precedents)  # by store
         self._running: _RunningItem | None = None
         if job.first_run:
             recorder.first_run = FirstRun(
@@ -143,6 +147,12 @@ class Items:
             running.intended = tuple(LAYER_OF) if marker and marker.kwargs.get("outage") else ("bad_request",)
         else:
             return None
+        if self._job.plan:
+            past, samples = self._precedents(context.store), work.suite.samples if running.result.suite else 1
+            running.rehearsal = Rehearsal(
+                context, past, running.result.suite, samples, fresh=self._job.plan == "fresh"
+            )
+            context.rehearse = running.rehearsal.take_for
         running.scope.enter_context(self._recorder.owning(context))
         return running
 
@@ -274,6 +284,8 @@ class Items:
     def _finish(self, running: _RunningItem) -> CaseResult:
         ledger, result = running.context.ledger, running.result
         effects = running.context.effects
+        if running.rehearsal:
+            result.planned = running.rehearsal.finish(result)
         if self._job.live and effects.out_of_step and not ledger.problems:
             ledger.note(self._recorder.claims.restarts.ask([effects]))
         elif result.row and not (ledger.problems or result.fault):

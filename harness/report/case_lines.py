@@ -25,14 +25,16 @@ def edit_lines(edits: Sequence[Edit]) -> Iterator[str]:
             yield f"{sign} {'(absent)' if text is None else display.one_line(text, 400)}"
 
 
-def change_lines(before: Row, after: Row) -> Iterator[str]:
-    """Yield the scores that moved, and the first places where the output differs."""
+def change_lines(before: Row, after: Row, evidence: Evidence | None = None) -> Iterator[str]:
+    """Yield the scores that moved, with their reasons, and the first places where the output differs."""
     if before.status == after.status == "scored":
         for name, score in after.scores.items():
             if name in before.scores and (old := before.scores[name]) != score:
                 fraction = all(0 <= (value or 0) <= 1 for value in (old, score))
                 moved = " -> ".join(display.value(value, fraction) for value in (old, score))
-                yield f"{display.one_line(name)}: {moved}"
+                note = evidence and name not in after.failed and evidence.metric_notes.get(name)
+                why = f" ({display.one_line(note, 300)})" if note else ""
+                yield f"{display.one_line(name)}: {moved}{why}"
     if before.output_digest != after.output_digest:
         yield "The output is large, and the baseline holds only its digest."
     elif before.status == "scored" and (after.status == "scored" or after.failed):
@@ -72,4 +74,4 @@ def item_failure(
         )
         return "\n".join([head, *reason_lines(row, evidence)])
     head = display.one_line(f"Changed: {'; '.join(text for _, text in changes)}.", 400)
-    return "\n".join([head, *change_lines(before, row), *reason_lines(row, evidence)])
+    return "\n".join([head, *change_lines(before, row, evidence), *reason_lines(row, evidence)])

@@ -63,6 +63,7 @@ def _suite(suite: SuiteResult) -> dict[str, Any]:
         "cases": [
             row.model_dump(include=_CASE)
             | {"differs": changes.get(row.id, []), "reason": (e := suite.evidence.get(row.id)) and e.reason}
+            | {"metric_notes": e.metric_notes if e else {}}
             for row in rows
         ],
         "newly_seen": [change.model_dump(include={"id", "words"}) for change in suite.comparison.newly_seen],

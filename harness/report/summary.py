@@ -240,13 +240,12 @@ class SuiteSummary:
         if (suite.misses or lacking) and suite.staged:
             return Step("A staged rebuild is waiting. To promote it", _accept(name))
         if suite.misses:
-            calls = sum(group.count for group in suite.misses)
-            costs = [group.cost for group in suite.misses]
-            price = "cost unknown" if None in costs else f"about {display.money(sum(filter(None, costs)))}"
-            size = f"at least {display.count(calls, 'call')}, {price}"
             if suite.baseline is not None and any(group.edits for group in suite.misses):
-                return Step(f"Stage the new requests ({size})", display.command("rebuild", name))
-            return Step(f"Record them ({size})", display.command("record", name))
+                return Step(
+                    "Stage the new requests (add --plan to see the cost first)",
+                    display.command("rebuild", name),
+                )
+            return Step("Record them (rebuild --plan tells the cost)", display.command("record", name))
         if suite.orphan:
             return Step("If the suite is gone for good", _accept(suite.name))
         if lacking:

@@ -8,6 +8,7 @@ from harness.capture.ledger import Sent, Varied
 from harness.capture.problem import Problem
 from harness.store.format import Stored
 from harness.suites.evidence import Evidence
+from harness.suites.planned import PlannedCall
 from harness.suites.scorecard import Row
 
 
@@ -37,6 +38,7 @@ class CaseResult(Stored):
     effects_ran_again: bool = False  # some that had recordings were sent
     fault: str | None = None  # the kind that was injected
     damage: list[str] = Field(default_factory=list)  # what that did to the replies
+    planned: list[PlannedCall] = Field(default_factory=list)  # by a rehearsal
     # For the proof.
     sent: dict[str, list[Sent]] = Field(default_factory=dict)  # by the name of the sender's effects
     varied: list[Varied] = Field(default_factory=list)

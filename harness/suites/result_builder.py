@@ -4,7 +4,7 @@ import math
 import os
 import traceback
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from harness.suites.suite import Suite
 
 LARGEST_OUTPUT = 4000  # characters that a baseline holds; past that, a digest
 _LARGEST_SHOWN = 200_000
+_LONGEST_NOTE = 2000  # characters; a receipt holds one for each case and metric
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
@@ -136,9 +137,7 @@ class ResultBuilder:
             for finding in sample.findings:
                 words, place = self._clean(finding.evidence), place_of(sample, finding.call)
                 evidence.findings.append(Finding(name=finding.name, evidence=words, call=place))
-            reasons = {name: score.reason for name, score in sample.scores.items() if score is not None}
-            notes = {name: reason for name, reason in reasons.items() if reason} | sample.failed
-            evidence.metric_notes |= {name: self._clean(note) for name, note in notes.items()}
+        evidence.metric_notes = dict(self._metric_notes())
         if broken := self._broken:
             diagnosis, error = broken.diagnosis, broken.app.error
             evidence.reason = self._clean(diagnosis.reason or "")
@@ -154,6 +153,14 @@ class ResultBuilder:
                 text = as_text(self.output)
                 evidence.output = self.output if len(text) <= _LARGEST_SHOWN else text[:_LARGEST_SHOWN] + "…"
         return evidence
+
+    def _metric_notes(self) -> Iterator[tuple[str, str]]:
+        """Yield why each metric failed or else its reasons, with each sample's on a line of its own."""
+        for name in (metric.name for metric in self._suite.metrics):
+            failures = [sample.failed[name] for sample in self._samples if name in sample.failed]
+            notes = failures or [sample.reasons[name] for sample in self._samples if name in sample.reasons]
+            if notes:
+                yield name, self._clean("\n".join(dict.fromkeys(notes)), _LONGEST_NOTE)
 
     def _traceback(self, error: BaseException) -> str:
         shown = traceback.TracebackException.from_exception(error)

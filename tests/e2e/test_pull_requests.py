@@ -36,7 +36,7 @@ def test_a_fix_a_prompt_change_and_a_merge_in_a_real_repository(project):
 
     project.edit("app.py", "one word", "capitals")
     gate = project.files("cassettes/demo") | project.files("baselines")
-    assert "at least 8 calls, about $" in project.harness("rebuild", "demo", "--plan").stdout
+    assert "about 8 calls, $" in project.harness("rebuild", "demo", "--plan").stdout
     assert len(project.provider.heard) == 8
     assert "8 of 8 recordings are new" in project.harness("rebuild", "demo").stdout
     assert project.files("cassettes/demo") | project.files("baselines") == gate
@@ -80,7 +80,7 @@ def test_a_fresh_rebuild_measures_drift_and_a_stale_stage_is_refused(project):
     project.suite()
     project.prepare()
     assert "nothing is staged" in project.harness("rebuild", "demo").stdout
-    assert "at least 2 calls" in project.harness("rebuild", "demo", "--plan", "--fresh").stdout
+    assert "about 2 calls" in project.harness("rebuild", "demo", "--plan", "--fresh").stdout
     project.provider.answer = lambda heard: "drifted" if heard.prompt == "a" else "B"
     drift = project.harness("rebuild", "demo", "--fresh").stdout
     assert "-50.0 pts" in drift

@@ -81,7 +81,7 @@ def test_a_baseline_that_did_not_move_repeats_no_old_reason():
 def test_a_miss_shows_the_edit_and_the_command_for_a_maintainer_and_no_figures():
     text = render(receipt(receipts.missed()))
     assert "- Give one score per article, in the same order.\n+ Give one score per article id." in text
-    assert "a maintainer with one runs this" in line_with(text, "at least 30 calls")
+    assert "a maintainer with one runs this" in line_with(text, "Stage the new requests")
     assert "harness rebuild digest" in text
     assert "%" not in text
 

@@ -195,7 +195,6 @@ def missed(name="digest", **fields):
         "cases": ["a"],
         "request": "POST https://api.example.com/v1",
         "edits": [edit],
-        "cost": 0.04,
     }
     return SuiteResult(
         card=card(name, [row("a", status="no_verdict", scores={}, output=None)]),
