@@ -240,12 +240,11 @@ class SuiteSummary:
         if (suite.misses or lacking) and suite.staged:
             return Step("A staged rebuild is waiting. To promote it", _accept(name))
         if suite.misses:
+            size = f"at least {display.count(sum(group.count for group in suite.misses), 'call')}"
             if suite.baseline is not None and any(group.edits for group in suite.misses):
-                return Step(
-                    "Stage the new requests (add --plan to see the cost first)",
-                    display.command("rebuild", name),
-                )
-            return Step("Record them (rebuild --plan tells the cost)", display.command("record", name))
+                lead = f"Stage the new requests ({size}; --plan gives the cost)"
+                return Step(lead, display.command("rebuild", name))
+            return Step(f"Record them ({size})", display.command("record", name))
         if suite.orphan:
             return Step("If the suite is gone for good", _accept(suite.name))
         if lacking:

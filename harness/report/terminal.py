@@ -57,7 +57,8 @@ def _blocks(run: RunSummary, advice: bool) -> Iterator[Iterable[str]]:
             yield [f"{display.one_line(suite.name)}: no verdict. It has the same misses as {twin.name}."]
         else:
             yield from _suite(suite)
-    yield from map(ranking_layouts.terminal_lines, variant_rankings(run.receipt, told))
+    judged = [result for result in told if not result.problems]
+    yield from map(ranking_layouts.terminal_lines, variant_rankings(run.receipt, judged))
     yield from _outside_suites(run.receipt)
     yield from (display.visible(warning).splitlines() for warning in run.receipt.warnings[:_MOST_CASES])
     if (more := len(run.receipt.warnings) - _MOST_CASES) > 0:

@@ -1,6 +1,10 @@
 """Deciding on a staged change, through the real command."""
 
 import random
+import re
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -89,3 +93,10 @@ def test_a_noisy_model_on_unchanged_code_is_seldom_called_better_or_worse(projec
     metrics = project.harness("rebuild", "demo", "--fresh", "--json").suite["metrics"].values()
     assert sum(each["material"] for each in metrics) > 20
     assert sum(each["decision"] in ("better", "worse") for each in metrics) <= 3
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+def test_the_weekly_workflow_passes_actionlint():
+    page = (Path(__file__).parents[2] / "docs/decisions.md").read_text()
+    [workflow] = re.findall(r"^```yaml\n(.*?)^```", page, re.M | re.S)
+    assert subprocess.run(["actionlint", "-"], input=workflow, text=True).returncode == 0
