@@ -51,6 +51,9 @@ def assemble(
         suite.misses = _explained(cassettes, suite.problems, suite.baseline.rows if suite.baseline else [])
         suite.staged = suite.name in collected and suite.card.suite in waiting
         suite.from_stage = suite.card.suite in job.stages
+        for evidence in suite.evidence.values():  # cases share their prompts
+            suite.pieces |= evidence.pieces
+            evidence.pieces.clear()
     receipt.id, receipt.version = job.id, version("replay-harness")
     receipt.shard = f"{job.shard[0]}/{job.shard[1]}" if job.shard else None
     receipt.git = provenance(project.root)

@@ -5,6 +5,7 @@ import io
 import os
 import subprocess
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -69,7 +70,7 @@ def baselines_at(project: Project, commit: str) -> dict[str, Baseline]:
     """Return the baselines as they were at a commit, by name."""
     heads, at = {}, f" at {commit[:8]}"
     parts: dict[str, dict[str, bytes]] = defaultdict(dict)
-    for path, content in _baseline_blobs(project.root, commit).items():
+    for path, content in files_at(project.root, commit, "baselines", _is_of_a_baseline).items():
         top, _, part = path.partition("/")
         if part:
             parts[unquote(top)][part] = content
@@ -83,16 +84,20 @@ def baselines_at(project: Project, commit: str) -> dict[str, Baseline]:
     return found
 
 
-def _baseline_blobs(root: Path, commit: str) -> dict[str, bytes]:
-    """Return the files that may belong to a baseline, by their path in `baselines/`, in two calls of git."""
-    unreadable = DamagedFile(f"git cannot read baselines/ at {commit[:8]}. Fetch that commit in full.")
-    if (listing := _git(root, "ls-tree", "-r", "-z", commit, "baselines/")) is None:
+def _is_of_a_baseline(path: str) -> bool:
+    top, _, part = path.partition("/")
+    return is_part(part) if part else top.endswith(".json")
+
+
+def files_at(root: Path, commit: str, folder: str, is_wanted: Callable[[str], bool]) -> dict[str, bytes]:
+    """Return a folder's files at a commit, by their path in it, in two calls of git."""
+    unreadable = DamagedFile(f"git cannot read {folder}/ at {commit[:8]}. Fetch that commit in full.")
+    if (listing := _git(root, "ls-tree", "-r", "-z", commit, f"{folder}/")) is None:
         raise unreadable
     objects = {}
     for entry in filter(None, os.fsdecode(listing).split("\0")):
-        about, _, path = entry.partition("\tbaselines/")
-        top, _, part = path.partition("/")
-        if " blob " in about and (is_part(part) if part else top.endswith(".json")):
+        about, _, path = entry.partition(f"\t{folder}/")
+        if " blob " in about and is_wanted(path):
             objects[path] = about.split()[2]
     asked = "".join(f"{name}\n" for name in objects.values()).encode()
     answers = io.BytesIO(_git(root, "cat-file", "--batch", "--buffer", given=asked) or b"")

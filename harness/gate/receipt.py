@@ -14,7 +14,7 @@ from harness.gate.manifest import Manifest
 from harness.settings import Project
 from harness.store.explanation import MissGroup
 from harness.store.format import Stored
-from harness.suites.evidence import Evidence
+from harness.suites.evidence import Evidence, Piece
 from harness.suites.result import CaseResult, MarkedTest
 from harness.suites.scorecard import Row, Scorecard
 
@@ -57,6 +57,7 @@ class SuiteResult(Stored):
     problems: list[Problem] = []  # misses included; `misses` explains those
     misses: list[MissGroup] = []
     evidence: dict[str, Evidence] = {}  # by case
+    pieces: dict[str, Piece] = {}  # of the requests in `evidence`, by digest
 
     @property
     def name(self) -> str:

@@ -134,6 +134,10 @@ class Controller:
                 add_base(project, receipt, *job.base, aggregates)
             except HarnessError as error:
                 receipt.problems.append(Problem(kind="damaged", message=str(error)))
+        if job.full:
+            from harness.gate.earlier import add_earlier_calls
+
+            add_earlier_calls(self._cassettes, receipt)
         if job.live:
             receipt.spending = Spending(
                 **self._recorder.claims.budget.read().model_dump(include={*Spending.model_fields})

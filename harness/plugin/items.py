@@ -172,7 +172,9 @@ class Items:
         row = with_growth(before, result.row, work.suite.thresholds.context_ratio)
         before, changes = compare_row(before, row, upgraded=upgraded) if before else (None, [])
         full = self._job.full or bool(changes) or row.status != "scored" or bool(row.findings)
-        result.evidence = builder.evidence(work.case, row, full=full and work.fault is None)
+        result.evidence = builder.evidence(
+            work.case, row, full=full and work.fault is None, whole=self._job.full
+        )
         result.evidence.started, result.evidence.seconds = started, clock.elapsed() - timer
         if (changes or before is None) and not self._job.live and not work.fault:
             self._running.failure = item_failure(rows is not None, before, row, result.evidence, changes)

@@ -1,16 +1,23 @@
 """Render all that happened in one case, for `harness show`."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from harness.gate.receipt import SuiteResult
 from harness.models import TOOL_SCHEME
 from harness.report import display
-from harness.report.case_lines import change_lines
+from harness.report.case_changes import drop_changes, drops, with_outputs
+from harness.report.case_lines import change_lines, edit_lines
 from harness.report.terminal import indented, joined
+from harness.report.turns import LONG_START, Pair, Side, aligned, earlier_note
+from harness.store.edits import word_edits
 from harness.suites.evidence import CallNote, Evidence
-from harness.suites.scorecard import Row
+from harness.suites.request_parts import Part
+from harness.suites.scorecard import Row, Stage
+from harness.textdiff import shared_start
 
 
 def case_details(suite: SuiteResult, row: Row) -> str:
@@ -29,7 +36,8 @@ def _field(label: str, value: Any) -> Iterator[str]:
 
 
 def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterable[str]]:
-    yield [display.one_line(f"{suite.name} {row.id}: {display.state(row)}", 400)]
+    staged = ", on the stage" if suite.from_stage else ""
+    yield [display.one_line(f"{suite.name} {row.id}: {display.state(row)}{staged}", 400)]
     output = evidence.output if row.output_digest else row.output
     yield [
         *_field("input", evidence.input),
@@ -39,8 +47,12 @@ def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterab
     for label, text in (("why", evidence.reason), ("text that failed", evidence.failed_text)):
         yield _field(label, text) if text else ()
     yield _field("traceback", evidence.traceback.rstrip()) if evidence.traceback else ()
-    for number, call in enumerate(evidence.calls, 1):
-        yield _call(number, call)
+    yield filter(None, [earlier_note(evidence)])
+    pairs = aligned(evidence, suite.pieces)
+    sides = {pair.new.place: pair.new for pair in pairs if pair.new}
+    for pair in pairs:
+        follows = pair.new.note.follows if pair.new else None
+        yield _pair(pair, None if follows is None else sides[follows], is_one_of_many=len(pairs) > 1)
     yield [
         line
         for finding in evidence.findings
@@ -49,26 +61,72 @@ def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterab
             finding.evidence,
         )
     ]
-    for stage in row.stages:
-        reasons = (
-            f"{display.one_line(why)}: {display.listed(items, 30)}" for why, items in stage.dropped.items()
-        )
-        dropped = sum(map(len, stage.dropped.values()))
-        yield [
-            f"stage {display.one_line(stage.name)}: kept {stage.kept:,}, dropped {dropped:,}",
-            *indented(reasons),
-        ]
+    yield from (_stage(stage, evidence.samples) for stage in row.stages)
     yield _scores(row, evidence)
     before = next((old for old in suite.baseline.rows if old.id == row.id), None) if suite.baseline else None
     for change in suite.comparison.cases:
         if change.id == row.id:
-            lines = change_lines(before, row) if before else ()
+            lines = _changes(before, row, evidence) if before else ()
             yield [f"Against the baseline: {display.one_line(change.words, 400)}", *indented(lines)]
 
 
-def _call(number: int, call: CallNote) -> Iterator[str]:
+def _changes(before: Row, row: Row, evidence: Evidence) -> Iterator[str]:
+    yield from change_lines(*with_outputs(before, row, evidence) or (before, row))
+    for stage, item, then, now in drop_changes(before, row, evidence.samples):
+        yield display.one_line(f"stage {stage}, {item}: {then} -> {now}", 400)
+
+
+def _stage(stage: Stage, samples: int) -> Iterator[str]:
+    kept, dropped = (display.mean(n, samples) for n in (stage.kept, sum(map(len, stage.dropped.values()))))
+    mean = f" (the mean of {samples} samples)" if samples > 1 else ""
+    yield f"stage {display.one_line(stage.name)}: kept {kept}, dropped {dropped}{mean}"
+    items: dict[str, list[str]] = {}
+    for item, why in drops(stage, samples).items():
+        items.setdefault(why, []).append(item)
+    yield from (f"  {display.one_line(why)}: {display.listed(names, 30)}" for why, names in items.items())
+
+
+def _pair(pair: Pair, followed: Side | None, *, is_one_of_many: bool) -> Iterator[str]:
+    old, new = pair.old, pair.new
+    yield _heading(f"call {new.place + 1}" if new else "only in the baseline", pair.side.note)
+    if pair.diverges and is_one_of_many:
+        yield "  The first divergence from the baseline is here."
+    if new:
+        yield from indented(_request(new, followed))
+    if pair.edits:
+        yield "  changed in the request:"
+        yield from indented(edit_lines([each for edit in pair.edits for each in word_edits(*edit)]), 4)
+    if old and not pair.has_same_reply:
+        yield from indented(_field("reply in the baseline", old.reply))
+    if new:
+        yield from indented(_reply(new.note))
+    if pair.has_same_reply:
+        yield "  The baseline has the same reply."
+
+
+def _request(side: Side, followed: Side | None) -> Iterator[str]:
+    """Yield the whole request, with a reference in place of what an earlier call has shown."""
+    shown, earlier = (followed.parts, f"call {followed.place + 1}") if followed else ([], "")
+    known, last = set(shown), {part.label: part.text for part in shown}
+    for is_known, parts in groupby(side.parts, key=known.__contains__):
+        if is_known:
+            yield f"as in {earlier}: {_summed(list(parts))}"
+            continue
+        for label, text in parts:
+            if (start := shared_start(last.get(label, ""), text)) >= LONG_START:
+                text = f"({start:,} characters as in {earlier}) {text[start:]}"
+            yield from _field(display.one_line(label), text)
+
+
+def _summed(parts: Sequence[Part]) -> str:
+    counts = Counter(display.one_line(part.label) for part in parts)
+    return ", ".join(label if times == 1 else f"{label} ({times:,})" for label, times in counts.items())
+
+
+def _heading(name: str, call: CallNote) -> str:
     is_tool = call.url.startswith(TOOL_SCHEME)
     facts = [
+        f"sample {call.sample + 1}" if call.sample else None,
         f"conversation {call.conversation}, turn {call.turn}" if call.turn else None,
         "set aside" if call.by_metric else None,
         "a repeat" if call.repeat else None,
@@ -79,16 +137,18 @@ def _call(number: int, call: CallNote) -> Iterator[str]:
         call.cause and f"{call.layer}: {call.cause}",
         f"recording {call.key[:12]}",
     ]
-    yield display.one_line(f"call {number}: " + ", ".join(fact for fact in facts if fact), 500)
-    sent = "request" if is_tool else "last message"
-    for label, text in ((sent, call.prompt), ("reply", call.text), ("error", call.error)):
-        yield from indented(_field(label, text) if text else ())
+    return display.one_line(f"{name}: " + ", ".join(fact for fact in facts if fact), 500)
+
+
+def _reply(call: CallNote) -> Iterator[str]:
+    for label, text in (("reply", call.text), ("error", call.error)):
+        yield from _field(label, text) if text else ()
     for tool in call.tools:
-        yield from indented(_field(f"tool {display.one_line(tool.name)}", tool.arguments))
+        yield from _field(f"calls {display.one_line(tool.name)}", tool.arguments)
         if tool.result is not None:
-            yield from indented(_field("error" if tool.is_error else "result", tool.result), 4)
+            yield from indented(_field("error" if tool.is_error else "result", tool.result))
     if call.raw and (call.cause or not (call.text or call.tools)):
-        yield from indented(_field("raw reply", call.raw[:2000]))
+        yield from _field("raw reply", call.raw[:2000])
 
 
 def _scores(row: Row, evidence: Evidence) -> Iterator[str]:

@@ -6,6 +6,7 @@ from itertools import islice
 
 from harness.gate.proof import differences
 from harness.report import display
+from harness.report.case_changes import ONLY_A_DIGEST
 from harness.store.edits import word_edits
 from harness.store.explanation import Edit
 from harness.suites.evidence import Evidence
@@ -34,7 +35,7 @@ def change_lines(before: Row, after: Row) -> Iterator[str]:
                 moved = " -> ".join(display.value(value, fraction) for value in (old, score))
                 yield f"{display.one_line(name)}: {moved}"
     if before.output_digest != after.output_digest:
-        yield "The output is large, and the baseline holds only its digest."
+        yield ONLY_A_DIGEST
     elif before.status == "scored" and (after.status == "scored" or after.failed):
         for path, old_text, new_text in islice(
             differences(before.output, after.output, "output"), _MOST_PLACES

@@ -63,6 +63,11 @@ def move(delta: float, fraction: bool) -> str:
     return f"{delta * 100:+.1f}" if fraction else f"{delta:+,.4g}"
 
 
+def mean(total: int, samples: int) -> str:
+    """Return a count over all samples as that of one."""
+    return f"{total / samples:,.1f}".removesuffix(".0")
+
+
 def tokens(rows: Sequence[Row]) -> str:
     """Return the cases' tokens in all, and say so if some were not counted."""
     total = sum(row.input_tokens + row.output_tokens for row in rows)

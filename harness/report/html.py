@@ -8,17 +8,19 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
+from urllib.parse import urlencode
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
 
 from harness.errors import CAUSES
 from harness.gate.receipt import Receipt
 from harness.report import display
-from harness.report.html_cases import suite_data
+from harness.report.html_cases import moved_wrong_way, suite_data, wrong_way
 from harness.report.metric_rows import DECISION_NOTE
 from harness.report.summary import PAIRED_NOTE, RunSummary, SuiteSummary, unexplained
 from harness.textdiff import highlight
 
+_SCRIPTS = ("dom.js", "text.js", "calls.js", "case.js", "suite.js", "place.js")
 LAYER_WORDS = {
     "provider": "No model ran, or the provider stopped it.",
     "transport": "A reply did not arrive intact.",
@@ -35,7 +37,7 @@ def render(receipt: Receipt) -> str:
     run = RunSummary(receipt)
     suites = run.ranked
     style = _asset("report.css")
-    script = "\n".join(_asset(name) for name in ("dom.js", "case.js", "suite.js"))
+    script = "\n".join(_asset(name) for name in _SCRIPTS)
     data = json.dumps([suite_data(suite) for suite in suites], ensure_ascii=False, separators=(",", ":"))
     page = _template().render(
         receipt=receipt,
@@ -70,6 +72,10 @@ def _template() -> Template:
         "DECISION_NOTE": DECISION_NOTE,
         "highlight": highlight,
         "unscored": _unscored,
+        "wrong_way": wrong_way,
+        "moved_wrong_way": moved_wrong_way,
+        "cases_link": _cases_link,
+        "samples_in": lambda suite: max((each.samples for each in suite.result.evidence.values()), default=1),
         "tag_sizes": lambda rows: Counter(tag for row in rows for tag in row.tags),
         "quoted": lambda text: json.dumps(text, ensure_ascii=False),
         "layer_words": LAYER_WORDS,
@@ -83,6 +89,12 @@ def _asset(name: str) -> str:
 
 def _source(inline: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"
+
+
+def _cases_link(suite: SuiteSummary, **state: str) -> str:
+    """Return the address of a suite's table of cases, filtered and sorted. `page/place.js` reads it."""
+    fields = {"suite": suite.name, **state}
+    return "#" + urlencode({name: display.visible(text) for name, text in fields.items()}, errors="replace")
 
 
 def _variants(suites: Sequence[SuiteSummary]) -> dict[str, list[SuiteSummary]]:

@@ -9,11 +9,32 @@ from harness.diagnose.layers import call_cause
 from harness.diagnose.trajectory import conversations
 from harness.errors import LAYER_OF, UsageError
 from harness.models import TOOL_SCHEME, ToolCall
-from harness.suites.evidence import CallNote
-from harness.suites.plain import plain
+from harness.store.scrub import Scrubber
+from harness.suites.evidence import CallNote, Piece
+from harness.suites.plain import plain, writable
+from harness.suites.request_log import note_requests
 
-BRIEF, FULL = 200, 20_000  # characters of a text
+BRIEF, FULL, WHOLE = 200, 20_000, 200_000  # characters of a text
 Clean = Callable[[str, int], str]  # scrubs a text, then cuts it
+
+
+def cleaner(scrubber: Scrubber) -> Clean:
+    """Return the function that makes a text fit for a receipt."""
+
+    def clean(text: str, limit: int) -> str:
+        text = writable(scrubber.text(text))
+        return text if len(text) <= limit else text[:limit] + "…"
+
+    return clean
+
+
+def note_whole_calls(entries: Sequence[Entry], clean: Clean) -> tuple[list[CallNote], dict[str, Piece]]:
+    """Return the notes for `show` and `report`, with each call's request, and the pieces of those."""
+    notes = note_calls(entries, clean, full=True)
+    for note, entry in zip(notes, entries, strict=True):
+        if note.text_length > FULL:
+            note.text = clean(entry.call.text, WHOLE)
+    return notes, note_requests(notes, [entry.request for entry in entries], lambda text: clean(text, WHOLE))
 
 
 def note_calls(entries: Sequence[Entry], clean: Clean, *, full: bool) -> list[CallNote]:
@@ -70,6 +91,7 @@ def note_call(entry: Entry, clean: Clean, *, full: bool) -> CallNote:
         tools=[
             ToolCall(name=tool.name, arguments=_arguments(tool.arguments, clean)) for tool in call.tool_calls
         ],
+        sample=entry.sample,
         by_metric=entry.by_metric,
         repeat=entry.repeat,
         prompt=clean(prompt, FULL) if full and prompt is not None else None,

@@ -1,5 +1,6 @@
 """What a run saw of one case beyond its row. It goes in the receipt, never in a baseline."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import Field
@@ -7,6 +8,8 @@ from pydantic import Field
 from harness.errors import Layer
 from harness.models import Finding, ToolCall
 from harness.store.format import Stored
+
+Piece = tuple[str, str]  # of a request: a label and a text. With no label, it continues the piece before
 
 
 class CallNote(Stored):
@@ -35,10 +38,20 @@ class CallNote(Stored):
     tools: list[ToolCall] = Field(default_factory=list)
     conversation: int | None = None  # calls that continue one history share a number
     turn: int | None = None  # from 1
+    sample: int = 0
     by_metric: bool = False  # or set aside by the suite
     repeat: bool = False
-    prompt: str | None = None  # the last message; kept for a failure, `show` and `report`
-    raw: str | None = None  # the reply's body; kept likewise
+    prompt: str | None = None  # the last message; kept for a failure, where `request` is not
+    raw: str | None = None  # the reply's body; kept for a failure, `show` and `report`
+    request: Sequence[str | tuple[int, int]] = ()  # for `show` and `report`; `request_log` reads it
+    follows: int | None = None
+
+
+class Earlier(Stored):
+    """The calls that a case made for its baseline."""
+
+    calls: list[CallNote] = Field(default_factory=list)
+    missing: int = 0  # recordings that the baseline names and that are gone
 
 
 class Evidence(Stored):
@@ -58,5 +71,8 @@ class Evidence(Stored):
     kept: dict[str, list[str]] = Field(
         default_factory=dict
     )  # stage to the items that passed it; for `show` and `report`
+    samples: int = 1
+    pieces: dict[str, Piece] = Field(default_factory=dict)  # of its requests, until its suite takes them
+    earlier: Earlier | None = None  # for `show` and `report`, where its recordings are not the baseline's
     started: float = 0.0  # Unix time
     seconds: float = 0.0

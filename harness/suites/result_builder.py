@@ -14,7 +14,7 @@ from harness.errors import LAYER_OF
 from harness.models import Finding
 from harness.store.folder import SHORT_NAME
 from harness.store.private import without_digests
-from harness.suites.call_notes import FULL, note_call, note_calls
+from harness.suites.call_notes import FULL, cleaner, note_call, note_calls, note_whole_calls
 from harness.suites.case import Case
 from harness.suites.evidence import Evidence
 from harness.suites.plain import as_text, digest, key_orders, plain, steady, writable
@@ -45,8 +45,7 @@ class ResultBuilder:
         return self._portable(marker) if isinstance(marker := self._scrubber.number(value), str) else value
 
     def _clean(self, text: str, limit: int = FULL) -> str:
-        clean = writable(self._scrubber.text(text))
-        return clean if len(clean) <= limit else clean[:limit] + "…"
+        return cleaner(self._scrubber)(text, limit)
 
     def row(self, case: Case, case_digest: str) -> Row:
         """Return what a baseline holds of the case."""
@@ -120,13 +119,22 @@ class ResultBuilder:
     def _data(self, value: Any) -> Any:
         return map_strings(plain(value), self._portable, self._portable_number)
 
-    def evidence(self, case: Case, row: Row, *, full: bool) -> Evidence:
-        """Return what a receipt holds besides. Without `full`, long texts are cut and inputs left out."""
+    def evidence(self, case: Case, row: Row, *, full: bool, whole: bool = False) -> Evidence:
+        """Return what a receipt holds besides.
+
+        Without `full`, long texts are cut and inputs left out. `whole` adds each call's request.
+        """
         ledger, entries = self._ledger, self._ledger.answered()
         evidence = Evidence(
-            calls=note_calls(entries, self._clean, full=full),
             replaced=[note_call(entry, self._clean, full=True) for entry in ledger.replaced],
+            samples=self._suite.samples,
         )
+        if whole:  # with paths and ids as recordings have them, so that the baseline's calls compare
+            evidence.calls, evidence.pieces = note_whole_calls(
+                entries, lambda text, limit: self._clean(self._mapping.shown(text), limit)
+            )
+        else:
+            evidence.calls = note_calls(entries, self._clean, full=full)
         places = {id(entry): place for place, entry in enumerate(entries)}
 
         def place_of(sample: Sample, call: int | None) -> int | None:
@@ -149,7 +157,9 @@ class ResultBuilder:
             evidence.reason = "; ".join(f"{name}: {note}" for name, note in evidence.metric_notes.items())
         if full:
             evidence.input, evidence.expected = self._data(case.input), self._data(case.expected)
-            evidence.kept = self._data(self._samples[0].notes.kept) if self._samples else {}
+            for sample in self._samples:
+                for stage, items in self._data(sample.notes.kept).items():
+                    evidence.kept[stage] = list(dict.fromkeys([*evidence.kept.get(stage, ()), *items]))
             if row.output_digest:
                 text = as_text(self.output)
                 evidence.output = self.output if len(text) <= _LARGEST_SHOWN else text[:_LARGEST_SHOWN] + "…"

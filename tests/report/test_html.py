@@ -1,51 +1,10 @@
 """The report as a reader meets it, in headless Chromium."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from harness.report.html import render
 from tests.support import receipts
 from tests.support.receipts import receipt, row, suite
-
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-
-@pytest.fixture(scope="module")
-def tab():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[*FLAGS, "--disable-sync"]).new_page()
-
-
-@pytest.fixture
-def visit(tab, tmp_path):
-    """Opens a report. Any error in the page, and any request but for the file, fails the test."""
-    file = tmp_path / "report.html"
-    trouble = []
-    listeners = {
-        "pageerror": lambda error: trouble.append(error),
-        "console": lambda message: trouble.append(message.text),
-        "request": lambda request: request.url.startswith(file.as_uri()) or trouble.append(request.url),
-    }
-    for event, listener in listeners.items():
-        tab.on(event, listener)
-    tab.set_viewport_size({"width": 1280, "height": 720})
-
-    def open_report(run, link=""):
-        file.write_text(render(run), encoding="utf-8")
-        tab.goto(file.as_uri() + link)
-        return tab
-
-    open_report.trouble = trouble
-    yield open_report
-    tab.evaluate("0")  # lets the last events arrive
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
-    assert trouble == []
 
 
 def case_ids(page):
@@ -55,14 +14,14 @@ def case_ids(page):
 def test_the_verdict_and_what_differs_are_on_the_first_screen(visit):
     page = visit(receipt(receipts.same(), receipts.changed()))
     expect(page.locator("h1")).to_have_text("Failed")
-    first = page.locator("nav a").first
+    first = page.locator(".overview").first
     expect(first).to_be_in_viewport()
     for said in (
         "triage",
         "changed",
         receipts.YOUR_CODE,
         "lost coverage: 1 case",
-        "correct +22.2 pts, better",
+        "correct +22.2 pts",
     ):
         expect(first).to_contain_text(said)
     expect(page.locator(".differs .on")).to_have_text(["outputs differ"])
@@ -79,9 +38,7 @@ def test_fractions_share_one_scale_and_other_metrics_stay_off_it(visit):
 
     places = [place(correct, "before"), place(correct, "after"), place(unwanted, "after")]
     assert places == pytest.approx([0.6, 7 / 9, 0.25], abs=0.005)
-    expect(correct).to_contain_text("material")
     expect(correct.locator(".uneven")).to_have_count(1)
-    expect(unwanted).not_to_contain_text("material")
     expect(words).to_contain_text("42")
     expect(words.locator("svg")).to_have_count(0)
 
@@ -90,7 +47,7 @@ def test_the_merge_base_is_what_a_reviewer_compares_with(visit):
     page = visit(receipt(receipts.accepted()))
     expect(page.locator("h1")).to_have_text("Passed, with baselines changed")
     expect(page.locator(".callout")).to_contain_text("Read the queue from its own field")
-    expect(page.locator(".metric.worse")).to_contain_text("-50.0 pts")
+    expect(page.locator(".metric", has_text="correct")).to_contain_text("-50.0 pts")
 
 
 def test_every_state_of_a_suite_is_told(visit):
@@ -117,7 +74,7 @@ def test_every_state_of_a_suite_is_told(visit):
 
 def test_cases_are_filtered_by_layer_group_and_text(visit):
     page = visit(receipt(receipts.changed()))
-    page.locator(".layers").get_by_role("button", name="parser").click()
+    page.locator(".layers").get_by_role("link", name="parser").click()
     expect(case_ids(page)).to_have_text(["case-9"])
     page.get_by_label("Show").select_option("changed")
     expect(case_ids(page)).to_have_text(["case-9", "case-0", "case-1"])
@@ -131,7 +88,7 @@ def test_a_case_opens_and_closes_by_keyboard_with_its_output_difference(visit):
     page = visit(receipt(receipts.changed()))
     page.get_by_label("Filter cases").focus()
     page.keyboard.type("case-0")
-    for key in ("Tab", "Tab", "Tab", "Enter"):
+    for key in (*["Tab"] * 6, "Enter"):
         page.keyboard.press(key)
     expect(page.locator("dialog del")).to_have_text(["sales"])
     expect(page.locator("dialog ins")).to_have_text(["billing"])
@@ -191,13 +148,14 @@ def test_a_reply_that_holds_markup_stays_text(visit, said):
     page = visit(receipts.saying(said))
     page.locator(".cases").get_by_role("link", name=said, exact=True).click()
     expect(page.locator("#case-title")).to_have_text(said)
+    page.get_by_text("Raw reply").click()
     expect(page.locator("dialog .call pre").last).to_have_text(said)
     assert page.evaluate("[window.ran, document.scripts.length, document.images.length]") == [None, 2, 0]
 
 
 def test_control_characters_are_spelled_out_and_half_a_surrogate_pair_is_written(visit):
     page = visit(receipts.saying("a\x1b[2J\u202eb\ud83d"))
-    expect(page.locator("header .callout")).to_contain_text(r"a\x1b[2J\u202eb")
+    expect(page.locator("header .callout").last).to_contain_text(r"a\x1b[2J\u202eb")
     expect(case_ids(page).filter(has_text=r"a\x1b[2J\u202eb")).to_have_count(1)
 
 

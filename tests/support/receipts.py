@@ -4,7 +4,7 @@ from statistics import mean
 
 from harness.capture.problem import Problem
 from harness.gate.baseline import Baseline
-from harness.gate.comparison import CaseChange, Comparison, MetricChange, Paired
+from harness.gate.comparison import CaseChange, Comparison, MetricChange, Paired, compare
 from harness.gate.receipt import Base, Provenance, Receipt, SuiteResult
 from harness.models import Finding, ToolCall
 from harness.store.explanation import Edit, MissGroup
@@ -126,6 +126,26 @@ def suite(name, after, before=None, **fields):
     )
 
 
+def compared(name, after, before, looks="once", **fields):
+    """A suite with the gate's own comparison, and so with decisions."""
+    result = suite(name, after, **fields)
+    result.baseline = baseline(name, before)
+    not_run = {r.id for r in before} - {r.id for r in after}
+    if not_run:
+        result.whole, result.card.figures = False, {}
+    result.comparison = compare(result.baseline, result.card, {}, not_run, looks)
+    return result
+
+
+def dropping(fallen, size, **fields):
+    """Every output changes, and `correct` falls in the last `fallen` cases, the furthest in the last."""
+    before = [row(f"case-{n}") for n in range(size)]
+    scores = [1.0] * (size - fallen) + [0.5 - 0.5 * n / fallen for n in range(fallen)]
+    return compared(
+        "triage", [row(f"case-{n}", s, output="new") for n, s in enumerate(scores)], before, **fields
+    )
+
+
 def receipt(*suites, **fields):
     git = Provenance(commit=COMMIT, branch="main", dirty=False, on_default_branch=True)
     usual = {
@@ -236,13 +256,13 @@ def agent(name="billing"):
         name="find_invoice", arguments={"number": "INV-2291"}, result="No such invoice", is_error=True
     )
     calls = [
-        call(conversation=0, turn=1, finish="tool_calls", tools=[lookup], input_tokens=200),
+        call(conversation=1, turn=1, finish="tool_calls", tools=[lookup], input_tokens=200),
         call(
             provider=None, operation=None, model=None, method="GET", url="https://crm.example.com/i/INV-2291"
         ),
-        call(conversation=0, turn=2, finish="tool_calls", tools=[lookup], input_tokens=450),
-        call(conversation=0, turn=3, text="I could not find it.", input_tokens=900),
-        call(conversation=1, turn=1, model="judge-1", by_metric=True),
+        call(conversation=1, turn=2, finish="tool_calls", tools=[lookup], input_tokens=450),
+        call(conversation=1, turn=3, text="I could not find it.", input_tokens=900),
+        call(conversation=2, turn=1, model="judge-1", by_metric=True),
     ]
     note = Finding(name="tool_loop", evidence="find_invoice(INV-2291) gave: No such invoice", call=2)
     rows = [row("ticket", findings=["tool_loop"], calls=4)]

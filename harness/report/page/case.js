@@ -1,7 +1,8 @@
 // One case's story, drawn when its link is opened.
-const caseLink = (suite, item) => "#" + new URLSearchParams({ suite: suite.name, case: item.id });
+const caseLink = (suite, item, state, label) =>
+  h("a", { href: address({ suite: suite.name, ...state, case: item.id }) }, label ?? item.id);
 const part = (title, ...content) => h("section", h("h3", title), content);
-const block = (label, text) => text && h("div.block", h("small", label), h("pre", text));
+const outputOf = (item) => item.output ?? item.difference?.[1].map(([text]) => text).join("");
 const stateOf = (item) => h(item.status === "scored" ? "span" : "span.warn", item.state);
 
 function scoreOf(item, index) {
@@ -16,7 +17,7 @@ function traces(item) {
   const add = (name, step) => (found.get(name) ?? found.set(name, []).get(name)).push(step);
   for (const [stage, , dropped, kept] of item.stages ?? []) {
     for (const name of kept) add(name, { stage });
-    for (const [reason, names] of dropped) for (const name of names) add(name, { stage, reason });
+    for (const [name, reason] of dropped) add(name, { stage, reason });
   }
   return [...found].map(([name, steps]) => ({ name, steps, item }));
 }
@@ -33,69 +34,37 @@ function stagesPart(item) {
     h("tr", h("th", { scope: "row" }, trace.name), h("td", traceSteps(trace))),
   );
   table.show(traces(item));
-  const summary = item.stages.map(([stage, kept]) => `${stage} kept ${number(kept)}`).join(" → ");
+  const summary = item.stages.map(([stage, kept]) => `${stage} kept ${kept}`).join(" → ");
   return part("Stages", h("p", summary), table.node);
 }
 
-function differencePart([before, after]) {
-  const side = (label, tag, pieces) =>
-    h("div.block", h("small", label), h("pre", pieces.map(([text, changed]) => (changed ? h(tag, text) : text))));
-  return part("Output", h("div.sides", side("Before", "del", before), side("After", "ins", after)));
+function dropsPart(drops) {
+  const head = headings(["Stage", "Item", "Before", "After"].map((name) => h("th", name)));
+  const table = pagedTable("items", head, (cells) => h("tr", cells.map((cell) => h("td", cell))));
+  table.show(drops);
+  return h("section.drops", h("h3", "What the stages drop otherwise"), table.node);
 }
 
-function callRow(call, most) {
-  const bar = (kind, tokens) => {
-    const node = h(`span.${kind}`);
-    node.style.width = `${(100 * (tokens ?? 0)) / most}%`;
-    return node;
-  };
-  const tools = call.tools ?? [];
-  return h(
-    "details.call",
-    call.failure && { open: "" },
+// The case in each variant of its suite, this one included.
+const inVariants = (suite, item) =>
+  suites.filter((other) => other.family === suite.family && other.byId.has(item.id)).map((other) => [other, other.byId.get(item.id)]);
+
+function variantsPart(suite, item) {
+  const found = inVariants(suite, item).sort(([one], [other]) => one.name.localeCompare(other.name));
+  const column = ([other, each]) =>
     h(
-      "summary",
-      h(
-        "span",
-        h("b", call.turn ? `Turn ${call.turn} · ${call.title}` : call.title),
-        tools.length ? ` calls ${tools.map(([name]) => name).join(", ")}` : null,
-        call.failure && h("span.warn", ` ${call.failure}`),
-        h("small", call.facts),
-      ),
-      (call.input || call.output) &&
-        h(
-          "span.tokens",
-          h("span.meter", bar("in", call.input), bar("out", call.output)),
-          h("small", `${number(call.input)} tokens in, ${number(call.output)} out`),
-        ),
-    ),
-    block("Last message", call.prompt),
-    block("Error", call.error),
-    block("Reply", call.text),
-    tools.map(([name, given, result, failed]) =>
-      h("div.sides", block(`Arguments of ${name}`, given), block(failed ? "Result, an error" : "Result", result)),
-    ),
-    block("Request", call.request),
-    block("Raw reply", call.raw),
-  );
-}
-
-function callsPart(title, calls) {
-  const most = calls.reduce((top, call) => Math.max(top, (call.input ?? 0) + (call.output ?? 0)), 1);
-  const several = new Set(calls.map((call) => call.conversation).filter(Boolean)).size > 1;
-  const threads = Map.groupBy(calls, (call) => (several ? call.conversation : undefined));
-  let counted = 0;
-  return part(
-    title,
-    [...threads].map(([conversation, turns]) => [
-      several && h("p.aside", conversation ? `Conversation ${++counted}` : "Other calls"),
-      turns.map((call) => callRow(call, most)),
-    ]),
-  );
+      "div.block",
+      other === suite ? h("b", other.name) : caseLink(other, each, {}, other.name),
+      h("small", stateOf(each), each.findings && `, ${each.findings.join(", ")}`),
+      other.metrics.map((name, index) => h("small", `${name} `, h("b", each.scores?.[index] ?? "-"))),
+      outputOf(each) && textBox(outputOf(each)),
+    );
+  return found.length > 1 && part("In each variant", h("div.each-variant", found.map(column)));
 }
 
 function caseStory(suite, item) {
   const { before } = item;
+  const calls = item.turns && callsPart(suite, item);
   const fact = (name, then, now) =>
     (then || now) &&
     h("div", h("dt", name), h("dd", before && then !== now && h("span.muted", `${then || "none"} → `), now || "none"));
@@ -112,12 +81,21 @@ function caseStory(suite, item) {
     ),
     (item.reason || item.failedText) &&
       part("Why it is unscored", block("Reason", item.reason), block("The text that could not be used", item.failedText)),
-    item.notes && part("Findings and notes", item.notes.map(([name, text]) => block(name, text))),
+    item.notes && part("Findings", item.notes.map(([name, text, call]) => block([name, " ", calls?.linkTo(call)], text))),
+    item.reasons && part("The metrics' reasons", item.reasons.map(([name, text]) => block(name, text))),
     (item.input || item.expected) && part("Case", h("div.sides", block("Input", item.input), block("Expected", item.expected))),
-    item.difference ? differencePart(item.difference) : item.output && part("Output", h("pre", item.output)),
+    (item.difference || item.output) &&
+      h(
+        "section.output",
+        h("h3", item.samples ? `Outputs of ${item.samples} samples` : "Output"),
+        item.outputNote && h("p.aside", item.outputNote),
+        item.difference ? sideBySide(item.difference) : textBox(item.output),
+      ),
+    item.drops && dropsPart(item.drops),
+    calls?.node,
+    variantsPart(suite, item),
     item.stages && stagesPart(item),
-    item.calls && callsPart("Calls", item.calls),
-    item.replaced && callsPart("Failed takes that were recorded again", item.replaced),
+    item.replaced && part("Failed takes that were recorded again", item.replaced.map((call) => turnRow(suite, { calls: [call] }, { new: 0 }))),
     item.traceback && part("Traceback", h("pre", item.traceback)),
   ];
 }

@@ -20,18 +20,35 @@ const number = (value) => (value ?? 0).toLocaleString("en-US");
 const headings = (...names) => h("thead", h("tr", names));
 const scrolling = (label, table) => h("div.scroll", { tabindex: 0, role: "group", "aria-label": label }, table);
 
-// A table that holds one page of its rows at a time.
-function pagedTable(noun, head, drawRow) {
+// A fold whose content is drawn when it is first opened.
+function fold(spec, summary, draw, isOpen) {
+  const node = h(spec, h("summary", summary));
+  const fill = () => node.children.length === 1 && node.append(h("div", draw()));
+  node.addEventListener("toggle", fill);
+  if (isOpen) {
+    node.open = true;
+    fill();
+  }
+  return node;
+}
+
+// A table that holds one page of its rows at a time. `onTurn` hears of the reader's turns, from page 1.
+function pagedTable(noun, head, drawRow, onTurn) {
   const size = 25;
   let rows = [];
   let start = 0;
   const body = h("tbody");
   const place = h("span", { role: "status" });
-  const back = button("Previous", () => turn(start - size));
-  const forward = button("Next", () => turn(start + size));
+  const back = button("Previous", () => step(-size));
+  const forward = button("Next", () => step(size));
+
+  function step(by) {
+    if (start + by < 0 || start + by >= rows.length) return;
+    if (onTurn) onTurn((start + by) / size + 1);
+    else turn(start + by);
+  }
 
   function turn(to) {
-    if (to < 0 || (to > 0 && to >= rows.length)) return;
     start = to;
     const end = Math.min(start + size, rows.length);
     body.replaceChildren(...rows.slice(start, end).map(drawRow));
@@ -44,9 +61,9 @@ function pagedTable(noun, head, drawRow) {
 
   return {
     node: h("div", scrolling(noun, h("table", head, body)), h("p.pager", place, back, forward)),
-    show(chosen) {
+    show(chosen, page = 1) {
       rows = chosen;
-      turn(0);
+      turn(size * Math.max(0, Math.min(page, Math.ceil(rows.length / size)) - 1));
     },
   };
 }

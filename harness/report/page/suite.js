@@ -1,12 +1,14 @@
-// Each suite's case table and item traces, and the links to cases.
+// Each suite's case table and item traces.
 const suites = JSON.parse(document.getElementById("data").textContent);
+for (const suite of suites) suite.byId = new Map(suite.cases.map((item) => [item.id, item]));
 
 // The names that a case is found by in the table's menu.
-function groupsOf(item) {
+function groupsOf(suite, item) {
+  const outcomes = new Set(inVariants(suite, item).map(([, each]) => `${each.state} ${each.scores}`));
   return [
     "all",
-    item.change && "changed",
-    item.lost && "lost",
+    ...(item.groups ?? []),
+    outcomes.size > 1 && "variants disagree",
     item.status === "unscored" && "unscored",
     item.status === "no_verdict" && "no verdict",
     item.layer && `layer ${item.layer}`,
@@ -16,52 +18,68 @@ function groupsOf(item) {
   ].filter(Boolean);
 }
 
-function searchText(item) {
-  const output = item.output ?? item.difference?.[1].map(([text]) => text).join("");
-  item.searched ??= [item.id, item.state, item.tags, item.findings, item.input, output, item.reason].join(" ").toLowerCase();
-  return item.searched;
+// Returns a test for the cases that have a text anywhere, their requests and replies included.
+function searchFor(suite, wanted) {
+  const has = (text) => text?.toLowerCase().includes(wanted);
+  const inPieces = suite.pieces.map(([, text]) => has(text));
+  const inCall = (call) => has(call.reply) || has(call.prompt) || call.request?.some((each) => inPieces[each]);
+  return (item) =>
+    has([item.id, item.state, item.tags, item.findings, item.input, item.expected, item.reason, item.reasons].join(" ")) ||
+    has(outputOf(item)) ||
+    [item.calls, item.earlier].some((calls) => calls?.some(inCall));
 }
 
+// Returns the function that draws the table for a place: its `show`, `q`, `sort`, `reverse` and `page`.
 function caseTable(section, suite) {
   const groups = new Map();
   for (const item of suite.cases) {
-    for (const name of new Set(groupsOf(item))) (groups.get(name) ?? groups.set(name, []).get(name)).push(item);
+    for (const name of new Set(groupsOf(suite, item))) (groups.get(name) ?? groups.set(name, []).get(name)).push(item);
   }
+  let state = {};
+  let drawn;
+  const change = (fields, how) => go({ suite: suite.name, ...state, page: null, ...fields }, how);
   const menu = h(
     "select",
     { "aria-label": "Show" },
     [...groups.keys()].sort().map((name) => h("option", { value: name }, `${name} (${number(groups.get(name).length)})`)),
   );
-  const search = h("input", { type: "search", placeholder: "Filter by id or text", "aria-label": "Filter cases" });
-  const head = headings(h("th", "Case"), h("th", "Status"), suite.metrics.map((name) => h("th.n", name)), h("th.n", "Tokens"));
-  const table = pagedTable("cases", head, (item) =>
+  const search = h("input", { type: "search", placeholder: "Search ids, prompts and replies", "aria-label": "Filter cases" });
+  const sorters = suite.metrics.map((name) =>
+    h("th.n", button(name, () => change({ sort: name, reverse: state.sort === name && !state.reverse ? 1 : null }))),
+  );
+  const drawRow = (item) =>
     h(
       "tr",
-      h("th", { scope: "row" }, h("a", { href: caseLink(suite, item) }, item.id), item.change && h("small", item.change)),
-      h("td", stateOf(item), item.findings && h("small", item.findings.join(", "))),
+      h("th", { scope: "row" }, caseLink(suite, item, state), item.groups?.includes("changed") && h("small", item.change)),
       suite.metrics.map((_, index) => h("td.n", scoreOf(item, index))),
-      h("td.n.muted", number(item.tokens)),
-    ),
-  );
-
-  function filter() {
-    const wanted = search.value.trim().toLowerCase();
-    table.show((groups.get(menu.value) ?? []).filter((item) => !wanted || searchText(item).includes(wanted)));
-  }
-
-  menu.addEventListener("change", filter);
-  search.addEventListener("input", filter);
-  for (const shortcut of section.querySelectorAll("[data-show]")) {
-    shortcut.addEventListener("click", () => {
-      menu.value = shortcut.dataset.show;
-      search.value = "";
-      filter();
-      menu.focus();
-      menu.scrollIntoView();
-    });
-  }
+      h("td", stateOf(item), item.findings && h("small", item.findings.join(", "))),
+      h("td.n.muted", item.tokens),
+    );
+  const head = headings(h("th", "Case"), sorters, h("th", "Status"), h("th.n", "Tokens"));
+  const table = pagedTable("cases", head, drawRow, (page) => change({ page }));
+  menu.addEventListener("change", () => change({ show: menu.value }));
+  search.addEventListener("input", () => change({ q: search.value }, "replaceState"));
   section.querySelector(".cases").append(h("p.controls", search, menu), table.node);
-  filter();
+
+  return ({ show, q, sort, reverse, page }) => {
+    state = { show, q, sort, reverse, page };
+    if (drawn === JSON.stringify(state)) return; // the link that opened a case keeps the focus
+    drawn = JSON.stringify(state);
+    menu.value = groups.has(show) ? show : "all";
+    if (search.value !== (q ?? "")) search.value = q ?? "";
+    const wanted = search.value.trim().toLowerCase();
+    const rows = (groups.get(menu.value) ?? []).filter(wanted ? searchFor(suite, wanted) : Boolean);
+    const column = suite.metrics.indexOf(sort);
+    const rank = (item) => item.ranks[column] ?? suite.cases.length;
+    if (column >= 0) rows.sort((one, other) => (rank(one) - rank(other)) * (reverse ? -1 : 1));
+    sorters.forEach((cell, index) => (cell.ariaSort = index !== column ? null : reverse ? "descending" : "ascending"));
+    table.show(rows, parseInt(page) || 1);
+  };
+}
+
+function commonEdits(section, suite) {
+  const edits = suite.commonEdits.map(([place, cases]) => editBlock(suite.edits[place], `, in ${number(cases)} cases`));
+  if (edits.length) section.querySelector(".edits")?.append(h("h3", "What changed in the requests"), ...edits);
 }
 
 function itemTracer(section, suite) {
@@ -71,7 +89,7 @@ function itemTracer(section, suite) {
     h(
       "tr",
       h("th", { scope: "row" }, trace.name),
-      h("td", h("a", { href: caseLink(suite, trace.item) }, trace.item.id)),
+      h("td", caseLink(suite, trace.item)),
       h("td", traceSteps(trace)),
     ),
   );
@@ -89,7 +107,7 @@ function itemTracer(section, suite) {
   });
   for (const shortcut of section.querySelectorAll("[data-stage]")) {
     const { stage, reason } = shortcut.dataset;
-    const dropped = (step) => step.stage === stage && step.reason !== undefined && step.reason === (reason ?? step.reason);
+    const dropped = (step) => step.stage === stage && step.reason?.includes(reason ?? "");
     shortcut.addEventListener("click", () => {
       search.value = "";
       show((trace) => trace.steps.some(dropped));
@@ -98,28 +116,3 @@ function itemTracer(section, suite) {
   table.node.hidden = true;
   section.querySelector(".items").append(h("p.controls", search), table.node);
 }
-
-const dialog = document.querySelector("dialog");
-
-function followLink() {
-  const asked = new URLSearchParams(location.hash.slice(1));
-  const suite = suites.find(({ name }) => name === asked.get("suite"));
-  const item = suite?.cases.find(({ id }) => id === asked.get("case"));
-  if (!item) return dialog.close();
-  const top = h("p.masthead", h("b", suite.name), button("Close", () => dialog.close()));
-  dialog.replaceChildren(h("article", top, caseStory(suite, item)));
-  if (!dialog.open) dialog.showModal();
-  dialog.scrollTop = 0;
-}
-
-dialog.addEventListener("close", () => {
-  if (!dialog.open && location.hash.startsWith("#suite=")) history.replaceState(null, "", location.href.split("#")[0]);
-});
-dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
-addEventListener("hashchange", followLink);
-
-document.querySelectorAll(".suite").forEach((section, index) => {
-  if (section.querySelector(".cases")) caseTable(section, suites[index]);
-  if (section.querySelector(".items")) itemTracer(section, suites[index]);
-});
-followLink();

@@ -1,0 +1,129 @@
+// A case's calls, turn by turn, each beside the baseline's.
+const editBlock = ([label, ...sides], more = "") =>
+  h("div.edit", sideBySide(sides, [[h("b", label), " before"], [h("b", label), ` after${more}`]]));
+
+// A call lists its new pieces, and stretches of the request that it follows.
+function requestOf(suite, calls, place) {
+  for (const call of calls.slice(0, place + 1)) {
+    call.whole ??= (call.request ?? []).flatMap((each) => (Array.isArray(each) ? calls[call.follows].whole.slice(...each) : each));
+  }
+  const parts = [];
+  for (const [label, text] of calls[place].whole.map((each) => suite.pieces[each])) {
+    if (label) parts.push([label, text]);
+    else parts.at(-1)[1] += text;
+  }
+  return parts;
+}
+
+function requestFold(suite, calls, place, title) {
+  const call = calls[place];
+  const draw = () => [
+    call.request
+      ? requestOf(suite, calls, place).map(([label, text]) => block(label, text || "(empty)"))
+      : [block("Last message", call.prompt), h("p.aside", "For the whole request, run `harness report` without --receipt.")],
+    h("p.aside", `Recording ${call.key}`),
+  ];
+  return fold("details.request", title, draw);
+}
+
+function tokenMeter(call, most) {
+  const bar = (kind, tokens) => {
+    const node = h(`span.${kind}`);
+    node.style.width = `${(100 * (tokens ?? 0)) / most}%`;
+    return node;
+  };
+  const said = (tokens) => (tokens === undefined ? "unknown" : number(tokens));
+  return (
+    (call.input || call.output) &&
+    h(
+      "span.tokens",
+      h("span.meter", bar("in", call.input), bar("out", call.output)),
+      h("small", `${said(call.input)} tokens in, ${said(call.output)} out`),
+    )
+  );
+}
+
+function turnBody(suite, item, turn, notes) {
+  const [old, now] = [item.earlier?.[turn.old], item.calls?.[turn.new]];
+  const results = (call, when) =>
+    (call?.tools ?? []).map(([name, , result, failed]) => block(`${failed ? "Error from" : "Result of"} ${name}${when}`, result));
+  const isParted = old && now && JSON.stringify(old.tools) !== JSON.stringify(now.tools);
+  return [
+    notes.map(([name, text]) => h("p.callout.unknown", h("b", name), " ", text)),
+    turn.edits?.map((place) => editBlock(suite.edits[place])),
+    h(
+      "div.reply",
+      turn.replies
+        ? sideBySide(turn.replies, ["Reply before", "Reply after"])
+        : block(!now ? "Reply before" : old ? "Reply, as before" : "Reply", (now ?? old).reply),
+    ),
+    isParted ? h("div.sides", h("div", results(old, ", before")), h("div", results(now, ", after"))) : results(now ?? old, ""),
+    now && requestFold(suite, item.calls, turn.new, "Whole request"),
+    old && old.key !== now?.key && requestFold(suite, item.earlier, turn.old, "Whole request before"),
+    now?.raw && fold("details", "Raw reply", () => textBox(now.raw), now.failure || turn.failed),
+  ];
+}
+
+function turnRow(suite, item, turn, { most = 1, isOpen } = {}) {
+  const call = item.calls?.[turn.new] ?? item.earlier[turn.old];
+  const notes = (item.notes ?? []).filter(([, , place]) => place === turn.new);
+  const marks = [
+    turn.diverges && item.turns.length > 1 && "first divergence",
+    ...new Set(notes.map(([name]) => name)),
+    call.failure,
+  ].filter(Boolean);
+  const comparison = [
+    turn.edits && "request changed",
+    turn.replies && "reply changed",
+    turn.new === undefined && "only in the baseline",
+    item.earlier && turn.old === undefined && "not in the baseline",
+  ];
+  const summary = [
+    h(
+      "span",
+      h("b", call.turn ? `Turn ${call.turn} · ${call.title}` : call.title),
+      call.tools && ` calls ${call.tools.map(([name]) => name).join(", ")}`,
+      marks.map((mark) => h("span.mark", mark)),
+      h("small", [item.samples && `sample ${(call.sample ?? 0) + 1}`, ...comparison, call.facts].filter(Boolean).join(" · ")),
+    ),
+    tokenMeter(call, Math.max(most, (call.input ?? 0) + (call.output ?? 0))),
+  ];
+  const spec = marks.length ? "details.call.marked" : "details.call";
+  return fold(spec, summary, () => turnBody(suite, item, turn, notes), isOpen || marks.length || turn.diverges || turn.failed);
+}
+
+function callsPart(suite, item) {
+  const { turns, calls = [] } = item;
+  const most = calls.reduce((top, call) => Math.max(top, (call.input ?? 0) + (call.output ?? 0)), 1);
+  const opening = turns.length === 1 ? turns[0] : turns.find((turn) => turn.edits);
+  const rows = new Map(turns.map((turn) => [turn, turnRow(suite, item, turn, { most, isOpen: turn === opening })]));
+  // A turn that only the baseline has stays with the conversation that it went on from.
+  const continued = new Map();
+  const threadOf = (turn) => {
+    const [then, now] = [item.earlier?.[turn.old]?.conversation, calls[turn.new]?.conversation];
+    if (then && now) continued.set(then, now);
+    return turn.new === undefined ? continued.get(then) : now;
+  };
+  const several = calls.some((call) => call.turn > 1) && new Set(calls.map((call) => call.conversation).filter(Boolean)).size > 1;
+  let counted = 0;
+  const threads = [...Map.groupBy(turns, (turn) => (several ? threadOf(turn) : undefined))].map(([conversation, some]) => [
+    several && h("p.aside", conversation ? `Conversation ${++counted}` : "Other calls"),
+    some.map((turn) => rows.get(turn)),
+  ]);
+
+  function jump(turn, words) {
+    const call = calls[turn.new] ?? item.earlier[turn.old];
+    const node = button(`${words} ${call.turn ? `turn ${call.turn}` : `call ${turns.indexOf(turn) + 1}`}`, () => {
+      rows.get(turn).open = true;
+      rows.get(turn).scrollIntoView();
+    });
+    node.className = "link";
+    return node;
+  }
+
+  const parting = turns.length > 1 && turns.find((turn) => turn.diverges);
+  return {
+    node: part("Calls", item.callsNote && h("p.aside", item.callsNote), parting && h("p", jump(parting, "The replies first differ at")), threads),
+    linkTo: (place) => place !== null && jump(turns.find((turn) => turn.new === place), "at"),
+  };
+}
