@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
+from typing import get_args
 from urllib.parse import urlencode
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
@@ -17,7 +18,7 @@ from harness.gate.receipt import Receipt
 from harness.report import display
 from harness.report.html_cases import moved_wrong_way, suite_data, wrong_way
 from harness.report.metric_rows import DECISION_NOTE
-from harness.report.summary import PAIRED_NOTE, RunSummary, SuiteSummary, unexplained
+from harness.report.summary import PAIRED_NOTE, RunSummary, SuiteSummary, Tone, unexplained
 from harness.textdiff import highlight
 
 _SCRIPTS = ("dom.js", "text.js", "calls.js", "case.js", "suite.js", "place.js")
@@ -35,7 +36,9 @@ LAYER_WORDS = {
 def render(receipt: Receipt) -> str:
     """Return the whole page."""
     run = RunSummary(receipt)
-    suites = run.ranked
+    suites = sorted(
+        run.ranked, key=lambda suite: (get_args(Tone).index(suite.standing.tone), not _is_worse(suite))
+    )
     style = _asset("report.css")
     script = "\n".join(_asset(name) for name in _SCRIPTS)
     data = json.dumps([suite_data(suite) for suite in suites], ensure_ascii=False, separators=(",", ":"))
@@ -89,6 +92,10 @@ def _asset(name: str) -> str:
 
 def _source(inline: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"
+
+
+def _is_worse(suite: SuiteSummary) -> bool:
+    return bool(suite.lost) or any(row.decision == "worse" for row in suite.metrics)
 
 
 def _cases_link(suite: SuiteSummary, **state: str) -> str:

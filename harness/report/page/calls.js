@@ -64,6 +64,13 @@ function turnBody(suite, item, turn, notes) {
   ];
 }
 
+// Only a conversation has turns. Other calls go by their place.
+function nameOf(item, turn) {
+  const call = item.calls?.[turn.new] ?? item.earlier[turn.old];
+  item.hasTurns ??= [item.calls, item.earlier].some((calls) => calls?.some((each) => each.turn > 1));
+  return item.hasTurns && call.turn ? `turn ${call.turn}` : `call ${(turn.new ?? turn.old) + 1}`;
+}
+
 function turnRow(suite, item, turn, { most = 1, isOpen } = {}) {
   const call = item.calls?.[turn.new] ?? item.earlier[turn.old];
   const notes = (item.notes ?? []).filter(([, , place]) => place === turn.new);
@@ -76,12 +83,12 @@ function turnRow(suite, item, turn, { most = 1, isOpen } = {}) {
     turn.edits && "request changed",
     turn.replies && "reply changed",
     turn.new === undefined && "only in the baseline",
-    item.earlier && turn.old === undefined && "not in the baseline",
+    item.earlier && !item.callsNote && turn.old === undefined && "not in the baseline",
   ];
   const summary = [
     h(
       "span",
-      h("b", call.turn ? `Turn ${call.turn} · ${call.title}` : call.title),
+      h("b", `${nameOf(item, turn).replace(/./, (first) => first.toUpperCase())} · ${call.title}`),
       call.tools && ` calls ${call.tools.map(([name]) => name).join(", ")}`,
       marks.map((mark) => h("span.mark", mark)),
       h("small", [item.samples && `sample ${(call.sample ?? 0) + 1}`, ...comparison, call.facts].filter(Boolean).join(" · ")),
@@ -112,8 +119,7 @@ function callsPart(suite, item) {
   ]);
 
   function jump(turn, words) {
-    const call = calls[turn.new] ?? item.earlier[turn.old];
-    const node = button(`${words} ${call.turn ? `turn ${call.turn}` : `call ${turns.indexOf(turn) + 1}`}`, () => {
+    const node = button(`${words} ${nameOf(item, turn)}`, () => {
       rows.get(turn).open = true;
       rows.get(turn).scrollIntoView();
     });

@@ -83,7 +83,7 @@ function caseStory(suite, item) {
       part("Why it is unscored", block("Reason", item.reason), block("The text that could not be used", item.failedText)),
     item.notes && part("Findings", item.notes.map(([name, text, call]) => block([name, " ", calls?.linkTo(call)], text))),
     item.reasons && part("The metrics' reasons", item.reasons.map(([name, text]) => block(name, text))),
-    (item.input || item.expected) && part("Case", h("div.sides", block("Input", item.input), block("Expected", item.expected))),
+    (item.input || item.expected) && part("Case", h("div.sides.brief", block("Input", item.input), block("Expected", item.expected))),
     (item.difference || item.output) &&
       h(
         "section.output",
