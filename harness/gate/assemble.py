@@ -12,7 +12,7 @@ from harness.gate.baseline_files import baseline_names
 from harness.gate.git import provenance
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
-from harness.gate.receipt import Receipt
+from harness.gate.receipt import Receipt, SuiteResult
 from harness.gate.staging import staged_suites
 from harness.gate.verdict import verdict
 from harness.settings import Project
@@ -51,6 +51,7 @@ def assemble(
         suite.misses = _explained(cassettes, suite.problems, suite.baseline.rows if suite.baseline else [])
         suite.staged = suite.name in collected and suite.card.suite in waiting
         suite.from_stage = suite.card.suite in job.stages
+        mark_counts(suite)
         for evidence in suite.evidence.values():  # cases share their prompts
             suite.pieces |= evidence.pieces
             evidence.pieces.clear()
@@ -59,6 +60,16 @@ def assemble(
     receipt.git = provenance(project.root)
     receipt.started, receipt.seconds = job.started, real_time() - job.started
     return receipt
+
+
+def mark_counts(suite: SuiteResult) -> None:
+    """Keep a metric that gave an int for every case from being shown in percent, though none passed 1."""
+    for metric in [*suite.comparison.metrics, *(suite.base.comparison.metrics if suite.base else ())]:
+        scored = [
+            suite.evidence.get(row.id) for row in suite.card.rows if row.scores.get(metric.name) is not None
+        ]
+        if scored and not metric.options.aggregate and all(e and metric.name in e.counted for e in scored):
+            metric.fraction = False
 
 
 def _baselines(

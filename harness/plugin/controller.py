@@ -102,7 +102,7 @@ class Controller:
             session.exitstatus = receipt.exit_code
 
     def _assemble(self, session: pytest.Session) -> Receipt:
-        from harness.gate.assemble import assemble  # here, since no worker needs them
+        from harness.gate.assemble import assemble, mark_counts  # here, since no worker needs them
         from harness.gate.git import provenance
         from harness.gate.merge import merged_results
         from harness.gate.stored import add_base
@@ -132,6 +132,8 @@ class Controller:
         if job.base:
             try:
                 add_base(project, receipt, *job.base, aggregates)
+                for suite in receipt.suites:
+                    mark_counts(suite)
             except HarnessError as error:
                 receipt.problems.append(Problem(kind="damaged", message=str(error)))
         if job.full:

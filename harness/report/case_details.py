@@ -71,7 +71,7 @@ def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterab
 
 
 def _changes(before: Row, row: Row, evidence: Evidence) -> Iterator[str]:
-    yield from change_lines(*with_outputs(before, row, evidence) or (before, row))
+    yield from change_lines(*with_outputs(before, row, evidence) or (before, row), evidence)
     for stage, item, then, now in drop_changes(before, row, evidence.samples):
         yield display.one_line(f"stage {stage}, {item}: {then} -> {now}", 400)
 

@@ -26,12 +26,13 @@ def edit_lines(edits: Sequence[Edit]) -> Iterator[str]:
             yield f"{sign} {'(absent)' if text is None else display.one_line(text, 400)}"
 
 
-def change_lines(before: Row, after: Row) -> Iterator[str]:
+def change_lines(before: Row, after: Row, evidence: Evidence | None = None) -> Iterator[str]:
     """Yield the scores that moved, and the first places where the output differs."""
     if before.status == after.status == "scored":
         for name, score in after.scores.items():
             if name in before.scores and (old := before.scores[name]) != score:
-                fraction = all(0 <= (value or 0) <= 1 for value in (old, score))
+                is_count = evidence is not None and name in evidence.counted
+                fraction = not is_count and all(0 <= (value or 0) <= 1 for value in (old, score))
                 moved = " -> ".join(display.value(value, fraction) for value in (old, score))
                 yield f"{display.one_line(name)}: {moved}"
     if before.output_digest != after.output_digest:
@@ -73,4 +74,4 @@ def item_failure(
         )
         return "\n".join([head, *reason_lines(row, evidence)])
     head = display.one_line(f"Changed: {'; '.join(text for _, text in changes)}.", 400)
-    return "\n".join([head, *change_lines(before, row), *reason_lines(row, evidence)])
+    return "\n".join([head, *change_lines(before, row, evidence), *reason_lines(row, evidence)])

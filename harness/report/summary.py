@@ -176,7 +176,7 @@ class SuiteSummary:
     @cached_property
     def has_moves(self) -> bool:
         """Whether there are figures to show, or else the moves of a run that stopped early."""
-        return bool(self.result.card.figures) or any(row.move for row in self.metrics)
+        return bool(self.result.whole and self.result.card.figures) or self.comparison.looks == "stopped"
 
     @cached_property
     def changed(self) -> list[ChangedCase]:
@@ -247,6 +247,8 @@ class SuiteSummary:
             if suite.baseline is not None and any(group.edits for group in suite.misses):
                 return Step(f"Stage the new requests ({size})", display.command("rebuild", name))
             return Step(f"Record them ({size})", display.command("record", name))
+        if suite.comparison.looks == "stopped" and not suite.problems:
+            return Step("To accept it, first ask for the other cases", display.command("rebuild", name))
         if suite.orphan:
             return Step("If the suite is gone for good", _accept(suite.name))
         if lacking:

@@ -188,7 +188,7 @@ def _changed_cases(suite: SuiteSummary) -> Iterator[str]:
         how = "skipped" if change.id in suite.result.skipped else change.words
         yield f"  {display.one_line(change.id, 80)}: {display.one_line(how, 300)}"
         if before and after:
-            yield from indented(change_lines(before, after), 4)
+            yield from indented(change_lines(before, after, suite.result.evidence.get(change.id)), 4)
             evidence = suite.result.evidence.get(change.id)
             for finding in evidence.findings[:3] if evidence and after.status == "scored" else ():
                 if finding.name not in (*before.findings, "metric_error"):

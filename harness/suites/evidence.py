@@ -72,6 +72,7 @@ class Evidence(Stored):
         default_factory=dict
     )  # stage to the items that passed it; for `show` and `report`
     samples: int = 1
+    counted: Sequence[str] = ()  # metrics that gave an int, which is no share of anything
     pieces: dict[str, Piece] = Field(default_factory=dict)  # of its requests, until its suite takes them
     earlier: Earlier | None = None  # for `show` and `report`, where its recordings are not the baseline's
     started: float = 0.0  # Unix time

@@ -129,6 +129,8 @@ class ResultBuilder:
             replaced=[note_call(entry, self._clean, full=True) for entry in ledger.replaced],
             samples=self._suite.samples,
         )
+        if self._samples and (counted := set.intersection(*(sample.counted for sample in self._samples))):
+            evidence.counted = sorted(counted)
         if whole:  # with paths and ids as recordings have them, so that the baseline's calls compare
             evidence.calls, evidence.pieces = note_whole_calls(
                 entries, lambda text, limit: self._clean(self._mapping.shown(text), limit)

@@ -62,6 +62,7 @@ class Sample:
     peak_prompt_tokens: int = 0
     scores: dict[str, Score | None] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)  # why, by metric
+    counted: set[str] = field(default_factory=set)  # metrics that gave an int
 
 
 class _Share:
@@ -173,7 +174,10 @@ def _comparable(suite: Suite, result: Any) -> Any:
 
 def _score(metric: Metric, case: Case, sample: Sample, context: CaseContext, caller: Caller) -> None:
     def run() -> Score | None:
-        return _as_score(caller.call(context, metric.function, _own_copy(case), copied(sample.app.result)))
+        result = caller.call(context, metric.function, _own_copy(case), copied(sample.app.result))
+        if type(result) is int:
+            sample.counted.add(metric.name)
+        return _as_score(result)
 
     failure, context.by_metric = None, True
     try:

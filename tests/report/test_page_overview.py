@@ -53,6 +53,7 @@ def test_a_run_that_stopped_early_has_moves_and_no_figures(visit):
     expect(page.locator(".decision")).to_contain_text("clear after 30 cases")
     expect(page.locator(".metric.worse")).to_contain_text("-100.0 pts, worse")
     expect(page.locator(".figure, .dots")).to_have_count(0)
+    expect(page.locator(".next code")).to_have_text("harness rebuild s")
 
 
 def test_the_runs_warnings_are_shown(visit):
@@ -70,6 +71,15 @@ def test_a_case_whose_recordings_alone_are_new_is_not_changed(visit):
 def test_unknown_tokens_are_not_zero(visit):
     page = visit(receipt(suite("s", [row("a", input_tokens=0, output_tokens=0, uncounted=1)])))
     expect(page.locator(".cases tbody td").last).to_have_text("unknown")
+
+
+@pytest.mark.parametrize(("score", "shown"), [(1, "1"), (True, "100.0%"), (1.0, "100.0%")])
+def test_a_count_that_happens_to_be_1_is_no_percentage(visit, story, score, shown):
+    def tools(case, output):
+        return score
+
+    page = visit(story.run(lambda: "Done.", metrics=[tools]))
+    expect(page.locator(".figure")).to_have_text(f"{shown}1/1")
 
 
 def test_variants_are_compared_case_by_case(visit):
