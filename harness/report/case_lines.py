@@ -6,6 +6,7 @@ from itertools import islice
 
 from harness.gate.proof import differences
 from harness.report import display
+from harness.report.case_changes import ONLY_A_DIGEST
 from harness.store.edits import word_edits
 from harness.store.explanation import Edit
 from harness.suites.evidence import Evidence
@@ -30,13 +31,14 @@ def change_lines(before: Row, after: Row, evidence: Evidence | None = None) -> I
     if before.status == after.status == "scored":
         for name, score in after.scores.items():
             if name in before.scores and (old := before.scores[name]) != score:
-                fraction = all(0 <= (value or 0) <= 1 for value in (old, score))
+                is_count = evidence is not None and name in evidence.counted
+                fraction = not is_count and all(0 <= (value or 0) <= 1 for value in (old, score))
                 moved = " -> ".join(display.value(value, fraction) for value in (old, score))
                 note = evidence and name not in after.failed and evidence.metric_notes.get(name)
                 why = f" ({display.one_line(note, 300)})" if note else ""
                 yield f"{display.one_line(name)}: {moved}{why}"
     if before.output_digest != after.output_digest:
-        yield "The output is large, and the baseline holds only its digest."
+        yield ONLY_A_DIGEST
     elif before.status == "scored" and (after.status == "scored" or after.failed):
         for path, old_text, new_text in islice(
             differences(before.output, after.output, "output"), _MOST_PLACES

@@ -245,6 +245,8 @@ class SuiteSummary:
                 lead = f"Stage the new requests ({size}; --plan gives the cost)"
                 return Step(lead, display.command("rebuild", name))
             return Step(f"Record them ({size})", display.command("record", name))
+        if suite.comparison.looks == "stopped" and not suite.problems:
+            return Step("To accept it, first ask for the other cases", display.command("rebuild", name))
         if suite.orphan:
             return Step("If the suite is gone for good", _accept(suite.name))
         if lacking:

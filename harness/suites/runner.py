@@ -68,6 +68,7 @@ class Sample:
     scores: dict[str, Score | None] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)  # what each metric said with its score
     failed: dict[str, str] = field(default_factory=dict)  # why, by metric
+    counted: set[str] = field(default_factory=set)  # metrics that gave an int
 
 
 class _Share:
@@ -182,6 +183,8 @@ def _comparable(suite: Suite, result: Any) -> Any:
 def _score(metric: Metric, case: Case, sample: Sample, context: CaseContext, caller: Caller) -> None:
     def run() -> Score | None:
         result = caller.call(context, metric.function, _own_copy(case), copied(sample.app.result))
+        if type(result) is int:
+            sample.counted.add(metric.name)
         score, reason = read_result(result)
         if reason:
             sample.reasons[metric.name] = reason
