@@ -9,6 +9,7 @@ import re
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -131,9 +132,8 @@ def _in_thread(work: Callable[..., None], *arguments: Any) -> None:
 
 
 def _start_supervisor(link: socket.socket) -> Board:
-    board = os.memfd_create("harness-board")
-    try:
-        os.ftruncate(board, Board.SIZE)
+    with tempfile.TemporaryFile() as file:  # conda's Python has no memfd_create
+        os.ftruncate(board := file.fileno(), Board.SIZE)
         given = (link.fileno(), board, os.getpid(), Path(__file__).parents[3])
         subprocess.call(
             [sys.executable, "-I", "-S", "-c", _SUPERVISOR, *map(str, given)],
@@ -145,8 +145,6 @@ def _start_supervisor(link: socket.socket) -> Board:
             stderr=subprocess.DEVNULL,
         )
         return Board(board)
-    finally:
-        os.close(board)
 
 
 def seal_here() -> Seal | str:
