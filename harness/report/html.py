@@ -3,8 +3,7 @@
 import base64
 import hashlib
 import json
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -15,9 +14,10 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
 
 from harness.errors import CAUSES
 from harness.gate.receipt import Receipt
-from harness.report import display
+from harness.report import display, ranking_words
 from harness.report.html_cases import moved_wrong_way, suite_data, wrong_way
 from harness.report.metric_rows import DECISION_NOTE
+from harness.report.ranking import variant_rankings
 from harness.report.summary import PAIRED_NOTE, RunSummary, SuiteSummary, Tone, unexplained
 from harness.textdiff import highlight
 
@@ -39,6 +39,7 @@ def render(receipt: Receipt) -> str:
     suites = sorted(
         run.ranked, key=lambda suite: (get_args(Tone).index(suite.standing.tone), not _is_worse(suite))
     )
+    by_name = {suite.name: suite for suite in suites}
     style = _asset("report.css")
     script = "\n".join(_asset(name) for name in _SCRIPTS)
     data = json.dumps([suite_data(suite) for suite in suites], ensure_ascii=False, separators=(",", ":"))
@@ -46,7 +47,9 @@ def render(receipt: Receipt) -> str:
         receipt=receipt,
         standing=run.standing,
         suites=suites,
-        variants=_variants(suites),
+        rankings=[
+            (each, [by_name[place.name] for place in each.places]) for each in variant_rankings(receipt)
+        ],
         started=datetime.fromtimestamp(receipt.started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; "
         "base-uri 'none'; form-action 'none'",
@@ -74,11 +77,11 @@ def _template() -> Template:
         "PAIRED_NOTE": PAIRED_NOTE,
         "DECISION_NOTE": DECISION_NOTE,
         "highlight": highlight,
+        "ranking_words": ranking_words,
         "unscored": _unscored,
         "wrong_way": wrong_way,
         "moved_wrong_way": moved_wrong_way,
         "cases_link": _cases_link,
-        "samples_in": lambda suite: max((each.samples for each in suite.result.evidence.values()), default=1),
         "tag_sizes": lambda rows: Counter(tag for row in rows for tag in row.tags),
         "quoted": lambda text: json.dumps(text, ensure_ascii=False),
         "layer_words": LAYER_WORDS,
@@ -102,16 +105,6 @@ def _cases_link(suite: SuiteSummary, **state: str) -> str:
     """Return the address of a suite's table of cases, filtered and sorted. `page/place.js` reads it."""
     fields = {"suite": suite.name, **state}
     return "#" + urlencode({name: display.visible(text) for name, text in fields.items()}, errors="replace")
-
-
-def _variants(suites: Sequence[SuiteSummary]) -> dict[str, list[SuiteSummary]]:
-    """Return the suites that have figures for several variants."""
-    groups = defaultdict(list)
-    for suite in sorted(suites, key=lambda suite: suite.name):
-        result = suite.result
-        if result.card.figures and result.whole and not result.problems and not result.orphan:
-            groups[result.card.suite].append(suite)
-    return {name: group for name, group in groups.items() if len(group) > 1}
 
 
 def _unscored(suite: SuiteSummary) -> dict[str, Counter[str]]:

@@ -10,7 +10,7 @@ from harness.report.ranking import Place, Ranking
 
 def terminal_lines(ranking: Ranking) -> Iterator[str]:
     """Yield the title, the table and its notes."""
-    rows = _rows(ranking)
+    rows = ranking_words.rows(ranking)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield f"{ranking_words.title(ranking)}:"
     yield from ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
@@ -19,7 +19,7 @@ def terminal_lines(ranking: Ranking) -> Iterator[str]:
 
 def markdown_blocks(ranking: Ranking, most: int) -> Iterator[str]:
     """Yield a heading, the table's first `most` sides, and its notes."""
-    head, *rows = _rows(ranking)
+    head, *rows = ranking_words.rows(ranking)
     # Two dollar signs can open a formula.
     lines = [[rank, code(name), *(cell.replace("$", "\\$") for cell in rest)] for rank, name, *rest in rows]
     yield f"### {prose(ranking_words.title(ranking))}"
@@ -40,12 +40,6 @@ def as_json(ranking: Ranking) -> dict[str, Any]:
         "left_out": ranking.left_out,
         "rows": [_place_json(place) for place in ranking.places],
     }
-
-
-def _rows(ranking: Ranking) -> list[tuple[str, ...]]:
-    """The header and the sides, without the columns that are empty."""
-    rows = [ranking_words.head(ranking), *(ranking_words.cells(ranking, place) for place in ranking.places)]
-    return list(zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True))
 
 
 def _place_json(place: Place) -> dict[str, Any]:

@@ -65,6 +65,12 @@ def cells(ranking: Ranking, place: Place) -> Cells:
     )
 
 
+def rows(ranking: Ranking) -> list[tuple[str, ...]]:
+    """Return the header and the sides, without the columns that are empty."""
+    lines = [head(ranking), *(cells(ranking, place) for place in ranking.places)]
+    return list(zip(*(column for column in zip(*lines, strict=True) if any(column[1:])), strict=True))
+
+
 def notes(ranking: Ranking) -> Iterator[str]:
     """Yield what the table does and does not show, in sentences."""
     top, *others = ranking.places

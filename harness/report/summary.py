@@ -160,6 +160,11 @@ class SuiteSummary:
         return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
     @cached_property
+    def samples(self) -> int:
+        """How often each case ran. A row's stages count them all."""
+        return max((each.samples for each in self.result.evidence.values()), default=1)
+
+    @cached_property
     def funnel(self) -> dict[str, FunnelStage]:
         return _funnel(self.rows)
 

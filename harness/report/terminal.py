@@ -111,7 +111,10 @@ def _suite(suite: SuiteSummary) -> Iterator[Iterable[str]]:
         yield indented(_figures(suite))
         yield indented(_by_tag(suite))
         if suite.funnel:
-            stages = " -> ".join(f"{name} {stage.kept:,}" for name, stage in suite.funnel.items())
+            kept = (
+                f"{name} {display.mean(stage.kept, suite.samples)}" for name, stage in suite.funnel.items()
+            )
+            stages = " -> ".join(kept)
             yield indented([display.one_line(f"Funnel: {stages}", 400)])
     yield indented(map(display.visible, [*result.breaches[result.verdict == "same" :], *result.remarks]))
     if suite.baseline and suite.lost:

@@ -67,7 +67,7 @@ def test_every_state_of_a_suite_is_told(visit):
     for name in ("digest", "partial", "retired"):
         expect(section(name).locator(".metric")).to_have_count(0)
     expect(section("triage").locator(".tags tbody tr").last).to_contain_text("60.0% 5/5 → 75.0% 4/5")
-    expect(page.locator(".variants thead th")).to_have_text(["Metric", "by_id", "positional"])
+    expect(page.locator(".totals thead th")).to_have_count(3)
     expect(page.locator("#tests").get_by_text("assert 1 == 2")).to_be_visible()
     expect(page.locator("footer")).to_contain_text(receipts.COMMIT[:10])
 

@@ -86,7 +86,8 @@ def test_variants_are_compared_case_by_case(visit):
     scores = {"x": 1.0, "y": 0.0, "z": 1.0}
     variants = [suite(f"s.{n}", [row("a"), row("b", score, output=f"by {n}")]) for n, score in scores.items()]
     page = visit(receipt(*variants))
-    page.get_by_label("Show").first.select_option("variants disagree")
+    expect(page.locator(".ranking tbody td:nth-child(2)")).to_have_text(["s.x", "s.z", "s.y"])
+    page.get_by_role("link", name="The cases on which they disagree").click()
     page.locator(".cases").first.locator("tbody a").click()
     expect(page.locator(".each-variant pre")).to_have_text(["by x", "by y", "by z"])
     page.locator("dialog").get_by_role("link", name="s.y").click()
