@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
+from harness.capture.clock import real_time
 from harness.cli.options import (
     AsJson,
     Budget,
@@ -18,9 +19,10 @@ from harness.cli.options import (
 )
 from harness.cli.parser import Argument, Option
 from harness.cli.planning import show_plan
-from harness.cli.recording import limits, record_and_prove, show
+from harness.cli.recording import limits, record_and_prove, show, with_stops
 from harness.errors import UsageError
 from harness.gate import staging
+from harness.gate.comparison import MetricChange
 from harness.gate.job import Job
 from harness.gate.journal import writing
 from harness.gate.receipt import Receipt
@@ -28,6 +30,9 @@ from harness.gate.statistics import MIN_PAIRS
 from harness.gate.until_clear import Asking
 from harness.report import display, json_output
 from harness.store.cassettes import Cassettes
+from harness.store.takes import timestamp
+
+_STALE_SECONDS = 24 * 3600
 
 
 def rebuild(
@@ -74,17 +79,30 @@ def rebuild(
             stage = staging.read_stage(project, name)
             if stage and stage.fresh:
                 say("The stage is a fresh one, and goes on as one. To start over, use --discard.", err=True)
+            elif stage and fresh and fail_on:
+                drop = display.command("rebuild", name, "--discard")
+                raise UsageError(
+                    f"{name} has a stage, whose replies would not be asked for again. Drop it:  {drop}"
+                )
             fresh = fresh or bool(stage and stage.fresh)
             settings = limits(budget, max_calls, max_unpriced)
             job = Job.new(only=suite, keyword=keyword, settings=settings, stages={name: fresh})
             if plan:
                 return show_plan(cassettes, job, workers)
-            if until_clear or metric:
-                job.asking = {name: Asking(lead=metric, until_clear=until_clear, seed=seed)}
+            earlier = stage.asking if stage and stage.asking else Asking()
+            asking = Asking(
+                lead=metric or earlier.lead,
+                until_clear=until_clear,
+                seed=seed,
+                only_for_worse=bool(fail_on and not metric),
+                is_open=until_clear,
+                stops={variant: cases for variant, cases in earlier.stops.items() if not job.covers(variant)},
+            )
+            job.asking = {name: asking} if until_clear or asking.lead or asking.stops else {}
             receipt = _stage(cassettes, job, workers)
         code = show(cassettes, receipt, _next_steps(cassettes, job))
         if fail_on and not code:
-            code = _fail_on_worse(receipt, metric)
+            code = _fail_on_worse(receipt, metric) or (fresh and _fail_if_stale(cassettes, name)) or 0
     if as_json:
         say_json(json_output.check_json(receipt) | {"exit_code": code, "sent": receipt.spending.model_dump()})
     sys.exit(code)
@@ -101,6 +119,8 @@ def _stage(cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
             staging.discard(project, name)
     if earlier and receipt.exit_code == 2:  # a mistyped option must not stay with the stage
         staging.write_stage(project, name, fresh=fresh, asking=earlier.asking)
+    elif job.asking and project.stage(name).exists():
+        staging.write_stage(project, name, fresh=fresh, asking=with_stops(job.asking[name], receipt))
     return receipt
 
 
@@ -124,13 +144,30 @@ def _fail_on_worse(receipt: Receipt, only: str | None) -> int:
         metrics = [each for each in suite.comparison.metrics if each.paired and only in (None, each.name)]
         worse += [f"{suite.name} coverage"] * suite.comparison.loses_coverage
         worse += [f"{suite.name} {each.name}" for each in metrics if each.decision == "worse"]
-        if not any(
-            each.decision == "same" or (each.paired and each.paired.low is not None) for each in metrics
-        ):
+        if not any(_could_tell(each, len(suite.card.rows)) for each in metrics):
             undecided.append(suite.name)
     if worse:
         say(f"\nFailed, since these are worse: {display.listed(worse, 20)}.")
     elif undecided:
-        lacking = f"a metric that {MIN_PAIRS} cases or more have a score for, now and in the baseline"
+        lacking = (
+            f"a metric that most cases, and {MIN_PAIRS} or more, have a score for, now and in the baseline"
+        )
         say(f"\nNo verdict: --fail-on worse needs {lacking}. There is none in {display.listed(undecided)}.")
     return 1 if worse else 3 if undecided else 0
+
+
+def _could_tell(metric: MetricChange, cases: int) -> bool:
+    compared = metric.paired.n if metric.paired else 0
+    is_enough = compared >= MIN_PAIRS or (compared == cases and metric.decision == "same")
+    return is_enough and metric.lost < compared
+
+
+def _fail_if_stale(cassettes: Cassettes, suite: str) -> int:
+    """A stage that is resumed says how the model was when it was asked."""
+    staged = cassettes.folder(cassettes.project.stage(suite), suite)
+    oldest = min((take.recorded_at for found in staged for take in found.recording.takes), default=None)
+    if oldest is None or oldest > timestamp(real_time() - _STALE_SECONDS):
+        return 0
+    drop = display.command("rebuild", suite, "--discard")
+    say(f"\nNo verdict: the stage holds replies from {oldest[:10]}. To ask the model now, drop it:  {drop}")
+    return 3

@@ -18,7 +18,6 @@ from harness.cli.options import (
     say,
 )
 from harness.cli.proving import run_again
-from harness.gate import staging
 from harness.gate.job import Job
 from harness.gate.journal import writing
 from harness.gate.proof import prove
@@ -110,9 +109,7 @@ def record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str 
         receipt = _record(command, cassettes, live, workers)
     finally:
         shutil.rmtree(cassettes.project.scratch("locks"), ignore_errors=True)
-    live.asking = {suite: _with_stops(asking, receipt) for suite, asking in job.asking.items()}
-    for suite, asking in live.asking.items():
-        staging.write_stage(cassettes.project, suite, fresh=job.stages[suite], asking=asking)
+    live.asking = {suite: with_stops(asking, receipt) for suite, asking in job.asking.items()}
     if not receipt.all_problems():
         say("Proving it: a replay in reverse order, on another day, under another hash seed.", err=True)
         again = run_again(cassettes, live, receipt, hash_seed=2)
@@ -121,9 +118,10 @@ def record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str 
     return receipt
 
 
-def _with_stops(asking: Asking, receipt: Receipt) -> Asking:
-    stops = {suite.name: len(suite.selected) for suite in receipt.manifest.suites if suite.looks == "stopped"}
-    return asking.model_copy(update={"stops": stops})
+def with_stops(asking: Asking, receipt: Receipt) -> Asking:
+    """Return how a stage was asked, with where this run stopped."""
+    stops = {suite.name: suite.selected for suite in receipt.manifest.suites if suite.looks == "stopped"}
+    return asking.model_copy(update={"stops": asking.stops | stops, "is_open": False})
 
 
 def show(cassettes: Cassettes, receipt: Receipt, last: str = "") -> int:

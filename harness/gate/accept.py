@@ -48,7 +48,7 @@ def stages_to_promote(project: Project, only: str | None) -> dict[str, bool]:
     for suite in staged_suites(project):
         if (only is None or only.partition(".")[0] == suite) and (stage := read_stage(project, suite)):
             check_stage_is_current(project, suite, stage)
-            check_stage_is_whole(suite, stage)
+            check_stage_is_whole(suite, stage, only)
             siblings = [
                 name for name in baseline_names(project) if name.startswith(f"{suite}.") and name != only
             ]

@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from harness.capture.clock import real_time
 from harness.capture.problem import Problem
+from harness.data import map_strings
 from harness.errors import DamagedFile
 from harness.gate.baseline import Baseline, read_baseline
 from harness.gate.baseline_files import baseline_names
@@ -19,6 +20,8 @@ from harness.settings import Project
 from harness.store.cassettes import Cassettes
 from harness.store.explain import explain
 from harness.store.explanation import MissGroup
+from harness.store.private import without_digests
+from harness.store.scrub import Scrubber
 from harness.suites.metric import Aggregate
 from harness.suites.result import CaseResult
 from harness.suites.scorecard import Row
@@ -51,7 +54,7 @@ def assemble(
         suite.misses = _explained(cassettes, suite.problems, suite.baseline.rows if suite.baseline else [])
         suite.staged = suite.name in collected and suite.card.suite in waiting
         suite.from_stage = suite.card.suite in job.stages
-        mark_counts(suite)
+        prepare_to_show(suite, cassettes.scrubber)
         for evidence in suite.evidence.values():  # cases share their prompts
             suite.pieces |= evidence.pieces
             evidence.pieces.clear()
@@ -62,7 +65,19 @@ def assemble(
     return receipt
 
 
-def mark_counts(suite: SuiteResult) -> None:
+def prepare_to_show(suite: SuiteResult, scrubber: Scrubber) -> None:
+    """Mark the metrics that count things, and scrub the changed cases' old rows by today's rules."""
+    _mark_counts(suite)
+    sides = [(suite.baseline, suite.comparison), suite.shown] if scrubber.has_secrets else []
+    for baseline, comparison in sides:
+        changed = {change.id for change in (*comparison.cases, *comparison.newly_seen)}
+        for row in (row for row in (baseline.rows if baseline else ()) if row.id in changed):
+            row.output = map_strings(scrubber.data(row.output), without_digests)
+            for stage in row.stages:
+                stage.dropped = map_strings(scrubber.data(stage.dropped), without_digests)
+
+
+def _mark_counts(suite: SuiteResult) -> None:
     """Keep a metric that gave an int for every case from being shown in percent, though none passed 1."""
     for metric in [*suite.comparison.metrics, *(suite.base.comparison.metrics if suite.base else ())]:
         scored = [
@@ -70,6 +85,8 @@ def mark_counts(suite: SuiteResult) -> None:
         ]
         if scored and not metric.options.aggregate and all(e and metric.name in e.counted for e in scored):
             metric.fraction = False
+            if suite.comparison.looks == "stopped":
+                metric.doubt_good_news()
 
 
 def _baselines(

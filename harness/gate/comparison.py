@@ -49,6 +49,10 @@ class MetricChange(Stored):
     needed: Needed | None = None  # when it is unclear, and no case is lost
     breach: str | None = None  # a sentence, when it is past its floor or ceiling
 
+    def doubt_good_news(self) -> None:
+        """Call it unclear unless it is worse. With no bound on a score, one case not asked could undo all."""
+        self.decision = "worse" if self.decision == "worse" else self.decision and "unclear"
+
 
 class CaseChange(Stored):
     """One case that was added, removed or changed."""
@@ -106,7 +110,7 @@ def compare(
     if before is None:
         return comparison
     comparison.lead = next((metric.name for metric in comparison.metrics if metric.decision), None)
-    comparison.loses_coverage = bool(comparison.lost) and loses_coverage(pairs, looks)
+    comparison.loses_coverage = loses_coverage(pairs, looks)
     comparison.upgraded = is_upgrade(before, after.diagnosis, after.checks_replies)
     comparison.unchecked = sorted({what for pair in pairs for what in unchecked_in(*pair)})
     unknown = before.metrics.keys() - before.figures.keys()
@@ -241,12 +245,14 @@ def _metric_change(
         scores = scores_in(pairs, name)
         change.paired = move = move_of(scores, aggregate, looks, scale_in(before.rows, name))
         change.material = abs(move.delta or 0) > options.cutoff
-        change.lost, any_moved = (
-            lost_by(pairs, name),
-            any(old != new for old, new in scores) or bool(move.delta),
+        change.lost = lost_by(pairs, name)
+        is_untouched = len(pairs) == len(after.rows) and all(old == new for old, new in scores)
+        change.decision = decide(
+            move, options, lost=change.lost, is_untouched=is_untouched and not move.delta
         )
-        change.decision = decide(move, options, lost=change.lost, any_moved=any_moved)
-        if change.decision == "unclear" and not change.lost:
+        if looks == "stopped" and not change.fraction:
+            change.doubt_good_news()
+        elif change.decision == "unclear" and not change.lost and looks != "stopped":
             change.needed = needed_for(move, options, pairs)
     return change
 

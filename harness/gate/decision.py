@@ -52,7 +52,9 @@ def move_of(
     error = ERROR if looks == "once" else FINAL_ERROR
     found = paired_aggregate(before, after, aggregate, error) if aggregate else paired(before, after, error)
     if looks == "stopped" and found.delta is not None and found.low is not None:
-        found = _at_any_time(found, [new - old for old, new in scores], scale, is_mean=aggregate is None)
+        differences = [new - old for old, new in scores]
+        is_mean = aggregate is None and max(map(abs, differences)) <= scale
+        found = _at_any_time(found, differences, scale, is_mean=is_mean)
     delta, low, high = (
         None if x is None else steady(round(x, 12)) for x in (found.delta, found.low, found.high)
     )
@@ -60,7 +62,7 @@ def move_of(
 
 
 def _at_any_time(found: Interval, differences: list[float], scale: float, *, is_mean: bool) -> Interval:
-    """The bets are on the cases' own scores. So an aggregate's interval must reach zero unless they agree."""
+    """The bets are on the mean of moves within the scale. Another interval needs them to agree."""
     assert found.delta is not None and found.low is not None and found.high is not None
     low, high = anytime_interval(differences, scale)
     if is_mean:
@@ -73,21 +75,14 @@ def _at_any_time(found: Interval, differences: list[float], scale: float, *, is_
 
 
 def lost_by(pairs: Pairs, metric: str) -> int:
-    """Return how many cases have lost their score. Those to which it no longer applies are counted net."""
-    broken = idle = 0
-    for old, new in pairs:
-        had, has = (score_of(row, metric) is not None for row in (old, new))
-        if had and not has and (new.status != "scored" or metric in new.failed):
-            broken += 1
-        else:
-            idle += had - has
-    return broken + max(0, idle)
+    """Return how many cases had a score and have none, also where the metric no longer applies."""
+    return sum(score_of(old, metric) is not None and score_of(new, metric) is None for old, new in pairs)
 
 
-def decide(move: Paired, options: MetricOptions, *, lost: int, any_moved: bool) -> Decision:
+def decide(move: Paired, options: MetricOptions, *, lost: int, is_untouched: bool = False) -> Decision:
     """Return the decision. The cases that were lost may be the very ones that would have gone worse."""
     if move.low is None or move.high is None:
-        return "same" if move.n and not (any_moved or lost) else "unclear"
+        return "same" if move.n and is_untouched and not lost else "unclear"
     if -options.cutoff <= move.low and move.high <= options.cutoff:
         return "unclear" if lost else "same"
     if move.low <= 0 <= move.high:
@@ -98,13 +93,18 @@ def decide(move: Paired, options: MetricOptions, *, lost: int, any_moved: bool) 
 
 
 def coverage_change(old: Row, new: Row) -> float:
-    """Return -1 for a case that has lost its scores, 1 for one that has gained them, and else 0."""
-    return float((new.status == "scored" and not new.failed) - (old.status == "scored" and not old.failed))
+    """Return -1 for a case that is scored less fully than it was, and 1 for more. An outage is neither."""
+    if {old.layer, new.layer} & {"provider", "transport"}:
+        return 0.0
+    then, now = ((row.status == "scored", row.covered, -len(row.failed)) for row in (old, new))
+    return float((now > then) - (now < then))
 
 
 def loses_coverage(pairs: Pairs, looks: Looks) -> bool:
     """Return whether more cases lose their scores than chance explains."""
     changes = [(0.0, coverage_change(*pair)) for pair in pairs if pair[1].status != "no_verdict"]
+    if not any(change < 0 for _, change in changes):
+        return False
     high = move_of(changes, None, looks, 1.0).high
     return high is not None and high < 0
 

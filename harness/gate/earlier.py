@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.capture.ledger import Entry
-from harness.data import map_strings
 from harness.diagnose.trajectory import conversations
 from harness.errors import DamagedFile
 from harness.gate.git import files_at
@@ -19,8 +18,6 @@ from harness.store import parts
 from harness.store.cassettes import Cassettes, Store
 from harness.store.folder import SHORT_NAME, Folder
 from harness.store.paths import Paths
-from harness.store.private import without_digests
-from harness.store.scrub import Scrubber
 from harness.store.scrub_reply import scrub_reply
 from harness.suites.call_notes import cleaner, note_whole_calls
 from harness.suites.evidence import Earlier
@@ -31,17 +28,8 @@ def add_earlier_calls(cassettes: Cassettes, receipt: Receipt) -> None:
     """Give each case whose recordings changed its earlier calls, scrubbed by today's rules."""
     cassettes.scrubber.read_environment()
     for suite in receipt.suites:
-        for baseline in filter(None, (suite.baseline, suite.base.baseline if suite.base else None)):
-            _scrub_rows(baseline.rows, cassettes.scrubber)
         if rows := _recorded_otherwise(suite):
             _add_to_suite(cassettes, suite, rows)
-
-
-def _scrub_rows(rows: Sequence[Row], scrubber: Scrubber) -> None:
-    for row in rows if scrubber.has_secrets else ():
-        row.output = map_strings(scrubber.data(row.output), without_digests)
-        for stage in row.stages:
-            stage.dropped = map_strings(scrubber.data(stage.dropped), without_digests)
 
 
 def _recorded_otherwise(suite: SuiteResult) -> list[Row]:

@@ -64,9 +64,9 @@ def asking_in(project: Project, suites: Iterable[str]) -> dict[str, Asking]:
     return {suite: stage.asking for suite in suites if (stage := read_stage(project, suite)) and stage.asking}
 
 
-def check_stage_is_whole(suite: str, stage: StageNote) -> None:
-    """Raise `UsageError` if the stage was stopped early."""
-    if stage.asking and stage.asking.stops:
+def check_stage_is_whole(suite: str, stage: StageNote, only: str | None) -> None:
+    """Raise `UsageError` if the stage was stopped early: for `only`, where that is a variant."""
+    if stage.asking and any(only in (None, suite, variant) for variant in stage.asking.stops):
         raise UsageError(
             f"The stage of {suite} stopped once the decision was clear, and a baseline holds every case.\n"
             f"Ask for the rest (nothing is paid for twice):  harness rebuild {suite}\n"

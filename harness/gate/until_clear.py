@@ -19,7 +19,9 @@ class Asking(Stored):
     lead: str | None = None
     until_clear: bool = False
     seed: int = 0
-    stops: dict[str, int] | None = None  # once it has run: the cases that each variant needed, if not all
+    only_for_worse: bool = False  # another metric may yet fail the run, so good news is no reason to stop
+    is_open: bool = False  # it has yet to find where to stop
+    stops: dict[str, list[str]] = {}  # the cases that decided, of each variant that stopped early
 
 
 def shuffled(cases: Iterable[str], seed: int) -> list[str]:
@@ -39,13 +41,15 @@ class Referee:
         self, baseline: Iterable[Row], metric: str, options: MetricOptions, aggregate: Aggregate | None
     ) -> None:
         self._before = {row.id: row for row in baseline}
-        self._metric, self._options, self._aggregate = metric, options, aggregate
+        self.metric, self._options, self._aggregate = metric, options, aggregate
         self._scale = scale = scale_in(self._before.values(), metric)
         self._pairs: list[tuple[Row, Row]] = []
         self._up, self._down = Bets(0, 1, scale), Bets(0, -1, scale)
         self._within = Bets(-options.cutoff, 1, scale), Bets(options.cutoff, -1, scale)
         self._losing = Bets(0, -1, 1.0)
         self._has_new_replies = False
+        scores = (score_of(row, metric) for row in self._before.values())
+        self.only_for_worse = not all(0 <= score <= 1 for score in scores if score is not None)
         self._next_look = 0.0
 
     def is_clear_after(self, row: Row) -> bool:
@@ -56,7 +60,8 @@ class Referee:
         self._pairs.append((old, row))
         self._has_new_replies |= old.recordings != row.recordings or old.seconds != row.seconds
         self._losing.add(coverage_change(old, row))
-        for before, after in scores_in([(old, row)], self._metric):
+        for before, after in scores_in([(old, row)], self.metric):
+            self.only_for_worse |= not 0 <= after <= 1
             for bets in (self._up, self._down, *self._within):
                 bets.add(after - before)
         if not self._has_new_replies:  # the rest may cost nothing either
@@ -69,7 +74,6 @@ class Referee:
         if len(self._pairs) < self._next_look:
             return False
         self._next_look = len(self._pairs) * _LOOKS_APART
-        move = move_of(scores_in(self._pairs, self._metric), self._aggregate, "stopped", self._scale)
-        return (
-            decide(move, self._options, lost=lost_by(self._pairs, self._metric), any_moved=True) != "unclear"
-        )
+        move = move_of(scores_in(self._pairs, self.metric), self._aggregate, "stopped", self._scale)
+        decision = decide(move, self._options, lost=lost_by(self._pairs, self.metric))
+        return decision == "worse" or (decision != "unclear" and not self.only_for_worse)

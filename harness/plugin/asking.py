@@ -33,11 +33,17 @@ class _Line:
     referee: Referee
     heard: int = 0
     is_clear: bool = False
+    has_gap: bool = False  # a case was skipped, and those that remain are no fair draw
 
     def catch_up(self) -> None:
         while not self.is_clear and (path := self.folder / str(self.heard)).exists():
-            row, self.heard = CaseResult.model_validate_json(path.read_bytes()).row, self.heard + 1
-            if row and self.heard < len(self.places) and self.referee.is_clear_after(row):
+            result, self.heard = CaseResult.model_validate_json(path.read_bytes()), self.heard + 1
+            self.has_gap |= result.row is None and not result.problems
+            if result.evidence and self.referee.metric in result.evidence.counted:
+                self.referee.only_for_worse = True
+            if result.row is None or result.problems or self.has_gap or self.heard == len(self.places):
+                continue
+            if self.referee.is_clear_after(result.row):
                 self.is_clear = True
                 write_whole(self.folder / "stop", str(self.heard))
 
@@ -92,12 +98,14 @@ class UntilClear:
         if asking.lead not in (None, *names):
             known = f"It has: {', '.join(names)}." if names else "It has none."
             raise UsageError(f"--metric: {work.suite.name} has no metric {asking.lead}. {known}")
+        if (asked := asking.stops.get(work.variant)) is not None:
+            collected.looks = "stopped"
+            return dict.fromkeys(asked, 0)
         if not asking.until_clear:
             return dict.fromkeys(cases, 0)
-        stop = (asking.stops or {}).get(work.variant)
-        collected.looks = "stopped" if stop else "to the end"
-        places = {case: place for place, case in enumerate(shuffled(cases, asking.seed)[:stop])}
-        if asking.stops is None:
+        collected.looks = "to the end"
+        places = {case: place for place, case in enumerate(shuffled(cases, asking.seed))}
+        if asking.is_open:
             folder = _folder(self._job, self._manifest, work.variant)
             self._lines[work.variant] = _Line(places, folder, self._referee(work, asking))
         return places
@@ -111,7 +119,9 @@ class UntilClear:
                 f"--until-clear compares {asking.lead or 'a metric'} with its baseline, and "
                 f"{work.variant} has no such baseline. Accept one first, or leave the option out."
             )
-        return Referee(baseline.rows, lead.name, work.suite.options()[lead.name], lead.aggregate)
+        referee = Referee(baseline.rows, lead.name, work.suite.options()[lead.name], lead.aggregate)
+        referee.only_for_worse |= asking.only_for_worse and len(known) > 1
+        return referee
 
     def _line_of(self, item: pytest.Item) -> _Line | None:
         return self._lines.get(item.work.variant) if isinstance(item, CaseItem) else None

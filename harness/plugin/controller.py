@@ -102,7 +102,7 @@ class Controller:
             session.exitstatus = receipt.exit_code
 
     def _assemble(self, session: pytest.Session) -> Receipt:
-        from harness.gate.assemble import assemble, mark_counts  # here, since no worker needs them
+        from harness.gate.assemble import assemble, prepare_to_show  # here, since no worker needs them
         from harness.gate.git import provenance
         from harness.gate.merge import merged_results
         from harness.gate.stored import add_base
@@ -133,7 +133,7 @@ class Controller:
             try:
                 add_base(project, receipt, *job.base, aggregates)
                 for suite in receipt.suites:
-                    mark_counts(suite)
+                    prepare_to_show(suite, self._cassettes.scrubber)
             except HarnessError as error:
                 receipt.problems.append(Problem(kind="damaged", message=str(error)))
         if job.full:

@@ -14,7 +14,7 @@ def publish(receipt: Receipt, cassettes: Cassettes) -> None:
     try:
         receipt.keep(cassettes.project)
         summary = os.environ.get("GITHUB_STEP_SUMMARY")
-        if summary and receipt.command in ("check", "pytest"):
+        if summary and receipt.command in ("check", "pytest", "rebuild"):
             from harness.report import markdown
 
             with Path(summary).open("a", encoding="utf-8") as file:

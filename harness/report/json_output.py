@@ -48,7 +48,7 @@ def _suite(suite: SuiteResult) -> dict[str, Any]:
         "verdict": suite.verdict,
         "differs": suite.comparison.differs,
         "whole": suite.whole,
-        "decision": shown.decision,
+        "decision": None if suite.problems else shown.decision,
         "lead": shown.lead,
         "stopped_early": shown.looks == "stopped",
         "calls": sum(row.calls for row in rows),
@@ -60,7 +60,9 @@ def _suite(suite: SuiteResult) -> dict[str, Any]:
         "unpriced": unpriced,
         "covered": sum(row.covered for row in rows),
         "metrics": {
-            metric.name: _metric(metric) for metric in shown.metrics if metric.name in suite.card.metrics
+            metric.name: _metric(metric) | ({"decision": None} if suite.problems else {})
+            for metric in shown.metrics
+            if metric.name in suite.card.metrics
         },
         "by_tag": suite.card.model_dump(include={"by_tag"})["by_tag"],
         "cases": [

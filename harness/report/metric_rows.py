@@ -58,7 +58,8 @@ def decision_words(comparison: Comparison, cases: int) -> str:
     rows = [MetricRow(metric) for metric in comparison.metrics if metric.decision]
     lead = next((row for row in rows if row.metric.name == comparison.lead), None)
     if comparison.loses_coverage:
-        words = f"worse. It loses the scores of {display.count(len(comparison.lost), 'case')}."
+        lost = max(len(comparison.lost), *(metric.lost for metric in comparison.metrics), 0)
+        words = f"worse. It loses the scores of {display.count(lost, 'case')}."
     elif lead is None:
         return ""
     else:

@@ -185,7 +185,7 @@ class _Scale:
         more, end = (move.high - move.low) / 2 * (self._widening - 1), 1.0 if self.fraction else math.inf
         ends = {"low": steady(max(-end, move.low - more)), "high": steady(min(end, move.high + more))}
         move = move.model_copy(update=ends)
-        return move, decide(move, self.options, lost=change.lost, any_moved=True)
+        return move, decide(move, self.options, lost=change.lost)
 
     def _scores(self, rows: Sequence[Row]) -> list[Score]:
         return [score for row in rows if (score := score_of(row, self.metric)) is not None]

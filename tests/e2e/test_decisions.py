@@ -95,6 +95,35 @@ def test_a_noisy_model_on_unchanged_code_is_seldom_called_better_or_worse(projec
     assert sum(each["decision"] in ("better", "worse") for each in metrics) <= 3
 
 
+def test_good_news_does_not_stop_a_run_that_another_metric_may_fail(project, provider):
+    project.cases(*CASES)
+    project.suite(
+        metrics="correct, safe",
+        top="def safe(case, output):\n    return not output.endswith(('1', '2', '3'))",
+    )
+    provider.answer = lambda heard: "no"
+    project.prepare()
+    project.edit("app.py", "one word", "capitals")
+    provider.answer = lambda heard: heard.prompt.upper()
+    assert (
+        "demo safe" in project.harness("rebuild", "demo", "--until-clear", "--fail-on", "worse", code=1).text
+    )
+
+
+def test_a_run_that_skips_cases_is_not_stopped_or_decided(settled, provider):
+    break_the_prompt(settled, provider)
+    settled.edit("tests/test_demo.py", "return ask(", "return pytest.skip() if len(case.id) > 6 else ask(")
+    skipping = settled.harness("rebuild", "demo", "--until-clear", "--fail-on", "worse", "--json", code=3)
+    assert (skipping.suite["decision"], skipping.suite["stopped_early"]) == (None, False)
+
+
+def test_last_weeks_stage_does_not_pass_for_a_check_of_drift(settled):
+    settled.harness("rebuild", "demo", "--fresh")
+    for path in settled.root.glob("cassettes/_staged/demo/*.json"):
+        path.write_text(re.sub(r'"recorded_at": "\d+', '"recorded_at": "2020', path.read_text()))
+    assert "--discard" in settled.harness("rebuild", "demo", "--fresh", "--fail-on", "worse", code=3).text
+
+
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
 def test_the_weekly_workflow_passes_actionlint():
     page = (Path(__file__).parents[2] / "docs/decisions.md").read_text()

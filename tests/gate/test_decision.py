@@ -147,3 +147,32 @@ def test_the_order_depends_on_the_seed_and_a_new_case_moves_no_other():
     cases = [f"c{n}" for n in range(20)]
     assert cases != shuffled(cases, 0) != shuffled(cases, 1)
     assert [case for case in shuffled([*cases, "new"], 0) if case != "new"] == shuffled(cases, 0)
+
+
+def test_with_no_bound_on_a_score_only_a_loss_stops_the_run():
+    assert stop([2, 3] * 25, [2, 3] * 25, cutoff=5) is None
+    assert stop([100, 500] * 25, [0, 100] * 25, better="lower") is None
+
+
+def abstaining(scores):
+    return [result(f"c{n:03}", scores={"m": score}, output=score) for n, score in enumerate(scores)]
+
+
+def test_cases_that_gain_a_score_do_not_make_up_for_those_that_lose_it():
+    before, after = [1] * 15 + [None] * 15 + [0] * 10, [None] * 15 + [0] * 15 + [1] * 10
+    assert metric(judged(*abstaining(after), baseline=accepted(*abstaining(before))))["decision"] == "unclear"
+
+
+def test_a_model_that_mostly_abstains_is_worse():
+    receipt = judged(*abstaining([None] * 35 + [1] * 5), baseline=accepted(*abstaining([1] * 40)))
+    assert "Decision: worse. It loses the scores of 35 cases." in terminal.render(receipt)
+
+
+def test_an_outage_is_not_a_worse_model():
+    down = [result(f"c{n:03}", status="unscored", layer="provider", cause="rate_limit") for n in range(20)]
+    assert judged(*down, baseline=accepted(*results([1] * 20))).suites[0].comparison.decision == "unclear"
+
+
+def test_one_unmoved_case_among_edited_ones_is_not_the_same():
+    edited = [*results([0] * 20, case="edited")[1:], results([1])[0]]
+    assert metric(judged(*edited, baseline=accepted(*results([1] * 20))))["decision"] == "unclear"

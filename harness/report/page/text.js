@@ -58,7 +58,7 @@ function changedBox(pieces, tag) {
     const runs = pieces.flatMap(([text, changed], index) => {
       if (changed) return [[spelled(text), (part) => h(tag, part)]];
       const head = index ? contextIn([...text]).join("") : "";
-      const tail = index < pieces.length - 1 ? contextIn([...text].reverse()).reverse().join("") : "";
+      const tail = !index || index < pieces.length - 1 ? contextIn([...text].reverse()).reverse().join("") : "";
       const hidden = text.length - head.length - tail.length;
       if (!isFolded || hidden < CONTEXT.characters) return [[text]];
       return [[head], ["…", () => button(`${number(hidden)} characters`, () => draw(false))], [tail]];
