@@ -196,10 +196,10 @@ def marked(root, text):
 
 @pytest.mark.parametrize(
     "text",
-    ["/work/app2/a", "/work/app-old", "/work/app.bak", "/mnt/work/app", "./work/app", "http://h/work/app"],
+    ["/srv/app2/a", "/srv/app-old", "/srv/app.bak", "/mnt/srv/app", "./srv/app", "http://h/srv/app"],
 )
 def test_another_path_that_holds_the_root_is_left_alone(text):
-    assert marked("/work/app", text) == text
+    assert marked("/srv/app", text) == text
 
 
 @pytest.mark.parametrize(
@@ -207,7 +207,7 @@ def test_another_path_that_holds_the_root_is_left_alone(text):
     ["in @.", "'@/a'", "cc -I@", "file://@", "\\n@", "\x1b[32m@", "在@中", "A=@:@", "${A:-@/a}", "So...@"],
 )
 def test_the_root_is_found_beside_other_text(text):
-    assert marked("/work/app", text.replace("@", "/work/app")) == text.replace("@", PROJECT)
+    assert marked("/srv/app", text.replace("@", "/srv/app")) == text.replace("@", PROJECT)
 
 
 def test_the_top_folder_is_no_root_to_map():
