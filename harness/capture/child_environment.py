@@ -10,7 +10,7 @@ from harness.capture.destinations import is_loopback
 from harness.capture.proxy import Proxy
 from harness.capture.recorder import Recorder
 from harness.capture.upstreams import moved_to, origin_of, upstreams
-from harness.store.credentials import credential_in, is_secret, noted_variables
+from harness.store.credentials import is_secret, noted_variables
 
 
 class ChildEnvironment:
@@ -34,9 +34,7 @@ class ChildEnvironment:
         return {name: value for name, value in before.items() if value is not None}
 
     def _changes(self, env: Mapping[str, str]) -> dict[str, str]:
-        for name, value in env.items():
-            if credential := credential_in(name, value.strip()):
-                self._recorder.cassettes.scrubber.learn(credential)
+        self._recorder.cassettes.scrubber.learn_from(env)
         changes, ports = self._redirections(env)
         if self._authority:
             return changes | self._authority.variables(env) | _past_own_proxy(env)

@@ -11,7 +11,7 @@ from harness.capture.replay import miss
 from harness.store.cassettes import Store
 from harness.store.folder import Found
 from harness.store.format import StoredRequest, Take
-from harness.store.nearest import Leaves, nearest
+from harness.store.nearest import Leaves, nearest, without_headers
 from harness.store.volatile import spots
 
 _MOST_CANDIDATES = 32  # requests that are sent together may overtake each other
@@ -57,7 +57,7 @@ class FirstRun:
             del self._left[owner][sent.name, sent.sample, sent.n]
             then = self._leaves[sent.name]
             ledger.varied.append(Varied(sent=sent, request=request, case=ledger.case))
-        if {path for path in then.keys() ^ now.keys() if not path.startswith("header ")}:
+        if without_headers(then).keys() != without_headers(now).keys():
             raise miss(entry, "is too unlike the first run's to go on")
         found = (
             spot

@@ -9,6 +9,7 @@ from harness.diagnose.jsontext import json_value, nodes
 from harness.models import Call, Request, Response
 from harness.providers.decode import decode
 from harness.store.cassettes import Store
+from harness.store.nearest import without_headers
 
 _ARGUMENTS = ("input", "args", "arguments")
 
@@ -30,7 +31,7 @@ def said(call: Call) -> list[str]:
 def stands_unmasked(store: Store, requests: Iterable[Request], value: str) -> bool:
     """Return whether this run's requests hold a recorded value, which so has a meaning of its own there."""
     return any(
-        holds((text for path, text in store.leaves(each).items() if not path.startswith("header ")), value)
+        holds(without_headers(store.leaves(each)).values(), value)
         for each in requests
         if any(form in each.url or form.encode() in each.body for form in spellings(value))
     )

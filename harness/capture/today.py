@@ -9,6 +9,7 @@ from itertools import accumulate
 from harness.capture.clock import real_time
 from harness.capture.ledger import Entry, Ledger
 from harness.store.masks import argument, candidates, setting
+from harness.store.nearest import without_headers
 from harness.store.survey import Survey, survey
 from harness.store.volatile import Spot, joined, spot_of, tokens
 
@@ -84,9 +85,8 @@ def _day_of(moment: datetime) -> re.Pattern[str]:
     return re.compile("|".join(map(_spellings, {moment.date(), moment.astimezone().date()})))
 
 
-def _texts(entry: Entry) -> Iterator[str]:
-    leaves = entry.store.leaves(entry.request)
-    return (text for path, text in leaves.items() if not path.startswith("header "))
+def _texts(entry: Entry) -> list[str]:
+    return list(without_headers(entry.store.leaves(entry.request)).values())
 
 
 def _times(text: str) -> list[Spot]:

@@ -14,12 +14,11 @@ from harness.store.cassettes import Cassettes
 from harness.store.edits import word_edits
 from harness.store.folder import Found
 from harness.store.masks import Field, are_equal, argument, masks_for, setting
-from harness.store.nearest import Leaves
+from harness.store.nearest import HEADER, Leaves
 from harness.store.survey import Survey, survey
 from harness.store.volatile import spots
 
 VARIES = "A request is not the same on a second run."
-_HEADER = "header "
 _MOST_EDITS = 10
 _CONVERSATION = re.compile(
     r"(?i)(?:^|[._])(?:messages?|contents?|parts|history|system\w*|instructions?|prompts?|inputs?|query"
@@ -108,14 +107,14 @@ def _rules(pairs: Sequence[_Pair], steady: list[Leaves], others: Survey) -> dict
         Field(text, now[path], _place(then, path))
         for then, now in (own if _are_suites(pairs) else own + foreign)
         for path, text in then.items()
-        if path in now and not path.startswith(_HEADER)
+        if path in now and not path.startswith(HEADER)
     )
     headers, fields = [], set()
     for pair in pairs:
         names = Counter(map(_field, pair.then))
         for path, old, new in pair.differences():
-            if path.startswith(_HEADER):
-                headers.append(path.removeprefix(_HEADER))
+            if path.startswith(HEADER):
+                headers.append(path.removeprefix(HEADER))
             # A bare number has no words to tie a mask to.
             elif old and new and names[_field(path)] == 1 and not are_equal(masks, (old, new)):
                 is_whole = [spot.old for spot in spots(old, new)] == [old] and path not in ("URL", "body")
@@ -150,8 +149,8 @@ def _edit_lines(pairs: Sequence[_Pair], rules: dict[str, list[str]]) -> Iterator
     for pair in pairs:
         for path, old, new in pair.differences():
             masks = tuple(mask for mask in rules["mask"] if old and re.search(mask, old))
-            is_masked = bool(old and new and not path.startswith(_HEADER) and are_equal(masks, (old, new)))
-            is_ignored = _field(path) in rules["ignore_fields"] or path.startswith(_HEADER)
+            is_masked = bool(old and new and not path.startswith(HEADER) and are_equal(masks, (old, new)))
+            is_ignored = _field(path) in rules["ignore_fields"] or path.startswith(HEADER)
             kind = is_masked or is_ignored, masks if is_masked else _field(path)
             if kind not in kinds:
                 request = pair.varied.request

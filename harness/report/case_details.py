@@ -7,7 +7,6 @@ from itertools import groupby
 from typing import Any
 
 from harness.gate.receipt import SuiteResult
-from harness.models import TOOL_SCHEME
 from harness.report import display
 from harness.report.case_changes import drop_changes, drops, with_outputs
 from harness.report.case_lines import change_lines, edit_lines
@@ -124,14 +123,13 @@ def _summed(parts: Sequence[Part]) -> str:
 
 
 def _heading(name: str, call: CallNote) -> str:
-    is_tool = call.url.startswith(TOOL_SCHEME)
     facts = [
         f"sample {call.sample + 1}" if call.sample else None,
         f"conversation {call.conversation}, turn {call.turn}" if call.turn else None,
         "set aside" if call.by_metric else None,
         "a repeat" if call.repeat else None,
-        call.url if is_tool else call.model or f"{call.method} {call.url}",
-        "no reply" if not call.status else None if is_tool else f"HTTP {call.status}",
+        call.url if call.is_tool else call.model or f"{call.method} {call.url}",
+        "no reply" if not call.status else None if call.is_tool else f"HTTP {call.status}",
         call.finish and f"finish {call.finish}",
         f"{call.input_tokens} tokens in, {call.output_tokens} out" if call.input_tokens is not None else None,
         call.cause and f"{call.layer}: {call.cause}",

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harness.models import TOOL_SCHEME
 from harness.report import display
 from harness.report.case_changes import value_text
 from harness.report.turns import Pair, PartEdit, Side, aligned
@@ -78,7 +77,7 @@ class CallData:
         cut = call.text.endswith("…") and call.text_length > len(call.text)
         return filled(
             {
-                "title": call.url if _is_tool(call) else call.model or f"{call.method} {call.url}",
+                "title": call.url if call.is_tool else call.model or f"{call.method} {call.url}",
                 "key": call.key,
                 "facts": _facts(call),
                 "failure": f"{call.layer}, {call.cause}" if call.layer else None,
@@ -102,13 +101,9 @@ class CallData:
         )
 
 
-def _is_tool(call: CallNote) -> bool:
-    return call.url.startswith(TOOL_SCHEME)
-
-
 def _facts(call: CallNote) -> str:
     facts = [
-        "no reply" if not call.status else None if _is_tool(call) else f"HTTP {call.status}",
+        "no reply" if not call.status else None if call.is_tool else f"HTTP {call.status}",
         call.finish,
         None if call.seconds is None else f"{call.seconds:,.2f} s",
         display.money(call.cost) if call.cost else None,

@@ -17,7 +17,7 @@ from harness.store.folder import SHORT_NAME, is_loose
 from harness.store.format import StoredRequest
 from harness.store.loose import KEPT_HEADERS
 from harness.store.masks import mask_for
-from harness.store.nearest import Leaves, nearest
+from harness.store.nearest import HEADER, Leaves, nearest
 
 _MOST_EDITS = 4
 DOWNLOAD = (
@@ -29,7 +29,6 @@ ANOTHERS = (
     "The same request is recorded for another case. An effect's reply, and the reply to a request that a "
     "rule has masked, is kept for one case alone."
 )
-_HEADER = "header "
 _LOOSE = "\0loose"  # marks the leaves of a recording that kept few headers
 OTHER_SERVER = (
     "It goes to another server than the recording did. If that is because a variable such as "
@@ -82,7 +81,7 @@ def explain(
 
 
 def _differs(path: str, leaves: Leaves, near: Leaves) -> bool:
-    unkept = _LOOSE in near and path.startswith(_HEADER) and path.removeprefix(_HEADER) not in KEPT_HEADERS
+    unkept = _LOOSE in near and path.startswith(HEADER) and path.removeprefix(HEADER) not in KEPT_HEADERS
     return path != _LOOSE and not unkept and leaves.get(path) != near.get(path)
 
 
@@ -137,7 +136,7 @@ def _group(misses: list[_Miss]) -> MissGroup:
     elif len(first.edits) > _MOST_EDITS or len(first.paths) > _MOST_EDITS:
         hint = "The first few of many differences from the nearest recording:"
     differing = dict(zip(first.paths, first.texts, strict=True))
-    headers = {path for miss in misses for path in miss.paths if path.startswith(_HEADER)}
+    headers = {path for miss in misses for path in miss.paths if path.startswith(HEADER)}
     return MissGroup(
         count=len(misses),
         cases=sorted({miss.case for miss in misses}),
@@ -145,5 +144,5 @@ def _group(misses: list[_Miss]) -> MissGroup:
         edits=first.edits[:_MOST_EDITS],
         hint=hint,
         mask=mask_for([texts for path, texts in differing.items() if path not in headers]),
-        headers=sorted(path.removeprefix(_HEADER) for path in headers),
+        headers=sorted(path.removeprefix(HEADER) for path in headers),
     )

@@ -9,6 +9,7 @@ from typing import Any
 
 Leaves = dict[str, str]  # by path, such as `messages[0].content`
 
+HEADER = "header "  # begins the path of a header
 _COMPARED_IN_FULL = 20_000  # pairs of a miss and a recording
 _SAMPLED = 100
 _CLUES = 16
@@ -19,11 +20,16 @@ _MOST_HOLDERS = 50
 def leaves_of(canonical: dict[str, Any]) -> Leaves:
     """Return a request's method, URL, headers and body values as text, by path."""
     found: Leaves = {"method": canonical["method"], "URL": canonical["url"]}
-    found |= {f"header {name}": value for name, value in canonical["headers"].items()}
+    found |= {HEADER + name: value for name, value in canonical["headers"].items()}
     if "json" not in canonical:
         return found | {"body": canonical["body"].encode(errors="replace").decode()}
     _flatten(canonical["json"], "", found)
     return found
+
+
+def without_headers(leaves: Leaves) -> Leaves:
+    """Return the values that a mask is matched in."""
+    return {path: text for path, text in leaves.items() if not path.startswith(HEADER)}
 
 
 def _flatten(value: Any, path: str, found: Leaves) -> None:

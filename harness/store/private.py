@@ -10,12 +10,14 @@ import json
 import os
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 from harness.data import map_strings
+from harness.providers.strings import Span
 from harness.store.credentials import PLACEHOLDER, credential_in, holds_secret, is_secret, marker_for
+from harness.store.substitution import replaced
 
 REDACTED = "[redacted]"
 _REDACTION = r"\[redacted(?::[0-9a-f]{16})?\]"
@@ -24,8 +26,6 @@ _MARKER = re.compile(f"{PLACEHOLDER}(?:-[A-Z0-9_]*WEBHOOK[A-Z0-9_]*)?|{_REDACTIO
 IN_LINK = re.compile(r"""(?:[?&;#]|\\u0026)([\w-]{3,40})=((?:[^\s"'<>&#\\)]++|\\/)++)""")
 _MOST_LEARNED = 512  # an app that signs a new token for each call must not slow every later one
 _SHORTEST_FRAGMENT = 8
-
-Span = tuple[int, int, str]
 
 
 def _hash(text: str) -> str:
@@ -102,12 +102,18 @@ class PrivateText:
 
     def learn(self, value: str) -> None:
         """Treat a value as a credential from now on."""
-        self._learn({value: PLACEHOLDER})
+        self._learn(value, PLACEHOLDER)
+
+    def learn_from(self, env: Mapping[str, str]) -> None:
+        """Do the same for each credential in a child's environment."""
+        for name, value in env.items():
+            if credential := credential_in(name, value.strip()):
+                self.learn(credential)
 
     def suspect(self, value: str) -> None:
         """Put a digest in a value's place from now on."""
         if value not in self._learned:
-            self._learn({value: digest(value)})
+            self._learn(value, digest(value))
 
     def suspect_in_links(self, spelled: str) -> None:
         """Do the same where the value is a link's parameter."""
@@ -119,16 +125,10 @@ class PrivateText:
         links = IN_LINK.finditer(text) if self._in_links else ()
         return [(*link.span(2), self._in_links[link[2]]) for link in links if link[2] in self._in_links]
 
-    def _learn(self, markers: dict[str, str]) -> None:
-        new = {
-            value: marker
-            for value, marker in markers.items()
-            if not self.knows(value) and is_secret(value) and not _MARKER.fullmatch(value)
-        }
-        if new:
+    def _learn(self, value: str, marker: str) -> None:
+        if not self.knows(value) and is_secret(value) and not _MARKER.fullmatch(value):
             with self._lock:
-                kept = max(_MOST_LEARNED, len(new))
-                self._learned = dict(list((self._learned | new).items())[-kept:])
+                self._learned = dict(list((self._learned | {value: marker}).items())[-_MOST_LEARNED:])
                 self._respell()
 
     def _respell(self) -> None:
@@ -159,7 +159,7 @@ class PrivateText:
 
     def text(self, text: str) -> str:
         """Return text without its credentials and private parts."""
-        return _replaced(text, self.spans(text)) if self.has_secrets else text
+        return replaced(text, self.spans(text)) if self.has_secrets else text
 
     def printed(self, text: str) -> str:
         """Return `text`, also without the pieces of credentials that pytest leaves when it shortens one."""
@@ -171,7 +171,7 @@ class PrivateText:
             if piece in text and piece not in PLACEHOLDER
             for match in re.finditer(f"(?={re.escape(piece)})", text)
         ]
-        return _replaced(text, _merged(found))
+        return replaced(text, _merged(found))
 
     def redacted(self, text: str) -> str | None:
         """Return the marker for a text that a `redact` rule matches whole."""
@@ -191,7 +191,7 @@ class PrivateText:
             if spelling in body:
                 body = body.replace(spelling, marker.encode())
         if self._in_links and (spans := self._link_spans(text := body.decode("latin-1"))):
-            return _replaced(text, spans).encode("latin-1")
+            return replaced(text, spans).encode("latin-1")
         return body
 
 
@@ -203,14 +203,6 @@ def _merged(spans: list[Span]) -> list[Span]:
         else:
             merged.append((start, end, marker))
     return merged
-
-
-def _replaced(text: str, spans: list[Span]) -> str:
-    parts, done = [], 0
-    for start, end, marker in spans:
-        parts += [text[done:start], marker]
-        done = end
-    return "".join([*parts, text[done:]]) if parts else text
 
 
 def _fragments(value: str) -> Iterator[str]:

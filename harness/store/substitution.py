@@ -35,13 +35,18 @@ def longest(spans: Iterable[Span]) -> list[Span]:
     return kept
 
 
-def edit_text(text: str, find: Find) -> str:
-    """Return the text with what `find` finds replaced."""
+def replaced(text: str, spans: Iterable[Span]) -> str:
+    """Return the text with each span put in its place. They are in order, and do not overlap."""
     parts, done = [], 0
-    for start, end, new in find(text):
+    for start, end, new in spans:
         parts += [text[done:start], new]
         done = end
     return "".join([*parts, text[done:]]) if parts else text
+
+
+def edit_text(text: str, find: Find) -> str:
+    """Return the text with what `find` finds replaced."""
+    return replaced(text, find(text))
 
 
 def edit_request(request: Request, find: Find) -> Request:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from harness.errors import DamagedFile
 from harness.store.cassettes import Cassettes
-from harness.store.nearest import Leaves
+from harness.store.nearest import Leaves, without_headers
 
 _MOST_REQUESTS, _MOST_BYTES = 5000, 30 * 2**20  # a few seconds
 
@@ -21,7 +21,7 @@ class Recorded(NamedTuple):
 
     def texts(self) -> list[str]:
         """Return the values that a mask is matched in."""
-        return [text for path, text in self.leaves.items() if not path.startswith("header ")]
+        return list(without_headers(self.leaves).values())
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from harness.errors import Layer
-from harness.models import Finding, ToolCall
+from harness.models import TOOL_SCHEME, Finding, ToolCall
 from harness.store.format import Stored
 
 Piece = tuple[str, str]  # of a request: a label and a text. With no label, it continues the piece before
@@ -45,6 +45,11 @@ class CallNote(Stored):
     raw: str | None = None  # the reply's body; kept for a failure, `show` and `report`
     request: Sequence[str | tuple[int, int]] = ()  # for `show` and `report`; `request_log` reads it
     follows: int | None = None
+
+    @property
+    def is_tool(self) -> bool:
+        """Whether it went to a recorded function or MCP server."""
+        return self.url.startswith(TOOL_SCHEME)
 
 
 class Earlier(Stored):

@@ -29,7 +29,6 @@ from harness.capture.tools.mcp_server import Inbox, Launch, Server
 from harness.errors import CallRefused, Halt
 from harness.models import Request, Response
 from harness.providers.values import Json, load, obj
-from harness.store.credentials import credential_in
 
 _GIVEN_UP: Json = {"given_up": True}  # put in an inbox when the client no longer waits
 _INVALID, _NO_SUCH_METHOD, _INTERNAL = -32600, -32601, -32603
@@ -76,9 +75,7 @@ class _Session:
         self._asking: dict[str, _Exchange] = {}  # by our id for a request of the server's
         self._threads: WeakSet[threading.Thread] = WeakSet()
         self._ids, self._writing = itertools.count(1), threading.Lock()
-        for name, value in launch.env.items():
-            if credential := credential_in(name, value.strip()):
-                recorder.cassettes.scrubber.learn(credential)
+        recorder.cassettes.scrubber.learn_from(launch.env)
 
     def hear(self, message: Json) -> None:
         """Take one message of the client's."""
