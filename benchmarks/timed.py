@@ -11,22 +11,22 @@ _BLOCK = 100
 _HEADERS = {"content-type": "application/json"}
 
 
-def _floor(library):
+def _mock(library):
     return library.MockTransport(lambda _: library.Response(200, headers=_HEADERS, content=REPLY))
 
 
-def through_httpx(floor):
+def through_httpx(mock):
     client = httpx.Client(
-        transport=_floor(httpx) if floor else None, headers={"authorization": "Bearer sk-bench-12345"}
+        transport=_mock(httpx) if mock else None, headers={"authorization": "Bearer sk-bench-12345"}
     )
     return lambda body: client.post(URL, json=body).json()["choices"]
 
 
-def through_openai(floor):
+def through_openai(mock):
     import httpx2
     import openai
 
-    transport = httpx2.Client(transport=_floor(httpx2)) if floor else None
+    transport = httpx2.Client(transport=_mock(httpx2)) if mock else None
     client = openai.OpenAI(
         base_url=URL.removesuffix("/chat/completions"), api_key="sk-bench-12345", http_client=transport
     )
@@ -40,9 +40,9 @@ def _cpu(send, bodies):
     return time.process_time() - started
 
 
-def against_floor(make, count):
+def against_mock(make, count):
     """In alternating blocks, so that both see the same machine. Every recording is replayed once."""
-    senders = {"floor": make(True), "harness": make(False)}
+    senders = {"mock": make(True), "harness": make(False)}
     for send in senders.values():
         send(payload(0))  # imports
     spent = dict.fromkeys(senders, 0.0)
@@ -51,6 +51,14 @@ def against_floor(make, count):
         for name, send in senders.items():
             spent[name] += _cpu(send, bodies)
     print("\nRESULT", json.dumps({name: seconds / (count - 1) for name, seconds in spent.items()}))
+
+
+def live(count):
+    """Each call goes to the provider on loopback, over one connection."""
+    send = through_httpx(False)
+    send(payload(0))  # imports, and the price list
+    bodies = [payload(number) for number in range(1, count + 1)]
+    print("\nRESULT", json.dumps({"call": _cpu(send, bodies) / count}))
 
 
 def peer(name, path, count, most_seconds):

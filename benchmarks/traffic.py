@@ -6,11 +6,8 @@ import random
 from pathlib import Path
 
 URL = os.environ.get("BENCH_URL", "http://127.0.0.1:9/v1") + "/chat/completions"
-_chance = random.Random(0)
-_WORDS = [
-    "".join(_chance.choices("abcdefghijklmnopqrstuvwxyz", k=_chance.randint(2, 9))) for _ in range(5000)
-]
-_TEXT = " ".join(_chance.choices(_WORDS, k=200_000))
+# Letters and spaces. It is made in every run that is timed, so it must cost next to nothing.
+_TEXT = random.Random(0).randbytes(100_000).translate(b"abcdefghijklmnopqrstuvwxyz      " * 8).decode()
 SYSTEM = "Answer briefly. " + _TEXT[:1900]
 REPLY = json.dumps(
     {
@@ -35,7 +32,7 @@ def payload(number, system=SYSTEM):
     }
 
 
-def fill_store(root: Path, suite: str, count: int, case=lambda number: "test_it.py::test_it"):
+def fill_store(root: Path, suite: str, count: int):
     """Recordings as `record` writes them, without its wait for the disk."""
     from harness.models import Request
     from harness.settings import Settings
@@ -56,5 +53,5 @@ def fill_store(root: Path, suite: str, count: int, case=lambda number: "test_it.
     for number in range(count):
         request = Request("POST", URL, {}, json.dumps(payload(number)).encode())
         stored = StoredRequest.of(request).model_dump(exclude_defaults=True)
-        recording = Recording(harness_recording=2, case=case(number), request=stored, takes=[take])
+        recording = Recording(harness_recording=2, case="test_it.py::test_it", request=stored, takes=[take])
         (folder / f"{keying.key(request)}.json").write_text(recording.dump())
