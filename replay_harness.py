@@ -2,6 +2,8 @@
 
 pytest loads this in every project that installs us. So it imports nothing of `harness` until it sees
 that the project uses it, and it stands outside the package in case the project has its own `harness`.
+
+PYTEST_DONT_REWRITE: or pytest warns that the command has imported its plugin already.
 """
 
 from __future__ import annotations
@@ -86,12 +88,14 @@ def _activate(config: pytest.Config) -> Run:
     root = _root(config)
     if clash := name_clash(root):
         raise pytest.UsageError(clash)
-    from harness.plugin.run import start
+    from harness.plugin import start
 
     return start(config, root, _ACTIVE)
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # pytest rewrites the asserts in a plugin's package, and compiling ours anew would double a run in CI.
+    getattr(pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("harness")
     parser.addoption("--harness-job", help="(internal) what the harness command asks of this run")
 
 

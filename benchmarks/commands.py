@@ -53,7 +53,9 @@ def daily_loop(make):
     accept = _cpu(project, "harness", "accept", "--reason", "first")
     sides = record, accept, _cpu(project, "harness", "check"), _cpu(bare, "pytest", "-q")
     recording, accepting, checking, pytest = medians(9, *sides)
-    yield row("`check` on three cases, over pytest on a test that makes an httpx client", "1.8", checking, pytest)
+    yield row(
+        "`check` on three cases, over pytest on a test that makes an httpx client", "1.8", checking, pytest
+    )
     yield row("`record` on three cases, over that `check`", "2", recording, checking)
     yield row("`accept` on three cases, over that `check`", "2", accepting, checking)
 
@@ -72,7 +74,9 @@ def retries(make):
     failing.provider.answer = lambda _: next(replies, Reply(REPLY))
     failing.settle()
     sides = (lambda each=each: measured(each, "harness", "check").wall for each in (failing, healthy))
-    yield row("`check` with 7 s of sleep between retries, over none (wall)", "no waiting", *medians(5, *sides))
+    yield row(
+        "`check` with 7 s of sleep between retries, over none (wall)", "no waiting", *medians(5, *sides)
+    )
 
 
 def workers(make):
@@ -81,7 +85,9 @@ def workers(make):
         project.provider.answer = lambda _: time.sleep(2) or Reply(REPLY)
         return measured(project, "harness", "record", *options).wall
 
-    yield row("Recording 200 calls of 2 s, serial over `-n 16` (wall)", "at least 10", record(), record("-n", "16"))
+    yield row(
+        "Recording 200 calls of 2 s, serial over `-n 16` (wall)", "at least 10", record(), record("-n", "16")
+    )
 
 
 def unused(make):

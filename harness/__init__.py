@@ -1,4 +1,7 @@
-"""A regression gate for software that calls language models."""
+"""A regression gate for software that calls language models.
+
+PYTEST_DONT_REWRITE: or pytest warns that the command has imported its plugin already.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.capture.problem import Problem
+from harness.cli.standby import Standby, take_standby
 from harness.errors import HarnessError, UsageError
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
@@ -16,6 +17,7 @@ from harness.gate.receipt import Receipt
 from harness.report.display import visible
 from harness.store.cassettes import Cassettes
 
+_Process = subprocess.Popen[bytes] | Standby
 _PYTEST_USAGE_ERROR = 4
 _ALWAYS = ("-q", "--no-summary", "--tb=short", "--maxfail=0")
 
@@ -44,34 +46,42 @@ def drive(
 
 
 def _run_pytest(cassettes: Cassettes, job: Job, options: Sequence[str], hash_seed: int | None) -> Receipt:
-    environment = dict(os.environ)
-    if hash_seed is not None:
-        environment["PYTHONHASHSEED"] = str(hash_seed)
-    with tempfile.TemporaryDirectory(prefix="harness-") as folder, tempfile.TemporaryFile() as output:
-        path = Path(folder, "receipt.json")
+    with tempfile.TemporaryDirectory(prefix="harness-") as folder:
+        path, output = Path(folder, "receipt.json"), Path(folder, "output")
         job = job.model_copy(update={"receipt": str(path), "command": os.getpid()})
-        orders = f"--harness-job={job.model_dump_json(exclude_defaults=True)}"
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", "pytest", orders, *_ALWAYS, *options],
-            cwd=cassettes.project.root,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=None if job.live else output,
-        ) as process:
-            try:
-                process.wait()
-            except KeyboardInterrupt:
-                _let_it_wind_up(process)
-                raise
+        arguments = [f"--harness-job={job.model_dump_json(exclude_defaults=True)}", *_ALWAYS, *options]
+        process = _start(arguments, cassettes.project.root, output, hash_seed, is_live=job.live)
+        try:
+            status = process.wait()
+        except KeyboardInterrupt:
+            _let_it_wind_up(process)
+            raise
         if path.exists():
             return Receipt.read(path)
-        output.seek(0)
-        said = cassettes.scrubber.text(output.read().decode(errors="replace")).strip()
-        said = visible("\n".join(said.splitlines()[-40:]))
-        if process.returncode in (2, _PYTEST_USAGE_ERROR):
-            raise UsageError(f"pytest could not start.\n{said}".strip())
-        raise HarnessError(f"No verdict: pytest crashed, with status {process.returncode}.\n{said}".strip())
+        said = cassettes.scrubber.text(output.read_text("utf-8", "replace")).strip()
+    said = visible("\n".join(said.splitlines()[-40:]))
+    if status in (2, _PYTEST_USAGE_ERROR):
+        raise UsageError(f"pytest could not start.\n{said}".strip())
+    raise HarnessError(f"No verdict: pytest crashed, with status {status}.\n{said}".strip())
+
+
+def _start(
+    arguments: list[str], root: Path, output: Path, hash_seed: int | None, *, is_live: bool
+) -> _Process:
+    """Start pytest. A live run shows its progress on stderr."""
+    seeded = {} if hash_seed is None else {"PYTHONHASHSEED": str(hash_seed)}
+    with output.open("ab") as file:
+        if seeded.items() <= os.environ.items() and (standby := take_standby()):
+            standby.start(arguments, root, output, keeps_stderr=is_live)
+            return standby
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "pytest", *arguments],
+            cwd=root,
+            env=os.environ | seeded,
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=None if is_live else file,
+        )
 
 
 def _nothing_ran(job: Job, manifest: Manifest) -> list[Problem]:
@@ -98,8 +108,9 @@ def _nothing_ran(job: Job, manifest: Manifest) -> list[Problem]:
     return [Problem(kind="usage", message=message)]
 
 
-def _let_it_wind_up(process: "subprocess.Popen[bytes]") -> None:
+def _let_it_wind_up(process: _Process) -> None:
     try:
         process.wait(2)
     except (subprocess.TimeoutExpired, KeyboardInterrupt):
         process.kill()
+        process.wait()

@@ -1,42 +1,80 @@
 """The `harness` command."""
 
-import argparse
-import inspect
+import contextlib
+import os
 import sys
-from collections.abc import Callable
-from importlib.metadata import version
+from collections.abc import Callable, Iterator
+from importlib import import_module
 from pathlib import Path
 
-from harness.cli import accepting, checking, diffing, rebuilding, recording, starting, upkeep
-from harness.cli.parser import parse_arguments
 from harness.errors import HarnessError
-from harness.report.display import visible
+from harness.loading import loading
 
 _INTERRUPTED = 130
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "init": starting.init,
-    "record": recording.record,
-    "check": checking.check,
-    "accept": accepting.accept,
-    "rebuild": rebuilding.rebuild,
-    "diff": diffing.diff,
-    "show": checking.show,
-    "calls": checking.calls,
-    "report": checking.report,
-    "faults": checking.faults,
-    "import": upkeep.import_,
-    "prune": upkeep.prune,
+_COMMANDS = {
+    "init": "starting:init",
+    "record": "recording:record",
+    "check": "checking:check",
+    "accept": "accepting:accept",
+    "rebuild": "rebuilding:rebuild",
+    "diff": "diffing:diff",
+    "show": "checking:show",
+    "calls": "checking:calls",
+    "report": "checking:report",
+    "faults": "checking:faults",
+    "import": "upkeep:import_",
+    "prune": "upkeep:prune",
 }
+_WITHOUT_PYTEST = ("init", "diff", "calls", "import")
+# Fixed, so that what follows a set's order is the same each time. A proof runs under the next number.
+_HASH_SEEDS = {"record": "1", "rebuild": "1", "accept": "3"}
 
 
 def run(root: Path) -> None:
     """Run the command that the process was given, on the project at `root`."""
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
+    with _plain_errors(), loading():
         name = _command_name(sys.argv[1:2])
-        command = _COMMANDS[name]
-        command(root, **parse_arguments(command, f"harness {name}", sys.argv[2:]))
+        _use_hash_seed(_HASH_SEEDS.get(name))
+        from harness.cli.parser import parse_arguments
+
+        command = _command(name)
+        arguments = parse_arguments(command, f"harness {name}", sys.argv[2:])
+        if forks := name not in _WITHOUT_PYTEST and _can_fork():
+            from harness.cli import standby
+
+            standby.load_what_both_need()
+    if forks:
+        standby.fork()
+    with _plain_errors():
+        command(root, **arguments)
+
+
+def _command(name: str) -> Callable[..., None]:
+    module, _, function = _COMMANDS[name].partition(":")
+    return getattr(import_module(f"harness.cli.{module}"), function)  # type: ignore[no-any-return]
+
+
+def _can_fork() -> bool:
+    """Only Linux forks safely, and the app's Python must not have options that ours was given, such as -E."""
+    return sys.platform == "linux" and sys.orig_argv[1:] == sys.argv
+
+
+def _use_hash_seed(seed: str | None) -> None:
+    """Give it to each pytest that the command starts. A fork has ours, so for that we start again."""
+    if seed and os.environ.get("PYTHONHASHSEED") != seed:
+        os.environ["PYTHONHASHSEED"] = seed
+        if _can_fork():
+            os.execv(sys.executable, [sys.executable, *sys.argv])
+
+
+@contextlib.contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
     except HarnessError as error:
+        from harness.report.display import visible
+
         print(visible(str(error)), file=sys.stderr)
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
@@ -52,14 +90,18 @@ def run(root: Path) -> None:
 def _command_name(words: list[str]) -> str:
     if words and words[0] in _COMMANDS:
         return words[0]
+    import argparse
+    import inspect
+    from importlib.metadata import version
+
     parser = argparse.ArgumentParser(
         "harness",
         description="Record every model call once, replay offline, and fail on any change of behaviour.",
     )
     parser.add_argument("--version", action="version", version=version("replay-harness"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, command in _COMMANDS.items():
-        commands.add_parser(name, help=inspect.getdoc(command))
+    for name in _COMMANDS:
+        commands.add_parser(name, help=inspect.getdoc(_command(name)))
     parser.parse_args(words)
     parser.print_help(sys.stderr)
     sys.exit(2)

@@ -16,7 +16,6 @@ from harness.capture.recorder import Recorder
 from harness.capture.refusals import not_sealed
 from harness.capture.tools.functions import Functions
 from harness.capture.tools.mcp_listener import listening
-from harness.errors import HarnessError
 from harness.gate.job import Job
 from harness.gate.journal import finish_interrupted
 from harness.gate.manifest import Manifest
@@ -35,17 +34,7 @@ if TYPE_CHECKING:
     from harness.capture.seal.process import Seal
 
 
-def start(config: pytest.Config, root: Path, name: str) -> "Run":
-    """Start the plugin in this process, register it under `name`, and return it."""
-    try:
-        run = Run(config, root)
-    except HarnessError as error:
-        _leave(str(error), error.exit_code)
-    config.pluginmanager.register(run, name)
-    return run
-
-
-def _leave(message: str, code: int) -> NoReturn:
+def leave(message: str, code: int) -> NoReturn:
     """This early, pytest has no way to end with an exit code of our choosing."""
     print(message, file=sys.__stderr__, flush=True)
     raise SystemExit(code)
@@ -129,7 +118,7 @@ class Run:
             receipt = assemble(self.cassettes, self.job, Manifest(), [shared])
             if self.job.receipt:
                 receipt.hand_over(Path(self.job.receipt))
-            _leave(render(receipt) if not self.job.live else "", receipt.exit_code)
+            leave(render(receipt) if not self.job.live else "", receipt.exit_code)
 
     def _close(self, config: pytest.Config) -> None:
         """Where pytest is the whole process the hooks stay: atexit handlers and threads may yet send."""

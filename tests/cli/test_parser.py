@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness.cli import accepting, checking, recording, upkeep
-from harness.cli.main import _COMMANDS
+from harness.cli.main import _COMMANDS, _command
 from harness.cli.parser import parse_arguments
 
 
@@ -50,7 +50,7 @@ def test_bad_usage_is_named_and_exits_2(command, words, named, capsys):
 @pytest.mark.parametrize("name", _COMMANDS)
 def test_each_command_has_help(name, capsys):
     with pytest.raises(SystemExit, match="0"):
-        parse_arguments(_COMMANDS[name], f"harness {name}", ["--help"])
+        parse_arguments(_command(name), f"harness {name}", ["--help"])
     assert capsys.readouterr().out.startswith(f"usage: harness {name}")
 
 

@@ -1,0 +1,21 @@
+"""Keeping the garbage collector off what start-up loads, which lives as long as the process does."""
+
+import contextlib
+import gc
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def loading() -> Iterator[None]:
+    """Collect nothing meanwhile, and hide all that exists by then from later collections.
+
+    They are a third of a short run. Use it only before any of the app's code has run.
+    """
+    is_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if is_on:
+            gc.enable()
