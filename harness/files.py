@@ -19,15 +19,17 @@ def write_whole(path: Path, content: str | bytes) -> None:
     """Write a file all at once, or raise `HarnessError` and leave it as it was."""
     draft = path.with_name(f".{secrets.token_hex(6)}{_UNFINISHED}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not draft.parent.is_dir():
+            draft.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("wb") as file:
                 file.write(content.encode() if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
-        finally:
+        except BaseException:
             draft.unlink(missing_ok=True)
+            raise
     except OSError as error:
         raise HarnessError(f"Cannot write {path}: {error.strerror}. Mend that and run again.") from None
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import math
+import os
 from collections.abc import Iterator
-from pathlib import Path
+
+from pydantic import Field
 
 from harness.capture.clock import real_time
 from harness.capture.problem import Problem, Refusal
@@ -11,6 +13,7 @@ from harness.errors import HarnessError
 from harness.models import Call
 from harness.providers.prices import estimate
 from harness.store.format import Stored
+from harness.store.locks import Locks
 
 MOST_LOCKOUTS = 5
 _HOLD_SECONDS = 60  # a crashed worker, or a stream left open, must not hold money for ever
@@ -27,30 +30,32 @@ class Account(Stored):
     unkept: str | None = None  # why a reply could not be written
     dearest: float | None = None  # the most that one call has cost
     lockouts: int = 0  # auth or credits failures in a row
-    holds: dict[str, tuple[float, float]] = {}  # by call under way: its likely cost, and until when
+    holds: dict[str, tuple[float, float]] = Field(
+        default_factory=dict
+    )  # by call: its likely cost, until when
 
 
 class Budget:
-    """A limit in USD, on an account that is changed under a file lock."""
+    """A limit in USD, on an account that is changed under a lock."""
 
-    def __init__(self, path: Path, limit: float, most_unpriced: float = math.inf) -> None:
-        self._path, self._limit, self._most_unpriced = path, limit, most_unpriced
+    def __init__(self, locks: Locks, run: str, limit: float, most_unpriced: float = math.inf) -> None:
+        self._locks, self._limit, self._most_unpriced = locks, limit, most_unpriced
+        self._path = locks.file(f"{run}.account")
 
     def read(self) -> Account:
         """Return the account as it stands."""
-        return Account.model_validate_json(self._path.read_bytes()) if self._path.exists() else Account()
+        with self._account() as account:
+            return account
 
     @contextlib.contextmanager
     def _account(self) -> Iterator[Account]:
-        from filelock import FileLock
-
+        """It dies with the run, so it is written in place: replacing a file waits for the disk."""
         try:
-            with FileLock(self._path.with_suffix(".lock")):
-                account = self.read()
+            with self._locks.hold(self._path.name), open(self._path, "r+b", 0, opener=_creating) as file:
+                account = Account.model_validate_json((old := file.read()) or "{}")
                 yield account
-                # No fsync: the account dies with the run.
-                (draft := self._path.with_suffix(".new")).write_text(account.model_dump_json())
-                draft.replace(self._path)
+                file.seek(0)
+                file.write(account.model_dump_json().encode().ljust(len(old)))
         except OSError as error:
             raise HarnessError(f"Cannot write {self._path}: {error.strerror}.") from None
 
@@ -111,3 +116,7 @@ class Budget:
                 account.dearest = max(call.cost, account.dearest or 0.0)
             if call.provider is not None and account.lockouts < MOST_LOCKOUTS:
                 account.lockouts = account.lockouts + 1 if call.failure in ("auth", "credits") else 0
+
+
+def _creating(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT, 0o666)

@@ -43,7 +43,7 @@ def note(cassettes: Cassettes, asked: Asked, ledger: Ledger) -> None:
     """Keep that it is."""
     root = cassettes.identify(_root(asked.request.url))
     mark = Take(recorded_at=timestamp(real_time()), own_server=True)
-    name = cassettes.store(SHARED).change(root.key, root.request, lambda old: old or [mark])
+    name = cassettes.store(SHARED).change(root.key, root.request, lambda old: old or [mark]).name
     ledger.used.add((SHARED, name))
     ledger.own_servers_taken_for.add("app")
 

@@ -1,5 +1,6 @@
 """Decides whether a request is sent, and by which worker: a model call is paid for once."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterator
@@ -7,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from harness.capture.budget import Budget
 from harness.capture.context import CaseContext
@@ -28,9 +28,6 @@ from harness.store.key import Keying, private_key
 from harness.store.lookup import recordings_for, siblings_of, unowned
 from harness.store.takes import timestamp
 
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
-
 _UNMASKED = Keying(Settings())
 _SIGNED = re.compile(rb'[sS]ignature"')
 _BAD_SIGNATURE = re.compile("signature|thinking", re.IGNORECASE)
@@ -40,18 +37,14 @@ _BAD_SIGNATURE = re.compile("signature|thinking", re.IGNORECASE)
 class Claim:
     """The right to send a request. Whoever holds it pays; the others wait, and then find the take."""
 
-    lock: "BaseFileLock"
+    name: str
+    lock: contextlib.ExitStack
     signer: str
     private: bool = False  # a model call that may not go into the recording which other cases share
     is_variants: bool = False  # nor into the one which its case's variants share
     old: Take | None = None  # the take that it replaces
     step: Step | None = None  # its place, if it proves to be an effect
     calls_before: int = 0  # in the ledger, when it was sent
-
-    @property
-    def receipt(self) -> Path:
-        """The file that tells a case with the very same request where the reply is."""
-        return Path(self.lock.lock_file).with_suffix(".paid")
 
 
 class Claims:
@@ -67,9 +60,12 @@ class Claims:
 
     @cached_property
     def budget(self) -> Budget:
-        project = self._cassettes.project
-        path = project.scratch("locks") / f"{self._run}.account"
-        return Budget(path, self._limit, project.settings.max_unpriced)
+        cassettes = self._cassettes
+        return Budget(cassettes.locks, self._run, self._limit, cassettes.project.settings.max_unpriced)
+
+    def _receipt(self, claim: Claim) -> Path:
+        """The file that tells a case with the very same request where the reply is."""
+        return self._cassettes.locks.file(f"{claim.name}.paid")
 
     def is_abandoned(self) -> bool:
         """Return whether the command was killed."""
@@ -84,8 +80,6 @@ class Claims:
 
     def try_claim(self, context: CaseContext, entry: Entry) -> Response | Claim | None:
         """Return a recorded response or a claim. None means wait, and try again."""
-        from filelock import FileLock, Timeout
-
         asked, sent = entry.asked, self._cassettes.scrubber.sent_in(entry.asked.raw)
         if not entry.is_download:
             note_variables(self._cassettes.name_roots[0], sent.variables)
@@ -94,17 +88,15 @@ class Claims:
         else:
             exact = f"{entry.store.suite} {sent.signer}"
             name = private_key(_UNMASKED.key(entry.as_sent), exact) if asked.masked else asked.key
-        path = self._cassettes.project.scratch("locks") / f"{name}-{entry.sample}-{entry.n}.lock"
-        claim, answer = Claim(FileLock(path, thread_local=False), sent.signer), None
-        try:
-            claim.lock.acquire(blocking=False)
-        except Timeout:
+        name = f"{name}-{entry.sample}-{entry.n}"
+        if (lock := self._cassettes.locks.try_hold(name)) is None:
             return None
+        claim, answer = Claim(name, lock, sent.signer), None
         try:
             return (answer := self._recorded(context, entry, claim) or self._claim(context, entry, claim))
         finally:
             if answer is not claim:
-                claim.lock.release()
+                lock.close()
 
     def _recorded(self, context: CaseContext, entry: Entry, claim: Claim) -> Response | None:
         if entry.is_download:
@@ -169,8 +161,8 @@ class Claims:
         for found in chain(siblings_of(store, asked, owner), staged):
             if is_loose(found.name) or found.key != asked.key or found.recording.signer == claim.signer:
                 yield found
-        if asked.masked and asked.traffic != "effect" and claim.receipt.exists():
-            paid = store.find(claim.receipt.read_text(encoding="utf-8"))
+        if asked.masked and asked.traffic != "effect" and self._receipt(claim).exists():
+            paid = store.find(self._receipt(claim).read_text(encoding="utf-8"))
             yield from [paid] if paid else []
 
     def _is_outdated(self, context: CaseContext, entry: Entry, take: Take) -> bool:
@@ -207,7 +199,7 @@ class Claims:
         if (is_effect or is_signed) and not entry.is_knock:
             self.require_no_replayed_state(context)
         guess = estimate(request.method, request.url, request.body)
-        if not self.budget.try_reserve(claim.lock.lock_file, guess, may_cost=request.method == "POST"):
+        if not self.budget.try_reserve(claim.name, guess, may_cost=request.method == "POST"):
             return None
         claim.calls_before = len(ledger.entries)
         if is_effect:
@@ -263,7 +255,7 @@ class Claims:
             each for each in context.ledger.entries if (each.key, each.sample) == (asked.key, take.sample)
         )
         own = {earlier.n for earlier in same if earlier.live} if take.n else set()
-        store.change(
+        found = store.change(
             key,
             asked.request,
             lambda old: ask_again.with_take(old, take, own, self.started),
@@ -272,9 +264,7 @@ class Claims:
             signer="" if is_effect else claim.signer,
         )
         if asked.masked and not is_effect:
-            claim.receipt.write_text(key, encoding="utf-8")
-        found = store.find(key)
-        assert found is not None
+            self._receipt(claim).write_text(key, encoding="utf-8")
         return found
 
 

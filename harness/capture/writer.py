@@ -39,11 +39,11 @@ def finish(
         raise
     finally:
         try:
-            claims.budget.settle(claim.lock.lock_file, call, unkept=unkept)
+            claims.budget.settle(claim.name, call, unkept=unkept)
         except HarnessError as failure:
             ledger.note(Problem(kind="storage", message=str(failure)))
         finally:
-            claim.lock.release()
+            claim.lock.close()
 
 
 def _save(context: CaseContext, claims: Claims, entry: Entry, claim: Claim, take: Take, call: Call) -> None:
@@ -79,9 +79,6 @@ def _is_kept_for_all(context: CaseContext, entry: Entry, take: Take) -> bool:
     Return False if the case needs a copy of its own too, since its reply says more than the token.
     """
     shared, first = entry.store.cassettes.store(SHARED), take.model_copy(update={"sample": 0, "n": 0})
-    name = shared.change(entry.key, entry.request, lambda old: [t for t in old if t.token] or [first])
-    context.ledger.used.add((SHARED, name))
-    found = shared.find(entry.key)
-    return is_grant(entry.request) or (
-        found is not None and found.recording.takes[0].digest() == take.digest()
-    )
+    found = shared.change(entry.key, entry.request, lambda old: [t for t in old if t.token] or [first])
+    context.ledger.used.add((SHARED, found.name))
+    return is_grant(entry.request) or found.recording.takes[0].digest() == take.digest()

@@ -150,6 +150,10 @@ class Run:
             )
             pytest.exit(f"{message} Give syrupy a folder of its own.", returncode=2)
 
-    def pytest_sessionstart(self) -> None:
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
         """Runs after the conftests' hooks, and before xdist starts workers, which are no case's children."""
         self._starting.close()
+        config = session.config
+        self.cassettes.locks.has_workers = hasattr(config, "workerinput") or config.pluginmanager.has_plugin(
+            "dsession"
+        )

@@ -1,5 +1,6 @@
 """What a call costs in USD: as its reply states, else from genai-prices. None is unknown, never free."""
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -60,7 +61,17 @@ def estimate(method: str, url: str, request_body: bytes) -> float | None:
     endpoint = find_endpoint(method, url, request_body)
     if endpoint is None or endpoint.route.method != "POST" or endpoint.provider.unpriced:
         return None
-    return _price(endpoint.provider, url, [endpoint.model], _likely_tokens(endpoint, len(request_body), None))
+    size = len(request_body)
+    size += -size % (1 << max(0, size.bit_length() - 8))  # under 1% more, so that like requests share a price
+    tokens = tuple(_likely_tokens(endpoint, size, None).items())
+    return _estimated(endpoint.provider.name, url, endpoint.model, tokens)
+
+
+@functools.lru_cache(1024)
+def _estimated(
+    provider: str, url: str, model: str | None, tokens: tuple[tuple[str, int], ...]
+) -> float | None:
+    return _price(PROVIDERS[provider], url, [model], dict(tokens))
 
 
 class Forecast(NamedTuple):
@@ -151,7 +162,7 @@ def _stated_cost(call: Call) -> float | None:
         _amount(usage.get("estimated_cost")),  # DeepInfra
         ticks / _TICKS_A_DOLLAR if ticks else None,
         # LiteLLM says 0 when it has no price, and before a stream.
-        _amount(load(call.response.headers.get("x-litellm-response-cost", ""))) or None,
+        _amount(load(call.response.headers.get("x-litellm-response-cost", "0"))) or None,
     )
     return next((each for each in stated if each is not None), None)
 

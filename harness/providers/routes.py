@@ -30,6 +30,7 @@ class Endpoint(NamedTuple):
         return self.route.method == "POST" and not any(map(self.request.get, _STATEFUL_FIELDS))
 
 
+@lru_cache(maxsize=512)
 def is_model_url(url: str) -> bool:
     """Return whether a POST to this address may ask a model something."""
     _, _, candidates = _read_url(url)

@@ -82,8 +82,9 @@ def _edit_document(text: str, find: Find) -> str:
     """JSON is edited string by string, in place, so that all else keeps its bytes."""
 
     def edit_literal(literal: re.Match[str]) -> str:
-        closing = "" if load(literal[0]) is not None else '"'  # a cut body may end inside a string
-        value = load(literal[0] + closing)
+        closing, value = "", load(literal[0]) if "\\" in literal[0] else literal[0][1:-1]
+        if value is None:  # a cut body may end inside a string
+            closing, value = '"', load(literal[0] + '"')
         if value is None or (edited := _edit(value, find)) == value:
             return literal[0]
         return dump_bytes(edited).decode().removesuffix(closing)

@@ -20,7 +20,7 @@ _LAYOUTS: dict[str, dict[str, Any]] = {
 # The ways in which servers write JSON, each with its encoder and its last bytes.
 _STYLES = {
     " ".join(filter(None, (layout, escapes, end))): (
-        json.JSONEncoder(ensure_ascii=bool(escapes), **_LAYOUTS[layout]).encode,
+        json.JSONEncoder(ensure_ascii=bool(escapes), check_circular=False, **_LAYOUTS[layout]).encode,
         "\n" if end else "",
     )
     for layout, escapes, end in product(_LAYOUTS, ("", "ascii"), ("", "newline"))

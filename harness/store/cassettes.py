@@ -16,6 +16,7 @@ from harness.store.folder import Folder, Found, is_loose
 from harness.store.format import Recording, Take
 from harness.store.json_body import parse_json
 from harness.store.key import KEY_LENGTH, Keying, Values, private_key
+from harness.store.locks import Locks
 from harness.store.loose import LooseScrubber
 from harness.store.nearest import Leaves, leaves_of
 from harness.store.paths import Folders, names_temp
@@ -86,27 +87,28 @@ class Store:
 
     def change(
         self, key: str, request: Request, edit: Callable[[list[Take]], list[Take]], **fields: Any
-    ) -> str:
-        """Rewrite a recording's takes, safely beside other processes, and return the file's name.
+    ) -> Found:
+        """Rewrite a recording's takes, safely beside other processes, and return it.
 
         `fields` are those of a recording that is new.
         """
-        from filelock import FileLock
-
-        with FileLock(self.cassettes.project.scratch("locks") / f"{key[:2]}.lock"):
+        with self.cassettes.locks.hold(key[:2]):
             found = self.find(key)
-            name = found.name if found else self.folders[0].name_for(key)
             old = found.recording.takes if found else []
             takes = sorted(edit(list(old)), key=lambda take: (take.sample, take.n))
-            if found and takes != old:
+            if found and takes == old:
+                return found
+            if found:
+                name, recording = found.name, found.recording.model_copy(update={"takes": takes})
                 # The file keeps its name, and so its request. That is scrubbed again, for newer rules.
                 with contextlib.suppress(DamagedFile):  # a lost part is written anew
                     kept = found.request()
                     request = kept if is_loose(name) else self.cassettes.scrubber.request(kept)
-                self.folders[0].write(name, found.recording.model_copy(update={"takes": takes}), request)
-            elif not found:
-                self.folders[0].write(name, Recording(harness_recording=2, takes=takes, **fields), request)
-            return name
+            else:
+                name = self.folders[0].name_for(key)
+                recording = Recording(harness_recording=2, takes=takes, **fields)
+            self.folders[0].write(name, recording, request)
+            return Found(name, recording, self.folders[0], key)
 
 
 class Cassettes:
@@ -117,6 +119,7 @@ class Cassettes:
         self.project = project
         self.keying = Keying(project.settings)
         self.scrubber = Scrubber(project.settings.redact)
+        self.locks = Locks(project)
         self.stages = stages or {}
         self.masks: dict[str, Sequence[str]] = {}  # of the suites that have their own
         self._keyings: dict[str, Keying] = {}
@@ -145,8 +148,7 @@ class Cassettes:
 
     def identify(self, raw: Request, suite: str = SHARED) -> Asked:
         """Scrub and key a request, and tell which kind of traffic it is."""
-        request = self.scrubber.request(raw)
-        data = parse_json(request.body)
+        request, data = self.scrubber.parsed(raw)
         endpoint = find_endpoint(request.method, request.url, data if type(data) is dict else request.body)
         traffic: Traffic = "effect"
         if endpoint and endpoint.is_stateless:

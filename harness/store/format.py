@@ -93,8 +93,10 @@ class Take(Body):
     def response(self) -> Response:
         """Return the response."""
         body = self.content
-        ends = accumulate(self.chunks, initial=0) if self.chunks else (0, len(body))
-        chunks = [body[start:end] for start, end in pairwise(ends) if start < end]
+        if self.chunks:
+            chunks = [body[start:end] for start, end in pairwise(accumulate(self.chunks, initial=0))]
+        else:
+            chunks = [body] if body else []
         return Response(
             self.status, self.headers, chunks, self.ending, self.error, self.seconds, self.http_version
         )
@@ -126,7 +128,8 @@ class Recording(Stored):
             head, found, request = content.partition(_REQUEST)
             if found and request.endswith(b"\n}\n") and b"\n<<<<<<<" not in request:
                 content = head + b"}"
-        return cls.model_validate_json(content)
+        # Not through `model_validate_json`, which we watch for the app's failures.
+        return cls.__pydantic_validator__.validate_json(content)  # type: ignore[no-any-return]
 
     def take(self, sample: int, n: int) -> Take | None:
         """Return the take for a sample's nth identical request, if there is one."""

@@ -56,6 +56,7 @@ class PrivateText:
         self._in_links: dict[str, str] = {}  # looked for only in links, since a reply may hold thousands
         self._spellings: list[tuple[str, bytes, str]] = []
         self.variables: dict[str, tuple[str, str]] = {}  # by name: its value, and the credential in that
+        self._environment: object = None  # when it was last read
         self.read_environment()
 
     def read_environment(self) -> bool:
@@ -63,6 +64,9 @@ class PrivateText:
 
         Apps load `.env` files and fixtures set variables at any time, so call this often.
         """
+        # As the system holds it, since decoding every variable costs as much as a replayed call.
+        if (held := getattr(os.environ, "_data", os.environ).copy()) == self._environment:
+            return False
         new = {}
         for name, value in os.environ.copy().items():
             if credential := self._credential_in(name, value.strip()):
@@ -73,6 +77,7 @@ class PrivateText:
             with self._lock:
                 self._standing |= new
                 self._respell()
+        self._environment = held
         return bool(new)
 
     @staticmethod

@@ -70,8 +70,14 @@ class Scrubber(PrivateText):
 
     def request(self, request: Request) -> Request:
         """Return the request as it is keyed and stored."""
+        return self.parsed(request)[0]
+
+    def parsed(self, request: Request) -> tuple[Request, Any]:
+        """Return that, and what `parse_json` makes of its body."""
         kept = []
         for name, value in request.headers.items():
+            if name == "content-length":  # noise too, but each new value would miss the cache
+                continue
             if (role := role_of(name, value)) == "credential":
                 self._learn_header(value)
             elif name == "cookie":
@@ -79,12 +85,14 @@ class Scrubber(PrivateText):
             elif role != "noise" and not (name == "host" and _is_host_of(request.url, value)):
                 kept.append((name, value, role))
         url, content = self.url(request.url), _CONTENT_FIELDS if is_model_url(request.url) else ()
-        body = self._body(_unpacked(request), request.headers.get("content-type", ""), content)
+        body, content_type = _unpacked(request), request.headers.get("content-type", "")
+        data = parse_json(body)
+        clean = self._body(body, content_type, content, data)
         headers = {
             name: self._hidden(value) if role == "doubtful" else self.text(value)
             for name, value, role in sorted(kept)
         }
-        return Request(request.method, url, headers, body)
+        return Request(request.method, url, headers, clean), data if clean is body else parse_json(clean)
 
     def sent_in(self, request: Request) -> Sent:
         """Return the credentials in a request that has been through `request`, but is as the app made it."""
@@ -151,13 +159,13 @@ class Scrubber(PrivateText):
             path = quote(clean, safe="/:")
         return urlunsplit((parts.scheme, host, path, urlencode(query, errors="surrogateescape"), ""))
 
-    def _body(self, body: bytes, content_type: str, content: Sequence[str]) -> bytes:
+    def _body(self, body: bytes, content_type: str, content: Sequence[str], data: Any) -> bytes:
         if "x-www-form-urlencoded" in content_type and b"=" in body and not body.startswith((b"{", b"[")):
             fields = parse_qsl(body.decode("latin-1"), keep_blank_values=True, errors="surrogateescape")
             grant = "grant_type" in dict(fields)
             pairs = [(name, self.text(self._member(name, value, grant))) for name, value in fields]
             return body if pairs == fields else urlencode(pairs, errors="surrogateescape").encode()
-        if (data := parse_json(body)) is not None:
+        if data is not None:
             clean = self._fields(data, content)
             if (clean := self.data(clean) if self.redacts else clean) != data:
                 body = json.dumps(clean, ensure_ascii=False).encode()

@@ -6,11 +6,17 @@ from harness.capture.budget import MOST_LOCKOUTS, Budget
 from harness.capture.problem import Refusal
 from harness.models import Call, Request, Response
 from tests.diagnose.build import chat, failed
+from harness.settings import Project
+from harness.store.locks import Locks
+
+
+def budget_in(root, limit):
+    return Budget(Locks(Project.at(root)), "run", limit)
 
 
 @pytest.fixture
 def budget(tmp_path):
-    return Budget(tmp_path / "account", limit=1.0)
+    return budget_in(tmp_path, 1.0)
 
 
 def pay(budget, call):
@@ -31,7 +37,7 @@ def test_a_spent_budget_refuses_the_next_call(budget):
 
 
 def test_workers_share_one_account(budget, tmp_path):
-    pay(Budget(tmp_path / "account", limit=1.0), chat(cost=1.0))
+    pay(budget_in(tmp_path, 1.0), chat(cost=1.0))
     assert refusal(budget) == "budget"
 
 
@@ -66,7 +72,7 @@ def test_an_answer_ends_a_row_of_auth_failures(budget):
 
 
 def test_a_call_under_way_since_before_any_price_was_known_counts_as_the_dearest(tmp_path):
-    budget = Budget(tmp_path / "account", 2)
+    budget = budget_in(tmp_path, 2)
     assert budget.try_reserve("slow", 0.001)
     assert budget.try_reserve("quick", 0.001)
     budget.settle("quick", Call(Request("POST", "http://127.0.0.1/", {}, b""), Response(200), cost=1.0))

@@ -25,7 +25,7 @@ def request(body):
 
 def save(books, asked, *chunks):
     take, _ = make_take(asked, Response(200, {}, chunks), books.scrubber, at=0)
-    return books.store("s").change(books.keying.key(asked), asked, lambda _: [take])
+    return books.store("s").change(books.keying.key(asked), asked, lambda _: [take]).name
 
 
 def find(books, asked):
