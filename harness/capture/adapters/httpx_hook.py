@@ -89,8 +89,12 @@ def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
 
 
 def _request(request: Any, url: str, body: bytes) -> Request:
-    headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in request.headers.raw}
-    return Request(request.method, url, headers, body)
+    return Request(request.method, url, dict(map(_decoded, request.headers.raw)), body)
+
+
+@functools.lru_cache(1024)
+def _decoded(header: tuple[bytes, bytes]) -> tuple[str, str]:
+    return header[0].decode("latin-1").lower(), header[1].decode("latin-1")
 
 
 def _closing(request: Any) -> Any:
