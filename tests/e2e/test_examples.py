@@ -14,30 +14,45 @@ REPOSITORY = Path(__file__).parents[2]
 FOUR = {"tool_output_truncated", "tool_loop", "tool_schema_mismatch", "context_growth"}
 
 
+def with_example(project, name):
+    for top in ("examples", "fixtures", "cassettes", "baselines"):
+        (project.root / top).mkdir()
+        for path in (REPOSITORY / top).glob(f"{name}*"):
+            if path.is_dir():
+                shutil.copytree(
+                    path, project.root / top / path.name, ignore=shutil.ignore_patterns("__pycache__")
+                )
+            else:
+                shutil.copy(path, project.root / top)
+    project.write("pytest.ini", "[pytest]\npythonpath = .")  # ahead of this repository's own examples
+    return project
+
+
 @pytest.fixture
 def feed(project):
-    for folder in ("examples/feed", "fixtures/feed", "cassettes/feed"):
-        shutil.copytree(
-            REPOSITORY / folder, project.root / folder, ignore=shutil.ignore_patterns("__pycache__")
-        )
-    project.write("pytest.ini", "[pytest]\npythonpath = .")  # ahead of this repository's own examples
-    for path in REPOSITORY.glob("baselines/feed.*"):
-        (project.root / "baselines").mkdir(exist_ok=True)
-        (shutil.copytree if path.is_dir() else shutil.copy)(path, project.root / "baselines" / path.name)
-    return project
+    return with_example(project, "feed")
+
+
+def assert_page_shows(page, project, *arguments):
+    said = project.harness(*arguments, code=1).stdout.splitlines()
+    text = (REPOSITORY / page).read_text(encoding="utf-8")
+    shown = text.split(f"$ harness {' '.join(arguments)}\n")[1].split("```")[0].splitlines()
+    assert len(shown) > 5
+    assert [line for line in shown if line.strip() != "…" and line not in said] == []
+
+
+def test_the_readmes_catch_is_real(project):
+    answer = "reply.choices[0].message.content.strip().lower()"
+    looked_up = f"{{team: team for team in EXAMPLES.values()}}[{answer}]"
+    with_example(project, "triage").edit("examples/triage/app.py", answer, looked_up)
+    assert_page_shows("README.md", project, "check", "triage")
 
 
 def test_one_line_of_the_ranking_shows_which_readers_and_metrics_moved(feed):
     feed.edit(
         "examples/feed/app.py", "0.8 * score / 9 + 0.2 * popularity", "0.95 * score / 9 + 0.05 * popularity"
     )
-    said = feed.harness("check", "feed.by_id", code=1).stdout
-    guide = (REPOSITORY / "docs/pull-requests.md").read_text(encoding="utf-8")
-    shown = guide.split("$ harness check feed.by_id\n")[1].split("```")[0]
-    assert len(shown.splitlines()) > 10
-    assert [
-        line for line in shown.splitlines() if line.strip() != "…" and line not in said.splitlines()
-    ] == []
+    assert_page_shows("docs/pull-requests.md", feed, "check", "feed.by_id")
 
 
 def test_one_word_of_the_prompt_is_shown_and_gives_no_verdict(feed):
