@@ -47,6 +47,7 @@ class OwnServers:
         self._checked: set[int] = set()  # ports on which the controller and the other workers do not
         self.spawns = 0
         self._childless_at = 0  # the number of spawns when no child was left
+        self._children: tuple[int, list[Any]] = 0, []  # the number of spawns, and who was running then
 
     def patches(self) -> list[tuple[type, str, Any]]:
         """Return the attributes to set, so that this process's own ports are seen."""
@@ -80,6 +81,23 @@ class OwnServers:
             return True
         return self._child_listens(port)
 
+    def has_children(self) -> bool:
+        """Return whether a process that this one started is still running."""
+        if not self.spawns:
+            return False
+        import psutil
+
+        (looked_at, children), spawns = self._children, self.spawns
+        if any(map(_is_running, children)):
+            return True
+        if children or looked_at != spawns:  # one that has ended may have left others behind
+            family = _family(psutil.Process())
+            self._children = (
+                spawns,
+                [each for each in family if each.pid != os.getpid() and _is_running(each)],
+            )
+        return bool(self._children[1])
+
     def _child_listens(self, port: int) -> bool:
         if port not in self._own and self._find_listener(port):
             self._own.add(port)
@@ -103,6 +121,15 @@ class OwnServers:
                     listeners = (c for c in process.net_connections("tcp") if c.status == psutil.CONN_LISTEN)
                     if any(listener.laddr and listener.laddr.port == port for listener in listeners):
                         return True
+        return False
+
+
+def _is_running(process: Any) -> bool:
+    import psutil
+
+    try:
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
         return False
 
 
