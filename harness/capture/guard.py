@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
+from harness.capture import waits
 from harness.capture.destinations import is_loopback
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
@@ -100,7 +101,9 @@ class Guard:
 
     def _checked(self, send: Callable[..., Any], takes_many: bool) -> Callable[..., Any]:
         def checked_send(sock: socket.socket, data: Any, *flags: Any) -> Any:
-            if not is_sending() and sock.family in _INTERNET:
+            if is_internet := sock.family in _INTERNET:
+                waits.note_traffic()
+            if is_internet and not is_sending():
                 if takes_many:
                     data = list(data)  # it may be an iterator
                 self._check_bytes(sock, next(filter(len, data), b"") if takes_many else data)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
-from harness.capture import gateways, writer
+from harness.capture import gateways, waits, writer
 from harness.capture.clock import elapsed
 from harness.capture.context import CaseContext, current, opened
 from harness.capture.destinations import Addresses
@@ -79,6 +79,7 @@ class Recorder:
         """Give `context` every request that this process sends."""
         threads = set(threading.enumerate())
         with opened(context), self.knocks.watching(context, threads), contextlib.ExitStack() as watching:
+            watching.enter_context(waits.watching(context, self.own_servers, live=self.live))
             for watcher in self.watchers:
                 watching.enter_context(watcher(context))
             try:
@@ -129,7 +130,7 @@ class Recorder:
     async def answer_async(self, context: CaseContext, request: Request) -> Response | LiveCall:
         """Do as `answer` does, and let the event loop run while it waits."""
         if not self.live:
-            return self.answer(context, request)
+            return await waits.arrived(context, self.answer(context, request))
         import anyio
 
         entry = self._or_refuse(context, self._enter, request)
@@ -225,11 +226,8 @@ class Recorder:
         if recorded is None:
             return self.knocks.refused(context, entry, miss(entry, "has no recording", explain=True))
         response = replay(context, entry, *recorded)
-        if response.ending != "complete" or (response.status or 0) >= 400:
-            # The app's own back-off is skipped only for an outage that we made up.
-            take = entry.take
-            made_up = take is not None and (take.status, take.ending) != (response.status, response.ending)
-            self.stopper.skip_backoff(context, own_too=made_up)
+        if (take := entry.take) and (take.status, take.ending) != (response.status, response.ending):
+            waits.hurry(context, refused=False)  # an outage that we made up
         return self._watch_overrun(context, entry, response)
 
     def _try_record(self, context: CaseContext, entry: Entry, deadline: float) -> Response | LiveCall | None:
@@ -242,14 +240,16 @@ class Recorder:
             message = f"Waited {_MOST_WAIT_SECONDS} s for another case that is sending {url}."
             raise Refusal(Problem(kind="limit", message=message))
         entry.is_knock = self.knocks.is_one(context, entry)
-        claim = self.claims.try_claim(context, entry)
+        with waits.unseen(context):
+            claim = self.claims.try_claim(context, entry)
         if claim is None:
             return None
         if isinstance(claim, Response):  # recorded already, so there is nothing to pay for
             return self._watch_overrun(context, entry, claim)
 
         def finish(response: Response | None) -> None:
-            self._or_refuse(context, writer.finish, self.claims, entry, claim, response)
+            with waits.unseen(context):
+                self._or_refuse(context, writer.finish, self.claims, entry, claim, response)
 
         fix = " Fetch it beforehand, or use `passthrough`." if entry.asked.traffic == "effect" else ""
         too_large = f"The reply to {url} {_TOO_LARGE}.{fix}"
@@ -266,6 +266,7 @@ class Recorder:
         return call
 
     def _watch_overrun(self, context: CaseContext, entry: Entry, response: Response) -> Response:
+        waits.served(context, entry, response)
         if response.ending in ("abandoned", "cancelled"):
             response.on_overrun = partial(self._or_refuse, context, self._overrun, entry)
         return response

@@ -1,12 +1,10 @@
 """Real SDKs record, and then replay with a server that hears nothing."""
 
-import asyncio
 import threading
-import time
 
-import anyio._backends._asyncio as anyio_backend
 import pytest
 
+from harness.capture import waits as harness_waits
 from tests.support import replies, sdks
 from tests.support.in_process import running
 from tests.support.project import KEY
@@ -67,19 +65,21 @@ def test_a_client_replays_what_it_recorded(tmp_path, provider, client):
 
 @pytest.fixture
 def waits(monkeypatch, tmp_path):
-    """Ask on a thread, as an app that hides errors. Give its answer and the seconds that it would sleep."""
-    slept, sleep, async_sleep = [], time.sleep, asyncio.sleep
+    """Ask on a thread, as an app that hides errors. Give its answer and the seconds that it would sleep.
+
+    The wait for that thread has a timeout, so the clock cannot jump.
+    """
+    slept, sleep, async_sleep = [], harness_waits.real_sleep, harness_waits.real_async_sleep
 
     def watched_sleep(seconds):
-        slept.append(seconds) if threading.current_thread().name == "app" else sleep(seconds)
+        slept.append(seconds) if seconds > 0.05 else sleep(seconds)
 
     def watched_async_sleep(seconds, result=None):
         slept.append(seconds)
         return async_sleep(0, result)
 
-    monkeypatch.setattr(time, "sleep", watched_sleep)
-    monkeypatch.setattr(asyncio, "sleep", watched_async_sleep)
-    monkeypatch.setattr(anyio_backend, "sleep", watched_async_sleep)
+    monkeypatch.setattr(harness_waits, "real_sleep", watched_sleep)
+    monkeypatch.setattr(harness_waits, "real_async_sleep", watched_async_sleep)
 
     def ask(client, question, *, live=False):
         def app():
@@ -92,7 +92,7 @@ def waits(monkeypatch, tmp_path):
         answers, thread = [], threading.Thread(target=app, name="app")
         with running(tmp_path, live=live):
             thread.start()
-            thread.join()
+            thread.join(3600)
         return answers[0], sum(slept)
 
     return ask

@@ -29,7 +29,6 @@ async def fail(request: Any, reply: Response) -> NoReturn:
     """Raise what aiohttp raised then, or its nearest kin when another client made the recording."""
     ending, error = reply.ending, reply.error
     if ending == "cancelled":
-        # Not a sleep, which is cut short once a case has met a failure.
         await asyncio.wait([asyncio.get_running_loop().create_future()], timeout=reply.patience)
     if ending in ("cancelled", "abandoned"):
         reply.overrun()
