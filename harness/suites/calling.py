@@ -8,6 +8,7 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
+from harness.capture import waits
 from harness.capture.clock import elapsed
 from harness.capture.context import CaseContext
 from harness.capture.recorder import Recorder
@@ -67,6 +68,7 @@ async def _result_of(task: Awaitable[Any]) -> Any:
 
 
 async def _finished(work: Awaitable[Any] | AsyncIterator[Any], context: CaseContext) -> Any:
+    await asyncio.sleep(0)  # the runner's own task goes first, and leaves the loop to the app
     earlier = asyncio.all_tasks()
     try:
         result = await work if inspect.isawaitable(work) else work
@@ -79,7 +81,8 @@ async def _finished(work: Awaitable[Any] | AsyncIterator[Any], context: CaseCont
                 quiet_since = elapsed()
             elif elapsed() - quiet_since > _TASK_LINGER_SECONDS:
                 break
-            await asyncio.wait(left, timeout=0.02)
+            with waits.resting(context):
+                await asyncio.wait(left, timeout=0.02)
         if context.ledger.problems:
             for task in left:
                 task.cancel()
