@@ -36,7 +36,7 @@ lowest: $(VENV)/pyvenv.cfg
 # Versions inside the ranges that behave like neither end.
 between: $(VENV)/pyvenv.cfg
 	$(call fresh,.venv-between,$(PYTHON),-e . "time-machine==2.19.*" "wrapt==1.17.*")
-	.venv-between/bin/pytest tests/capture/test_clock.py
+	.venv-between/bin/pytest tests/capture/test_clock.py tests/capture/test_waits.py
 	for major in 5 6 7; do \
 		$(call install,.venv-between,"syrupy==$$major.*") && .venv-between/bin/pytest tests/gate/test_snapshot.py \
 			tests/e2e/test_gate.py::test_nothing_but_accept_with_a_reason_touches_a_baseline || exit 1; \

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import signal
 import sys
 import threading
 import traceback
@@ -35,6 +36,13 @@ def jump(seconds: float, loop: asyncio.AbstractEventLoop | None = None, *, whole
             with contextlib.suppress(RuntimeError):  # it has closed
                 other.call_soon_threadsafe(int)
     return True
+
+
+def has_alarm() -> bool:
+    """Return whether the app has set a timeout that the system keeps."""
+    if not hasattr(signal, "getitimer") or not signal.getitimer(signal.ITIMER_REAL)[0]:
+        return False
+    return getattr(signal.getsignal(signal.SIGALRM), "__module__", "") != "pytest_timeout"
 
 
 def is_in_trio() -> bool:

@@ -37,8 +37,10 @@ def _beyond_cases(seconds: float) -> float:
     """Return what is left of a sleep outside a case, where the date is the true one again.
 
     A rate limiter that kept a date from a case would wait there for all the time that the cases skipped.
+    Its sleep is worked out from the clock, and so is no round number.
     """
-    if not _is_time(seconds) or seconds <= _LONG_SLEEP or (lag := min(seconds, clock.date_lag())) <= 0:
+    is_worked_out = _is_time(seconds) and seconds > _LONG_SLEEP and seconds != round(seconds, 4)
+    if not is_worked_out or (lag := min(seconds, clock.date_lag())) <= 0:
         return seconds
     clock.shift_date(lag)
     return seconds - lag

@@ -196,7 +196,7 @@ class Waits:
 
     def _is_closed(self) -> bool:
         """Return whether nothing outside this process may be what the app waits for."""
-        if self.is_resting or self._has_traffic():
+        if self.is_resting or self._has_traffic() or idle.has_alarm():
             return False
         return (self._has_failed and self._servers.spawns == self._spawns) or not self._servers.has_children()
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import pickle
+import signal
 import socket
 import subprocess
 import sys
@@ -360,6 +361,23 @@ def test_nothing_is_skipped_beside_something_real(recorded, real, way):
     assert recorded.replay(work) == pytest.approx(0, abs=0.05)
 
 
+def test_an_alarm_is_not_overtaken(recorded):
+    def ring(*_):
+        raise TimeoutError
+
+    def work():
+        recorded.ask()
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        time.sleep(HOUR)
+
+    handler = signal.signal(signal.SIGALRM, ring)
+    try:
+        with pytest.raises(TimeoutError):
+            recorded.replay(work)
+    finally:
+        signal.signal(signal.SIGALRM, handler)
+
+
 def test_a_child_that_has_ended_stops_no_skip(recorded):
     def work():
         subprocess.run([sys.executable, "-c", ""], check=True)
@@ -469,8 +487,16 @@ def test_a_rate_limiter_does_not_wait_between_cases_for_what_they_skipped(record
         with run.case():
             sleep_and_tell_the_hour(recorded)
             next_turn = time.time()
-        time.sleep(next_turn - time.time())
+        time.sleep(round(next_turn - time.time()) + 1.00001)
         assert time.time() >= next_turn
+
+
+def test_a_plain_sleep_between_cases_is_left_alone(recorded):
+    with hooks_in_place(recorded.root) as run:
+        with run.case():
+            sleep_and_tell_the_hour(recorded)
+        with pytest.raises(TimeoutError):
+            asyncio.run(asyncio.wait_for(asyncio.sleep(HOUR), 0.01))
 
 
 def test_the_stand_ins_pass_for_built_in_functions(tmp_path):

@@ -37,4 +37,6 @@ def test_check_the_proof_faults_and_marked_tests_skip_the_sleeps(project):
     project.accept()
     assert project.check().cases["a"]["output"] == [1, True]
     assert project.harness("faults", "--json").json["suites"][0]["faults"]["server_error"]["handled"]
-    assert float(re.search(r"3 passed in ([\d.]+)s", project.pytest().stdout)[1]) < 3600  # pytest's own clock
+    assert (
+        float(re.search(r"3 passed in ([\d.]+)s", project.pytest("-n1").stdout)[1]) < 3600
+    )  # pytest's own clock
