@@ -12,6 +12,7 @@ from types import FrameType
 from weakref import WeakKeyDictionary
 
 from harness.capture import clock
+from harness.capture.threads import top_frames
 
 # No app waits for these libraries' threads.
 _BYSTANDERS = ("harness", "execnet", "sentry_sdk", "opentelemetry", "langsmith", "posthog", "tqdm")
@@ -71,7 +72,12 @@ def of_other_threads(loops: list[asyncio.AbstractEventLoop]) -> float:
     """Return the seconds until another thread has work. Their event loops are added to `loops`."""
     if threading.active_count() == 1:
         return math.inf
-    frames, me, seconds = sys._current_frames(), threading.get_ident(), math.inf
+    with top_frames() as frames:
+        return _of_threads(frames, loops)
+
+
+def _of_threads(frames: dict[int, FrameType], loops: list[asyncio.AbstractEventLoop]) -> float:
+    me, seconds = threading.get_ident(), math.inf
     for thread in threading.enumerate():
         if thread.ident in sleepers and thread.ident != me:
             seconds = min(seconds, sleepers.get(thread.ident, 0.0) - clock.app_elapsed())

@@ -1,11 +1,14 @@
 """Waits for the threads that a case leaves running, and remembers whose they were."""
 
+import contextlib
+import gc
 import math
 import re
 import sys
 import threading
 import time
 import traceback
+from collections.abc import Iterator
 from types import FrameType
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -18,6 +21,21 @@ _WAITING_MODULES = ("threading", "queue", "selectors", "socket", "ssl", "multipr
 _WAITING = re.compile(r"_?(wait|get|select|accept|read|recv|poll|do_handshake)")
 _POOL_THREADS = ("ThreadPoolExecutor", "asyncio_", "AnyIO")
 _INFRASTRUCTURE = ("harness", "execnet", "sentry_sdk", "opentelemetry", "langsmith", "posthog", "uvicorn")
+
+_looking = threading.RLock()
+
+
+@contextlib.contextmanager
+def top_frames() -> Iterator[dict[int, FrameType]]:
+    """Yield each thread's innermost frame. Python 3.11 can deadlock if it collects garbage meanwhile."""
+    with _looking:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield sys._current_frames()
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 class Threads:
@@ -65,15 +83,18 @@ class Threads:
     def _busy(self, context: CaseContext, before: set[threading.Thread]) -> list[threading.Thread]:
         if threading.active_count() == 1:
             return []
-        frames, me, in_flight = sys._current_frames(), threading.current_thread(), bool(context.in_flight)
-        return [
-            thread
-            for thread in threading.enumerate()
-            if thread is not me
-            and thread not in self._given_up
-            and (top := frames.get(thread.ident or 0))
-            and _is_busy(top, new=thread not in before, apps=thread in self._apps, calls_in_flight=in_flight)
-        ]
+        me, in_flight = threading.current_thread(), bool(context.in_flight)
+        with top_frames() as frames:
+            return [
+                thread
+                for thread in threading.enumerate()
+                if thread is not me
+                and thread not in self._given_up
+                and (top := frames.get(thread.ident or 0))
+                and _is_busy(
+                    top, new=thread not in before, apps=thread in self._apps, calls_in_flight=in_flight
+                )
+            ]
 
 
 def _is_busy(top: FrameType, *, new: bool, apps: bool, calls_in_flight: bool) -> bool:

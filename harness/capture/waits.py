@@ -125,7 +125,7 @@ class Waits:
         try:
             yield
         finally:
-            if is_alone:
+            if is_alone and idle.of_other_threads([]) == math.inf:
                 clock.advance(started - clock.elapsed())
 
     def sleep(self, seconds: float, caller: FrameType) -> None:
