@@ -11,15 +11,16 @@ class Garbage:
     def __init__(self):
         self.cycle, self.local = self, threading.local()
 
-def look():
-    for _ in range(5000):
-        Garbage()
-        with top_frames():
-            pass
-
-gc.set_threshold(5)
-for _ in range(4):
-    threading.Thread(target=look).start()
+for allowed in range(1, 30):  # objects, until a collection
+    done = threading.Event()
+    for _ in range(30):
+        threading.Thread(target=done.wait).start()
+    gc.collect(0)
+    Garbage()
+    gc.set_threshold(gc.get_count()[0] + allowed)
+    with top_frames():
+        gc.set_threshold(10**6)
+    done.set()
 """
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import pickle
 import signal
 import socket
@@ -14,11 +15,13 @@ from datetime import UTC, datetime
 
 import anyio
 import httpx
+import psutil
 import pytest
 import time_machine
 
-from harness.capture import clock, live, waits
+from harness.capture import clock, idle, live, own_servers, waits
 from tests.support.in_process import hooks_in_place, running
+from tests.support.project import wait_until
 from tests.support.provider import events, failure, stream
 
 HOUR = 3600
@@ -62,6 +65,7 @@ class App:
             return self._run(function, is_live=True)
 
     def replay(self, function):
+        wait_until(lambda: idle.of_other_threads([]) == math.inf)  # the provider's are done
         return self._run(function, is_live=False)
 
     def _run(self, function, is_live):
@@ -72,6 +76,17 @@ class App:
         if sample.app.error:
             raise sample.app.error
         return sample.app.result
+
+
+@pytest.fixture(autouse=True)
+def without_what_other_tests_left(monkeypatch):
+    threads = set(threading.enumerate()) - {threading.main_thread()}
+    of_thread, family = idle._of_thread, own_servers._family
+    processes = family(psutil.Process())
+    monkeypatch.setattr(
+        idle, "_of_thread", lambda t, *rest: math.inf if t in threads else of_thread(t, *rest)
+    )
+    monkeypatch.setattr(own_servers, "_family", lambda top: family(top) - processes)
 
 
 @pytest.fixture
@@ -231,7 +246,6 @@ def test_a_recorded_cancellation_is_not_waited_for(app):
 
     app.provider.answer = answer
     app.record(nudged)
-    app.provider.closing.set()
     app.replay(lambda: work(HOUR))
     assert app.calls == 1
 
