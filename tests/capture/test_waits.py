@@ -116,7 +116,7 @@ CLOCKS = {
 @pytest.mark.parametrize("now", CLOCKS.values(), ids=CLOCKS)
 def test_a_poll_that_ended_by_its_deadline_makes_as_many_attempts(app, now):
     def poll():
-        deadline = now() + 4 * HOUR
+        deadline = now() + 4.5 * HOUR
         while now() < deadline:
             app.ask()
             time.sleep(HOUR)
@@ -287,13 +287,13 @@ def test_threads_wake_in_their_order(app):
 @pytest.mark.parametrize("way", ["tasks", "threads"])
 def test_concurrent_polls_each_keep_their_own_count(app, way):
     def poll(text):
-        deadline = time.monotonic() + 4 * HOUR
+        deadline = time.monotonic() + 4.5 * HOUR
         while time.monotonic() < deadline:
             app.ask(text)
             time.sleep(HOUR)
 
     async def poll_async(text):
-        deadline = time.monotonic() + 4 * HOUR
+        deadline = time.monotonic() + 4.5 * HOUR
         while time.monotonic() < deadline:
             await app.ask_async(text)
             await asyncio.sleep(HOUR)
