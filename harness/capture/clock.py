@@ -83,7 +83,7 @@ def is_ours() -> bool:
 def advance(seconds: float) -> bool:
     """Move every running clock that the app sees, or return False. One that a test has stopped stays."""
     if is_ours():
-        _Ahead.date_in_cases += shift_date(seconds)
+        _Ahead.date_in_cases += _shift_date(seconds)
     else:
         freezes = getattr(sys.modules.get("freezegun.api"), "freeze_factories", None)
         if not freezes or type(freezes[-1]).__name__ != "FrozenDateTimeFactory":
@@ -92,7 +92,7 @@ def advance(seconds: float) -> bool:
     return True
 
 
-def shift_date(seconds: float) -> float:
+def _shift_date(seconds: float) -> float:
     """Move the date, and return by how much ours moved: a test's or the proof's may lie over it."""
     import time_machine
 
@@ -108,11 +108,6 @@ def shift_date(seconds: float) -> float:
         return 0.0
     _Ahead.date += seconds
     return seconds
-
-
-def date_lag() -> float:
-    """Return how far the date is behind the one that cases see."""
-    return _Ahead.date_in_cases - _Ahead.date if is_ours() else 0.0
 
 
 def set_date(*, ahead: bool) -> None:

@@ -1,6 +1,7 @@
 """Passes the time that an app would spend waiting on a recording: a call's latency, and a sleep after it.
 
-The clock jumps only while nothing real is going on, and never past another task's or thread's turn.
+The clock of a case that neither sleeps nor retries is left alone. It jumps only while nothing real is going
+on, and never past another task's or thread's turn.
 """
 
 import asyncio
@@ -58,6 +59,7 @@ class Waits:
         self._replies = 0
         self._has_failed = False  # the last reply did
         self._any_failed = self._has_slept = False
+        self._may_be_looping = False  # it has met a failure, repeated a request or asked to sleep
         self._traffic_at: int | None = None  # the number of replies when something real was last sent
         self._slept_at: dict[object, int] = {}  # by runner and place: the number of replies at its last skip
         self._skips: Counter[object] = Counter()  # by place, since a loop may start a task for each sleep
@@ -86,19 +88,24 @@ class Waits:
         self._replies += 1
         self._has_failed = response.ending != "complete" or (response.status or 0) >= 400
         self._any_failed |= self._has_failed
+        self._may_be_looping |= self._has_failed or bool(entry.n)
         me, seconds = runner(), response.seconds
+        earlier = self._unpaid.pop(me, None)
+        owed = earlier.seconds if earlier and earlier.key == entry.key else 0.0
+        if owed and self._may_be_looping and self._pass_at_once(owed):  # it has proved to be a loop's
+            owed = 0.0
         if response.ending == "cancelled":  # the hook waits for the app's timeout
             if not self._live and (loop := asyncio._get_running_loop()):
                 self._skip_on(loop, seconds)
             seconds = 0.0
         # A stream's first chunk came sooner, and a live request may be signed with the date.
-        elif not _STREAM_TYPE.search(response.headers.get("content-type", "")) and (
-            entry.n or not self._live
+        elif (
+            self._may_be_looping
+            and not _STREAM_TYPE.search(response.headers.get("content-type", ""))
+            and (entry.n or not self._live)
         ):
             seconds = self._pass(seconds, is_retry=bool(entry.n) and self._has_slept)
-        if (earlier := self._unpaid.pop(me, None)) and earlier.key == entry.key:
-            seconds += earlier.seconds
-        if seconds:
+        if seconds := seconds + owed:
             self._unpaid[me] = _Unpaid(entry.key, seconds, bool(entry.n) or self._has_failed)
 
     def _pass(self, latency: float, *, is_retry: bool) -> float:
@@ -120,7 +127,10 @@ class Waits:
 
     @contextlib.contextmanager
     def unseen(self) -> Iterator[None]:
-        """Keep the work of recording off the app's clock, since replay will not repeat it."""
+        """Keep the work of recording off a loop's clock, since replay will not repeat it."""
+        if not self._may_be_looping:
+            yield
+            return
         is_alone, started = not is_sending() and idle.of_other_threads([]) == math.inf, clock.elapsed()
         try:
             yield
@@ -161,6 +171,7 @@ class Waits:
         package, me = next((name for name in packages if name != "anyio"), ""), runner()
         if package in ("harness", "filelock") or is_sending() or os.getpid() != self._pid:
             return False, False, 0.0
+        self._may_be_looping = True
         if self._hurried.get(me):
             return False, True, 0.0
         place = frozenset((frame.f_code, frame.f_lineno) for frame in frames)

@@ -25,6 +25,7 @@ from harness.plugin.controller import Controller
 from harness.plugin.items import Items
 from harness.plugin.placeholders import Placeholders
 from harness.plugin.shared import Shared
+from harness.providers.prices import load_price_list
 from harness.report.terminal import render
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
@@ -66,6 +67,8 @@ class Run:
         )
         self._stack.enter_context(hooked(self.recorder, self._seal()))
         self._stack.enter_context(listening(self.recorder))
+        if job.live:
+            load_price_list()  # or the first call would wait for it, on the app's clock
         self.shared = Shared(self.recorder, job, self._placeholders)
         self.collection = Collection(project, job, self.shared, Functions(self.recorder))
         self.controller: Controller | None = None

@@ -35,6 +35,11 @@ _USUAL_TIERS = ("", "auto", "default", "standard")
 _UNPRICED = (LookupError, ValueError, ArithmeticError)
 
 
+def load_price_list() -> None:
+    """Do the slow part of the first look-up."""
+    _price(PROVIDERS["openai"], "", ["gpt-4o-mini"], {"input_tokens": 1})
+
+
 def price(call: Call) -> float | None:
     """Return the cost of a call. None also when the reply counts no tokens, as some streams do not."""
     if call.provider is None:

@@ -126,6 +126,17 @@ def test_a_poll_that_ended_by_its_deadline_makes_as_many_attempts(app, now):
         assert app.calls == 4
 
 
+def test_a_case_that_neither_sleeps_nor_retries_keeps_the_true_time(app):
+    def work():
+        before = time.time(), time.monotonic()
+        app.ask("One?")
+        app.ask("Two?")
+        return max(time.time() - before[0], time.monotonic() - before[1])
+
+    app.record(work)
+    assert app.replay(work) < LATENCY / 2
+
+
 def test_a_loop_with_no_sleep_ends_by_the_latency_of_its_calls(app):
     def work():
         deadline = time.monotonic() + 2.5 * LATENCY
@@ -151,6 +162,7 @@ def test_recording_again_sends_no_further_attempt(app):
 
 def test_the_work_of_recording_is_not_on_the_apps_clock(tmp_path, monkeypatch):
     with running(tmp_path, live=True) as run:
+        time.sleep(0.001)
         before, real = skipped(), clock.elapsed()
         with waits.unseen(run.context):
             monkeypatch.setattr(clock, "elapsed", lambda: real + 5)
@@ -203,7 +215,7 @@ def test_an_async_sleep_moves_the_loops_clock(recorded, module):
         await module.sleep(HOUR)
         return loop.time() - before
 
-    assert recorded.replay(work) == pytest.approx(HOUR + LATENCY, abs=60)
+    assert recorded.replay(work) == pytest.approx(HOUR, abs=60)
 
 
 @pytest.mark.parametrize(("timeout", "outcome"), [(HOUR, "late"), (HOUR + 2 * LATENCY, "slept")])
@@ -494,15 +506,6 @@ def test_between_cases_the_date_is_true(recorded):
         with run.case():
             sleep_and_tell_the_hour(recorded)
         assert time.time() == pytest.approx(clock.real_time(), abs=60)
-
-
-def test_a_rate_limiter_does_not_wait_between_cases_for_what_they_skipped(recorded):
-    with hooks_in_place(recorded.root) as run:
-        with run.case():
-            sleep_and_tell_the_hour(recorded)
-            next_turn = time.time()
-        time.sleep(round(next_turn - time.time()) + 1.00001)
-        assert time.time() >= next_turn
 
 
 def test_a_plain_sleep_between_cases_is_left_alone(recorded):
