@@ -5,7 +5,7 @@ import hashlib
 import json
 import math
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -17,6 +17,7 @@ from uuid import UUID
 from pydantic import BaseModel, RootModel
 
 from harness.errors import UsageError
+from harness.suites.iterators import read_all
 
 MOST_DEPTH = 100
 _SIGNIFICANT_DIGITS = 12  # of a float's 15 to 17: the rest depends on the order of a sum
@@ -74,7 +75,9 @@ def plain(value: Any, depth: int = 0, *, typed: bool = False) -> Any:
             ordered.order = list(fields)
             return ordered
         return dict(sorted(fields.items()))
-    if isinstance(value, Set | Sequence | Iterator):
+    if isinstance(value, Iterator | range):
+        value = read_all(value)
+    if isinstance(value, Set | Sequence):
         items = [plain(item, depth + 1, typed=typed) for item in value]
         return sorted(items, key=as_text) if isinstance(value, Set) else items
     inner = _unwrapped(value)
@@ -100,6 +103,8 @@ def _name(key: Any, depth: int) -> str:
 
 
 def _unwrapped(value: Any) -> Any:
+    if isinstance(value, AsyncIterator):  # its fields say nothing of what it would yield
+        raise UsageError("an async iterator is read only when it is the whole output")
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, PurePath):
