@@ -11,6 +11,7 @@ from typing import Any
 from harness.capture.clock import elapsed
 from harness.capture.context import CaseContext
 from harness.capture.recorder import Recorder
+from harness.suites.iterators import read_all, read_all_async
 
 _TASK_LINGER_SECONDS = 1.0
 
@@ -31,7 +32,7 @@ class Caller:
             result = function(*arguments, **keywords)
             if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
                 result = self._run(_finished(result, context))
-            return list(result) if isinstance(result, Iterator) else result
+            return read_all(result) if isinstance(result, Iterator) else result
 
     @contextlib.contextmanager
     def running(self, context: CaseContext) -> Iterator[None]:
@@ -70,7 +71,7 @@ async def _finished(work: Awaitable[Any] | AsyncIterator[Any], context: CaseCont
     earlier = asyncio.all_tasks()
     try:
         result = await work if inspect.isawaitable(work) else work
-        return [item async for item in result] if isinstance(result, AsyncIterator) else result
+        return await read_all_async(result) if isinstance(result, AsyncIterator) else result
     finally:
         me = asyncio.current_task()
         quiet_since = elapsed()

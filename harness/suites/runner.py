@@ -25,6 +25,7 @@ from harness.errors import Unscored, UsageError
 from harness.models import Call, Finding
 from harness.suites.calling import Caller
 from harness.suites.case import Case
+from harness.suites.iterators import Endless
 from harness.suites.metric import Metric, Score
 from harness.suites.plain import plain
 from harness.suites.reply_check import broken_replies
@@ -128,6 +129,8 @@ def _attempt(context: CaseContext, run: Callable[[], Any]) -> Attempt:
 
 def _evaluate(suite: Suite, case: Case, sample: Sample, context: CaseContext, caller: Caller) -> None:
     app = sample.app
+    if isinstance(app.error, Endless):
+        raise UsageError(f"The output cannot be kept: {app.error}. Make it end, as with itertools.islice.")
     if isinstance(app.error, UsageError):
         raise app.error
     if context.ledger.problems:
