@@ -71,6 +71,8 @@ class Recorder:
         self.warnings: list[str] = []  # of the whole run; they take no verdict away
         self.first_run: FirstRun | None = None  # in a proof
         self.run_is_over = False
+        # Given a URL that is asked for while no context is open, it may name one that answers all the same.
+        self.claim_unowned: Callable[[str], CaseContext | None] = lambda url: None
         # Takes the refusals of requests that are sent while no case is running.
         self.strays = CaseContext("no case", self.shared, Ledger(most_kept=0), halts=False)
 
@@ -108,7 +110,7 @@ class Recorder:
             return None
         if self.run_is_over and (is_model_url(url) or may_be_telemetry(url)):
             return self.strays  # an atexit handler's; other clean-up is none of our business
-        context = self.context()
+        context = self.context() or self.claim_unowned(url)
         # On a model's route, the server may be a model that the run has started.
         if context and not is_model_url(url) and self.own_servers.has(*address_of(url)):
             return None

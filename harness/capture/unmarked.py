@@ -12,4 +12,5 @@ def skip_if_placeholder(recorder: Recorder, *sent: str) -> None:
     if any(PLACEHOLDER in text for text in sent):
         import pytest
 
-        pytest.skip("This test needs a real API key. Set one, or mark the test with @pytest.mark.replay.")
+        reason = "This test needs a real API key. Set one, or mark the test with @pytest.mark.replay."
+        pytest.skip(reason, allow_module_level=True)
