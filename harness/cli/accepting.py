@@ -50,19 +50,22 @@ def accept(
             rules.excuse_conflicts(project, again)
             prove(receipt, again, scores=True)
         publish(receipt, cassettes)
-        say(terminal.render(receipt, advice=bool(receipt.all_problems())))
         if receipt.all_problems():
+            say(terminal.render(receipt))
             say("\nNot accepted: no baseline was written.")
             sys.exit(receipt.exit_code)
         if refusals:
+            say(terminal.render(receipt, advice=False))
             say("".join(f"\nNot accepted: {display.visible(refusal)}" for refusal in refusals))
             sys.exit(1)
         ran = {result.card.suite for result in receipt.suites if not result.orphan}
         ran |= {test.suite for test in receipt.tests}
         change = rules.journal_for(cassettes, receipt, [name for name in stages if name in ran], reason)
         if not (change.files or change.stages):
+            say(terminal.render(receipt, advice=False))
             return say("\nThere is nothing to accept.")
         journal.commit(project, change)
+    say(terminal.render(receipt, advice=False, accepted=True))
     lines = [f"Promoted the stage of {name}." for name in change.stages]
     if change.stages and suite and "." in suite:
         lines.append(

@@ -21,7 +21,7 @@ from harness.cli.proving import run_again
 from harness.gate.job import Job
 from harness.gate.journal import writing
 from harness.gate.proof import prove
-from harness.gate.receipt import Receipt
+from harness.gate.receipt import Receipt, SuiteResult
 from harness.gate.until_clear import Asking
 from harness.report import display, terminal
 from harness.report.destinations import publish
@@ -110,12 +110,29 @@ def record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str 
     finally:
         shutil.rmtree(cassettes.project.scratch("locks"), ignore_errors=True)
     live.asking = {suite: with_stops(asking, receipt) for suite, asking in job.asking.items()}
-    if not receipt.all_problems():
+    if not receipt.all_problems() and len(_broken(receipt)) < len(receipt.suites) + bool(receipt.tests):
         say("Proving it: a replay in reverse order, on another day, under another hash seed.", err=True)
         again = run_again(cassettes, live, receipt, hash_seed=2)
         # A live reply still holds the text that `redact` takes out, so a metric may score it otherwise.
         prove(receipt, again, scores=not cassettes.project.settings.redact)
     return receipt
+
+
+def _broken(receipt: Receipt) -> list[str]:
+    """Return a sentence for each suite, and one for the marked tests, that came to nothing but exceptions."""
+    found = [
+        f"{display.one_line(suite.name)} raised {_exceptions(suite)}, and no case has a score."
+        for suite in receipt.suites
+        if suite.is_broken
+    ]
+    ran = [test for test in receipt.tests if test.outcome != "skipped"]
+    if ran and all(test.outcome == "failed" and not test.calls for test in ran):
+        found.append("no marked test got as far as a call.")
+    return found
+
+
+def _exceptions(suite: SuiteResult) -> str:
+    return display.listed(sorted({row.raised for row in suite.card.rows if row.raised}))
 
 
 def with_stops(asking: Asking, receipt: Receipt) -> Asking:
@@ -128,7 +145,8 @@ def show(cassettes: Cassettes, receipt: Receipt, last: str = "") -> int:
     """Print what a live run came to, with `last` if all went well, and return its exit code."""
     publish(receipt, cassettes)
     problems, spent = receipt.all_problems(), receipt.spending
-    say(terminal.render(receipt, advice=not (problems or last)))
+    broken = [] if problems else _broken(receipt)
+    say(terminal.render(receipt, advice=bool(broken) or not (problems or last)))
     if receipt.exit_code != 2:
         cost = display.cost(spent.cost, spent.unpriced)
         say(
@@ -138,5 +156,7 @@ def show(cassettes: Cassettes, receipt: Receipt, last: str = "") -> int:
         )
     if any(problem.kind == "outage" for problem in problems):
         say(f"Run `harness {receipt.command}` again when the provider answers: it asks only for what failed.")
-    say("" if problems else last)
-    return receipt.exit_code if problems else 0
+    if problems:
+        return receipt.exit_code
+    say("\n".join(f"Failed: {words}" for words in broken) or last)
+    return 1 if broken else 0

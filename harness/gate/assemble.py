@@ -35,18 +35,29 @@ def assemble(
     *,
     aggregates: Mapping[str, Mapping[str, Aggregate]] = {},
     searched: Callable[[str], bool] = lambda _: False,
+    asked_for: Callable[[str], bool] = lambda _: False,
     stopped_early: bool = False,
 ) -> Receipt:
-    """Return a run's whole receipt. `searched` says of a file whether the run would have collected it."""
+    """Return a run's whole receipt.
+
+    `searched` says of a file whether the run would have collected it, and `asked_for` whether the person
+    sent it there, whatever the options then left out.
+    """
     project = cassettes.project
     cassettes.use_masks(manifest.masks)
-    baselines = dict(_baselines(project, job, manifest, searched))
+    baselines, left_out = {}, []
+    for name, source, baseline in _baselines(project, job, manifest, searched):
+        if baseline:
+            baselines[name] = baseline
+        elif asked_for(source):
+            left_out.append(name)
     sources = {found.source for found in baselines.values() if isinstance(found, Baseline)}
     manifest.uncollected_files = sorted(
         source for source in sources - set(manifest.files) if (project.root / source).is_file()
     )
     receipt = verdict(results, baselines, manifest, aggregates=aggregates, stopped_early=stopped_early)
 
+    receipt.left_out = [] if receipt.problems else left_out
     receipt.misses = _explained(cassettes, receipt.problems, [])
     waiting = set(staged_suites(project)) - job.stages.keys()
     collected = {suite.name for suite in manifest.suites}
@@ -91,17 +102,24 @@ def _mark_counts(suite: SuiteResult) -> None:
 
 def _baselines(
     project: Project, job: Job, manifest: Manifest, searched: Callable[[str], bool]
-) -> Iterator[tuple[str, Baseline | DamagedFile]]:
-    """Yield the baselines of the selected suites, and those whose suite the run should have found."""
+) -> Iterator[tuple[str, str, Baseline | DamagedFile | None]]:
+    """Yield each baseline's name and source file, and the baseline itself if the run answers for it.
+
+    It does for the selected suites, and for a suite that it should have found.
+    """
     selected = {suite.name for suite in manifest.suites if suite.selected}
-    unclaimed = set(filter(job.covers, baseline_names(project))) - {suite.name for suite in manifest.suites}
-    for name in sorted(selected | unclaimed):
+    deselected = {suite.name: suite.source for suite in manifest.suites if not suite.selected}
+    for name in sorted(selected | set(filter(job.covers, baseline_names(project)))):
+        if name in deselected:
+            yield name, deselected[name], None
+            continue
         try:
-            if (baseline := read_baseline(project, name)) and (name in selected or searched(baseline.source)):
-                yield name, baseline
+            found: Baseline | DamagedFile | None = read_baseline(project, name)
         except DamagedFile as error:
-            if name in selected or searched(""):
-                yield name, error
+            found = error
+        if found:
+            source = found.source if isinstance(found, Baseline) else ""
+            yield name, source, found if name in selected or searched(source) else None
 
 
 def _explained(cassettes: Cassettes, problems: Sequence[Problem], before: Sequence[Row]) -> list[MissGroup]:

@@ -50,6 +50,7 @@ class SuiteResult(Stored):
     comparison: Comparison = Comparison()
     base: Base | None = None
     orphan: bool = False  # a baseline that no suite runs; the card has no rows
+    uncollected: bool = False  # a baseline whose file is there, and which pytest passed over
     staged: bool = False  # a staged rebuild waits for `accept`
     from_stage: bool = False  # it was run on that stage
     skipped: list[str] = []
@@ -78,6 +79,14 @@ class SuiteResult(Stored):
     @property
     def passed(self) -> bool:
         return self.verdict == "same" and not self.breaches
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether no case has a score, and the app's own code raised where the baseline has it otherwise."""
+        if any(row.status != "unscored" for row in self.card.rows):
+            return False
+        accepted = {(row.id, row.raised) for row in self.baseline.rows} if self.baseline else set()
+        return any(row.layer == "app" and (row.id, row.raised) not in accepted for row in self.card.rows)
 
     @property
     def shown(self) -> tuple[Baseline | None, Comparison]:
@@ -110,6 +119,7 @@ class Receipt(Stored):
     misses: list[MissGroup] = []
     warnings: list[str] = []  # they take no verdict away
     removed_baselines: list[str] = []  # at the merge base, and gone here
+    left_out: list[str] = []  # baselines where pytest was sent, of which its options ran no case
     spending: Spending = Spending()
     trials: list[Trial] = []
     # These reach the command that started the run, and are not kept.

@@ -140,12 +140,19 @@ def _compare_suite(
 
 def _unclaimed(name: str, baseline: Baseline, manifest: Manifest) -> SuiteResult:
     # Its file is there and was skipped or ignored, so the suite may well exist still.
-    skipped = [row.id for row in baseline.rows] if baseline.source in manifest.uncollected_files else []
+    uncollected = baseline.source in manifest.uncollected_files
+    words = "It has a baseline, and no suite runs it."
+    if uncollected:
+        words = (
+            f"pytest did not collect {baseline.source}. Look for --ignore, testpaths, python_files or "
+            "collect_ignore in its settings, or for a skip in that file."
+        )
     return SuiteResult(
         card=Scorecard(name=name, source=baseline.source, metrics={}, rows=[]),
         whole=False,
         baseline=baseline,
-        comparison=Comparison(differs=["cases"], words="It has a baseline, and no suite runs it."),
-        skipped=skipped,
-        orphan=not skipped,
+        comparison=Comparison(differs=["cases"], words=words),
+        skipped=[row.id for row in baseline.rows] if uncollected else [],
+        orphan=not uncollected,
+        uncollected=uncollected,
     )

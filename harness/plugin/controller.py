@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -36,26 +36,29 @@ class Controller:
         self._cassettes = recorder.cassettes
         self._results: list[CaseResult] = []
         self._from_worker: Manifest | None = None
-        self._progress = Progress() if job.live else None
+        # Not given is None. `-n 0` is a choice, the user's or that of a run whose fixtures need one process.
+        may_add_workers = config.getoption("numprocesses", 0) is None
+        self._progress = Progress(may_add_workers=may_add_workers) if job.live else None
         self._receipt: Receipt | None = None
         self._interrupted = False
         self._all_reports: list[pytest.TestReport] = []
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self._progress:
-            self._progress.total = len(session.items)
+            self._progress.start(len(session.items))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
         if self._progress:
-            self._progress.total = len(ids)
+            self._progress.start(len(ids))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if sent := vars(report).pop("harness", None):  # pytest keeps every report until the end
             self._results.append(result := CaseResult.model_validate_json(sent))
             if self._progress:
-                self._progress.show(result, self._recorder.claims.budget.read().cost)
+                account = self._recorder.claims.budget.read()
+                self._progress.show(result, account.cost, account.calls)
             if self._job.live and self._recorder.claims.is_abandoned():
                 pytest.exit("The harness command was stopped.")
 
@@ -96,6 +99,8 @@ class Controller:
             self._receipt = receipt
             publish(receipt, self._cassettes)
         else:
+            if receipt.left_out:  # said, though there is no run to keep
+                self._receipt = receipt
             return
         self._fail_suites_that_no_item_failed(receipt)
         if receipt.exit_code and not self._interrupted:
@@ -127,8 +132,13 @@ class Controller:
             [*self._results, self._shared.result()],
             aggregates=aggregates,
             searched=self._searched,
+            asked_for=self._asked_for,
             stopped_early=bool(session.testsfailed and (session.shouldfail or session.shouldstop)),
         )
+        if job.driven and receipt.left_out:
+            message = f"A plugin or a conftest.py deselected every case of {', '.join(receipt.left_out)}."
+            receipt.problems.append(Problem(kind="usage", message=message))
+            receipt.left_out = []
         if job.base:
             try:
                 add_base(project, receipt, *job.base, aggregates)
@@ -167,15 +177,20 @@ class Controller:
         narrowed = any(str(argument).startswith("-k") for argument in config.invocation_params.args)
         if narrowed or (path.is_file() and config.getoption("lf", False)):
             return False
-
-        def covers(arguments: list[str] | None) -> bool:
-            places = (
-                os.path.normpath(config.invocation_params.dir / argument) for argument in arguments or ()
-            )
-            return any(path.is_relative_to(place) for place in places)
-
         everything = config.args_source == pytest.Config.ArgsSource.TESTPATHS
-        return (everything or covers(config.args)) and not covers(config.getoption("ignore"))
+        is_ignored = self._covers(config.getoption("ignore") or (), source)
+        return (everything or self._covers(config.args, source)) and not is_ignored
+
+    def _asked_for(self, source: str) -> bool:
+        job, config = self._job, self._config
+        if job.driven:
+            return not (job.keyword or job.case or job.shard or job.asking)
+        typed = [place for place in config.args if place in config.invocation_params.args]  # not in addopts
+        return self._covers(typed or ["."], source)
+
+    def _covers(self, arguments: Iterable[str], source: str) -> bool:
+        path, invoked = self._cassettes.project.root / source, self._config.invocation_params.dir
+        return any(path.is_relative_to(os.path.normpath(invoked / argument)) for argument in arguments)
 
     def _fail_suites_that_no_item_failed(self, receipt: Receipt) -> None:
         """A deleted case or a broken floor has no item of its own, and JUnit XML must not come out green."""

@@ -1,5 +1,6 @@
 """Summarize a run: the facts that the terminal, Markdown and HTML reports show, each worked out once."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ FORK_NOTE = (
     "A pull request from a fork has no API key: a maintainer with one runs this and commits the result."
 )
 PAIRED_NOTE = "The paired change uses only the cases that are unchanged and scored on both sides."
+_WANTS_A_KEY = re.compile(r"(?i:api.?key|credentials)|_(KEY|TOKEN|SECRET)\b")
 
 
 class Standing(NamedTuple):
@@ -91,6 +93,10 @@ class SuiteSummary:
             )
         if suite.orphan:
             return Standing("bad", "orphaned", "No suite runs this baseline.")
+        if suite.uncollected:
+            return Standing("bad", "not checked", suite.comparison.words)
+        if suite.baseline is None and suite.is_broken:
+            return Standing("bad", "broken", "The app raised, and no case has a score.")
         if suite.baseline is None:
             return Standing("bad", label, "There is nothing to compare with.")
         if suite.verdict == "changed":
@@ -214,6 +220,8 @@ class SuiteSummary:
         """Why the figures say less than they seem to."""
         suite = self.result
         found = [*suite.remarks]
+        if suite.uncollected:
+            return found
         if suite.comparison.looks != "once" and self.contrast:
             found.append("The intervals are wider than usual, to allow for a look after every case.")
         if not suite.whole and not suite.orphan:
@@ -263,16 +271,26 @@ class SuiteSummary:
         if suite.passed and suite.whole and (unchecked := suite.comparison.unchecked):
             lead = f"The baseline of {display.one_line(suite.name)} does not hold {display.listed(unchecked)}"
             return Step(f"{lead}. To gate on that too", _accept(suite.name))
+        if suite.is_broken and not suite.problems:
+            return self._step_when_broken()
         if suite.problems or suite.passed or suite.breaches or suite.skipped:
             return None
-        if suite.baseline is None and lost and not any(row.calls for row in self.rows):
-            return Step("No case got as far as a call. With the API key set", display.command("record", name))
         target = name if with_variants else suite.name
         if lacks_calls(suite):
             lead = f"No case made a call. {NO_CALLS_CAUSES} If it is meant to make none"
             return Step(lead, _accept(target, lost=lost, no_calls=True))
         lead = "Keep these results as the baseline" if suite.baseline is None else "If this is intended"
         return Step(lead, _accept(target, lost=lost))
+
+    def _step_when_broken(self) -> Step:
+        suite, case = self.result, next(row.id for row in self.rows if row.layer == "app")
+        if suite.baseline or any(row.calls for row in self.rows):
+            staged = ["--staged"] * (suite.from_stage and any(row.calls for row in self.rows))
+            return Step("For the whole traceback", display.command("show", suite.name, case, *staged))
+        reason = (evidence.reason or "") if (evidence := suite.evidence.get(case)) else ""
+        fix = "With the API key set" if _WANTS_A_KEY.search(reason) else "Once that exception is mended"
+        command = display.command("rebuild" if suite.from_stage else "record", suite.card.suite)
+        return Step(f"No case got as far as a call. {fix}", command)
 
 
 class RunSummary:
@@ -300,7 +318,8 @@ class RunSummary:
             return Standing("notice", "Passed, with baselines changed", detail)
         if any(suite.comparison.newly_seen for suite in receipt.suites):
             return Standing("notice", "Passed, with cases newly diagnosed", detail)
-        if receipt.shard or not all(suite.whole and not suite.skipped for suite in receipt.suites):
+        is_whole = all(suite.whole and not suite.skipped for suite in receipt.suites)
+        if receipt.shard or receipt.left_out or not is_whole:
             return Standing("notice", "Passed, in part", detail)
         return Standing("good", "Passed", detail)
 
@@ -318,6 +337,8 @@ class RunSummary:
         ]
         if receipt.removed_baselines:
             sentences.append(f"{display.count(len(receipt.removed_baselines), 'baseline')} removed")
+        if receipt.left_out:
+            sentences.append(f"{display.count(len(receipt.left_out), 'baseline')} not checked")
         if receipt.problems:
             sentences.append(f"{display.count(len(receipt.problems), 'problem')} outside the suites")
         return " ".join(f"{sentence}." for sentence in sentences)
@@ -339,6 +360,8 @@ class RunSummary:
             steps.append(Step(UPGRADE_STEP, _accept(lost=any(result.comparison.lost for result in results))))
         if any(problem.kind == "miss" for problem in self.receipt.problems):
             steps.append(Step("Record what is missing", self.record_command))
+        if self.receipt.left_out:
+            steps.append(Step("To check every baseline", display.command("check")))
         return list({step.command: step for step in steps}.values())
 
 

@@ -34,9 +34,12 @@ def joined(blocks: Iterable[Iterable[str]]) -> str:
     return "\n\n".join(text for block in blocks if (text := "\n".join(block)))
 
 
-def render(receipt: Receipt, *, advice: bool = True) -> str:
-    """Return the run as text. With `advice`, it ends in the commands to run next."""
-    return joined(_blocks(RunSummary(receipt), advice))
+def render(receipt: Receipt, *, advice: bool = True, accepted: bool = False) -> str:
+    """Return the run as text. With `advice`, it ends in the commands to run next.
+
+    `accepted` says that the run has just become the baseline.
+    """
+    return joined(_blocks(RunSummary(receipt), advice, accepted))
 
 
 def headline(result: SuiteResult) -> str:
@@ -46,7 +49,7 @@ def headline(result: SuiteResult) -> str:
     return f"{display.one_line(result.name)}: {standing.label}.{detail}"
 
 
-def _blocks(run: RunSummary, advice: bool) -> Iterator[Iterable[str]]:
+def _blocks(run: RunSummary, advice: bool, accepted: bool) -> Iterator[Iterable[str]]:
     suites = sorted(run.suites, key=lambda suite: (not suite.result.passed, suite.name))
     yield [line for suite in suites if _is_green(suite) for line in _green(suite)]
     told: list[SuiteResult] = []
@@ -56,7 +59,7 @@ def _blocks(run: RunSummary, advice: bool) -> Iterator[Iterable[str]]:
         if twin:  # variants share a prompt, and so a cause
             yield [f"{display.one_line(suite.name)}: no verdict. It has the same misses as {twin.name}."]
         else:
-            yield from _suite(suite)
+            yield from _suite(suite, accepted)
     judged = [result for result in told if not result.problems]
     yield from map(ranking_layouts.terminal_lines, variant_rankings(run.receipt, judged))
     yield from _outside_suites(run.receipt)
@@ -99,9 +102,12 @@ def _counts(label: str, cases: dict[str, int]) -> str:
     return listed and f"{label} {listed}"
 
 
-def _suite(suite: SuiteSummary) -> Iterator[Iterable[str]]:
-    result = suite.result
-    yield [headline(result), *([f"Decision: {suite.decision}"] if suite.decision else [])]
+def _suite(suite: SuiteSummary, accepted: bool) -> Iterator[Iterable[str]]:
+    result, head = suite.result, headline(suite.result)
+    if accepted and result.baseline is None:
+        cases = display.count(len(suite.rows), "case")
+        head = f"{display.one_line(suite.name)}: accepted. Its baseline now holds {cases}."
+    yield [head, *([f"Decision: {suite.decision}"] if suite.decision else [])]
     yield from map(indented, _problems(result.problems, result.misses))
     if result.base and result.baseline and suite.baseline_moved:
         since = f"Against the merge base with {result.base.ref} ({result.base.commit[:8]})"
@@ -174,7 +180,13 @@ def _unscored(suite: SuiteSummary) -> Iterator[str]:
         groups["with a metric that failed (scorer, metric_error)"] = failed
     for label, rows in sorted(groups.items()):
         yield f"{display.count(len(rows), 'case')} {label}: {display.listed([row.id for row in rows])}"
-        yield from indented(reason_lines(rows[0], suite.result.evidence.get(rows[0].id)))
+        # Each exception is a fault of its own, where another layer's cause says it all.
+        firsts = {row.raised if row.layer == "app" else None: row for row in reversed(rows)}
+        for row in sorted(firsts.values(), key=lambda row: row.id)[:_MOST_GROUPS]:
+            lines = list(reason_lines(row, suite.result.evidence.get(row.id)))
+            if lines and len(firsts) > 1:
+                lines[0] = f"{display.one_line(row.id, 80)}: {lines[0]}"
+            yield from indented(lines)
 
 
 def _findings(suite: SuiteSummary) -> Iterator[str]:
@@ -255,5 +267,11 @@ def _outside_suites(receipt: Receipt) -> Iterator[Iterable[str]]:
         yield from map(indented, _problems(receipt.problems, receipt.misses))
     else:
         yield from _problems(receipt.problems, ())
+    if receipt.left_out:
+        yield [
+            f"Not checked: the baseline{'s' * (len(receipt.left_out) > 1)} of "
+            f"{display.listed(receipt.left_out, 20)}. pytest's options, on its command line or in addopts, "
+            "selected no case there."
+        ]
     if receipt.removed_baselines:
         yield [f"Baselines removed since the merge base: {display.listed(receipt.removed_baselines)}"]

@@ -248,3 +248,18 @@ def test_a_marked_test_is_recorded_and_an_unmarked_one_is_left_alone(project):
     assert [heard.prompt for heard in project.provider.heard] == ["a", "b", "live"]
     project.edit("app.py", "one word", "few words")
     assert "+ Answer in few words." in project.pytest("-k", "sync", code=3).stdout
+
+
+def test_a_first_accept_says_what_it_wrote(project):
+    project.suite()
+    project.record_once()
+    said = project.accept().stdout
+    assert said.startswith("demo: accepted. Its baseline now holds 2 cases.")
+    assert "Wrote baselines/demo.json" in said
+
+
+@pytest.mark.parametrize("head", ["def demo(case)", "async def demo(case)"])
+def test_an_endless_output_is_refused(project, head):
+    project.cases("a")
+    project.suite("while True:\n    yield 1", head=head)
+    assert "an iterator had not ended after 250,000 items" in project.pytest(code=2).stdout
