@@ -6,9 +6,12 @@ that the project uses it, and it stands outside the package in case the project 
 
 from __future__ import annotations
 
+import glob
 import importlib.util
+import json
 import os
 import re
+import shlex
 import sys
 from collections.abc import Generator
 from pathlib import Path
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
     from harness.plugin.run import Run
 
 _ROOT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini", ".git")
-_ACTIVE = "harness-run"
+_ACTIVE, _PROJECTS = "harness-run", "harness-projects"
 _hook = pluggy.HookimplMarker("pytest")
 
 
@@ -73,9 +76,98 @@ def _is_used_by(root: Path) -> bool:
     return any(re.match(r"[0-9a-f]{40}([0-9a-f]{24})?\b", name) for name in firsts)
 
 
-def _root(config: pytest.Config) -> Path:
-    invoked = config.invocation_params.dir
-    return find_root(invoked if invoked.is_relative_to(config.rootpath) else config.rootpath)
+def _has_suite_or_marker(path: Path) -> bool:
+    source = path.read_bytes() if path.suffix == ".py" and path.is_file() else b""
+    return b"@harness.suite(" in source or b"@pytest.mark.replay" in source
+
+
+def _gated_files(project: Path) -> list[Path]:
+    """Return the files that a project's baselines name. Its own folder stands for unknown ones."""
+    heads = [path.read_bytes() for path in project.glob("baselines/*.json") if path.is_file()]
+    try:
+        files = [project / json.loads(head)["source"] for head in heads if b'"harness_baseline"' in head]
+    except (ValueError, LookupError, TypeError):  # a run of its own names the damage
+        return [project]
+    return files or ([project] if (project / "cassettes").is_dir() else [])
+
+
+class _Projects:
+    """Finds the one project that a run checks, and refuses to pass over another's gate, as in a monorepo."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        options, self._invoked = config.known_args_namespace, config.invocation_params.dir
+        self._found: dict[Path, Path | None] = {}
+        self._ignored = self._paths(options.ignore or [])
+        self._starts = self._paths(options.file_or_dir)
+        self._top = here = find_root(self._invoked)
+        self.root = here if self._invoked.is_relative_to(config.rootpath) else find_root(config.rootpath)
+        named = {self._project_of(start) for start in self._starts}
+        if any(named):  # pytest's own root may be the first of several, or lie above them all
+            only = named.pop() if len(named) == 1 and not options.harness_job else None
+            self.root = only or here
+        self._top, self._found = self.root, {}
+        if not self._starts and self._invoked == config.rootpath:
+            patterns = (
+                str(Path(glob.escape(str(self._invoked)), each)) for each in config.getini("testpaths")
+            )
+            self._starts = [Path(path) for each in patterns for path in glob.glob(each, recursive=True)]  # noqa: PTH207
+        self._starts = self._starts or [self._invoked]
+
+    def _paths(self, arguments: list[str]) -> list[Path]:
+        paths = (os.path.normpath(self._invoked / str(each).partition("::")[0]) for each in arguments)
+        return [Path(path) for path in paths if os.path.exists(path)]  # noqa: PTH110 (a value may be too long)
+
+    def _project_of(self, path: Path) -> Path | None:
+        """Return the project that uses us and holds the path, unless that is the run's own."""
+        if path not in self._found:
+            if self._top.is_relative_to(path) or path == path.parent:
+                self._found[path] = None
+            elif path.is_dir() and find_root(path) == path and _is_used_by(path):
+                self._found[path] = path
+            else:
+                self._found[path] = self._project_of(path.parent)
+        return self._found[path]
+
+    def _asks_for_the_gate_of(self, project: Path) -> bool:
+        return any(
+            any(map(source.is_relative_to, self._starts))
+            and not any(map(source.is_relative_to, self._ignored))
+            for source in _gated_files(project)
+        )
+
+    def _refusal(self, project: Path) -> str:
+        name = shlex.quote(os.path.relpath(project, self._invoked))
+        return (
+            f"Not checked: {name} is a project with its own recordings, and a pytest run checks one.\n"
+            f"Check it in a run of its own:  (cd {name} && pytest)\n"
+            f"To leave it out of this one, give pytest --ignore={name}, or put that in addopts."
+        )
+
+    def check_starts(self) -> None:
+        """Raise pytest's `UsageError` if the run starts at another project's suites."""
+        others = {project for start in self._starts if (project := self._project_of(start))}
+        if asked := sorted(filter(self._asks_for_the_gate_of, others)):
+            import pytest
+
+            raise pytest.UsageError("\n\n".join(map(self._refusal, asked)))
+
+    @_hook(tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> pytest.CollectReport | None:
+        """Before anything in it is imported. Its unmarked tests alone may run from here."""
+        path = collector.path
+        if (project := self._project_of(path)) is None:
+            return None
+        if not (self._asks_for_the_gate_of(project) if path == project else _has_suite_or_marker(path)):
+            return None
+        import pytest
+
+        return pytest.CollectReport(collector.nodeid, "failed", self._refusal(project), [])
+
+
+def _projects(config: pytest.Config) -> _Projects:
+    if not config.pluginmanager.has_plugin(_PROJECTS):
+        config.pluginmanager.register(_Projects(config), _PROJECTS)
+    return config.pluginmanager.get_plugin(_PROJECTS)  # type: ignore[return-value]
 
 
 def _activate(config: pytest.Config) -> Run:
@@ -83,7 +175,7 @@ def _activate(config: pytest.Config) -> Run:
         return run  # type: ignore[no-any-return]
     import pytest
 
-    root = _root(config)
+    root = _projects(config).root
     if clash := name_clash(root):
         raise pytest.UsageError(clash)
     from harness.plugin.run import start
@@ -97,7 +189,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @_hook(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
-    wanted = early_config.known_args_namespace.harness_job or _is_used_by(_root(early_config))
+    projects = _projects(early_config)
+    if not early_config.known_args_namespace.help:
+        projects.check_starts()  # before their conftest.py files are imported
+    wanted = early_config.known_args_namespace.harness_job or _is_used_by(projects.root)
     run = _activate(early_config) if wanted else None
     try:
         return (yield)
@@ -119,7 +214,7 @@ class _FirstUse:
     """Starts the plugin late, in a project that has nothing recorded yet."""
 
     def __init__(self, config: pytest.Config) -> None:
-        self._config, self._root = config, _root(config)
+        self._config, self._root = config, _projects(config).root
 
     def _start(self) -> Run:
         self._config.pluginmanager.unregister(self)
@@ -127,12 +222,8 @@ class _FirstUse:
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         """Before the file is imported, so that a call made at import is caught too."""
-        if collector.path.suffix == ".py" and collector.path.is_file():
-            source = collector.path.read_bytes()
-            if (b"@harness.suite(" in source or b"@pytest.mark.replay" in source) and not name_clash(
-                self._root
-            ):
-                self._start()
+        if _has_suite_or_marker(collector.path) and not name_clash(self._root):
+            self._start()
 
     def pytest_pycollect_makeitem(self, collector: Any, name: str, obj: object) -> Any:
         if type(obj) is type(main) and hasattr(obj, "__harness_suite__"):

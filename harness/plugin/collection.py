@@ -2,8 +2,10 @@
 
 import inspect
 import re
+import shlex
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, cast
 
 import pytest
@@ -19,6 +21,7 @@ from harness.suites.case import Case
 from harness.suites.metric import Aggregate
 from harness.suites.plain import digest
 from harness.suites.suite import ATTRIBUTE, Suite
+from replay_harness import find_root
 
 
 @dataclass
@@ -64,7 +67,8 @@ class Collection:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
-        with self._shared.owning() as ledger, self._shared.placeholders.importing(collector.path):
+        importing = self._shared.importing(collector.config, collector.path)
+        with importing as ledger, self._shared.placeholders.importing(collector.path):
             report = yield
         if report.skipped:
             self.manifest.skipped_files.append(self._project.shown(collector.path))
@@ -90,6 +94,14 @@ class Collection:
             return []  # imported into a second file
         if other is not None:
             where = other.function.__code__.co_filename
+            if len(roots := {find_root(Path(where).parent), find_root(collector.path.parent)}) > 1:
+                commands = (
+                    f"(cd {shlex.quote(self._project.shown(root))} && pytest)" for root in sorted(roots)
+                )
+                raise UsageError(
+                    f"Two projects have a suite named {other.name}, and a pytest run checks one project. "
+                    f"Check each in a run of its own:  {'; '.join(commands)}"
+                )
             raise UsageError(
                 f"{where} has a suite named {other.name} too. They would share a baseline: rename one."
             )
@@ -152,7 +164,9 @@ class Collection:
             # The person asked for whole suites. What a setting left out must not pass for checked.
             selected = set(items)
             for item in collected:
-                if isinstance(item, CaseItem) and item not in selected:
+                if item not in selected and (
+                    isinstance(item, CaseItem) or item.nodeid in self.manifest.tests
+                ):
                     item.add_marker(pytest.mark.skip("deselected by the project's pytest settings"))
                     items.append(item)
         if job.driven:
@@ -183,6 +197,8 @@ class Collection:
             else:
                 continue
             self._shared.fixtures.update(getattr(item, "fixturenames", ()))
+        if self.manifest.suites or self.manifest.selected_tests:
+            self._shared.note_what_was_let_go()
         if self._job.merge:
             session.items.clear()
 

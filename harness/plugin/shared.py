@@ -1,9 +1,11 @@
 """Calls made at import or by a wide fixture. They go to `cassettes/_shared/` and belong to no row."""
 
 import contextlib
+import functools
 import math
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import pytest
@@ -18,6 +20,7 @@ from harness.capture.recorder import Recorder
 from harness.capture.today import date_warnings
 from harness.gate.job import Job
 from harness.plugin.placeholders import Placeholders
+from harness.plugin.unmarked_run import UnmarkedImports, is_unmarked_run
 from harness.store.lookup import Owner
 from harness.suites.plain import writable
 from harness.suites.result import CaseResult
@@ -35,6 +38,10 @@ class Shared:
         self._needs: dict[Fixture, list[Fixture]] = {}  # what each asked for when it was set up
         self._parameters: dict[Fixture, int] = {}
         self._left_standing: dict[str, Effects] = {}  # by name: those whose teardown wrote nothing
+        self._is_unmarked_run = functools.cache(
+            functools.partial(is_unmarked_run, recorder.cassettes.project)
+        )
+        self._unmarked = UnmarkedImports(recorder.cassettes.project.root, recorder.shared)
         self._result = CaseResult()
         self._used: set[tuple[str, str]] = set()
         self.fixtures: set[str] = set()  # those that a suite or a marked test asks for
@@ -70,13 +77,43 @@ class Shared:
             "an import or a fixture", self._recorder.shared, ledger, owner, effects, halts=False
         )
 
+    def importing(
+        self, config: pytest.Config, path: Path | None = None
+    ) -> contextlib.AbstractContextManager[Ledger]:
+        """Open the ledger of a collector's imports or, with no path, of the first conftest.py files."""
+        arguments = tuple(config.args if path else config.known_args_namespace.file_or_dir)
+        context = self._context(self._imports)
+        if self._job.driven or not self._is_unmarked_run(config.invocation_params.dir, arguments):
+            return self.owning(context)
+        return self.owning(context, self._owning_only_ours(context, path))
+
     @contextlib.contextmanager
-    def owning(self, context: CaseContext | None = None) -> Iterator[Ledger]:
-        """Open a fixture's ledger, or one for a module, so that takes count from the first on any worker."""
-        recorder, context = self._recorder, context or self._context(self._imports)
-        ledger, threads = context.ledger, set(threading.enumerate())
+    def _owning_only_ours(self, context: CaseContext, path: Path | None) -> Iterator[None]:
+        before = self._recorder.claim_unowned
+        self._recorder.claim_unowned = lambda url: context if self._unmarked.is_ours(url, path) else None
         try:
-            with recorder.owning(context), self.placeholders.shown():
+            with context.at_close:
+                yield
+        finally:
+            self._recorder.claim_unowned = before
+
+    def note_what_was_let_go(self) -> None:
+        """Take the verdict from a run that has a suite or a marked test after all, if an import went live."""
+        if self._unmarked.let_go:
+            message = (
+                f"An import called {self._unmarked.let_go[0]} live, since no file of this run showed a suite "
+                "or `pytest.mark.replay`. Run pytest on the whole project, or use `harness check`."
+            )
+            self.note(Problem(kind="blocked", message=message))
+
+    @contextlib.contextmanager
+    def owning(
+        self, context: CaseContext, how: contextlib.AbstractContextManager[None] | None = None
+    ) -> Iterator[Ledger]:
+        """Open a fixture's ledger, or one for a module, so that takes count from the first on any worker."""
+        recorder, ledger, threads = self._recorder, context.ledger, set(threading.enumerate())
+        try:
+            with how or recorder.owning(context), self.placeholders.shown():
                 try:
                     yield ledger
                 finally:
