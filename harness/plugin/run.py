@@ -88,7 +88,7 @@ class Run:
         self._stack.push(self._starting)
         config.add_cleanup(lambda: self._close(config))
         if not config.pluginmanager.has_plugin("session"):
-            self._starting.enter_context(self.shared.owning())
+            self._starting.enter_context(self.shared.importing(config))
 
     def _prepare_process(self) -> None:
         project, names = self.cassettes.project, set(os.environ)
