@@ -41,6 +41,7 @@ class Controller:
         self._progress = Progress(may_add_workers=may_add_workers) if job.live else None
         self._receipt: Receipt | None = None
         self._interrupted = False
+        self._exit_code = 0
         self._all_reports: list[pytest.TestReport] = []
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -103,8 +104,12 @@ class Controller:
                 self._receipt = receipt
             return
         self._fail_suites_that_no_item_failed(receipt)
-        if receipt.exit_code and not self._interrupted:
-            session.exitstatus = receipt.exit_code
+        self._exit_code = 0 if self._interrupted else receipt.exit_code
+
+    @pytest.hookimpl(trylast=True, specname="pytest_sessionfinish")
+    def pytest_set_exit_code(self, session: pytest.Session) -> None:
+        """After syrupy, which ORs in pytest's own code: that would turn a 2 into a 3."""
+        session.exitstatus = self._exit_code or session.exitstatus
 
     def _assemble(self, session: pytest.Session) -> Receipt:
         from harness.gate.assemble import assemble, prepare_to_show  # here, since no worker needs them
