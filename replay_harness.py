@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from harness.plugin.run import Run
 
 _ROOT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini", ".git")
+_SIGNS_OF_USE = ("pyproject.toml", "baselines", "cassettes")
 _ACTIVE, _PROJECTS = "harness-run", "harness-projects"
 _hook = pluggy.HookimplMarker("pytest")
 
@@ -96,16 +97,16 @@ class _Projects:
 
     def __init__(self, config: pytest.Config) -> None:
         options, self._invoked = config.known_args_namespace, config.invocation_params.dir
-        self._found: dict[Path, Path | None] = {}
         self._ignored = self._paths(options.ignore or [])
         self._starts = self._paths(options.file_or_dir)
-        self._top = here = find_root(self._invoked)
+        here = find_root(self._invoked)
+        self._found: dict[Path, Path | None] = dict.fromkeys((here, *here.parents))
         self.root = here if self._invoked.is_relative_to(config.rootpath) else find_root(config.rootpath)
         named = {self._project_of(start) for start in self._starts}
         if any(named):  # pytest's own root may be the first of several, or lie above them all
             only = named.pop() if len(named) == 1 and not options.harness_job else None
             self.root = only or here
-        self._top, self._found = self.root, {}
+        self._found = dict.fromkeys((self.root, *self.root.parents))
         if not self._starts and self._invoked == config.rootpath:
             patterns = (
                 str(Path(glob.escape(str(self._invoked)), each)) for each in config.getini("testpaths")
@@ -120,12 +121,12 @@ class _Projects:
     def _project_of(self, path: Path) -> Path | None:
         """Return the project that uses us and holds the path, unless that is the run's own."""
         if path not in self._found:
-            if self._top.is_relative_to(path) or path == path.parent:
-                self._found[path] = None
-            elif path.is_dir() and find_root(path) == path and _is_used_by(path):
+            # This runs for each file and folder of any project, so the quickest test comes first.
+            may_be = any(os.access(f"{path}/{name}", os.F_OK) for name in _SIGNS_OF_USE)
+            if may_be and find_root(path) == path and _is_used_by(path):
                 self._found[path] = path
             else:
-                self._found[path] = self._project_of(path.parent)
+                self._found[path] = None if (parent := path.parent) == path else self._project_of(parent)
         return self._found[path]
 
     def _asks_for_the_gate_of(self, project: Path) -> bool:
