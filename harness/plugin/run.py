@@ -30,6 +30,7 @@ from harness.report.terminal import render
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 from harness.store.credentials import noted_variables
+from harness.store.downloads import BUNDLED_LISTS
 
 if TYPE_CHECKING:
     from harness.capture.seal.process import Seal
@@ -92,7 +93,7 @@ class Run:
 
     def _prepare_process(self) -> None:
         project, names = self.cassettes.project, set(os.environ)
-        for name, value in project.settings.env.items():
+        for name, value in (BUNDLED_LISTS | project.settings.env).items():
             os.environ.setdefault(name, value)
         for name in os.environ.keys() - names:
             self._stack.callback(os.environ.pop, name, None)

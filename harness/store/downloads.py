@@ -3,6 +3,9 @@
 import re
 
 MOST_STORED_BYTES = 5 * 2**20  # a tokenizer fits, and a model does not belong in git
+# Defaults that have LiteLLM and DSPy use the lists they came with. A fetch would fall to whichever case ran
+# first, and the list of models is over 5 MB and comes through native code.
+BUNDLED_LISTS = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
 _DOWNLOAD = re.compile(
     r"^https://(openaipublic\.blob\.core\.windows\.net/|([\w.-]+\.)?hf\.co/|huggingface\.co/(.*/resolve(-cache)?/"
     r"|api/models/.*/(revision|tree|xet-read-token)/))"
