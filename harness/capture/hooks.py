@@ -48,7 +48,7 @@ _CLIENTS = {
     "aiohttp.client": "adapters.aiohttp_hook:patch",
     "lm15.transports": "adapters.lm15_hook:patch",
     "dspy._vendor.lm15.transports": "adapters.lm15_hook:patch",
-    "dspy.clients.model_metadata": "adapters.dspy_hook:patch",
+    "dspy.clients.cache": "adapters.dspy_hook:patch",
     "botocore.auth": "adapters.botocore_hook:patch_signer",
     "botocore.crt.auth": "adapters.botocore_hook:patch_signer",
     "botocore.credentials": "adapters.botocore_hook:patch_credentials",

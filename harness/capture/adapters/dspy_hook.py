@@ -1,27 +1,38 @@
-"""DSPy's requests pass through lm15. This keeps it from fetching its list of models in a case.
+"""DSPy's requests pass through lm15. This keeps its cache from answering them before they get that far.
 
-The list is over 5 MB, and would belong to whichever case ran first.
+Across cases it would hide calls from the gate, and on disk it would hand replayed replies to the real app.
 """
 
+import copy
 import functools
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from harness.capture.context import CaseContext
 from harness.capture.recorder import Recorder
 
 
-def patch(metadata: ModuleType, recorder: Recorder) -> list[tuple[Any, str, Any]]:
-    """Return the attributes to set on DSPy, so that a case has the list that came with it."""
-    load, lock = metadata._load, metadata._lock
+def patch(module: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
+    """Return the attributes to set on DSPy's cache, so that each sample has an empty one of its own."""
+    memories: WeakKeyDictionary[CaseContext, dict[tuple[Any, int], dict[str, Any]]] = WeakKeyDictionary()
 
-    @functools.wraps(load)
-    def load_bundled() -> Any:
-        if metadata._data is not None or recorder.context() is None:
-            return load()
-        import pytest
+    def in_use(cache: Any) -> Any:
+        if (context := recorder.context()) is None:
+            return cache
+        own = copy.copy(cache)
+        own.enable_memory_cache = cache.enable_memory_cache or cache.enable_disk_cache
+        own.enable_disk_cache = False
+        own.memory_cache = memories.setdefault(context, {}).setdefault((cache, context.sample), {})
+        return own
 
-        with lock, pytest.MonkeyPatch.context() as changed:
-            changed.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-            return load()
+    def redirected(method: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def call(cache: Any, *arguments: Any, **options: Any) -> Any:
+            return method(in_use(cache), *arguments, **options)
 
-    return [(metadata, "_load", load_bundled)]
+        return call
+
+    names = ("get", "put", "reset_memory_cache")
+    return [(module.Cache, name, redirected(getattr(module.Cache, name))) for name in names]
