@@ -18,6 +18,7 @@ _WAITING_MODULES = ("threading", "queue", "selectors", "socket", "ssl", "multipr
 _WAITING = re.compile(r"_?(wait|get|select|accept|read|recv|poll|do_handshake)")
 _POOL_THREADS = ("ThreadPoolExecutor", "asyncio_", "AnyIO")
 _INFRASTRUCTURE = ("harness", "execnet", "sentry_sdk", "opentelemetry", "langsmith", "posthog", "uvicorn")
+_TRACE_EXPORTER = "agents.tracing.processors"  # OpenAI's. An app may well have its own package `agents`
 
 
 class Threads:
@@ -88,7 +89,7 @@ def _is_busy(top: FrameType, *, new: bool, apps: bool, calls_in_flight: bool) ->
     if ("concurrent.futures.thread", "run") in stack:  # a pool's worker with a job in hand
         return new or calls_in_flight or not waiting
     outermost = next((module for module, _ in reversed(stack) if module != "threading"), "")
-    if not (new or apps) or outermost.partition(".")[0] in _INFRASTRUCTURE:
+    if not (new or apps) or outermost == _TRACE_EXPORTER or outermost.partition(".")[0] in _INFRASTRUCTURE:
         return False
     if stack[0] == ("threading", "wait"):  # a timer is on its way to something; a wait without end is not
         return new and (top.f_locals.get("timeout") or math.inf) <= LINGER_SECONDS

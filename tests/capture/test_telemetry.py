@@ -1,5 +1,8 @@
 """Telemetry is known by its host or by how the app is set up, never by its path alone."""
 
+import threading
+import time
+
 import httpx
 import pytest
 
@@ -61,3 +64,19 @@ def test_the_apps_own_api_on_such_a_path_is_sent_and_recorded(tmp_path, provider
         with running(tmp_path, live=live):
             assert httpx.post(provider.url + path, json={}, verify=False).json() == {"stored": path}
     assert len(provider.heard) == 1
+
+
+@pytest.mark.parametrize(
+    ("module", "awaited"), [("agents.tracing.processors", False), ("agents.worker", True)]
+)
+def test_a_case_does_not_wait_for_the_thread_that_exports_traces(tmp_path, module, awaited):
+    stop, names = threading.Event(), {"__name__": module, "time": time}
+    exec("def poll(stop):\n    while not stop.is_set():\n        time.sleep(0.2)", names)
+    thread = threading.Thread(target=names["poll"], args=(stop,))
+    with running(tmp_path) as run:
+        thread.start()
+        time.sleep(0.05)
+        busy = run.recorder.threads._busy(run.context, before=set())
+        stop.set()
+        thread.join()
+    assert (thread in busy) == awaited
