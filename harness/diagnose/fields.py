@@ -34,7 +34,8 @@ def describe_errors(errors: Sequence[Mapping[str, Any]], holder: Any, declared: 
         if error["loc"] and error["loc"][:-1] == parent and error["type"] != "extra_forbidden"
     ]
     names = [name for name in wanted if isinstance(name, str)]
-    return "; ".join(said) + (f" ({present_against_expected(holder, names)})" if names else "")
+    differ = names and not (isinstance(holder, dict) and set(holder) == set(names))
+    return "; ".join(said) + (f" ({present_against_expected(holder, names)})" if differ else "")
 
 
 def schema_violation(value: Any, schema: Any) -> str | None:

@@ -87,6 +87,12 @@ def test_says_the_fields_present_against_those_expected():
     assert "present: id, rating; expected: id, score" in error.reason
 
 
+def test_lists_no_fields_when_only_a_value_is_wrong():
+    reason = refusal('{"id": 1, "score": "high"}', Verdict).reason
+    assert reason.startswith("score: ")
+    assert "fields present" not in reason
+
+
 @pytest.mark.parametrize("unit", ["[", "{", "]", '{"a":', '["', "[a] and so on ", "[1,]", '{"', "```"])
 def test_a_megabyte_of_brackets_is_refused(unit):
     assert refusal(unit * (1_000_000 // len(unit))).cause == "not_json"
