@@ -13,7 +13,7 @@ install = { $(PIP) uv && $(BIN)/uv pip install --quiet --python $(1)/bin/python 
 # $(call fresh,ENVIRONMENT,PYTHON,REQUIREMENTS)
 fresh = $(2) -m venv --clear $(1) && $(call install,$(1),$(3))
 
-.PHONY: gate test lint lowest between python-3.14 guests agents model record bench simulate abuse
+.PHONY: gate test lint lowest between python-3.14 guests wheel git-url agents model record bench simulate abuse
 
 # Replay the examples and compare them with their baselines. No key, no model.
 gate: $(VENV)/examples-installed
@@ -48,7 +48,7 @@ python-3.14: $(VENV)/pyvenv.cfg
 	.venv-3.14/bin/pytest @tests/core.txt tests/capture/test_clients_contract.py tests/capture/test_hooks.py $(WORKERS)
 
 # Apps with pins of their own. Each is resolved with us in one install, as its owner would do it.
-guests: guest-news_scorer guest-eval_runner guest-dspy_program
+guests: guest-news_scorer guest-eval_runner stack-langgraph stack-agents stack-litellm stack-instructor stack-dspy
 
 # Some libraries call their makers unasked. Where Linux allows it, a guest has no network but loopback.
 LOOPBACK_ONLY = $(shell unshare -rn ip link set lo up 2>/dev/null \
@@ -57,6 +57,26 @@ LOOPBACK_ONLY = $(shell unshare -rn ip link set lo up 2>/dev/null \
 guest-%: $(VENV)/pyvenv.cfg
 	$(call fresh,.venv-$*,$(PYTHON),. -r tests/guests/$*.txt)
 	$(LOOPBACK_ONLY) .venv-$*/bin/pytest tests/guests/test_$*.py
+
+# From `harness init` to a red gate. `make stack-dspy FROM=wheel` takes the other way to install us.
+FROM = wheel
+stack-agents stack-dspy: FROM = git-url
+SOURCE.wheel = build/wheel/*.whl
+SOURCE.git-url = "git+file://$(CURDIR)/build/repository.git"
+
+stack-%: wheel git-url
+	$(call fresh,.venv-stack-$*,$(PYTHON),$(SOURCE.$(FROM)) -r tests/guests/stacks/$*.txt)
+	$(LOOPBACK_ONLY) .venv-stack-$*/bin/pytest tests/guests/test_stacks.py -k $*
+
+wheel: $(VENV)/pyvenv.cfg
+	rm -rf build/wheel
+	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir build/wheel .
+
+# A repository of its own, since this one's URL would leave out what is not yet committed.
+git-url: GIT = git --git-dir=build/repository.git --work-tree=. -c user.name=Guest -c user.email=guest@example.com
+git-url:
+	rm -rf build/repository.git && git init --quiet --bare build/repository.git
+	$(GIT) add --all && $(GIT) commit --quiet --no-gpg-sign --no-verify --message "The working tree"
 
 # The real Cline and an app on the Vercel AI SDK. Cline calls its maker unasked, so it never has a network.
 agents: $(VENV)/dev-installed .venv-agents/installed
