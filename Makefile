@@ -48,7 +48,11 @@ python-3.14: $(VENV)/pyvenv.cfg
 	.venv-3.14/bin/pytest @tests/core.txt tests/capture/test_clients_contract.py tests/capture/test_hooks.py $(WORKERS)
 
 # Apps with pins of their own. Each is resolved with us in one install, as its owner would do it.
-guests: guest-news_scorer guest-eval_runner stack-langgraph stack-agents stack-litellm stack-instructor stack-dspy
+# uv comes first, or two jobs would install it at once.
+guests: $(VENV)/pyvenv.cfg
+	-$(PIP) uv
+	$(MAKE) --jobs 2 --output-sync stack-litellm stack-langgraph stack-agents stack-instructor stack-dspy \
+		guest-news_scorer guest-eval_runner
 
 # Some libraries call their makers unasked. Where Linux allows it, a guest has no network but loopback.
 LOOPBACK_ONLY = $(shell unshare -rn ip link set lo up 2>/dev/null \
