@@ -27,9 +27,9 @@ _SERVICES = (
         _OTLP,
         "user-agent: (OTel-OTLP-|logfire/)",
     ),
-    _Service("POST /v1/traces/ingest", r"api\.openai\.com", (), "openai-beta: traces="),
+    _Service("POST .*/v1/traces/ingest", r"api\.openai\.com", (), "openai-beta: traces="),
     _Service(
-        r"(POST|PATCH) (.*/api)?(/v\d+)?/runs(/multipart|/batch|/[0-9a-f-]{32,36})?|GET .*/info",
+        r"(POST|PATCH) (.*/runs/(multipart|batch)|(.*/api)?(/v\d+)?/runs(/[0-9a-f-]{32,36})?)|GET .*/info",
         r"smith\.langchain\.com",
         ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT"),
         "user-agent: langsmith-",

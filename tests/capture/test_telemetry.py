@@ -57,6 +57,13 @@ def test_another_host_is_known_by_the_sdk_that_was_pointed_at_it():
     assert is_telemetry(sent("POST https://errors.example/api/2/store/", x_sentry_auth="Sentry sentry_key=a"))
 
 
+def test_a_gateway_may_put_its_own_path_first():
+    assert is_telemetry(
+        sent("POST https://gateway.example/smith/runs/multipart", user_agent="langsmith-py/1")
+    )
+    assert is_telemetry(sent("POST https://gateway.example/openai/v1/traces/ingest", openai_beta="traces=v1"))
+
+
 @pytest.mark.parametrize("path", ["/v1/traces", "/api/2/store", "/v1/runs/batch"])
 def test_the_apps_own_api_on_such_a_path_is_sent_and_recorded(tmp_path, provider, path):
     provider.answer = lambda heard: Reply({"stored": heard.path}, 201)
