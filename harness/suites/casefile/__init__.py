@@ -3,7 +3,7 @@
 Each format's module turns text into raw cases, and `columns` gives their columns a meaning.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -12,21 +12,40 @@ from harness.suites.case import Case
 from harness.suites.casefile.columns import Columns
 from harness.suites.casefile.from_csv import read_csv
 from harness.suites.casefile.from_json import read_json, read_json_lines
+from harness.suites.casefile.labels import Reads
 from harness.suites.casefile.raw import MAX_BYTES, MAX_CASES, TOO_MANY, Mistake, RawCase
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".yaml", ".yml", ".csv", ".tsv")
+_EXCEL = 'In Excel, choose File > Save As > "CSV UTF-8 (Comma delimited)"'
+_EXPORTS = {
+    **dict.fromkeys(
+        (".xlsx", ".xlsm", ".xlsb", ".xls"), f"{_EXCEL}; in Google Sheets, File > Download > .csv"
+    ),
+    ".ods": 'In LibreOffice, choose File > Save As > "Text CSV", with the character set "Unicode (UTF-8)"',
+    ".numbers": "In Numbers, choose File > Export To > CSV, with the text encoding Unicode (UTF-8)",
+}
 
 
 def read_cases(
-    path: Path, *, shown: str, input: str | None = None, expected: str | None = None
+    path: Path,
+    *,
+    shown: str,
+    input: str | Sequence[str] | None = None,
+    expected: str | None = None,
+    reads: Reads = Reads(),  # noqa: B008
 ) -> list[Case]:
     """Return the cases in `path`, which messages call `shown`. `input` and `expected` name columns."""
     try:
-        columns = Columns(input, expected)
+        columns = Columns(input, expected, reads)
         suffix = path.suffix.lower()
+        if suffix in _EXPORTS:
+            raise Mistake(
+                f"a spreadsheet is not read. Export the sheet of cases as CSV. {_EXPORTS[suffix]}. "
+                f'Then pass cases="{shown[: -len(suffix)]}.csv".'
+            )
         if suffix not in _SUFFIXES:
             raise Mistake(f"the name does not give a known format. Use one of: {', '.join(_SUFFIXES)}.")
-        raw_cases = list(islice(_read(_text(path), suffix, columns.names), MAX_CASES + 1))
+        raw_cases = list(islice(_read(_text(path), suffix, columns.names, reads), MAX_CASES + 1))
         if len(raw_cases) > MAX_CASES:
             raise Mistake(TOO_MANY)
         if not raw_cases:
@@ -58,13 +77,13 @@ def _text(path: Path) -> str:
     return text
 
 
-def _read(text: str, suffix: str, known: Collection[str]) -> Iterator[RawCase]:
+def _read(text: str, suffix: str, known: Collection[str], reads: Reads) -> Iterator[RawCase]:
     if suffix in (".jsonl", ".ndjson"):
         return read_json_lines(text)
     if suffix == ".json":
         return read_json(text)
     if suffix in (".csv", ".tsv"):
-        return read_csv(text, known, usual="\t" if suffix == ".tsv" else ",")
+        return read_csv(text, known, reads.keys, usual="\t" if suffix == ".tsv" else ",")
     from harness.suites.casefile.from_yaml import read_yaml  # PyYAML is slow to import
 
     return read_yaml(text)

@@ -1,9 +1,11 @@
 """Turn raw cases into cases: which column is which, ids and tags."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from harness.suites.case import Case
+from harness.suites.casefile.labels import Reads, check_extra, check_input
 from harness.suites.casefile.raw import Mistake, RawCase, folded, quoted
 
 _TAG_SEPARATOR = re.compile(r"[,;|\n]")
@@ -13,23 +15,30 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 class Columns:
     """Which columns hold the input and the label, under the names that the suite asked for."""
 
-    def __init__(self, input: str | None, expected: str | None) -> None:
-        self._asked = {
-            role: name for role, name in (("input", input), ("expected", expected)) if name is not None
-        }
-        for role, name in self._asked.items():
-            if not isinstance(name, str) or not name.strip():
+    def __init__(self, input: str | Sequence[str] | None, expected: str | None, reads: Reads) -> None:
+        several = list(input) if isinstance(input, list | tuple) else []
+        given = [*(("input", name) for name in several or [input]), ("expected", expected)]
+        self._asked: list[tuple[str, str]] = []
+        for role, name in given:
+            if isinstance(name, str) and name.strip():
+                self._asked.append((role, name))
+            elif name is not None or (role == "input" and several):
                 raise Mistake(f"{role}={quoted(name)} is not a name. Give the name of one column.")
-        self._input = folded(input or "input")
+        self._parts = set(map(folded, several))  # the columns of an input that is a dict
+        self._input = None if several else folded(str(input or "input"))
         self._expected = folded(expected or "expected")
-        self.names = {"id", "tags", self._input, self._expected}
+        self._is_input_named, self._reads = input is not None, reads
+        self._roles = {"id", "tags", self._expected, *filter(None, [self._input])}
+        self.names = self._roles | self._parts
+        if self._expected in self._parts:
+            raise Mistake(f"input= lists the label, {quoted(self._expected)}. Take it out of the list.")
 
     def cases(self, raw_cases: list[RawCase]) -> list[Case]:
         """Return the cases, or raise the first mistake in them."""
         present = _column_names(raw_cases)
-        spelling = {name: folded(name) for name in present if folded(name) in self.names}
-        for role, name in self._asked.items():
-            if folded(name) not in spelling.values():
+        spelling = {name: folded(name) for name in present if folded(name) in self._roles}
+        for role, name in self._asked:
+            if folded(name) not in map(folded, present):
                 listed = ", ".join(map(quoted, present[:20])) or "none"
                 raise Mistake(f"{role}={name!r}, but there is no such column. The columns are: {listed}.")
         has_input = self._input in spelling.values()
@@ -46,6 +55,12 @@ class Columns:
             if case.id:
                 lines[case.id] = raw.line
             cases.append(case)
+        rest = [name for name in present if folded(name) not in self.names]
+        label = self._expected if self._expected in spelling.values() else None
+        if has_input or self._parts:
+            check_extra(raw_cases, rest, label, self._reads, is_input_named=self._is_input_named)
+        else:
+            check_input(raw_cases, rest, label, self._reads)
         return cases
 
     def _case(self, raw: RawCase, spelling: dict[str, str], has_input: bool) -> Case:
@@ -60,9 +75,16 @@ class Columns:
                 known[spelling[name]] = value
         if has_input and self._input not in known:
             raise Mistake(f"this case has no {self._input!r}, though others do. Add it.", raw.line)
-        if not has_input and not rest:
+        if has_input:
+            input = known[str(self._input)]
+        elif self._parts:
+            input = {name: value for name, value in raw.fields.items() if folded(name) in self._parts}
+            rest = {name: value for name, value in rest.items() if name not in input}
+        else:
+            input, rest = rest, {}
+        if not has_input and not input:
             raise Mistake("this case has no input. Add a column named 'input'.", raw.line)
-        input, expected = known[self._input] if has_input else rest, known.get(self._expected)
+        expected = known.get(self._expected)
         if raw.from_table:
             expected = _expected_cell(expected or "")
             if input == "" and expected is None:
@@ -76,7 +98,7 @@ class Columns:
             input=input,
             expected=expected,
             tags=_tags(known.get("tags"), raw.line),
-            extra=rest if has_input else {},
+            extra=rest,
         )
 
 

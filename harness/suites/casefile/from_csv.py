@@ -16,12 +16,15 @@ _SEPARATOR_LINE = re.compile(r'"?sep=([^\w" \n])"?[,;\t ]*$', re.IGNORECASE | re
 # An odd run of quotes that does not start a cell can only end one.
 _SPACES_AFTER_CLOSING_QUOTE = re.compile(r'(?<=[^",;\t| ])("(?:"")*) +$')
 _OPENING_ROWS = 20  # how far down the header is looked for
+_COMPARED_ROWS = 1000  # how far down a first row is compared with the others
+_NAME = re.compile(r"#|[^\W\d][^?!;,=+*\n。？！，؟]*(?<!\w{4}\.)")  # noqa: RUF001
 _TITLE_FIX = "If line {} is a title, delete everything above the column names."
 
 
 class _Row(NamedTuple):
     line: int
     cells: list[str]
+    separator: str
 
     @property
     def filled(self) -> list[str]:
@@ -31,8 +34,11 @@ class _Row(NamedTuple):
         return sum(folded(cell) in known for cell in self.cells)
 
 
-def read_csv(text: str, known: Collection[str], usual: str) -> Iterator[RawCase]:
-    """Yield a case a row. `known` names mark the header, and `usual` is the file extension's separator."""
+def read_csv(text: str, known: Collection[str], keys: Collection[str], usual: str) -> Iterator[RawCase]:
+    """Yield a case a row. `usual` is the file extension's separator.
+
+    `known` names mark the header. The suite's `keys` only show that a first row is one.
+    """
     limit = csv.field_size_limit(MAX_BYTES)  # the default refuses a cell over 128 KiB
     try:
         if declared := _SEPARATOR_LINE.match(text):
@@ -53,12 +59,41 @@ def read_csv(text: str, known: Collection[str], usual: str) -> Iterator[RawCase]
             header.line,
         )
     names = [cell.strip() for cell in header.cells]
+    if not header.count_known(known) and not any(name in keys for name in names if name):
+        _check_is_header(header, rows[1:_COMPARED_ROWS])
     for name, count in Counter(filter(None, map(folded, names))).items():
         if count > 1:
             raise Mistake(f"the column {quoted(name)} is given twice. Rename or delete one.", header.line)
     width = max(index for index, name in enumerate(names, 1) if name)
     for row in rows[at + 1 :]:
         yield RawCase(row.line, _fields(row, names, width, header.line), from_table=True)
+
+
+def _check_is_header(first: _Row, below: list[_Row]) -> None:
+    """Raise if a first row with no known name looks like a case, which would be lost."""
+    for index, cell in enumerate(map(str.strip, first.cells)):
+        column = [row.cells[index].strip() for row in below if index < len(row.cells)]
+        if cell and _is_value(cell, column):
+            width = len(first.cells)
+            example = ["input", *(f"column{number}" for number in range(2, width)), "expected"][:width]
+            raise Mistake(
+                f"{quoted(cell)} looks like part of a case, not a column's name. Add a first line that names "
+                f"the columns, such as {first.separator.join(example)!r}. If this line does name them, say "
+                f"which is which with input= and expected=. {_TITLE_FIX.format(first.line)}",
+                first.line,
+            )
+
+
+def _is_value(cell: str, column: list[str]) -> bool:
+    """Return whether a cell is no name, or is like those below it: the same but for digits, or a phrase."""
+    if not _NAME.fullmatch(cell) or _without_digits(cell) in map(_without_digits, column):
+        return True
+    words = len(cell.split())
+    return words > 4 or (words > 2 and sum(" " in other for other in column) * 2 > len(column))
+
+
+def _without_digits(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
 
 
 def _fields(row: _Row, names: list[str], width: int, header_line: int) -> dict[str, str]:
@@ -97,7 +132,7 @@ def _rows(text: str, separator: str) -> Iterator[_Row]:
             if any(map(str.strip, cells)):
                 if not last.rstrip(" \n").endswith('"'):
                     cells[-1] = cells[-1].rstrip(" ")
-                yield _Row(line, cells)
+                yield _Row(line, cells, separator)
             line = reader.line_num + 1
     except csv.Error:
         raise Mistake(

@@ -77,7 +77,10 @@ def _find_list(text: str) -> int:
         if folded(json.loads(text[start:end])) == "cases" and text[value] == "["
     ]
     if not lists:
-        raise Mistake("there is no list of cases. Put them in [ ], or, for one a line, name the file .jsonl.")
+        raise Mistake(
+            "there is no list of cases. Put them in [ ], alone or under the key 'cases', or, for one a line, "
+            "name the file .jsonl."
+        )
     if len(lists) > 1:
         raise Mistake("the key 'cases' is given twice. Keep one.", text.count("\n", 0, lists[1]) + 1)
     return lists[0]

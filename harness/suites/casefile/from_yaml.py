@@ -30,7 +30,10 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _FIRST_DASH = re.compile(r"^(?:cases:\n( +))?- ", re.MULTILINE)
 _PLAIN_TAGS = {None, "!", "tag:yaml.org,2002:str", "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map"}
 _NODE_BYTES = 32  # what a node is taken to weigh beyond its text, against MAX_BYTES
-_NO_LIST = "there is no list of cases. Start each case with '- ', as in '- input: ...'."
+_NO_LIST = (
+    "there is no list of cases. Start each case with '- ', as in '- input: ...'. If the list is under "
+    "another key, such as promptfoo's 'tests', rename that key 'cases'."
+)
 
 
 def read_yaml(text: str) -> Iterator[RawCase]:
