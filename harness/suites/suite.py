@@ -30,7 +30,7 @@ class Suite:
     function: Callable[..., Any]
     name: str
     cases: Path | Sequence[Case]
-    input: str | None
+    input: str | Sequence[str] | None
     expected: str | None
     metrics: Sequence[Metric]
     variants: Mapping[str, Mapping[str, Any]]  # by full name: `suite`, or `suite.variant`
@@ -66,10 +66,12 @@ class Suite:
         """Return each case, with its id filled in, and its digest."""
         if isinstance(self.cases, Path):
             from harness.suites.casefile import read_cases
+            from harness.suites.casefile.labels import reads_of
 
             place = self.cases.as_posix()
+            reads = reads_of(self.function, [each.function for each in self.metrics])
             cases: Sequence[Case] = read_cases(
-                root / self.cases, shown=place, input=self.input, expected=self.expected
+                root / self.cases, shown=place, input=self.input, expected=self.expected, reads=reads
             )
         else:
             place, cases = f"suite {self.name}", self.cases
@@ -102,7 +104,7 @@ def suite(
     *,
     cases: str | os.PathLike[str] | Iterable[Case],
     metrics: Sequence[Metric | ScoreFunction] = (),
-    input: str | None = None,
+    input: str | Sequence[str] | None = None,
     expected: str | None = None,
     variants: Mapping[str, Mapping[str, Any]] | None = None,
     samples: int = 1,
