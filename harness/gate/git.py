@@ -42,6 +42,11 @@ def lacks_attribute(root: Path, name: str, path: str) -> bool:
     return (_line(root, "check-attr", name, "--", path) or "").endswith(": unspecified")
 
 
+def is_ignored(root: Path, path: Path) -> bool:
+    """Return whether git ignores a path, so that a clone will not have it."""
+    return _line(root, "check-ignore", "--", str(path)) is not None
+
+
 def provenance(root: Path) -> Provenance:
     """Return the commit, the branch and the state of the working tree."""
     if (commit := commit_of(root, "HEAD")) is None:
