@@ -16,7 +16,7 @@ jobs:
     env:
       BASE: ${{ github.event.pull_request.base.sha || 'HEAD' }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0 # --base needs the merge base
           persist-credentials: false
@@ -31,7 +31,7 @@ jobs:
       - name: Write the report # a change that was accepted is green, and still needs reading
         if: failure() || github.event_name == 'pull_request'
         run: harness report --base "$BASE" --out harness-report.html
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: failure() || github.event_name == 'pull_request'
         with:
           name: harness-report

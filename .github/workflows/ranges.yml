@@ -22,7 +22,7 @@ jobs:
           - { target: guests, python: "3.11" }
           - { target: python-3.14, python: "3.14" }
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: actions/setup-python@v6

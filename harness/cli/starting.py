@@ -2,14 +2,11 @@
 
 import configparser
 import contextlib
-import json
 import os
-import shlex
 import tomllib
-from importlib import metadata, resources
+from importlib import resources
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from harness.cli.options import open_cassettes, say
 from harness.files import write_whole
@@ -17,59 +14,65 @@ from harness.gate.baseline_files import baseline_names
 
 _NEXT = """
 Next, with OPENAI_API_KEY set:
-  harness record
-  harness accept --reason "first baseline"
-From then on, `pytest` replays offline and fails on any change.
+  {run}harness record
+  {run}harness accept --reason "first baseline"
+From then on, `{run}pytest` replays offline and fails on any change.
 For another server, put OPENAI_BASE_URL and OPENAI_MODEL under `env` in [tool.harness] first."""
-_ADD_US = (
-    "The workflow cannot reach this copy of replay-harness. Add it to your requirements, or to the "
-    "Install step, by its git URL."
-)
-_MISSING = "command -v harness || { echo '::error::Install replay-harness here, by its git URL.'; exit 1; }"
 
 
 def init(root: Path) -> None:
     """Add a working suite, the settings, .gitattributes and a CI workflow. Overwrites nothing."""
     project = open_cassettes(root).project
-    root, has_begun = project.root, bool(baseline_names(project))
+    has_begun = bool(baseline_names(project))
+    root = project.root if has_begun else _nearest_app(project.root)
     config = _toml(root / "pyproject.toml")
-    # GitHub reads workflows only at the top of a repository.
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-    own_source = _own_source()
-    install = [*_dependencies(root, config), own_source or _MISSING]
-    suite = {
-        f"{_tests_folder(root, config)}/test_sentiment.py": _starter("suite.py.txt"),
-        "fixtures/sentiment.jsonl": _starter("cases.jsonl"),
-    }
-    files = {} if has_begun else suite  # an unrecorded suite would turn its gate red
-    workflow_file = os.path.relpath(top / ".github/workflows/harness.yml", root)
-    files[workflow_file] = workflow(install, root.relative_to(top))
-    for name, text in files.items():
-        if (root / name).exists():
-            say(f"Kept {name}, which was there.")
-        else:
-            write_whole(root / name, text)
-            say(f"Wrote {name}.")
+    if not has_begun:  # an unrecorded suite would turn its gate red
+        _write(root, f"{_tests_folder(root, config)}/test_sentiment.py", _starter("suite.py.txt"))
+        _write(root, "fixtures/sentiment.jsonl", _starter("cases.jsonl"))
+    prefix, notes = _write_workflow(root)
     if "harness" not in config.get("tool", {}):
         _append(root, "pyproject.toml", _starter("settings.toml"))
     if lines := _missing_attributes(root / ".gitattributes"):
         _append(root, ".gitattributes", lines)
-    if not own_source:
-        say(f"\n{_ADD_US}")
+    for note in notes:
+        say(f"\n{note}")
     if not has_begun:
-        say(_NEXT)
+        say(_NEXT.format(run=prefix.replace(" --no-sync", "")))
 
 
-def workflow(install: list[str], folder: Path = Path()) -> str:
-    """Return the GitHub workflow, with these install commands, for a project in `folder`."""
-    text = _starter("workflow.yml").replace("INSTALL", "\n          ".join(install))
-    if folder.parts:
-        place = f"    defaults:\n      run:\n        working-directory: {json.dumps(folder.as_posix())}\n"
-        text = text.replace("    steps:\n", f"{place}    steps:\n")
-        text = text.replace(
-            "path: harness-report.html", f"path: {json.dumps(f'{folder.as_posix()}/harness-report.html')}"
-        )
-    return text
+def _nearest_app(root: Path) -> Path:
+    """Return the folder that the user is in, if only a requirements.txt there makes it a project."""
+    here = Path.cwd()
+    folders = [folder for folder in (here, *here.parents) if root in folder.parents]
+    if any((root / name).exists() for name in ("pyproject.toml", "setup.py", "requirements.txt")):
+        return root
+    return next((folder for folder in folders if (folder / "requirements.txt").exists()), root)
+
+
+def _write_workflow(root: Path) -> tuple[str, list[str]]:
+    """Return what goes before `harness` in this project, and what is left to do for CI."""
+    from harness.cli import workflow  # every command imports this module, and only `init` needs these
+    from harness.cli.workflow.installers import find_declared, plan_install
+    from harness.cli.workflow.python_version import python_version
+
+    # GitHub reads workflows only at the top of a repository.
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    folders = [folder for folder in (root, *root.parents) if folder.is_relative_to(top)]
+    declared = find_declared(folders)
+    install, python = plan_install(folders, declared), python_version(folders, declared)
+    name = os.path.relpath(workflow.path_for(top, root.relative_to(top)), root)
+    text = workflow.render(install, python, root.relative_to(top))
+    is_new = _write(root, name, text, f", for {install.tool} on Python {python}")
+    return install.prefix, install.notes if is_new else []
+
+
+def _write(root: Path, name: str, text: str, detail: str = "") -> bool:
+    if (root / name).exists():
+        say(f"Kept {name}, which was there.")
+        return False
+    write_whole(root / name, text)
+    say(f"Wrote {name}{detail}.")
+    return True
 
 
 def _starter(name: str) -> str:
@@ -120,23 +123,3 @@ def _append(root: Path, name: str, text: str) -> None:
     gap = b"" if not old else end if old.endswith(b"\n") else end * 2
     write_whole(path, old + gap + text.encode().replace(b"\n", end))
     say(f"{'Added to' if old else 'Wrote'} {name}.")
-
-
-def _dependencies(root: Path, config: dict[str, Any]) -> list[str]:
-    files = [name for name in ("requirements.txt", "requirements-dev.txt") if (root / name).exists()]
-    steps = [f"pip install -r {name}" for name in files]
-    if "build-system" in config or (root / "setup.py").exists():
-        steps.append("pip install -e .")
-    elif config.get("project", {}).get("dependencies"):  # an app that is not built as a package
-        steps.append("pip install uv && uv pip install --system -r pyproject.toml")
-    return steps
-
-
-def _own_source() -> str | None:
-    """By where this copy came from, never by name: a name on an index may be a stranger's package."""
-    origin = json.loads(metadata.distribution("replay-harness").read_text("direct_url.json") or "{}")
-    url = urlsplit(origin.get("url", ""))
-    if "vcs_info" not in origin or url.scheme != "https":
-        return None
-    source = f"git+https://{url.netloc.rpartition('@')[2]}{url.path}@{origin['vcs_info']['commit_id']}"
-    return shlex.join(["pip", "install", source])

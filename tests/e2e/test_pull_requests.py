@@ -6,7 +6,9 @@ import shlex
 import pytest
 import yaml
 
-from harness.cli.starting import init, workflow
+from harness.cli.starting import init
+from harness.cli.workflow import render
+from harness.cli.workflow.installers import Install
 from harness.gate.baseline_files import case_file
 
 CASES = [f"case-{letter}" for letter in "abcdefgh"]
@@ -101,7 +103,7 @@ def test_the_workflows_report_shows_a_drop_that_was_accepted(project):
     project.suite("return ask(case.input).replace('-A', '')")
     project.prepare()
     project.commit()
-    job = yaml.safe_load(workflow([]))["jobs"]["gate"]
+    job = yaml.safe_load(render(Install([]), "3.12"))["jobs"]["gate"]
     assert "pull_request.base.sha" in job["env"]["BASE"]
     [step] = [step for step in job["steps"] if step.get("run", "").startswith("harness report")]
     project.run(*shlex.split(step["run"].replace("$BASE", "main")))

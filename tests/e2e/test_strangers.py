@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.cli.starting import workflow
+from harness.cli.workflow import render
+from harness.cli.workflow.installers import Install
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -33,7 +34,7 @@ def test_from_init_to_a_red_gate(project):
 
 def test_the_workflow_needs_no_secrets_and_is_the_one_that_this_repository_uses():
     ours = REPOSITORY / ".github/workflows/harness.yml"
-    assert ours.read_text() == workflow(['pip install -c constraints.txt -e ".[examples]"'])
+    assert ours.read_text() == render(Install(['pip install -c constraints.txt -e ".[examples]"']), "3.12")
     assert "secrets." not in ours.read_text()
 
 
