@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.cli.options import open_cassettes, say
+from harness.errors import UsageError
 from harness.files import write_whole
 from harness.gate.baseline_files import baseline_names
 
@@ -58,8 +59,14 @@ def _write_workflow(root: Path) -> tuple[str, list[str]]:
     # GitHub reads workflows only at the top of a repository.
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
     folders = [folder for folder in (root, *root.parents) if folder.is_relative_to(top)]
-    declared = find_declared(folders)
-    install, python = plan_install(folders, declared), python_version(folders, declared)
+    try:
+        declared = find_declared(folders)
+        install, python = plan_install(folders, declared), python_version(folders, declared)
+    except (AttributeError, TypeError, ValueError) as error:  # a table or a URL of the wrong shape
+        raise UsageError(
+            f"The dependencies in pyproject.toml or a requirements file cannot be read: {error}. "
+            "Your installer will name the place. Mend it, and run harness init again."
+        ) from None
     name = os.path.relpath(workflow.path_for(top, root.relative_to(top)), root)
     text = workflow.render(install, python, root.relative_to(top))
     is_new = _write(root, name, text, f", for {install.tool} on Python {python}")

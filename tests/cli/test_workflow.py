@@ -10,6 +10,7 @@ import yaml
 
 from harness.cli.starting import init
 from harness.cli.workflow import source
+from harness.errors import UsageError
 
 PROJECT = '[project]\nname = "app"\nversion = "1"\n'
 URL = "https://git.example.com/team/harness.git"
@@ -171,8 +172,8 @@ def test_a_wheel_that_find_links_gave_is_found(start):
     "files",
     [{"requirements.txt": "replay_harness>=0.1"}, {"setup.py": "setup(install_requires=['replay-harness'])"}],
 )
-def test_pip_has_us_before_it_meets_our_bare_name(start, files):
-    assert start(files).install[0] == f"pip install git+{URL}@abc123 --no-deps"
+def test_pip_gets_our_source_beside_our_bare_name(start, files):
+    assert start(files).install[-1].endswith(f" git+{URL}@abc123")
 
 
 @pytest.mark.parametrize(
@@ -228,6 +229,11 @@ def test_a_credential_in_our_url_is_neither_written_nor_printed(start, files, or
     written = start(files, origin=origin)
     assert "needs a token" in written.said
     assert "hunter2" not in written.text + written.said
+
+
+def test_dependencies_of_the_wrong_shape_are_refused(start):
+    with pytest.raises(UsageError, match="cannot be read"):
+        start(pyproject("[dependency-groups]\ndev = 3"))
 
 
 def test_a_member_of_a_uv_workspace_uses_its_lock_python_and_sources(start):

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(
 )
 REPOSITORY = Path(__file__).parents[2]
 GIT = "git -c user.name=Test -c user.email=test@example.com"
-COMMIT = f"git add -A && {GIT} commit -qm work"
+COMMIT = f"git add -A; {GIT} commit -qm work"
 # Only each project's own files list these.
 CONFTEST = "import six, tomli_w"
 PYPROJECT = """cat > pyproject.toml <<END
@@ -26,43 +26,43 @@ requires-python = ">=3.11"
 dependencies = ["six"]
 {}
 END"""
-VENV = "python -m venv .venv && .venv/bin/pip install -q"
+VENV = "python -m venv .venv; .venv/bin/pip install -q"
 # The Python, the folder, the user's commands, and what goes before `harness`.
 PROJECTS = {
     "uv-git": (
         "3.14",
         ".",
-        "uv init -q --name app --python 3.14 && uv add -q six && uv add -q --group llm tomli-w\n"
+        "uv init -q --name app --python 3.14; uv add -q six; uv add -q --group llm tomli-w\n"
         "uv add -q --dev git+file://$US",
         "uv run ",
     ),
     "uv-workspace-unlisted": (
         "3.11",
         "apps/bot",
-        "(cd ../.. && uv init -q --bare --name top && uv init -q apps/bot)\n"
-        "uv add -q six && uv add -q --optional llm tomli-w && uv pip install -q $WHEEL",
+        "(cd ../..; uv init -q --bare --name top; uv init -q apps/bot)\n"
+        "uv add -q six; uv add -q --optional llm tomli-w; uv pip install -q $WHEEL",
         "uv run ",
     ),
     "poetry-wheel": (
         "3.11",
         ".",
-        "poetry init -qn --name app --python '>=3.11,<4' && mkdir vendor && cp $WHEEL vendor\n"
+        "poetry init -qn --name app --python '>=3.11,<4'; mkdir vendor; cp $WHEEL vendor\n"
         "printf '[tool.poetry.group.llm]\\noptional = true\\n[tool.poetry.group.llm.dependencies]\\n"
         'replay-harness = { path = "%s" }\\n\' vendor/*.whl >> pyproject.toml\n'
-        "poetry add -q six && poetry add -q --group llm tomli-w && poetry install -q --no-root --all-groups",
+        "poetry add -q six; poetry add -q --group llm tomli-w; poetry install -q --no-root --all-groups",
         "poetry run ",
     ),
     "poetry-subfolder-unlisted": (
         "3.11",
         "my bot",
-        "poetry new -q --name app . && poetry add -q six && poetry add -q --group test tomli-w\n"
+        "poetry new -q --name app .; poetry add -q six; poetry add -q --group test tomli-w\n"
         "poetry run pip install -q git+file://$US",
         "poetry run ",
     ),
     "pip-subfolder-by-name": (
         "3.11",
         "backend",
-        "echo six > requirements.txt && printf 'tomli-w\\nreplay-harness\\n' > requirements-test.txt\n"
+        "echo six > requirements.txt; printf 'tomli-w\\nreplay-harness\\n' > requirements-test.txt\n"
         f"{VENV} git+file://$US six tomli-w",
         ".venv/bin/",
     ),
@@ -71,7 +71,7 @@ PROJECTS = {
         ".",
         PYPROJECT.format('[project.optional-dependencies]\ntest = ["replay-harness"]')
         + "\nprintf '[dependency-groups]\\nllm = [\"tomli-w\"]\\n' >> pyproject.toml\n"
-        f"mkdir vendor && cp $WHEEL vendor && {VENV} vendor/*.whl six tomli-w",
+        f"mkdir vendor; cp $WHEEL vendor; {VENV} vendor/*.whl six tomli-w",
         ".venv/bin/",
     ),
 }
@@ -89,7 +89,7 @@ def with_python(version, place, *more):
     """An environment as actions/setup-python leaves it: a bare Python and its pip, first on the PATH."""
     python = shell(f"bash scripts/python.sh {version}", REPOSITORY, os.environ).splitlines()[-1]
     subprocess.run([python, "-m", "venv", place], check=True)
-    path = os.pathsep.join(map(str, [place / "bin", *more, os.defpath]))
+    path = os.pathsep.join(map(str, [place / "bin", Path(python).parent, *more, os.defpath]))
     unwanted = ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYTEST", "OPENAI", "GITHUB", "CI")
     env = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
     return env | {"PATH": path, "POETRY_VIRTUALENVS_IN_PROJECT": "1", "UV_PYTHON_DOWNLOADS": "never"}
@@ -105,8 +105,8 @@ def tools(tmp_path_factory):
     for name in ("pyproject.toml", "README.md", "replay_harness.py"):
         shutil.copy(REPOSITORY / name, place / "us")
     shell(
-        f"{sys.executable} -m venv ../env && ../env/bin/pip install -q uv poetry\n"
-        f"git init -q && {COMMIT} && ../env/bin/uv build -q --wheel -o ../dist",
+        f"{sys.executable} -m venv ../env; ../env/bin/pip install -q uv poetry\n"
+        f"git init -q; {COMMIT}; ../env/bin/uv build -q --wheel -o ../dist",
         place / "us",
         os.environ,
     )
@@ -121,12 +121,12 @@ def test_the_steps_give_a_green_gate_and_then_a_red_one(name, tools, tmp_path, p
     (root := top / folder).mkdir(parents=True)
     user = with_python(python, tmp_path / "python", tools / "env/bin")
     user |= {"US": str(tools / "us"), "WHEEL": str(next(tools.glob("dist/*.whl")))}
-    shell("git init -q -b main && printf '.venv\\n__pycache__\\n' > .gitignore", top, user)
+    shell("git init -q -b main; printf '.venv\\n__pycache__\\n' > .gitignore", top, user)
     shell(f"{set_up}\n{run}harness init", root, user)
     shell(
         f"echo 'env = {{ OPENAI_BASE_URL = \"{provider.url}/v1\" }}' >> pyproject.toml\n"
         f"echo '{CONFTEST}' > tests/conftest.py\n"
-        f"{run}harness record && {run}harness accept --reason first && {COMMIT}\n"
+        f"{run}harness record; {run}harness accept --reason first; {COMMIT}\n"
         f"git clone -q {top} {clone}",
         root,
         user,
@@ -149,7 +149,7 @@ def test_the_steps_give_a_green_gate_and_then_a_red_one(name, tools, tmp_path, p
     assert "replay-harness" not in asked
     shell(check["run"], place, runner)
 
-    shell(f"git switch -qc edit && sed -i 's/.lower()//' tests/test_sentiment.py && {COMMIT}", place, runner)
+    shell(f"git switch -qc edit; sed -i 's/.lower()//' tests/test_sentiment.py; {COMMIT}", place, runner)
     assert "this is your code" in shell(check["run"], place, runner, code=1)
     shell(report["run"], place, runner)
     assert "Positive" in (clone / upload["with"]["path"]).read_text(encoding="utf-8")

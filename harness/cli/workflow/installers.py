@@ -16,6 +16,7 @@ _HOW = "Add it to your development dependencies by an https git URL, or as a whe
 _AGAIN = "Then delete the workflow and run harness init again."
 _PRIVATE = "A private URL needs a token: see docs/pull-requests.md in its repository."
 _OWN_INDEX = re.compile(r"--no-index|(-i|--index-url)\b")
+_READS_PROJECT = re.compile(r" (-r|-e|--group) ")
 _BY_NAME = re.compile(r"replay[-_.]harness(?![\w-]|\s*@)", re.IGNORECASE)
 
 
@@ -56,7 +57,9 @@ def plan_install(folders: Sequence[Path], declared: Declared) -> Install:
         commands = [f"cd {up}", *commands]
         prefix = prefix.replace(" run", f" --project {up} run")
     if not recipe.commands:
-        notes.append("Found no requirements file or [project] table. Add your app's to the Install step.")
+        notes.append(
+            "Found no dependencies of your app. If it has any, add them to the workflow's Install step."
+        )
     return Install(commands, prefix, recipe.tool, notes)
 
 
@@ -206,8 +209,10 @@ def _with_us(recipe: _Recipe, folder: Path, top: Path) -> tuple[list[str], list[
         return [*recipe.commands, is_there, f"  {failure}"], [note]
     found = source.source_at(origin, folder, top)
     get = f"{recipe.pip.format('install')} {shlex.quote(found.target)}"
-    if ours:  # once we are installed, pip has no need to look the name up
-        return [f"{get} --no-deps ||", f"  {failure}", *recipe.commands, get], _notes(found)
+    if ours:  # a name is not looked up when the same command gives its source
+        beside = f" {shlex.quote(found.target)}"
+        commands = [each + beside if _READS_PROJECT.search(each) else each for each in recipe.commands]
+        return [f"{get} --no-deps ||", f"  {failure}", *commands], _notes(found)
     return [*recipe.commands, is_there, f"  {get} ||", f"  {failure}"], _notes(found)
 
 
