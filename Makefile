@@ -13,7 +13,7 @@ install = { $(PIP) uv && $(BIN)/uv pip install --quiet --python $(1)/bin/python 
 # $(call fresh,ENVIRONMENT,PYTHON,REQUIREMENTS)
 fresh = $(2) -m venv --clear $(1) && $(call install,$(1),$(3))
 
-.PHONY: gate test lint lowest between python-3.14 guests wheel git-url agents model record bench simulate abuse
+.PHONY: gate test lint lowest between python-3.14 guests wheel git-url workflows agents model record bench simulate abuse
 
 # Replay the examples and compare them with their baselines. No key, no model.
 gate: $(VENV)/examples-installed
@@ -81,6 +81,10 @@ git-url: GIT = git --git-dir=build/repository.git --work-tree=. -c user.name=Gue
 git-url:
 	rm -rf build/repository.git && git init --quiet --bare build/repository.git
 	$(GIT) add --all && $(GIT) commit --quiet --no-gpg-sign --no-verify --message "The working tree"
+
+# The steps of the workflow that `init` writes, in projects that uv, Poetry and pip have really installed.
+workflows: $(VENV)/dev-installed
+	HARNESS_WORKFLOWS=1 $(BIN)/pytest tests/workflows $(WORKERS)
 
 # The real Cline and an app on the Vercel AI SDK. Cline calls its maker unasked, so it never has a network.
 agents: $(VENV)/dev-installed .venv-agents/installed
