@@ -18,7 +18,6 @@ from harness.cli.options import (
 )
 from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
-from harness.faults.trials import trials_of
 from harness.files import write_whole
 from harness.gate.git import merge_base
 from harness.gate.job import Job
@@ -181,7 +180,6 @@ def faults(
     cassettes = open_cassettes(root)
     job = Job.new(only=suite, keyword=keyword, faults=seed)
     receipt = drive("faults", cassettes, job, workers, needs_baselines=False)
-    receipt.trials = list(trials_of(receipt.results))
     receipt.keep(cassettes.project)
     _exit_on_problems(receipt)
     say_json(json_output.faults_json(receipt)) if as_json else say(faults_text(receipt))

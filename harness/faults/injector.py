@@ -3,19 +3,59 @@
 import hashlib
 import threading
 from collections import Counter
+from dataclasses import replace
 
 from harness.capture.ledger import Entry
+from harness.faults.damage import KINDS, LASTING, TOOL_KINDS, Damaged, Target
 from harness.models import Response
-from harness.providers.decode import decode
 
 _MOST_ATTEMPTS = 50  # an app that never gives up must end too
+_LARGEST_KEPT = 2**16  # bytes
+
+
+def _seed_for(seed: int, key: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"{seed} {key}".encode()).digest()[:4])
+
+
+def _damage_of(kind: str) -> str:
+    return "server_error" if kind == LASTING else kind
+
+
+class Survey:
+    """Watches a case's run with no fault. A kind that would damage none of its replies needs no trial."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._idle = [*KINDS, *TOOL_KINDS]
+        self._first: dict[tuple[str, str], tuple[Response, Damaged]] = {}  # by kind and key
+        self._lock = threading.Lock()
+
+    def watch(self, entry: Entry, response: Response) -> tuple[Response, bool]:
+        """Try on a copy each kind that has not applied so far, and serve the reply as it is."""
+        target, seed = Target(entry.request, response), _seed_for(self._seed, entry.key)
+        with self._lock:
+            for kind in list(self._idle):
+                if result := target.damaged(kind, seed):
+                    self._idle.remove(kind)
+                    if sum(map(len, response.chunks)) <= _LARGEST_KEPT:
+                        self._first[kind, entry.key] = response, result
+        return response, True
+
+    def applies(self, kind: str) -> bool:
+        """Return whether this kind damages any of the replies."""
+        return _damage_of(kind) not in self._idle
+
+    def known(self, kind: str, key: str, response: Response) -> Damaged | None:
+        """Return the damage to a reply, if it has been worked out already."""
+        seen, result = self._first.get((kind, key), (None, None))
+        return result if seen == response else None
 
 
 class Injector:
     """Damages the replies of one case with one kind of fault, and adds what it did to `damaged`."""
 
-    def __init__(self, kind: str, seed: int, damaged: list[str]) -> None:
-        self._kind, self._seed = kind, seed
+    def __init__(self, kind: str, seed: int, damaged: list[str], survey: Survey | None = None) -> None:
+        self._kind, self._seed, self._survey = kind, seed, survey
         self._tried: set[tuple[str, int]] = set()
         self._attempts: Counter[tuple[str, int]] = Counter()
         self._outlasted = False
@@ -27,9 +67,7 @@ class Injector:
 
         An outage comes before the recorded reply, which a retry then gets. A bad answer stands in for it.
         """
-        from harness.faults.damage import LASTING, damage  # not at start-up: few runs have faults
-
-        key, sample, request = entry.key, entry.sample, entry.request
+        key, sample, kind = entry.key, entry.sample, _damage_of(self._kind)
         with self._lock:
             self._attempts[key, sample] += 1
             self._outlasted |= self._kind == LASTING and self._attempts[key, sample] > _MOST_ATTEMPTS
@@ -38,13 +76,13 @@ class Injector:
                 return response, True
             if self._kind != LASTING and (key, sample) in self._tried:
                 return response, True
-            seed = int.from_bytes(hashlib.sha256(f"{self._seed} {key}".encode()).digest()[:4])
-            result = damage(request, response, "server_error" if self._kind == LASTING else self._kind, seed)
+            target = Target(entry.request, response)
+            result = self._survey.known(kind, key, response) if self._survey else None
+            result = result or target.damaged(kind, _seed_for(self._seed, key))
             # A recorded failure is no attempt of ours: the damage waits for the first real reply.
-            if decode(request, response).failure is None:
+            if result or not target.has_failed:
                 self._tried.add((key, sample))
             if result is None:
                 return response, True
             self._damaged.append(result.what)
-            is_outage = self._kind == "tool_error" or decode(request, result.response).failure is not None
-            return result.response, not is_outage
+            return replace(result.response), not result.is_outage

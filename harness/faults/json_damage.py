@@ -17,8 +17,9 @@ def change_list(value: Any, kind: str, random: Random) -> str | None:
 
     The items are those of the largest list, or object keyed by ids, that is not inside another.
     """
-    items = max(_collections(value), key=lambda found: len(dump(found)), default=None)
-    if not items:
+    found = list(_collections(value))
+    items = found[0] if len(found) == 1 else max(found, key=lambda each: len(dump(each)), default=None)
+    if not items or (kind == "reorder" and len(items) == 1):
         return None
     keyed = isinstance(items, dict)
     entries: list[Any] = list(items.items()) if isinstance(items, dict) else list(items)
@@ -33,7 +34,8 @@ def change_list(value: Any, kind: str, random: Random) -> str | None:
         what = f"added an item before item {index + 1} of {size}"
     else:
         rotations = (entries[shift:] + entries[:shift] for shift in (index + 1, 1))
-        rotated = next((each for each in rotations if dump(each) != dump(entries)), None)
+        # As text too, since Python holds True, 1 and 1.0 to be equal.
+        rotated = next((each for each in rotations if each != entries or dump(each) != dump(entries)), None)
         if rotated is None:
             return None
         entries, what = rotated, f"reordered the {size} items"

@@ -6,7 +6,6 @@ from typing import Literal, Self
 
 from harness.capture.problem import Problem
 from harness.errors import UsageError
-from harness.faults.trials import Trial
 from harness.files import write_whole
 from harness.gate.baseline import Baseline
 from harness.gate.comparison import Comparison
@@ -17,6 +16,7 @@ from harness.store.format import Stored
 from harness.suites.evidence import Evidence, Piece
 from harness.suites.result import CaseResult, MarkedTest
 from harness.suites.scorecard import Row, Scorecard
+from harness.suites.trial import Trial
 
 KEPT_RECEIPTS = 20
 Verdict = Literal["same", "changed", "new", "no_verdict"]
@@ -158,7 +158,8 @@ class Receipt(Stored):
 
     def hand_over(self, path: Path) -> None:
         """Write all of it, for the command that started this run."""
-        write_whole(path, self.model_dump_json(exclude_defaults=True))
+        told_already = {"results": {"__all__": {"row", "evidence", "trials"}}}  # by `suites` and `trials`
+        write_whole(path, self.model_dump_json(exclude_defaults=True, exclude=told_already))
 
     def keep(self, project: Project) -> Path:
         """File it under `.harness/runs/`, drop the oldest there, and return its path."""

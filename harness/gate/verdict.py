@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from harness.capture.problem import SEE_SHARED, Problem
 from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.errors import DamagedFile, UsageError
+from harness.faults.trials import trials_of
 from harness.gate.baseline import Baseline
 from harness.gate.comparison import Comparison
 from harness.gate.growth import evidence_with_growth, with_growth
@@ -75,6 +76,7 @@ def verdict(
             else:
                 receipt.problems.append(receipt.damaged_baselines[name])
     receipt.suites.sort(key=lambda suite: suite.name)
+    receipt.trials = trials_of(results)
     return receipt
 
 

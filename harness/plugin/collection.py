@@ -13,6 +13,7 @@ from harness.capture.tools.functions import Functions
 from harness.errors import UsageError
 from harness.gate.job import Job
 from harness.gate.manifest import CollectedSuite, Manifest
+from harness.plugin.afresh import is_set_up_afresh
 from harness.plugin.shared import Shared
 from harness.settings import Project
 from harness.suites.case import Case
@@ -37,6 +38,7 @@ class CaseItem(pytest.Function):
 
     work: Work
     run: Callable[["CaseItem"], None]
+    runs_trials = False  # its faults have no items of their own
 
     def runtest(self) -> None:
         self.run(self)
@@ -107,11 +109,6 @@ class Collection:
                         f"suite {suite.name}: the id or a tag of case {number} matches `redact`, "
                         "and those are written to the baseline as they are. Give it another."
                     )
-        faults: list[str | None] = [None]
-        if self._job.faults is not None:
-            from harness.faults.damage import TRIAL_KINDS
-
-            faults += TRIAL_KINDS
         for variant in suite.variants:
             names = [case.id for case, _ in cases]
             source = self._project.shown(module.path)
@@ -126,15 +123,27 @@ class Collection:
                 )
             )
             stand_in, fixtures = _stand_in(suite.function, suite.fixtures(variant)), None
+            faults: list[str | None] = [None]
             for case, case_digest in cases if self._job.covers(variant) else ():
                 for fault in faults:
                     parts = (variant.partition(".")[2], case.id, fault)
                     name = f"{suite.name}[{_printable(':'.join(part for part in parts if part))}]"
                     item = CaseItem.from_parent(module, name=name, callobj=stand_in, fixtureinfo=fixtures)
-                    fixtures = fixtures or _without_parameters(item, suite)
+                    if fixtures is None:
+                        fixtures = _without_parameters(item, suite)
+                        faults += self._faults_with_items(item)  # this loop goes on to them
+                    item.runs_trials = len(faults) == 1
                     item.work = Work(suite, variant, case, case_digest, fault)
                     item.extra_keyword_matches.add(variant)
                     yield item
+
+    def _faults_with_items(self, item: CaseItem) -> tuple[str, ...]:
+        """An item costs as much as a trial, so trials get their own only where that resets something."""
+        if self._job.faults is None or not is_set_up_afresh(item):
+            return ()
+        from harness.faults.damage import TRIAL_KINDS
+
+        return TRIAL_KINDS
 
     def _note_marked(self, items: list[pytest.Item]) -> None:
         for item in items:

@@ -24,7 +24,6 @@ from harness.capture.recorder import Recorder
 from harness.capture.today import date_warnings
 from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.errors import LAYER_OF, CallRefused, DamagedFile, HarnessError
-from harness.faults.injector import Injector
 from harness.gate.baseline import read_baseline
 from harness.gate.growth import with_growth
 from harness.gate.job import Job
@@ -76,7 +75,8 @@ class Items:
             )
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        config.pluginmanager.register(TempFolders(self._cassettes.folders))
+        self._temp_folders = TempFolders(self._cassettes.folders)
+        config.pluginmanager.register(self._temp_folders)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if isinstance(item, CaseItem) and (suite := item.work.suite).mask:
@@ -127,8 +127,6 @@ class Items:
             running = _RunningItem(
                 context, CaseResult(suite=work.variant, case=work.case.id, fault=work.fault)
             )
-            if work.fault:
-                context.substitute = Injector(work.fault, self._job.faults or 0, running.result.damage).damage
             if work.suite.now:
                 running.scope.enter_context(clock.fixed_at(work.suite.now))
             item.run = self._run_case
@@ -183,11 +181,9 @@ class Items:
         row = with_growth(before, result.row, work.suite.thresholds.context_ratio)
         before, changes = compare_row(before, row, upgraded=upgraded) if before else (None, [])
         full = self._job.full or bool(changes) or row.status != "scored" or bool(row.findings)
-        result.evidence = builder.evidence(
-            work.case, row, full=full and work.fault is None, whole=self._job.full
-        )
+        result.evidence = builder.evidence(work.case, row, full=full, whole=self._job.full)
         result.evidence.started, result.evidence.seconds = started, clock.elapsed() - timer
-        if (changes or before is None) and not self._job.live and not work.fault:
+        if (changes or before is None) and not self._job.live:
             self._running.failure = item_failure(rows is not None, before, row, result.evidence, changes)
 
     def _baseline(self, work: Work) -> tuple[dict[str, Row] | None, bool]:

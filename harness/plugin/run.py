@@ -51,6 +51,14 @@ def _leave(message: str, code: int) -> NoReturn:
     raise SystemExit(code)
 
 
+def _items_for(job: Job) -> type[Items]:
+    if job.faults is None:
+        return Items
+    from harness.plugin.trials import ItemsWithTrials
+
+    return ItemsWithTrials
+
+
 class Run:
     """The plugin in one process: its recorder, its hooks into clients, and its parts."""
 
@@ -80,7 +88,8 @@ class Run:
         self.shared = Shared(self.recorder, job, self._placeholders)
         self.collection = Collection(project, job, self.shared, Functions(self.recorder))
         self.controller: Controller | None = None
-        for part in (self.shared, self.collection, Items(self.recorder, job, self.collection, self.shared)):
+        items = _items_for(job)(self.recorder, job, self.collection, self.shared)
+        for part in (self.shared, self.collection, items):
             config.pluginmanager.register(part)
         if job.asking:  # last, so that its hooks lie round the others'
             config.pluginmanager.register(UntilClear(project, job, self.collection, self.shared))

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
-from harness.faults.trials import Trial
 from harness.gate.proof import differences
 from harness.gate.receipt import Receipt
 from harness.report import display
@@ -15,6 +14,7 @@ from harness.report.case_lines import edit_lines
 from harness.report.json_output import OUTCOMES, faults_json
 from harness.report.terminal import indented, joined, table
 from harness.store.edits import word_edits
+from harness.suites.trial import Trial
 
 _LEGEND = (
     "handled: the same output. loud: the case is unscored. silent: another output, and no error. "

@@ -10,6 +10,7 @@ from harness.store.format import Stored
 from harness.suites.evidence import Evidence
 from harness.suites.planned import PlannedCall
 from harness.suites.scorecard import Row
+from harness.suites.trial import Trial
 
 
 class MarkedTest(Stored):
@@ -38,6 +39,7 @@ class CaseResult(Stored):
     effects_ran_again: bool = False  # some that had recordings were sent
     fault: str | None = None  # the kind that was injected
     damage: list[str] = Field(default_factory=list)  # what that did to the replies
+    trials: list[Trial] = Field(default_factory=list)  # those that ran inside this case's item
     planned: list[PlannedCall] = Field(default_factory=list)  # by a rehearsal
     # For the proof.
     sent: dict[str, list[Sent]] = Field(default_factory=dict)  # by the name of the sender's effects

@@ -72,11 +72,18 @@ class ResultBuilder:
             seconds=round(math.fsum(call.seconds or 0 for call in calls), 3),
             recordings=sorted({f"{entry.name[:SHORT_NAME]}:{entry.digest}" for entry in entries}),
         )
+        return self._with_outcome(row)
+
+    def bare_row(self, case: Case, case_digest: str) -> Row:
+        """Return a row with only the status, the output and the scores, by which a trial is judged."""
+        return self._with_outcome(Row(id=case.id, case=case_digest, status="scored"))
+
+    def _with_outcome(self, row: Row) -> Row:
         if len(as_text(self.output)) > LARGEST_OUTPUT:
             row.output_digest = digest(self.output)
         else:
             row.output = self.output
-        if orders := list(key_orders([sample.output for sample in samples])):
+        if orders := list(key_orders([sample.output for sample in self._samples])):
             row.key_order = digest(map_strings(orders, self._portable))
         self._set_status(row)
         return row

@@ -91,8 +91,13 @@ def run_case(
     fixtures: Mapping[str, Any],
     context: CaseContext,
     caller: Caller,
+    *,
+    is_trial: bool = False,
 ) -> list[Sample]:
-    """Return the case's samples. They stop at the first that leaves a problem in the ledger."""
+    """Return the case's samples. They stop at the first that leaves a problem in the ledger.
+
+    The trial of a fault asks only whether each can be scored, so it gets no findings.
+    """
     samples: list[Sample] = []
     while len(samples) < suite.samples and not context.ledger.problems:
         context.sample, context.notes = len(samples), (notes := Notes())
@@ -102,7 +107,7 @@ def run_case(
                 context, partial(caller.call, context, suite.function, _own_copy(case), **arguments)
             )
             samples.append(sample := Sample(app, notes))
-            _evaluate(suite, case, sample, context, caller)
+            _evaluate(suite, case, sample, context, caller, is_trial)
         except UsageError as error:
             context.ledger.note(Problem(kind="usage", message=str(error)))
         finally:
@@ -126,7 +131,9 @@ def _attempt(context: CaseContext, run: Callable[[], Any]) -> Attempt:
     return Attempt(result, error, context.ledger.answered(since=parses.calls_before), parses)
 
 
-def _evaluate(suite: Suite, case: Case, sample: Sample, context: CaseContext, caller: Caller) -> None:
+def _evaluate(
+    suite: Suite, case: Case, sample: Sample, context: CaseContext, caller: Caller, is_trial: bool
+) -> None:
     app = sample.app
     if isinstance(app.error, UsageError):
         raise app.error
@@ -134,7 +141,10 @@ def _evaluate(suite: Suite, case: Case, sample: Sample, context: CaseContext, ca
         return
     if app.error is None:
         sample.output = _comparable(suite, app.result)
-    _diagnose(suite, case, sample)
+    if is_trial and app.error is not None and not _blames_a_metric(app.error):
+        sample.diagnosis = Diagnosis("exception")  # it is loud, whichever layer broke
+    else:
+        _diagnose(suite, case, sample, is_trial)
     if sample.diagnosis.cause is None and {e.by_metric for e in app.entries if e.call.provider} == {True}:
         raise UsageError(_ALL_ASIDE)
     sample.finished = not context.ledger.problems  # `normalize` and `reply` may have sent requests too
@@ -147,7 +157,11 @@ def _own_copy(case: Case) -> Case:
     return replace(case, input=copied(case.input), expected=copied(case.expected), extra=copied(case.extra))
 
 
-def _diagnose(suite: Suite, case: Case, sample: Sample) -> None:
+def _blames_a_metric(error: BaseException) -> bool:
+    return isinstance(error, Unscored) and error.layer == "scorer"
+
+
+def _diagnose(suite: Suite, case: Case, sample: Sample, is_trial: bool) -> None:
     ran = sample.app
     parsed = parse_defects(ran.calls, ran.parses, sample.output)  # the log counts all calls, aside or not
     own, aside = (_Share(ran.entries, parsed, is_aside) for is_aside in (False, True))
@@ -157,11 +171,12 @@ def _diagnose(suite: Suite, case: Case, sample: Sample) -> None:
     # What a simulated user says is the case's next message, and no request to mend a reply.
     given = _texts([case.input, *(call.text.strip() for call in aside.calls)]) if observed else []
     diagnosis = diagnose(calls, ran.error, observed, given, score_degraded=suite.score_degraded)
-    findings = [*diagnosis.findings, *batch_findings(calls), *agent_findings(calls, suite.thresholds)]
     failure = aside_failure(aside.calls, ran.error, aside.parsed) if aside.calls or ran.error else None
     sample.diagnosis = aside.placed(failure) if failure else own.placed(diagnosis)
-    sample.peak_prompt_tokens = peak_prompt_tokens(calls)
-    sample.findings = [*map(own.placed, findings), *sample.notes.findings]
+    if not is_trial:
+        findings = [*diagnosis.findings, *batch_findings(calls), *agent_findings(calls, suite.thresholds)]
+        sample.peak_prompt_tokens = peak_prompt_tokens(calls)
+        sample.findings = [*map(own.placed, findings), *sample.notes.findings]
 
 
 def _texts(value: Any) -> list[str]:

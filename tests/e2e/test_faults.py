@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.provider import completion
 
 RANKERS = """
@@ -86,3 +88,68 @@ def test_a_loop_and_growth_against_the_baseline_are_findings_that_can_be_accepte
     story = project.harness("show", "demo", "a").stdout
     assert "conversation 1, turn 4" in story
     assert "result: Invoice 7 is for 120 EUR." in story
+
+
+COUNTED = """
+def count(name):
+    with open("counts.txt", "a") as file:
+        file.write(name + "\\n")
+"""
+FOR_PLAIN_TEXT = 9  # control_bytes, truncated, empty and the six outages
+RESETS = {
+    "fixture": "import pytest\n@pytest.fixture(autouse=True)\ndef fresh():\n    count('reset')",
+    "hook": "def pytest_runtest_setup():\n    count('reset')",
+}
+
+
+def counted_faults(project, *arguments):
+    """What `faults` prints as JSON, and the words that were counted while it ran."""
+    project.write("counts.txt", "")
+    result = project.harness("faults", "--json", *arguments).json
+    return result, (project.root / "counts.txt").read_text().split()
+
+
+def test_a_case_runs_only_under_the_faults_that_apply_and_in_one_item(project):
+    project.cases("word")
+    project.suite("count(os.environ['PYTEST_CURRENT_TEST'].split()[0])\nreturn ask(case.input)", top=COUNTED)
+    project.prepare()
+    result, items = counted_faults(project)
+    assert len(result["suites"][0]["faults"]) == FOR_PLAIN_TEXT
+    assert items == ["tests/test_demo.py::demo[word]"] * (1 + FOR_PLAIN_TEXT)
+
+
+@pytest.mark.parametrize("reset", RESETS)
+def test_what_resets_the_app_for_each_test_does_so_before_each_trial(project, reset):
+    project.cases("word")
+    project.suite("count('run')\nreturn ask(case.input)", top=COUNTED)
+    project.write("conftest.py", COUNTED + RESETS[reset])
+    project.prepare()
+    _, words = counted_faults(project)
+    assert " ".join(words).count("reset run") == words.count("run") == 1 + FOR_PLAIN_TEXT
+
+
+def test_trials_have_the_same_outcomes_in_items_of_their_own_and_on_any_worker(project):
+    project.provider.answer = lambda _: json.dumps([{"id": "x", "score": 1}, {"id": "y", "score": 2}])
+    project.suite("return positional(case.input)", top=RANKERS)
+    project.prepare()
+    in_one_item, _ = counted_faults(project)
+    project.write("conftest.py", COUNTED + RESETS["fixture"])
+    assert in_one_item["suites"][0]["silent"]
+    assert counted_faults(project, "-n", "2")[0] == in_one_item
+
+
+def test_each_trial_names_its_temporary_folders_as_the_recording_did(project):
+    project.cases("word")
+    body = "return ask(f\"List {tmp_path_factory.mktemp('work')}\")[:4]"
+    project.suite(body, head="def demo(case, tmp_path_factory)")
+    project.prepare()
+    faults = counted_faults(project)[0]["suites"][0]["faults"]
+    assert faults["timeout"]["loud"] == 1
+
+
+def test_a_fault_that_applies_only_to_a_later_reply_is_tried(project):
+    project.provider.answer = lambda heard: '{"a": 1}' if heard.prompt == "then" else "Fine."
+    project.cases("word")
+    project.suite("ask(case.input)\nreturn json.loads(ask('then'))")
+    project.prepare()
+    assert counted_faults(project)[0]["suites"][0]["faults"]["code_fence"]["loud"] == 1
