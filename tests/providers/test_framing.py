@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
 from harness.providers import framing
+from harness.providers.values import load
 from tests.support.replies import SSE
 
 
@@ -20,3 +23,9 @@ def test_server_sent_events_are_read_as_the_standard_says(newline):
 def test_names_ids_and_retries_are_written_back():
     chunks = [b"id: 1\nretry: 50\nevent: message\ndata: a\ndata: b\n\n", b"id: 2\n\n", b'data: {"a":1}\n\n']
     assert framing.write(framing.read(SSE, b"".join(chunks))) == chunks
+
+
+@pytest.mark.parametrize("value", ['"\\ud83d"', "NaN", "1e400", "1" * 40, "[" * 300 + "]" * 300, "0.1", "-0"])
+def test_a_long_body_is_read_as_a_short_one_is(value):
+    text = f'{{"value": {value}, "padding": "{"x" * 10_000}"}}'
+    assert repr(load(text.encode())) == repr(json.loads(text))
