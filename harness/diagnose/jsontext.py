@@ -30,6 +30,7 @@ _BEGINS = re.compile(
                          | [-\d.,\s]*+ (?:\Z|\]\s*+```|\],\s*+\[[-\d.\s]++,) ) )""",
     re.X | re.S,
 )
+_canonical = json.JSONEncoder(sort_keys=True, ensure_ascii=False, default=repr).encode
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +107,7 @@ def nodes(value: Any) -> Iterator[Any]:
 def canonical(value: Any) -> str:
     """Return a value as JSON with sorted keys, to compare by."""
     try:
-        return json.dumps(value, sort_keys=True, ensure_ascii=False, default=repr)
+        return _canonical(value)
     except RecursionError:
         return "(nested too deeply)"
 

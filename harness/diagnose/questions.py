@@ -29,6 +29,7 @@ class Transcript:
     ) -> None:
         self.calls, self.defects, self._given, self._parsed = calls, defects, given, parsed
         self._failed = {i: defect for i, defect in enumerate(defects) if defect and defect.no_answer}
+        self._quoted: tuple[str, set[int]] = "", set()  # the last answer of `_quoting`
 
     @cached_property
     def unanswered(self) -> list[int]:
@@ -94,14 +95,40 @@ class Transcript:
         other = self.calls[later]
         if not (other.is_turn and other.messages and call.messages):
             return False
-        if not (_continues(other, call) or _quotes(other, call) or _adds_to(other, call)):
+        # After prose, an app that parses no more has gone on to something else.
+        needs_json = defect.json_owed or (defect.is_prose and later not in self._parsed)
+        if needs_json and later not in self._with_json:
             return False
-        if not defect.json_owed:  # after prose, an app that parses no more has gone on to something else
-            return not defect.is_prose or later in self._parsed or _has_json(other)
-        asked, newest = "\n".join(message.text for message in call.messages), other.messages[-1].text
-        if any(text in newest and text not in asked for text in self._given):
-            return False  # the conversation went on to the case's next message
-        return _has_json(other) and not (LAYER_OF[defect.cause] == "parser" and _other_fields(call, other))
+        if not (_continues(other, call) or _adds_to(other, call) or later in self._quoting(call.text)):
+            return False
+        if not defect.json_owed:
+            return True
+        if texts := [text for text in self._given if text in other.messages[-1].text]:
+            asked = "\n".join(message.text for message in call.messages)
+            if any(text not in asked for text in texts):
+                return False  # the conversation went on to the case's next message
+        return not (LAYER_OF[defect.cause] == "parser" and _other_fields(call, other))
+
+    @cached_property
+    def _with_json(self) -> set[int]:
+        return {index for index in self.replies if _has_json(self.calls[index])}
+
+    @cached_property
+    def _senders(self) -> dict[str, list[int]]:
+        """The calls that sent each message's text. An agent sends most of them on every turn."""
+        senders = defaultdict(list)
+        for index in self.replies:
+            for message in self.calls[index].messages:
+                senders[message.text].append(index)
+        return senders
+
+    def _quoting(self, reply: str) -> set[int]:
+        """Return the calls whose requests hold a reply's text."""
+        if reply != self._quoted[0]:
+            text = reply.strip()
+            sent = self._senders.items() if len(text) >= _SHORTEST_QUOTE else ()
+            self._quoted = reply, {index for each, indices in sent if text in each for index in indices}
+        return self._quoted[1]
 
 
 def _question(call: Call) -> Hashable:
@@ -158,11 +185,6 @@ def _continues(other: Call, call: Call) -> bool:
         return other.previous_id == call.id
     size = len(call.messages)
     return len(other.messages) > size and other.messages[size - 1] == call.messages[-1]
-
-
-def _quotes(other: Call, call: Call) -> bool:
-    text = call.text.strip()
-    return len(text) >= _SHORTEST_QUOTE and any(text in message.text for message in other.messages)
 
 
 def _adds_to(other: Call, call: Call) -> bool:

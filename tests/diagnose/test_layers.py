@@ -133,3 +133,20 @@ def test_many_calls():
     calls = [failed("rate_limit", str(n)) for n in range(10_000)]
     calls += [chat("ok", str(n)) for n in range(1, 10_000)]
     assert unanswered(calls) == [0]
+
+
+def test_the_search_for_a_repair_reads_a_history_once_for_each_broken_reply():
+    searches = []
+
+    class Text(str):
+        def __contains__(self, text):
+            searches.append(text)
+            return super().__contains__(text)
+
+    history, calls = [], []
+    for turn in range(40):  # the app rewrites each question as it files it, so no turn plainly continues one
+        reply = f'{{"turn": {turn}, "answer": "yes"' + ("" if turn % 2 else "}")
+        calls.append(chat(reply, messages=[*history, Message("user", f"Ask {turn}?")], json_mode=True))
+        history.append(Message("user", Text(f"Asked {turn}.")))
+    assert diagnose(calls, None).cause == "not_json"
+    assert 0 < len(searches) <= 20 * 40
