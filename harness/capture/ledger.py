@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
+from harness.capture.histories import Histories
 from harness.capture.own_servers import Where
 from harness.capture.problem import Problem
 from harness.models import Call, Request, Response
@@ -66,6 +67,7 @@ class Entry:
     response: Response | None = None  # the take's, with this run's paths and ids, or a fault in its place
     repeat: bool = False
     live: bool = False
+    histories: Histories | None = None  # its ledger's
     _call: Call | None = None
 
     @property
@@ -91,8 +93,12 @@ class Entry:
         if not self.is_kept:
             return
         self.digest = take.digest()
+        if self.histories:
+            self.histories.keep(self.asked)
         # Nothing reads vectors again, and a case may replay hundreds of megabytes of them.
-        if len(take.content) > _LARGE and self.call.operation == "embeddings" and not self.call.failure:
+        if len(take.content) > _LARGE and self.call.operation == "embeddings":
+            if self.call.failure and (take.status, take.ending) == (response.status, response.ending):
+                return  # it is no fault of our making, so its body is evidence
             self.take = take.without_body()
             self.call.response = self.response = replace(response, chunks=())
 
@@ -104,6 +110,8 @@ class Entry:
             self._call = decode(self.as_sent, self.response)
             self._call.key, self._call.seconds = self.name, self.take.seconds
             self._call.cost = cost_of(self.take, self._call)
+            if self.histories:
+                self.histories.share(self._call)
         return self._call
 
 
@@ -122,6 +130,7 @@ class Ledger:
     calls: int = 0
     withdrawn: int = 0  # those of `calls` that proved to be none of the case's
     repeats: int = 0
+    _histories: Histories = field(default_factory=Histories)
     _asked: Counter[tuple[str, int]] = field(default_factory=Counter)  # by key and sample
     _released: dict[tuple[str, int], list[int]] = field(default_factory=lambda: defaultdict(list))
     _refusals: Counter[str] = field(default_factory=Counter)
@@ -139,7 +148,7 @@ class Ledger:
                 self._asked[same] += 1
             self.calls += 1
             if self.calls <= self.most_kept:
-                entry.is_kept = True
+                entry.is_kept, entry.histories = True, self._histories
                 self.entries.append(entry)
 
     def release_take(self, entry: Entry) -> None:
