@@ -5,8 +5,10 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from harness.capture.histories import Histories
 from harness.capture.ledger import Entry
 from harness.diagnose.trajectory import conversations
 from harness.errors import DamagedFile
@@ -50,7 +52,8 @@ def _add_to_suite(cassettes: Cassettes, suite: SuiteResult, rows: Sequence[Row])
             _copy_from_git(project.root, suite.base.commit if suite.base else "HEAD", gate, gone, Path(copy))
             found |= _locate(cassettes.folder(Path(copy)), gone)
         for row in rows:
-            takes = [_entries(store, *found[name], name) if name in found else [] for name in row.recordings]
+            read = partial(_entries, store, Histories())
+            takes = [read(*found[name], name) if name in found else [] for name in row.recordings]
             entries = _in_order(_used(takes, row))
             calls, pieces = note_whole_calls(entries, lambda text, limit: clean(paths.shown(text), limit))
             suite.evidence[row.id].earlier = Earlier(calls=calls, missing=takes.count([]))
@@ -81,7 +84,7 @@ def _copy_from_git(root: Path, commit: str, folder: Path, wanted: Collection[str
             (to / path).write_bytes(content)
 
 
-def _entries(store: Store, folder: Folder, file: str, name: str) -> list[Entry]:
+def _entries(store: Store, histories: Histories, folder: Folder, file: str, name: str) -> list[Entry]:
     """Return an entry for each take with this name. Samples that got the same reply share one."""
     try:
         recording, asked = folder.read(file), store.identify(folder.request(file))
@@ -94,9 +97,9 @@ def _entries(store: Store, folder: Folder, file: str, name: str) -> list[Entry]:
             if scrubber.has_secrets:
                 clean = scrub_reply(scrubber, decode(asked.request, response))
                 response = replace(response, chunks=clean.chunks)
-            entries.append(
-                Entry(store, asked, take.sample, n=take.n, name=file, take=take, response=response)
-            )
+            entry = Entry(store, asked, take.sample, n=take.n, is_kept=True, histories=histories)
+            entry.answer(file, "", take, response)
+            entries.append(entry)
     return entries
 
 

@@ -16,6 +16,7 @@ from harness.files import write_whole
 FOLDER = "parts"
 _LONG = 1000  # characters
 _LONGEST_RUN = 12  # items; most have three or four
+_MOST_KNOWN = 2**23  # bytes of parts that are remembered once read
 _REFERENCE = re.compile(r"@part:([0-9a-f]{20})")
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -35,6 +36,8 @@ class Parts:
     def __init__(self, folder: Path) -> None:
         self.path = folder / FOLDER
         self._written: set[str] = set()
+        self._known: dict[str, tuple[str, list[Any]]] = {}
+        self._known_bytes = 0
 
     def file(self, name: str) -> Path:
         """Return a part's path."""
@@ -93,7 +96,9 @@ class Parts:
             yield value
 
     def _read(self, name: str) -> tuple[str, list[Any]]:
-        match json.loads(self.file(name).read_bytes()):
+        if known := self._known.get(name):  # each turn of a conversation leads to the parts of those before
+            return known
+        match json.loads(written := self.file(name).read_bytes()):
             case {"text": list(lines)}:
                 kind, content = "text", lines
             case {"items": list(items)}:
@@ -102,6 +107,9 @@ class Parts:
                 kind, content = "", []
         if _name([kind, content]) != name:
             raise ValueError(f"its part {FOLDER}/{name}.json has been changed")
+        self._known[name], self._known_bytes = (kind, content), self._known_bytes + len(written)
+        if self._known_bytes > _MOST_KNOWN:
+            self._known, self._known_bytes = {}, 0
         return kind, content
 
     def unused(self, recordings: list[Path]) -> list[Path]:

@@ -6,6 +6,7 @@ and for the rest gives stretches of the request that it `follows`.
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
 from harness.models import Request
 from harness.suites.evidence import CallNote, Piece
@@ -60,13 +61,15 @@ def requests_of(notes: Sequence[CallNote], pieces: Mapping[str, Piece]) -> list[
         earlier = [] if note.follows is None else lists[note.follows]
         stretches = ([each] if isinstance(each, str) else earlier[slice(*each)] for each in note.request)
         lists.append([name for stretch in stretches for name in stretch])
-    return [_joined([pieces[name] for name in names]) for names in lists]
+    # A message that many requests repeat is one object.
+    part = cache(lambda *names: Part(pieces[names[0]][0], "".join(pieces[name][1] for name in names)))
+    return [[part(*group) for group in _by_part(names, pieces)] for names in lists]
 
 
-def _joined(pieces: Sequence[Piece]) -> list[Part]:
-    parts: list[tuple[str, list[str]]] = []
-    for label, text in pieces:
-        if label:
-            parts.append((label, []))
-        parts[-1][1].append(text)
-    return [Part(label, "".join(texts)) for label, texts in parts]
+def _by_part(names: Sequence[str], pieces: Mapping[str, Piece]) -> list[list[str]]:
+    groups: list[list[str]] = []
+    for name in names:
+        if pieces[name][0]:
+            groups.append([])
+        groups[-1].append(name)
+    return groups
