@@ -29,15 +29,18 @@ class Survey:
         self._idle = [*KINDS, *TOOL_KINDS]
         self._first: dict[tuple[str, str], tuple[Response, Damaged]] = {}  # by kind and key
         self._lock = threading.Lock()
+        self.largest_call = 0  # bytes
 
     def watch(self, entry: Entry, response: Response) -> tuple[Response, bool]:
         """Try on a copy each kind that has not applied so far, and serve the reply as it is."""
         target, seed = Target(entry.request, response), _seed_for(self._seed, entry.key)
+        size = sum(map(len, response.chunks))
         with self._lock:
+            self.largest_call = max(self.largest_call, len(entry.request.body) + size)
             for kind in list(self._idle):
                 if result := target.damaged(kind, seed):
                     self._idle.remove(kind)
-                    if sum(map(len, response.chunks)) <= _LARGEST_KEPT:
+                    if size <= _LARGEST_KEPT:
                         self._first[kind, entry.key] = response, result
         return response, True
 

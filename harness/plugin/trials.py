@@ -1,5 +1,6 @@
 """Running each case again under every kind of fault that applies to it."""
 
+import gc
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from harness.suites.result_builder import ResultBuilder
 from harness.suites.runner import run_case
 
 _MOST_REMEMBERED = 16  # recordings
+_HEAVY = 2**22  # bytes in one call
 
 
 @dataclass
@@ -88,6 +90,8 @@ class ItemsWithTrials(Items):
 
     def _try(self, item: CaseItem, running: _RunningItem) -> None:
         work, context = item.work, running.context
+        if self._before and self._before.survey.largest_call > _HEAVY:
+            gc.collect()  # the last trial's bodies hang on its exception, and the collector counts no bytes
         fixtures = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
         samples = run_case(
             work.suite, work.variant, work.case, fixtures, context, self._caller, is_trial=True

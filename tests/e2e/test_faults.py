@@ -153,3 +153,19 @@ def test_a_fault_that_applies_only_to_a_later_reply_is_tried(project):
     project.suite("ask(case.input)\nreturn json.loads(ask('then'))")
     project.prepare()
     assert counted_faults(project)[0]["suites"][0]["faults"]["code_fence"]["loud"] == 1
+
+
+HELD = """
+import gc, weakref
+gc.disable()  # as good as, where few objects hold many bytes
+requests = weakref.WeakSet()
+client.event_hooks["request"].append(requests.add)
+"""
+
+
+def test_trials_let_go_of_each_others_large_bodies(project):
+    project.provider.answer = lambda _: "A cat."
+    project.cases("word")
+    project.suite("count(str(len(requests)))\nreturn ask('pixel ' * 800_000)", top=COUNTED + HELD)
+    project.prepare()
+    assert max(map(int, counted_faults(project)[1])) <= 1
