@@ -17,7 +17,6 @@ _LINGER_AFTER_A_PROBLEM = 0.2
 _WAITING_MODULES = ("threading", "queue", "selectors", "socket", "ssl", "multiprocessing.connection")
 _WAITING = re.compile(r"_?(wait|get|select|accept|read|recv|poll|do_handshake)")
 _POOL_THREADS = ("ThreadPoolExecutor", "asyncio_", "AnyIO")
-_SEALS_THREAD = "harness-seal"  # always there, and never the app's
 _INFRASTRUCTURE = ("harness", "execnet", "sentry_sdk", "opentelemetry", "langsmith", "posthog", "uvicorn")
 
 
@@ -50,6 +49,9 @@ class Threads:
 
     def wait(self, context: CaseContext, before: set[threading.Thread]) -> None:
         """Return when a case's requests have ended, also those of threads that it did not wait for."""
+        me = threading.current_thread()
+        if all(thread is me or thread.name == "harness-proxy" for thread in threading.enumerate()):
+            return
         if self._apps:
             time.sleep(0.001)  # a worker that was just given a job has yet to wake
         quiet_since = elapsed()
@@ -66,13 +68,12 @@ class Threads:
     def _busy(self, context: CaseContext, before: set[threading.Thread]) -> list[threading.Thread]:
         if threading.active_count() == 1:
             return []
-        me = threading.current_thread()
-        others = [each for each in threading.enumerate() if each is not me and each.name != _SEALS_THREAD]
-        frames, in_flight = sys._current_frames() if others else {}, bool(context.in_flight)
+        frames, me, in_flight = sys._current_frames(), threading.current_thread(), bool(context.in_flight)
         return [
             thread
-            for thread in others
-            if thread not in self._given_up
+            for thread in threading.enumerate()
+            if thread is not me
+            and thread not in self._given_up
             and (top := frames.get(thread.ident or 0))
             and _is_busy(top, new=thread not in before, apps=thread in self._apps, calls_in_flight=in_flight)
         ]
