@@ -68,6 +68,9 @@ class Threads:
 
     def wait(self, context: CaseContext, before: set[threading.Thread]) -> None:
         """Return when a case's requests have ended, also those of threads that it did not wait for."""
+        me = threading.current_thread()
+        if all(thread is me or thread.name == "harness-proxy" for thread in threading.enumerate()):
+            return
         if self._apps:
             time.sleep(0.001)  # a worker that was just given a job has yet to wake
         quiet_since = elapsed()
