@@ -13,7 +13,7 @@ install = { $(PIP) uv && $(BIN)/uv pip install --quiet --python $(1)/bin/python 
 # $(call fresh,ENVIRONMENT,PYTHON,REQUIREMENTS)
 fresh = $(2) -m venv --clear $(1) && $(call install,$(1),$(3))
 
-.PHONY: gate test lint lowest between python-3.14 guests wheel git-url workflows agents model record bench simulate abuse
+.PHONY: gate test lint lowest between python-3.14 guests wheel git-url workflows agents model record bench growth simulate abuse
 
 # Replay the examples and compare them with their baselines. No key, no model.
 gate: $(VENV)/examples-installed
@@ -84,6 +84,7 @@ git-url:
 
 # The steps of the workflow that `init` writes, in projects that uv, Poetry and pip have really installed.
 workflows: $(VENV)/dev-installed
+	for version in 3.11 3.14; do bash scripts/python.sh $$version || exit 1; done
 	HARNESS_WORKFLOWS=1 $(BIN)/pytest tests/workflows $(WORKERS)
 
 # The real Cline and an app on the Vercel AI SDK. Cline calls its maker unasked, so it never has a network.
@@ -106,6 +107,10 @@ record: $(VENV)/examples-installed
 
 bench: $(VENV)/dev-installed
 	$(BIN)/python -m benchmarks
+
+# Time, memory and .harness/ at ten times the usual size.
+growth: $(VENV)/dev-installed
+	$(BIN)/python -m benchmarks.growth
 
 # The error rates and stopping times in docs/decisions.md.
 simulate: $(VENV)/dev-installed

@@ -1,21 +1,19 @@
 """How CPU, memory and `.harness/` grow when a job is ten times its usual size.
 
-Run it as `python -m benchmarks.growth [JOB...]`.
+`make growth` runs every job, and `python -m benchmarks.growth JOB...` those that are named.
 """
 
 import base64
 import json
 import random
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.measuring import measured, new_project
 from benchmarks.traffic import REPLY
-from tests.support.project import UserProject
 from tests.support.provider import Provider, Reply, completion
 
 COMMANDS = (("check",), ("faults",), ("report",), ("show", "grow", "0"))
@@ -100,12 +98,6 @@ started = time.process_time()
 app.agent(0, int(sys.argv[1]))
 print(time.process_time() - started)
 """
-# A child's peak memory starts from its parent's, so a small process stands between us.
-WEIGH = """
-import os, subprocess, sys
-_, status, used = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
-print(os.waitstatus_to_exitcode(status), used.ru_utime + used.ru_stime, used.ru_maxrss)
-"""
 
 
 def turn(number, turns):
@@ -162,18 +154,8 @@ JOBS = {
 }
 
 
-class Cost(NamedTuple):
-    seconds: float  # of CPU
-    memory: float  # the largest process's peak, in MB
-    kept: float  # MB in .harness/
-    page: float  # MB
-
-
-def new_project(folder, provider, job, size):
-    project = UserProject(folder, provider)
-    # Garbage is collected as in a user's run, which the tests skip.
-    project.env["PYTHONPATH"] = str(Path(__file__).parents[1])
-    project.env["PYTEST_ADDOPTS"] = project.env["PYTEST_ADDOPTS"].replace("-p no:unraisableexception", "")
+def project_for(scratch, provider, job, size):
+    project = new_project(scratch, provider)
     project.settings("max_calls = 10000\nbudget = 100")
     project.write("app.py", APP)
     project.write("test_grow.py", SUITE.format(cases=job.cases or size, function=job.function, size=size))
@@ -190,24 +172,12 @@ def megabytes(paths):
 
 
 def cost(project, *arguments):
+    """Return CPU seconds, then megabytes: of memory, in .harness/ and of the page."""
     shutil.rmtree(project.root / ".harness", ignore_errors=True)
     (project.root / "harness-report.html").unlink(missing_ok=True)
-    command = str(Path(sys.executable).with_name("harness"))
-    done = subprocess.run(
-        [sys.executable, "-I", "-c", WEIGH, command, *arguments],
-        cwd=project.root,
-        env=project.env,
-        capture_output=True,
-        text=True,
-    )
-    code, seconds, peak = done.stdout.split()
-    assert code == "0", f"harness {arguments[0]} exited {code}. {done.stderr[-3000:]}"
-    return Cost(
-        float(seconds),
-        int(peak) / (2**20 if sys.platform == "darwin" else 2**10),
-        megabytes(project.root.glob(".harness/**/*")),
-        megabytes(project.root.glob("*.html")),
-    )
+    used = measured(project, "harness", *arguments)
+    kept, page = (megabytes(project.root.glob(pattern)) for pattern in (".harness/**/*", "*.html"))
+    return used.cpu, used.megabytes, kept, page
 
 
 def agent_alone(project, turns):
@@ -224,7 +194,7 @@ def rows(job, provider):
     costs, alone = [], []
     for size in (job.size, 10 * job.size):
         with tempfile.TemporaryDirectory() as scratch:
-            record(project := new_project(Path(scratch, "app"), provider, job, size), job)
+            record(project := project_for(scratch, provider, job, size), job)
             costs.append([cost(project, *command) for command in COMMANDS])
             alone += [agent_alone(project, size)] if job.function == "agent" else []
     for command, small, large in zip(COMMANDS, *costs, strict=True):

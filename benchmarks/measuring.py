@@ -1,12 +1,9 @@
 """Scratch projects as a user has them, and what a command costs in one."""
 
-import contextlib
-import ctypes
-import os
 import statistics
+import subprocess
 import sys
 import tempfile
-import time
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +13,7 @@ from tests.support.project import UserProject
 _REPOSITORY = str(Path(__file__).parents[1])
 # Installing us brings these. The plugins of our dev tools would pad both sides of a ratio.
 _USUAL_PLUGINS = {"anyio", "pytest-xdist", "replay-harness", "syrupy", "time-machine"}
-_PR_SET_CHILD_SUBREAPER = 36
+_WEIGH = str(Path(__file__).with_name("weigh.py"))
 
 
 class Cost(NamedTuple):
@@ -34,24 +31,12 @@ def new_project(scratch, provider):
     return project
 
 
-def measured(project, program, *arguments, code=0, env=None):
+def measured(project, program, *arguments, code=0):
     """Run a command, and return its cost."""
-    if sys.platform == "linux":  # so that the seal's supervisor, which outlives pytest, is counted too
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    with tempfile.TemporaryFile("w+") as output:
-        started = time.perf_counter()
-        process = project.start(program, *arguments, env=env, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
-        usages = [usage]
-        with contextlib.suppress(ChildProcessError):
-            while True:
-                usages.append(os.wait4(-1, 0)[2])
-        output.seek(0)
-        text = output.read()
-    assert process.returncode == code, text[-3000:]
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Cost(sum(each.ru_utime + each.ru_stime for each in usages), wall, megabytes, text)
+    command = [sys.executable, "-I", _WEIGH, Path(sys.executable).with_name(program), *arguments]
+    done = subprocess.run(command, cwd=project.root, env=project.env, capture_output=True, text=True)
+    assert done.returncode == code, done.stdout[-3000:]
+    return Cost(*map(float, done.stderr.split()), done.stdout)
 
 
 def medians(rounds, *sides):

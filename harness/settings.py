@@ -99,8 +99,12 @@ def _read_settings(path: Path) -> Settings:
     if not path.is_file():
         return Settings()
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {}).get("harness", {})
-        return Settings.model_validate(table)
+        tools = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {})
+        if not isinstance(tools, dict):
+            raise UsageError(
+                "pyproject.toml: `tool` is not a table. Write the settings under [tool.harness]."
+            )
+        return Settings.model_validate(tools.get("harness", {}))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UsageError(f"pyproject.toml is not valid TOML: {error}.") from None
     except ValidationError as error:

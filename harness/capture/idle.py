@@ -12,10 +12,7 @@ from types import FrameType
 from weakref import WeakKeyDictionary
 
 from harness.capture import clock
-from harness.capture.threads import top_frames
-
-# No app waits for these libraries' threads.
-_BYSTANDERS = ("harness", "execnet", "sentry_sdk", "opentelemetry", "langsmith", "posthog", "tqdm")
+from harness.capture.threads import is_bystander, top_frames
 
 _jumping = threading.Lock()
 sleepers: dict[int, float] = {}  # by thread: when it wakes, for those that follow the app's clock
@@ -95,7 +92,7 @@ def _of_thread(thread: threading.Thread, top: FrameType, loops: list[asyncio.Abs
     stack = [(f.f_globals.get("__name__", ""), f.f_code.co_name) for f, _ in traceback.walk_stack(top)]
     # Sentry and OpenTelemetry wrap the app's threads, each in a module named so.
     outermost = next((module for module, _ in reversed(stack) if not module.endswith("threading")), "")
-    if thread is not threading.main_thread() and outermost.partition(".")[0] in _BYSTANDERS:
+    if thread is not threading.main_thread() and is_bystander(outermost):
         return math.inf
     if stack[:2] == [("selectors", "select"), ("asyncio.base_events", "_run_once")] and top.f_back:
         loops.append(loop := top.f_back.f_locals["self"])

@@ -20,8 +20,10 @@ _LINGER_AFTER_A_PROBLEM = 0.2
 _WAITING_MODULES = ("threading", "queue", "selectors", "socket", "ssl", "multiprocessing.connection")
 _WAITING = re.compile(r"_?(wait|get|select|accept|read|recv|poll|do_handshake)")
 _POOL_THREADS = ("ThreadPoolExecutor", "asyncio_", "AnyIO")
-_INFRASTRUCTURE = ("harness", "execnet", "sentry_sdk", "opentelemetry", "langsmith", "posthog", "uvicorn")
-_TRACE_EXPORTER = "agents.tracing.processors"  # OpenAI's. An app may well have its own package `agents`
+# No app waits for these libraries' threads. An app may well have a package `agents`, so OpenAI's is in full.
+_BYSTANDERS = re.compile(
+    r"(harness|execnet|sentry_sdk|opentelemetry|langsmith|posthog|tqdm|agents\.tracing\.processors)(\.|$)"
+)
 
 _looking = threading.RLock()
 
@@ -37,6 +39,11 @@ def top_frames() -> Iterator[dict[int, FrameType]]:
         finally:
             if was_collecting:
                 gc.enable()
+
+
+def is_bystander(module: str) -> bool:
+    """Return whether a thread that started in this module is none of the app's work."""
+    return bool(_BYSTANDERS.match(module))
 
 
 class Threads:
@@ -113,7 +120,7 @@ def _is_busy(top: FrameType, *, new: bool, apps: bool, calls_in_flight: bool) ->
     if ("concurrent.futures.thread", "run") in stack:  # a pool's worker with a job in hand
         return new or calls_in_flight or not waiting
     outermost = next((module for module, _ in reversed(stack) if module != "threading"), "")
-    if not (new or apps) or outermost == _TRACE_EXPORTER or outermost.partition(".")[0] in _INFRASTRUCTURE:
+    if not (new or apps) or is_bystander(outermost) or outermost.partition(".")[0] == "uvicorn":
         return False
     if stack[0] == ("threading", "wait"):  # a timer is on its way to something; a wait without end is not
         return new and (top.f_locals.get("timeout") or math.inf) <= LINGER_SECONDS

@@ -22,6 +22,7 @@ from harness.capture.context import CaseContext, current
 from harness.capture.ledger import Entry
 from harness.capture.own_servers import OwnServers
 from harness.capture.sending import is_sending
+from harness.capture.threads import is_bystander
 from harness.models import Response
 
 T = TypeVar("T")
@@ -167,9 +168,10 @@ class Waits:
         Each place in the code gets one skip a reply, so a loop that waits for something else cannot spin.
         """
         frames = [frame for frame, _ in traceback.walk_stack(caller)]
-        packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames)
-        package, me = next((name for name in packages if name != "anyio"), ""), runner()
-        if package in ("harness", "filelock") or is_sending() or os.getpid() != self._pid:
+        modules = (frame.f_globals.get("__name__", "") for frame in frames)
+        module = next((name for name in modules if name.partition(".")[0] != "anyio"), "")
+        package, me = module.partition(".")[0], runner()
+        if is_bystander(module) or package == "filelock" or is_sending() or os.getpid() != self._pid:
             return False, False, 0.0
         self._may_be_looping = True
         if self._hurried.get(me):

@@ -36,7 +36,7 @@ def accept(
     with journal.writing(project):
         stages = rules.stages_to_promote(project, suite)
         job = Job.new(only=suite, stages=stages, asking=asking_in(project, stages), is_proved=True)
-        receipt = drive("accept", cassettes, job, workers, hash_seed=3)
+        receipt = drive("accept", cassettes, job, workers)
         rules.excuse_conflicts(project, receipt)
         refusals = list(
             rules.refusals(
@@ -46,7 +46,7 @@ def accept(
         if not (refusals or receipt.all_problems()) and (
             stages or any(map(rules.needs_writing, receipt.suites))
         ):
-            again = run_again(cassettes, job, receipt, hash_seed=4)
+            again = run_again(cassettes, job, receipt)
             rules.excuse_conflicts(project, again)
             prove(receipt, again, scores=True)
         publish(receipt, cassettes)

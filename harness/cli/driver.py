@@ -29,13 +29,12 @@ def drive(
     workers: str | None,
     *,
     options: Sequence[str] = (),
-    hash_seed: int | None = None,
     needs_baselines: bool = True,
 ) -> Receipt:
     """Run a job and return its receipt. `options` go to pytest as they are."""
     if workers is not None:
         options = [f"--numprocesses={workers}", *options]
-    receipt = _run_pytest(cassettes, job, options, hash_seed)
+    receipt = _run_pytest(cassettes, job, options)
     receipt.command = command
     cassettes.use_masks(receipt.manifest.masks)
     if not needs_baselines:
@@ -45,12 +44,12 @@ def drive(
     return receipt
 
 
-def _run_pytest(cassettes: Cassettes, job: Job, options: Sequence[str], hash_seed: int | None) -> Receipt:
+def _run_pytest(cassettes: Cassettes, job: Job, options: Sequence[str]) -> Receipt:
     with tempfile.TemporaryDirectory(prefix="harness-") as folder:
         path, output = Path(folder, "receipt.json"), Path(folder, "output")
         job = job.model_copy(update={"receipt": str(path), "command": os.getpid()})
         arguments = [f"--harness-job={job.model_dump_json(exclude_defaults=True)}", *_ALWAYS, *options]
-        process = _start(arguments, cassettes.project.root, output, hash_seed, is_live=job.live)
+        process = _start(job, arguments, cassettes.project.root, output)
         try:
             status = process.wait()
         except KeyboardInterrupt:
@@ -65,22 +64,22 @@ def _run_pytest(cassettes: Cassettes, job: Job, options: Sequence[str], hash_see
     raise HarnessError(f"No verdict: pytest crashed, with status {status}.\n{said}".strip())
 
 
-def _start(
-    arguments: list[str], root: Path, output: Path, hash_seed: int | None, *, is_live: bool
-) -> _Process:
+def _start(job: Job, arguments: list[str], root: Path, output: Path) -> _Process:
     """Start pytest. A live run shows its progress on stderr."""
-    seeded = {} if hash_seed is None else {"PYTHONHASHSEED": str(hash_seed)}
+    environment = dict(os.environ)
     with output.open("ab") as file:
-        if seeded.items() <= os.environ.items() and (standby := take_standby()):
-            standby.start(arguments, root, output, keeps_stderr=is_live)
+        if job.mode == "proof":
+            environment["PYTHONHASHSEED"] = str(int(environment["PYTHONHASHSEED"]) + 1)
+        elif standby := take_standby():
+            standby.start(arguments, root, output, keeps_stderr=job.live)
             return standby
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "pytest", *arguments],
             cwd=root,
-            env=os.environ | seeded,
+            env=environment,
             stdin=subprocess.DEVNULL,
             stdout=file,
-            stderr=None if is_live else file,
+            stderr=None if job.live else file,
         )
 
 

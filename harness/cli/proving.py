@@ -11,7 +11,7 @@ from harness.store.cassettes import Cassettes
 from harness.suites.result import CaseResult
 
 
-def run_again(cassettes: Cassettes, job: Job, first: Receipt, *, hash_seed: int) -> Receipt:
+def run_again(cassettes: Cassettes, job: Job, first: Receipt) -> Receipt:
     """Replay the job as a proof and return its receipt. The requests that varied go into the first one."""
     together = CaseResult()
     for result in first.results:
@@ -21,7 +21,7 @@ def run_again(cassettes: Cassettes, job: Job, first: Receipt, *, hash_seed: int)
         (path := Path(folder, "sent.json")).write_text(together.model_dump_json(), encoding="utf-8")
         proof = job.model_copy(update={"mode": "proof", "first_run": str(path)})
         gates = first.command == "accept"
-        again = drive(first.command, cassettes, proof, "0", hash_seed=hash_seed, needs_baselines=gates)
+        again = drive(first.command, cassettes, proof, "0", needs_baselines=gates)
     staged = Cassettes(cassettes.project, job.stages)
     staged.use_masks(again.manifest.masks)
     tell_what_varies(staged, first, again)

@@ -63,7 +63,7 @@ def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -
     for passes_left in reversed(range(_MOST_PASSES)):
         # Each worker sets up its own fixtures, and one recording cannot stand for them all.
         workers = "0" if restarts.has_shared else workers
-        receipt = drive(command, cassettes, job, workers, options=options, hash_seed=1, needs_baselines=False)
+        receipt = drive(command, cassettes, job, workers, options=options, needs_baselines=False)
         results = receipt.results
         again |= {_name(result) for result in results if result.effects_ran_again}
         restarted = {_name(r) for r in results if any(p.kind == "restart" for p in r.problems)}
@@ -112,7 +112,7 @@ def record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str 
     live.asking = {suite: with_stops(asking, receipt) for suite, asking in job.asking.items()}
     if not receipt.all_problems() and len(_broken(receipt)) < len(receipt.suites) + bool(receipt.tests):
         say("Proving it: a replay in reverse order, on another day, under another hash seed.", err=True)
-        again = run_again(cassettes, live, receipt, hash_seed=2)
+        again = run_again(cassettes, live, receipt)
         # A live reply still holds the text that `redact` takes out, so a metric may score it otherwise.
         prove(receipt, again, scores=not cassettes.project.settings.redact)
     return receipt

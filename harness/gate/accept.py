@@ -21,7 +21,7 @@ from harness.settings import Project
 from harness.store.cassettes import Cassettes
 
 NO_CALLS_CAUSES = (
-    "Likely causes: a cache answered (DSPy's and LiteLLM's are on disk), a mock did, a missing key took "
+    "Likely causes: a cache answered (LiteLLM's, or DSPy's in a child), a mock did, a missing key took "
     "another branch, the calls come from a client or a child process that harness cannot see, or their host "
     "is under `passthrough`."
 )

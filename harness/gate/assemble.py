@@ -71,7 +71,8 @@ def assemble(
             evidence.pieces.clear()
     receipt.id, receipt.version = job.id, version("replay-harness")
     receipt.shard = f"{job.shard[0]}/{job.shard[1]}" if job.shard else None
-    receipt.git = provenance(project.root)
+    if job.mode != "proof":  # its receipt is only compared
+        receipt.git = provenance(project.root)
     receipt.started, receipt.seconds = job.started, real_time() - job.started
     return receipt
 

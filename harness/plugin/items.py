@@ -181,6 +181,7 @@ class Items:
         row = with_growth(before, result.row, work.suite.thresholds.context_ratio)
         before, changes = compare_row(before, row, upgraded=upgraded) if before else (None, [])
         full = self._job.full or bool(changes) or row.status != "scored" or bool(row.findings)
+        full |= self._job.faults is not None and bool(row.output_digest)  # a trial is set against it
         result.evidence = builder.evidence(work.case, row, full=full, whole=self._job.full)
         result.evidence.started, result.evidence.seconds = started, clock.elapsed() - timer
         if (changes or before is None) and not self._job.live:

@@ -14,6 +14,7 @@ from harness.faults.trials import trial_of
 from harness.plugin.collection import CaseItem
 from harness.plugin.items import Items, _RunningItem
 from harness.store.cassettes import Store
+from harness.suites.evidence import Evidence
 from harness.suites.result import CaseResult
 from harness.suites.result_builder import ResultBuilder
 from harness.suites.runner import run_case
@@ -97,7 +98,8 @@ class ItemsWithTrials(Items):
             work.suite, work.variant, work.case, fixtures, context, self._caller, is_trial=True
         )
         builder = ResultBuilder(work.suite, samples, context)
-        running.result.row = builder.bare_row(work.case, work.digest)
+        running.result.row = row = builder.bare_row(work.case, work.digest)
+        running.result.evidence = Evidence(output=builder.shown_output(row)) if row.output_digest else None
 
     def _finish(self, running: _RunningItem) -> CaseResult:
         result = super()._finish(running)

@@ -168,10 +168,15 @@ class ResultBuilder:
             for sample in self._samples:
                 for stage, items in self._data(sample.notes.kept).items():
                     evidence.kept[stage] = list(dict.fromkeys([*evidence.kept.get(stage, ()), *items]))
-            if row.output_digest:
-                text = as_text(self.output)
-                evidence.output = self.output if len(text) <= _LARGEST_SHOWN else text[:_LARGEST_SHOWN] + "…"
+            evidence.output = self.shown_output(row)
         return evidence
+
+    def shown_output(self, row: Row) -> Any:
+        """Return the output, cut if need be, where the row holds only its digest."""
+        if not row.output_digest:
+            return None
+        text = as_text(self.output)
+        return self.output if len(text) <= _LARGEST_SHOWN else text[:_LARGEST_SHOWN] + "…"
 
     def _metric_notes(self) -> Iterator[tuple[str, str]]:
         """Yield why each metric failed or else its reasons, with each sample's on a line of its own."""

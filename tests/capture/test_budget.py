@@ -5,9 +5,9 @@ import pytest
 from harness.capture.budget import MOST_LOCKOUTS, Budget
 from harness.capture.problem import Refusal
 from harness.models import Call, Request, Response
-from tests.diagnose.build import chat, failed
 from harness.settings import Project
 from harness.store.locks import Locks
+from tests.diagnose.build import chat, failed
 
 
 def budget_in(root, limit):

@@ -169,3 +169,11 @@ def test_trials_let_go_of_each_others_large_bodies(project):
     project.suite("count(str(len(requests)))\nreturn ask('pixel ' * 800_000)", top=COUNTED + HELD)
     project.prepare()
     assert max(map(int, counted_faults(project)[1])) <= 1
+
+
+def test_a_silent_trial_shows_both_outputs_however_long(project):
+    project.cases("word")
+    project.suite("return [ask(case.input), 'x' * 5000]", options="score_degraded=True")
+    project.prepare()
+    silent = {trial["kind"]: trial for trial in project.harness("faults", "--json").suite["silent"]}
+    assert (silent["empty"]["clean"][0], silent["empty"]["damaged"][0]) == ("WORD", "")
