@@ -19,7 +19,6 @@ from harness.plugin.collection import Collection
 from harness.plugin.shared import Shared
 from harness.report.destinations import publish
 from harness.report.progress import Progress
-from harness.report.terminal import headline, render
 from harness.suites.result import CaseResult
 
 _NOT_A_RUN = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
@@ -205,6 +204,8 @@ class Controller:
             told = suite.baseline is None or any(change.id in rows for change in suite.comparison.cases)
             told = (told and not suite.problems) or any(problem.case for problem in suite.problems)
             if not suite.passed and not told:
+                from harness.report.terminal import headline  # most runs of a command print nothing here
+
                 failures[f"{suite.card.source}::{suite.name}"] = " ".join([headline(suite), *suite.breaches])
         for name, words in failures.items():
             path = name.partition("::")[0]
@@ -227,5 +228,7 @@ class Controller:
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         terminalreporter.stats[""] = self._all_reports  # the failures are printed; --durations wants them all
         if self._receipt:
+            from harness.report.terminal import render
+
             terminalreporter.section("harness")
             terminalreporter.write_line(render(self._receipt))

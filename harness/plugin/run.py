@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import platform
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -21,12 +22,10 @@ from harness.gate.journal import finish_interrupted
 from harness.gate.manifest import Manifest
 from harness.plugin.asking import UntilClear
 from harness.plugin.collection import Collection
-from harness.plugin.controller import Controller
 from harness.plugin.items import Items
 from harness.plugin.placeholders import Placeholders
 from harness.plugin.shared import Shared
 from harness.providers.prices import load_price_list
-from harness.report.terminal import render
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 from harness.store.credentials import noted_variables
@@ -34,6 +33,7 @@ from harness.store.downloads import BUNDLED_LISTS
 
 if TYPE_CHECKING:
     from harness.capture.seal.process import Seal
+    from harness.plugin.controller import Controller
 
 
 def leave(message: str, code: int) -> NoReturn:
@@ -63,6 +63,8 @@ class Run:
         self._stack = contextlib.ExitStack()
         self.cassettes = cassettes = Cassettes(project, job.stages)
         self._prepare_process()
+        # xdist and the SDKs ask for this. It runs `uname`, and a case's child would start the proxy.
+        platform.processor()
         is_worker = "PYTEST_XDIST_WORKER" in os.environ and os.environ.get(RUN_VARIABLE) == str(os.getppid())
         os.environ[RUN_VARIABLE] = str(os.getpid())
         self.recorder = Recorder(
@@ -125,6 +127,7 @@ class Run:
     def explain_failed_start(self) -> None:
         """End the run with no verdict, if a refused call is why a conftest.py raised."""
         from harness.gate.assemble import assemble
+        from harness.report.terminal import render
 
         self._starting.close()
         if (shared := self.shared.result()).problems:
@@ -147,6 +150,8 @@ class Run:
         if self.job.driven:  # a -k or -m in the project's addopts would hide a suite from its gate
             config.option.keyword, config.option.markexpr = self.job.keyword or "", ""
         if not hasattr(config, "workerinput"):
+            from harness.plugin.controller import Controller  # with the gate and the reports
+
             self.controller = Controller(config, self.recorder, self.job, self.collection, self.shared)
             config.pluginmanager.register(self.controller)
 
