@@ -16,6 +16,7 @@ import re
 import shlex
 import sys
 from collections.abc import Generator
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -81,7 +82,7 @@ def _is_used_by(root: Path) -> bool:
 
 def _has_suite_or_marker(path: Path) -> bool:
     source = path.read_bytes() if path.suffix == ".py" and path.is_file() else b""
-    return b"@harness.suite(" in source or b"@pytest.mark.replay" in source
+    return b"@harness.suite(" in source or b"pytest.mark.replay" in source
 
 
 def _gated_files(project: Path) -> list[Path]:
@@ -97,11 +98,12 @@ def _gated_files(project: Path) -> list[Path]:
 class _Projects:
     """Finds the one project that a run checks, and refuses to pass over another's gate, as in a monorepo."""
 
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, arguments: list[str]) -> None:
+        """`arguments` are the paths that pytest is known to have been given."""
         options, self._invoked = config.known_args_namespace, config.invocation_params.dir
-        self._ignored = self._paths(options.ignore or [])
-        self._starts = self._paths(options.file_or_dir)
-        here = find_root(self._invoked)
+        self.arguments, self._ignored = arguments, self._paths(options.ignore or [])
+        self._starts = self._paths(arguments)
+        self._here = here = find_root(self._invoked)
         self._found: dict[Path, Path | None] = dict.fromkeys((here, *here.parents))
         self.root = here if self._invoked.is_relative_to(config.rootpath) else find_root(config.rootpath)
         named = {self._project_of(start) for start in self._starts}
@@ -125,11 +127,18 @@ class _Projects:
         if path not in self._found:
             # This runs for each file and folder of any project, so the quickest test comes first.
             may_be = any(os.access(f"{path}/{name}", os.F_OK) for name in _SIGNS_OF_USE)
-            if may_be and find_root(path) == path and _is_used_by(path):
+            if may_be and find_root(path) == path and _is_used_by(path) and not self._is_gated_above(path):
                 self._found[path] = path
             else:
                 self._found[path] = None if (parent := path.parent) == path else self._project_of(parent)
         return self._found[path]
+
+    def _is_gated_above(self, member: Path) -> bool:
+        return any(source.is_relative_to(member) for source in _gated_files(self._here))
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        if config.args_source == config.ArgsSource.ARGS:
+            self._starts = self._paths(config.args)
 
     def _asks_for_the_gate_of(self, project: Path) -> bool:
         return any(
@@ -167,9 +176,16 @@ class _Projects:
         return pytest.CollectReport(collector.nodeid, "failed", self._refusal(project), [])
 
 
+def _known_paths(parser: pytest.Parser, words: list[str]) -> list[str]:
+    """Return the paths among pytest's arguments, or none if one may be the value of a conftest's option."""
+    options, unknown = parser.parse_known_and_unknown_args(words)
+    after_unknown = {word for before, word in pairwise(words) if before in unknown and "=" not in before}
+    return [] if after_unknown.intersection(options.file_or_dir) else list(options.file_or_dir)
+
+
 def _projects(config: pytest.Config) -> _Projects:
-    if not config.pluginmanager.has_plugin(_PROJECTS):
-        config.pluginmanager.register(_Projects(config), _PROJECTS)
+    if not config.pluginmanager.has_plugin(_PROJECTS):  # we were loaded late, by a conftest.py
+        config.pluginmanager.register(_Projects(config, config.args), _PROJECTS)
     return config.pluginmanager.get_plugin(_PROJECTS)  # type: ignore[return-value]
 
 
@@ -183,7 +199,7 @@ def _activate(config: pytest.Config) -> Run:
         raise pytest.UsageError(clash)
     from harness.plugin import start
 
-    return start(config, root, _ACTIVE)
+    return start(config, root, _projects(config).arguments, _ACTIVE)
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -193,8 +209,11 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 
 
 @_hook(wrapper=True, tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
-    projects = _projects(early_config)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None, None, None]:
+    projects = _Projects(early_config, _known_paths(parser, args))
+    early_config.pluginmanager.register(projects, _PROJECTS)
     if not early_config.known_args_namespace.help:
         projects.check_starts()  # before their conftest.py files are imported
     wanted = early_config.known_args_namespace.harness_job or _is_used_by(projects.root)

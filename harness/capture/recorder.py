@@ -73,6 +73,7 @@ class Recorder:
         self.run_is_over = False
         # Given a URL that is asked for while no context is open, it may name one that answers all the same.
         self.claim_unowned: Callable[[str], CaseContext | None] = lambda url: None
+        self.unowned_sends = 0
         # Takes the refusals of requests that are sent while no case is running.
         self.strays = CaseContext("no case", self.shared, Ledger(most_kept=0), halts=False)
 

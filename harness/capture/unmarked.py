@@ -6,9 +6,10 @@ from harness.store.credentials import PLACEHOLDER
 
 
 def skip_if_placeholder(recorder: Recorder, *sent: str) -> None:
-    """Skip the running unmarked test if what it sends holds a placeholder key."""
+    """Count a request of no case, and skip the unmarked test that sends it if it holds a placeholder key."""
     if recorder.live or is_sending() or recorder.context() is not None:
         return
+    recorder.unowned_sends += 1
     if any(PLACEHOLDER in text for text in sent):
         import pytest
 

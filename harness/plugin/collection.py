@@ -69,7 +69,7 @@ class Collection:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
-        importing = self._shared.importing(collector.config, collector.path)
+        importing = self._shared.importing(collector.config, collector.config.args)
         with importing as ledger, self._shared.placeholders.importing(collector.path):
             report = yield
         if report.skipped:

@@ -182,7 +182,13 @@ class Controller:
         if narrowed or (path.is_file() and config.getoption("lf", False)):
             return False
         everything = config.args_source == pytest.Config.ArgsSource.TESTPATHS
-        is_ignored = self._covers(config.getoption("ignore") or (), source)
+        # pytest collects a path that it is given, even inside one that it is told to ignore.
+        given = [] if everything else [place for place in config.args if self._covers([place], source)]
+        is_ignored = any(
+            self._covers([ignored], source)
+            and not any(self._covers([ignored], self._full(each)) for each in given)
+            for ignored in config.getoption("ignore") or ()
+        )
         return (everything or self._covers(config.args, source)) and not is_ignored
 
     def _asked_for(self, source: str) -> bool:
@@ -193,8 +199,11 @@ class Controller:
         return self._covers(typed or ["."], source)
 
     def _covers(self, arguments: Iterable[str], source: str) -> bool:
-        path, invoked = self._cassettes.project.root / source, self._config.invocation_params.dir
-        return any(path.is_relative_to(os.path.normpath(invoked / argument)) for argument in arguments)
+        path = self._cassettes.project.root / source
+        return any(path.is_relative_to(self._full(argument)) for argument in arguments)
+
+    def _full(self, argument: str) -> str:
+        return os.path.normpath(self._config.invocation_params.dir / argument)
 
     def _fail_suites_that_no_item_failed(self, receipt: Receipt) -> None:
         """A deleted case or a broken floor has no item of its own, and JUnit XML must not come out green."""

@@ -53,7 +53,8 @@ def _items_for(job: Job) -> type[Items]:
 class Run:
     """The plugin in one process: its recorder, its hooks into clients, and its parts."""
 
-    def __init__(self, config: pytest.Config, root: Path) -> None:
+    def __init__(self, config: pytest.Config, root: Path, arguments: list[str]) -> None:
+        """`arguments` are the paths that pytest is known to have been given."""
         given = config.known_args_namespace.harness_job
         self.job = job = Job.model_validate_json(given) if given else Job.new()
         project = Project.at(root)
@@ -92,7 +93,7 @@ class Run:
         self._stack.push(self._starting)
         config.add_cleanup(lambda: self._close(config))
         if not config.pluginmanager.has_plugin("session"):
-            self._starting.enter_context(self.shared.importing(config))
+            self._starting.enter_context(self.shared.importing(config, arguments))
 
     def _prepare_process(self) -> None:
         project, names = self.cassettes.project, set(os.environ)

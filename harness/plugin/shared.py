@@ -4,8 +4,7 @@ import contextlib
 import functools
 import math
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import pytest
@@ -41,7 +40,7 @@ class Shared:
         self._is_unmarked_run = functools.cache(
             functools.partial(is_unmarked_run, recorder.cassettes.project)
         )
-        self._unmarked = UnmarkedImports(recorder.cassettes.project.root, recorder.shared)
+        self._unmarked = UnmarkedImports(recorder)
         self._result = CaseResult()
         self._used: set[tuple[str, str]] = set()
         self.fixtures: set[str] = set()  # those that a suite or a marked test asks for
@@ -78,31 +77,20 @@ class Shared:
         )
 
     def importing(
-        self, config: pytest.Config, path: Path | None = None
+        self, config: pytest.Config, arguments: Sequence[str]
     ) -> contextlib.AbstractContextManager[Ledger]:
-        """Open the ledger of a collector's imports or, with no path, of the first conftest.py files."""
-        arguments = tuple(config.args if path else config.known_args_namespace.file_or_dir)
+        """Open the ledger of a collector's imports, or of the first conftest.py files."""
         context = self._context(self._imports)
-        if self._job.driven or not self._is_unmarked_run(config.invocation_params.dir, arguments):
+        if self._job.driven or not self._is_unmarked_run(config.invocation_params.dir, tuple(arguments)):
             return self.owning(context)
-        return self.owning(context, self._owning_only_ours(context, path))
-
-    @contextlib.contextmanager
-    def _owning_only_ours(self, context: CaseContext, path: Path | None) -> Iterator[None]:
-        before = self._recorder.claim_unowned
-        self._recorder.claim_unowned = lambda url: context if self._unmarked.is_ours(url, path) else None
-        try:
-            with context.at_close:
-                yield
-        finally:
-            self._recorder.claim_unowned = before
+        return self.owning(context, self._unmarked.owning_only_ours(context))
 
     def note_what_was_let_go(self) -> None:
         """Take the verdict from a run that has a suite or a marked test after all, if an import went live."""
-        if self._unmarked.let_go:
+        if self._unmarked.has_let_go:
             message = (
-                f"An import called {self._unmarked.let_go[0]} live, since no file of this run showed a suite "
-                "or `pytest.mark.replay`. Run pytest on the whole project, or use `harness check`."
+                "An import's request or child process was not watched, since no file of this run showed a "
+                "suite or `pytest.mark.replay`. Run pytest on the whole project, or use `harness check`."
             )
             self.note(Problem(kind="blocked", message=message))
 

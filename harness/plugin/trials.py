@@ -1,6 +1,7 @@
 """Running each case again under every kind of fault that applies to it."""
 
 import gc
+import warnings
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
@@ -66,7 +67,8 @@ class ItemsWithTrials(Items):
             if self._applies(fault):
                 self._try(item, self._running)
             return
-        super()._run_case(item)
+        with warnings.catch_warnings():  # as pytest does for an item
+            super()._run_case(item)
         if item.runs_trials and not self._running.context.ledger.problems:
             self._running.scope.close()
             self._run_trials(item, self._running)
@@ -82,7 +84,11 @@ class ItemsWithTrials(Items):
                 self._temp_folders.pytest_runtest_logstart(item.nodeid)
                 self._running = running = self._begin(item)
                 assert running is not None
-                with running.scope, suppress(pytest.skip.Exception, pytest.xfail.Exception):
+                with (
+                    running.scope,
+                    warnings.catch_warnings(),
+                    suppress(pytest.skip.Exception, pytest.xfail.Exception),
+                ):
                     self._try(item, running)
                 if trial := trial_of(self._finish(running), clean.result):
                     clean.result.trials.append(trial)

@@ -1,18 +1,19 @@
 """A run of files that hold no suite and no marked test, whose imports are left alone as their tests are."""
 
+import contextlib
 import inspect
 import os
 import re
 import sys
-import traceback
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from harness.capture.own_servers import address_of
+from harness.capture.context import CaseContext
+from harness.capture.recorder import Recorder
 from harness.errors import DamagedFile
 from harness.settings import Project
-from harness.store.cassettes import Store
+from harness.store import call_counts
 from harness.suites.plain import as_text
 
 _MARKER = re.compile(rb"""mark\.replay\b|(?:marker|mark,)\W+replay["']|\bharness\.suite\(""")
@@ -32,11 +33,12 @@ def is_unmarked_run(project: Project, invoked: Path, arguments: Iterable[str]) -
     if any(project.root.is_relative_to(place) or not os.path.exists(place) for place in places):  # noqa: PTH110
         return False
     # A suite or a marker may be imported from elsewhere, but what was recorded for it names it.
-    heads = b"".join(path.read_bytes() for path in project.baselines.glob("*.json") if path.is_file())
-    folders = {path.name.encode() for path in project.cassettes.glob("*/")}
+    notes = [*project.baselines.glob("*.json"), *project.cassettes.glob(f"*/{call_counts.FOLDER}/*.json")]
+    named = b"".join(path.read_bytes() for path in notes if path.is_file())
+    folders = {path.name.encode() for path in project.cassettes.glob("*/")}  # format 1 has no such note
     return not any(
         _may_hold_ours(path)
-        or as_text(project.shown(path)).encode(errors="replace") in heads
+        or as_text(project.shown(path))[:-1].encode(errors="replace") in named
         or folders.intersection(_TEST.findall(path.read_bytes()))
         for place in places
         for path in _files(place)
@@ -53,27 +55,33 @@ def _files(place: Path) -> Iterator[Path]:
 class UnmarkedImports:
     """Tells the requests that such a run must still replay from those that it lets go."""
 
-    def __init__(self, root: Path, shared: Store) -> None:
-        self._root, self._shared = root, shared
-        self.let_go: list[str] = []  # by host and port
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self._root = recorder, recorder.cassettes.project.root
+        self.has_let_go = False
 
-    def is_ours(self, url: str, test_file: Path | None) -> bool:
-        """Return whether a request, sent as the test file or a conftest.py is imported, may be a suite's too.
+    @contextlib.contextmanager
+    def owning_only_ours(self, context: CaseContext) -> Iterator[None]:
+        """Give `context` only the requests that may be a suite's too."""
+        recorder, before = self._recorder, self._recorder.claim_unowned
+        sent = recorder.unowned_sends, recorder.own_servers.spawns
+        recorder.claim_unowned = lambda url: context if self._is_ours(url) else None
+        try:
+            with context.at_close:
+                yield
+        finally:
+            recorder.claim_unowned = before
+            self.has_let_go |= sent != (recorder.unowned_sends, recorder.own_servers.spawns)
 
-        The app's is, if `record` saw one to that server. The test file's own is not.
-        """
-        address, is_own = address_of(url), test_file and _importing_now() == str(test_file)
-        if not is_own and (self._recorded is None or address in self._recorded):
+    def _is_ours(self, url: str) -> bool:
+        if self._recorded is None or _route(self._recorder.cassettes.scrubber.url(url)) in self._recorded:
             return True
-        if any(map(_may_hold_ours, self._imported())):  # as when a helper holds the marker under another name
-            return True
-        self.let_go.append("{}:{}".format(*address))
-        return False
+        return any(map(_may_hold_ours, self._imported()))  # as when a helper has the marker by another name
 
     @cached_property
-    def _recorded(self) -> set[tuple[str, int]] | None:
+    def _recorded(self) -> set[str] | None:
+        """The routes on which `record` saw a call that belongs to no case."""
         try:
-            return {address_of(found.request().url) for found in self._shared}
+            return {_route(found.request().url) for found in self._recorder.shared}
         except DamagedFile:  # it may be this request's
             return None
 
@@ -87,7 +95,5 @@ class UnmarkedImports:
                 yield Path(str(file))
 
 
-def _importing_now() -> str | None:
-    """Return the innermost file whose top level is running on this thread."""
-    frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_code.co_name == "<module>")
-    return next((frame.f_globals.get("__file__") for frame in frames), None)
+def _route(url: str) -> str:
+    return url.partition("?")[0]

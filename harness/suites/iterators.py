@@ -42,6 +42,8 @@ class _Read:
     def add(self, item: Any) -> None:
         self.items.append(item)
         self._weigh(item)
+        if len(self.items) == 1:  # it may lead to what the app held already, such as an index
+            self._bytes = 0
         if len(self.items) > MOST_ITEMS or self._bytes > MOST_BYTES:
             limit = f"{MOST_BYTES // 2**20} MB" if self._bytes > MOST_BYTES else f"{MOST_ITEMS:,} items"
             self.items, self._seen = [], set()  # the traceback keeps this frame

@@ -171,6 +171,14 @@ def test_trials_let_go_of_each_others_large_bodies(project):
     assert max(map(int, counted_faults(project)[1])) <= 1
 
 
+def test_a_warnings_filter_does_not_outlast_its_trial(project):
+    project.cases("word")
+    body = "warnings.warn('old')\nwarnings.simplefilter('error')\nreturn ask(case.input)"
+    project.suite(body, top="import warnings", options="score_degraded=True")
+    project.prepare()
+    assert project.harness("faults", "--json").suite["faults"]["empty"]["silent"] == 1
+
+
 def test_a_silent_trial_shows_both_outputs_however_long(project):
     project.cases("word")
     project.suite("return [ask(case.input), 'x' * 5000]", options="score_degraded=True")

@@ -77,3 +77,16 @@ def test_two_new_projects_with_one_name_for_a_suite_are_not_told_to_rename(proje
         project.write(f"services/{name}/pyproject.toml", "")
         project.write(f"services/{name}/test_{name}.py", suite)
     assert says_how(project.pytest(code=2))
+
+
+def test_a_project_that_the_top_ignores_misses_its_suite_when_it_is_named(top):
+    top.write("pytest.ini", "[pytest]\naddopts = --ignore=services/a")
+    shutil.rmtree(top.root / "services/a/tests")
+    assert "No suite runs this baseline" in top.pytest("services/a", code=1).stdout
+
+
+def test_a_member_with_settings_belongs_to_the_top_that_holds_its_baseline(project):
+    project.suite()
+    project.prepare()
+    project.write("tests/pyproject.toml", "[tool.harness]")
+    project.check()

@@ -98,4 +98,40 @@ def test_a_file_that_only_imports_its_suite_is_known_by_the_baseline(settled):
 def test_a_marker_that_shows_only_after_a_live_call_takes_the_verdict(settled):
     settled.write("helper.py", ALIAS)
     settled.write("unit/test_it.py", f"{PING}from helper import recorded\n@recorded{TEST}")
-    assert "An import called 127.0.0.1" in settled.pytest("unit", code=3).stdout
+    assert "was not watched" in settled.pytest("unit", code=3).stdout
+
+
+CHILD = """
+import subprocess, sys
+subprocess.run([sys.executable, "-c", "import app; app.ask('warm')"], check=True)
+"""
+
+
+def test_a_recorded_call_is_replayed_whoever_makes_it(project):
+    project.write("unit/test_it.py", "import app\nGREETING = app.ask('hello')" + TEST)
+    prepared(project).pytest("unit", env=project.keys)
+    assert heard(project) == []
+
+
+def test_the_value_of_a_conftests_option_is_not_taken_for_a_path_to_test(project):
+    project.write("data/rows.txt", "")
+    project.write("conftest.py", CHILD + "\ndef pytest_addoption(parser): parser.addoption('--data')")
+    prepared(project).pytest("--data", "data", env=project.keys)
+    assert heard(project) == []
+
+
+def test_an_inherited_marked_test_is_known_by_its_recording(project):
+    contract = (
+        "import app, pytest\nclass Base:\n    @pytest.mark.replay\n    def test_asks(self): app.ask('x')"
+    )
+    project.write("contract.py", contract)
+    project.write("unit/test_it.py", "import contract\nclass TestIt(contract.Base): pass")
+    project.write("conftest.py", CHILD)
+    prepared(project).pytest("unit", env=project.keys)
+    assert heard(project) == []
+
+
+def test_a_child_that_was_not_watched_takes_the_verdict_of_a_marker_that_shows_later(settled):
+    settled.write("helper.py", ALIAS)
+    settled.write("unit/test_it.py", f"{CHILD}\nfrom helper import recorded\n@recorded{TEST}")
+    assert "was not watched" in settled.pytest("unit", env=settled.keys, code=3).stdout

@@ -168,3 +168,20 @@ def test_a_spreadsheet_is_refused_with_the_way_to_export_it(load, name, menu):
     message = refusal(load, name, "PK\3\4")
     assert menu in message
     assert message.endswith('cases="a.csv".')
+
+
+def test_a_name_that_is_looked_up_in_the_output_excuses_no_column(load):
+    message = refusal(load, "a.csv", "question,answer\nWhy?,So", lambda case: dict(case.input)["answer"])
+    assert advice(message) == {"input": "question", "expected": "answer"}
+
+
+def test_a_column_that_is_read_through_a_variable_stays_where_it_was(load):
+    def demo(case):
+        row = case.input
+        return row.get("answer")
+
+    assert load("a.csv", "question,answer\na,b", demo)[0].input == {"question": "a", "answer": "b"}
+
+
+def test_a_history_beside_the_next_message_is_no_fine_tuning_file(load):
+    assert load("a.jsonl", '{"history": [{"role": "assistant", "content": "Hi"}], "message": "Why?"}')

@@ -54,9 +54,9 @@ def test_large_items_are_refused_by_their_size(wrap):
     numbers = itertools.count()
     with pytest.raises(Endless, match="1 MB"):
         read_all(wrap("x" * (100_000 + number)) for number in numbers)
-    assert next(numbers) == 11
+    assert next(numbers) == 12
 
 
 def test_what_the_items_share_counts_once():
-    shared = {"table": ["x" * 500_000]}
+    shared = {"table": ["x" * 5_000_000]}
     assert len(read_all(Chunk(shared) for _ in range(100))) == 100

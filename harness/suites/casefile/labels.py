@@ -3,6 +3,7 @@
 A column's name never makes it the label. It only stops the run, until the suite says which is which.
 """
 
+import dis
 import inspect
 import json
 import re
@@ -38,11 +39,26 @@ def reads_of(function: Callable[..., Any], metrics: Sequence[Callable[..., Any]]
     # A judge is shown `expected` if there is one, and needs none.
     scoring = [each for each in metrics if getattr(each, "__module__", "") != "harness.metrics.judging"]
     codes = [code for each in (function, *scoring) for code in _codes(each)]
-    readers = [code for code in codes if {"input", "extra"} & {*code.co_names}]
     return Reads(
         expected=any("expected" in code.co_names for each in scoring for code in _codes(each)),
-        keys=frozenset(value for code in readers for value in code.co_consts if isinstance(value, str)),
+        keys=frozenset(key for code in codes for key in _keys(code)),
     )
+
+
+def _keys(code: CodeType) -> Iterator[str]:
+    """Yield the names that code looks up in `.input` or `.extra`, directly or through a variable."""
+    holders, at_holder = set[str](), False
+    for step in dis.get_instructions(code):
+        kind, value = step.opname, step.argval
+        names = value if "FAST" in kind and isinstance(value, tuple) else (value,)  # two steps in one
+        if at_holder and kind.startswith("STORE_"):
+            holders.add(names[0])
+        elif at_holder and kind == "LOAD_CONST" and isinstance(value, str):
+            yield value
+        if kind in ("LOAD_ATTR", "LOAD_METHOD"):
+            at_holder = value in ("input", "extra") or (at_holder and value in ("get", "pop"))
+        else:
+            at_holder = ("LOAD_FAST" in kind or kind == "LOAD_DEREF") and names[-1] in holders
 
 
 def _codes(function: Callable[..., Any]) -> Iterator[CodeType]:
@@ -114,7 +130,7 @@ def _check_one_name(raw_cases: list[RawCase], columns: list[str], label: str) ->
 
 def _check_conversations(raw_cases: list[RawCase], columns: list[str], unread: list[str]) -> None:
     """Raise on a fine-tuning file, which keeps each label as the last message."""
-    for name in unread:
+    for name in unread if len(columns) == 1 else ():  # beside a next message, it is only the history
         if all(_ends_in_an_answer(raw.fields.get(name)) for raw in raw_cases):
             raise Mistake(
                 f"{quoted(name)} ends with the assistant's answer, which would be given to the app as input. "
