@@ -48,6 +48,7 @@ class Settings(BaseModel):
     max_unpriced: int = Field(default=1000, ge=0)
     allow_downloads: bool = False
     seal: bool = True
+    skip_sleeps: bool = True
 
 
 @dataclass(frozen=True)

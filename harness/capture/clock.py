@@ -75,6 +75,11 @@ def app_elapsed() -> float:
     return _CLOCKS[1]() + _Ahead.timers
 
 
+def skipped() -> float:
+    """Return the seconds that this process has skipped."""
+    return _Ahead.timers
+
+
 def is_ours() -> bool:
     """Return whether the app reads the clocks that we move, and not a test's."""
     return time.monotonic is STAND_INS[0][2] and time.time is _CLOCKS[0]
@@ -83,7 +88,7 @@ def is_ours() -> bool:
 def advance(seconds: float) -> bool:
     """Move every running clock that the app sees, or return False. One that a test has stopped stays."""
     if is_ours():
-        _Ahead.date_in_cases += _shift_date(seconds)
+        _Ahead.date_in_cases += shift_date(seconds)
     else:
         freezes = getattr(sys.modules.get("freezegun.api"), "freeze_factories", None)
         if not freezes or type(freezes[-1]).__name__ != "FrozenDateTimeFactory":
@@ -92,7 +97,7 @@ def advance(seconds: float) -> bool:
     return True
 
 
-def _shift_date(seconds: float) -> float:
+def shift_date(seconds: float) -> float:
     """Move the date, and return by how much ours moved: a test's or the proof's may lie over it."""
     import time_machine
 
@@ -108,6 +113,11 @@ def _shift_date(seconds: float) -> float:
         return 0.0
     _Ahead.date += seconds
     return seconds
+
+
+def date_lag() -> float:
+    """Return how far the date is behind the one that cases see."""
+    return _Ahead.date_in_cases - _Ahead.date if is_ours() else 0.0
 
 
 def set_date(*, ahead: bool) -> None:

@@ -51,6 +51,7 @@ class CaseContext:
     notes: Notes | None = None  # set while a sample or a marked test runs
     parses: ParseLog | None = None  # set while a suite's function or a metric runs
     in_user_code: bool = False
+    has_skipped_time: bool = False  # known once it has closed
     at_close: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     at_rest: list[Callable[[], None]] = field(default_factory=list)  # run once, when the app has returned
     _live_calls: set[LiveCall] = field(default_factory=set)

@@ -66,6 +66,7 @@ class Entry:
     digest: str = ""  # the take's
     response: Response | None = None  # the take's, with this run's paths and ids, or a fault in its place
     repeat: bool = False
+    is_asked_again: bool = False  # the recording has a take for the same request after this one
     live: bool = False
     histories: Histories | None = None  # its ledger's
     _call: Call | None = None

@@ -148,6 +148,7 @@ class Recorder:
         """Enter the problem in the ledger, and only then raise."""
         if self.forks.is_fork():
             self.forks.tell_parent(problem.message)
+            context.halts = False  # a pool would lose its worker, and wait for ever
         self.stopper.stop(context, problem.message, tries=context.ledger.note(problem, identity))
 
     def _or_refuse(self, context: CaseContext, step: Callable[..., T], *arguments: Any) -> T:

@@ -59,6 +59,7 @@ def serve(context: CaseContext, entry: Entry, found: Found, take: Take) -> Respo
         return response
     if entry.own_server:
         ledger.own_servers_taken_for.add("model")
+    entry.is_asked_again = found.recording.take(entry.sample, entry.n + 1) is not None
     uses_take = True
     if context.substitute and not entry.by_metric:
         response, uses_take = context.substitute(entry, response)

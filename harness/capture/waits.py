@@ -15,7 +15,7 @@ import traceback
 from collections import Counter
 from collections.abc import Iterator
 from types import FrameType
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from harness.capture import clock, idle
 from harness.capture.context import CaseContext, current
@@ -43,28 +43,21 @@ def runner() -> object:
     return (loop and asyncio.current_task(loop)) or threading.current_thread()
 
 
-class _Unpaid(NamedTuple):
-    """Latency that could not pass when its replies came."""
-
-    key: str = ""
-    seconds: float = 0.0
-    is_loop: bool = False  # or else the next sleep may have a deadline that was set after those replies
-
-
 class Waits:
     """One context's. While recording no sleep is skipped, since the next call may be live."""
 
     def __init__(self, context: CaseContext, servers: OwnServers, *, live: bool) -> None:
         self._context, self._servers, self._live = context, servers, live
+        self._may_jump = context.store.cassettes.project.settings.skip_sleeps
         self._pid, self._spawns = os.getpid(), servers.spawns
         self._replies = 0
         self._has_failed = False  # the last reply did
         self._any_failed = self._has_slept = False
-        self._may_be_looping = False  # it has met a failure, repeated a request or asked to sleep
+        self._may_be_looping = False  # it has met a failure or a request with repeats, or has asked to sleep
         self._traffic_at: int | None = None  # the number of replies when something real was last sent
         self._slept_at: dict[object, int] = {}  # by runner and place: the number of replies at its last skip
         self._skips: Counter[object] = Counter()  # by place, since a loop may start a task for each sleep
-        self._unpaid: dict[object, _Unpaid] = {}  # by runner
+        self._unpaid: dict[object, float] = {}  # by runner: latency that could not pass when its reply came
         self._due: dict[object, float] = {}  # by task: a latency that it is about to wait for
         self._hurried: dict[object, bool] = {}  # by runner: whether it was refused, or else met a fault
         self._ends: dict[asyncio.AbstractEventLoop, list[float]] = {}  # of the waits that may be skipped
@@ -89,25 +82,18 @@ class Waits:
         self._replies += 1
         self._has_failed = response.ending != "complete" or (response.status or 0) >= 400
         self._any_failed |= self._has_failed
-        self._may_be_looping |= self._has_failed or bool(entry.n)
-        me, seconds = runner(), response.seconds
-        earlier = self._unpaid.pop(me, None)
-        owed = earlier.seconds if earlier and earlier.key == entry.key else 0.0
-        if owed and self._may_be_looping and self._pass_at_once(owed):  # it has proved to be a loop's
-            owed = 0.0
+        self._may_be_looping |= self._may_jump and (self._has_failed or entry.is_asked_again or bool(entry.n))
         if response.ending == "cancelled":  # the hook waits for the app's timeout
             if not self._live and (loop := asyncio._get_running_loop()):
-                self._skip_on(loop, seconds)
-            seconds = 0.0
-        # A stream's first chunk came sooner, and a live request may be signed with the date.
-        elif (
-            self._may_be_looping
-            and not _STREAM_TYPE.search(response.headers.get("content-type", ""))
-            and (entry.n or not self._live)
-        ):
-            seconds = self._pass(seconds, is_retry=bool(entry.n) and self._has_slept)
-        if seconds := seconds + owed:
-            self._unpaid[me] = _Unpaid(entry.key, seconds, bool(entry.n) or self._has_failed)
+                self._skip_on(loop, response.seconds)
+        elif self._may_be_looping:
+            left = response.seconds
+            # A stream's first chunk came sooner, and a live request may be signed with the date.
+            is_stream = _STREAM_TYPE.search(response.headers.get("content-type", ""))
+            if not is_stream and (entry.n or entry.is_asked_again or not self._live):
+                left = self._pass(left, is_retry=bool(entry.n) and self._has_slept)
+            # Any other sleep may have a deadline that was set after this reply.
+            self._unpaid[runner()] = left if self._has_failed or entry.is_asked_again else 0.0
 
     def _pass(self, latency: float, *, is_retry: bool) -> float:
         """Return what is left of a latency. Only a retry waits, so first replies keep their order."""
@@ -173,7 +159,7 @@ class Waits:
         package, me = module.partition(".")[0], runner()
         if is_bystander(module) or package == "filelock" or is_sending() or os.getpid() != self._pid:
             return False, False, 0.0
-        self._may_be_looping = True
+        self._may_be_looping = self._may_jump
         if self._hurried.get(me):
             return False, True, 0.0
         place = frozenset((frame.f_code, frame.f_lineno) for frame in frames)
@@ -181,7 +167,7 @@ class Waits:
         if follows_reply:
             self._slept_at[me, place] = self._replies
             self._skips[place] += 1
-        unpaid = self._unpaid.pop(me).seconds if self._unpaid.get(me, _Unpaid()).is_loop else 0.0
+        unpaid = self._unpaid.pop(me, 0.0)
         is_backoff = (self._any_failed and package in _SDKS) or me in self._hurried
         if self._live:
             if unpaid:
@@ -209,7 +195,7 @@ class Waits:
 
     def _is_closed(self) -> bool:
         """Return whether nothing outside this process may be what the app waits for."""
-        if self.is_resting or self._has_traffic() or idle.has_alarm():
+        if not self._may_jump or self.is_resting or self._has_traffic() or idle.has_alarm():
             return False
         return (self._has_failed and self._servers.spawns == self._spawns) or not self._servers.has_children()
 
@@ -268,10 +254,11 @@ def watching(context: CaseContext, servers: OwnServers, *, live: bool) -> Iterat
     _open[context] = waits = Waits(context, servers, live=live)
     if len(_open) == 1:
         clock.set_date(ahead=not live)
+    skipped = clock.skipped()
     try:
         yield
     finally:
-        waits.is_resting = True
+        waits.is_resting, context.has_skipped_time = True, clock.skipped() > skipped
         del _open[context]
         if not _open:
             clock.set_date(ahead=False)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from importlib import import_module
@@ -35,12 +36,13 @@ def run(root: Path) -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with _plain_errors(), loading():
         name = _command_name(sys.argv[1:2])
-        _use_hash_seed(_HASH_SEEDS.get(name))
+        forks = name not in _WITHOUT_PYTEST and _can_fork(root)
+        _use_hash_seed(_HASH_SEEDS.get(name), forks=forks)
         from harness.cli.parser import parse_arguments
 
         command = _command(name)
         arguments = parse_arguments(command, f"harness {name}", sys.argv[2:])
-        if forks := name not in _WITHOUT_PYTEST and _can_fork():
+        if forks:
             from harness.cli import standby
 
             standby.load_what_both_need()
@@ -55,16 +57,22 @@ def _command(name: str) -> Callable[..., None]:
     return getattr(import_module(f"harness.cli.{module}"), function)  # type: ignore[no-any-return]
 
 
-def _can_fork() -> bool:
-    """Only Linux forks safely, and the app's Python must not have options that ours was given, such as -E."""
-    return sys.platform == "linux" and sys.orig_argv[1:] == sys.argv
+def _can_fork(root: Path) -> bool:
+    """Return whether a fork would be as a new interpreter in `root` is. Only Linux forks safely."""
+    return (
+        sys.platform == "linux"
+        and sys.orig_argv[1:] == sys.argv  # no option such as -E
+        and None not in (sys.stdin, sys.stderr)
+        and (Path.cwd() == root or "PYTHONPATH" not in os.environ)  # it may be relative
+        and signal.getsignal(signal.SIGCHLD) != signal.SIG_IGN
+    )
 
 
-def _use_hash_seed(seed: str | None) -> None:
+def _use_hash_seed(seed: str | None, *, forks: bool) -> None:
     """Give it to each pytest that the command starts. A fork has ours, so for that we start again."""
     if seed and os.environ.get("PYTHONHASHSEED") != seed:
         os.environ["PYTHONHASHSEED"] = seed
-        if _can_fork():
+        if forks:
             os.execv(sys.executable, [sys.executable, *sys.argv])
 
 

@@ -308,6 +308,7 @@ class Items:
             )
             result.warnings += date_warnings(ledger, in_suite=bool(result.suite)) + root_warnings(ledger)
         if self._job.is_proved:
+            result.has_skipped_time = running.context.has_skipped_time
             result.sent, result.varied = {effects.name: ledger.sent()}, ledger.varied
         if result.row and ledger.problems and result.row.status != "no_verdict":  # as in a fixture's teardown
             result.row = Row(

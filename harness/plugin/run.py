@@ -80,6 +80,8 @@ class Run:
         self._stack.enter_context(hooked(self.recorder, self._seal()))
         self._stack.enter_context(listening(self.recorder))
         if job.live:
+            if "PYTEST_XDIST_WORKER" not in os.environ:
+                config.add_cleanup(cassettes.locks.wait_for_earlier_runs().close)
             load_price_list()  # or the first call would wait for it, on the app's clock
         self.shared = Shared(self.recorder, job, self._placeholders)
         self.collection = Collection(project, job, self.shared, Functions(self.recorder))

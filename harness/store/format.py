@@ -133,7 +133,10 @@ class Recording(Stored):
 
     def take(self, sample: int, n: int) -> Take | None:
         """Return the take for a sample's nth identical request, if there is one."""
-        return next((take for take in self.takes if take.n == n and take.sample == sample), None)
+        for take in self.takes:
+            if take.n == n and take.sample == sample:
+                return take
+        return None
 
     def last(self, sample: int) -> Take | None:
         """Return a sample's last take, if it has any."""

@@ -20,6 +20,14 @@ class Locks:
         """Return the path of a file that a run's processes share, and that goes when the run ends."""
         return self._project.scratch("locks") / name
 
+    def wait_for_earlier_runs(self) -> contextlib.ExitStack:
+        """Return the lock of a whole run. One whose command was killed goes on until its calls are back."""
+        from filelock import FileLock
+
+        held, path = contextlib.ExitStack(), self._project.scratch("locks").with_name("recording.lock")
+        held.enter_context(FileLock(path, thread_local=False))
+        return held
+
     def hold(self, name: str) -> contextlib.ExitStack:
         """Wait for a lock."""
         held = self._take(name, blocking=True)

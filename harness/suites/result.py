@@ -42,6 +42,7 @@ class CaseResult(Stored):
     trials: list[Trial] = Field(default_factory=list)  # those that ran inside this case's item
     planned: list[PlannedCall] = Field(default_factory=list)  # by a rehearsal
     # For the proof.
+    has_skipped_time: bool = False
     sent: dict[str, list[Sent]] = Field(default_factory=dict)  # by the name of the sender's effects
     varied: list[Varied] = Field(default_factory=list)
     large_output: Any = None  # where the row holds a digest

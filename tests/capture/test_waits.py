@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import math
 import pickle
 import signal
@@ -143,6 +144,31 @@ def test_a_loop_with_no_sleep_ends_by_the_latency_of_its_calls(app):
         while time.monotonic() < deadline:
             app.ask()
 
+    for run in (app.record, app.replay):
+        run(work)
+        assert app.calls == 3
+
+
+def test_each_attempt_takes_only_its_own_latency(app):
+    def timed():
+        before = time.monotonic()
+        app.ask()
+        return round((time.monotonic() - before) / LATENCY)
+
+    def twice():
+        return [timed(), timed()]
+
+    assert app.record(twice) == app.replay(twice) == [1, 1]
+
+
+def test_a_loop_that_rewords_after_a_failure_keeps_its_count(app):
+    def work():
+        deadline = time.monotonic() + 2.5 * LATENCY
+        for attempt in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count()):
+            with contextlib.suppress(httpx.HTTPError):
+                app.ask(f"Attempt {attempt}")
+
+    app.reply = failure(400)
     for run in (app.record, app.replay):
         run(work)
         assert app.calls == 3
@@ -430,12 +456,13 @@ def test_a_wait_for_something_unseen_does_not_spin(recorded, way):
 def test_a_streams_latency_is_not_charged_to_a_later_deadline(app):
     def work():
         app.ask()
+        app.ask()
         before = time.monotonic()
         time.sleep(HOUR)
         return time.monotonic() - before
 
     app.reply = stream(events("Done."))
-    app.record(app.ask)
+    app.record(lambda: [app.ask(), app.ask()])
     assert app.replay(work) == pytest.approx(HOUR, abs=60)
 
 
@@ -506,6 +533,15 @@ def test_between_cases_the_date_is_true(recorded):
         with run.case():
             sleep_and_tell_the_hour(recorded)
         assert time.time() == pytest.approx(clock.real_time(), abs=60)
+
+
+def test_a_rate_limiter_does_not_wait_between_cases_for_what_they_skipped(recorded):
+    with hooks_in_place(recorded.root) as run:
+        with run.case():
+            sleep_and_tell_the_hour(recorded)
+            next_turn = time.time()
+        time.sleep(round(next_turn - time.time()) + 1.00001)
+        assert time.time() >= next_turn
 
 
 def test_a_plain_sleep_between_cases_is_left_alone(recorded):

@@ -3,6 +3,10 @@
 import json
 import subprocess
 import sys
+import threading
+from pathlib import Path
+
+from tests.support.project import wait_until
 
 SEEN = """
 import atexit, gc, pathlib, sys
@@ -68,3 +72,23 @@ def test_pytest_neither_recompiles_nor_warns_of_our_modules_once_they_are_instal
     for command in (("harness", "check"), ("pytest",)):
         project.run(*command, code=1)
         assert project.outputs()["a"] == "SourceFileLoader"
+
+
+def test_a_relative_pythonpath_starts_from_the_root_wherever_the_command_is_given(project):
+    project.write("src/helper.py", "")
+    project.suite("return 1", top="import helper")
+    command = f"cd tests && PYTHONPATH=src {Path(sys.executable).with_name('harness')} check"
+    assert subprocess.run(command, shell=True, cwd=project.root, env=project.env).returncode == 1
+
+
+def test_a_record_waits_for_the_call_that_a_killed_one_left_under_way(project):
+    release = threading.Event()
+    project.provider.answer = lambda _: release.wait(100) and "Late."
+    project.cases("a")
+    project.suite()
+    with project.start("harness", "record", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as killed:
+        wait_until(lambda: project.provider.heard)
+        killed.kill()
+    threading.Timer(3, release.set).start()
+    project.record()
+    assert len(project.provider.heard) == 1

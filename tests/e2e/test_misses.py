@@ -219,3 +219,10 @@ def test_a_download_that_is_too_large_for_git_is_let_through_by_the_named_settin
     project.settings(line)
     project.record()
     assert project.recordings("_shared") == []
+
+
+def test_a_forked_pool_whose_calls_are_refused_does_not_hang(project):
+    project.cases("a")
+    body = "with get_context('fork').Pool(1) as pool:\n    return pool.map(ask, ['x'])"
+    project.suite(body, top="from multiprocessing import get_context")
+    assert "forked process" in project.record(code=3).stdout

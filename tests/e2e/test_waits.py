@@ -40,3 +40,20 @@ def test_check_the_proof_faults_and_marked_tests_skip_the_sleeps(project):
     assert (
         float(re.search(r"3 passed in ([\d.]+)s", project.pytest("-n1").stdout)[1]) < 3600
     )  # pytest's own clock
+
+
+def test_an_app_that_goes_by_a_files_time_is_told_of_the_setting_that_mends_it(project):
+    body = """
+    def touched():
+        (tmp_path / "mark").write_text("")
+        return (tmp_path / "mark").stat().st_mtime
+    ask(case.input)
+    before = touched()
+    time.sleep(3)
+    return touched() - before > 2.5
+    """
+    project.cases("a")
+    project.suite(body, head="def demo(case, tmp_path)")
+    assert "skip_sleeps = false" in project.record(code=3).stdout
+    project.settings("skip_sleeps = false")
+    project.record()
