@@ -1,5 +1,6 @@
 """What whole commands cost, start-up included."""
 
+import json
 import shutil
 import time
 
@@ -26,6 +27,18 @@ def answered(case, output):
 @harness.suite(cases=[harness.Case(str(n), n) for n in range({count})], metrics=[answered])
 def bench(case):
     return ask(case.input)
+"""
+# Every kind of fault applies to its reply, and the SDK tries each outage three times.
+_SDK_SUITE = """
+import json, openai, harness
+from benchmarks.traffic import payload
+
+client = openai.OpenAI(api_key="sk-bench-12345")
+
+@harness.suite(cases=[harness.Case(str(n), n) for n in range(500)])
+def bench(case):
+    reply = client.chat.completions.create(**payload(case.input))
+    return [item["score"] for item in json.loads(reply.choices[0].message.content)]
 """
 
 
@@ -61,10 +74,17 @@ def daily_loop(make):
 
 
 def faults(make):
-    project = _with_suite(make, 500)
-    project.settle()
-    trying, checking = medians(3, _cpu(project, "harness", "faults"), _cpu(project, "harness", "check"))
-    yield row("`faults` on 500 cases, over `check`", "5", trying, checking)
+    def against_check(project, words):
+        project.settle()
+        costs = medians(3, _cpu(project, "harness", "faults"), _cpu(project, "harness", "check"))
+        return row(f"`faults` on 500 cases, over `check`: {words}", "5", *costs)
+
+    yield against_check(_with_suite(make, 500), "httpx, text")
+    project = make()
+    verdicts = json.dumps([{"id": n, "score": n / 10, "reason": "On topic. " * 10} for n in range(5)])
+    project.provider.answer = lambda _: verdicts
+    project.write("test_it.py", _SDK_SUITE)
+    yield against_check(project, "openai, JSON")
 
 
 def retries(make):

@@ -23,12 +23,12 @@ REPLY = json.dumps(
 ).encode()
 
 
-def payload(number, system=SYSTEM):
+def payload(number):
     start = number * 7919 % (len(_TEXT) - 2100)
     user = f"Ticket {number}: {_TEXT[start : start + 2050]}"
     return {
         "model": "gpt-4o-mini",
-        "messages": [{"role": "system", "content": system}, {"role": "user", "content": user}],
+        "messages": [{"role": "system", "content": SYSTEM}, {"role": "user", "content": user}],
     }
 
 
