@@ -30,9 +30,8 @@ class Account(Stored):
     unkept: str | None = None  # why a reply could not be written
     dearest: float | None = None  # the most that one call has cost
     lockouts: int = 0  # auth or credits failures in a row
-    holds: dict[str, tuple[float, float]] = Field(
-        default_factory=dict
-    )  # by call: its likely cost, until when
+    # By call under way: its likely cost, and until when.
+    holds: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
 
 class Budget:

@@ -174,7 +174,5 @@ class Run:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         """Runs after the conftests' hooks, and before xdist starts workers, which are no case's children."""
         self._starting.close()
-        config = session.config
-        self.cassettes.locks.has_workers = hasattr(config, "workerinput") or config.pluginmanager.has_plugin(
-            "dsession"
-        )
+        is_worker, plugins = hasattr(session.config, "workerinput"), session.config.pluginmanager
+        self.cassettes.locks.has_workers = is_worker or plugins.has_plugin("dsession")
