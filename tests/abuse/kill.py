@@ -26,6 +26,9 @@ COMMANDS = {
     "prune": ("prune",),
 }
 
+# The provider may hear the killed run's last request after the next run has begun.
+_DOOMED_KEY = "sk-doomed-0123456789abcdef"
+
 
 class Scene:
     """A project, with a copy of its state before and after each command."""
@@ -64,7 +67,8 @@ class Scene:
         shutil.copytree(self.folder / command, project.root)
         self.edition = list(COMMANDS).index(command)
         self.provider.heard.clear()
-        with project.start("harness", *COMMANDS[command], start_new_session=True) as process:
+        key = {"OPENAI_API_KEY": _DOOMED_KEY} if command in ("record", "rebuild") else {}
+        with project.start("harness", *COMMANDS[command], env=key, start_new_session=True) as process:
             self._wait_for_a_moment(process, chance)
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -96,10 +100,10 @@ class Scene:
 
     def _recover_record(self, left, command="record"):
         new = len(left) - len(self.before[command])
-        assert new >= len(self.provider.heard) - 1  # only the call under way can be lost
-        self.provider.heard.clear()
         self.project.harness(*COMMANDS[command])
-        assert len(self.provider.heard) == len(CASES) - new
+        by_killed = sum(_DOOMED_KEY in each.headers.get("authorization", "") for each in self.provider.heard)
+        assert new >= by_killed - 1  # only the call under way can be lost
+        assert len(self.provider.heard) - by_killed == len(CASES) - new
         assert left.items() <= self.stored().items()
 
     def _recover_rebuild(self, left):
