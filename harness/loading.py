@@ -11,11 +11,20 @@ def loading() -> Iterator[None]:
 
     They are a third of a short run. Use it only before any of the app's code has run.
     """
+    with collector_paused():
+        try:
+            yield
+        finally:
+            gc.freeze()
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Collect no garbage meanwhile."""
     is_on = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()
         if is_on:
             gc.enable()

@@ -6,13 +6,12 @@ import math
 import signal
 import sys
 import threading
-import traceback
 from asyncio.selector_events import BaseSelectorEventLoop
 from types import FrameType
 from weakref import WeakKeyDictionary
 
 from harness.capture import clock
-from harness.capture.threads import is_bystander, top_frames
+from harness.capture.threads import is_bystander, stack_of, top_frames
 
 _jumping = threading.Lock()
 sleepers: dict[int, float] = {}  # by thread: when it wakes, for those that follow the app's clock
@@ -89,7 +88,7 @@ def _of_threads(frames: dict[int, FrameType], loops: list[asyncio.AbstractEventL
 
 
 def _of_thread(thread: threading.Thread, top: FrameType, loops: list[asyncio.AbstractEventLoop]) -> float:
-    stack = [(f.f_globals.get("__name__", ""), f.f_code.co_name) for f, _ in traceback.walk_stack(top)]
+    stack = stack_of(top)
     # Sentry and OpenTelemetry wrap the app's threads, each in a module named so.
     outermost = next((module for module, _ in reversed(stack) if not module.endswith("threading")), "")
     if thread is not threading.main_thread() and is_bystander(outermost):

@@ -1,7 +1,6 @@
 """Waits for the threads that a case leaves running, and remembers whose they were."""
 
 import contextlib
-import gc
 import math
 import re
 import sys
@@ -14,6 +13,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from harness.capture.clock import elapsed
 from harness.capture.context import CaseContext
+from harness.loading import collector_paused
 
 LINGER_SECONDS = 5.0  # for work that a case leaves running and that has sent nothing yet
 _LINGER_AFTER_A_PROBLEM = 0.2
@@ -31,14 +31,13 @@ _looking = threading.RLock()
 @contextlib.contextmanager
 def top_frames() -> Iterator[dict[int, FrameType]]:
     """Yield each thread's innermost frame. Python 3.11 can deadlock if it collects garbage meanwhile."""
-    with _looking:
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            yield sys._current_frames()
-        finally:
-            if was_collecting:
-                gc.enable()
+    with _looking, collector_paused():
+        yield sys._current_frames()
+
+
+def stack_of(top: FrameType) -> list[tuple[str, str]]:
+    """Return the module and function of each frame, innermost first."""
+    return [(f.f_globals.get("__name__", ""), f.f_code.co_name) for f, _ in traceback.walk_stack(top)]
 
 
 def is_bystander(module: str) -> bool:
@@ -113,7 +112,7 @@ def _is_busy(top: FrameType, *, new: bool, apps: bool, calls_in_flight: bool) ->
 
     Only its stack tells an idle worker from one with a job, and waiting for the idle would cost 5 s a case.
     """
-    stack = [(f.f_globals.get("__name__", ""), f.f_code.co_name) for f, _ in traceback.walk_stack(top)]
+    stack = stack_of(top)
     if stack[0] == ("concurrent.futures.thread", "_worker"):  # idle, unless a job awaits it
         return (jobs := top.f_locals.get("work_queue")) is not None and not jobs.empty()
     waiting = stack[0][0] in _WAITING_MODULES and bool(_WAITING.match(stack[0][1]))

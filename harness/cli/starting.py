@@ -3,12 +3,15 @@
 import configparser
 import contextlib
 import os
-import tomllib
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from harness.cli import workflow
 from harness.cli.options import open_cassettes, say
+from harness.cli.workflow.declared import read_toml
+from harness.cli.workflow.installers import find_declared, plan_install
+from harness.cli.workflow.python_version import python_version
 from harness.errors import UsageError
 from harness.files import write_whole
 from harness.gate.baseline_files import baseline_names
@@ -26,7 +29,7 @@ def init(root: Path) -> None:
     project = open_cassettes(root).project
     has_begun = bool(baseline_names(project))
     root = project.root if has_begun else _nearest_app(project.root)
-    config = _toml(root / "pyproject.toml")
+    config = read_toml(root / "pyproject.toml")
     if not has_begun:  # an unrecorded suite would turn its gate red
         _write(root, f"{_tests_folder(root, config)}/test_sentiment.py", _starter("suite.py.txt"))
         _write(root, "fixtures/sentiment.jsonl", _starter("cases.jsonl"))
@@ -52,10 +55,6 @@ def _nearest_app(root: Path) -> Path:
 
 def _write_workflow(root: Path) -> tuple[str, list[str]]:
     """Return what goes before `harness` in this project, and what is left to do for CI."""
-    from harness.cli import workflow  # every command imports this module, and only `init` needs these
-    from harness.cli.workflow.installers import find_declared, plan_install
-    from harness.cli.workflow.python_version import python_version
-
     # GitHub reads workflows only at the top of a repository.
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
     folders = [folder for folder in (root, *root.parents) if folder.is_relative_to(top)]
@@ -102,10 +101,6 @@ def _missing_attributes(path: Path) -> str:
 def _attribute(word: str) -> str:
     """The name in `text`, `-text` or `eol=lf`. `binary` is git's short form that unsets `text`."""
     return "text" if word == "binary" else word.lstrip("-!").partition("=")[0]
-
-
-def _toml(path: Path) -> dict[str, Any]:
-    return tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
 
 
 def _tests_folder(root: Path, config: dict[str, Any]) -> str:

@@ -189,7 +189,7 @@ class Controller:
             and not any(self._covers([ignored], self._full(each)) for each in given)
             for ignored in config.getoption("ignore") or ()
         )
-        return (everything or self._covers(config.args, source)) and not is_ignored
+        return (everything or bool(given)) and not is_ignored
 
     def _asked_for(self, source: str) -> bool:
         job, config = self._job, self._config

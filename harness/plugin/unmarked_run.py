@@ -22,8 +22,7 @@ _SUITE = re.compile(rb"\bsuite\b")
 _IMPORT = re.compile(rb"\b(?:import|from) harness\b")
 
 
-def _may_hold_ours(path: Path) -> bool:
-    source = path.read_bytes() if path.is_file() else b""
+def _may_hold_ours(source: bytes) -> bool:
     return bool(_MARKER.search(source) or (_IMPORT.search(source) and _SUITE.search(source)))
 
 
@@ -36,13 +35,12 @@ def is_unmarked_run(project: Project, invoked: Path, arguments: Iterable[str]) -
     notes = [*project.baselines.glob("*.json"), *project.cassettes.glob(f"*/{call_counts.FOLDER}/*.json")]
     named = b"".join(path.read_bytes() for path in notes if path.is_file())
     folders = {path.name.encode() for path in project.cassettes.glob("*/")}  # format 1 has no such note
+    sources = ((path, path.read_bytes()) for place in places for path in _files(place) if path.is_file())
     return not any(
-        _may_hold_ours(path)
+        _may_hold_ours(source)
         or as_text(project.shown(path))[:-1].encode(errors="replace") in named
-        or folders.intersection(_TEST.findall(path.read_bytes()))
-        for place in places
-        for path in _files(place)
-        if path.is_file()
+        or folders.intersection(_TEST.findall(source))
+        for path, source in sources
     )
 
 
@@ -75,7 +73,8 @@ class UnmarkedImports:
     def _is_ours(self, url: str) -> bool:
         if self._recorded is None or _route(self._recorder.cassettes.scrubber.url(url)) in self._recorded:
             return True
-        return any(map(_may_hold_ours, self._imported()))  # as when a helper has the marker by another name
+        # As when a helper has the marker by another name.
+        return any(_may_hold_ours(path.read_bytes()) for path in self._imported() if path.is_file())
 
     @cached_property
     def _recorded(self) -> set[str] | None:
