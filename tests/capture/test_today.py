@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import httpx
 import pytest
 
-from harness.capture import today
+from harness.capture import today, writer
 from tests.support.in_process import running
 
 client = httpx.Client(verify=False)
@@ -15,7 +15,8 @@ client = httpx.Client(verify=False)
 
 @pytest.fixture
 def warnings(tmp_path, provider, monkeypatch):
-    monkeypatch.setattr(today, "real_time", datetime(2027, 1, 1, 12, tzinfo=UTC).timestamp)
+    for module in (today, writer):  # a recording's own date says which of its dates was "today"
+        monkeypatch.setattr(module, "real_time", datetime(2027, 1, 1, 12, tzinfo=UTC).timestamp)
 
     def warnings(*prompts, settings="", by_child=True, in_suite=False):
         (tmp_path / "pyproject.toml").write_text(f"[tool.harness]\n{settings}\n")
