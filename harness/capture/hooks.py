@@ -6,7 +6,7 @@ import inspect
 import pkgutil
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -16,13 +16,13 @@ from harness.capture import clock, effects, sleeps
 from harness.capture.children import Children
 from harness.capture.guard import Guard
 from harness.capture.parsers import parser_patches
+from harness.capture.patches import Patches
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 
 if TYPE_CHECKING:
     from harness.capture.seal.process import Seal
 
-_ABSENT = object()
 # The modules whose credentials have a `refresh` that sends, in one version of google-auth or another.
 _GOOGLE_CREDENTIALS = (
     "google.auth.compute_engine.credentials",
@@ -56,19 +56,6 @@ _CLIENTS = {
     **dict.fromkeys(_GOOGLE_CREDENTIALS, "adapters.google_auth_hook:patch_refresh"),
 }
 _HOOK_MODULES = (__name__, "harness.capture.adapters.")
-
-
-class Patches(contextlib.ExitStack):
-    """Undone in reverse when the stack closes."""
-
-    def set(self, changes: Iterable[tuple[Any, str, Any]]) -> None:
-        """Set each attribute, given as its owner, its name and its value."""
-        for owner, name, value in changes:
-            old = vars(owner).get(name, _ABSENT)
-            setattr(owner, name, value)
-            self.callback(delattr, owner, name) if old is _ABSENT else self.callback(
-                setattr, owner, name, old
-            )
 
 
 class ClientHook:

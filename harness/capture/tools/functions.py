@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 from harness.capture import in_tool
 from harness.capture.context import CaseContext
-from harness.capture.hooks import Patches
 from harness.capture.live import LiveCall
+from harness.capture.patches import Patches
 from harness.capture.problem import Kind, Problem
 from harness.capture.recorder import Recorder
 from harness.capture.tools import wire
