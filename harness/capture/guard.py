@@ -18,7 +18,6 @@ from harness.capture.recorder import Recorder
 from harness.capture.refusals import shown, way_round
 from harness.capture.sending import is_sending
 from harness.capture.telemetry import is_telemetry, is_telemetry_address
-from harness.capture.unmarked import skip_if_placeholder
 from harness.models import Request
 from harness.providers.routes import is_model_url
 
@@ -118,7 +117,6 @@ class Guard:
         if line is None and not _TLS_OFFERING_HTTP.match(head):
             return
         if self._recorder.context() is None:
-            skip_if_placeholder(self._recorder, head.decode("latin-1"))
             return
         host, port = sock.getpeername()[:2]
         if self._recorder.passthrough.covers_ip(host, port):

@@ -90,7 +90,6 @@ def by_async(vertex):
 @pytest.mark.parametrize("ask", [by_sync, by_async])
 def test_vertex_replays_with_no_credentials(deck, provider, key_file, ask, monkeypatch):
     # The hooks of this pytest run lie beneath the deck's, and to them this is an unmarked test.
-    monkeypatch.setattr("harness.capture.adapters.aiohttp_hook.skip_if_placeholder", lambda *_: None)
     with deck.recording():
         assert ask(client(provider)) == "Hello"
     assert provider.heard[0].headers["authorization"] == f"Bearer {TOKEN}"

@@ -8,7 +8,6 @@ from typing import Any
 
 from harness.capture.live import LiveCall
 from harness.capture.recorder import Recorder
-from harness.capture.unmarked import skip_if_placeholder
 from harness.models import Request
 
 
@@ -27,8 +26,6 @@ def patch(client: ModuleType, recorder: Recorder) -> list[tuple[Any, str, Any]]:
         except ValueError:  # which aiohttp reports in its own words
             return await send(session, method, str_or_url, **options)
         if recorder.context_for(url) is None:
-            headers = [*session.headers.values(), str(options.get("headers"))]
-            skip_if_placeholder(recorder, url, *map(str, headers))
             return await send(session, method, str_or_url, **options)
         theirs = session._middlewares if options.get("middlewares") is None else options["middlewares"]
         ours = functools.partial(_answer, recorder, options.get("read_bufsize") or session._read_bufsize)

@@ -8,7 +8,6 @@ from harness.capture.adapters import httpcore_hook, streams
 from harness.capture.live import LiveCall
 from harness.capture.recorder import Recorder
 from harness.capture.sending import sending
-from harness.capture.unmarked import skip_if_placeholder
 from harness.models import Request, Response
 
 
@@ -45,7 +44,6 @@ def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
     def handle_request(transport: Any, request: Any, *, offered: bool = False) -> Any:
         url = str(request.url)
         if (context := recorder.context_for(url)) is None:
-            skip_if_placeholder(recorder, url, *request.headers.values())
             return send(transport, request)
         if not offered and httpcore_hook.is_layered(transport._pool.handle_request):
             with httpcore_hook.offering((httpx, request, handle_request)):
@@ -65,7 +63,6 @@ def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
     async def handle_async_request(transport: Any, request: Any, *, offered: bool = False) -> Any:
         url = str(request.url)
         if (context := recorder.context_for(url)) is None:
-            skip_if_placeholder(recorder, url, *request.headers.values())
             return await send_async(transport, request)
         if not offered and httpcore_hook.is_layered(transport._pool.handle_async_request):
             with httpcore_hook.offering((httpx, request, handle_async_request)):

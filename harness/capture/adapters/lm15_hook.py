@@ -7,7 +7,6 @@ from typing import Any
 from harness.capture.adapters import replies, streams
 from harness.capture.recorder import Recorder
 from harness.capture.sending import sending
-from harness.capture.unmarked import skip_if_placeholder
 from harness.models import Request, Response
 
 
@@ -29,7 +28,6 @@ def patch(lm15: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
     @functools.wraps(send)
     def stream(transport: Any, request: Any) -> Any:
         if (context := recorder.context_for(request.url)) is None:
-            skip_if_placeholder(recorder, request.url, *(value for _, value in request.headers))
             return send(transport, request)
         answer = recorder.answer(context, _request(request))
         if isinstance(answer, Response):
@@ -51,7 +49,6 @@ def patch(lm15: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
     @functools.wraps(send_async)
     async def stream_async(transport: Any, request: Any) -> Any:
         if (context := recorder.context_for(request.url)) is None:
-            skip_if_placeholder(recorder, request.url, *(value for _, value in request.headers))
             return await send_async(transport, request)
         answer = await recorder.answer_async(context, _request(request))
         if isinstance(answer, Response):
