@@ -1,6 +1,6 @@
 """The things that every part speaks of: a request, its response, the call that they make, and a finding."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn
 
@@ -23,6 +23,24 @@ class Request:
     url: str
     headers: dict[str, str]  # names in lower case
     body: bytes
+
+
+class Headers(dict[str, str]):
+    """A reply's headers. `lines` has them as they were sent: in order, in their case, and repeated.
+
+    As a dict, the names are in lower case, and the values of a repeated one are joined by commas.
+    """
+
+    def __init__(self, lines: Iterable[tuple[str, str]] = ()) -> None:
+        self.lines = list(lines)
+        for name, value in self.lines:
+            name = name.lower()
+            self[name] = f"{self[name]}, {value}" if name in self else value
+
+
+def header_lines(headers: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Return a reply's headers as they were sent, or as they stand where we made the reply up."""
+    return headers.lines if isinstance(headers, Headers) else list(headers.items())
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable
 
 from harness.capture.clock import elapsed
-from harness.models import ClientError, Ending, Response
+from harness.models import ClientError, Ending, Headers, Response
 
 MOST_BODY_BYTES = 100 * 2**20
 _MOST_WAIT_FOR_REPLY = 600.0  # seconds: the SDKs' own default timeout
@@ -50,11 +50,7 @@ class LiveCall:
     def begin(self, status: int, headers: Iterable[tuple[str, str]], http_version: str = "HTTP/1.1") -> None:
         """Note the head of the response."""
         self._response.status, self._last_heard = status, elapsed()
-        joined: dict[str, str] = {}
-        for name, value in headers:
-            name = name.lower()
-            joined[name] = f"{joined[name]}, {value}" if name in joined else value
-        self._response.headers, self._response.http_version = joined, http_version
+        self._response.headers, self._response.http_version = Headers(headers), http_version
 
     def read(self, source: Callable[[], bytes], on_error: OnError) -> bytes:
         """Return the next decompressed chunk from `source`, once it is noted. No bytes end the call."""

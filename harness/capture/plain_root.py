@@ -22,7 +22,7 @@ def root_warnings(ledger: Ledger) -> list[str]:
 
     for entry in entries:
         assert entry.take
-        edit_strings(entry.take.headers.get("content-type", ""), [entry.take.content], note)
+        edit_strings(entry.take.response().headers.get("content-type", ""), [entry.take.content], note)
         if found:
             return [
                 f"A recorded reply of {entry.store.suite} holds {found[0][:200]} as plain text. Replayed in "

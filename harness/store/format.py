@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationError, model_validator
 
 from harness.errors import DamagedFile
-from harness.models import ClientError, Ending, Request, Response
+from harness.models import ClientError, Ending, Headers, Request, Response
 from harness.store.bodies import Body, plain_fields
 from harness.store.bodies import Stored as Stored
 from harness.store.json_body import parse_json, parse_nested
@@ -69,7 +69,7 @@ class Take(Body):
     seconds: float = 0.0
     cost: float | None = None
     status: int | None = None
-    headers: dict[str, str] = Field(default_factory=dict)
+    headers: list[str] | dict[str, str] = Field(default_factory=list)  # a line each, or else by name
     http_version: str = "HTTP/1.1"
     chunks: list[int] | None = None  # sizes in bytes, when the body came in several
     ending: Ending = "complete"
@@ -98,8 +98,13 @@ class Take(Body):
         else:
             chunks = [body] if body else []
         return Response(
-            self.status, self.headers, chunks, self.ending, self.error, self.seconds, self.http_version
+            self.status, self._headers(), chunks, self.ending, self.error, self.seconds, self.http_version
         )
+
+    def _headers(self) -> Headers:
+        if isinstance(self.headers, dict):
+            return Headers(self.headers.items())
+        return Headers((name, value) for name, _, value in (line.partition(": ") for line in self.headers))
 
     def digest(self) -> str:
         """Return a digest that changes with whatever of the reply an app acts on."""

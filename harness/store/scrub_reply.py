@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from harness.models import Call, Request
+from harness.models import Call, Request, header_lines
 from harness.store.credentials import PLACEHOLDER, is_secret
 from harness.store.headers import is_kept_in_reply, is_secret_cookie, role_of
 from harness.store.private import IN_LINK, digest
@@ -30,7 +30,7 @@ _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(-?\d+(?:\.\d+)?(?:[eE][+
 class CleanReply(NamedTuple):
     """A response's headers and body as they are stored."""
 
-    headers: dict[str, str]
+    headers: list[tuple[str, str]]
     chunks: Sequence[bytes]
     token: bool  # it is a token exchange
     issued: bool  # it gave the app a cookie, a key or a signed link, which replay cannot give
@@ -59,11 +59,11 @@ def scrub_reply(scrubber: Scrubber, call: Call) -> CleanReply:
     if scrubber.redacts and "json" in content_type:
         chunks = _without_private_numbers(scrubber, chunks)
     is_scrubbed = b"".join(chunks) != response.body
-    headers = {
-        name: PLACEHOLDER if role_of(name, value) == "credential" else scrubber.text(value)
-        for name, value in response.headers.items()
-        if is_kept_in_reply(name, is_scrubbed=is_scrubbed)
-    }
+    headers = [
+        (name, PLACEHOLDER if role_of(name.lower(), value) == "credential" else scrubber.text(value))
+        for name, value in header_lines(response.headers)
+        if is_kept_in_reply(name.lower(), is_scrubbed=is_scrubbed)
+    ]
     return CleanReply(headers, chunks, token, issued)
 
 

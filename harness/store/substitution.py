@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from harness.models import Request, Response
+from harness.models import Headers, Request, Response, header_lines
 from harness.providers.strings import Find, Span, edit_strings
 from harness.store.headers import is_checksum
 
@@ -73,10 +73,10 @@ def edit_response(response: Response, find: Find, numbers: Mapping[str, str]) ->
         edited = _STRING_OR_NUMBER.sub(lambda found: spelled.get(found[0], found[0]), whole)
         chunks = chunks if edited == whole else [edited]
     is_same = b"".join(chunks) == body
-    headers = {
-        name: edit_text(value, find)
-        for name, value in response.headers.items()
-        if is_same or not is_checksum(name)
-    }
+    headers = Headers(
+        (name, edit_text(value, find))
+        for name, value in header_lines(response.headers)
+        if is_same or not is_checksum(name.lower())
+    )
     error = response.error and replace(response.error, message=edit_text(response.error.message, find))
     return replace(response, headers=headers, chunks=response.chunks if is_same else chunks, error=error)

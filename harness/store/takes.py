@@ -28,7 +28,7 @@ def make_take(request: Request, response: Response, scrubber: Scrubber, *, at: f
     call.cost = price(call)
     headers, chunks, token, issued = scrub_reply(scrubber, call)
     if request.method == "HEAD" and "content-length" in response.headers:
-        headers["content-length"] = response.headers["content-length"]  # no body is there to tell it
+        headers.append(("content-length", response.headers["content-length"]))  # no body is there to tell it
     # How a whole body was split on its way means nothing.
     whole = "content-length" in response.headers and not call.streamed
     sizes = [] if whole else [len(chunk) for chunk in chunks if chunk]
@@ -43,7 +43,7 @@ def make_take(request: Request, response: Response, scrubber: Scrubber, *, at: f
         seconds=round(response.seconds, 3),
         cost=None if call.cost is None else round(call.cost, 9),
         status=response.status,
-        headers=headers,
+        headers=[f"{name}: {value}" for name, value in headers],
         http_version=response.http_version,
         ending=response.ending,
         error=response.error and replace(response.error, message=scrubber.text(response.error.message)),
