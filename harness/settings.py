@@ -41,6 +41,7 @@ class Settings(BaseModel):
     ignore_headers: list[str] = []
     redact: list[Annotated[str, AfterValidator(checked_regex)]] = []
     passthrough: list[Annotated[str, AfterValidator(_address)]] = []
+    model_servers: list[Annotated[str, AfterValidator(_address)]] = []
     block: list[Annotated[str, AfterValidator(_address)]] = []
     env: dict[str, str] = {}
     budget: float = Field(default=10.0, ge=0)

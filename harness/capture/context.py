@@ -10,6 +10,7 @@ from harness.capture.ledger import Entry, Ledger
 from harness.capture.live import LiveCall
 from harness.capture.mapping import CaseMapping
 from harness.capture.sending import is_sending
+from harness.capture.waits import Waits
 from harness.diagnose.parse_log import ParseLog
 from harness.errors import CallRefused, Halt
 from harness.models import Finding, Response
@@ -51,7 +52,7 @@ class CaseContext:
     notes: Notes | None = None  # set while a sample or a marked test runs
     parses: ParseLog | None = None  # set while a suite's function or a metric runs
     in_user_code: bool = False
-    has_skipped_time: bool = False  # known once it has closed
+    waits: Waits = field(default_factory=Waits)
     at_close: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     at_rest: list[Callable[[], None]] = field(default_factory=list)  # run once, when the app has returned
     _live_calls: set[LiveCall] = field(default_factory=set)

@@ -56,6 +56,10 @@ class Addresses:
         """Return whether a host and port are listed."""
         return _canonical(host) in self.hosts(port)
 
+    def names_port(self, host: str, port: int) -> bool:
+        """Return whether a host is listed with this very port."""
+        return (_canonical(host), port) in self._allowed
+
     def covers_ip(self, ip: str, port: int | None) -> bool:
         """Do as `covers` does for a connection, which is made to the address that a name was looked up as."""
         if self.covers(ip, port):

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from harness.capture import waits
 from harness.capture.destinations import is_loopback
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
@@ -19,7 +18,6 @@ from harness.capture.refusals import shown, way_round
 from harness.capture.sending import is_sending
 from harness.capture.telemetry import is_telemetry, is_telemetry_address
 from harness.models import Request
-from harness.providers.routes import is_model_url
 
 _REQUEST_LINE = re.compile(rb"(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS|CONNECT|PRI) (\S+) HTTP/\d")
 _TLS_OFFERING_HTTP = re.compile(rb"\x16\x03.*?(\x08http/1\.1|\x00\x03\x02h2)", re.DOTALL)
@@ -100,9 +98,7 @@ class Guard:
 
     def _checked(self, send: Callable[..., Any], takes_many: bool) -> Callable[..., Any]:
         def checked_send(sock: socket.socket, data: Any, *flags: Any) -> Any:
-            if is_internet := sock.family in _INTERNET:
-                waits.note_traffic()
-            if is_internet and not is_sending():
+            if sock.family in _INTERNET and not is_sending():
                 if takes_many:
                     data = list(data)  # it may be an iterator
                 self._check_bytes(sock, next(filter(len, data), b"") if takes_many else data)
@@ -122,8 +118,10 @@ class Guard:
         if self._recorder.passthrough.covers_ip(host, port):
             return
         request = _request(line, head, host, port) if line else None
-        if not (request and is_model_url(request.url)) and self._recorder.own_servers.has(host, port):
-            return
+        if self._recorder.own_servers.has(host, port):
+            is_for_model = request is not None and self._recorder.is_for_model_server(request)
+            if not is_for_model:
+                return
         if request and is_telemetry(request):
             raise ConnectionRefusedError("harness does not let telemetry out of a case")
         self._refuse("an HTTP request", host, port, urlsplit(request.url).path if request else "")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import wrapt
 
-from harness.capture import clock, effects, sleeps
+from harness.capture import effects, sleeps
 from harness.capture.children import Children
 from harness.capture.guard import Guard
 from harness.capture.parsers import parser_patches
@@ -154,7 +154,6 @@ def hooked(recorder: Recorder, seal: "Seal | None" = None) -> Iterator[None]:
         patches.set(recorder.own_servers.patches())
         patches.set(effects.patches())
         patches.set(sleeps.patches())
-        patches.callback(clock.stop_travelling)
         for client in clients.values():
             patches.callback(client.close)
         for name in _CLIENTS:

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from harness.capture.histories import Histories
-from harness.capture.own_servers import Where
 from harness.capture.problem import Problem
 from harness.models import Call, Request, Response
 from harness.providers.decode import decode
@@ -56,7 +55,6 @@ class Entry:
     n: int = 0  # how often this sample sent the same request before
     is_download: bool = False  # it is in no ledger, since only a cold cache asks for it
     is_token: bool = False  # it is known for a token exchange
-    own_server: Where | None = None  # it is for one, on a model's route
     by_child: bool = False  # it came through the proxy
     is_knock: bool = False  # it is for a closed port, which the case may be about to open
     is_kept: bool = False  # the ledger holds it
@@ -67,6 +65,7 @@ class Entry:
     response: Response | None = None  # the take's, with this run's paths and ids, or a fault in its place
     repeat: bool = False
     is_asked_again: bool = False  # the recording has a take for the same request after this one
+    is_fault: bool = False  # `response` is a fault that we made up
     live: bool = False
     histories: Histories | None = None  # its ledger's
     _call: Call | None = None
@@ -127,7 +126,8 @@ class Ledger:
     problems: list[Problem] = field(default_factory=list)
     varied: list[Varied] = field(default_factory=list)
     used: set[tuple[str, str]] = field(default_factory=set)  # suite and file
-    own_servers_taken_for: set[str] = field(default_factory=set)  # "model" or "app"
+    # The run's own servers that got a model's request and ran as the app, and whether it has a recording.
+    unnamed_servers: dict[str, bool] = field(default_factory=dict)
     calls: int = 0
     withdrawn: int = 0  # those of `calls` that proved to be none of the case's
     repeats: int = 0

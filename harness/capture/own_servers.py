@@ -1,18 +1,16 @@
-"""The servers that this run has started, here or in a child. They are code under test, and never recorded."""
+"""The servers that this run or a child has started. They are code under test, unless named as models."""
 
 import contextlib
 import functools
 import os
 import socket
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 from harness.capture.destinations import is_this_machine
 from harness.capture.sending import is_sending, sending
 from harness.models import Request
-
-Where = Literal["here", "child"]
 
 RUN_VARIABLE = "HARNESS_CONTROLLER"  # holds the id of the pytest process, and all that it starts inherit it
 _ANY_ADDRESS = ("", "0.0.0.0", "::")
@@ -47,7 +45,6 @@ class OwnServers:
         self._checked: set[int] = set()  # ports on which the controller and the other workers do not
         self.spawns = 0
         self._childless_at = 0  # the number of spawns when no child was left
-        self._children: tuple[int, list[Any]] = 0, []  # the number of spawns, and who was running then
 
     def patches(self) -> list[tuple[type, str, Any]]:
         """Return the attributes to set, so that this process's own ports are seen."""
@@ -62,12 +59,6 @@ class OwnServers:
 
         return [(socket.socket, "bind", noted_bind)]
 
-    def where(self, host: str, port: int) -> Where | None:
-        """Return which process of the run listens at this address, if any does."""
-        if not self.has(host, port):
-            return None
-        return "child" if self._child_listens(port) else "here"
-
     def has(self, host: str, port: int) -> bool:
         """Return whether the run itself listens at this address."""
         if not (self._bound or self.spawns or self._controller):
@@ -80,23 +71,6 @@ class OwnServers:
         if bound and (host in ("localhost", *_ANY_ADDRESS) or any(each in _ANY_ADDRESS for each in bound)):
             return True
         return self._child_listens(port)
-
-    def has_children(self) -> bool:
-        """Return whether a process that this one started is still running."""
-        if not self.spawns:
-            return False
-        import psutil
-
-        (looked_at, children), spawns = self._children, self.spawns
-        if any(map(_is_running, children)):
-            return True
-        if children or looked_at != spawns:  # one that has ended may have left others behind
-            family = _family(psutil.Process())
-            self._children = (
-                spawns,
-                [each for each in family if each.pid != os.getpid() and _is_running(each)],
-            )
-        return bool(self._children[1])
 
     def _child_listens(self, port: int) -> bool:
         if port not in self._own and self._find_listener(port):
@@ -121,15 +95,6 @@ class OwnServers:
                     listeners = (c for c in process.net_connections("tcp") if c.status == psutil.CONN_LISTEN)
                     if any(listener.laddr and listener.laddr.port == port for listener in listeners):
                         return True
-        return False
-
-
-def _is_running(process: Any) -> bool:
-    import psutil
-
-    try:
-        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
-    except psutil.NoSuchProcess:
         return False
 
 

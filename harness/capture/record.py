@@ -44,7 +44,6 @@ class Claim:
     is_variants: bool = False  # nor into the one which its case's variants share
     old: Take | None = None  # the take that it replaces
     step: Step | None = None  # its place, if it proves to be an effect
-    calls_before: int = 0  # in the ledger, when it was sent
 
 
 class Claims:
@@ -149,7 +148,7 @@ class Claims:
             claim.is_variants |= entry.asked.masked and recording.case == context.names.effects
             if is_anothers and recording.signer != claim.signer:
                 claim.private = True
-            elif not (entry.own_server and is_loose(found.name)):  # format 1 took the app for a model
+            else:
                 yield found
 
     def _borrowed(self, context: CaseContext, entry: Entry, claim: Claim) -> Iterator[Found]:
@@ -201,7 +200,6 @@ class Claims:
         guess = estimate(request.method, request.url, request.body)
         if not self.budget.try_reserve(claim.name, guess, may_cost=request.method == "POST"):
             return None
-        claim.calls_before = len(ledger.entries)
         if is_effect:
             claim.step = context.effects.begin(request.method)
         return claim

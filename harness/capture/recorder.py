@@ -6,11 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn, TypeVar
+from urllib.parse import urlsplit
 
-from harness.capture import gateways, waits, writer
+from harness.capture import writer
 from harness.capture.clock import elapsed
 from harness.capture.context import CaseContext, current, opened
 from harness.capture.destinations import Addresses
+from harness.capture.effects import READS
 from harness.capture.first_run import FirstRun
 from harness.capture.forks import Forks
 from harness.capture.in_tool import running_tool
@@ -31,7 +33,8 @@ from harness.providers.routes import is_model_url
 from harness.settings import SHARED
 from harness.store import ask_again
 from harness.store.cassettes import Cassettes
-from harness.store.downloads import MOST_STORED_BYTES, is_download
+from harness.store.downloads import MOST_STORED_BYTES, is_download, names_model_file
+from harness.store.lookup import recordings_for, unowned
 
 T = TypeVar("T")
 
@@ -60,6 +63,7 @@ class Recorder:
         self.shared = cassettes.store(SHARED)
         self.passthrough = Addresses(cassettes.project.settings.passthrough)
         self.blocked = Addresses(cassettes.project.settings.block)
+        self._model_servers = Addresses(cassettes.project.settings.model_servers)
         self.own_servers = OwnServers(controller)
         self.knocks = Knocks(self.own_servers)
         self.claims = Claims(cassettes, run=run, started=started, limit=budget, command=command)
@@ -82,7 +86,6 @@ class Recorder:
         """Give `context` every request that this process sends."""
         threads = set(threading.enumerate())
         with opened(context), self.knocks.watching(context, threads), contextlib.ExitStack() as watching:
-            watching.enter_context(waits.watching(context, self.own_servers, live=self.live))
             for watcher in self.watchers:
                 watching.enter_context(watcher(context))
             try:
@@ -113,10 +116,20 @@ class Recorder:
         if self.run_is_over and (is_model_url(url) or may_be_telemetry(url)):
             return self.strays  # an atexit handler's; other clean-up is none of our business
         context = self.context() or self.claim_unowned(url)
-        # On a model's route, the server may be a model that the run has started.
-        if context and not is_model_url(url) and self.own_servers.has(*address_of(url)):
-            return None
+        if context and self.own_servers.has(*address_of(url)):
+            may_be_model = is_model_url(url) or self._model_servers.covers_url(url)
+            if not may_be_model:
+                return None
         return context
+
+    def is_for_model_server(self, request: Request) -> bool:
+        """Return whether a request to one of the run's own servers is recorded, as `model_servers` asks."""
+        if not self._model_servers.covers_url(request.url):
+            return False
+        if is_model_url(request.url):
+            return True
+        # Its reads are a fixture's wait for it to start. With no port, the setting may cover the app too.
+        return request.method not in READS and self._model_servers.names_port(*address_of(request.url))
 
     def answer(self, context: CaseContext, request: Request) -> Response | LiveCall:
         """Return a recorded response to serve, or a live call to send and report on. Raises to refuse."""
@@ -133,7 +146,7 @@ class Recorder:
     async def answer_async(self, context: CaseContext, request: Request) -> Response | LiveCall:
         """Do as `answer` does, and let the event loop run while it waits."""
         if not self.live:
-            return await waits.arrived(context, self.answer(context, request))
+            return self.answer(context, request)
         import anyio
 
         entry = self._or_refuse(context, self._enter, request)
@@ -173,23 +186,39 @@ class Recorder:
         if is_telemetry(raw):
             return Response(200, {"content-type": "application/json"}, [b"{}"])
         cassettes, address = self.cassettes, address_of(raw.url)
-        download, own = is_download(raw.method, raw.url), self.own_servers.where(*address)
-        if download and cassettes.project.settings.allow_downloads:
+        is_own = self.own_servers.has(*address)
+        if is_own and not self.is_for_model_server(raw):
+            self._note_unnamed_server(context, raw)
+            return _unrecorded()
+        if cassettes.project.settings.allow_downloads and names_model_file(raw.method, raw.url):
             self.download_hosts.add(address[0])
             return _unrecorded()
         if self.live or context.rehearse:  # a fixture or a `.env` file may have set a credential by now
             cassettes.scrubber.read_environment()
-        raw = steadied(raw) if own else raw
+        raw = steadied(raw) if is_own else raw
+        download = self._is_download(raw)
         asked = self.shared.identify(raw) if download else context.mapping.identify(raw, context.names)
-        if own and (asked.traffic == "effect" or gateways.is_noted(cassettes, asked, context.ledger)):
-            return _unrecorded()
         self._check_allowed(context, asked.request)
         if download:
             return Entry(self.shared, asked, is_download=True)
-        entry = Entry(context.store, asked, context.sample, context.is_aside, own_server=own)
+        entry = Entry(context.store, asked, context.sample, context.is_aside)
         entry.by_child = is_sending()
         context.ledger.add(entry)
         return entry
+
+    def _is_download(self, raw: Request) -> bool:
+        if is_download(raw.method, raw.url):
+            return True
+        # A stored download serves as it did, whichever host it came from.
+        return names_model_file(raw.method, raw.url) and any(unowned(self.shared, self.shared.identify(raw)))
+
+    def _note_unnamed_server(self, context: CaseContext, raw: Request) -> None:
+        """Note a model's request to a server that runs as the app, so that the run can name the setting."""
+        if raw.method == "POST" and is_model_url(raw.url):
+            asked = context.mapping.identify(steadied(raw), context.names)
+            is_recorded = any(recordings_for(context.store, asked, context.names))
+            servers, address = context.ledger.unnamed_servers, urlsplit(raw.url).netloc.rpartition("@")[2]
+            servers[address] = is_recorded or servers.get(address, False)
 
     def _check_allowed(self, context: CaseContext, request: Request) -> None:
         most_calls = self.cassettes.project.settings.max_calls
@@ -230,8 +259,8 @@ class Recorder:
         if recorded is None:
             return self.knocks.refused(context, entry, miss(entry, "has no recording", explain=True))
         response = replay(context, entry, *recorded)
-        if (take := entry.take) and (take.status, take.ending) != (response.status, response.ending):
-            waits.hurry(context, refused=False)  # an outage that we made up
+        if self.cassettes.project.settings.skip_sleeps:
+            context.waits.note_reply(entry)
         return self._watch_overrun(context, entry, response)
 
     def _try_record(self, context: CaseContext, entry: Entry, deadline: float) -> Response | LiveCall | None:
@@ -244,16 +273,14 @@ class Recorder:
             message = f"Waited {_MOST_WAIT_SECONDS} s for another case that is sending {url}."
             raise Refusal(Problem(kind="limit", message=message))
         entry.is_knock = self.knocks.is_one(context, entry)
-        with waits.unseen(context):
-            claim = self.claims.try_claim(context, entry)
+        claim = self.claims.try_claim(context, entry)
         if claim is None:
             return None
         if isinstance(claim, Response):  # recorded already, so there is nothing to pay for
             return self._watch_overrun(context, entry, claim)
 
         def finish(response: Response | None) -> None:
-            with waits.unseen(context):
-                self._or_refuse(context, writer.finish, self.claims, entry, claim, response)
+            self._or_refuse(context, writer.finish, self.claims, entry, claim, response)
 
         fix = " Fetch it beforehand, or use `passthrough`." if entry.asked.traffic == "effect" else ""
         too_large = f"The reply to {url} {_TOO_LARGE}.{fix}"
@@ -270,7 +297,6 @@ class Recorder:
         return call
 
     def _watch_overrun(self, context: CaseContext, entry: Entry, response: Response) -> Response:
-        waits.served(context, entry, response)
         if response.ending in ("abandoned", "cancelled"):
             response.on_overrun = partial(self._or_refuse, context, self._overrun, entry)
         return response

@@ -57,12 +57,12 @@ def serve(context: CaseContext, entry: Entry, found: Found, take: Take) -> Respo
     if take.token:
         ledger.withdraw(entry)
         return response
-    if entry.own_server:
-        ledger.own_servers_taken_for.add("model")
     entry.is_asked_again = found.recording.take(entry.sample, entry.n + 1) is not None
     uses_take = True
     if context.substitute and not entry.by_metric:
-        response, uses_take = context.substitute(entry, response)
+        recorded = response
+        response, uses_take = context.substitute(entry, recorded)
+        entry.is_fault = response is not recorded
     if not uses_take:
         ledger.release_take(entry)
     elif entry.is_effect(take) and not (entry.repeat or entry.is_download):

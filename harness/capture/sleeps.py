@@ -1,4 +1,4 @@
-"""Stands in for `time.sleep` and `asyncio.sleep`, and puts the app's clocks in place with them."""
+"""Stands in for `time.sleep` and `asyncio.sleep`. Outside a case, both pass straight through."""
 
 import asyncio
 import functools
@@ -7,57 +7,42 @@ import sys
 import time
 from typing import Any
 
-from harness.capture import clock, waits
 from harness.capture.context import current
 
-_LONG_SLEEP = 5.0  # seconds
+_real_sleep, _real_async_sleep = time.sleep, asyncio.sleep
 
 
-def _is_time(seconds: object) -> bool:
-    return isinstance(seconds, int | float) and 0 < seconds < math.inf
+def _is_skipped(seconds: object) -> bool:
+    context = current()
+    if context is None or not isinstance(seconds, int | float):
+        return False
+    return 0 < seconds < math.inf and context.waits.skips()
 
 
-class _Sleep(clock.StandIn):
+class _Sleep:
+    """Like the built-in function, it binds to no instance and pickles by name."""
+
     def __call__(self, seconds: float, /) -> None:
         __tracebackhide__ = True
-        if (case := waits.of(current())) and _is_time(seconds):
-            return case.sleep(seconds, sys._getframe(1))
-        return waits.real_sleep(_beyond_cases(seconds))
+        _real_sleep(0 if _is_skipped(seconds) else seconds)
+
+    def __reduce__(self) -> str:
+        return "sleep"
 
 
-@functools.wraps(waits.real_async_sleep)
-async def _sleep_async(delay: float, result: Any = None) -> Any:
-    if (case := waits.of(current())) and _is_time(delay):
-        await case.sleep_async(delay, sys._getframe(1))
-        return result
-    return await waits.real_async_sleep(_beyond_cases(delay), result)
+_sleep = functools.update_wrapper(_Sleep(), _real_sleep)
 
 
-def _beyond_cases(seconds: float) -> float:
-    """Return what is left of a sleep outside a case, where the date is the true one again.
-
-    A rate limiter that kept a date from a case would wait there for all the time that the cases skipped.
-    Its sleep is worked out from the clock, and so is no round number.
-    """
-    is_worked_out = _is_time(seconds) and seconds > _LONG_SLEEP and seconds != round(seconds, 4)
-    if not is_worked_out or (lag := min(seconds, clock.date_lag())) <= 0:
-        return seconds
-    clock.shift_date(lag)
-    return seconds - lag
-
-
-_STAND_INS = (*clock.STAND_INS, (time, "sleep", _Sleep(waits.real_sleep)), (asyncio, "sleep", _sleep_async))
+@functools.wraps(_real_async_sleep)
+async def _async_sleep(delay: float, result: Any = None) -> Any:
+    return await _real_async_sleep(0 if _is_skipped(delay) else delay, result)
 
 
 def patches() -> list[tuple[Any, str, Any]]:
     """Return the attributes to set before the app is imported, since it may import them by name."""
-    changes = []
-    for module, name, new in _STAND_INS:
-        # The last two may have been loaded as plugins, and freezegun puts back what it found then.
-        holders = (module, name), (sys.modules.get("anyio._backends._asyncio"), name)
-        for holder, held_as in (*holders, (sys.modules.get("freezegun.api"), f"real_{name}")):
-            if getattr(holder, held_as, None) is vars(new)["__wrapped__"]:
-                changes.append((holder, held_as, new))
-    if freezegun := sys.modules.get("freezegun.api"):
-        vars(freezegun).get("_real_time_object_ids", set()).update(id(new) for *_, new in clock.STAND_INS)
-    return changes
+    places = [
+        (time, _real_sleep, _sleep),
+        (asyncio, _real_async_sleep, _async_sleep),
+        (sys.modules.get("anyio._backends._asyncio"), _real_async_sleep, _async_sleep),  # loaded as a plugin
+    ]
+    return [(module, "sleep", new) for module, real, new in places if getattr(module, "sleep", None) is real]

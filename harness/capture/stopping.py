@@ -40,7 +40,7 @@ class Stopper:
         self._refused[runner] = stack
         if tries > _TRIES_BEFORE_BREAK and (loop := next((f for f in stack if f in earlier), None)):
             _break_out_of(loop, context, message)
-        waits.hurry(context, refused=True)
+        context.waits.note_refusal()
         self._start_watchdog(context)
         if (context.halts and runner is threading.main_thread()) or tries > _TRIES_BEFORE_HALT:
             raise Halt(message)
@@ -86,7 +86,7 @@ class Stopper:
     def _interrupt(self, _signal: int, frame: FrameType | None) -> None:
         # Never inside our own code or pytest's, which must be left to wind the case up.
         caller = frame
-        while caller and caller.f_globals.get("__name__") in ("contextlib", sleeps.__name__, waits.__name__):
+        while caller and caller.f_globals.get("__name__") in ("contextlib", sleeps.__name__):
             caller = caller.f_back
         package = caller.f_globals.get("__name__", "").partition(".")[0] if caller else "harness"
         if self._watchdog and package not in ("harness", "_pytest", "pluggy"):

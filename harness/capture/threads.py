@@ -35,14 +35,9 @@ def top_frames() -> Iterator[dict[int, FrameType]]:
         yield sys._current_frames()
 
 
-def stack_of(top: FrameType) -> list[tuple[str, str]]:
+def _stack_of(top: FrameType) -> list[tuple[str, str]]:
     """Return the module and function of each frame, innermost first."""
     return [(f.f_globals.get("__name__", ""), f.f_code.co_name) for f, _ in traceback.walk_stack(top)]
-
-
-def is_bystander(module: str) -> bool:
-    """Return whether a thread that started in this module is none of the app's work."""
-    return bool(_BYSTANDERS.match(module))
 
 
 class Threads:
@@ -112,14 +107,14 @@ def _is_busy(top: FrameType, *, new: bool, apps: bool, calls_in_flight: bool) ->
 
     Only its stack tells an idle worker from one with a job, and waiting for the idle would cost 5 s a case.
     """
-    stack = stack_of(top)
+    stack = _stack_of(top)
     if stack[0] == ("concurrent.futures.thread", "_worker"):  # idle, unless a job awaits it
         return (jobs := top.f_locals.get("work_queue")) is not None and not jobs.empty()
     waiting = stack[0][0] in _WAITING_MODULES and bool(_WAITING.match(stack[0][1]))
     if ("concurrent.futures.thread", "run") in stack:  # a pool's worker with a job in hand
         return new or calls_in_flight or not waiting
     outermost = next((module for module, _ in reversed(stack) if module != "threading"), "")
-    if not (new or apps) or is_bystander(outermost) or outermost.partition(".")[0] == "uvicorn":
+    if not (new or apps) or _BYSTANDERS.match(outermost) or outermost.partition(".")[0] == "uvicorn":
         return False
     if stack[0] == ("threading", "wait"):  # a timer is on its way to something; a wait without end is not
         return new and (top.f_locals.get("timeout") or math.inf) <= LINGER_SECONDS

@@ -1,6 +1,5 @@
 """Writes what a live call brought back, and pays for it."""
 
-from harness.capture import gateways
 from harness.capture.clock import real_time
 from harness.capture.context import CaseContext
 from harness.capture.ledger import Entry
@@ -28,12 +27,7 @@ def finish(
             response, fields = context.mapping.portable(entry, response)
             take, call = make_take(entry.request, response, scrubber, at=real_time())
             take = take.model_copy(update={"sample": entry.sample, "n": entry.n, **fields})
-            if entry.own_server and gateways.shows_the_app(entry, call, ledger.entries[claim.calls_before :]):
-                call = None
-                ledger.withdraw(entry)
-                gateways.note(entry.store.cassettes, entry.asked, ledger)
-            else:
-                _save(context, claims, entry, claim, take, call)
+            _save(context, claims, entry, claim, take, call)
     except (HarnessError, OSError) as error:
         unkept = str(error)
         raise
@@ -62,8 +56,6 @@ def _save(context: CaseContext, claims: Claims, entry: Entry, claim: Claim, take
         context.effects.end(step, entry.key, method, take)
     found = claims.keep(context, entry, claim, take)
     ledger.used.add((found.folder.path.name, found.name))
-    if entry.own_server:
-        ledger.own_servers_taken_for.add("model")
     if not take.token:
         entry.live = True
         context.mapping.bind(entry, found, take)

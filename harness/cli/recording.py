@@ -4,7 +4,6 @@ import shutil
 import sys
 from pathlib import Path
 
-from harness.capture import gateways
 from harness.capture.restarts import OUTDATED, Restarts
 from harness.cli.driver import drive
 from harness.cli.options import (
@@ -67,16 +66,7 @@ def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -
         results = receipt.results
         again |= {_name(result) for result in results if result.effects_ran_again}
         restarted = {_name(r) for r in results if any(p.kind == "restart" for p in r.problems)}
-        # What an own server answered before it proved to be the app must not stand.
-        taken_for = {kind for result in results for kind in result.own_servers_taken_for}
-        if "app" in taken_for:
-            say(
-                "A server that the tests start is taken for the app, and runs in replay. If it is only a "
-                f"model, delete its note in {display.listed(gateways.notes(cassettes))}, and ask it with no "
-                "other call under way.\n"
-            )
-        mistaken = taken_for == {"model", "app"}
-        if not (restarted or mistaken) or not passes_left:
+        if not restarted or not passes_left:
             break
         if outdated := {_name(r) for r in results if any(p.message == OUTDATED for p in r.problems)}:
             say(f"{OUTDATED} So these ask the model again: {display.listed(sorted(outdated))}.", err=True)

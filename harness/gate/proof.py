@@ -21,9 +21,10 @@ _ORDER = (
     "reply from one case to the next, clear that cache in a fixture."
 )
 _OTHER_CASE = "The case itself is not the same on a second run. Keep time and chance out of cases."
-_SKIPPED_TIME = (
-    "The second run skipped sleeps, and moved Python's clocks. If the app goes by another, such as a file's "
-    "time or a native cache's, put this in [tool.harness] of pyproject.toml:  skip_sleeps = false"
+_SKIPPED_SLEEP = (
+    "Replay skipped a sleep before a retry or a poll, and no clock moved. If the app goes by the time, as a "
+    "loop with a deadline does, stop after a number of attempts, or put this in [tool.harness] of "
+    "pyproject.toml:  skip_sleeps = false"
 )
 _MOST_FIELDS = 8
 
@@ -72,9 +73,9 @@ def prove(first: Receipt, second: Receipt, *, scores: bool) -> None:
             first.problems.append(Problem(kind="unstable", message=message, case=test.id))
     if second.misses:
         first.problems.append(Problem(kind="unstable", message=VARIES))
-    hurried = {each.test.id if each.test else each.case for each in second.results if each.has_skipped_time}
+    hurried = {each.test.id if each.test else each.case for each in second.results if each.has_skipped_sleep}
     if hurried.intersection(problem.case for problem in first.all_problems()):
-        first.problems.append(Problem(kind="unstable", message=_SKIPPED_TIME))
+        first.problems.append(Problem(kind="unstable", message=_SKIPPED_SLEEP))
 
 
 def _with_advice(group: MissGroup) -> MissGroup:

@@ -17,6 +17,7 @@ from harness.capture import clock
 from harness.capture.context import CaseContext, Notes
 from harness.capture.first_run import FirstRun
 from harness.capture.ledger import Ledger
+from harness.capture.model_servers import server_warnings
 from harness.capture.outages import mark_outages
 from harness.capture.plain_root import root_warnings
 from harness.capture.problem import SEE_SHARED, Problem
@@ -294,7 +295,7 @@ class Items:
                 message = "A fixture's teardown makes other calls than were recorded. Run `harness record`."
                 ledger.note(Problem(kind="miss", message=message))
         result.effects_ran_again = effects.ran_again
-        result.own_servers_taken_for = ledger.own_servers_taken_for
+        result.warnings += server_warnings(ledger, is_live=self._job.live)
         result.problems = [p.model_copy(update={"message": self._clean(p.message)}) for p in ledger.problems]
         if result.test:
             result.test.calls, result.test.repeats = ledger.calls - ledger.withdrawn, ledger.repeats
@@ -308,7 +309,7 @@ class Items:
             )
             result.warnings += date_warnings(ledger, in_suite=bool(result.suite)) + root_warnings(ledger)
         if self._job.is_proved:
-            result.has_skipped_time = running.context.has_skipped_time
+            result.has_skipped_sleep = running.context.waits.has_skipped
             result.sent, result.varied = {effects.name: ledger.sent()}, ledger.varied
         if result.row and ledger.problems and result.row.status != "no_verdict":  # as in a fixture's teardown
             result.row = Row(

@@ -12,6 +12,7 @@ import pytest
 from harness.capture.context import CaseContext
 from harness.capture.effects import Effects
 from harness.capture.ledger import Ledger
+from harness.capture.model_servers import server_warnings
 from harness.capture.outages import mark_outages
 from harness.capture.plain_root import root_warnings
 from harness.capture.problem import Problem
@@ -115,7 +116,7 @@ class Shared:
                 message = "An import or a shared fixture sends a request more often than it was recorded."
                 ledger.note(Problem(kind="miss", message=message))
             self._result.problems += ledger.problems
-            self._result.own_servers_taken_for |= ledger.own_servers_taken_for
+            self._result.warnings += server_warnings(ledger, is_live=self._job.live)
             self._result.problems += mark_outages(ledger, raised=True) if self._job.live else []
             self._result.warnings += date_warnings(ledger) + root_warnings(ledger) if self._job.live else []
             if self._job.is_proved:

@@ -90,6 +90,6 @@ def _idle_seconds() -> float:
 
 
 def _rules_out_workers(result: CaseResult) -> bool:
-    """A provider that limits the rate would refuse more, and each worker would start a model of its own."""
+    """A provider that limits the rate would refuse more."""
     calls = result.evidence.calls if result.evidence else ()
-    return "model" in result.own_servers_taken_for or any(call.status == 429 for call in calls)
+    return any(call.status == 429 for call in calls)

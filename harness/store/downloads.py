@@ -1,18 +1,34 @@
 """Telling a library's download of a tokenizer or a model from a question that the app asks."""
 
+import os
 import re
 
 MOST_STORED_BYTES = 5 * 2**20  # a tokenizer fits, and a model does not belong in git
 # Defaults that have LiteLLM and DSPy use the lists they came with. A fetch would fall to whichever case ran
 # first, and the list of models is over 5 MB and comes through native code.
 BUNDLED_LISTS = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
-_DOWNLOAD = re.compile(
-    r"^https://(openaipublic\.blob\.core\.windows\.net/|([\w.-]+\.)?hf\.co/|huggingface\.co/(.*/resolve(-cache)?/"
-    r"|api/models/.*/(revision|tree|xet-read-token)/))"
-    r"|(\.(tiktoken|bpe|safetensors|onnx|gguf|model)|/(tokenizer\w*|encoder|vocab|merges)\.(json|txt))(\?|$)"
+_HUB = "https://huggingface.co"
+_HUB_PATH = re.compile(r"/(.*/resolve(-cache)?/|api/models/.*/(revision|tree|xet-read-token)/)")
+_FILE_HOST = re.compile(r"https://(openaipublic\.blob\.core\.windows\.net|([\w.-]+\.)?hf\.co)/")
+_MODEL_FILE = re.compile(
+    r"\.(tiktoken|bpe|safetensors|onnx|gguf|model)$|/(tokenizer\w*|encoder|vocab|merges)\.(json|txt)$"
 )
 
 
 def is_download(method: str, url: str) -> bool:
-    """Return whether a request fetches a tokenizer or a model."""
-    return method in ("GET", "HEAD") and bool(_DOWNLOAD.search(url))
+    """Return whether a request fetches a published tokenizer or model, which is the same for every case."""
+    if method not in ("GET", "HEAD"):
+        return False
+    address = url.partition("?")[0]
+    for hub in (_HUB, os.environ.get("HF_ENDPOINT", _HUB).rstrip("/")):
+        if address.startswith(hub) and _HUB_PATH.match(address, len(hub)):
+            return True
+    # tiktoken holds each file to a digest, so any mirror has the same bytes.
+    return bool(_FILE_HOST.match(address)) or address.endswith(".tiktoken")
+
+
+def names_model_file(method: str, url: str) -> bool:
+    """Return whether a request is a download, or may be one from a host that we do not know."""
+    if method not in ("GET", "HEAD"):
+        return False
+    return is_download(method, url) or bool(_MODEL_FILE.search(url.partition("?")[0]))

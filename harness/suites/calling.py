@@ -8,7 +8,6 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
-from harness.capture import waits
 from harness.capture.clock import elapsed
 from harness.capture.context import CaseContext
 from harness.capture.recorder import Recorder
@@ -82,8 +81,7 @@ async def _finished(work: Awaitable[Any] | AsyncIterator[Any], context: CaseCont
                 quiet_since = elapsed()
             elif elapsed() - quiet_since > _TASK_LINGER_SECONDS:
                 break
-            with waits.resting(context):
-                await asyncio.wait(left, timeout=0.02)
+            await asyncio.wait(left, timeout=0.02)
         if context.ledger.problems:
             for task in left:
                 task.cancel()

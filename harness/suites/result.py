@@ -35,14 +35,13 @@ class CaseResult(Stored):
     problems: list[Problem] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
     used: list[tuple[str, str]] = Field(default_factory=list)  # its recordings, by folder and name
-    own_servers_taken_for: set[str] = Field(default_factory=set)  # "model" or "app", while recording
     effects_ran_again: bool = False  # some that had recordings were sent
     fault: str | None = None  # the kind that was injected
     damage: list[str] = Field(default_factory=list)  # what that did to the replies
     trials: list[Trial] = Field(default_factory=list)  # those that ran inside this case's item
     planned: list[PlannedCall] = Field(default_factory=list)  # by a rehearsal
     # For the proof.
-    has_skipped_time: bool = False
+    has_skipped_sleep: bool = False
     sent: dict[str, list[Sent]] = Field(default_factory=dict)  # by the name of the sender's effects
     varied: list[Varied] = Field(default_factory=list)
     large_output: Any = None  # where the row holds a digest

@@ -1,93 +1,80 @@
-"""Replay skips the waits that follow its replies, and no others. An hour that was really slept would hang."""
+"""Replay skips a back-off and a poll's pause, and no other sleep. No clock moves."""
 
 import asyncio
 import contextlib
-import itertools
-import math
 import pickle
-import signal
-import socket
-import subprocess
-import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import anyio
 import httpx
-import psutil
 import pytest
-import time_machine
 
-from harness.capture import clock, idle, live, own_servers, waits
+from harness.capture import sleeps
 from tests.support.in_process import hooks_in_place, running
-from tests.support.project import wait_until
-from tests.support.provider import events, failure, stream
+from tests.support.provider import Reply, failure
 
 HOUR = 3600
-LATENCY = 1000
 
 
 class App:
-    """Its provider takes `LATENCY` for each reply. While it records, time passes on the app's clock alone."""
+    """Nothing really sleeps here: `slept` has each long sleep that was passed on to Python's own."""
 
     def __init__(self, root, provider, monkeypatch):
         self.root, self.provider, self._monkeypatch = root, provider, monkeypatch
         self.url = f"{provider.url}/v1/chat/completions"
-        self.reply = "Not yet."
-        self.client = httpx.Client(verify=False, timeout=None)
-        provider.answer = self._answer
+        self.client = httpx.Client(verify=False)
+        self.slept = []
+        self.reply_with("Not yet.")
 
-    def _answer(self, heard):
-        clock.advance(LATENCY)
-        return self.reply
+    def reply_with(self, *replies):
+        """The last one is given again and again."""
+        left = list(replies)
+        self.provider.answer = lambda heard: left.pop(0) if len(left) > 1 else left[0]
 
     def ask(self, text="Done?"):
         self.client.post(self.url, json=self._payload(text)).raise_for_status()
 
     async def ask_async(self, text="Done?"):
-        async with httpx.AsyncClient(verify=False, timeout=None) as client:
+        async with httpx.AsyncClient(verify=False) as client:
             (await client.post(self.url, json=self._payload(text))).raise_for_status()
 
     def _payload(self, text):
         return {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": text}]}
 
-    def record(self, function):
-        sleep, async_sleep = waits.real_sleep, waits.real_async_sleep
+    @contextlib.contextmanager
+    def noting_sleeps(self):
+        sleep, async_sleep = sleeps._real_sleep, sleeps._real_async_sleep
 
-        def left(seconds):
-            return 0 if seconds >= 60 and clock.advance(seconds) else seconds
+        def shortened(seconds):
+            if seconds < 60:
+                return seconds
+            self.slept.append(seconds)
+            return 0
 
+        self.slept = []
         with self._monkeypatch.context() as patch:
-            patch.setattr(live, "elapsed", clock.app_elapsed)
-            patch.setattr(waits, "real_sleep", lambda seconds: sleep(left(seconds)))
-            patch.setattr(waits, "real_async_sleep", lambda seconds, result=None: async_sleep(left(seconds)))
-            return self._run(function, is_live=True)
+            patch.setattr(sleeps, "_real_sleep", lambda seconds: sleep(shortened(seconds)))
+            patch.setattr(
+                sleeps, "_real_async_sleep", lambda delay, result: async_sleep(shortened(delay), result)
+            )
+            yield
 
-    def replay(self, function):
-        wait_until(lambda: idle.of_other_threads([]) == math.inf)  # the provider's are done
-        return self._run(function, is_live=False)
-
-    def _run(self, function, is_live):
-        with running(self.root, live=is_live) as run:
+    def run(self, function, *, live):
+        with running(self.root, live=live) as run, self.noting_sleeps():
             [sample] = run.samples(lambda case: function())
         assert (run.ledger.problems, run.ledger.repeats) == ([], 0)
-        self.calls = run.ledger.calls
         if sample.app.error:
             raise sample.app.error
         return sample.app.result
 
-
-@pytest.fixture(autouse=True)
-def without_what_other_tests_left(monkeypatch):
-    threads = set(threading.enumerate()) - {threading.main_thread()}
-    of_thread, family = idle._of_thread, own_servers._family
-    processes = family(psutil.Process())
-    monkeypatch.setattr(
-        idle, "_of_thread", lambda t, *rest: math.inf if t in threads else of_thread(t, *rest)
-    )
-    monkeypatch.setattr(own_servers, "_family", lambda top: family(top) - processes)
+    def sleeps_of(self, function):
+        """Return the sleeps that were real while it was recorded, and those that were in replay."""
+        self.run(function, live=True)
+        live = self.slept
+        self.run(function, live=False)
+        return live, self.slept
 
 
 @pytest.fixture
@@ -95,468 +82,155 @@ def app(tmp_path, provider, monkeypatch):
     return App(tmp_path, provider, monkeypatch)
 
 
-@pytest.fixture
-def recorded(app):
-    """An app with one reply to replay."""
-    app.record(app.ask)
-    return app
-
-
-def skipped():
-    return clock.app_elapsed() - clock.elapsed()
-
-
-CLOCKS = {
-    "time": lambda: time.time(),
-    "monotonic": lambda: time.monotonic(),
-    "perf_counter_ns": lambda: time.perf_counter_ns() / 1e9,
-    "datetime": lambda: datetime.now(UTC).timestamp(),
-}
-
-
-@pytest.mark.parametrize("now", CLOCKS.values(), ids=CLOCKS)
-def test_a_poll_that_ended_by_its_deadline_makes_as_many_attempts(app, now):
-    def poll():
-        deadline = now() + 4.5 * HOUR
-        while now() < deadline:
-            app.ask()
-            time.sleep(HOUR)
-
-    for run in (app.record, app.replay):
-        run(poll)
-        assert app.calls == 4
-
-
-def test_a_case_that_neither_sleeps_nor_retries_keeps_the_true_time(app):
-    def work():
-        before = time.time(), time.monotonic()
-        app.ask("One?")
-        app.ask("Two?")
-        return max(time.time() - before[0], time.monotonic() - before[1])
-
-    app.record(work)
-    assert app.replay(work) < LATENCY / 2
-
-
-def test_a_loop_with_no_sleep_ends_by_the_latency_of_its_calls(app):
-    def work():
-        deadline = time.monotonic() + 2.5 * LATENCY
-        while time.monotonic() < deadline:
-            app.ask()
-
-    for run in (app.record, app.replay):
-        run(work)
-        assert app.calls == 3
-
-
-def test_each_attempt_takes_only_its_own_latency(app):
-    def timed():
-        before = time.monotonic()
+def polling(app):
+    for hours in (1, 2, 3):
         app.ask()
-        return round((time.monotonic() - before) / LATENCY)
-
-    def twice():
-        return [timed(), timed()]
-
-    assert app.record(twice) == app.replay(twice) == [1, 1]
+        time.sleep(hours * HOUR)
 
 
-def test_a_loop_that_rewords_after_a_failure_keeps_its_count(app):
+def test_a_poll_waits_only_after_its_last_take(app):
+    assert app.sleeps_of(lambda: polling(app)) == ([HOUR, 2 * HOUR, 3 * HOUR], [3 * HOUR])
+
+
+def test_the_setting_has_replay_wait(app):
+    (app.root / "pyproject.toml").write_text("[tool.harness]\nskip_sleeps = false\n")
+    live, replayed = app.sleeps_of(lambda: polling(app))
+    assert replayed == live == [HOUR, 2 * HOUR, 3 * HOUR]
+
+
+def test_no_clock_moves(app):
+    def clocks():
+        return time.time(), time.monotonic(), time.perf_counter(), datetime.now(UTC).timestamp()
+
     def work():
-        deadline = time.monotonic() + 2.5 * LATENCY
-        for attempt in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count()):
-            with contextlib.suppress(httpx.HTTPError):
-                app.ask(f"Attempt {attempt}")
+        before = clocks()
+        polling(app)
+        return max(now - then for now, then in zip(clocks(), before, strict=True))
 
-    app.reply = failure(400)
-    for run in (app.record, app.replay):
-        run(work)
-        assert app.calls == 3
+    monotonic = time.monotonic
+    app.run(work, live=True)
+    assert app.run(work, live=False) < HOUR / 2
+    assert app.run(lambda: time.monotonic is monotonic, live=False)
 
 
-def test_recording_again_sends_no_further_attempt(app):
-    def poll():
-        deadline = time.time() + 2 * HOUR + 1.5 * LATENCY
-        while time.time() < deadline:
+@pytest.mark.parametrize(
+    ("reply", "replayed"),
+    [
+        (Reply({"lease": "granted"}), [HOUR]),
+        (Reply({}, 201), [HOUR]),
+        (Reply({}, 404), [HOUR]),  # a tool's 404 is data
+        (Reply({}, 429), []),
+        (Reply({}, 503), []),
+        (Reply(cut=True), []),
+    ],
+)
+def test_a_sleep_after_one_reply_is_skipped_only_if_that_failed(app, reply, replayed):
+    def work():
+        with contextlib.suppress(httpx.TransportError):
+            app.client.post(f"{app.provider.url}/lease")
+        time.sleep(HOUR)
+
+    app.reply_with(reply)
+    assert app.sleeps_of(work) == ([HOUR], replayed)
+
+
+def test_a_healthy_reply_takes_the_skip_of_a_failure_away(app):
+    def work():
+        with contextlib.suppress(httpx.HTTPError):
+            app.ask("One?")
+        app.ask("Two?")
+        time.sleep(HOUR)
+
+    app.reply_with(failure(503), "Yes.")
+    assert app.sleeps_of(work) == ([HOUR], [HOUR])
+
+
+def test_a_reply_gives_one_skip(app):
+    def work():
+        with contextlib.suppress(httpx.HTTPError):
             app.ask()
-            time.sleep(HOUR)
+        for hours in (1, 2, 3):
+            time.sleep(hours * HOUR)
 
-    app.record(poll)
-    app.record(poll)
-    assert len(app.provider.heard) == app.calls == 2
+    app.reply_with(failure(503))
+    assert app.sleeps_of(work)[1] == [2 * HOUR, 3 * HOUR]
 
 
-def test_the_work_of_recording_is_not_on_the_apps_clock(tmp_path, monkeypatch):
-    with running(tmp_path, live=True) as run:
-        time.sleep(0.001)
-        before, real = skipped(), clock.elapsed()
-        with waits.unseen(run.context):
-            monkeypatch.setattr(clock, "elapsed", lambda: real + 5)
-        monkeypatch.undo()
-        assert before - skipped() == pytest.approx(5, abs=1)
+def test_another_threads_failure_skips_nothing(app):
+    def work():
+        with contextlib.suppress(httpx.HTTPError):
+            app.ask()
+        (thread := threading.Thread(target=time.sleep, args=[HOUR])).start()
+        thread.join()
+
+    app.reply_with(failure(503))
+    assert app.sleeps_of(work) == ([HOUR], [HOUR])
+
+
+@pytest.mark.parametrize("module", [asyncio, anyio])
+def test_each_task_has_its_own_last_reply(app, module):
+    async def ask_and_sleep(text, seconds):
+        with contextlib.suppress(httpx.HTTPError):
+            await app.ask_async(text)
+        await module.sleep(seconds)
+
+    async def work():
+        await asyncio.gather(ask_and_sleep("bad", HOUR), ask_and_sleep("good", 2 * HOUR))
+
+    app.provider.answer = lambda heard: failure(503) if heard.prompt == "bad" else "Yes."
+    assert app.sleeps_of(work)[1] == [2 * HOUR]
 
 
 def with_tenacity(function):
     tenacity = pytest.importorskip("tenacity")
-    wait = tenacity.wait_exponential(multiplier=HOUR)
-    return tenacity.retry(stop=tenacity.stop_after_delay(3 * HOUR + 2.5 * LATENCY), wait=wait, reraise=True)(
-        function
-    )
+    return tenacity.retry(stop=tenacity.stop_after_attempt(5), wait=tenacity.wait_fixed(HOUR))(function)
 
 
 def with_backoff(function):
     backoff = pytest.importorskip("backoff")
-    options = {"interval": HOUR, "jitter": None, "max_time": 2 * HOUR + LATENCY}
+    options = {"interval": HOUR, "jitter": None, "max_tries": 5}
     return backoff.on_exception(backoff.constant, httpx.HTTPError, **options)(function)
 
 
 @pytest.mark.parametrize("retrying", [with_tenacity, with_backoff])
 @pytest.mark.parametrize("way", ["ask", "ask_async"])
-def test_a_retry_library_gives_up_where_it_did(app, retrying, way):
-    app.reply = failure(503)
-    for run in (app.record, app.replay):
-        with pytest.raises(httpx.HTTPStatusError):
-            run(retrying(getattr(app, way)))
-        assert app.calls == 3
+def test_a_retry_library_does_not_back_off(app, retrying, way):
+    app.reply_with(failure(503), failure(429), "Yes.")
+    assert app.sleeps_of(retrying(getattr(app, way))) == ([HOUR, HOUR], [])
 
 
 def test_urllib3_waits_for_no_retry_after(app):
     urllib3 = pytest.importorskip("urllib3")
-    app.reply = failure(429)
-    app.reply.headers = {"retry-after": str(HOUR)}
+    app.reply_with(Reply({}, 429, {"retry-after": str(HOUR)}), Reply({}))
+    assert app.sleeps_of(lambda: urllib3.request("GET", app.url, retries=2).status) == ([HOUR], [])
 
-    def get():
-        before = time.monotonic()
-        urllib3.request("GET", app.url, retries=urllib3.Retry(2, raise_on_status=False), timeout=None)
-        return (time.monotonic() - before) // LATENCY
 
-    assert app.record(get) == app.replay(get) == (2 * HOUR + 3 * LATENCY) // LATENCY
-
-
-@pytest.mark.parametrize("module", [asyncio, anyio])
-def test_an_async_sleep_moves_the_loops_clock(recorded, module):
-    async def work():
-        before = (loop := asyncio.get_running_loop()).time()
-        await recorded.ask_async()
-        await module.sleep(HOUR)
-        return loop.time() - before
-
-    assert recorded.replay(work) == pytest.approx(HOUR, abs=60)
-
-
-@pytest.mark.parametrize(("timeout", "outcome"), [(HOUR, "late"), (HOUR + 2 * LATENCY, "slept")])
-def test_a_timeout_fires_only_if_it_is_due(recorded, timeout, outcome):
-    async def work():
-        await recorded.ask_async()
-        return await asyncio.sleep(HOUR, "slept")
-
-    async def limited():
-        with contextlib.suppress(TimeoutError):
-            return await asyncio.wait_for(work(), timeout)
-        return "late"
-
-    assert recorded.replay(limited) == outcome
-
-
-def test_the_latencies_of_concurrent_calls_do_not_add_up(app):
-    app.record(lambda: [app.ask(text) for text in "abcd"])
-
-    async def work():
-        return len(await asyncio.wait_for(asyncio.gather(*map(app.ask_async, "abcd")), 1.5 * LATENCY))
-
-    assert app.replay(work) == 4
-
-
-def test_a_recorded_cancellation_is_not_waited_for(app):
-    async def work(timeout):
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(app.ask_async(), timeout)
-
-    def answer(heard):
-        clock.advance(HOUR)
-        app.provider.closing.wait()
-        return "Late."
-
-    async def nudged():
-        task = asyncio.create_task(work(HOUR))
-        while not task.done():
-            await asyncio.sleep(0.01)
-
-    app.provider.answer = answer
-    app.record(nudged)
-    app.replay(lambda: work(HOUR))
-    assert app.calls == 1
-
-
-def test_tasks_wake_in_their_order(app):
-    app.record(lambda: [app.ask(text) for text in "312"])
-    woke = []
-
-    async def work(hours):
-        await app.ask_async(hours)
-        await asyncio.sleep(int(hours) * HOUR)
-        woke.append(hours)
-
-    async def all_three():
-        await asyncio.gather(*map(work, "312"))
-
-    app.replay(all_three)
-    assert woke == ["1", "2", "3"]
-
-
-def test_threads_wake_in_their_order(app):
-    app.record(lambda: [app.ask(text) for text in "312"])
-    woke, together = [], threading.Barrier(3)
-
-    def work(hours):
-        together.wait()
-        app.ask(hours)
-        time.sleep(int(hours) * HOUR)
-        woke.append(hours)
-
-    def all_three():
-        with ThreadPoolExecutor(3) as pool:
-            list(pool.map(work, "312"))
-
-    app.replay(all_three)
-    assert woke == ["1", "2", "3"]
-
-
-@pytest.mark.parametrize("way", ["tasks", "threads"])
-def test_concurrent_polls_each_keep_their_own_count(app, way):
-    def poll(text):
-        deadline = time.monotonic() + 4.5 * HOUR
-        while time.monotonic() < deadline:
-            app.ask(text)
-            time.sleep(HOUR)
-
-    async def poll_async(text):
-        deadline = time.monotonic() + 4.5 * HOUR
-        while time.monotonic() < deadline:
-            await app.ask_async(text)
-            await asyncio.sleep(HOUR)
-
-    async def tasks():
-        await asyncio.gather(*map(poll_async, "abc"))
-
-    def threads():
-        with ThreadPoolExecutor(3) as pool:
-            list(pool.map(poll, "abc"))
-
-    app.record(lambda: list(map(poll, "abc")))
-    app.replay(tasks if way == "tasks" else threads)
-    assert app.calls == 12
-
-
-def test_a_sleep_on_a_thread_lets_the_loops_timers_fire_first(recorded):
-    order = []
-
-    def work():
-        recorded.ask()
-        time.sleep(2 * HOUR)
-        order.append("slept")
-
-    async def both():
-        asyncio.get_running_loop().call_later(HOUR, order.append, "timer")
-        await asyncio.to_thread(work)
-
-    recorded.replay(both)
-    assert order == ["timer", "slept"]
-
-
-@contextlib.contextmanager
-def a_child():
-    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as child:
-        yield
-        child.communicate(b"\n")
-
-
-@contextlib.contextmanager
-def a_timer():
-    (timer := threading.Timer(HOUR, int)).start()
-    yield
-    timer.cancel()
-
-
-@contextlib.contextmanager
-def a_working_thread():
-    def work():
-        while not done:
-            time.sleep(0.001)
-
-    done = []
-    threading.Thread(target=work).start()
-    yield
-    done.append(True)
-
-
-@contextlib.contextmanager
-def a_database():
-    with (
-        socket.create_server(("127.0.0.1", 0)) as server,
-        socket.create_connection(server.getsockname()) as c,
-    ):
-        c.sendall(b"start the job")
-        yield
-
-
-@pytest.mark.parametrize("real", [a_child, a_timer, a_working_thread, a_database])
-@pytest.mark.parametrize("way", ["sync", "async"])
-def test_nothing_is_skipped_beside_something_real(recorded, real, way):
-    async def work():
-        with real():
-            before = skipped()
-            await recorded.ask_async()
-            time.sleep(0.1) if way == "sync" else await asyncio.sleep(0.1)
-            return skipped() - before
-
-    assert recorded.replay(work) == pytest.approx(0, abs=0.05)
-
-
-def test_an_alarm_is_not_overtaken(recorded):
-    def ring(*_):
-        raise TimeoutError
-
-    def work():
-        recorded.ask()
-        signal.setitimer(signal.ITIMER_REAL, 0.2)
-        time.sleep(HOUR)
-
-    handler = signal.signal(signal.SIGALRM, ring)
-    try:
-        with pytest.raises(TimeoutError):
-            recorded.replay(work)
-    finally:
-        signal.signal(signal.SIGALRM, handler)
-
-
-def test_a_child_that_has_ended_stops_no_skip(recorded):
-    def work():
-        subprocess.run([sys.executable, "-c", ""], check=True)
-        recorded.ask()
-        before = time.monotonic()
-        time.sleep(HOUR)
-        return time.monotonic() - before
-
-    assert recorded.replay(work) >= HOUR
-
-
-@pytest.mark.parametrize("way", ["sync", "tasks"])
-def test_a_wait_for_something_unseen_does_not_spin(recorded, way):
-    async def work():
-        await recorded.ask_async()
-        before = skipped()
-        for _ in range(10):
-            time.sleep(0.02) if way == "sync" else await asyncio.create_task(asyncio.sleep(0.02))
-        return skipped() - before
-
-    assert recorded.replay(work) < 0.05
-
-
-def test_a_streams_latency_is_not_charged_to_a_later_deadline(app):
-    def work():
-        app.ask()
-        app.ask()
-        before = time.monotonic()
-        time.sleep(HOUR)
-        return time.monotonic() - before
-
-    app.reply = stream(events("Done."))
-    app.record(lambda: [app.ask(), app.ask()])
-    assert app.replay(work) == pytest.approx(HOUR, abs=60)
-
-
-def test_no_sleep_is_skipped_while_recording(app):
-    def work():
-        app.ask()
-        before = skipped()
-        time.sleep(0.1)
-        return skipped() - before
-
-    assert app.record(work) == pytest.approx(0, abs=0.05)
-
-
-def test_a_task_that_is_left_behind_gets_no_further(recorded):
-    async def poll():
-        while True:
-            await recorded.ask_async()
-            await asyncio.sleep(HOUR)
-
-    async def work():
-        recorded.task = asyncio.create_task(poll())
-
-    recorded.replay(work)
-    assert recorded.calls == 1
-
-
-def test_a_tests_own_sleep_hears_the_whole_wait(recorded, monkeypatch):
+def test_a_tests_own_sleep_hears_the_whole_wait(app, monkeypatch):
     slept = []
     monkeypatch.setattr(time, "sleep", lambda seconds: slept.append(seconds) if seconds > 1 else None)
-    recorded.replay(lambda: sleep_and_tell_the_hour(recorded))
-    assert slept == [HOUR]
+    app.sleeps_of(lambda: polling(app))
+    assert slept == [HOUR, 2 * HOUR, 3 * HOUR] * 2
 
 
-def sleep_and_tell_the_hour(app):
-    app.ask()
-    time.sleep(HOUR)
-    return datetime.now(UTC).hour
-
-
-@pytest.mark.parametrize(("tick", "hour"), [(True, 1), (False, 0)])
-def test_a_tests_own_travel_moves_if_it_ticks(recorded, tick, hour):
-    with time_machine.travel(datetime(2020, 1, 2, tzinfo=UTC), tick=tick):
-        assert recorded.replay(lambda: sleep_and_tell_the_hour(recorded)) == hour
-
-
-def test_a_frozen_clock_stays_frozen(recorded):
-    freezegun = pytest.importorskip("freezegun")
-
-    def work():
-        with freezegun.freeze_time("2020-01-02"):
-            hour = sleep_and_tell_the_hour(recorded)
-        return hour, clock.is_ours()
-
-    assert recorded.replay(work) == (0, True)
-
-
-def test_the_next_case_goes_on_from_the_same_time(recorded):
-    with hooks_in_place(recorded.root) as run:
+def test_a_sleep_after_a_case_is_whole_and_the_date_is_true(app, tmp_path):
+    app.run(lambda: polling(app), live=True)
+    with hooks_in_place(app.root) as run, app.noting_sleeps():
         with run.case():
-            sleep_and_tell_the_hour(recorded)
-            left_at = time.time(), time.monotonic()
+            app.ask()
+            time.sleep(HOUR)
+            app.ask()
+        time.sleep(HOUR / 7)
         with run.case("b"):
-            assert time.time() >= left_at[0] and time.monotonic() >= left_at[1]
+            (tmp_path / "new").touch()
+            assert time.time() - (tmp_path / "new").stat().st_mtime < HOUR / 2
+    assert app.slept == [HOUR / 7]
 
 
-def test_between_cases_the_date_is_true(recorded):
-    with hooks_in_place(recorded.root) as run:
-        with run.case():
-            sleep_and_tell_the_hour(recorded)
-        assert time.time() == pytest.approx(clock.real_time(), abs=60)
-
-
-def test_a_rate_limiter_does_not_wait_between_cases_for_what_they_skipped(recorded):
-    with hooks_in_place(recorded.root) as run:
-        with run.case():
-            sleep_and_tell_the_hour(recorded)
-            next_turn = time.time()
-        time.sleep(round(next_turn - time.time()) + 1.00001)
-        assert time.time() >= next_turn
-
-
-def test_a_plain_sleep_between_cases_is_left_alone(recorded):
-    with hooks_in_place(recorded.root) as run:
-        with run.case():
-            sleep_and_tell_the_hour(recorded)
-        with pytest.raises(TimeoutError):
-            asyncio.run(asyncio.wait_for(asyncio.sleep(HOUR), 0.01))
-
-
-def test_the_stand_ins_pass_for_built_in_functions(tmp_path):
+def test_the_stand_in_passes_for_a_built_in_function(tmp_path):
     with running(tmp_path):
 
         class Cache:
-            timer, pause = time.monotonic, time.sleep
+            pause = time.sleep
 
         Cache().pause(0)
-        assert pickle.loads(pickle.dumps(Cache().timer)) is time.monotonic
+        assert pickle.loads(pickle.dumps(Cache().pause)) is time.sleep

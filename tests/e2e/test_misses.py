@@ -213,7 +213,9 @@ def test_a_judge_miss_gives_no_verdict_and_still_shows_the_changed_output(projec
 def test_a_download_that_is_too_large_for_git_is_let_through_by_the_named_setting(project):
     weights = Reply(bytes(MOST_STORED_BYTES + 1))
     project.provider.answer = lambda heard: weights if heard.method == "GET" else "A"
-    project.suite("client.get(URL + '/model.onnx'); return ask(case.input)")
+    project.env["HF_ENDPOINT"] = project.provider.url
+    fetch = "client.get(os.environ['HF_ENDPOINT'] + '/maker/small/resolve/main/model.onnx')"
+    project.suite(f"{fetch}; return ask(case.input)")
     line = "allow_downloads = true"
     assert line in project.record(code=3).stdout
     project.settings(line)

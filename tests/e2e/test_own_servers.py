@@ -1,4 +1,4 @@
-"""A server that the run started is code under test, unless it is itself the model."""
+"""A server that the run started is code under test, unless `model_servers` names it."""
 
 import contextlib
 import socket
@@ -230,7 +230,7 @@ HTTPServer(("127.0.0.1", int(sys.argv[1])), Model).serve_forever()
 """
 
 
-def test_a_started_server_that_is_the_model_is_asked_nothing_in_replay(project):
+def with_a_started_model(project):
     top = """
         from starting import in_a_child
 
@@ -245,13 +245,34 @@ def test_a_started_server_that_is_the_model_is_asked_nothing_in_replay(project):
     project.write("model.py", MODEL)
     project.write("starting.py", STARTING)
     project.suite(body, top=top, head="def demo(case, model)")
-    log = project.root / "answers.log"
+    return project.root / "answers.log"
+
+
+def test_a_server_under_model_servers_is_asked_nothing_in_replay(project):
+    log = with_a_started_model(project)
     with reserved_port() as project.env["MODEL_PORT"]:
+        line = f'model_servers = ["127.0.0.1:{project.env["MODEL_PORT"]}"]'
+        project.settings(line)
         project.prepare()
         answers = log.read_text().split()
-        project.pytest()
-    assert project.outputs() == dict(zip("ab", answers, strict=True))
-    assert log.read_text().split() == answers
+        assert "model_servers" not in project.pytest().stdout
+        assert project.outputs() == dict(zip("ab", answers, strict=True))
+        assert log.read_text().split() == answers
+
+        project.settings("")  # it has recordings, so the gate says what would bring them back
+        assert line in project.pytest(code=1).stdout
+
+
+def test_a_child_that_answers_on_a_models_route_by_itself_runs_in_replay(project):
+    with_a_started_model(project)
+    project.edit("model.py", "uuid.uuid4().hex", '"by rule"')
+    with reserved_port() as project.env["MODEL_PORT"]:
+        [warning] = project.record_once().warnings
+        assert "model_servers = [" in warning
+        project.prepare()
+        project.edit("model.py", "by rule", "broken")
+        assert project.check(code=1).cases["a"]["output"] == "broken"
+    assert project.recordings() == []
 
 
 def test_what_a_gateway_answers_by_itself_is_code_under_test_too(project):

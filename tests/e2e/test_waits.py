@@ -1,11 +1,9 @@
 """An app's own retry loop costs no waiting in any run that replays."""
 
-import re
-
 from tests.support.provider import failure
 
 RETRYING = """
-from time import monotonic, sleep
+from time import sleep
 
 PAUSE = float(os.environ.get("PAUSE", 3600))
 
@@ -13,16 +11,15 @@ def back_off():
     sleep(PAUSE)
 
 def answer(text):
-    started = monotonic()
-    for attempt in range(5):
+    for _ in range(5):
         try:
-            return json.loads(ask(text)), monotonic() - started >= attempt * PAUSE
+            return json.loads(ask(text))
         except (httpx.HTTPError, ValueError):
             back_off()
 
 @pytest.mark.replay
 def test_marked():
-    assert answer("marked") == (1, True)
+    assert answer("marked") == 1
 """
 
 
@@ -35,25 +32,35 @@ def test_check_the_proof_faults_and_marked_tests_skip_the_sleeps(project):
     project.suite("return answer(case.input)", top=RETRYING)
     project.record(env={"PAUSE": "0.01"})
     project.accept()
-    assert project.check().cases["a"]["output"] == [1, True]
+    assert project.check().cases["a"]["output"] == 1
     assert project.harness("faults", "--json").json["suites"][0]["faults"]["server_error"]["handled"]
-    assert (
-        float(re.search(r"3 passed in ([\d.]+)s", project.pytest("-n1").stdout)[1]) < 3600
-    )  # pytest's own clock
+    assert "3 passed" in project.pytest("-n1").stdout
 
 
-def test_an_app_that_goes_by_a_files_time_is_told_of_the_setting_that_mends_it(project):
+def test_a_lease_that_expires_during_a_sleep_has_expired_in_replay_too(project):
     body = """
-    def touched():
-        (tmp_path / "mark").write_text("")
-        return (tmp_path / "mark").stat().st_mtime
+    database = sqlite3.connect(":memory:")
+    [[until]] = database.execute("select julianday('now') + 0.2 / 86400")
     ask(case.input)
-    before = touched()
-    time.sleep(3)
-    return touched() - before > 2.5
+    time.sleep(0.3)
+    [[is_over]] = database.execute("select julianday('now') > ?", [until])
+    return "expired" if is_over else "held"
     """
     project.cases("a")
-    project.suite(body, head="def demo(case, tmp_path)")
+    project.suite(body, top="import sqlite3")
+    project.prepare()
+    assert project.check().cases["a"]["output"] == "expired"
+
+
+def test_a_loop_with_a_deadline_is_told_of_the_setting_that_mends_it(project):
+    body = """
+    deadline = time.monotonic() + 3
+    while time.monotonic() < deadline:
+        ask(case.input)
+        time.sleep(2)
+    """
+    project.cases("a")
+    project.suite(body)
     assert "skip_sleeps = false" in project.record(code=3).stdout
     project.settings("skip_sleeps = false")
     project.record()

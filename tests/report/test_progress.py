@@ -38,9 +38,8 @@ def test_no_advice_where_it_would_be_of_no_use(waits, left):
         (False, 1, {}, 0),
         (True, 0, {}, 0),
         (True, 1, {"evidence": LIMITED}, 0),
-        (True, 1, {"own_servers_taken_for": {"model"}}, 0),
     ],
-    ids=["once", "-n was given", "all replayed", "rate limit", "own model"],
+    ids=["once", "-n was given", "all replayed", "rate limit"],
 )
 def test_a_run_is_advised(monkeypatch, capfd, may_add_workers, calls, fields, hints):
     monkeypatch.setattr(progress, "_idle_seconds", itertools.count(step=2).__next__)

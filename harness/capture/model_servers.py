@@ -1,0 +1,20 @@
+"""Names the `model_servers` setting where a server that the run started may be a model."""
+
+from harness.capture.ledger import Ledger
+
+
+def server_warnings(ledger: Ledger, *, is_live: bool) -> list[str]:
+    """Return a warning for each own server that got a model's request, and that ran as the app.
+
+    A gateway that passed the request on to a recorded model needs none.
+    """
+    if not ledger.unnamed_servers:
+        return []
+    has_model_call = any(entry.asked.traffic != "effect" and not entry.by_metric for entry in ledger.entries)
+    return [
+        f"The tests start the server at {address}, so it runs for real as your app, and its replies are not "
+        "replayed. If it is a model, give it a fixed port and put this in [tool.harness] of pyproject.toml:  "
+        f'model_servers = ["{address}"]'
+        for address, is_recorded in ledger.unnamed_servers.items()
+        if is_recorded or (is_live and not has_model_call)
+    ]

@@ -1,0 +1,43 @@
+"""A download is known by its host and its path, since all cases share it."""
+
+import httpx
+import pytest
+
+from harness.store.downloads import is_download
+from tests.support.in_process import hooks_in_place
+from tests.support.provider import Reply
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken", True),
+        ("https://mirror.example.com/encodings/o200k_base.tiktoken", True),
+        ("https://huggingface.co/maker/small/resolve/main/tokenizer.json?download=1", True),
+        ("https://huggingface.co/api/models/maker/small/revision/main", True),
+        ("https://cas-bridge.xethub.hf.co/xet-bridge-us/1", True),
+        ("https://huggingface.co/api/datasets?search=a/resolve/b", False),
+        ("https://huggingface.co.example.com/maker/small/resolve/main/vocab.json", False),
+        ("https://shop.example.com/cars?sort=car.model", False),
+        ("https://shop.example.com/cars?format=.tiktoken", False),
+        ("https://shop.example.com/jobs/latest/weights.onnx", False),
+        ("https://shop.example.com/me/vocab.json", False),
+    ],
+)
+def test_what_is_a_download(url, expected):
+    assert is_download("GET", url) is expected
+    assert not is_download("POST", url)
+
+
+@pytest.mark.parametrize("path", ["/cars?sort=car.model", "/cars/latest.model"])
+def test_each_case_gets_its_own_reply_whatever_the_url_ends_in(tmp_path, provider, path):
+    def answer(heard):
+        return Reply([each.json for each in provider.heard if each.method == "POST"][-1])
+
+    provider.answer, client = answer, httpx.Client(verify=False)
+    for is_live in (True, False):
+        with hooks_in_place(tmp_path, live=is_live) as run:
+            for car in ("saab", "fiat"):
+                with run.case(car):
+                    client.post(f"{provider.url}/cars", json={"car": car})
+                    assert client.get(provider.url + path).json() == {"car": car}
