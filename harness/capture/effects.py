@@ -42,6 +42,7 @@ class Effects:
         self.is_still_there = False  # this run has set the fixture up before, live, and undone nothing
         self.must_clean_up = False  # a case that uses the fixture wrote live, so its teardown must run too
         self.replayed_state = False  # the app holds something that the real service may not
+        self.replayed_at: dict[str, str] = {}  # by host: the first request there that a recording answered
         self.wrote_at = ""  # when its first live write was sent
         self.ran_again = False  # an effect that had a good recording was sent
         self._lock = threading.Lock()

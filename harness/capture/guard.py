@@ -2,15 +2,14 @@
 
 import contextlib
 import errno
-import functools
 import re
 import socket
 import ssl
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
+from harness.capture.audit import listening_to
 from harness.capture.destinations import is_loopback
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
@@ -25,24 +24,6 @@ _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _LOOKUPS = ("socket.getaddrinfo", "socket.gethostbyname")
 
 
-_auditing: list["Guard"] = []
-
-
-@functools.cache
-def _add_audit_hook() -> None:
-    """Python never removes one, so a process gets one for all its guards."""
-
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event.startswith("socket."):
-            for guard in _auditing:
-                guard.audit(event, arguments)
-            if event == "socket.connect":
-                for guard in _auditing:
-                    guard.on_passed(arguments[0].fileno())
-
-    sys.addaudithook(audit)
-
-
 class Guard:
     """Refuses a case's connections and HTTP requests that did not come through a hook."""
 
@@ -50,15 +31,9 @@ class Guard:
         """`on_passed` hears of each socket that is about to connect."""
         self._recorder, self.on_passed = recorder, on_passed
 
-    @contextlib.contextmanager
-    def auditing(self) -> Iterator[None]:
+    def auditing(self) -> contextlib.AbstractContextManager[None]:
         """Check each connection and each lookup of a host."""
-        _add_audit_hook()
-        _auditing.append(self)
-        try:
-            yield
-        finally:
-            _auditing.remove(self)
+        return listening_to(["socket.connect", *_LOOKUPS], self.audit)
 
     def patches(self) -> list[tuple[type, str, Any]]:
         """Return the attributes to set, so that the first bytes of each send are checked."""
@@ -73,6 +48,7 @@ class Guard:
             sock, address = arguments
             if sock.family in _INTERNET and sock.type == socket.SOCK_STREAM:
                 self.check_host(_text(address[0]), address[1])
+            self.on_passed(sock.fileno())
         # Offline, a lookup fails before any connection is tried, and the app could swallow that.
         # Our own lookups, for a recording or a download, run on threads that do not carry our mark.
         elif event in _LOOKUPS and arguments[0] and _text(arguments[0]) != socket.gethostname():
@@ -113,6 +89,7 @@ class Guard:
         if line is None and not _TLS_OFFERING_HTTP.match(head):
             return
         if self._recorder.context() is None:
+            self._recorder.unowned_sends += 1
             return
         host, port = sock.getpeername()[:2]
         if self._recorder.passthrough.covers_ip(host, port):

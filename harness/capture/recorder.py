@@ -75,9 +75,7 @@ class Recorder:
         self.warnings: list[str] = []  # of the whole run; they take no verdict away
         self.first_run: FirstRun | None = None  # in a proof
         self.run_is_over = False
-        # Given a URL that is asked for while no context is open, it may name one that answers all the same.
-        self.claim_unowned: Callable[[str], CaseContext | None] = lambda url: None
-        self.unowned_sends = 0
+        self.unowned_sends = 0  # requests that were left alone, since no context was open
         # Takes the refusals of requests that are sent while no case is running.
         self.strays = CaseContext("no case", self.shared, Ledger(most_kept=0), halts=False)
 
@@ -115,8 +113,10 @@ class Recorder:
             return None
         if self.run_is_over and (is_model_url(url) or may_be_telemetry(url)):
             return self.strays  # an atexit handler's; other clean-up is none of our business
-        context = self.context() or self.claim_unowned(url)
-        if context and self.own_servers.has(*address_of(url)):
+        context = self.context()
+        if context is None:
+            self.unowned_sends += 1
+        elif self.own_servers.has(*address_of(url)):
             may_be_model = is_model_url(url) or self._model_servers.covers_url(url)
             if not may_be_model:
                 return None

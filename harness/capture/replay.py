@@ -4,6 +4,7 @@ from itertools import chain
 
 from harness.capture.context import CaseContext
 from harness.capture.ledger import Entry
+from harness.capture.own_servers import address_of
 from harness.capture.problem import Problem, Refusal
 from harness.models import Response
 from harness.store import ask_again
@@ -66,7 +67,10 @@ def serve(context: CaseContext, entry: Entry, found: Found, take: Take) -> Respo
     if not uses_take:
         ledger.release_take(entry)
     elif entry.is_effect(take) and not (entry.repeat or entry.is_download):
-        context.effects.replayed(entry.key, entry.request.method, take)
+        effects, request = context.effects, entry.request
+        effects.replayed(entry.key, request.method, take)
+        if effects.is_shared:
+            effects.replayed_at.setdefault(address_of(request.url)[0], f"{request.method} {request.url}")
     entry.answer(found.name, found.key, take, response)
     return response
 

@@ -59,6 +59,10 @@ class Collection:
         self._suites: dict[str, Suite] = {}
         self.manifest = Manifest()
 
+    def is_ours(self, item: pytest.Item) -> bool:
+        """Return whether an item is a case or a marked test."""
+        return isinstance(item, CaseItem) or item.nodeid in self.manifest.tests
+
     def aggregates(self) -> dict[str, dict[str, Aggregate]]:
         """Return the metrics' aggregate functions, by variant and then by metric."""
         return {
@@ -69,8 +73,7 @@ class Collection:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
-        importing = self._shared.importing(collector.config, collector.config.args)
-        with importing as ledger, self._shared.placeholders.importing(collector.path):
+        with self._shared.importing(collector.config, collector.config.args, collector.path) as ledger:
             report = yield
         if report.skipped:
             self.manifest.skipped_files.append(self._project.shown(collector.path))
@@ -173,9 +176,7 @@ class Collection:
             # The person asked for whole suites. What a setting left out must not pass for checked.
             selected = set(items)
             for item in collected:
-                if item not in selected and (
-                    isinstance(item, CaseItem) or item.nodeid in self.manifest.tests
-                ):
+                if item not in selected and self.is_ours(item):
                     item.add_marker(pytest.mark.skip("deselected by the project's pytest settings"))
                     items.append(item)
         if job.driven:
@@ -206,8 +207,7 @@ class Collection:
             else:
                 continue
             self._shared.fixtures.update(getattr(item, "fixturenames", ()))
-        if self.manifest.suites or self.manifest.selected_tests:
-            self._shared.note_what_was_let_go()
+        self._shared.note_what_was_let_go({item.path for item in session.items if self.is_ours(item)})
         if self._job.merge:
             session.items.clear()
 

@@ -70,6 +70,7 @@ class Items:
         self._baselines: dict[str, tuple[dict[str, Row] | None, bool]] = {}
         self._precedents = cache(Precedents)  # by store
         self._running: _RunningItem | None = None
+        self._sends_before = 0  # unowned ones, when the running unmarked test began
         if job.first_run:
             recorder.first_run = FirstRun(
                 CaseResult.model_validate_json(Path(job.first_run).read_bytes()).sent
@@ -86,8 +87,10 @@ class Items:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
-        is_ours = isinstance(item, CaseItem) or item.nodeid in self._collection.manifest.tests
-        with self._shared.placeholders.shown(is_ours):
+        if not self._collection.is_ours(item):
+            self._sends_before = self._recorder.unowned_sends
+            return (yield)
+        with self._shared.placeholders.shown():
             return (yield)
 
     @pytest.hookimpl(tryfirst=True)
@@ -217,9 +220,14 @@ class Items:
         return value
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, Any, Any]:
         report = yield
         if (running := self._running) is None:
+            if not report.passed:
+                has_sent = self._recorder.unowned_sends > self._sends_before
+                self._shared.explain_unmarked(item, report, has_sent=has_sent)
             return report
         ledger, result = running.context.ledger, running.result
         if not report.passed or report.sections:

@@ -1,59 +1,128 @@
 """Gives the app placeholder keys in replay, so that it takes the branch that it took with real ones."""
 
-import builtins
 import contextlib
 import os
+import re
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import pytest
+from harness.capture.audit import listening_to
+from harness.store.credentials import PLACEHOLDER
+
+_ENV_FILE = re.compile(r"(^|[/\\])(\.env(\.[\w.-]+)?|[\w.-]+\.env)$")
+_ASSIGNMENT = re.compile(r"""(?m)^[ \t]*(?:export )?(\w+)[ \t]*=[ \t]*["']?([^\s"'#$]+)""")
 
 
 class Placeholders:
-    """They are in the environment, except where an unmarked test would see them."""
+    """Values for unset variables. They are in the environment only while something of ours runs.
 
-    def __init__(self, values: Mapping[str, str]) -> None:
-        # CI sets an absent secret to an empty text, and a worker inherits the placeholders themselves.
-        self._values = {n: value for n, value in values.items() if os.environ.get(n, "") in ("", value)}
-        self._real = {name: "" if os.environ.get(name) == "" else None for name in self._values}
+    Whatever the project itself gives such a variable outranks its placeholder, and stays.
+    """
+
+    def __init__(self, values: Mapping[str, str], root: Path) -> None:
+        self._environ = os.environ
+        # A reader such as pydantic-settings prefers the environment to the file, and never writes to it.
+        in_file = _read_env_file(root / ".env")
+        self._values = {name: in_file.get(name, value) for name, value in values.items()}
+        self._standing: dict[str, str | None] = {}  # those in place, each with what the variable was
+        self._env_files: set[str] = set()  # those that the project has opened
         self._is_shown = False
+        self._is_importing = False
+        self._yielding_environ = _yielding(type(os.environ), self)
 
     @contextlib.contextmanager
-    def shown(self, is_shown: bool = True) -> Iterator[None]:
-        """Put them in the environment for a while, or take them out."""
-        before = self._is_shown
-        self._show(is_shown)
-        try:
-            yield
-        finally:
-            self._show(before)
-
-    def _show(self, is_shown: bool) -> None:
-        self._is_shown = is_shown
-        for name, value in self._values.items():
-            real = self._real[name]
-            if is_shown and not os.environ.get(name):
-                os.environ[name] = value
-            elif not is_shown and os.environ.get(name) == value:
-                os.environ.pop(name) if real is None else os.environ.update({name: real})
-
-    @contextlib.contextmanager
-    def importing(self, path: Path) -> Iterator[None]:
-        """Hide them from a file of unmarked tests that names one, as in `skipif`.
-
-        What it imports still sees them, since that may be the app, which a suite will use.
-        """
-        source = path.read_bytes() if self._values and path.is_file() else b""
-        if b"harness" in source or b"replay" in source or not any(n.encode() in source for n in self._values):
+    def shown(self, *, is_importing: bool = False) -> Iterator[None]:
+        """Put them in the environment for a while."""
+        if self._is_shown:
             yield
             return
-        real_import = builtins.__import__
+        environ, plain_class = self._environ, type(self._environ)
+        for name, value in self._values.items():
+            if not environ.get(name):  # CI sets an absent secret to an empty text
+                self._standing[name] = environ.get(name)
+                environ[name] = value
+        self._is_shown, self._is_importing = True, is_importing
+        environ.__class__ = self._yielding_environ
+        try:
+            with listening_to(["open"], self._note_opened):
+                yield
+        finally:
+            environ.__class__ = plain_class
+            self._is_shown = False
+            for name in list(self._standing):
+                self.withdraw(name)
 
-        def import_with_placeholders(*arguments: Any, **options: Any) -> Any:
-            with self.shown():
-                return real_import(*arguments, **options)
+    def withdraw(self, name: str) -> None:
+        """Take a variable's placeholder out, unless the project has put another value there."""
+        if name not in self._standing:
+            return
+        before = self._standing.pop(name)
+        if self._environ.get(name) != self._values[name]:
+            return
+        if before is None:
+            del self._environ[name]
+        else:
+            self._environ[name] = before
 
-        with self.shown(False), pytest.MonkeyPatch.context() as patch:
-            patch.setattr(builtins, "__import__", import_with_placeholders)
-            yield
+    def unset_keys(self) -> list[str]:
+        """Return the variables that have no value but a made-up key."""
+        made_up = (name for name, value in self._values.items() if PLACEHOLDER in value)
+        return sorted(name for name in made_up if not self._environ.get(name))
+
+    def _note_opened(self, _event: str, arguments: tuple[Any, ...]) -> None:
+        path = str(arguments[0])
+        if "env" in path and _ENV_FILE.search(path):
+            self._env_files.add(path)
+
+    def is_in_an_opened_file(self, name: str) -> bool:
+        """Return whether the project has opened a `.env` file with a value for this variable."""
+        if name not in self._standing:
+            return False
+        return any(name in _read_env_file(Path(path)) for path in list(self._env_files))
+
+    def is_hidden_from_caller(self, name: str) -> bool:
+        """Return whether a `conftest.py` or a pytest plugin asks for a placeholder as the tests are set up.
+
+        It asks to give a default or to skip a test, and must get the answer that it would without us.
+        """
+        if not self._is_importing or name not in self._standing:
+            return False
+        if os._Environ.get(self._environ, name) != self._values[name]:
+            return False
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_globals.get("__name__") in (__name__, "os"):
+            frame = frame.f_back
+        module = str(frame.f_globals.get("__name__"))
+        return module.rpartition(".")[2] == "conftest" or module.startswith("pytest_")
+
+
+def _yielding(plain_class: type[Any], placeholders: Placeholders) -> type[Any]:
+    """Return a class for `os.environ` in which a placeholder gives way to the project's own default."""
+
+    class Environ(plain_class):  # type: ignore[misc]
+        def setdefault(self, name: str, value: str) -> Any:
+            placeholders.withdraw(name)
+            return super().setdefault(name, value)
+
+        def __contains__(self, name: str) -> bool:
+            if placeholders.is_in_an_opened_file(name):  # a loader asks this, and then sets the variable
+                placeholders.withdraw(name)
+            return not placeholders.is_hidden_from_caller(name) and super().__contains__(name)
+
+        def get(self, name: str, default: Any = None) -> Any:
+            if placeholders.is_hidden_from_caller(name):
+                return default
+            return super().get(name, default)
+
+    return Environ
+
+
+def _read_env_file(path: Path) -> dict[str, str]:
+    """python-dotenv is no dependency, since Flask and others behave otherwise once it is installed."""
+    try:
+        text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+    except OSError:
+        return {}
+    return dict(_ASSIGNMENT.findall(text))

@@ -99,13 +99,13 @@ class Run:
 
     def _prepare_process(self) -> None:
         project, names = self.cassettes.project, set(os.environ)
-        for name, value in (BUNDLED_LISTS | project.settings.env).items():
+        for name, value in project.settings.env.items():
             os.environ.setdefault(name, value)
         for name in os.environ.keys() - names:
             self._stack.callback(os.environ.pop, name, None)
         roots = [] if self.job.live else self.cassettes.name_roots
-        self._placeholders = Placeholders({n: v for root in roots for n, v in noted_variables(root).items()})
-        self._stack.enter_context(self._placeholders.shown())
+        noted = {name: value for root in roots for name, value in noted_variables(root).items()}
+        self._placeholders = Placeholders(BUNDLED_LISTS | noted, project.root)
         self.cassettes.scrubber.read_environment()
         if str(project.root) not in sys.path:
             sys.path.append(str(project.root))  # so that a suite can import an app that is not installed

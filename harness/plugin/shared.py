@@ -5,6 +5,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import pytest
@@ -19,8 +20,9 @@ from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 from harness.capture.today import date_warnings
 from harness.gate.job import Job
+from harness.plugin import replayed_set_up
 from harness.plugin.placeholders import Placeholders
-from harness.plugin.unmarked_run import UnmarkedImports, is_unmarked_run
+from harness.plugin.unmarked import UnmarkedFiles, around_imports
 from harness.store.lookup import Owner
 from harness.suites.plain import writable
 from harness.suites.result import CaseResult
@@ -38,10 +40,11 @@ class Shared:
         self._needs: dict[Fixture, list[Fixture]] = {}  # what each asked for when it was set up
         self._parameters: dict[Fixture, int] = {}
         self._left_standing: dict[str, Effects] = {}  # by name: those whose teardown wrote nothing
-        self._is_unmarked_run = functools.cache(
-            functools.partial(is_unmarked_run, recorder.cassettes.project)
-        )
-        self._unmarked = UnmarkedImports(recorder)
+        self._unmarked = UnmarkedFiles(recorder.cassettes.project)
+        self._is_unmarked_run = functools.cache(self._unmarked.are_all_in)
+        self._let_go: set[Path | None] = set()  # files whose import sent something. None may be any file
+        self._owned_spawns = 0
+        self._has_opened = False  # some import or fixture ran as ours
         self._result = CaseResult()
         self._used: set[tuple[str, str]] = set()
         self.fixtures: set[str] = set()  # those that a suite or a marked test asks for
@@ -50,11 +53,10 @@ class Shared:
         self, name: str, asked_for: Callable[[], Iterable[Fixture]], *, is_shared: bool = False
     ) -> Effects:
         """Return effects that build on those of the imports, and of the wide fixtures that these lead to."""
+        return Effects(name, lambda: self._effects_of(asked_for()), self._imports, is_shared=is_shared)
 
-        def fixtures() -> list[Effects]:
-            return list(filter(None, map(self._fixture_effects.get, self._with_needs(asked_for()))))
-
-        return Effects(name, fixtures, self._imports, is_shared=is_shared)
+    def _effects_of(self, fixtures: Iterable[Fixture]) -> list[Effects]:
+        return list(filter(None, map(self._fixture_effects.get, self._with_needs(fixtures))))
 
     def _with_needs(self, fixtures: Iterable[Fixture]) -> list[Fixture]:
         """Return the fixtures, each after those that it has asked for."""
@@ -77,37 +79,79 @@ class Shared:
             "an import or a fixture", self._recorder.shared, ledger, owner, effects, halts=False
         )
 
+    @contextlib.contextmanager
     def importing(
-        self, config: pytest.Config, arguments: Sequence[str]
-    ) -> contextlib.AbstractContextManager[Ledger]:
-        """Open the ledger of a collector's imports, or of the first conftest.py files."""
-        context = self._context(self._imports)
-        if self._job.driven or not self._is_unmarked_run(config.invocation_params.dir, tuple(arguments)):
-            return self.owning(context)
-        return self.owning(context, self._unmarked.owning_only_ours(context))
+        self, config: pytest.Config, arguments: Sequence[str], path: Path | None = None
+    ) -> Iterator[Ledger]:
+        """Open the ledger of a collector's imports or, with no `path`, of the first conftest.py files."""
+        context, is_driven = self._context(self._imports), self._job.driven
+        with self._accounted(context), contextlib.ExitStack() as stack:
+            if not is_driven and self._is_unmarked_run(config.invocation_params.dir, tuple(arguments)):
+                stack.enter_context(self._letting_go(None))
+            elif path and self._unmarked.has(path):
+                if is_driven:  # none of its tests will run, and it must not fail for want of a key
+                    stack.enter_context(self.placeholders.shown(is_importing=True))
+                stack.enter_context(self._letting_go(path))
+                stack.enter_context(around_imports(path, lambda: self._open(context)))
+            else:
+                stack.enter_context(self._open(context))
+            yield context.ledger
 
-    def note_what_was_let_go(self) -> None:
-        """Take the verdict from a run that has a suite or a marked test after all, if an import went live."""
-        if self._unmarked.has_let_go:
+    @contextlib.contextmanager
+    def _letting_go(self, path: Path | None) -> Iterator[None]:
+        """Note whether code that is left alone sends a request or starts a child."""
+        before = self._count_unowned()
+        try:
+            yield
+        finally:
+            if self._count_unowned() > before:
+                self._let_go.add(path)
+
+    def _count_unowned(self) -> int:
+        return self._recorder.unowned_sends + self._recorder.own_servers.spawns - self._owned_spawns
+
+    def note_what_was_let_go(self, ours: set[Path]) -> None:
+        """Take the verdict if an import went live for one of these files, whose tests are ours."""
+        unwatched = ours if None in self._let_go else ours & self._let_go
+        if unwatched:
             message = (
-                "An import's request or child process was not watched, since no file of this run showed a "
-                "suite or `pytest.mark.replay`. Run pytest on the whole project, or use `harness check`."
+                "A request or a child process at import was not watched, since "
+                f"{self._recorder.cassettes.project.shown(min(unwatched))} shows no suite or marker. "
+                "Write `@harness.suite(...)` or `@pytest.mark.replay` in that file, by that name."
             )
             self.note(Problem(kind="blocked", message=message))
 
+    def explain_unmarked(self, item: pytest.Item, report: pytest.TestReport, *, has_sent: bool) -> None:
+        """Tell an unmarked test that did not pass which of its set-up was replayed."""
+        resolved = getattr(getattr(item, "_request", None), "_fixture_defs", {})
+        fixtures = self._effects_of(resolved.values())
+        keys = self.placeholders.unset_keys() if has_sent and self._has_opened else []
+        self._result.warnings += replayed_set_up.explain(report, fixtures, self._imports, keys)
+
     @contextlib.contextmanager
-    def owning(
-        self, context: CaseContext, how: contextlib.AbstractContextManager[None] | None = None
-    ) -> Iterator[Ledger]:
-        """Open a fixture's ledger, or one for a module, so that takes count from the first on any worker."""
-        recorder, ledger, threads = self._recorder, context.ledger, set(threading.enumerate())
+    def owning(self, context: CaseContext) -> Iterator[None]:
+        """Open a wide fixture's ledger, so that takes count from the first on any worker."""
+        with self._accounted(context), self._open(context):
+            yield
+
+    @contextlib.contextmanager
+    def _open(self, context: CaseContext) -> Iterator[None]:
+        threads, is_importing = set(threading.enumerate()), context.effects is self._imports
+        spawns, self._has_opened = self._recorder.own_servers.spawns, True
+        with self._recorder.owning(context), self.placeholders.shown(is_importing=is_importing):
+            try:
+                yield
+            finally:
+                self._owned_spawns += self._recorder.own_servers.spawns - spawns
+                if context.in_flight:
+                    self._recorder.threads.wait(context, threads)
+
+    @contextlib.contextmanager
+    def _accounted(self, context: CaseContext) -> Iterator[None]:
+        """Add what a context's ledger holds at the end to the run's result."""
+        ledger = context.ledger
         try:
-            with how or recorder.owning(context), self.placeholders.shown():
-                try:
-                    yield ledger
-                finally:
-                    if context.in_flight:
-                        recorder.threads.wait(context, threads)
+            yield
         finally:
             # Which modules are imported, and so which effects they make, depends on the selection.
             if context.effects is not self._imports and context.effects.out_of_step and not ledger.problems:

@@ -1,6 +1,8 @@
-"""A run of unmarked files is left alone, and nothing that a suite or a marked test needs goes live for it."""
+"""An unmarked file's own calls are live, and what a suite or a marked test may need is not."""
 
 import pytest
+
+from tests.support.provider import Reply
 
 PING = """
 import httpx, os
@@ -56,34 +58,79 @@ def test_an_unmarked_module_that_is_run_alone_pings_for_real(settled, files):
     assert heard(settled) == ["ping"]
 
 
-def test_the_apps_call_is_replayed_and_the_modules_own_is_sent(warming_up):
-    warming_up.write("tests/test_it.py", f"import warm\nassert warm.GREETING == 'HELLO'\n{PING}{TEST}")
-    warming_up.pytest("tests/test_it.py::test_it", env=warming_up.keys)
+@pytest.mark.parametrize("mode", ["prepend", "importlib"])
+@pytest.mark.parametrize("importing", ["import warm", "warm = importlib.import_module('warm')"])
+def test_beside_a_suite_the_apps_call_is_replayed_and_the_files_own_is_sent(warming_up, importing, mode):
+    source = f"import importlib\n{importing}\nassert warm.GREETING == 'HELLO'\n{PING}{TEST}"
+    warming_up.write("tests/test_before_the_suite.py", source)
+    warming_up.pytest(f"--import-mode={mode}")
     assert heard(warming_up) == ["ping"]
 
 
-def test_an_edit_to_the_apps_call_is_a_miss(warming_up):
+def test_beside_a_suite_an_edit_to_the_apps_call_is_a_miss(warming_up):
     warming_up.edit("warm.py", "hello", "good day")
-    warming_up.write("tests/test_it.py", "import warm" + TEST)
-    warming_up.pytest("tests/test_it.py", env=warming_up.keys, code=3)
+    warming_up.write("tests/test_before_the_suite.py", "import warm" + TEST)
+    warming_up.pytest(env=warming_up.keys, code=3)
     assert heard(warming_up) == []
 
 
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"unit/test_it.py": PING + TEST, "unit/test_z.py": "import pytest\n@pytest.mark.replay" + TEST},
-        {"unit/test_it.py": f"from helper import recorded\n{PING}@recorded{TEST}", "helper.py": ALIAS},
-        {
-            "unit/test_it.py": PING + TEST,
-            "conftest.py": "def pytest_itemcollected(item): item.add_marker('replay')",
-        },
-    ],
-    ids=["beside it", "by another name", "from a conftest"],
-)
-def test_with_a_marked_test_in_the_run_nothing_goes_live(settled, files):
-    for name, text in files.items():
-        settled.write(name, text)
+def test_with_no_suite_in_the_run_the_app_is_left_alone_too(warming_up):
+    warming_up.write("tests/test_it.py", "import warm" + TEST)
+    assert "KeyError" in warming_up.pytest("tests/test_it.py", code=2).stdout
+    warming_up.pytest("tests/test_it.py", env=warming_up.keys)
+    assert heard(warming_up) == ["hello"]
+
+
+PROBE = """
+import httpx, os, pytest
+IS_UP = httpx.get(os.environ["OPENAI_BASE_URL"] + "/health").is_success
+"""
+NEEDS_IT = "\n@pytest.mark.skipif(not IS_UP, reason='down')" + TEST
+
+
+def record_with_the_service_down(project):
+    project.provider.answer = lambda heard: Reply({}, 404) if heard.method == "GET" else "A"
+    prepared(project)
+    project.provider.answer = lambda heard: Reply({})
+
+
+def test_a_files_probe_for_skipif_is_live(project):
+    project.write("tests/test_it.py", PROBE + NEEDS_IT)
+    record_with_the_service_down(project)
+    assert "3 passed" in project.pytest().stdout
+    assert project.recordings("_shared") == []
+
+
+def test_a_probe_that_a_suite_may_share_is_named_when_a_test_is_skipped(project):
+    project.write("probes.py", PROBE)
+    project.write("tests/test_it.py", "import pytest\nfrom probes import IS_UP" + NEEDS_IT)
+    record_with_the_service_down(project)
+    assert "/v1/health was replayed and not sent" in project.pytest().stdout
+
+
+def test_an_unmarked_test_that_misses_a_replayed_fixtures_work_is_told_its_name(project):
+    project.write(
+        "conftest.py",
+        """
+        import app, pytest
+
+        @pytest.fixture(scope="session")
+        def seeded():
+            app.client.post(app.URL.replace("/chat/completions", "/rows"), json=app.payload("row"))
+        """,
+    )
+    project.write(
+        "tests/test_it.py", "def test_finds_the_row(seeded): assert False\ndef test_other(): assert False"
+    )
+    prepared(project, head="def demo(case, seeded)")
+    assert (
+        project.pytest(code=1).stdout.count("harness: The fixture seeded (conftest) also serves a suite") == 1
+    )
+
+
+def test_a_marker_from_a_conftest_keeps_a_files_calls_from_going_live(settled):
+    settled.write("unit/test_it.py", PING + TEST)
+    settled.write("conftest.py", "def pytest_itemcollected(item): item.add_marker('replay')")
     settled.pytest("unit", code=3)
     assert heard(settled) == []
 
@@ -105,12 +152,6 @@ CHILD = """
 import subprocess, sys
 subprocess.run([sys.executable, "-c", "import app; app.ask('warm')"], check=True)
 """
-
-
-def test_a_recorded_call_is_replayed_whoever_makes_it(project):
-    project.write("unit/test_it.py", "import app\nGREETING = app.ask('hello')" + TEST)
-    prepared(project).pytest("unit", env=project.keys)
-    assert heard(project) == []
 
 
 def test_the_value_of_a_conftests_option_is_not_taken_for_a_path_to_test(project):
