@@ -43,6 +43,7 @@ class Effects:
         self.must_clean_up = False  # a case that uses the fixture wrote live, so its teardown must run too
         self.replayed_state = False  # the app holds something that the real service may not
         self.replayed_at: dict[str, str] = {}  # by host: the first request there that a recording answered
+        self.has_sent = False  # some effect was live
         self.wrote_at = ""  # when its first live write was sent
         self.ran_again = False  # an effect that had a good recording was sent
         self._lock = threading.Lock()
@@ -88,6 +89,7 @@ class Effects:
         lane = self.lane()
         with self._lock:
             self._clock += 1
+            self.has_sent = True
             if method not in READS:
                 self.wrote_at = self.wrote_at or timestamp(real_time())
                 for fixture in self._fixtures():

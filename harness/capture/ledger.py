@@ -55,6 +55,7 @@ class Entry:
     n: int = 0  # how often this sample sent the same request before
     is_download: bool = False  # it is in no ledger, since only a cold cache asks for it
     is_token: bool = False  # it is known for a token exchange
+    sender: object = None  # the thread or the task
     by_child: bool = False  # it came through the proxy
     is_knock: bool = False  # it is for a closed port, which the case may be about to open
     is_kept: bool = False  # the ledger holds it

@@ -30,6 +30,7 @@ from harness.store.takes import timestamp
 
 _UNMASKED = Keying(Settings())
 _SIGNED = re.compile(rb'[sS]ignature"')
+_UNKNOWN_TO_THE_PROVIDER = (400, 403, 404, 410, 422)
 _BAD_SIGNATURE = re.compile("signature|thinking", re.IGNORECASE)
 
 
@@ -166,7 +167,11 @@ class Claims:
 
     def _is_outdated(self, context: CaseContext, entry: Entry, take: Take) -> bool:
         """Return whether a model's reply may be one of those for which the case has started again."""
-        if entry.is_download or entry.is_effect(take) or not self.restarts.asks_models_again(context.effects):
+        if entry.is_download or entry.is_effect(take):
+            return False
+        if take.recorded_at < self.started and self.restarts.is_forgotten(entry.key):
+            return True
+        if not self.restarts.asks_models_again(context.effects):
             return False
         return bool(entry.asked.values or _SIGNED.search(take.content))
 
@@ -233,6 +238,18 @@ class Claims:
             takes = (e.take for e in context.ledger.entries if e.take and not (e.live or e.is_effect(e.take)))
             if any(_SIGNED.search(take.content) for take in takes):
                 raise Refusal(self.restarts.ask_models_again(context.effects))
+
+    def require_remembered_turns(self, context: CaseContext, call: Call) -> None:
+        """Raise `Refusal`, and have the case started again, if the provider rejects a replayed turn's id."""
+        if not call.previous_id or call.status not in _UNKNOWN_TO_THE_PROVIDER:
+            return
+        turns = {entry.call.id: entry for entry in context.ledger.answered() if entry.call.id}
+        forgotten, previous = [], turns.pop(call.previous_id, None)
+        while previous and previous.take and previous.take.recorded_at < self.started:
+            forgotten.append(previous.key)
+            previous = turns.pop(previous.call.previous_id or "", None)
+        if forgotten:
+            raise Refusal(self.restarts.forget(forgotten))
 
     def require_no_replayed_state(self, context: CaseContext) -> None:
         """Raise `Refusal`, and have the case started again, if the app holds state from a recording."""

@@ -27,6 +27,7 @@ from harness.capture.sending import is_sending
 from harness.capture.stopping import Stopper
 from harness.capture.telemetry import is_telemetry, may_be_telemetry
 from harness.capture.threads import Threads
+from harness.capture.waits import runner
 from harness.errors import DamagedFile, HarnessError
 from harness.models import Request, Response
 from harness.providers.routes import is_model_url
@@ -202,7 +203,7 @@ class Recorder:
         if download:
             return Entry(self.shared, asked, is_download=True)
         entry = Entry(context.store, asked, context.sample, context.is_aside)
-        entry.by_child = is_sending()
+        entry.sender, entry.by_child = runner(), is_sending()
         context.ledger.add(entry)
         return entry
 

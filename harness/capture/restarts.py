@@ -16,8 +16,8 @@ from harness.settings import Project
 from harness.store.takes import timestamp
 
 OUTDATED = (
-    "A recorded model reply is tied to the run that got it, by a signature or a masked value, and no live "
-    "call can follow it."
+    "A recorded model reply is tied to the run that got it, by a signature, a masked value or an id that the "
+    "provider has forgotten, and no live call can follow it."
 )
 
 
@@ -56,6 +56,14 @@ class Restarts:
         """Mark the case's model replies, and return the problem that ends it."""
         return self.ask([_replies(effects)]).model_copy(update={"message": OUTDATED})
 
+    def is_forgotten(self, key: str) -> bool:
+        """Return whether an earlier pass found that the provider no longer knows this request's reply."""
+        return bool(self.marks(_turn(key)))
+
+    def forget(self, keys: Iterable[str]) -> Problem:
+        """Mark the replies to these requests for every case, and return the problem that ends this one."""
+        return self.ask(map(_turn, keys)).model_copy(update={"message": OUTDATED})
+
     def ask(self, stale: Iterable[Effects]) -> Problem:
         """Mark the effects, and return the problem that ends their case."""
         for effects in stale:
@@ -70,3 +78,7 @@ class Restarts:
 
 def _replies(effects: Effects) -> Effects:
     return Effects(f"{effects.name}\0replies", is_shared=effects.is_shared)
+
+
+def _turn(key: str) -> Effects:
+    return Effects(f"{key}\0turn")

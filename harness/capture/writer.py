@@ -43,6 +43,7 @@ def finish(
 def _save(context: CaseContext, claims: Claims, entry: Entry, claim: Claim, take: Take, call: Call) -> None:
     ledger, method = context.ledger, entry.request.method
     claims.require_good_signatures(context, call)
+    claims.require_remembered_turns(context, call)
     if take.token:
         ledger.withdraw(entry)
         if _is_kept_for_all(context, entry, take):

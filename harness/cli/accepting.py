@@ -7,13 +7,13 @@ from typing import Annotated
 from harness.cli.driver import drive
 from harness.cli.options import SuiteName, Workers, open_cassettes, say
 from harness.cli.parser import Option
-from harness.cli.proving import run_again
+from harness.cli.proving import run_proof
 from harness.gate import accept as rules
 from harness.gate import journal
 from harness.gate.git import lacks_attribute
 from harness.gate.job import Job
-from harness.gate.proof import prove
 from harness.gate.staging import asking_in
+from harness.gate.unproved import Unproved
 from harness.report import display, terminal
 from harness.report.destinations import publish
 
@@ -46,9 +46,7 @@ def accept(
         if not (refusals or receipt.all_problems()) and (
             stages or any(map(rules.needs_writing, receipt.suites))
         ):
-            again = run_again(cassettes, job, receipt)
-            rules.excuse_conflicts(project, again)
-            prove(receipt, again, scores=True)
+            run_proof(cassettes, job, receipt)
         publish(receipt, cassettes)
         if receipt.all_problems():
             say(terminal.render(receipt))
@@ -65,6 +63,7 @@ def accept(
             say(terminal.render(receipt, advice=False))
             return say("\nThere is nothing to accept.")
         journal.commit(project, change)
+        Unproved(cassettes, job).after_accept(receipt)
     say(terminal.render(receipt, advice=False, accepted=True))
     lines = [f"Promoted the stage of {name}." for name in change.stages]
     if change.stages and suite and "." in suite:

@@ -1,28 +1,57 @@
 """Running the proof of a run that a command has just made."""
 
+import functools
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from harness.cli.driver import drive
 from harness.gate.job import Job
+from harness.gate.moved_date import carry_dates, clock_warning
+from harness.gate.proof import prove, unmatched
 from harness.gate.receipt import Receipt
 from harness.gate.varying import tell_what_varies
+from harness.report import display
 from harness.store.cassettes import Cassettes
 from harness.suites.result import CaseResult
 
 
-def run_again(cassettes: Cassettes, job: Job, first: Receipt) -> Receipt:
-    """Replay the job as a proof and return its receipt. The requests that varied go into the first one."""
+def run_proof(cassettes: Cassettes, job: Job, first: Receipt) -> Receipt:
+    """Replay the job, add to the first receipt all that came out otherwise, and return the replay's."""
     together = CaseResult()
     for result in first.results:
         for owner, sent in result.sent.items():
             together.sent.setdefault(owner, []).extend(sent)
-    with tempfile.TemporaryDirectory(prefix="harness-") as folder:
-        (path := Path(folder, "sent.json")).write_text(together.model_dump_json(), encoding="utf-8")
-        proof = job.model_copy(update={"mode": "proof", "first_run": str(path)})
-        gates = first.command == "accept"
-        again = drive(first.command, cassettes, proof, "0", needs_baselines=gates)
     staged = Cassettes(cassettes.project, job.stages)
-    staged.use_masks(again.manifest.masks)
-    tell_what_varies(staged, first, again)
-    return again
+    staged.use_masks(first.manifest.masks)
+    with tempfile.TemporaryDirectory(prefix="harness-") as folder:
+        path = Path(folder, "sent.json")
+        path.write_text(together.model_dump_json(), encoding="utf-8")
+        proof = job.model_copy(update={"mode": "proof", "first_run": str(path)})
+        second = _second_run(staged, first, functools.partial(_replay, first.command, cassettes, proof))
+    tell_what_varies(staged, first, second)
+    prove(first, second)
+    return second
+
+
+def _replay(command: str, cassettes: Cassettes, proof: Job, moves_date: bool) -> Receipt:
+    job = proof.model_copy(update={"moves_date": moves_date})
+    return drive(command, cassettes, job, "0", needs_baselines=False)
+
+
+def _second_run(cassettes: Cassettes, first: Receipt, replay: Callable[[bool], Receipt]) -> Receipt:
+    """Return the replay that the first run is held to. What only the moved date changed is a warning."""
+    later = replay(True)
+    unmatched_later = unmatched(first, later)
+    if not unmatched_later:
+        return later
+    today = replay(False)
+    carry_dates(cassettes, later, today)
+    by_the_clock = unmatched_later - unmatched(first, today)
+    if not by_the_clock:
+        return today
+    if not by_the_clock <= unmatched(first, replay(True)):  # today's matched by chance
+        return later
+    names = sorted(" ".join(filter(None, place)) or "an import or a shared fixture" for place in by_the_clock)
+    first.warnings.append(clock_warning(display.listed(names)))
+    return today

@@ -16,11 +16,11 @@ from harness.cli.options import (
     open_cassettes,
     say,
 )
-from harness.cli.proving import run_again
+from harness.cli.proving import run_proof
 from harness.gate.job import Job
 from harness.gate.journal import writing
-from harness.gate.proof import prove
 from harness.gate.receipt import Receipt, SuiteResult
+from harness.gate.unproved import Unproved
 from harness.gate.until_clear import Asking
 from harness.report import display, terminal
 from harness.report.destinations import publish
@@ -56,6 +56,7 @@ def limits(budget: float | None, max_calls: int | None, max_unpriced: int | None
 def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
     """Run the job, and again while a case has to start afresh. What is recorded by then is replayed."""
     restarts, again = Restarts(cassettes.project, job.id), set[str]()
+    restarts.ask(Unproved(cassettes, job).effects_to_send_again())
     # A worker takes one case at a time, or some would run far ahead of their turn.
     in_turn = any(asking.until_clear for asking in job.asking.values())
     options = ["--maxschedchunk=1", *(["--dist=load"] if workers else [])] if in_turn else []
@@ -102,9 +103,7 @@ def record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str 
     live.asking = {suite: with_stops(asking, receipt) for suite, asking in job.asking.items()}
     if not receipt.all_problems() and len(_broken(receipt)) < len(receipt.suites) + bool(receipt.tests):
         say("Proving it: a replay in reverse order, on another day, under another hash seed.", err=True)
-        again = run_again(cassettes, live, receipt)
-        # A live reply still holds the text that `redact` takes out, so a metric may score it otherwise.
-        prove(receipt, again, scores=not cassettes.project.settings.redact)
+        Unproved(cassettes, live).after_proof(receipt, run_proof(cassettes, live, receipt))
     return receipt
 
 
@@ -146,6 +145,8 @@ def show(cassettes: Cassettes, receipt: Receipt, last: str = "") -> int:
         )
     if any(problem.kind == "outage" for problem in problems):
         say(f"Run `harness {receipt.command}` again when the provider answers: it asks only for what failed.")
+    elif any(problem.kind == "unstable" for problem in problems):
+        say(f"Mend that, then run `harness {receipt.command}` again: `accept` waits for a proof that passes.")
     if problems:
         return receipt.exit_code
     say("\n".join(f"Failed: {words}" for words in broken) or last)

@@ -28,7 +28,8 @@ class Job(Stored):
     shard: tuple[int, int] | None = None
 
     # How they run.
-    mode: Literal["replay", "live", "proof"] = "replay"  # a proof replays in reverse, on another day
+    mode: Literal["replay", "live", "proof"] = "replay"  # a proof replays in reverse
+    moves_date: bool = False  # as a proof does at first
     stages: dict[str, bool] = {}  # suites to see through their stage, and whether it is fresh
     asking: dict[str, Asking] = {}  # of those stages
     settings: dict[str, Any] = {}  # in place of the project's

@@ -14,6 +14,7 @@ from harness.store.explain import ANOTHERS
 from harness.store.explanation import MissGroup
 from harness.suites.evidence import CallNote
 from harness.suites.plain import as_text
+from harness.suites.result import CaseResult
 from harness.suites.scorecard import Row
 
 _ORDER = (
@@ -26,13 +27,36 @@ _SKIPPED_SLEEP = (
     "loop with a deadline does, stop after a number of attempts, or put this in [tool.harness] of "
     "pyproject.toml:  skip_sleeps = false"
 )
+_STEADY_OUTPUT = "Fix the clock with now=, sort what comes from a set, or clean the output with normalize=."
+_REDACTED = (
+    "A metric scores some replies otherwise once `redact` has taken text out of them. A baseline holds the "
+    "scores of the redacted replies."
+)
 _MOST_FIELDS = 8
 
 
-def prove(first: Receipt, second: Receipt, *, scores: bool) -> None:
+def unmatched(first: Receipt, second: Receipt) -> set[tuple[str, str | None]]:
+    """Return the suite and the case of all that the second run did otherwise. Neither receipt changes."""
+    suites = [suite.model_copy(update={"problems": [], "misses": []}) for suite in first.suites]
+    trial = first.model_copy(update={"suites": suites, "problems": [], "misses": [], "warnings": []})
+    _compare(trial, second)
+    return trial.places_with_problems() | {result.place for result in second.results if result.varied}
+
+
+def prove(first: Receipt, second: Receipt) -> None:
     """Add to the first receipt whatever the second run did otherwise."""
+    _compare(first, second)
+    for misses, problems in [(first.misses, first.problems), *((s.misses, s.problems) for s in first.suites)]:
+        if misses:
+            problems.append(Problem(kind="unstable", message=VARIES))
+    hurried = {result.place for result in second.results if result.has_skipped_sleep}
+    if hurried & first.places_with_problems():
+        first.problems.append(Problem(kind="unstable", message=_SKIPPED_SLEEP))
+
+
+def _compare(first: Receipt, second: Receipt) -> None:
     again = {suite.name: suite for suite in second.suites}
-    large = [{(each.suite, each.case): each.large_output for each in run.results} for run in (first, second)]
+    results = [{result.place: result for result in run.results} for run in (first, second)]
     for suite in first.suites:
         if (other := again.get(suite.name)) is None:
             if suite.card.rows:
@@ -42,19 +66,19 @@ def prove(first: Receipt, second: Receipt, *, scores: bool) -> None:
             continue
         suite.problems += other.problems
         suite.misses += map(_with_advice, other.misses)
-        if other.misses:
-            suite.problems.append(Problem(kind="unstable", message=VARIES))
         told = {(problem.case, problem.message) for problem in suite.problems}
         rows = {row.id: row for row in other.card.rows}
         for row in suite.card.rows:
             if row.id not in rows or rows[row.id].case not in (row.case, ""):
                 messages = [_OTHER_CASE]
             else:
-                outputs = [run.get((suite.name, row.id)) for run in large]
+                both = [run.get((suite.name, row.id), CaseResult()) for run in results]
                 calls = [
                     run.evidence[row.id].calls if row.id in run.evidence else [] for run in (suite, other)
                 ]
-                messages = _variations(row, rows[row.id], outputs, calls, scores)
+                messages = _variations(row, rows[row.id], both, calls)
+                if _is_rescored_by_redaction(row, rows[row.id], both[0]):
+                    first.warnings += [] if _REDACTED in first.warnings else [_REDACTED]
             suite.problems += [
                 Problem(kind="unstable", message=message, case=row.id)
                 for message in messages
@@ -71,11 +95,6 @@ def prove(first: Receipt, second: Receipt, *, scores: bool) -> None:
                 f"It {test.outcome}, and on a second run it {replayed.outcome}. {replayed.message}".strip()
             )
             first.problems.append(Problem(kind="unstable", message=message, case=test.id))
-    if second.misses:
-        first.problems.append(Problem(kind="unstable", message=VARIES))
-    hurried = {each.test.id if each.test else each.case for each in second.results if each.has_skipped_sleep}
-    if hurried.intersection(problem.case for problem in first.all_problems()):
-        first.problems.append(Problem(kind="unstable", message=_SKIPPED_SLEEP))
 
 
 def _with_advice(group: MissGroup) -> MissGroup:
@@ -91,19 +110,27 @@ def _with_advice(group: MissGroup) -> MissGroup:
     return group.model_copy(update={"hint": hint})
 
 
-def _variations(
-    row: Row, again: Row, large: list[Any], calls: list[list[CallNote]], scores: bool
-) -> list[str]:
-    changes = [words for kind, words in row_changes(row, again) if scores or kind != "metrics"]
+def _has_redacted(result: CaseResult) -> bool:
+    """Return whether a metric saw, live, the text that `redact` takes out of a reply."""
+    return result.outcome is not None and result.outcome.has_redacted and result.outcome.sent_any
+
+
+def _is_rescored_by_redaction(row: Row, again: Row, result: CaseResult) -> bool:
+    return _has_redacted(result) and row.status == again.status and row.scores != again.scores
+
+
+def _variations(row: Row, again: Row, results: list[CaseResult], calls: list[list[CallNote]]) -> list[str]:
+    holds_scores = not _has_redacted(results[0])
+    changes = [words for kind, words in row_changes(row, again) if holds_scores or kind != "metrics"]
     if again.status == "no_verdict" or not changes:  # the first has a problem of its own, which tells why
         return []
     messages = []
     if row.status == again.status:
         if (row.recordings, row.calls) != (again.recordings, again.calls):
             messages.append(_other_calls(*calls))
-        one, other = large[0] or row.output, large[1] or again.output
+        one, other = results[0].large_output or row.output, results[1].large_output or again.output
         if found := list(differences(one, other, "output")):
-            messages.append(_other_fields(found))
+            messages.append(f"{_other_fields(found)} {results[0].race or _STEADY_OUTPUT}")
     return messages or [f"It varies between runs: {'; '.join(changes)}."]
 
 
@@ -111,11 +138,8 @@ def _other_fields(found: Sequence[tuple[str, str, str]]) -> str:
     path, this, that = found[0]
     fields = list(dict.fromkeys(re.sub(r"\[\d+\]", "[]", each[0]) for each in found))
     more = ", and more" if len(fields) > _MOST_FIELDS else ""
-    also = f"All that vary: {', '.join(fields[:_MOST_FIELDS])}{more}. " if len(found) > 1 else ""
-    return (
-        f"{path} varies between runs: {this[:80]}, then {that[:80]}. {also}Fix the clock with now=, "
-        "sort what comes from a set, or clean the output with normalize=."
-    )
+    also = f" All that vary: {', '.join(fields[:_MOST_FIELDS])}{more}." if len(found) > 1 else ""
+    return f"{path} varies between runs: {this[:80]}, then {that[:80]}.{also}"
 
 
 def _other_calls(one: Sequence[CallNote], other: Sequence[CallNote]) -> str:

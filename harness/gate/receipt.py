@@ -131,6 +131,11 @@ class Receipt(Stored):
         """Return the run's own problems, then those of its suites."""
         return [*self.problems, *(problem for suite in self.suites for problem in suite.problems)]
 
+    def places_with_problems(self) -> set[tuple[str, str | None]]:
+        """Return the suite and the case of each problem, as `CaseResult.place` gives them."""
+        places = {("", problem.case) for problem in self.problems}
+        return places | {(suite.name, problem.case) for suite in self.suites for problem in suite.problems}
+
     def set_baselines_aside(self) -> None:
         """Drop what only the baselines' files caused, for a command whose result does not hang on them."""
         collected = {suite.name for suite in self.manifest.suites}

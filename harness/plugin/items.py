@@ -21,6 +21,7 @@ from harness.capture.model_servers import server_warnings
 from harness.capture.outages import mark_outages
 from harness.capture.plain_root import root_warnings
 from harness.capture.problem import SEE_SHARED, Problem
+from harness.capture.races import find_race
 from harness.capture.recorder import Recorder
 from harness.capture.today import date_warnings
 from harness.diagnose.layers import DIAGNOSIS_VERSION
@@ -31,6 +32,7 @@ from harness.gate.job import Job
 from harness.gate.precedents import Precedents
 from harness.gate.rehearsal import Rehearsal
 from harness.gate.rows import compare_row
+from harness.gate.unproved import Unproved
 from harness.gate.upgrade import is_upgrade
 from harness.plugin.collection import CaseItem, Collection, Work
 from harness.plugin.marked import changed_calls, record_calls
@@ -40,6 +42,7 @@ from harness.report.case_lines import item_failure
 from harness.store.call_counts import Calls
 from harness.store.lookup import Owner
 from harness.suites.calling import Caller
+from harness.suites.outcome import Outcome, outcome_of
 from harness.suites.plain import writable
 from harness.suites.result import CaseResult, MarkedTest
 from harness.suites.result_builder import ResultBuilder
@@ -55,9 +58,21 @@ class _RunningItem:
     rehearsal: Rehearsal | None = None
     failure: str | None = None
     intended: tuple[str, ...] = ()  # causes of failure that a marked test may pass on
+    live_set_up: list[str] = field(default_factory=list)  # imports and wide fixtures that sent effects
+    has_changed: bool = False  # its row is not the baseline's
     calls: int = 0  # this and `repeats` are from before its teardown
     repeats: int = 0
     told: int = 0  # problems that a report has carried already
+
+
+def _outcome(running: _RunningItem) -> Outcome | None:
+    """Return how an item ended, unless it was skipped or never got as far as a row."""
+    result = running.result
+    if result.test and result.test.outcome != "skipped":
+        return outcome_of(running.context, result.test.outcome, running.live_set_up)
+    if result.row:
+        return outcome_of(running.context, result.row, running.live_set_up)
+    return None
 
 
 class Items:
@@ -67,6 +82,7 @@ class Items:
         self._recorder, self._job, self._collection, self._shared = recorder, job, collection, shared
         self._cassettes = recorder.cassettes
         self._caller = Caller(recorder)
+        self._unproved = Unproved(self._cassettes, job)
         self._baselines: dict[str, tuple[dict[str, Row] | None, bool]] = {}
         self._precedents = cache(Precedents)  # by store
         self._running: _RunningItem | None = None
@@ -188,6 +204,7 @@ class Items:
         full |= self._job.faults is not None and bool(row.output_digest)  # a trial is set against it
         result.evidence = builder.evidence(work.case, row, full=full, whole=self._job.full)
         result.evidence.started, result.evidence.seconds = started, clock.elapsed() - timer
+        self._running.has_changed = bool(changes)
         if (changes or before is None) and not self._job.live:
             self._running.failure = item_failure(rows is not None, before, row, result.evidence, changes)
 
@@ -238,6 +255,9 @@ class Items:
         if call.when == "call":
             running.context.end_open_calls()
             running.repeats = ledger.repeats
+            if self._job.live:
+                earlier = running.context.effects.with_earlier()[1:]
+                running.live_set_up = [effects.name for effects in earlier if effects.has_sent]
         if result.test and call.when != "setup" and not ledger.problems:
             self._hold_to_its_calls(running, result.test, report)
         if result.test and not report.passed and result.test.outcome != "failed":
@@ -249,6 +269,8 @@ class Items:
                 SEE_SHARED if call.excinfo.errisinstance(CallRefused) else f"Its {call.when} failed: {words}"
             )
             ledger.note(Problem(kind="error", message=self._clean(message)))
+        if call.when == "teardown" and not (self._job.live or ledger.problems):
+            self._hold_to_its_proof(running)
         # The ledger has the last word, over an app that hid the error and over an xfail mark.
         untold = [problem.message for problem in ledger.problems[running.told :]]
         failure, running.told, running.failure = running.failure, len(ledger.problems), None
@@ -275,6 +297,30 @@ class Items:
                     report.outcome, report.longrepr = "failed", change
         except HarnessError as error:
             context.ledger.note(Problem(kind="storage", message=str(error)))
+
+    def _hold_to_its_proof(self, running: _RunningItem) -> None:
+        """Take the verdict from an unproved case in `accept`, and from a marked test in any replay."""
+        is_relied_on = running.result.test is not None or self._job.is_proved
+        if self._job.mode == "proof" or self._job.plan or not is_relied_on:
+            return
+        context = running.context
+        try:
+            if self._unproved.has_note(context.store.suite, context.effects.name):
+                outcome = _outcome(running)
+                if outcome and (problem := self._unproved.objection(outcome)):
+                    context.ledger.note(problem)
+        except HarnessError as error:
+            context.ledger.note(Problem(kind="damaged", message=str(error)))
+
+    def _await_proof(self, result: CaseResult, *, has_raised: bool) -> list[Problem]:
+        """Keep what a live case came to, and return what stands in the way of proving it."""
+        if result.outcome is None or result.problems:
+            return []
+        try:
+            problem = self._unproved.after_live_run(result.outcome, has_raised=has_raised)
+        except HarnessError as error:
+            problem = Problem(kind="storage", message=str(error))
+        return [problem.model_copy(update={"case": result.place[1]})] if problem else []
 
     @cached_property
     def _tests_by_folder(self) -> Counter[str]:
@@ -309,13 +355,19 @@ class Items:
             result.test.calls, result.test.repeats = ledger.calls - ledger.withdrawn, ledger.repeats
             if result.problems:
                 result.test.outcome, result.test.message = "failed", result.problems[0].message
+        result.outcome = _outcome(running) if self._job.is_proved else None
         if self._job.live and not ledger.problems:
             passed = result.test is not None and result.test.outcome == "passed"
             raised = result.row.raised is not None if result.row else not passed
             result.problems += mark_outages(
                 ledger, raised=raised, intended=running.intended if passed else ()
             )
+            result.problems += self._await_proof(result, has_raised=raised)
             result.warnings += date_warnings(ledger, in_suite=bool(result.suite)) + root_warnings(ledger)
+        if self._job.is_proved or running.has_changed:
+            race = find_race(ledger)
+            result.race = race.words if race else ""
+            result.warnings += [race.words] if race and race.is_of_threads else []
         if self._job.is_proved:
             result.has_skipped_sleep = running.context.waits.has_skipped
             result.sent, result.varied = {effects.name: ledger.sent()}, ledger.varied

@@ -109,7 +109,7 @@ class Run:
         self.cassettes.scrubber.read_environment()
         if str(project.root) not in sys.path:
             sys.path.append(str(project.root))  # so that a suite can import an app that is not installed
-        if self.job.mode == "proof":
+        if self.job.moves_date:
             self._stack.enter_context(clock.shifted())
 
     def _seal(self) -> "Seal | None":

@@ -45,6 +45,14 @@ _ID = (
     r'|(?=.*\d)(?=.*[A-Za-z])[^\s"\\]+(?: [^\s"\\]+)?'  # letters and digits, in one word or two
     r"|(?![A-Za-z][a-z]{,10}$|[a-z]+(?:_[a-z]+)+$)[\w./-]{8,}"  # too long for a word, and no field's name
 )
+_PARTS_OF_DATES = (
+    r"[12]\d{3}[01]\d[0-3]\d(?:T?\d{4,6})?",
+    r"[12]\d{3}-(?:W?\d\d|Q\d)",
+    r"\d\d?/\d\d?(?:/\d\d)?",
+    r"(?:Jan|Febr)uary|March|April|May|June|July|August|(?:Septem|Octo|Novem|Decem)ber",
+    r"Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sep|Oct|Nov|Dec",
+)
+_DATE = rf"(?<![A-Za-z\d])(?:{'|'.join((*_TIMES, *_PARTS_OF_DATES))})(?![A-Za-z\d])"
 _MOST_TOKENS = 1500
 
 
@@ -82,6 +90,16 @@ def is_short_id(value: str) -> bool:
 def is_known(token: str) -> bool:
     """Return whether a token is of a kind that changes by itself."""
     return bool(re.fullmatch(_KNOWN, token))
+
+
+def with_dates_of(text: str, later: str) -> str:
+    """Return a text with another's dates and times in place of its own, if the two have equally many."""
+    if text == later:
+        return text
+    dates = re.findall(_DATE, later)
+    if len(dates) != len(re.findall(_DATE, text)):
+        return text
+    return re.sub(_DATE, lambda _: dates.pop(0), text)
 
 
 def tokens(text: str) -> list[str]:

@@ -8,6 +8,7 @@ from harness.capture.ledger import Sent, Varied
 from harness.capture.problem import Problem
 from harness.store.format import Stored
 from harness.suites.evidence import Evidence
+from harness.suites.outcome import Outcome
 from harness.suites.planned import PlannedCall
 from harness.suites.scorecard import Row
 from harness.suites.trial import Trial
@@ -41,7 +42,14 @@ class CaseResult(Stored):
     trials: list[Trial] = Field(default_factory=list)  # those that ran inside this case's item
     planned: list[PlannedCall] = Field(default_factory=list)  # by a rehearsal
     # For the proof.
+    outcome: Outcome | None = None
+    race: str = ""  # in words, if it has one
     has_skipped_sleep: bool = False
     sent: dict[str, list[Sent]] = Field(default_factory=dict)  # by the name of the sender's effects
     varied: list[Varied] = Field(default_factory=list)
     large_output: Any = None  # where the row holds a digest
+
+    @property
+    def place(self) -> tuple[str, str | None]:
+        """The suite and the case under which its problems are told. A marked test is a case of no suite."""
+        return ("", self.test.id) if self.test else (self.suite or "", self.case)

@@ -88,6 +88,8 @@ def test_one_proof_gives_the_settings_for_all_that_varies(project):
     assert 'ignore_fields = ["seed"]' in said
     assert "Even so" not in said
     project.settings(settings_in(said))
+    assert "harness record demo" in project.accept(code=3).stdout
+    project.record()
     project.accept()
     project.check()
     assert len(project.provider.heard) == heard

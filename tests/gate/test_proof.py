@@ -7,9 +7,9 @@ from harness.gate.proof import prove
 from tests.support.runs import judged, marked, result
 
 
-def said(first, second, *, scores=True):
+def said(first, second):
     receipt = judged(*first)
-    prove(receipt, judged(*second), scores=scores)
+    prove(receipt, judged(*second))
     return [problem.message for problem in receipt.all_problems()]
 
 
@@ -31,10 +31,6 @@ def test_two_equal_runs_prove_each_other():
 def test_each_variation_is_named(again, words):
     [message] = said([result("a", output={"at": 1})], [again])
     assert words in message
-
-
-def test_scores_may_vary_where_they_are_not_held():
-    assert said([result("a")], [result("a", scores={"m": 0.0})], scores=False) == []
 
 
 def test_a_problem_of_the_second_run_is_told_once():
