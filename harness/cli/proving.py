@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness.cli.driver import drive
+from harness.gate.accept import excuse_conflicts
 from harness.gate.job import Job
 from harness.gate.moved_date import carry_dates, clock_warning
 from harness.gate.proof import prove, unmatched
@@ -36,7 +37,10 @@ def run_proof(cassettes: Cassettes, job: Job, first: Receipt) -> Receipt:
 
 def _replay(command: str, cassettes: Cassettes, proof: Job, moves_date: bool) -> Receipt:
     job = proof.model_copy(update={"moves_date": moves_date})
-    return drive(command, cassettes, job, "0", needs_baselines=False)
+    receipt = drive(command, cassettes, job, "0", needs_baselines=command == "accept")
+    if command == "accept":
+        excuse_conflicts(cassettes.project, receipt)
+    return receipt
 
 
 def _second_run(cassettes: Cassettes, first: Receipt, replay: Callable[[bool], Receipt]) -> Receipt:

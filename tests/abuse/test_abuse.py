@@ -25,7 +25,7 @@ def test_a_full_disk_is_named_and_leaves_no_half_file(project):
     assert process.returncode == 3
     assert "Cannot write" in said
     assert "Traceback" not in said
-    assert len(project.files("cassettes/demo")) == 1
+    assert len([name for name in project.files("cassettes/demo") if "/unproved/" not in name]) == 1
     project.record_once()
     assert [heard.prompt for heard in project.provider.heard] == ["a", "b", "b"]
 

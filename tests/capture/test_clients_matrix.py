@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from harness.capture import waits as harness_waits
+from harness.capture import sleeps
 from tests.support import replies, sdks
 from tests.support.in_process import running
 from tests.support.project import KEY
@@ -65,11 +65,8 @@ def test_a_client_replays_what_it_recorded(tmp_path, provider, client):
 
 @pytest.fixture
 def waits(monkeypatch, tmp_path):
-    """Ask on a thread, as an app that hides errors. Give its answer and the seconds that it would sleep.
-
-    The wait for that thread has a timeout, so the clock cannot jump.
-    """
-    slept, sleep, async_sleep = [], harness_waits.real_sleep, harness_waits.real_async_sleep
+    """Ask on a thread, as an app that hides errors. Give its answer and the seconds that it would sleep."""
+    slept, sleep, async_sleep = [], sleeps._real_sleep, sleeps._real_async_sleep
 
     def watched_sleep(seconds):
         slept.append(seconds) if seconds > 0.05 else sleep(seconds)
@@ -78,8 +75,8 @@ def waits(monkeypatch, tmp_path):
         slept.append(seconds)
         return async_sleep(0, result)
 
-    monkeypatch.setattr(harness_waits, "real_sleep", watched_sleep)
-    monkeypatch.setattr(harness_waits, "real_async_sleep", watched_async_sleep)
+    monkeypatch.setattr(sleeps, "_real_sleep", watched_sleep)
+    monkeypatch.setattr(sleeps, "_real_async_sleep", watched_async_sleep)
 
     def ask(client, question, *, live=False):
         def app():

@@ -24,7 +24,6 @@ import urllib3
 import vcr
 
 from harness.errors import CallRefused
-from harness.store.credentials import PLACEHOLDER
 from tests.support.clients import Deck, outcome, post
 from tests.support.provider import Provider, Reply, stream
 
@@ -330,16 +329,6 @@ def test_a_websocket_is_blocked_by_name(deck, provider):
     with deck.hooks(live=False), deck.case() as ledger:
         outcome(lambda: in_session(lambda session: session.ws_connect(provider.url)))
     assert [problem.kind for problem in ledger.problems] == ["blocked"]
-    assert provider.heard == []
-
-
-def test_an_unmarked_test_that_sends_a_placeholder_is_skipped(deck, provider):
-    headers = {"authorization": f"Bearer {PLACEHOLDER}"}
-    with deck.hooks(live=False):
-        with pytest.raises(pytest.skip.Exception):
-            requests.get(provider.url, headers=headers)
-        with pytest.raises(pytest.skip.Exception):
-            in_session(lambda session: session.get(provider.url), headers=headers)
     assert provider.heard == []
 
 

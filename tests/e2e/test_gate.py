@@ -235,16 +235,11 @@ def test_a_marked_test_is_recorded_and_an_unmarked_one_is_left_alone(project):
 
         def test_live():
             assert httpx.post(URL, json=payload("live")).status_code == 200
-
-        HEADERS = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
-
-        def test_needs_the_key_that_an_import_read():
-            httpx.post(URL, json=payload("never"), headers=HEADERS)
         """,
     )
     project.record_once()
     assert len(project.recordings("test_sync")) == len(project.recordings("test_async")) == 1
-    assert "3 passed, 1 skipped" in project.pytest().stdout
+    assert "3 passed" in project.pytest().stdout
     assert [heard.prompt for heard in project.provider.heard] == ["a", "b", "live"]
     project.edit("app.py", "one word", "few words")
     assert "+ Answer in few words." in project.pytest("-k", "sync", code=3).stdout

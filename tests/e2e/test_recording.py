@@ -169,7 +169,7 @@ def test_the_proof_prints_the_mask_that_fixes_a_volatile_prompt(project):
     said = project.record(code=3).stdout
     assert "messages[1].content" in said
     project.settings(next(line for line in said.splitlines() if "mask = " in line).strip())
-    project.accept()
+    project.settle()
     assert len(project.provider.heard) == 1
 
 

@@ -167,6 +167,7 @@ def test_a_lasting_child_is_refused_between_cases(tmp_path, provider):
 
 
 def test_a_model_that_the_run_started_is_recorded_also_on_a_connection_that_is_used_again(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[tool.harness]\nmodel_servers = ["127.0.0.1"]\n')
     for live in (True, False):
         with running(tmp_path, live=live, sealed=True) as each:
             model = Provider()
