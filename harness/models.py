@@ -8,7 +8,7 @@ from typing import Any, Literal, NoReturn
 # cut, timeout, connect: the client raised.
 Ending = Literal["complete", "abandoned", "cancelled", "cut", "timeout", "connect"]
 Finish = Literal["stop", "tool_calls", "length", "refusal", "error"]
-Operation = Literal["chat", "embeddings", "rerank"]
+Operation = Literal["chat", "embeddings", "rerank", "decisions"]
 Role = Literal["system", "user", "assistant", "tool"]
 
 TOOL_SCHEME = "tool://"  # begins the URL of a call to a recorded function or MCP server
@@ -142,12 +142,15 @@ class Call:
     json_mode: bool = False  # the request's own fields ask for JSON
     reply_schema: Any = field(default=None, repr=False)
     previous_id: str | None = None  # the reply that this request continues on the server
+    sources: str = ""  # a digest of what the model reads besides the messages, such as a cached document
 
     id: str | None = None
     streamed: bool = False
     text: str = ""
     tool_calls: list[ToolCall] = field(default_factory=list)
+    provider_tools: list[str] = field(default_factory=list)  # the names of those that the provider runs
     finish: Finish | None = None
+    blocked: bool = False  # a refusal took the place of the answer, whatever text came before it
     other_choices: list[Choice] = field(default_factory=list)  # `text` and `finish` are the first's
     has_media: bool = False  # the answer holds an image, audio or another part that is not text
     pending: bool = False  # a background job that is not done: a later call fetches its answer
