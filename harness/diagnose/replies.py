@@ -57,6 +57,8 @@ def defect_of(call: Call) -> Defect | None:
         detail = brief(call.error or call.failure.replace("_", " "), 400)
         route = "" if call.provider else f" ({call.request.method} {brief(call.request.url, 120)})"
         return Defect(call.failure, f"{status}: {detail}{route}", no_answer=True)
+    if call.blocked:
+        return Defect("refusal", _refusal(call), no_answer=True)
     if not call.is_turn or 300 <= (call.status or 0) < 400:  # the client follows a redirect
         return None
     defects = [_in_answer(choice) for choice in choices(call)]
@@ -88,9 +90,7 @@ def _in_answer(call: Call) -> Defect | None:
         reason = f"the token limit cut the reply at {len(text)} characters"
         return Defect("truncated", reason, owed or nothing, owed)
     if call.finish == "refusal":
-        said = brief(call.error or call.text)
-        reason = f"the model refused: {said}" if said else "the model refused"
-        return Defect("refusal", reason, owed or nothing, owed)
+        return Defect("refusal", _refusal(call), owed or nothing, owed)
     if call.tool_calls or (not text.strip() and (call.finish == "tool_calls" or call.has_media)):
         return None
     if call.finish is None and given_up(call):
@@ -105,6 +105,11 @@ def _in_answer(call: Call) -> Defect | None:
         return Defect(*why, owed and call.json_mode, owed)
     violation = schema_violation(scan(text).candidates[0].value, call.reply_schema)
     return Defect("invalid_fields", violation) if violation else None
+
+
+def _refusal(call: Call) -> str:
+    said = brief(call.error or call.text)
+    return f"the model refused: {said}" if said else "the model refused"
 
 
 def _asks_something(call: Call) -> bool:

@@ -131,6 +131,7 @@ def _wrong_type(reply: ParsedReply, random: Random) -> str | None:
     return _change_json(reply, lambda value: change_type(value, random))
 
 
+LIST_KINDS = ("drop_item", "extra_item", "reorder")
 EDITS: dict[str, Callable[[ParsedReply, Random], str | None]] = {
     "code_fence": _code_fence,
     "surrounding_text": _surrounding_text,
@@ -138,5 +139,5 @@ EDITS: dict[str, Callable[[ParsedReply, Random], str | None]] = {
     "truncated": _truncated,
     "empty": _empty,
     "wrong_type": _wrong_type,
-    **{kind: partial(_change_list, kind) for kind in ("drop_item", "extra_item", "reorder")},
+    **{kind: partial(_change_list, kind) for kind in LIST_KINDS},
 }

@@ -8,7 +8,7 @@ from random import Random
 from pydantic_core import to_json
 
 from harness.capture.tools import wire
-from harness.faults.answer_damage import EDITS
+from harness.faults.answer_damage import EDITS, LIST_KINDS
 from harness.faults.tool_damage import damage_tool
 from harness.models import TOOL_SCHEME, Request, Response
 from harness.providers import framing
@@ -95,6 +95,8 @@ class Target:
         headers = {name: value for name, value in response.headers.items() if name not in _STALE_HEADERS}
         if kind == "cut_stream":
             return self._cut(replace(response, headers=headers, ending="cut"), Random(seed))
+        if reply.vectors is not None and kind not in LIST_KINDS:  # the model wrote no text to damage
+            return None
         what = EDITS[kind](reply, Random(seed))
         if what is None:
             return None

@@ -14,6 +14,8 @@ from harness.diagnose.jsontext import canonical, nodes, scan
 from harness.diagnose.parse import parse
 from harness.errors import Unscored, UsageError
 from harness.metrics.checks import require_text
+from harness.models import Headers, Request, Response
+from harness.providers.decode import decode
 from harness.suites import running
 from harness.suites.case import Case
 from harness.suites.metric import Metric, Score, metric
@@ -132,17 +134,17 @@ def _answer(response: "httpx.Response", key: str) -> str:
 
     if not response.is_success:
         raise _failed(f"answered HTTP {response.status_code}: {shown()}")
-    try:
-        reply = response.json()
-        choice = reply["choices"][0]
-        text, finish = choice["message"].get("content"), choice.get("finish_reason")
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise _failed(f"sent no chat completion: {shown()}") from None
-    if reply.get("error") or choice.get("error") or not isinstance(text, str):
+    request = response.request
+    call = decode(
+        Request("POST", str(request.url), {}, request.content),
+        Response(response.status_code, Headers(response.headers.multi_items()), [response.content]),
+    )
+    if call.finish in ("length", "refusal"):
+        why = "it was cut at the token limit" if call.finish == "length" else "it refused"
+        raise _failed(f"did not finish its answer: {why}.", call.text)
+    if call.failure or not call.text:
         raise _failed(f"sent no answer: {shown()}")
-    if finish in ("length", "content_filter", "error"):
-        raise _failed(f"did not finish its answer (finish_reason {finish!r}).", text)
-    return text
+    return call.text
 
 
 def _verdict(text: str, judged: dict[str, Any]) -> Score:

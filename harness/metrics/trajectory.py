@@ -10,7 +10,7 @@ from harness.metrics.checks import require_count, require_text
 from harness.models import Call
 from harness.suites import running
 from harness.suites.case import Case
-from harness.suites.metric import Metric, metric
+from harness.suites.metric import Metric, Score, metric
 
 
 def used_tools(*names: str, in_order: bool = False) -> Metric:
@@ -31,7 +31,10 @@ def avoids_tools(*names: str) -> Metric:
     """Return a metric: the model asked for none of these tools."""
     _require_names("avoids_tools", names)
 
-    def score(case: Case, output: Any) -> bool | None:
+    def score(case: Case, output: Any) -> Score | bool | None:
+        run = {name for call in _model_calls() for name in call.provider_tools}.intersection(names)
+        if run:  # the app's own code shows no sign of these
+            return Score(0, reason=f"The model asked its provider to run {', '.join(sorted(run))}.")
         if not set(names).isdisjoint(_tools_asked()):
             return False
         return True if _turns() else None
@@ -83,7 +86,12 @@ def _model_calls() -> list[Call]:
 
 
 def _tools_asked() -> list[str]:
-    return [tool.name for call in _model_calls() for tool in call.tool_calls]
+    """Within a reply, the provider runs its own tools before the app can run any."""
+    names = []
+    for call in _model_calls():
+        names += call.provider_tools
+        names += [tool.name for tool in call.tool_calls]
+    return names
 
 
 def _turns() -> int:

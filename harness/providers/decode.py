@@ -8,13 +8,15 @@ from harness.providers import framing
 from harness.providers.failures import error_in, find_error, set_failure
 from harness.providers.framing import Body
 from harness.providers.jobs import set_pending
-from harness.providers.messages import tool_call
+from harness.providers.messages import digest, tool_call
 from harness.providers.provider import Route
 from harness.providers.reply import ParsedReply
 from harness.providers.routes import Endpoint, find_endpoint
 from harness.providers.values import obj
 
 _OUTAGE_STATUSES = (401, 402, 429)  # and 5xx
+# The fields by which a request has the model read more than its messages.
+_SOURCES = frozenset({"documents", "cachedContent", "cached_content", "conversation", "conversation_id"})
 _BROKEN_ENDINGS = {
     "connect": ("connect", "The connection could not be made."),
     "timeout": ("timeout", "The reply did not come in time."),
@@ -62,6 +64,10 @@ def _parse_reply(request: Request, response: Response, endpoint: Endpoint) -> Pa
     route, status, body = endpoint.route, response.status, _body(response)
     call = Call(request, response, endpoint.provider.name, route.reader.operation, endpoint.model)
     route.reader.read_request(call, endpoint.request)
+    if call.is_turn and not _SOURCES.isdisjoint(endpoint.request):
+        call.sources = digest(
+            [value for field, value in endpoint.request.items() if field in _SOURCES and value]
+        )
     if len(call.messages) > 1:
         _name_tool_results(call)
     reply = ParsedReply(call, body)
@@ -96,7 +102,8 @@ def _brings_a_job(reply: ParsedReply) -> bool:
 def _read_answer(reply: ParsedReply) -> None:
     call = reply.call
     call.model = call.model or call.reply_model
-    call.text = "".join([text.get() for text in reply.texts])
+    if reply.texts:
+        call.text = "".join([text.get() for text in reply.texts])
     call.tool_calls = [tool_call(tool.name, tool.arguments.get(), tool.id) for tool in reply.tools]
     if call.tool_calls and call.finish == "stop":
         call.finish = "tool_calls"

@@ -5,10 +5,12 @@ from typing import Any
 
 from harness.models import Call
 from harness.providers.framing import Body
-from harness.providers.values import count, dump, load, obj, string
+from harness.providers.registry import PROVIDERS
+from harness.providers.values import Json, count, dump, load, obj, string
 
 _LONGEST_MESSAGE = 2000
-_FILTERED = ("content_filter", "content_policy_violation")
+_BLOCKED_CODES = re.compile(r"content_filter\b|moderation_blocked|policy_violation|(bio|cyber)_policy")
+_BLOCKED_WORDS = re.compile("(input|prompt) was flagged")  # OpenAI's code for it is only `invalid_prompt`
 # Providers send these under statuses that mean something else, so the words decide.
 _BY_WORDS = {
     "credits": re.compile(
@@ -30,14 +32,14 @@ _BY_STATUS = {
     408: "server_error",
     424: "server_error",
     429: "rate_limit",
-    498: "auth",
+    498: "rate_limit",  # Groq's flex tier is full
 }
 # For an error inside an HTTP 200 that carries no status of its own.
 _BY_TYPE = {
     "rate_limit": re.compile("rate.?limit|throttl|resource_exhausted|too.many.requests"),
     "auth": re.compile("authentication|unauthenticated|unauthorized|permission|accessdenied"),
-    "model_not_found": re.compile("not.?found"),
-    "bad_request": re.compile("invalid_|validation|bad.?request|too_large|context_length"),
+    "model_not_found": re.compile("(?<!image_file_)not.?found"),
+    "bad_request": re.compile("invalid_|validation|bad.?request|too_large|context_length|image|residency"),
 }
 
 
@@ -67,19 +69,32 @@ def set_failure(call: Call, error: Any) -> None:
     header = call.response.headers.get("x-amzn-errortype")
     kind = " ".join(map(string, (fields.get("code"), fields.get("type"), fields.get("status"), header)))
     call.error = (said or (dump(error) if error else f"HTTP {call.status}"))[:_LONGEST_MESSAGE]
-    if fields.get("code") in _FILTERED:
-        call.finish = "refusal"
+    if _is_blocked(kind, call.error, obj(fields.get("metadata"))):
+        call.finish, call.blocked = "refusal", True
         return
     status = call.status or 0
     if status < 400:
         status = count(load(str(fields.get("code")))) or 0
-    call.finish, call.failure = "error", _cause(status, kind.strip().lower(), call.error.lower())
+    call.finish, call.failure = (
+        "error",
+        _cause(call.provider, status, kind.strip().lower(), call.error.lower()),
+    )
 
 
-def _cause(status: int, kind: str, said: str) -> str:
+def _is_blocked(kind: str, said: str, metadata: Json) -> bool:
+    """Whether the provider refused the content. OpenRouter says so in its error's metadata."""
+    if "flagged_input" in metadata or "reasons" in metadata:
+        return True
+    codes = f"{kind} {string(metadata.get('error_type'))}"
+    return bool(_BLOCKED_CODES.search(codes) or _BLOCKED_WORDS.search(said))
+
+
+def _cause(provider: str | None, status: int, kind: str, said: str) -> str:
     for cause, words in _BY_WORDS.items():
         if words.search(f"{kind} {said}"):
             return cause
+    if provider and status in PROVIDERS[provider].own_statuses:
+        return PROVIDERS[provider].own_statuses[status]
     if 400 <= status < 600:
         return _BY_STATUS.get(status, "bad_request" if status < 500 else "server_error")
     return next((cause for cause, words in _BY_TYPE.items() if words.search(kind or said)), "server_error")

@@ -19,7 +19,7 @@ def join_jobs(calls: Iterable[Call]) -> None:
             began[call.id] = call
             answered.discard(call.id)  # a small server may give every reply one id
         elif first := began.get(call.id):
-            call.messages, call.previous_id = first.messages, first.previous_id
+            call.messages, call.previous_id, call.sources = first.messages, first.previous_id, first.sources
             call.tools = first.tools | call.tools
             call.json_mode, call.reply_schema = first.json_mode, first.reply_schema
             call.model = first.model
@@ -39,7 +39,7 @@ def given_up_jobs(calls: Sequence[Call]) -> list[int]:
 
 def set_pending(call: Call) -> None:
     """Leave the answer, and all that is counted of it, to another call."""
-    call.pending, call.has_media = True, False
-    call.text, call.tool_calls, call.usage = "", [], []
+    call.pending, call.has_media, call.blocked = True, False, False
+    call.text, call.tool_calls, call.provider_tools, call.usage = "", [], [], []
     call.finish = call.error = call.failure = call.input_tokens = call.output_tokens = None
     call.cache_read_tokens = call.cache_write_tokens = 0

@@ -43,6 +43,7 @@ class Route(NamedTuple):
     generic: bool = False  # other services use such a path too: the request must name a model
     method: str = "POST"  # a GET fetches the answer of a background job
     any_shape: bool = False  # it passes on whatever a model's maker sends, so an unknown shape is no error
+    told_by_reply: bool = False  # on any host, only its reply says that it is a model call
     errors: Errors = {}  # where they are not its provider's
 
 
@@ -55,6 +56,7 @@ class Provider(NamedTuple):
     routes: tuple[Route, ...] = ()  # none if it serves only other providers' APIs
     errors: Errors = {}  # what `harness faults` sends on its routes
     rewrites_errors: bool = False  # its hosts send these on other providers' routes too
+    own_statuses: Mapping[int, str] = {}  # the cause of each status that means something else elsewhere
     price_list: str | None = None  # its id in genai-prices, where a model's name alone finds no price
     unpriced: bool = False  # no listed price applies to its calls
     key_variables: tuple[str, ...] = ()  # an imported call names these, so that its replay needs no key

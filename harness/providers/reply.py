@@ -70,13 +70,18 @@ class ParsedReply:
     foreground: bool = False  # it says that it is no background job
     texts: list[ValuePlaces] = field(default_factory=list)
     tools: list[ToolPlaces] = field(default_factory=list)
-    vectors: list[Any] | None = None  # embeddings, or a ranking
+    vectors: list[Any] | None = None  # embeddings, a ranking, or decisions
     error: Any = None  # an error that the API keeps in a place of its own
 
     def add_text(self) -> ValuePlaces:
         """Add a text that has no places yet, and return it."""
         self.texts.append(text := ValuePlaces())
         return text
+
+    def note_provider_tool(self, name: str) -> None:
+        """Note a tool that the provider ran, for APIs that tell of one run in several places."""
+        if name and name not in self.call.provider_tools:
+            self.call.provider_tools.append(name)
 
 
 def split_text(text: str, lengths: Sequence[int]) -> list[str]:

@@ -49,7 +49,7 @@ def find_endpoint(method: str, url: str, body: bytes | Json) -> Endpoint | None:
         if route.generic and not (model or host):
             continue
         errors = host.errors if host and host.rewrites_errors else route.errors or owner.errors
-        certain = not route.generic or versioned or host is not None
+        certain = not route.told_by_reply and (not route.generic or versioned or host is not None)
         return Endpoint(route, host or owner, errors, model, request, certain)
     return None
 

@@ -15,7 +15,9 @@ from harness.providers.decode import decode
 from harness.providers.prices import estimate, price
 from harness.providers.strings import edit_strings
 from tests.providers.test_client_tools import SAMPLES as CLIENT_TOOL_SAMPLES
+from tests.providers.test_decisions import SAMPLE as DECISION
 from tests.providers.test_prices import BILLS
+from tests.providers.test_provider_tools import SAMPLES as PROVIDER_TOOL_SAMPLES
 from tests.providers.test_requests import REQUESTS
 from tests.support.replies import EMBEDDINGS, FORMATS, RERANKS, exchange
 
@@ -25,6 +27,8 @@ SAMPLES = [
     *RERANKS.values(),
     *(sample for sample, _ in BILLS),
     *CLIENT_TOOL_SAMPLES,
+    *PROVIDER_TOOL_SAMPLES,
+    DECISION,
     *(exchange(url, request, {"error": {"code": 429, "message": "No."}}) for url, request, _ in REQUESTS),
 ]
 ODD = [None, True, -1, 7, 10**30, 1.5, "", "x", "\ud800", [], [None], [[]], ["x"], [{}], {}, {"a": []}]
@@ -32,7 +36,7 @@ ODD = [None, True, -1, 7, 10**30, 1.5, "", "x", "\ud800", [], [None], [[]], ["x"
 
 def exercise(sample):
     call = decode(*sample)
-    texts = [call.text, *(message.text for message in call.messages), *call.tools]
+    texts = [call.text, *(message.text for message in call.messages), *call.tools, *call.provider_tools]
     assert all(type(text) is str for text in texts + [made.name for made in call.tool_calls])
     assert all(
         type(text) in (str, type(None)) for text in (call.model, call.id, call.error, call.previous_id)

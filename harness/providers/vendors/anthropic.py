@@ -39,6 +39,7 @@ def _read_request(call: Call, request: Json) -> None:
     wanted = obj(obj(request.get("output_config")).get("format") or request.get("output_format"))
     call.json_mode = wanted.get("type") == "json_schema"
     call.reply_schema = wanted.get("schema")
+    call.previous_id = string(obj(request.get("thread")).get("previous_message_id")) or None
 
 
 def _read_reply(reply: ParsedReply) -> None:
@@ -87,6 +88,8 @@ def _read_block(reply: ParsedReply, block: Json, node: Json) -> ToolPlaces | Non
     if block.get("type") != "tool_use":
         reply.texts[0].add_piece(block, "text")
         reply.call.has_media |= block.get("type") not in _NO_OUTPUT
+        if block.get("type") in ("server_tool_use", "mcp_tool_use"):
+            reply.call.provider_tools.append(string(block.get("name")))
         return None
     tool = ToolPlaces(string(block.get("name")), string(block.get("id")), nodes=[node])
     tool.arguments.add_copy(block, "input")

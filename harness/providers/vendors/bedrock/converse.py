@@ -95,7 +95,10 @@ def _result(result: Json) -> Message:
 
 
 def _open_tool(reply: ParsedReply, made: Json, node: Json) -> ToolPlaces | None:
-    if not made or made.get("type") == "server_tool_use":
+    if not made:
+        return None
+    if made.get("type") == "server_tool_use":
+        reply.call.provider_tools.append(string(made.get("name")))
         return None
     tool = ToolPlaces(string(made.get("name")), string(made.get("toolUseId")), nodes=[node])
     tool.arguments.add_copy(made, "input")

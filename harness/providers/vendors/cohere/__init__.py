@@ -18,6 +18,7 @@ PROVIDER = Provider(
         "server_error": ErrorReply(500, {"message": "internal server error"}),
         "credits": ErrorReply(402, {"message": "Please add or update your payment method to continue."}),
     },
+    own_statuses={498: "auth"},
     price_list="cohere",
     key_variables=("CO_API_KEY", "COHERE_API_KEY"),
     key_hosts=("api.cohere.com", "api.cohere.ai"),

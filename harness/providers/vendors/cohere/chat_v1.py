@@ -58,6 +58,8 @@ def _read_reply(reply: ParsedReply) -> None:
         _read_tools(reply, (whole or data).get("tool_calls"))
         call.id = string(whole.get("response_id") or whole.get("generation_id")) or call.id
         call.has_media |= bool(whole.get("search_queries"))
+        for search in objects(whole.get("search_results")):
+            reply.note_provider_tool(string(obj(search.get("connector")).get("id")))
         if reason := string(data.get("finish_reason")):
             reply.ended = True
             read_finish(call, reason)

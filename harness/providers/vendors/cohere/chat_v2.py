@@ -36,7 +36,7 @@ def _read_reply(reply: ParsedReply) -> None:
             text.add_piece(part, "text")
         for node in listed(said.get("tool_calls")):
             function = obj(node.get("function"))
-            if not call.streamed or index not in open_tools:
+            if not call.streamed or kind == "tool-call-start" or index not in open_tools:
                 open_tools[index] = ToolPlaces(string(function.get("name")), string(node.get("id")))
                 reply.tools.append(open_tools[index])
             open_tools[index].arguments.add_piece(function, "arguments")

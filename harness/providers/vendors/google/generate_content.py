@@ -1,7 +1,7 @@
 """Gemini's generateContent, on its own API and on Vertex. Requests may use camelCase or snake_case."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -14,6 +14,13 @@ from harness.providers.reply import ParsedReply, ToolPlaces, choice_index
 from harness.providers.values import Json, array, count, dump, listed, obj, objects, string, total
 
 _MEDIA = ("inlineData", "fileData", "executableCode", "codeExecutionResult", "toolCall", "toolResponse")
+_GROUNDED_BY = {
+    "webSearchQueries": "google_search",
+    "imageSearchQueries": "google_search",
+    "maps": "google_maps",
+    "retrievalQueries": "file_search",
+    "retrievedContext": "file_search",
+}
 # With enum-encoding=int. The two APIs number their reasons alike only up to OTHER.
 _SHARED = ("", "STOP", "MAX_TOKENS", "SAFETY", "RECITATION", "OTHER")
 _FILTERS = ("BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MALFORMED_FUNCTION_CALL")
@@ -74,6 +81,8 @@ def _read_reply(reply: ParsedReply) -> None:
             elif not part.get("thought"):
                 text.add_piece(part, "text")
                 call.has_media |= any(map(part.get, _MEDIA))
+        for name in _tools_run(candidate):
+            reply.note_provider_tool(name)
         feedback = obj(chunk.get("promptFeedback"))
         if blocked := feedback.get("blockReason"):
             call.finish = "refusal"
@@ -109,6 +118,21 @@ def read_usage(call: Call, usage: Json, searches: int) -> None:
 
 def _parts(candidate: Json) -> list[Json]:
     return objects(obj(candidate.get("content")).get("parts"))
+
+
+def _tools_run(candidate: Json) -> Iterator[str]:
+    """Google's own tools show in parts, or only in what the answer is grounded on."""
+    for part in _parts(candidate):
+        if part.get("executableCode"):
+            yield "code_execution"
+        elif made := obj(part.get("toolCall")):
+            kind = string(made.get("toolType")).lower()
+            yield string(made.get("toolName")) or ("google_search" if "google_search" in kind else kind)
+    if grounding := obj(candidate.get("groundingMetadata")):
+        for evidence in (grounding, *objects(grounding.get("groundingChunks"))):
+            yield from (name for field, name in _GROUNDED_BY.items() if evidence.get(field))
+    if candidate.get("urlContextMetadata"):
+        yield "url_context"
 
 
 def _read_others(call: Call, chunk: Json, others: dict[int, Choice]) -> None:

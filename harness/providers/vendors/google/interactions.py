@@ -132,11 +132,17 @@ def _read_step(reply: ParsedReply, step: Json, node: Json) -> ToolPlaces | None:
     elif kind == "text":
         reply.texts[0].add_piece(step, "text")
     elif kind == "function_result":  # an agent on the server ran that call itself
+        for tool in reply.tools:
+            if tool.id == step.get("call_id"):
+                reply.note_provider_tool(tool.name)
         reply.tools = [tool for tool in reply.tools if tool.id != step.get("call_id")]
     elif kind == "user_input":  # a fetched interaction may begin with what it was asked
         reply.texts, reply.tools, call.has_media = [ValuePlaces()], [], False
+        call.provider_tools = []
     elif kind not in _NO_OUTPUT:
         call.has_media = True
+        if kind.endswith("_call"):
+            reply.note_provider_tool(string(step.get("name")) or kind.removesuffix("_call"))
         _declare(call, step.get("result") if kind == "tool_search_result" else None)
     return None
 

@@ -1,10 +1,10 @@
-"""OpenAI: Chat Completions, legacy Completions, Responses and embeddings."""
+"""OpenAI: Chat Completions, legacy Completions, Responses, Decisions and embeddings."""
 
 from collections.abc import Mapping
 
 from harness.providers import embeddings
 from harness.providers.provider import ErrorReply, Provider, Route
-from harness.providers.vendors.openai import chat, responses
+from harness.providers.vendors.openai import chat, decisions, responses
 
 _DEPLOYMENT = r"(?:/deployments/(?P<model>[^/]+))?"  # Azure names the model in the path
 
@@ -29,6 +29,8 @@ PROVIDER = Provider(
         Route(_DEPLOYMENT + "/completions", chat.READER, ("prompt",), generic=True),
         Route("/responses", responses.READER, ("input", "prompt", "previous_response_id"), generic=True),
         Route("/responses/[^/]+", responses.READER, method="GET"),
+        # A recording of it may be a case's own effect, and those are looked for only while there is doubt.
+        Route("/decisions", decisions.READER, ("questions",), generic=True, told_by_reply=True),
         Route(_DEPLOYMENT + "/embeddings", embeddings.READER, ("input",), generic=True),
     ),
     errors={

@@ -1,6 +1,7 @@
 """OpenAI Chat Completions and legacy Completions, and the servers that copy them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from harness.models import Call, Choice, Usage
 from harness.providers.finishes import finish_of, read_finish
@@ -8,9 +9,11 @@ from harness.providers.framing import Event
 from harness.providers.messages import chat_tool_calls, message, read_chat_messages
 from harness.providers.provider import ApiReader, NewFinish
 from harness.providers.reply import ParsedReply, ToolPlaces, ValuePlaces, choice_index
-from harness.providers.values import Json, count, obj, objects, string
+from harness.providers.values import Json, count, load, obj, objects, string
 
-_NO_MEDIA = ("text", "thinking", "reasoning", "refusal", None)  # types of the parts of a content
+# Types of the parts of a content.
+_THOUGHTS = ("thinking", "reasoning")
+_NO_MEDIA = ("text", "refusal", None, *_THOUGHTS)
 
 
 def _read_request(call: Call, request: Json) -> None:
@@ -50,6 +53,8 @@ def _read_reply(reply: ParsedReply) -> None:
                 if said.get("tool_calls") or said.get("function_call"):
                     _read_tools(reply, open_tools, said, call.streamed)
                 call.has_media = call.has_media or _has_media(said)
+                if said.get("executed_tools") or said.get("annotations"):
+                    _read_provider_tools(reply, said)
             reason = _reason(choice) or reason
             reply.error = choice.get("error") or reply.error
     if others:
@@ -81,7 +86,8 @@ def _read_text(text: ValuePlaces, choice: Json) -> Json:
         text.add_piece(choice, "text")
     elif type(said.get("content")) is list:
         for part in objects(said["content"]):
-            text.add_piece(part, "text")
+            if part.get("type") not in _THOUGHTS:
+                text.add_piece(part, "text")
     else:
         text.add_piece(said, "content")
     return said
@@ -104,6 +110,14 @@ def _has_media(said: Json) -> bool:
     return type(content) is list and any(part.get("type") not in _NO_MEDIA for part in objects(content))
 
 
+def _read_provider_tools(reply: ParsedReply, said: Json) -> None:
+    """Groq lists the tools that it ran. Of OpenAI's search, and OpenRouter's, only the citations tell."""
+    for tool in objects(said.get("executed_tools")):
+        reply.note_provider_tool(string(tool.get("name") or tool.get("type")))
+    if any(note.get("type") == "url_citation" for note in objects(said.get("annotations"))):
+        reply.note_provider_tool("web_search")
+
+
 def _other_choice(pieces: list[Json]) -> Choice:
     text, reason, refused = ValuePlaces(), "", False
     for choice in pieces:
@@ -118,9 +132,8 @@ def _read_tools(
     for node, function, key, call_id in chat_tool_calls(said):
         index, name = count(node.get("index")), string(function.get("name"))
         tool = open_tools.get(index) if streamed else None
-        # Some servers number every call 0, and some repeat a call's name in each delta.
-        if tool is None or (name and call_id and tool.id and call_id != tool.id):
-            tool = open_tools[index] = ToolPlaces()
+        if tool is None or _begins_another(tool, name, call_id, function.get(key)):
+            tool = open_tools[index] = ToolPlaces(name or (tool.name if tool else ""))
             reply.tools.append(tool)
         tool.name, tool.id = tool.name or name, tool.id or call_id
         tool.nodes.append(node)
@@ -128,6 +141,22 @@ def _read_tools(
             tool.arguments.add_piece(function, key)
         elif not tool.arguments.pieces:
             tool.arguments.add_copy(function, key)
+
+
+def _begins_another(tool: ToolPlaces, name: str, call_id: str, arguments: Any) -> bool:
+    """Some servers number every call 0 and give it no id, and some repeat a call's name in each delta."""
+    if name and tool.name and name != tool.name:
+        return True
+    if call_id and tool.id:
+        return bool(name) and call_id != tool.id
+    # A call's name may come in a delta of its own, just before its arguments.
+    previous = obj(tool.nodes[-1].get("function"))
+    is_named = name or (previous.get("name") and not previous.get("arguments"))
+    opens_arguments = obj(arguments) or string(arguments).lstrip().startswith("{")
+    if not (is_named and opens_arguments):
+        return False
+    so_far = tool.arguments.get()
+    return type(load(so_far)) is dict if type(so_far) is str else bool(so_far)
 
 
 def _read_usage(call: Call, usage: Json, tier: str) -> None:

@@ -10,7 +10,12 @@ from harness.providers.messages import add_system, add_tool_call, digest, messag
 from harness.providers.provider import ApiReader, NewFinish
 from harness.providers.reply import UNFINISHED, ParsedReply, ToolPlaces, ValuePlaces
 from harness.providers.values import Json, count, obj, objects, string
-from harness.providers.vendors.openai.responses_items import client_call, client_result, declare
+from harness.providers.vendors.openai.responses_items import (
+    client_call,
+    client_result,
+    declare,
+    provider_tool,
+)
 
 _TERMINAL = ("response.completed", "response.incomplete", "response.failed")
 _NO_OUTPUT = (
@@ -25,7 +30,8 @@ _NO_OUTPUT = (
 _USUAL_IMAGE_MODEL = "gpt-image-1"
 
 
-def _read_request(call: Call, request: Json) -> None:
+def read_request(call: Call, request: Json) -> None:
+    """Read a request's input, tools and JSON mode."""
     add_system(call, request.get("instructions"))
     if template := request.get("prompt"):
         call.messages.append(Message("user", attachments=digest([template])))
@@ -60,10 +66,13 @@ class _Output:
         self.call = call
         self.texts: dict[tuple[int, int], ValuePlaces] = defaultdict(ValuePlaces)
         self.tools: dict[int, ToolPlaces] = defaultdict(ToolPlaces)
+        self.provider_tools: dict[tuple[str, str | int], str] = {}  # a stream sends each item three times
         self.refusal: str | None = None
 
     def read_item(self, index: int, item: Json, node: Json) -> None:
         kind = string(item.get("type"))
+        if name := provider_tool(item):
+            self.provider_tools[name, string(item.get("id")) or index] = name
         if kind == "message":
             for position, part in enumerate(objects(item.get("content"))):
                 self.read_part((index, position), part)
@@ -133,11 +142,13 @@ def _read_reply(reply: ParsedReply) -> None:
             position = next(tools_at, position)
         output.read_item(position, item, item)
     reply.texts, reply.tools = list(output.texts.values()), list(output.tools.values())
+    call.provider_tools = list(output.provider_tools.values())
     if call.has_media:  # a call whose output is in the same reply was run by the provider
         ran = [item.get("call_id") for item in items if client_result(item)]
+        call.provider_tools += [tool.name for tool in reply.tools if tool.id in ran]
         reply.tools = [tool for tool in reply.tools if tool.id not in ran]
     _read_outcome(reply, response)
-    _read_usage(call, response, items)
+    read_usage(call, response, items)
     if call.finish == "refusal" or (output.refusal is not None and call.finish != "error"):
         call.finish, call.error = "refusal", output.refusal
 
@@ -170,7 +181,8 @@ def _read_outcome(reply: ParsedReply, response: Json) -> None:
         reply.error = response.get("error") if call.finish == "error" else None
 
 
-def _read_usage(call: Call, response: Json, items: list[Json]) -> None:
+def read_usage(call: Call, response: Json, items: list[Json]) -> None:
+    """Read a response's tokens, and the fees for its items."""
     usage = obj(response.get("usage"))
     call.input_tokens = count(usage.get("input_tokens"))
     call.output_tokens = count(usage.get("output_tokens"))
@@ -197,4 +209,4 @@ def _read_fees(call: Call, response: Json, items: list[Json]) -> None:
         call.usage.append(Usage("openai", "images", {"usage": used.get("image_gen")}, model=model))
 
 
-READER = ApiReader(_read_request, _read_reply, _set_finish)
+READER = ApiReader(read_request, _read_reply, _set_finish)

@@ -30,6 +30,14 @@ def client_call(item: Json) -> tuple[str, str, Place] | None:
     return name, call_id, ({"arguments": fields}, "arguments")
 
 
+def provider_tool(item: Json) -> str:
+    """Return the name of the tool that the provider runs for this item, or asks for leave to run."""
+    kind = string(item.get("type"))
+    if kind == _APPROVAL or (kind.endswith("_call") and not client_call(item)):
+        return string(item.get("name")) or kind.removesuffix("_call")
+    return ""
+
+
 def client_result(item: Json) -> Message | None:
     """Return the item as a tool's result, or None when it is not one."""
     kind, output = string(item.get("type")), item.get("output")
