@@ -15,7 +15,6 @@ import wrapt
 from harness.capture import clock, effects, sleeps
 from harness.capture.children import Children
 from harness.capture.guard import Guard
-from harness.capture.parsers import parser_patches
 from harness.capture.patches import Patches
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
@@ -168,5 +167,4 @@ def hooked(recorder: Recorder, seal: "Seal | None" = None) -> Iterator[None]:
 
             patches.enter_context(Gatekeeper(recorder, seal, children).on_duty())
         patches.enter_context(recorder.forks.listening())
-        patches.set(parser_patches())
         yield
