@@ -1,6 +1,6 @@
 """Says whether a case can be scored, and if not, which layer broke."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from harness.diagnose.blame import blame
 from harness.diagnose.finding import Diagnosis
@@ -10,7 +10,7 @@ from harness.models import Call, Finding
 from harness.providers.jobs import given_up_jobs
 
 # Raise this with any change that can give the same run another status or finding. Baselines note it.
-DIAGNOSIS_VERSION = 3
+DIAGNOSIS_VERSION = 4
 
 
 def call_cause(call: Call) -> str | None:
@@ -20,7 +20,7 @@ def call_cause(call: Call) -> str | None:
 
 
 def transcript_of(
-    calls: Sequence[Call], observed: Mapping[int, Defect | None] = {}, given: Sequence[str] = ()
+    calls: Sequence[Call], observed: Mapping[int, Defect | None] = {}, given: Iterable[str] = ()
 ) -> Transcript:
     """Join what the replies show with what their parsers, and the suite's `reply=`, made of them."""
     defects = [defect_of(call) for call in calls]
@@ -45,7 +45,7 @@ def diagnose(
     calls: Sequence[Call],
     error: BaseException | None,
     observed: Mapping[int, Defect | None] = {},
-    given: Sequence[str] = (),
+    given: Iterable[str] = (),
     *,
     score_degraded: bool = False,
 ) -> Diagnosis:

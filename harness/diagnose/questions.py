@@ -1,17 +1,30 @@
 """Which questions a case left unanswered, after its retries, fallbacks and repairs."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from harness.diagnose.finding import Diagnosis, precedence
-from harness.diagnose.jsontext import scan
+from harness.diagnose.jsontext import canonical, scan
 from harness.diagnose.replies import Defect, answer_text, given_up
 from harness.errors import LAYER_OF
-from harness.models import Call
+from harness.models import Call, Message
 
 _SHORTEST_QUOTE = 12  # a shorter text may stand in another by chance
+
+
+class _Said(NamedTuple):
+    """A message without the ids of its tool calls, which a fallback's provider makes anew."""
+
+    role: str  # empty for what is no message, such as a document on the server
+    text: str
+    rest: Hashable
+
+
+_Conversation = tuple[_Said, ...]  # what a request has the model read, apart from its instructions
 
 
 class Transcript:
@@ -24,10 +37,10 @@ class Transcript:
         self,
         calls: Sequence[Call],
         defects: Sequence[Defect | None],
-        given: Sequence[str] = (),
+        given: Iterable[str] = (),
         parsed: Collection[int] = (),
     ) -> None:
-        self.calls, self.defects, self._given, self._parsed = calls, defects, given, parsed
+        self.calls, self.defects, self._given_once, self._parsed = calls, defects, given, parsed
         self._failed = {i: defect for i, defect in enumerate(defects) if defect and defect.no_answer}
         self._quoted: tuple[str, set[int]] = "", set()  # the last answer of `_quoting`
 
@@ -41,23 +54,47 @@ class Transcript:
             for index, call in enumerate(self.calls)
             if index not in self._failed and not _dropped_unread(call)
         ]
-        by_question = defaultdict(list)
+        senders = defaultdict(list)
         for index in answers:
-            by_question[_question(self.calls[index])].append(index)
+            for message in set(self._conversations[index]):
+                senders[message].append(index)
 
         def made_good(index: int) -> bool:
             call, defect = self.calls[index], self._failed[index]
             # The loser of a race may have been sent after the winner.
             after = -1 if given_up(call) else index
-            same = (self.calls[i] for i in reversed(by_question[_question(call)]) if i > after)
+            asked = self._conversations[index]
+            rarest = min((senders[message] for message in asked), key=len)
+            same = (
+                self.calls[i]
+                for i in reversed(rarest)
+                if i > after and _asks_again(self._conversations[i], asked)
+            )
             later = (i for i in answers if i > after)
-            if not call.failure:
-                retried = any(other.is_turn and _retries(call, defect, other) for other in same)
-                return retried or any(self._repairs(call, defect, i) for i in later)
-            retried = any(other.model != call.model or _same_task(call, other) for other in same)
-            return retried or (not call.provider and any(_replaces(call, self.calls[i]) for i in later))
+            if call.failure or call.blocked:
+                if any(other.model != call.model or _same_task(call, other) for other in same):
+                    return True
+                if call.failure:
+                    return not call.provider and any(_replaces(call, self.calls[i]) for i in later)
+            elif any(other.is_turn and _retries(call, defect, other) for other in same):
+                return True
+            return any(self._repairs(index, i) for i in later)
 
         return [index for index in self._failed if not made_good(index)]
+
+    @cached_property
+    def _conversations(self) -> list[_Conversation]:
+        """Each call's, with the turns that the server keeps for it."""
+        conversations = []
+        up_to: dict[str, _Conversation] = {}  # by a reply's id
+        for call in self.calls:
+            conversation = _sent_by(call)
+            if call.previous_id:
+                conversation = up_to.get(call.previous_id, (_Said("", "", call.previous_id),)) + conversation
+            if call.id:
+                up_to[call.id] = (*conversation, _said(Message("assistant", call.text, call.tool_calls)))
+            conversations.append(conversation)
+        return conversations
 
     @cached_property
     def replies(self) -> list[int]:
@@ -67,7 +104,7 @@ class Transcript:
     @cached_property
     def standing(self) -> list[int]:
         """The replies that no later attempt replaced."""
-        last = {(_question(self.calls[i]), self.calls[i].model): i for i in self.replies}
+        last = {(self._conversations[i], self.calls[i].model): i for i in self.replies}
         open_questions = set(self.unanswered)
         return [i for i in sorted(last.values()) if i in open_questions or i not in self._failed]
 
@@ -82,7 +119,7 @@ class Transcript:
         """
         # A call is often cancelled because another failed.
         own_fault = [index for index in indices if not given_up(self.calls[index])] or indices
-        last = {(_question(self.calls[index]), self.calls[index].model): index for index in own_fault}
+        last = {(self._conversations[index], self.calls[index].model): index for index in own_fault}
         found = [
             Diagnosis(defect.cause, defect.reason, defect.text or self.calls[index].text or None, index)
             for index in last.values()
@@ -90,24 +127,55 @@ class Transcript:
         ]
         return min(found, key=precedence, default=None)
 
-    def _repairs(self, call: Call, defect: Defect, later: int) -> bool:
+    def _repairs(self, index: int, later: int) -> bool:
         """Whether a later call took the question up: it goes on from the reply, or adds to the prompt."""
-        other = self.calls[later]
+        call, defect, other = self.calls[index], self._failed[index], self.calls[later]
         if not (other.is_turn and other.messages and call.messages):
             return False
         # After prose, an app that parses no more has gone on to something else.
         needs_json = defect.json_owed or (defect.is_prose and later not in self._parsed)
         if needs_json and later not in self._with_json:
             return False
-        if not (_continues(other, call) or _adds_to(other, call) or later in self._quoting(call.text)):
+        asked, now = self._conversations[index], self._conversations[later]
+        continues = len(now) > len(asked) and now[: len(asked)] == asked
+        adds = _adds_to(other, call) and _holds(now, asked[:-1])
+        quotes = later in self._quoting(call.text) and self._goes_on_from.get(later) != call.text
+        if not (continues or adds or quotes):
             return False
-        if not defect.json_owed:
+        added = now[len(asked) :] if continues else [said for said in now if said not in asked]
+        if any(self._is_next_input(said.text, index) for said in added if said.role == "user"):
+            return False
+        return not (defect.json_owed and LAYER_OF[defect.cause] == "parser" and _other_fields(call, other))
+
+    @cached_property
+    def _given(self) -> list[str]:
+        return list(self._given_once)
+
+    def _is_next_input(self, message: str, index: int) -> bool:
+        """Whether a message brings a part of the case's input that a failed call had not been sent."""
+        call, message = self.calls[index], message.strip()
+        if message in self._given:
             return True
-        if texts := [text for text in self._given if text in other.messages[-1].text]:
-            asked = "\n".join(message.text for message in call.messages)
-            if any(text not in asked for text in texts):
-                return False  # the conversation went on to the case's next message
-        return not (LAYER_OF[defect.cause] == "parser" and _other_fields(call, other))
+        if len(call.text.strip()) >= _SHORTEST_QUOTE:
+            message = message.replace(call.text.strip(), " ")
+        brought = [text for text in self._given if _stands_in(message, text)]
+        if any(complaint in message for complaint in self._failed[index].complaints):  # it quotes the error
+            brought = [text for text in brought if len(text) >= _SHORTEST_QUOTE]
+        if not brought:
+            return False
+        sent = [each.text for each in call.messages] + [each.text for each in self._conversations[index]]
+        return any(not any(_stands_in(earlier, text) for earlier in sent) for text in brought)
+
+    @cached_property
+    def _goes_on_from(self) -> dict[int, str]:
+        """The bad reply that each call continues, if any. Another question may have got the same text."""
+        bad_replies = {self._conversations[index]: self.calls[index].text for index in self._failed}
+        found = {}
+        for index, now in enumerate(self._conversations):
+            replies = [place for place, said in enumerate(now) if said.role == "assistant"]
+            if replies and now[: replies[-1]] in bad_replies:
+                found[index] = bad_replies[now[: replies[-1]]]
+        return found
 
     @cached_property
     def _with_json(self) -> set[int]:
@@ -131,14 +199,39 @@ class Transcript:
         return self._quoted[1]
 
 
-def _question(call: Call) -> Hashable:
-    """What a retry or a fallback model is asked again: the last message."""
-    if call.operation != "chat" and call.messages:
-        return tuple(message.text for message in call.messages)
-    for message in reversed(call.messages):
-        if message.role != "assistant":  # an opening for the reply is the same for every question
-            return message.role, message.text, message.attachments
-    return call.key or (call.request.method, call.request.url, call.request.body)
+def _sent_by(call: Call) -> _Conversation:
+    messages = [message for message in call.messages if message.role != "system"]
+    while messages and messages[-1].role == "assistant":  # an opening for the reply, which not all APIs take
+        messages.pop()
+    messages = messages or call.messages
+    if not messages:
+        return (_Said("", "", call.key or (call.request.method, call.request.url, call.request.body)),)
+    if call.operation != "chat":  # a batch of texts is one question
+        return (_Said("", "", tuple(map(_said, messages))),)
+    sources = [_Said("", "", call.sources)] if call.sources else []
+    return (*sources, *map(_said, messages))
+
+
+def _said(message: Message) -> _Said:
+    tools = [(tool.name, canonical(tool.arguments)) for tool in message.tool_calls]
+    return _Said(message.role, message.text, (message.attachments, *tools))
+
+
+def _holds(conversation: _Conversation, earlier: _Conversation) -> bool:
+    """Whether it has every one of the earlier messages, in their order."""
+    remaining = iter(conversation)
+    return all(message in remaining for message in earlier)
+
+
+def _asks_again(now: _Conversation, asked: _Conversation) -> bool:
+    """A conversation that comes to the same last message a second time has gone on."""
+    last = asked[-1]
+    return now[-1] == last and now.count(last) == asked.count(last) and _holds(now, asked)
+
+
+def _stands_in(message: str, text: str) -> bool:
+    """Whether a message has the text, and not as a part of a longer word."""
+    return text in message and bool(re.search(rf"(?<![A-Za-z0-9]){re.escape(text)}(?![A-Za-z0-9])", message))
 
 
 def _dropped_unread(call: Call) -> bool:
@@ -154,15 +247,14 @@ def _replaces(call: Call, other: Call) -> bool:
         return True
     if other.provider is None:
         return len(body) >= _SHORTEST_QUOTE and body == other.request.body
-    return bool(other.messages) and _carries(call, other.messages[-1].text)
+    texts = [message.text.strip() for message in other.messages if message.role != "system"]
+    return any(len(text) >= _SHORTEST_QUOTE for text in texts) and all(_carries(call, text) for text in texts)
 
 
 def _carries(call: Call, text: str) -> bool:
     """Whether a request that we cannot read holds a text, in JSON."""
-    text = text.strip()
     spellings = (json.dumps(text, ensure_ascii=escape)[1:-1] for escape in (True, False))
-    body = call.request.body
-    return len(text) >= _SHORTEST_QUOTE and any(each.encode(errors="replace") in body for each in spellings)
+    return any(each.encode(errors="replace") in call.request.body for each in spellings)
 
 
 def _retries(call: Call, defect: Defect, other: Call) -> bool:
@@ -178,13 +270,6 @@ def _same_task(call: Call, other: Call) -> bool:
         for each in (call, other)
     )
     return before in now or now in before
-
-
-def _continues(other: Call, call: Call) -> bool:
-    if other.previous_id:
-        return other.previous_id == call.id
-    size = len(call.messages)
-    return len(other.messages) > size and other.messages[size - 1] == call.messages[-1]
 
 
 def _adds_to(other: Call, call: Call) -> bool:

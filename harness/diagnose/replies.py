@@ -23,6 +23,13 @@ class Defect(NamedTuple):
     json_owed: bool = False  # only whole JSON makes up for it
     is_prose: bool = False  # a parser failed on it, and it holds no JSON
     text: str | None = None  # what could not be used, when that is not the call's own text
+    complaints: frozenset[str] = frozenset()  # what the app's parsers said of it, if any failed
+
+    def once_read(self) -> "Defect | None":
+        """Return what is left of a failed parse when the app read the reply all the same."""
+        if self.cause == "exception" or (self.is_prose and self.cause == "not_json"):
+            return None
+        return self._replace(no_answer=False)
 
 
 def answer_text(call: Call) -> str:

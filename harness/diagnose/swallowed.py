@@ -3,9 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from harness.diagnose.envelopes import tool_replies
 from harness.diagnose.fields import describe_errors
@@ -19,7 +18,6 @@ from harness.providers.values import dump
 
 _SHORTEST_PIECE = 8  # letters and digits: fewer may stand in a reply by chance
 _FENCE_TAG = re.compile(r"```\w*")
-_NUMBER = re.compile(r"(?<![\w.-])\d{1,15}(?:\.\d+)?(?!\w)")
 _ESCAPE = "\x1b["
 
 
@@ -48,32 +46,34 @@ class _Answer:
     def data(self) -> ReplyData:
         return ReplyData.of(self.call)
 
+    def holds(self, text: str, piece: str) -> bool:
+        """Whether a parser's input, whose wording is `piece`, was cut from this answer."""
+        long_enough = len(piece) >= _SHORTEST_PIECE or 2 * len(piece) > len(self.wording)
+        return (long_enough and piece in self.wording) or (text.startswith(("[", "{")) and text in self.text)
 
-def parse_defects(calls: Sequence[Call], log: ParseLog, output: Any) -> dict[int, Defect | None]:
+
+def parse_defects(calls: Sequence[Call], log: ParseLog) -> dict[int, Defect | None]:
     """Return, by call, the defect that a failed parse shows. None: it failed, and nothing was wrong."""
     if not log.failures:
         return {}
     answers = _Answers(calls)
     failed: dict[_Answer, Failure] = {}
+    complaints: dict[_Answer, set[str]] = defaultdict(set)
     for failure in log.failures:
         for answer in answers.behind(failure, failed):
-            # The first says what was wrong with the whole reply, and the last whether the app coped.
-            first = failure if failure.misfit else failed.get(answer, failure)
-            failed[answer] = replace(first, read_otherwise=failure.read_otherwise)
+            complaints[answer].add(failure.complaint)
+            if failure.misfit or answer not in failed:  # the first says what was wrong with the whole reply
+                failed[answer] = failure
     read = answers.read_in(log)
     defects: dict[int, Defect | None] = {}
     for answer, failure in sorted(failed.items(), key=lambda pair: (pair[0].index, pair[0].place)):
         from_here = [each for each in answers.of_call[answer.index] if each.place >= answer.place]
+        defect = _defect(answer, failure)._replace(complaints=frozenset(complaints[answer]))
         # Parsing it as JSON does not make up for a failed validation.
-        was_read = any(each in read and (read[each] or not failure.misfit) for each in from_here)
-        defect = _defect(answer, failure)
-        was_read |= failure.read_otherwise or (defect.is_prose and answers.is_passed_on(answer, output))
-        if not was_read:
-            defects[answer.index] = defect
-        elif defect.cause == "exception" or (defect.is_prose and defect.cause == "not_json"):
-            defects.setdefault(answer.index, None)
+        if any(each in read and (read[each] or not failure.misfit) for each in from_here):
+            defects.setdefault(answer.index, defect.once_read())
         else:
-            defects.setdefault(answer.index, defect._replace(no_answer=False))
+            defects[answer.index] = defect
     return defects
 
 
@@ -123,17 +123,7 @@ class _Answers:
             holders = (a for a in earlier if a.text and not a.call.streamed and not scan(a.text).whole)
         else:
             piece = wording(text.partition(_ESCAPE)[0])
-            long_enough = len(piece) >= _SHORTEST_PIECE
-            holders = (
-                answer
-                for answer in earlier
-                if (
-                    piece
-                    and piece in answer.wording
-                    and (long_enough or 2 * len(piece) > len(answer.wording))
-                )
-                or (text[0] in "[{" and text in answer.text)
-            )
+            holders = (answer for answer in earlier if answer.holds(text, piece))
         # Several replies may fit. Each failure takes one, so that all are found in whatever order they came.
         newest = None
         for answer in holders:
@@ -141,19 +131,6 @@ class _Answers:
                 return [answer]
             newest = newest or answer
         return [newest] if newest else []
-
-    def is_passed_on(self, answer: _Answer, output: Any) -> bool:
-        """Whether the output is this prose and other replies alone, or holds the one number in it."""
-        leaves = [node for node in nodes(output) if not (node and isinstance(node, dict | list))]
-        numbers = [float(number) for number in _NUMBER.findall(answer.text)]
-        if len(numbers) == 1 and numbers[0] not in (0, 1) and numbers[0] in leaves:  # those two are defaults
-            return True
-        said = {wording(leaf) if isinstance(leaf, str) else None for leaf in leaves}
-        return bool(answer.wording) and answer.wording in said and said <= self._wordings
-
-    @cached_property
-    def _wordings(self) -> set[str]:
-        return {answer.wording for answer in self._all}
 
     def read_in(self, log: ParseLog) -> dict[_Answer, bool]:
         """The answers that a parser took, each with whether it was validated too."""
@@ -166,6 +143,11 @@ class _Answers:
         for success in log.successes:
             for answer in whole.get(success.text) or unwrapped[success.wording]:
                 read[answer] = read.get(answer, False) or success.validated
+        for text in log.taken:
+            piece = wording(text)
+            for answer in self._by_text.get(text.strip()) or self._all:
+                if answer.holds(text.strip(), piece):
+                    read.setdefault(answer, False)
         return read
 
 

@@ -9,6 +9,7 @@ from harness.suites.scorecard import Row
 Difference = Literal["outputs", "recordings", "cases", "metrics"]
 DIFFERENCES: tuple[Difference, ...] = ("outputs", "recordings", "cases", "metrics")
 Change = tuple[Difference, str]
+_EXTRAS = "a table's order or labels, a class, or a field that to_dict leaves out"
 
 
 def compare_row(before: Row, after: Row, *, upgraded: bool) -> tuple[Row, list[Change]]:
@@ -43,11 +44,7 @@ def row_changes(before: Row, after: Row) -> Iterator[Change]:
     if not same_status:
         yield "outputs", f"it was {_state(before)} and is {_state(after)}"
     elif not same_output:
-        only_order = before.has_output_of(after.model_copy(update={"key_order": None}))
-        yield (
-            "outputs",
-            "the order of an OrderedDict in the output changed" if only_order else "the output changed",
-        )
+        yield "outputs", _output_words(before, after)
     if before.findings != after.findings:
         yield (
             "outputs",
@@ -70,6 +67,16 @@ def unchecked_in(before: Row, after: Row) -> Iterator[str]:
         yield "the order of writes"
     if before.key_order is None and after.key_order:
         yield "the order of an OrderedDict"
+    if before.output_extras is None and after.output_extras:
+        yield f"what the output holds beyond its data ({_EXTRAS})"
+
+
+def _output_words(before: Row, after: Row) -> str:
+    if before.has_output_of(after.model_copy(update={"key_order": None})):
+        return "the order of an OrderedDict in the output changed"
+    if before.has_output_of(after.model_copy(update={"key_order": None, "output_extras": None})):
+        return f"the output changed in what its data does not show ({_EXTRAS})"
+    return "the output changed"
 
 
 def _scoring(row: Row, metric: str) -> tuple[object, ...]:

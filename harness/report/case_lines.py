@@ -10,6 +10,7 @@ from harness.report.case_changes import ONLY_A_DIGEST
 from harness.store.edits import word_edits
 from harness.store.explanation import Edit
 from harness.suites.evidence import Evidence
+from harness.suites.reply_check import DECLARE_REPLY
 from harness.suites.scorecard import Row
 
 _MOST_PLACES = 3
@@ -51,9 +52,12 @@ def reason_lines(row: Row, evidence: Evidence | None) -> Iterator[str]:
     if evidence is None:
         return
     if row.status == "unscored":
-        yield display.one_line(evidence.reason or "", 400)
+        reason, advice, _ = (evidence.reason or "").partition(DECLARE_REPLY)
+        yield display.one_line(reason.rstrip(), 400)
         if evidence.failed_text:
             yield f"reply: {display.one_line(evidence.failed_text, 200)}"
+        if advice:
+            yield advice
         if row.layer == "app" and evidence.traceback:
             frames = [line.strip() for line in evidence.traceback.splitlines() if line.startswith("  File ")]
             own = [frame for frame in frames if not _LIBRARY.search(frame)]

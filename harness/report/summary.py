@@ -16,6 +16,7 @@ from harness.report import display
 from harness.report.metric_rows import MetricRow, decision_words, gain
 from harness.settings import SHARED
 from harness.store.explanation import MissGroup
+from harness.suites.reply_check import DECLARE_REPLY
 from harness.suites.scorecard import Row
 
 Tone = Literal["unknown", "bad", "notice", "good"]  # what most needs a look comes first
@@ -241,10 +242,23 @@ class SuiteSummary:
         cases = defaultdict(list)
         for change in self.result.comparison.newly_seen:
             cases[change.words.removeprefix("same recordings: ")].append(change.id)
-        return [
+        lines = [
             f"Newly seen in {display.listed(names)}: {display.one_line(what, 300)}"
             for what, names in cases.items()
         ]
+        if self.newly_unread:
+            unread = display.listed(self.newly_unread)
+            lines.insert(
+                0, f"No longer scored, since the app's parser failed on a reply: {unread}. {DECLARE_REPLY}"
+            )
+        return lines
+
+    @cached_property
+    def newly_unread(self) -> list[str]:
+        """The cases that another version of the diagnosis scored, and whose score `reply=` can bring back."""
+        comparison, evidence = self.result.comparison, self.result.evidence
+        lost = comparison.lost if comparison.upgraded else []
+        return [case for case in lost if case in evidence and DECLARE_REPLY in (evidence[case].reason or "")]
 
     def next_step(self, *, with_variants: bool = False) -> Step | None:
         """Return what to do about the suite, if anything."""
@@ -266,6 +280,11 @@ class SuiteSummary:
             lead = f"Replies were repeated or out of order in {display.listed(lacking)}. Get the real ones"
             return Step(lead, display.command("record", name))
         lost = bool(suite.comparison.lost)
+        if suite.passed and suite.whole and self.newly_unread:
+            lead = (
+                f"Give {display.one_line(name)} that reply= or, if those scores were only the app's fallbacks"
+            )
+            return Step(lead, _accept(suite.name, lost=True))
         if suite.passed and suite.whole and suite.comparison.upgraded:
             return Step(UPGRADE_STEP, _accept(suite.name, lost=lost))
         if suite.passed and suite.whole and (unchecked := suite.comparison.unchecked):

@@ -1,26 +1,22 @@
 """Any output as JSON-like data that is the same on every replay, and that keeps different values apart."""
 
-import dataclasses
 import hashlib
 import json
 import math
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence, Set
-from datetime import date, time, timedelta
-from decimal import Decimal
+from collections.abc import Iterator, Mapping, Sequence, Set
 from enum import Enum
-from fractions import Fraction
-from pathlib import PurePath
 from typing import Any
-from uuid import UUID
-
-from pydantic import BaseModel, RootModel
 
 from harness.errors import UsageError
 from harness.suites.iterators import read_all
+from harness.suites.objects import data_of, extras_of
 
 MOST_DEPTH = 100
 _SIGNIFICANT_DIGITS = 12  # of a float's 15 to 17: the rest depends on the order of a sum
+_BUILT_IN = frozenset({type(None), bool, int, float, str, bytes, list, tuple, dict, set})
+
+_Place = tuple[str | int, ...]  # the keys and indices that lead to a value
 
 as_text = json.JSONEncoder(ensure_ascii=False, sort_keys=True, allow_nan=False).encode
 
@@ -46,44 +42,70 @@ def writable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def plain(value: Any, depth: int = 0, *, typed: bool = False) -> Any:
-    """Return any value as JSON-like data.
+def plain(value: Any) -> Any:
+    """Return any value as JSON-like data."""
+    return _Converter(typed=False).data(value, ())
 
-    `typed` keeps the names of classes: `Approve(x)` and `Reject(x)` have the same fields.
-    It also keeps what `key_orders` reads.
+
+def plain_output(value: Any) -> tuple[Any, list[Any]]:
+    """Return an output as JSON-like data, and what else it holds, such as the order of a table's rows.
+
+    The data keeps the names of classes: `Approve(x)` and `Reject(x)` have the same fields. It also keeps what
+    `key_orders` reads.
     """
-    if depth > MOST_DEPTH:
-        raise UsageError(f"it is nested more than {MOST_DEPTH} deep, or holds itself")
-    if isinstance(value, Enum):
-        return plain(value.value, depth + 1, typed=typed)
-    if value is None or isinstance(value, bool):
-        return value
-    if isinstance(value, str):
-        return writable(str.__str__(value))
-    if isinstance(value, int):
-        return int(value)
-    if isinstance(value, float):
-        return steady(value) if math.isfinite(value) else {"<float>": str(float(value))}
-    if isinstance(value, bytes | bytearray):
-        return {"<bytes>": hashlib.sha256(value).hexdigest()}
-    if isinstance(value, Mapping):
-        fields = {_name(key, depth): plain(item, depth + 1, typed=typed) for key, item in value.items()}
+    converter = _Converter(typed=True)
+    return converter.data(value, ()), converter.extras
+
+
+class _Converter:
+    """One value's conversion. `extras` has what its data leaves out, each with its place in the data."""
+
+    def __init__(self, *, typed: bool) -> None:
+        self._typed = typed
+        self.extras: list[Any] = []
+
+    def data(self, value: Any, place: _Place) -> Any:
+        if len(place) > MOST_DEPTH:
+            raise UsageError(f"it is nested more than {MOST_DEPTH} deep, or holds itself")
+        if self._typed and type(value) not in _BUILT_IN and (extras := extras_of(value)):
+            self.extras.append([list(place), _Converter(typed=False).data(extras, ())])
+        if isinstance(value, Enum):
+            return self.data(value.value, (*place, ""))
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, str):
+            return writable(str.__str__(value))
+        if isinstance(value, int):
+            return int(value)
+        if isinstance(value, float):
+            return steady(value) if math.isfinite(value) else {"<float>": str(float(value))}
+        if isinstance(value, bytes | bytearray):
+            return {"<bytes>": hashlib.sha256(value).hexdigest()}
+        if isinstance(value, Mapping):
+            return self._fields(value, place)
+        if isinstance(value, Iterator | range):
+            value = read_all(value)
+        if isinstance(value, Set):
+            return sorted((self.data(item, (*place, "")) for item in value), key=as_text)
+        if isinstance(value, Sequence):
+            return [self.data(item, (*place, index)) for index, item in enumerate(value)]
+        inner = data_of(value)
+        if self._typed and isinstance(inner, dict):
+            inner = inner | {"<type>": type(value).__name__}
+        return self.data(inner, (*place, ""))
+
+    def _fields(self, value: Mapping[Any, Any], place: _Place) -> dict[str, Any]:
+        fields = {}
+        for key, item in value.items():
+            name = _name(key, place)
+            fields[name] = self.data(item, (*place, name))
         if len(fields) < len(value):
             raise UsageError("two keys of a dict are written the same")
-        if typed and isinstance(value, OrderedDict) and len(fields) > 1:
+        if self._typed and isinstance(value, OrderedDict) and len(fields) > 1:
             ordered = _Ordered(sorted(fields.items()))
             ordered.order = list(fields)
             return ordered
         return dict(sorted(fields.items()))
-    if isinstance(value, Iterator | range):
-        value = read_all(value)
-    if isinstance(value, Set | Sequence):
-        items = [plain(item, depth + 1, typed=typed) for item in value]
-        return sorted(items, key=as_text) if isinstance(value, Set) else items
-    inner = _unwrapped(value)
-    if typed and isinstance(inner, dict):
-        inner = inner | {"<type>": type(value).__name__}
-    return plain(inner, depth + 1, typed=typed)
 
 
 def key_orders(data: Any) -> Iterator[list[str]]:
@@ -95,31 +117,8 @@ def key_orders(data: Any) -> Iterator[list[str]]:
             yield from key_orders(item)
 
 
-def _name(key: Any, depth: int) -> str:
+def _name(key: Any, place: _Place) -> str:
     if isinstance(key, str) and not isinstance(key, Enum):
         return writable(key)
-    name = plain(key, depth + 1)
+    name = _Converter(typed=False).data(key, (*place, ""))
     return name if isinstance(name, str) else f"<{as_text(name)}>"
-
-
-def _unwrapped(value: Any) -> Any:
-    if isinstance(value, AsyncIterator):  # its fields say nothing of what it would yield
-        raise UsageError("an async iterator is read only when it is the whole output")
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, PurePath):
-        return value.as_posix()
-    if isinstance(value, Decimal | Fraction | UUID | timedelta | complex):
-        return str(value)
-    if isinstance(value, BaseException):
-        return f"{type(value).__name__}: {value}"
-    if isinstance(value, BaseModel):
-        return value.root if isinstance(value, RootModel) else dict(iter(value))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    for method in ("to_dict", "tolist"):  # pandas, NumPy
-        if callable(getattr(value, method, None)):
-            return getattr(value, method)()
-    if not callable(value) and (fields := getattr(value, "__dict__", None)):
-        return fields
-    raise UsageError(f"a {type(value).__name__} cannot be compared from run to run")

@@ -1,8 +1,10 @@
 """A suite's `reply=`: what each of the app's model answers must be."""
 
+import dis
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, get_origin
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
@@ -19,6 +21,11 @@ from harness.suites.case import Case
 
 ReplyCheck = Callable[[Case, Call], Any]
 
+# Ends the reason of a case that is unscored only because nothing says that the app read the reply.
+DECLARE_REPLY = (
+    "If the app reads such a reply another way, as with a regular expression, give the suite a test that "
+    'passes only what it can read:  reply=lambda case, call: "Score:" in call.text'
+)
 _USAGE = "Give a type that pydantic validates, or a plain function of (case, call)."
 
 
@@ -39,22 +46,51 @@ def reply_check(reply: Any) -> ReplyCheck:
     return reply  # type: ignore[no-any-return]
 
 
-def broken_replies(check: ReplyCheck, case: Case, calls: Sequence[Call]) -> dict[int, Defect]:
-    """Return the defect of each answer that breaks the check. A turn that calls tools is no answer yet."""
-    broken = {}
+def checked_replies(
+    check: ReplyCheck, case: Case, calls: Sequence[Call], parsed: Mapping[int, Defect | None]
+) -> dict[int, Defect | None]:
+    """Return the defects that the app's parsers showed, with the check's word on each answer above theirs."""
+    observed = dict(parsed)
     for index, call in enumerate(calls):
-        own = defect_of(call)
-        is_answer = call.is_turn and not call.tool_calls and call.status == 200
-        if not is_answer or (own and own.no_answer) or (given_up(call) and not call.text):
+        seen = parsed.get(index)
+        if not is_checked(call, is_unread=bool(seen and seen.no_answer)):
             continue
         try:
-            if check(case, call) is False:
+            result = check(case, call)
+            if result is False:
                 raise Unscored("invalid_fields", "the suite's reply= returned False")
         except Exception as error:
-            cause, reason = _cause(error, call, own)
+            cause, reason = _cause(error, call, defect_of(call))
             text = answer_text(call)
-            broken[index] = Defect(cause, reason, True, begins_json(text) or scan(text).whole)
-    return broken
+            complaints = seen.complaints if seen else frozenset()
+            observed[index] = Defect(
+                cause, reason, True, begins_json(text) or scan(text).whole, complaints=complaints
+            )
+        else:
+            if seen and not _found_nothing(check, result):
+                observed[index] = seen.once_read()
+    return observed
+
+
+def is_checked(call: Call, *, is_unread: bool) -> bool:
+    """Return whether `reply=` has a say on a call. A turn that calls tools is no answer yet."""
+    if not call.is_turn or call.tool_calls or call.status != 200 or (given_up(call) and not call.text):
+        return False
+    own = defect_of(call)
+    # The app can get a value out of malformed JSON, but not what the provider never sent.
+    return not (own and own.no_answer) or (own.cause == "not_json" and is_unread)
+
+
+def _found_nothing(check: ReplyCheck, result: Any) -> bool:
+    """Whether a check gave what a search gives when it fails. One that only asserts gives None to all."""
+    if result is not None:
+        return isinstance(result, list) and not result
+    function = inspect.unwrap(getattr(check, "func", check))
+    steps = dis.get_instructions(function if inspect.isroutine(function) else type(function).__call__)
+    return any(
+        step.opname == "RETURN_VALUE" and (before.opname, before.argval) != ("LOAD_CONST", None)
+        for before, step in pairwise(steps)
+    )
 
 
 def _has_shape(shape: Any, adapter: TypeAdapter[Any], _: Case, call: Call) -> None:

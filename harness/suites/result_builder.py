@@ -85,6 +85,9 @@ class ResultBuilder:
             row.output = self.output
         if orders := list(key_orders([sample.output for sample in self._samples])):
             row.key_order = digest(map_strings(orders, self._portable))
+        if any(sample.output_extras for sample in self._samples):
+            extras = [self._data(sample.output_extras) for sample in self._samples]
+            row.output_extras = digest([sorted(each, key=as_text) for each in extras])
         self._set_status(row)
         return row
 
@@ -97,7 +100,7 @@ class ResultBuilder:
             if len(samples) == self._suite.samples and all(sample.finished for sample in samples):
                 row.failed = names
             else:
-                row.output, row.output_digest, row.key_order = None, None, ""
+                row.output, row.output_digest, row.key_order, row.output_extras = None, None, "", ""
         elif self._broken:
             # One lost sample loses the case: a mean over the survivors would flatter it.
             row.status, row.cause = "unscored", self._broken.diagnosis.cause

@@ -1,6 +1,6 @@
 """Runs a case: for each sample the app, its diagnosis, then the metrics."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import pytest
 
 from harness.capture.context import CaseContext, Notes
-from harness.capture.follower import stop_following
 from harness.capture.ledger import Entry
+from harness.capture.parsers import watching_parsers
 from harness.capture.problem import Problem
 from harness.data import copied
 from harness.diagnose.agents import agent_findings, peak_prompt_tokens
@@ -27,8 +27,8 @@ from harness.suites.calling import Caller
 from harness.suites.case import Case
 from harness.suites.iterators import Endless
 from harness.suites.metric import Metric, Score
-from harness.suites.plain import plain
-from harness.suites.reply_check import broken_replies
+from harness.suites.plain import plain, plain_output
+from harness.suites.reply_check import DECLARE_REPLY, checked_replies, is_checked
 from harness.suites.scorers import read_result
 from harness.suites.suite import Suite
 
@@ -38,6 +38,8 @@ _ALL_ASIDE = (
     "block before the app runs: one that is open at a generator's `yield` covers its caller too. If the app "
     "calls no model, leave the block out."
 )
+# `reply=` has no say on the calls of a judge or a simulated user.
+_PARSE_LAST = "If it is read another way, as with a regular expression, try that before any JSON parser."
 _Found = TypeVar("_Found", Diagnosis, Finding)
 
 
@@ -63,6 +65,7 @@ class Sample:
     notes: Notes
     finished: bool = False  # the app ran to its end with every call answered
     output: Any = None
+    output_extras: list[Any] = field(default_factory=list)  # what the output holds beyond that data
     diagnosis: Diagnosis = field(default_factory=Diagnosis)
     findings: list[Finding] = field(default_factory=list)
     peak_prompt_tokens: int = 0
@@ -104,11 +107,12 @@ def run_case(
         context.sample, context.notes = len(samples), (notes := Notes())
         arguments = {**fixtures, **copied(dict(suite.variants[variant]))}
         try:
-            app = _attempt(
-                context, partial(caller.call, context, suite.function, _own_copy(case), **arguments)
-            )
-            samples.append(sample := Sample(app, notes))
-            _evaluate(suite, case, sample, context, caller, is_trial)
+            with watching_parsers():
+                app = _attempt(
+                    context, partial(caller.call, context, suite.function, _own_copy(case), **arguments)
+                )
+                samples.append(sample := Sample(app, notes))
+                _evaluate(suite, case, sample, context, caller, is_trial)
         except UsageError as error:
             context.ledger.note(Problem(kind="usage", message=str(error)))
         finally:
@@ -126,7 +130,6 @@ def _attempt(context: CaseContext, run: Callable[[], Any]) -> Attempt:
     except BaseException as raised:
         error = raised
     finally:
-        stop_following()
         context.parses = None
     context.end_open_calls()
     return Attempt(result, error, context.ledger.answered(since=parses.calls_before), parses)
@@ -143,7 +146,7 @@ def _evaluate(
     if context.ledger.problems:
         return
     if app.error is None:
-        sample.output = _comparable(suite, app.result)
+        sample.output, sample.output_extras = _comparable(suite, app.result)
     if is_trial and app.error is not None and not _blames_a_metric(app.error):
         sample.diagnosis = Diagnosis("exception")  # it is loud, whichever layer broke
     else:
@@ -166,15 +169,21 @@ def _blames_a_metric(error: BaseException) -> bool:
 
 def _diagnose(suite: Suite, case: Case, sample: Sample, is_trial: bool) -> None:
     ran = sample.app
-    parsed = parse_defects(ran.calls, ran.parses, sample.output)  # the log counts all calls, aside or not
+    parsed = parse_defects(ran.calls, ran.parses)  # the log counts all calls, aside or not
     own, aside = (_Share(ran.entries, parsed, is_aside) for is_aside in (False, True))
     calls = own.calls
-    broken = broken_replies(suite.reply, _own_copy(case), calls) if suite.reply else {}
-    observed = {**own.parsed, **broken}
+    observed = own.parsed
+    if suite.reply:
+        observed = checked_replies(suite.reply, _own_copy(case), calls, own.parsed)
     # What a simulated user says is the case's next message, and no request to mend a reply.
-    given = _texts([case.input, *(call.text.strip() for call in aside.calls)]) if observed else []
+    given = _texts([case.input, *(call.text for call in aside.calls)])
     diagnosis = diagnose(calls, ran.error, observed, given, score_degraded=suite.score_degraded)
+    undeclared = {index: defect for index, defect in own.parsed.items() if observed[index] is defect}
+    if ran.error is None and _is_unread(diagnosis, calls, undeclared):
+        diagnosis.reason = f"{diagnosis.reason}\n{DECLARE_REPLY}"
     failure = aside_failure(aside.calls, ran.error, aside.parsed) if aside.calls or ran.error else None
+    if failure and ran.error is None and _is_unread(failure, aside.calls, aside.parsed):
+        failure.reason = f"{failure.reason}. {_PARSE_LAST}"
     sample.diagnosis = aside.placed(failure) if failure else own.placed(diagnosis)
     if not is_trial:
         findings = [*diagnosis.findings, *batch_findings(calls), *agent_findings(calls, suite.thresholds)]
@@ -182,13 +191,23 @@ def _diagnose(suite: Suite, case: Case, sample: Sample, is_trial: bool) -> None:
         sample.findings = [*map(own.placed, findings), *sample.notes.findings]
 
 
-def _texts(value: Any) -> list[str]:
-    return [node for node in nodes(plain(value)) if isinstance(node, str) and node.strip()]
+def _is_unread(diagnosis: Diagnosis, calls: list[Call], parsed: Mapping[int, Defect | None]) -> bool:
+    """Whether the cause is a failed parse, of a reply that may have been read in a way that we cannot see."""
+    if diagnosis.call is None:
+        return False
+    defect = parsed.get(diagnosis.call)
+    return bool(defect and defect.no_answer) and is_checked(calls[diagnosis.call], is_unread=True)
 
 
-def _comparable(suite: Suite, result: Any) -> Any:
+def _texts(value: Any) -> Iterator[str]:
+    for node in nodes(plain(value)):
+        if isinstance(node, str) and node.strip():
+            yield node.strip()
+
+
+def _comparable(suite: Suite, result: Any) -> tuple[Any, list[Any]]:
     try:
-        return plain(suite.normalize(copied(result)) if suite.normalize else result, typed=True)
+        return plain_output(suite.normalize(copied(result)) if suite.normalize else result)
     except UsageError as error:
         message = f"The output cannot be kept: {error}. Return plain data, or give the suite normalize=."
     except RecursionError:
@@ -218,8 +237,11 @@ def _score(metric: Metric, case: Case, sample: Sample, context: CaseContext, cal
         failure = str(error) if is_ours else f"{type(error).__name__}: {error}"
     elif ran.entries and not context.ledger.problems:
         # A metric that turns its judge's outage, or an unread verdict, into a number has scored nothing.
-        diagnosis = diagnose(ran.calls, None, parse_defects(ran.calls, ran.parses, ran.result))
+        parsed = parse_defects(ran.calls, ran.parses)
+        diagnosis = diagnose(ran.calls, None, parsed)
         failure = diagnosis.cause and f"its judge gave no answer ({diagnosis.cause}): {diagnosis.reason}"
+        if _is_unread(diagnosis, ran.calls, parsed):
+            failure = f"{failure}. {_PARSE_LAST}"
     sample.scores[metric.name] = None if failure is not None else ran.result
     if failure is not None:
         sample.failed[metric.name] = failure

@@ -1,14 +1,15 @@
 """The scorecard: what a replay did, with nothing in it that varies between two replays."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from harness.errors import Layer
 from harness.store.format import Stored
 from harness.suites.plain import as_text
 
 Status = Literal["scored", "unscored", "no_verdict"]
+_FIRST_WITH_EXTRAS = 4  # the version of the diagnosis
 
 
 class Stage(Stored):
@@ -38,6 +39,7 @@ class Row(Stored):
     output: Any = None  # a list with one item a sample, when there are several
     output_digest: str | None = None  # stands for a large output
     key_order: str | None = ""  # a digest of the order of the output's OrderedDicts; None is unknown
+    output_extras: str | None = ""  # a digest of what else it holds, such as a table's order; None is unknown
     stages: list[Stage] = Field(default_factory=list)
     write_order: str | None = None  # a digest of the order of its writes, where it made several
     out_of_step: bool = False  # its effects do not come as they were recorded, so their replies may be stale
@@ -64,6 +66,8 @@ class Row(Stored):
     def has_output_of(self, other: "Row") -> bool:
         """Return whether two rows have the same output."""
         if len({self.key_order, other.key_order} - {None}) > 1:
+            return False
+        if len({self.output_extras, other.output_extras} - {None}) > 1:
             return False
         # As text, since Python holds True, 1 and 1.0 to be equal.
         return self.output_digest == other.output_digest and as_text(self.output) == as_text(other.output)
@@ -97,6 +101,13 @@ class Scorecard(Stored):
     figures: dict[str, Figure] = Field(default_factory=dict)  # by metric; empty for a run of part of a suite
     by_tag: dict[str, dict[str, Figure]] = Field(default_factory=dict)  # by tag, then metric
     rows: list[Row]  # sorted by id
+
+    @model_validator(mode="after")
+    def _mark_what_was_not_kept(self) -> Self:
+        if self.diagnosis < _FIRST_WITH_EXTRAS:
+            for row in self.rows:
+                row.output_extras = row.output_extras or None
+        return self
 
     @property
     def suite(self) -> str:

@@ -1,3 +1,4 @@
+import json
 from itertools import permutations
 
 import pytest
@@ -107,6 +108,65 @@ def test_unanswered(calls, expected):
     assert unanswered(calls) == expected
 
 
+def about(document, instruction="Score it."):
+    return [Message("user", document), Message("user", instruction)]
+
+
+def looked_up(query, call_id):
+    asked = Message("assistant", tool_calls=[ToolCall("look", {"q": query}, call_id)])
+    return [Message("user", "Find it."), asked, Message("tool", "None.", tool_call_id=call_id)]
+
+
+A, B = about("The first document."), about("The second document.")
+PICTURES = [[Message("user", attachments=name), Message("user", "Score it.")] for name in "ab"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_retry"),
+    [
+        ({"messages": A}, {"messages": A}, True),
+        ({"messages": A}, {"messages": [Message("system", "Be brief."), *A], "model": "fallback"}, True),
+        ({"messages": A}, {"messages": [Message("user", "Be brief."), *A]}, True),
+        ({"messages": [*A, Message("assistant", "{")]}, {"messages": A}, True),
+        ({"messages": looked_up("a", "call_1")}, {"messages": looked_up("a", "toolu_1")}, True),
+        ({"messages": A}, {"messages": B}, False),
+        ({"messages": A}, {"messages": B, "model": "fallback"}, False),
+        ({"messages": A}, {"messages": A[1:]}, False),
+        ({"messages": A}, {"messages": [*A, Message("assistant", "0"), *B]}, False),
+        ({"messages": PICTURES[0]}, {"messages": PICTURES[1]}, False),
+        ({"messages": looked_up("a", "1")}, {"messages": looked_up("b", "1")}, False),
+        ({"previous_id": "a"}, {"previous_id": "a"}, True),
+        ({"previous_id": "a"}, {"previous_id": "b"}, False),
+        ({"sources": "a"}, {"sources": "b"}, False),
+    ],
+)
+def test_a_retry_holds_the_whole_conversation(first, second, is_retry):
+    assert outages([failed("server_error", **first), chat("7", **second)]) == ([] if is_retry else [0])
+
+
+def test_a_conversation_that_the_server_forgot_may_be_sent_again_whole():
+    first = chat("Hello.", "Hi", id="a")
+    assert outages([first, failed("bad_request", previous_id="a"), after(first, "7", "Score it.")]) == []
+
+
+def test_what_mends_one_document_does_not_mend_another():
+    bad = [chat('{"score": seven}', messages=messages, json_mode=True) for messages in (A, B)]
+    good = '{"score": 7}'
+    for mended in (
+        chat(good, messages=B),
+        chat(good, messages=about(B[0].text, "Score it.\nOnly JSON.")),
+        after(bad[1], good, "Mend it."),
+    ):
+        assert unanswered([*bad, mended]) == [0]
+
+
+@pytest.mark.parametrize(("messages", "expected"), [(A, []), (B, [0])])
+def test_a_fallback_for_an_unknown_route_was_sent_the_same_document(messages, expected):
+    instruction = Message("user", "Score the document above.")
+    lost = http("", 503, request=json.dumps([A[0].text, instruction.text]).encode())
+    assert unanswered([lost, chat("7", messages=[messages[0], instruction])]) == expected
+
+
 def test_outages_are_failures_on_the_wire():
     assert outages([chat('{"a"', "one"), failed("credits", "two")]) == [1]
 
@@ -130,8 +190,8 @@ def test_the_order_of_concurrent_calls_does_not_matter():
 
 
 def test_many_calls():
-    calls = [failed("rate_limit", str(n)) for n in range(10_000)]
-    calls += [chat("ok", str(n)) for n in range(1, 10_000)]
+    calls = [failed("rate_limit", messages=about(str(n))) for n in range(10_000)]
+    calls += [chat("ok", messages=about(str(n))) for n in range(1, 10_000)]
     assert unanswered(calls) == [0]
 
 

@@ -5,6 +5,11 @@ import json
 from harness.diagnose.layers import diagnose
 from harness.providers.decode import decode
 from harness.providers.prices import price
+from harness.settings import Project
+from harness.store.cassettes import Cassettes
+from harness.store.key import private_key
+from harness.store.lookup import Owner, recordings_for
+from harness.store.takes import make_take
 from tests.support.damage import every_damage
 from tests.support.replies import OPENAI, exchange
 
@@ -38,6 +43,16 @@ def test_every_fault_changes_the_reply():
     faults = every_damage(SAMPLE)
     assert {"drop_item", "rate_limit"} <= faults.keys()
     assert all(decode(*damaged).text != decode(*SAMPLE).text for damaged in faults.values())
+
+
+def test_a_recording_that_a_variant_keeps_as_its_own_effect_is_found(tmp_path):
+    request, response = SAMPLE
+    store, owner = Cassettes(Project.at(tmp_path)).store("demo"), Owner.of("a", "small")
+    asked = store.identify(request)
+    take, _ = make_take(asked.request, response, store.cassettes.scrubber, at=0)
+    own = private_key(asked.key, owner.effects)
+    store.change(own, asked.request, lambda _: [take], case=owner.effects, private=True)
+    assert [found.key for found in recordings_for(store, asked, owner)] == [own]
 
 
 def test_another_services_decisions_are_no_model_call():

@@ -9,7 +9,7 @@ import pytest
 from harness.errors import UsageError
 from harness.metrics import exact_match
 from harness.suites.case import Case
-from harness.suites.plain import as_text, key_orders, plain
+from harness.suites.plain import as_text, key_orders, plain, plain_output
 
 
 class Model(pydantic.BaseModel):
@@ -59,7 +59,7 @@ def test_the_order_of_a_sum_does_not_show():
 )
 def test_an_ordered_dicts_order_is_kept_beside_the_same_data(wrap):
     forward, backward, unordered = (
-        plain(wrap(value), typed=True)
+        plain_output(wrap(value))[0]
         for value in (OrderedDict(a=1, b=2), OrderedDict(b=2, a=1), {"b": 2, "a": 1})
     )
     assert json.dumps(forward) == json.dumps(backward) == json.dumps(unordered)
@@ -72,7 +72,7 @@ def test_an_ordered_dicts_order_is_kept_beside_the_same_data(wrap):
 
 def test_the_order_of_a_plain_dict_does_not_show_through_its_ordered_values():
     items = [("x", OrderedDict(a=1, b=2)), ("y", OrderedDict(d=1, c=2))]
-    one, other = (list(key_orders(plain(dict(pairs), typed=True))) for pairs in (items, items[::-1]))
+    one, other = (list(key_orders(plain_output(dict(pairs))[0])) for pairs in (items, items[::-1]))
     assert one == other
 
 

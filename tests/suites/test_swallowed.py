@@ -5,19 +5,23 @@ import contextlib
 import json
 import logging
 import re
-import sys
+import tomllib
+from typing import Literal
 
+import json_repair
 import pytest
 import yaml
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 import harness
-from tests.support.in_process import record_sample
+from harness.suites.reply_check import DECLARE_REPLY
+from tests.support.in_process import record_sample, running
 from tests.support.provider import completion
 
 FENCED = '```json\n{"score": 7}\n```'
 FENCED_ZERO = '```json\n{"score": 0}\n```'  # the same as the apps' default
 FRENCH = "Désolé, je ne peux pas répondre à cette demande."
+SORRY = "I'm sorry, I can't rate this ticket out of 5."
 
 
 SCORE = re.compile(r"score: (\d+)", re.I)
@@ -70,6 +74,12 @@ def state(sample):
         (FRENCH, or_else(loads), "not_json"),
         (FRENCH, or_else(lambda text: loads(text[text.find("{") : text.rfind("}") + 1])), "not_json"),
         (FRENCH, or_else(loads, by_regex), "not_json"),
+        (SORRY, or_else(loads, lambda text: re.search("sorry", text) and 0.0), "not_json"),
+        (SORRY, or_else(loads, lambda text: 5), "not_json"),
+        (SORRY, or_else(loads, lambda text: ast.literal_eval(text[-2])), "not_json"),
+        (SORRY, or_else(loads, lambda text: yaml.safe_load(text) and 0), "not_json"),
+        (SORRY, or_else(loads, lambda _: yaml.safe_load("default_score: 0")), "not_json"),
+        (SORRY, or_else(loads, json_repair.repair_json), "not_json"),
         (FRENCH, or_else(harness.parse), "not_json"),
         (FRENCH, reports_the_error, "not_json"),
         (FENCED, reports_the_error, "code_fence"),
@@ -104,15 +114,13 @@ def test_a_reply_that_was_never_read_unscores_the_case(tmp_path, ask, replies, r
         (FENCED_ZERO, lambda text: loads(unfenced(text)), ["code_fence"]),
         (FENCED_ZERO, lambda text: Verdict.model_validate_json(unfenced(text)), ["code_fence"]),
         (FENCED_ZERO, harness.parse, ["code_fence"]),
-        (FENCED_ZERO, by_regex, ["code_fence"]),
         (FENCED_ZERO, lambda text: yaml.safe_load(unfenced(text)), ["code_fence"]),
         ('{"score": 7} Bye.', json.JSONDecoder().raw_decode, ["surrounding_text"]),
         ("{'score': 7}", ast.literal_eval, []),
-        ("Score: 0", by_regex, []),
-        ("The answer is Paris.", str.strip, []),
-        ("Bug.", lambda text: {"label": text.strip(".").lower()}, []),
-        ("Score: 7", lambda text: {"score": int(text.split(":")[1]), "sure": False}, []),
-        ("Score: 2", lambda text: int(SCORE.search(text.lower())[1]) >= 5, []),
+        ("Here it is: {'score': 7}", lambda text: ast.literal_eval(text[text.find("{") :]), []),
+        ("score: 7\nwhy: It is clear.", yaml.safe_load, []),
+        ("score = 7", tomllib.loads, []),
+        ("{'score': 7, 'why': None}", lambda text: loads(json_repair.repair_json(text)), []),
     ],
 )
 def test_a_reply_that_was_then_read_another_way_is_scored(
@@ -124,30 +132,92 @@ def test_a_reply_that_was_then_read_another_way_is_scored(
     assert len(provider.heard) == len(sample.app.entries) == 1
 
 
-def test_a_value_that_was_read_into_the_next_request_counts(tmp_path, provider, ask, replies):
-    replies(FENCED, "Fine.")
-    sample = record_sample(tmp_path, lambda case: ask(f"Explain {or_else(loads, by_regex)(ask())}."))
-    assert state(sample) == (None, ["code_fence"])
-    assert len(provider.heard) == 2
+def has_score(case, call):
+    assert re.search(r'score"?: \d', call.text, re.I)
+
+
+@pytest.mark.parametrize(
+    ("reply", "fallback", "check", "findings"),
+    [
+        (FENCED_ZERO, by_regex, has_score, ["code_fence"]),
+        ("Score: 0", by_regex, has_score, []),
+        ("Score: 0", by_regex, lambda case, call: SCORE.search(call.text), []),
+        ("Score: 0", by_regex, lambda case, call: by_regex(call.text), []),
+        ("The answer is Paris.", str.strip, str, []),
+        ("bug", lambda text: {"label": text}, Literal["bug", "billing"], []),
+    ],
+)
+def test_any_other_way_of_reading_is_declared(tmp_path, ask, replies, reply, fallback, check, findings):
+    replies(reply)
+
+    def app(case):
+        return or_else(loads, fallback)(ask())
+
+    assert record_sample(tmp_path, app).diagnosis.reason.endswith(DECLARE_REPLY)
+    assert state(record_sample(tmp_path, app, reply=check)) == (None, findings)
+
+
+def searches(case, call):
+    return SCORE.search(call.text)
+
+
+@pytest.mark.parametrize("check", [has_score, searches, lambda case, call: SCORE.findall(call.text)])
+def test_a_check_that_finds_nothing_does_not_outrank_the_parse(tmp_path, ask, replies, check):
+    replies(SORRY)
+    assert record_sample(tmp_path, lambda case: or_else(loads, by_regex)(ask()), reply=check).diagnosis.cause
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"), [('{"score": 7,,}', None), (completion("", finish="length"), "truncated")]
+)
+def test_a_check_can_vouch_for_malformed_json_and_not_for_nothing(tmp_path, ask, replies, reply, cause):
+    replies(reply)
+
+    def app(case):
+        return or_else(loads, by_regex)(ask(response_format={"type": "json_object"}))
+
+    assert (DECLARE_REPLY in record_sample(tmp_path, app).diagnosis.reason) == (cause is None)
+    assert record_sample(tmp_path, app, reply=lambda case, call: True).diagnosis.cause == cause
 
 
 @pytest.mark.parametrize(("reply", "cause"), [('{"score": 7,', None), (FRENCH, "not_json")])
 def test_a_mender_that_tries_json_first_reads_what_it_can(tmp_path, ask, replies, reply, cause):
-    json_repair = pytest.importorskip("json_repair")
     replies(reply)
     assert record_sample(tmp_path, lambda case: json_repair.loads(ask()) or 0).diagnosis.cause == cause
 
 
-def test_watching_runs_the_app_once_and_leaves_no_profiler(tmp_path, ask, replies):
-    replies(FENCED)
-    seen = []
-    record_sample(tmp_path, lambda case: or_else(loads, seen.append)(ask()))
-    assert (seen, sys.getprofile()) == ([FENCED], None)
+def test_parsers_are_their_own_except_while_a_case_runs(tmp_path):
+    parsers = [json.JSONDecoder.raw_decode, BaseModel.__init__, TypeAdapter.validate_json, yaml.load]
+
+    def codes():
+        return [parser.__code__ for parser in parsers]
+
+    before, during = codes(), []
+    with running(tmp_path) as run:
+        assert codes() == before
+        run.samples(lambda case: during.extend(codes()) or 1 / 0)
+        assert codes() == before
+    assert len(during) == len(before) and set(during).isdisjoint(before)
+
+
+def test_a_mender_that_is_first_imported_by_the_handler_is_seen(project):
+    project.provider.answer = lambda heard: "{'score': 7, 'why': None"
+    project.cases("a")
+    project.suite("""
+        text = ask(case.input)
+        try:
+            return json.loads(text)
+        except ValueError:
+            from json_repair import loads
+            return loads(text)
+    """)
+    assert project.record_once().suites[0].card.rows[0].status == "scored"
 
 
 def test_a_reply_that_a_regex_read_does_not_clear_one_that_it_missed(tmp_path, ask, replies):
     replies("Score: 7", FRENCH)
-    sample = record_sample(tmp_path, lambda case: [or_else(loads, by_regex)(ask(text)) for text in "ab"])
+    read = or_else(loads, by_regex)
+    sample = record_sample(tmp_path, lambda case: [read(ask(text)) for text in "ab"], reply=searches)
     assert (sample.diagnosis.cause, sample.diagnosis.call) == ("not_json", 1)
 
 
@@ -235,14 +305,42 @@ def test_a_retry_or_a_repair_turn_decides(tmp_path, ask, replies, again, second,
     assert state(record_sample(tmp_path, lambda case: read(ask()))) == (cause, ["not_json"])
 
 
-def test_the_cases_next_message_is_no_repair(tmp_path, ask, replies):
-    replies(FENCED, '{"score": 3}')
+@pytest.mark.parametrize("bad", [FENCED, SORRY, ""])
+@pytest.mark.parametrize("wording", ["{}", "Customer: {}"])
+@pytest.mark.parametrize("following", ["It broke again today.", "1", "no"])
+def test_the_cases_next_message_is_no_repair(tmp_path, ask, replies, bad, wording, following):
+    replies(bad, '{"score": 3}')
 
     def app(case):
         first = ask(case.input[0])
-        return [or_else(loads)(first), loads(ask(turns(case.input[0], first, case.input[1])))]
+        score = or_else(loads)(first)
+        history = [case.input[0], first, wording.format(case.input[1])]
+        second = ask(turns(*history))
+        return [score, loads(second), loads(ask(turns(*history, second, "Are you sure?")))]
 
-    assert record_sample(tmp_path, app, input=["It is late.", "It broke."]).diagnosis.cause == "code_fence"
+    assert record_sample(tmp_path, app, input=["I know it is late.", following]).diagnosis.call == 0
+
+
+@pytest.mark.parametrize("value", ["en", "1", "line", "value", "JSON"])
+@pytest.mark.parametrize("read", [loads, Verdict.model_validate_json])
+def test_a_short_value_of_the_input_in_a_quoted_error_is_no_next_message(tmp_path, ask, replies, value, read):
+    replies('{"score": seven}', '{"score": 7}')
+
+    def app(case):
+        text = ask(case.input["text"])
+        try:
+            return read(text)
+        except ValueError as error:
+            return read(ask(turns(case.input["text"], text, f"That failed: {error}. Send JSON.")))
+
+    sample = record_sample(tmp_path, app, input={"text": "It is late.", "option": value})
+    assert state(sample) == (None, ["not_json"])
+
+
+def test_nor_is_one_inside_a_word_of_the_apps_own(tmp_path, ask, replies):
+    replies('{"score": seven}', '{"score": 7}')
+    read = or_else(loads, lambda text: loads(ask(turns("Score this ticket.", text, "Send it again."))))
+    assert record_sample(tmp_path, lambda case: read(ask()), input={"language": "en"}).diagnosis.cause is None
 
 
 def test_another_task_on_the_same_text_is_no_retry(tmp_path, ask, replies):
@@ -255,13 +353,14 @@ def test_another_task_on_the_same_text_is_no_retry(tmp_path, ask, replies):
     assert record_sample(tmp_path, app).diagnosis.cause == "code_fence"
 
 
-def test_a_bot_that_talks_until_it_has_json_is_scored(tmp_path, ask, replies):
+def test_a_bot_that_talks_until_it_has_json_says_that_it_reads_prose(tmp_path, ask, replies):
     replies("Which order do you mean?", '{"score": 3}')
 
     def app(case):
         return or_else(loads, lambda text: loads(ask(turns("Hello", text, case.input))))(ask("Hello"))
 
-    assert state(record_sample(tmp_path, app)) == (None, ["not_json"])
+    assert record_sample(tmp_path, app).diagnosis.reason.endswith(DECLARE_REPLY)
+    assert state(record_sample(tmp_path, app, reply=str)) == (None, [])
 
 
 @pytest.mark.parametrize(("read", "cause"), [(0, None), (1, "truncated")])
@@ -295,7 +394,9 @@ def test_score_degraded_keeps_the_finding(tmp_path, ask, replies):
     assert state(sample) == (None, ["not_json"])
 
 
-@pytest.mark.parametrize(("fallback", "score"), [(lambda text: 0, None), (by_regex, 7)])
+@pytest.mark.parametrize(
+    ("fallback", "score"), [(lambda text: 0, None), (lambda text: loads(unfenced(text)), 7)]
+)
 def test_a_metric_that_swallows_its_judges_verdict_has_no_score(tmp_path, ask, replies, fallback, score):
     replies(FENCED)
 
