@@ -60,23 +60,20 @@ class Transcript:
                 senders[message].append(index)
 
         def made_good(index: int) -> bool:
-            call, defect = self.calls[index], self._failed[index]
+            call = self.calls[index]
             # The loser of a race may have been sent after the winner.
             after = -1 if given_up(call) else index
             asked = self._conversations[index]
             rarest = min((senders[message] for message in asked), key=len)
-            same = (
-                self.calls[i]
-                for i in reversed(rarest)
-                if i > after and _asks_again(self._conversations[i], asked)
-            )
+            repeats = (i for i in reversed(rarest) if _asks_again(self._conversations[i], asked))
             later = (i for i in answers if i > after)
             if call.failure or call.blocked:
-                if any(other.model != call.model or _same_task(call, other) for other in same):
+                others = (self.calls[i] for i in repeats if i > after)
+                if any(other.model != call.model or _same_task(call, other) for other in others):
                     return True
                 if call.failure:
                     return not call.provider and any(_replaces(call, self.calls[i]) for i in later)
-            elif any(other.is_turn and _retries(call, defect, other) for other in same):
+            elif self._is_retried(index, repeats, after):
                 return True
             return any(self._repairs(index, i) for i in later)
 
@@ -127,6 +124,21 @@ class Transcript:
         ]
         return min(found, key=precedence, default=None)
 
+    def _is_retried(self, index: int, repeats: Iterable[int], after: int) -> bool:
+        """Whether a bad reply was replaced. `repeats` are the good replies to the same conversation.
+
+        A retry stops at the first good one. An app that goes on takes votes, and has lost this vote.
+        """
+        call, defect = self.calls[index], self._failed[index]
+        is_retried, votes = False, 0
+        for repeat in repeats:
+            other = self.calls[repeat]
+            votes += (other.model, other.messages) == (call.model, call.messages)
+            if votes > 1 and not given_up(call):
+                return False
+            is_retried |= repeat > after and other.is_turn and _retries(call, defect, other)
+        return is_retried
+
     def _repairs(self, index: int, later: int) -> bool:
         """Whether a later call took the question up: it goes on from the reply, or adds to the prompt."""
         call, defect, other = self.calls[index], self._failed[index], self.calls[later]
@@ -154,7 +166,8 @@ class Transcript:
     def _is_next_input(self, message: str, index: int) -> bool:
         """Whether a message brings a part of the case's input that a failed call had not been sent."""
         call, message = self.calls[index], message.strip()
-        if message in self._given:
+        asked = [said.text.strip() for said in self._conversations[index]]
+        if self._given.count(message) > asked.count(message):
             return True
         if len(call.text.strip()) >= _SHORTEST_QUOTE:
             message = message.replace(call.text.strip(), " ")
@@ -163,7 +176,7 @@ class Transcript:
             brought = [text for text in brought if len(text) >= _SHORTEST_QUOTE]
         if not brought:
             return False
-        sent = [each.text for each in call.messages] + [each.text for each in self._conversations[index]]
+        sent = asked + [each.text for each in call.messages]
         return any(not any(_stands_in(earlier, text) for earlier in sent) for text in brought)
 
     @cached_property

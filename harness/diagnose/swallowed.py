@@ -58,17 +58,23 @@ def parse_defects(calls: Sequence[Call], log: ParseLog) -> dict[int, Defect | No
         return {}
     answers = _Answers(calls)
     failed: dict[_Answer, Failure] = {}
-    complaints: dict[_Answer, set[str]] = defaultdict(set)
+    attempts: dict[_Answer, list[Failure]] = defaultdict(list)
     for failure in log.failures:
         for answer in answers.behind(failure, failed):
-            complaints[answer].add(failure.complaint)
+            attempts[answer].append(failure)
             if failure.misfit or answer not in failed:  # the first says what was wrong with the whole reply
                 failed[answer] = failure
     read = answers.read_in(log)
+    validated = {success.wording for success in log.successes if success.validated}
+    for answer, failures in attempts.items():
+        # A framework may try a field as JSON, and then validate it as it stands.
+        if all(not each.misfit and each.text and hash(wording(each.text)) in validated for each in failures):
+            read.setdefault(answer, False)
     defects: dict[int, Defect | None] = {}
     for answer, failure in sorted(failed.items(), key=lambda pair: (pair[0].index, pair[0].place)):
         from_here = [each for each in answers.of_call[answer.index] if each.place >= answer.place]
-        defect = _defect(answer, failure)._replace(complaints=frozenset(complaints[answer]))
+        complaints = frozenset(each.complaint for each in attempts[answer])
+        defect = _defect(answer, failure)._replace(complaints=complaints)
         # Parsing it as JSON does not make up for a failed validation.
         if any(each in read and (read[each] or not failure.misfit) for each in from_here):
             defects.setdefault(answer.index, defect.once_read())

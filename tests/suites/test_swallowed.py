@@ -221,6 +221,13 @@ def test_a_reply_that_a_regex_read_does_not_clear_one_that_it_missed(tmp_path, a
     assert (sample.diagnosis.cause, sample.diagnosis.call) == ("not_json", 1)
 
 
+@pytest.mark.parametrize(("field", "cause"), [("positive", None), ("no opinion", "not_json")])
+def test_a_field_that_is_no_json_and_is_then_validated_was_read(tmp_path, ask, replies, field, cause):
+    replies(f"Sentiment:\n{field}")
+    read = or_else(json.loads, or_else(TypeAdapter(Literal["positive", "negative"]).validate_python))
+    assert record_sample(tmp_path, lambda case: read(ask().split("\n")[1])).diagnosis.cause == cause
+
+
 def test_another_model_that_takes_the_same_data_has_read_it(tmp_path, ask, replies):
     class Rating(BaseModel):
         rating: int
@@ -335,6 +342,15 @@ def test_a_short_value_of_the_input_in_a_quoted_error_is_no_next_message(tmp_pat
 
     sample = record_sample(tmp_path, app, input={"text": "It is late.", "option": value})
     assert state(sample) == (None, ["not_json"])
+
+
+@pytest.mark.parametrize(("said", "cause"), [(["yes"], None), (["yes", "yes"], "code_fence")])
+def test_a_message_that_is_sent_again_is_new_only_if_the_case_has_it_twice(
+    tmp_path, ask, replies, said, cause
+):
+    replies(FENCED, '{"score": 7}')
+    read = or_else(loads, lambda text: loads(ask(turns("yes", text, "yes"))))
+    assert record_sample(tmp_path, lambda case: read(ask("yes")), input=said).diagnosis.cause == cause
 
 
 def test_nor_is_one_inside_a_word_of_the_apps_own(tmp_path, ask, replies):
