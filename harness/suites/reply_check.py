@@ -87,10 +87,12 @@ def _found_nothing(check: ReplyCheck, result: Any) -> bool:
         return isinstance(result, list) and not result
     function = inspect.unwrap(getattr(check, "func", check))
     steps = dis.get_instructions(function if inspect.isroutine(function) else type(function).__call__)
-    return any(
-        step.opname == "RETURN_VALUE" and (before.opname, before.argval) != ("LOAD_CONST", None)
-        for before, step in pairwise(steps)
-    )
+    for before, step in pairwise(steps):
+        if step.opname == "RETURN_CONST" and step.argval is not None:  # Python 3.12 and 3.13
+            return True
+        if step.opname == "RETURN_VALUE" and (before.opname, before.argval) != ("LOAD_CONST", None):
+            return True
+    return False
 
 
 def _has_shape(shape: Any, adapter: TypeAdapter[Any], _: Case, call: Call) -> None:
