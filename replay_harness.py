@@ -15,7 +15,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,18 +27,37 @@ if TYPE_CHECKING:
 
     from harness.plugin.run import Run
 
-_ROOT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini", ".git")
+_PACKAGE_FILES = ("pyproject.toml", "setup.py")
+_ROOT_MARKERS = (*_PACKAGE_FILES, "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini", ".git")
 _SIGNS_OF_USE = ("pyproject.toml", "baselines", "cassettes")
 _ACTIVE, _PROJECTS = "harness-run", "harness-projects"
 _hook = pluggy.HookimplMarker("pytest")
 
 
 def find_root(start: Path) -> Path:
-    """Return the nearest folder that looks like a project's root, or else `start`."""
+    """Return the root of the project that holds a folder, or else the folder itself.
+
+    That is the nearest one with a project's files, unless those are only settings for the tests of a project
+    further up, as in `tests/pytest.ini`.
+    """
     folders = (start, *start.parents)
-    return next(
-        (folder for folder in folders if any((folder / name).exists() for name in _ROOT_MARKERS)), start
-    )
+    nearest = next((folder for folder in folders if _has_any(folder, _ROOT_MARKERS)), start)
+    if _has_recorded(nearest):
+        return nearest
+    is_package = _has_any(nearest, _PACKAGE_FILES)
+    for below, folder in pairwise((nearest, *nearest.parents)):
+        if _has_any(below, [".git"]):
+            break
+        if _has_baseline_for(folder, nearest):
+            return folder
+        if not is_package and _is_used_by(folder):
+            return folder
+        is_package = is_package or _has_any(folder, _PACKAGE_FILES)
+    return nearest
+
+
+def _has_any(folder: Path, names: Iterable[str]) -> bool:
+    return any(os.access(f"{folder}/{name}", os.F_OK) for name in names)
 
 
 def name_clash(root: Path) -> str | None:
@@ -71,6 +90,10 @@ def main() -> None:
 def _is_used_by(root: Path) -> bool:
     if (settings := root / "pyproject.toml").is_file() and b"[tool.harness" in settings.read_bytes():
         return True
+    return _has_recorded(root)
+
+
+def _has_recorded(root: Path) -> bool:
     if (root / "cassettes/_credentials").is_dir() or (root / "cassettes/_shared").is_dir():
         return True
     baselines = (path for path in root.glob("baselines/*.json") if path.is_file())
@@ -95,6 +118,11 @@ def _gated_files(project: Path) -> list[Path]:
     return files or ([project] if (project / "cassettes").is_dir() else [])
 
 
+def _has_baseline_for(project: Path, member: Path) -> bool:
+    """Return whether a project's baselines name a file in one of its folders."""
+    return any(source.is_relative_to(member) for source in _gated_files(project))
+
+
 class _Projects:
     """Finds the one project that a run checks, and refuses to pass over another's gate, as in a monorepo."""
 
@@ -105,11 +133,7 @@ class _Projects:
         self._starts = self._paths(arguments)
         self._here = here = find_root(self._invoked)
         self._found: dict[Path, Path | None] = dict.fromkeys((here, *here.parents))
-        self.root = here if self._invoked.is_relative_to(config.rootpath) else find_root(config.rootpath)
-        named = {self._project_of(start) for start in self._starts}
-        if any(named):  # pytest's own root may be the first of several, or lie above them all
-            only = named.pop() if len(named) == 1 and not options.harness_job else None
-            self.root = only or here
+        self.root = here if options.harness_job else self._choose_root(config.rootpath)
         self._found = dict.fromkeys((self.root, *self.root.parents))
         if not self._starts and self._invoked == config.rootpath:
             patterns = (
@@ -117,6 +141,22 @@ class _Projects:
             )
             self._starts = [Path(path) for each in patterns for path in glob.glob(each, recursive=True)]  # noqa: PTH207
         self._starts = self._starts or [self._invoked]
+
+    def _choose_root(self, pytests_root: Path) -> Path:
+        """pytest's own root comes last: it is wherever its settings are, which `-c` may put anywhere."""
+        named = {self._project_of(start) for start in self._starts}
+        if len(named) > 1:
+            return self._here
+        if named and (only := named.pop()):
+            return only
+        if self._invoked.is_relative_to(pytests_root):
+            return self._here
+        other = find_root(pytests_root)
+        if self._starts:
+            is_sent_here = any(start.is_relative_to(self._here) for start in self._starts)
+        else:
+            is_sent_here = not _is_used_by(other)
+        return self._here if is_sent_here and _is_used_by(self._here) else other
 
     def _paths(self, arguments: list[str]) -> list[Path]:
         paths = (os.path.normpath(self._invoked / str(each).partition("::")[0]) for each in arguments)
@@ -126,15 +166,12 @@ class _Projects:
         """Return the project that uses us and holds the path, unless that is the run's own."""
         if path not in self._found:
             # This runs for each file and folder of any project, so the quickest test comes first.
-            may_be = any(os.access(f"{path}/{name}", os.F_OK) for name in _SIGNS_OF_USE)
-            if may_be and find_root(path) == path and _is_used_by(path) and not self._is_gated_above(path):
+            is_used = _has_any(path, _SIGNS_OF_USE) and _is_used_by(path)
+            if is_used and find_root(path) == path and not _has_baseline_for(self._here, path):
                 self._found[path] = path
             else:
                 self._found[path] = None if (parent := path.parent) == path else self._project_of(parent)
         return self._found[path]
-
-    def _is_gated_above(self, member: Path) -> bool:
-        return any(source.is_relative_to(member) for source in _gated_files(self._here))
 
     def pytest_configure(self, config: pytest.Config) -> None:
         if config.args_source == config.ArgsSource.ARGS:

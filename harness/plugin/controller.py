@@ -181,7 +181,9 @@ class Controller:
         narrowed = any(str(argument).startswith("-k") for argument in config.invocation_params.args)
         if narrowed or (path.is_file() and config.getoption("lf", False)):
             return False
-        everything = config.args_source == pytest.Config.ArgsSource.TESTPATHS
+        # `testpaths` speak only for the folder that holds them, which may be `tests/`.
+        by_testpaths = config.args_source == pytest.Config.ArgsSource.TESTPATHS
+        everything = by_testpaths and path.is_relative_to(config.rootpath)
         # pytest collects a path that it is given, even inside one that it is told to ignore.
         given = [] if everything else [place for place in config.args if self._covers([place], source)]
         is_ignored = any(
