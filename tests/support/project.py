@@ -21,6 +21,7 @@ KEY = "sk-canary-0123456789abcdef"
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT", "LD_LIBRARY_PATH")
 # The plugins of our dev tools, and the one of pytest's own that collects garbage as a run ends.
 _SLOW_PLUGINS = ("asyncio", "cassetter", "hypothesispytest", "langsmith_plugin", "unraisableexception")
+_SLOW_PLUGINS += ("rerunfailures",)
 
 APP = """
 import os
