@@ -32,6 +32,7 @@ class CaseResult(Stored):
     row: Row | None = None  # None when the case was skipped, or a fixture failed
     evidence: Evidence | None = None
     test: MarkedTest | None = None
+    has_failed: bool = False  # as a pytest item
     problems: list[Problem] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
     used: list[tuple[str, str]] = Field(default_factory=list)  # its recordings, by folder and name
