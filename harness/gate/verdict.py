@@ -32,9 +32,8 @@ def verdict(
     `baselines` holds all that the run answers for: one that no collected suite claims fails it.
     A selected case with no result has crashed, unless pytest `stopped_early`, as with `-x`.
     """
-    receipt = Receipt(
-        id="", command="pytest", version="", started=0, manifest=manifest, results=list(results)
-    )
+    results = _worst_tries(results)
+    receipt = Receipt(id="", command="pytest", version="", started=0, manifest=manifest, results=results)
     by_suite: dict[str | None, list[CaseResult]] = defaultdict(list)
     for result in results:
         if result.fault is None:
@@ -78,6 +77,25 @@ def verdict(
     receipt.suites.sort(key=lambda suite: suite.name)
     receipt.trials = trials_of(results)
     return receipt
+
+
+def _worst_tries(results: Sequence[CaseResult]) -> list[CaseResult]:
+    """Return one result for each case and marked test: its worst, and of equally bad ones the first."""
+    worst: dict[object, CaseResult] = {}
+    for place, result in enumerate(results):
+        item: object = place
+        if result.test:
+            item = result.test.id
+        elif result.suite:
+            item = result.suite, result.case, result.fault
+        if item not in worst or _badness(result) > _badness(worst[item]):
+            worst[item] = result
+    return list(worst.values())
+
+
+def _badness(result: CaseResult) -> tuple[bool, bool, bool]:
+    is_skipped_case = result.suite is not None and result.row is None
+    return bool(result.problems), result.has_failed, is_skipped_case
 
 
 def _distinct(problems: Iterable[Problem]) -> list[Problem]:

@@ -54,7 +54,9 @@ class Controller:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if sent := vars(report).pop("harness", None):  # pytest keeps every report until the end
+        earlier_tries = vars(report).pop("harness_earlier", ())  # pytest keeps every report until the end
+        if sent := vars(report).pop("harness", None):
+            self._results += map(CaseResult.model_validate_json, earlier_tries)
             self._results.append(result := CaseResult.model_validate_json(sent))
             if self._progress:
                 account = self._recorder.claims.budget.read()
