@@ -35,6 +35,7 @@ from harness.plugin.collection import CaseItem, Collection, Work
 from harness.plugin.marked import changed_calls, record_calls
 from harness.plugin.shared import Shared
 from harness.plugin.temp_folders import TempFolders
+from harness.plugin.tries import Tries
 from harness.report.case_lines import item_failure
 from harness.store.call_counts import Calls
 from harness.store.lookup import Owner
@@ -69,6 +70,7 @@ class Items:
         self._baselines: dict[str, tuple[dict[str, Row] | None, bool]] = {}
         self._precedents = cache(Precedents)  # by store
         self._running: _RunningItem | None = None
+        self._tries = Tries()
         if job.first_run:
             recorder.first_run = FirstRun(
                 CaseResult.model_validate_json(Path(job.first_run).read_bytes()).sent
@@ -85,6 +87,7 @@ class Items:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        self._tries = Tries()
         is_ours = isinstance(item, CaseItem) or item.nodeid in self._collection.manifest.tests
         with self._shared.placeholders.shown(is_ours):
             return (yield)
@@ -98,6 +101,9 @@ class Items:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        if self._running:
+            self._running.scope.close()
+            self._tries.end_unreported(self._finish(self._running))
         self._running = self._begin(item)
         with self._watched():
             return (yield)
@@ -184,7 +190,8 @@ class Items:
         full |= self._job.faults is not None and bool(row.output_digest)  # a trial is set against it
         result.evidence = builder.evidence(work.case, row, full=full, whole=self._job.full)
         result.evidence.started, result.evidence.seconds = started, clock.elapsed() - timer
-        if (changes or before is None) and not self._job.live:
+        # A run that is proved shows no item, and a failed one could be run again by a plugin.
+        if (changes or before is None) and not (self._job.live or self._job.is_proved):
             self._running.failure = item_failure(rows is not None, before, row, result.evidence, changes)
 
     def _baseline(self, work: Work) -> tuple[dict[str, Row] | None, bool]:
@@ -248,8 +255,9 @@ class Items:
             vars(report).pop("wasxfail", None)
         if not report.passed or report.sections:
             self._scrub(report)
+        self._tries.note(report, result)
         if call.when == "teardown":
-            report.harness = self._finish(running).model_dump_json(exclude_defaults=True)
+            self._tries.end(self._finish(running), report)
         return report
 
     def _hold_to_its_calls(self, running: _RunningItem, test: MarkedTest, report: pytest.TestReport) -> None:
