@@ -12,6 +12,7 @@ Operation = Literal["chat", "embeddings", "rerank"]
 Role = Literal["system", "user", "assistant", "tool"]
 
 TOOL_SCHEME = "tool://"  # begins the URL of a call to a recorded function or MCP server
+UNPRICED_HEADER = "harness-unpriced"  # on the reply of a recorded function that may have called a model
 PATIENCE_MARGIN = 2.0  # seconds
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from harness.models import Call, Request, Response, Usage
+from harness.models import UNPRICED_HEADER, Call, Request, Response, Usage
 from harness.providers.provider import Provider
 from harness.providers.registry import PROVIDERS
 from harness.providers.routes import Endpoint, find_endpoint
@@ -144,7 +144,7 @@ def _likely_tokens(endpoint: Endpoint, size: int, like: Call | None) -> dict[str
 
 def _may_be_a_model(request: Request, response: Response) -> bool:
     taken = response.ending != "connect" if response.status is None else 200 <= response.status < 300
-    return taken and request.method.upper() == "POST"
+    return (taken and request.method.upper() == "POST") or UNPRICED_HEADER in response.headers
 
 
 def _no_model_ran(call: Call) -> bool:
