@@ -15,6 +15,7 @@ from harness.store.edits import word_edits
 from harness.store.folder import Found
 from harness.store.masks import Field, are_equal, argument, masks_for, setting
 from harness.store.nearest import HEADER, Leaves
+from harness.store.private import is_digest
 from harness.store.survey import Survey, survey
 from harness.store.volatile import spots
 
@@ -118,7 +119,7 @@ def _rules(pairs: Sequence[_Pair], steady: list[Leaves], others: Survey) -> dict
             # A bare number has no words to tie a mask to.
             elif old and new and names[_field(path)] == 1 and not are_equal(masks, (old, new)):
                 is_whole = [spot.old for spot in spots(old, new)] == [old] and path not in ("URL", "body")
-                fields |= {_field(path)} if is_whole and others.is_whole else set()
+                fields |= {_field(path)} if (is_whole or is_digest(old)) and others.is_whole else set()
     same = {f"{_field(path)}." for then, now in own + foreign for path in then if then[path] == now.get(path)}
     ignored = [
         name

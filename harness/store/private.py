@@ -37,6 +37,11 @@ def digest(text: str) -> str:
     return text if not text or _MARKER.fullmatch(text) else f"harness-digest-{_hash(text)}"
 
 
+def is_digest(text: str) -> bool:
+    """Return whether a text is what `digest` makes."""
+    return bool(re.fullmatch(_DIGEST, text))
+
+
 def without_digests(text: str) -> str:
     """Return scrubbed text as a baseline holds it, where nothing needs telling apart."""
     if "[redacted:" in text or "harness-digest-" in text:

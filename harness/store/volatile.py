@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
+from harness.store.private import is_digest
 from harness.textdiff import changes, shared_length
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
@@ -112,6 +113,8 @@ def _spots(old: list[str], new: list[str], start: int) -> Iterator[Spot]:
 
 def spot_of(old: str, new: str, start: int) -> Spot | None:
     """Return two tokens as a spot, if they have one shape."""
+    if is_digest(old):  # a mask for one would hide them all
+        return None
     for kind in _KINDS:
         if re.fullmatch(kind, old) and re.fullmatch(kind, new):
             return Spot(old, new, kind, start, True)
