@@ -5,16 +5,42 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context, ContextVar
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from harness.capture.sending import sending
+from harness.providers.routes import is_model_url
 
-_tool: ContextVar[str | None] = ContextVar("tool", default=None)
+Way = Literal[
+    "model", "a WebSocket", "gRPC", "HTTP/2"
+]  # a model's address, or a protocol that we do not read
+
+
+@dataclass
+class ToolRun:
+    """One real run of a tool, with the ways in which it has called, or may have called, a model."""
+
+    ways: set[Way] = field(default_factory=set)
+
+
+_tool: ContextVar[ToolRun | None] = ContextVar("tool", default=None)
 running_tool = _tool.get
 
 
+def note(way: Way) -> None:
+    """Note a way of talking on the tool that is running, if any is."""
+    if tool := running_tool():
+        tool.ways.add(way)
+
+
+def note_request(url: str) -> None:
+    """Do the same for a hooked client's request, whose socket may be native."""
+    if running_tool() and is_model_url(url):
+        note("model")
+
+
 @contextlib.contextmanager
-def inside(tool: str) -> Iterator[None]:
+def inside(tool: ToolRun) -> Iterator[None]:
     """Mark this thread or task as running a tool."""
     token = _tool.set(tool)
     try:
@@ -41,7 +67,7 @@ def patches() -> list[tuple[type, str, Any]]:
     return [(threading.Thread, "start", marked_start), (ThreadPoolExecutor, "submit", marked_submit)]
 
 
-def _marked(tool: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def _marked(tool: ToolRun, function: Callable[..., Any]) -> Callable[..., Any]:
     def run(*arguments: Any, **keywords: Any) -> Any:
         with inside(tool):
             return function(*arguments, **keywords)

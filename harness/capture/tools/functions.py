@@ -5,7 +5,7 @@ import contextlib
 import inspect
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any, NoReturn
 
@@ -15,11 +15,13 @@ from harness.capture.live import LiveCall
 from harness.capture.patches import Patches
 from harness.capture.problem import Kind, Problem
 from harness.capture.recorder import Recorder
-from harness.capture.tools import wire
+from harness.capture.tools import unread, wire
 from harness.capture.tools.finding import Tool, find_tool
+from harness.capture.tools.state import States, holders_of
+from harness.capture.tools.state_requests import is_recorded, with_state
 from harness.capture.tools.swap import copy_of, swap
 from harness.capture.tools.values import CannotKeep, from_data, name_of, to_data
-from harness.errors import CallRefused, UsageError
+from harness.errors import CallRefused, HarnessError, UsageError
 from harness.models import Request, Response
 from harness.store.json_body import parse_json
 
@@ -33,6 +35,7 @@ class Functions:
         self._recorder = recorder
         self._tools: dict[str, list[Tool]] = {}  # by suite
         self._named: dict[FunctionType, dict[str, Tool]] = {}  # by function, then by suite
+        self._states = States()
 
     def add(self, suite: str, names: Sequence[str]) -> None:
         """Have a suite's cases record these functions, or raise `UsageError`."""
@@ -54,7 +57,9 @@ class Functions:
                     self._take_over(function)
                 self._named[function][suite] = tools[index]
         with Patches() as patches:
-            patches.set(in_tool.patches() if tools and self._recorder.live else ())
+            if tools and self._recorder.live:
+                patches.set(in_tool.patches())
+                patches.enter_context(unread.watching())
             yield
         for tool in tools:
             if tool.is_stale:
@@ -70,25 +75,27 @@ class Functions:
         signatures = [inspect.signature(function), inspect.signature(real)]
 
         def begin(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> _Call | None:
-            if in_tool.running_tool():
-                return None
             context = recorder.context()
-            if context and (tool := suites.get(context.store.suite)):
-                return _Call(recorder, context, tool, _bound(signatures, arguments, keywords))
-            if tool := suites.get(recorder.threads.suite_that_left() or ""):  # the recorder refuses it
-                return _Call(recorder, recorder.strays, tool, _bound(signatures, arguments, keywords))
-            return None
+            tool = suites.get(context.store.suite) if context else None
+            if not (context and tool):  # the recorder refuses a thread that a case has left behind
+                context, tool = recorder.strays, suites.get(recorder.threads.suite_that_left() or "")
+            if tool is None:
+                return None
+            return _Call(recorder, self._states, context, tool, _bound(signatures, arguments, keywords))
 
         def handle(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
             __tracebackhide__ = True
             if (call := begin(arguments, keywords)) is None:
                 return real(*arguments, **keywords)
-            answer = recorder.answer(call.context, request := call.request())
+            if in_tool.running_tool():
+                with call.changing():
+                    return real(*arguments, **keywords)
+            answer = recorder.answer(call.context, call.request())
             if isinstance(answer, Response):
                 if answer.status is None:
                     time.sleep(answer.patience)
                 return call.replay(answer)
-            with call.running(answer, request):
+            with call.running(answer):
                 call.result = real(*arguments, **keywords)
             return call.result
 
@@ -96,13 +103,16 @@ class Functions:
             __tracebackhide__ = True
             if (call := begin(arguments, keywords)) is None:
                 return await real(*arguments, **keywords)
-            answer = await recorder.answer_async(call.context, request := call.request())
+            if in_tool.running_tool():
+                with call.changing():
+                    return await real(*arguments, **keywords)
+            answer = await recorder.answer_async(call.context, call.request())
             if isinstance(answer, Response):
                 import anyio
 
                 await anyio.sleep(answer.patience if answer.status is None else 0)
                 return call.replay(answer)
-            with call.running(answer, request):
+            with call.running(answer):
                 call.result = await real(*arguments, **keywords)
             return call.result
 
@@ -131,18 +141,59 @@ def _bound(
 @dataclass
 class _Call:
     recorder: Recorder
+    states: States
     context: CaseContext
     tool: Tool
     bound: inspect.BoundArguments
     result: Any = None
+    _run: in_tool.ToolRun = field(default_factory=in_tool.ToolRun)
+    _first_body: bytes = b""  # of the arguments, before the function has had them
 
     def request(self) -> Request:
-        """Return the call as a request, by its arguments as they are now."""
-        given, data = dict(self.bound.arguments), {}
+        """Return the call as a request."""
+        bare = self._bare_request()
+        self._first_body = bare.body
+        state = {name: self.states.fields(holders) for name, holders in self._holders().items()}
+        if not state:
+            return bare
+        # The recorder meets the same trouble with the store, and tells it.
+        with contextlib.suppress(HarnessError, OSError):
+            whole = with_state(self.context, bare, state)
+            if is_recorded(self.context, whole) or not is_recorded(self.context, bare):
+                return whole
+            if self.recorder.live and any(state.values()):
+                self._warn(
+                    "has recordings from an older version, which serve whatever its `self` or its closure "
+                    f"holds. To have those count:  harness rebuild {self.context.store.suite} --fresh"
+                )
+        return bare
+
+    def _split(self) -> tuple[object, dict[str, Any]]:
+        """Return a method's `self` or `cls`, or else None, and the other arguments."""
+        given, receiver = dict(self.bound.arguments), None
         if self.tool.is_method and (first := next(iter(self.bound.signature.parameters.values()), None)):
             receiver = given.pop(first.name)
             if first.kind is first.VAR_POSITIONAL and receiver:
                 receiver, given[first.name] = receiver[0], receiver[1:]
+        return receiver, given
+
+    def _holders(self) -> dict[str, list[object]]:
+        """Return what holds the tool's state, by its name in the request."""
+        holders: dict[str, list[object]] = {}
+        if (receiver := self._split()[0]) is not None:
+            holders["self"] = holders_of(receiver)
+        if (innermost := self.tool.functions[-1]).__closure__:
+            holders["closure"] = [innermost]
+        return holders
+
+    def changing(self) -> contextlib.AbstractContextManager[None]:
+        """Enclose the real function, whose changes to its state will not happen in replay."""
+        return self.states.changing([holder for each in self._holders().values() for holder in each])
+
+    def _bare_request(self) -> Request:
+        """Return the request without the tool's state, by its arguments as they are now."""
+        (receiver, given), data = self._split(), {}
+        if receiver is not None:
             data["class"] = name_of(receiver if isinstance(receiver, type) else type(receiver))
         ignored, arguments = self.recorder.cassettes.project.settings.ignore_fields, {}
         for name, value in given.items():
@@ -188,36 +239,56 @@ class _Call:
         )
 
     @contextlib.contextmanager
-    def running(self, live: LiveCall, request: Request) -> Iterator[None]:
+    def running(self, live: LiveCall) -> Iterator[None]:
         """Enclose the real function, and record what came of it."""
         try:
-            with in_tool.inside(self.tool.name):
+            with self.changing(), in_tool.inside(self._run):
                 yield
         except BaseException as error:
             if _is_data(error):
-                self._keep(live, request, "error", error)
+                self._keep(live, "error", error)
             elif isinstance(error, asyncio.CancelledError) or name_of(type(error)) == "trio:Cancelled":
                 live.end("cancelled")
             raise
         else:
-            self._keep(live, request, "result", self.result)
+            self._keep(live, "result", self.result)
         finally:
             live.discard()
+            self._warn_of_model_calls()
 
-    def _keep(self, live: LiveCall, request: Request, field: str, value: Any) -> None:
+    def _warn_of_model_calls(self) -> None:
+        if "model" in self._run.ways:
+            did = "calls a model. That call"
+        elif self._run.ways:
+            did = (
+                f"talks over {min(self._run.ways)}, which harness cannot read. If it calls a model, that call"
+            )
+        else:
+            return
+        self._warn(
+            f"{did} is not recorded or held to the budget, its cost is unknown, and a change to its prompt "
+            "goes unseen. Have the tool take the prompt as an argument or, for a call over HTTP, name only "
+            "the function beneath it in tools=."
+        )
+
+    def _warn(self, words: str) -> None:
+        if (warning := f"The tool {self.tool.name} {words}") not in self.recorder.warnings:
+            self.recorder.warnings.append(warning)
+
+    def _keep(self, live: LiveCall, part: str, value: Any) -> None:
         try:
-            body = wire.encoded({field: to_data(value)})
+            body = wire.encoded({part: to_data(value)})
             self._read(body)
         except Exception as error:
             what = error if isinstance(error, CannotKeep) else f"a value that cannot be written ({error!r})"
-            if field == "error":
+            if part == "error":
                 self._refuse(f"raised {what}, which cannot be replayed. Catch it there, and raise another.")
             self._refuse(f"returned {what}. That cannot be recorded: have it return {_PLAIN}.")
-        if self.request().body != request.body:
+        if self._bare_request().body != self._first_body:
             self._refuse(
                 "changed one of its arguments, which replay cannot do. Have it return the new value."
             )
-        wire.finish(live, body)
+        wire.finish(live, body, is_unpriced=bool(self._run.ways))
 
     def _refuse(self, words: str, kind: Kind = "usage") -> NoReturn:
         self.recorder.refuse(self.context, Problem(kind=kind, message=f"The tool {self.tool.name} {words}"))

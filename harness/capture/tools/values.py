@@ -94,7 +94,7 @@ def _instance_data(value: Any) -> dict[str, Any]:
     if isinstance(value, Enum):
         return {"value": _data(value.value)}
     if _is_named_tuple(kind):
-        return {"fields": dict(zip(value._fields, map(_data, value), strict=True))}
+        return {"fields": _data(attributes_of(value))}
     if isinstance(value, BaseException):
         return {
             "message": str(value).encode(errors="backslashreplace").decode(),
@@ -102,7 +102,7 @@ def _instance_data(value: Any) -> dict[str, Any]:
             "bases": [name_of(base) for base in kind.__mro__[1:] if issubclass(base, BaseException)],
             **_attributes(value, _data_or_gap),
         }
-    if _is_record(kind):
+    if is_record(kind):
         return _attributes(value, _data)
     raise CannotKeep(f"a {name_of(kind)}")
 
@@ -113,6 +113,14 @@ def _data_or_gap(value: Any) -> Any:
         return to_data(value)
     except CannotKeep:
         return {TYPE: "gap", "value": name_of(type(value))}
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    """Return what an instance holds in its dict and its slots, and a named tuple in its fields."""
+    if _is_named_tuple(type(value)):
+        return dict(zip(value._fields, value, strict=True))
+    parts = _attributes(value, lambda held: held).values()
+    return {name: held for part in parts for name, held in part.items()}
 
 
 def _attributes(value: Any, write: Callable[[Any], Any]) -> dict[str, Any]:
@@ -139,7 +147,7 @@ def _is_named_tuple(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields")
 
 
-def _is_record(kind: type) -> bool:
+def is_record(kind: type) -> bool:
     """Whether its attributes are all that there is to it."""
     is_declared = dataclasses.is_dataclass(kind) or issubclass(kind, BaseModel | CompletedProcess)
     return kind is SimpleNamespace or (is_declared and _allocator(kind) is object)
@@ -228,7 +236,7 @@ class _Reader:
             if list(data["fields"]) != list(kind._fields):
                 raise CannotKeep(f"a {data[TYPE]} with other fields than that class has now")
             return tuple.__new__(kind, map(self.value, data["fields"].values()))
-        if not _is_record(kind):
+        if not is_record(kind):
             raise CannotKeep(f"a {data[TYPE]}")
         return self._filled(_allocator(kind).__new__(kind), data)
 

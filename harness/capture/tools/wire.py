@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from harness.capture.live import LiveCall
-from harness.models import TOOL_SCHEME, Request
+from harness.models import TOOL_SCHEME, UNPRICED_HEADER, Request
 
 PYTHON, MCP = f"{TOOL_SCHEME}python/", f"{TOOL_SCHEME}mcp/"
 
@@ -24,8 +24,11 @@ def request_for(family: str, name: str, data: Any, *, reads: bool = False) -> Re
     return Request("GET" if reads else "CALL", family + quote(name, safe="/:"), {}, encoded(data))
 
 
-def finish(call: LiveCall, body: bytes) -> None:
-    """Record a live call's reply."""
-    call.begin(200, [("content-type", "application/json")])
+def finish(call: LiveCall, body: bytes, *, is_unpriced: bool = False) -> None:
+    """Record a live call's reply. It costs nothing, unless it `is_unpriced`."""
+    headers = [("content-type", "application/json")]
+    if is_unpriced:
+        headers.append((UNPRICED_HEADER, "true"))
+    call.begin(200, headers)
     call.add(body)
     call.end()
