@@ -13,7 +13,7 @@ from harness.capture.context import CaseContext, current, opened
 from harness.capture.destinations import Addresses
 from harness.capture.first_run import FirstRun
 from harness.capture.forks import Forks
-from harness.capture.in_tool import running_tool
+from harness.capture.in_tool import note_request
 from harness.capture.knocks import REFUSED, Knocks
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.live import MOST_BODY_BYTES, LiveCall
@@ -102,12 +102,7 @@ class Recorder:
 
     def context_for(self, url: str) -> CaseContext | None:
         """Return the owner of a request. None also for our own sends, a passthrough and an own server."""
-        if self.live and (tool := running_tool()) and is_model_url(url):
-            warning = (
-                f"The tool {tool} calls a model. That call is not recorded or held to the budget, and "
-                "a change to its prompt goes unseen. To gate it, name only the function beneath it in tools=."
-            )
-            self.warnings += [] if warning in self.warnings else [warning]
+        note_request(url)
         if is_sending() or (self.passthrough and self.passthrough.covers_url(url)):
             return None
         if self.run_is_over and (is_model_url(url) or may_be_telemetry(url)):
