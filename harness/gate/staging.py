@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
 
+from harness.capture.tools.state_requests import without_state
 from harness.errors import DamagedFile, UsageError
 from harness.files import write_whole
 from harness.gate.baseline_files import baseline_names, read_files
@@ -109,6 +110,11 @@ def promotion(
             for name in gate.older_names(cassettes.key_of(found, owner)):
                 if name != found.name:
                     yield None, gate.file(name)
+            # A tool's recording that lacks its state would go on answering for any other state.
+            if found.recording.private and (bare := without_state(found.request())):
+                key = private_key(cassettes.identify(bare, owner).key, found.recording.case or "")
+                if older := gate.find(key):
+                    yield None, gate.file(older.name)
         for path in sorted(
             [*staged.parts.path.glob("*.json"), *(source / call_counts.FOLDER).glob("*.json")]
         ):
