@@ -56,7 +56,9 @@ class ReusedProcess:
         if not holder:
             return f"{edited} changed after this process read it, and the app has not read it again. {fix}."
         if holder == file:
-            return f"{edited} changed after this process imported it, so the old code ran. {fix}, or reload it."
+            return (
+                f"{edited} changed after this process imported it, so the old code ran. {fix}, or reload it."
+            )
         return (
             f"{edited} changed after this process imported {module}, which still holds its old content. "
             f"{fix}, or reload {module}."

@@ -117,7 +117,9 @@ def test_a_worker_that_serves_a_second_run_names_the_edit(project):
             worker.kill()
 
 
-@pytest.mark.parametrize("command", [("pytest",), ("python", "-m", "pytest", "-n", "1"), ("harness", "check")])
+@pytest.mark.parametrize(
+    "command", [("pytest",), ("python", "-m", "pytest", "-n", "1"), ("harness", "check")]
+)
 def test_an_ordinary_run_is_not_watched(project, command):
     project.suite("return 'harness.plugin.process_memory' in sys.modules", top="import sys")
     project.settings("")
