@@ -18,6 +18,7 @@ from harness.capture.outside import Outside
 from harness.capture.proxy import Proxy
 from harness.capture.recorder import Recorder
 from harness.capture.sending import is_sending
+from harness.capture.unmarked_workers import UnmarkedWorkers
 
 _POPEN_ENV, _SPAWN_ENV = 11, 2  # where `env` stands among the positional arguments
 
@@ -31,9 +32,10 @@ class Children:
         self._authority = Authority()
         self.proxy = Proxy(recorder, self._authority, self._start_outside)
         self._environment = ChildEnvironment(recorder, self.proxy, self._authority if outside else None)
-        self.owned: dict[
-            int, bool
-        ] = {}  # by process: whether a case started it, or else an import or a fixture
+        # By process: whether a case started it, or else an import or a fixture.
+        self.owned: dict[int, bool] = {}
+        self.unmarked = UnmarkedWorkers(recorder, is_sealed=outside is not None)
+        recorder.watchers.append(self.unmarked.watching)
         self._lock = threading.Lock()
         self._exporters = 0
         self._exported: set[str] = set()
@@ -56,12 +58,18 @@ class Children:
         self.proxy.close()
         self._authority.close()
 
-    def _is_left_alone(self) -> bool:
-        """pytest-xdist's workers may start while a context is open, and are no case's children."""
+    def _is_unmarked(self) -> bool:
+        return current() is None and self._recorder.context() is None
+
+    def _is_for_the_run(self) -> bool:
+        """Return whether a hook's caller is ours, a recorded tool, or pytest-xdist as it starts a worker."""
         caller = sys._getframe(2).f_globals.get("__name__", "")
         is_outside = self._outside is not None and self._outside.is_calling
-        is_unowned = current() is None and self._recorder.context() is None
-        return is_unowned or is_sending() or is_outside or caller.startswith("execnet.")
+        return is_sending() or is_outside or caller.startswith("execnet.")
+
+    def _own(self, pid: int, *, is_a_cases: bool) -> None:
+        self.owned[pid] = is_a_cases
+        self.unmarked.note_owned(pid)
 
     def _start_outside(self, start: Callable[[], Any], is_slow: bool = False) -> Any:
         return self._outside.run(start, is_slow=is_slow) if self._outside else start()
@@ -77,10 +85,14 @@ class Children:
         @functools.wraps(spawn)
         def redirected(*arguments: Any, **keywords: Any) -> Any:
             with self._counted():
-                if self._is_left_alone():
+                if self._is_for_the_run():
                     if is_sending() and keywords.get("env"):
                         keywords["env"] = self._environment.restored(keywords["env"])
                     return self._start_outside(lambda: spawn(*arguments, **keywords))
+                if self._is_unmarked():
+                    pid = self._start_outside(lambda: spawn(*arguments, **keywords))
+                    self.unmarked.note(pid or arguments[0].pid, arguments[0])
+                    return pid
                 if (context := self._recorder.context()) is None:  # it is of a pytest run inside ours
                     return spawn(*arguments, **keywords)
                 if len(arguments) > position:
@@ -89,7 +101,7 @@ class Children:
                 else:
                     keywords["env"] = self._redirected(keywords.get("env"))
                 pid = spawn(*arguments, **keywords)
-                self.owned[pid or arguments[0].pid] = not context.effects.is_shared
+                self._own(pid or arguments[0].pid, is_a_cases=not context.effects.is_shared)
                 return pid
 
         return redirected
@@ -103,9 +115,12 @@ class Children:
         @functools.wraps(system)
         def redirected(command: Any) -> Any:
             with self._counted():
-                if self._is_left_alone():
+                if self._is_for_the_run():
                     return self._start_outside(lambda: system(command), is_slow=True)
-                self.owned.setdefault(0, True)  # its id is not to be had, and it may leave orphans
+                if self._is_unmarked():
+                    self.unmarked.note(None)
+                    return self._start_outside(lambda: system(command), is_slow=True)
+                self._own(0, is_a_cases=True)  # its id is not to be had, and it may leave orphans
                 with self._exporting() if self._recorder.context() else contextlib.nullcontext():
                     return system(command)
 
@@ -116,7 +131,8 @@ class Children:
 
         @functools.wraps(start)
         def redirected(process: BaseProcess) -> None:
-            context = None if self._is_left_alone() else self._recorder.context()
+            is_for_the_run = self._is_for_the_run()
+            context = None if is_for_the_run else self._recorder.context()
             self._use_fork_server(is_owned=context is not None)
             with self._counted(), self._exporting() if context else contextlib.nullcontext():
                 if is_sending():
@@ -125,7 +141,9 @@ class Children:
                 else:
                     start(process)
             if context and process.pid:
-                self.owned[process.pid] = not context.effects.is_shared
+                self._own(process.pid, is_a_cases=not context.effects.is_shared)
+            elif self._is_unmarked() and not is_for_the_run:
+                self.unmarked.note(process.pid, process)
 
         return redirected
 

@@ -23,6 +23,7 @@ from harness.capture.seal.names import Names, Query, forward
 from harness.capture.seal.process import Seal
 from harness.capture.seal.watch import Watch
 from harness.capture.telemetry import is_telemetry_address
+from harness.capture.unmarked_workers import refusal_for
 from harness.errors import CallRefused, Halt
 from harness.providers.routes import provider_at
 from harness.store.ports import RecordedPorts
@@ -167,6 +168,10 @@ class Gatekeeper:
         is_proxy = address.ip == "127.0.0.1" and address.port in self._children.proxy.origins
         if is_proxy or (address.ip and recorder.passthrough.covers_ip(*address)):
             return "let go", address
+        if asker.watch and address.ip:
+            starter = self._children.unmarked.starter_of_server(*address)
+            if starter is not None:
+                refuse_elsewhere(recorder, asker.context, refusal_for(starter))
         is_expected = address.is_local and self._may_be_recorded(asker.context, address.port)
         self._askers[held.id] = asker
         if asker.watch:
