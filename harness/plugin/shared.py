@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import math
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -171,6 +172,8 @@ class Shared:
             return (yield)
         is_set_up = False
         name = self._name(fixturedef, request)
+        if "site-packages" not in str(getattr(inspect.getmodule(fixturedef.func), "__file__", "")):
+            self._result.fixtures.add(name)
         effects = self.new_effects(
             name, lambda: self._needs[fixturedef] if is_set_up else needs(), is_shared=True
         )

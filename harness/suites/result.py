@@ -36,6 +36,9 @@ class CaseResult(Stored):
     problems: list[Problem] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
     used: list[tuple[str, str]] = Field(default_factory=list)  # its recordings, by folder and name
+    fixtures: set[str] = Field(
+        default_factory=set
+    )  # the project's wide ones that ran, as recordings name them
     own_servers_taken_for: set[str] = Field(default_factory=set)  # "model" or "app", while recording
     effects_ran_again: bool = False  # some that had recordings were sent
     fault: str | None = None  # the kind that was injected
