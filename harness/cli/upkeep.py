@@ -11,7 +11,7 @@ from harness.errors import UsageError
 from harness.files import remove_with_empty_folders
 from harness.gate.job import Job
 from harness.gate.journal import writing
-from harness.gate.prune import is_clean, partly_run, uncollected, unused
+from harness.gate.prune import is_clean, partly_run, perhaps_cached, uncollected, unused
 from harness.report import display, terminal
 
 
@@ -21,6 +21,9 @@ def prune(
     workers: Workers = None,
     keyword: Annotated[str | None, Option("-k", hidden=True)] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List them, and delete nothing.")] = False,
+    cold: Annotated[
+        bool, Option("--cold", help="The app's caches are empty, so spare nothing that one might hide.")
+    ] = False,
 ) -> None:
     """After a full clean replay, delete the recordings that nothing uses."""
     if keyword is not None:
@@ -33,7 +36,8 @@ def prune(
             say(terminal.render(receipt))
             say("\nNothing was deleted: prune needs a clean replay. Mend or accept the above first.")
             sys.exit(receipt.exit_code)
-        paths = list(unused(cassettes, receipt, suite))
+        paths = list(unused(cassettes, receipt, suite, is_cold=cold))
+        hidden = {} if cold or suite or partly_run(receipt) else perhaps_cached(cassettes, receipt)
         recordings = [path for path in paths if path.parent.parent == project.cassettes]
         say("\n".join(map(project.shown, recordings)))
         for path in () if dry_run else paths:
@@ -42,6 +46,12 @@ def prune(
     say(f"{found}. Nothing was deleted." if dry_run else f"Deleted {found}.")
     if spared := [*partly_run(receipt), *uncollected(project, receipt), *receipt.manifest.skipped_files]:
         say(f"Spared what these may use, since they did not run in full: {display.listed(spared)}")
+    if hidden:
+        owners = display.visible(display.listed(sorted(set(hidden.values()))))
+        say(
+            f"Spared {display.count(len(hidden), 'unused recording')} of {owners}, since a warm cache may "
+            "hide a call that a fresh clone makes. With the app's caches emptied, run:  harness prune --cold"
+        )
 
 
 def import_(

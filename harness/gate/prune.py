@@ -12,7 +12,7 @@ from harness.settings import SHARED, Project
 from harness.store import call_counts
 from harness.store.cassettes import Cassettes
 from harness.store.downloads import is_download
-from harness.store.folder import Found
+from harness.store.folder import SHORT_NAME, Found
 
 _FUNCTION = re.compile(r"\bdef (\w+)\(")
 _MARKER = re.compile(r"""\breplay\(\s*(?:\w+=)?["']([^"']+)""")
@@ -50,9 +50,53 @@ def uncollected(project: Project, receipt: Receipt) -> list[str]:
     return sorted(named & folders)
 
 
-def unused(cassettes: Cassettes, receipt: Receipt, only: str | None = None) -> Iterator[Path]:
-    """Yield the files that a clean replay did not use. Where a test did not run, nothing goes."""
-    used = {recording for result in receipt.results for recording in result.used}
+def perhaps_cached(cassettes: Cassettes, receipt: Receipt) -> dict[tuple[str, str], str]:
+    """Return the owner of each unused recording that a warm cache may have hidden, by folder and name."""
+    hidden = dict(_hidden_from_fixtures(cassettes, receipt)) | dict(_hidden_from_cases(cassettes, receipt))
+    used = _used(receipt)
+    return {recording: owner for recording, owner in hidden.items() if recording not in used}
+
+
+def _hidden_from_fixtures(cassettes: Cassettes, receipt: Receipt) -> Iterator[tuple[tuple[str, str], str]]:
+    """No baseline says what an import or a wide fixture sends, so all that is theirs stays while they do."""
+    shared = [found for found in cassettes.store(SHARED) if not _is_kept_for_all(found)]
+    ran = {fixture for result in receipt.results for fixture in result.fixtures}
+    # A fixture that owns nothing may be one that does, under a new name or in another file.
+    may_be_renamed = bool(ran - {found.recording.case for found in shared})
+    for found in shared:
+        owner = found.recording.case or "imports"
+        if owner in ran or may_be_renamed or not owner.startswith("fixture "):
+            yield (SHARED, found.name), owner
+
+
+def _hidden_from_cases(cassettes: Cassettes, receipt: Receipt) -> Iterator[tuple[tuple[str, str], str]]:
+    """Yield what a case used for its baseline, if it now makes only some of those calls, and no other."""
+    for suite in receipt.suites:
+        now = {row.id: set(row.recordings) for row in suite.card.rows}
+        owners: dict[str, str] = {}
+        for row in suite.baseline.rows if suite.baseline else ():
+            if row.id in now and now[row.id] < set(row.recordings):
+                owners |= {name.partition(":")[0]: f"{suite.name} {row.id}" for name in row.recordings}
+        folder = cassettes.store(suite.card.suite).folders[0]
+        for name in folder.names() if owners else ():
+            if owner := owners.get(name[:SHORT_NAME]):
+                yield (folder.path.name, name), owner
+
+
+def _used(receipt: Receipt) -> set[tuple[str, str]]:
+    return {recording for result in receipt.results for recording in result.used}
+
+
+def unused(
+    cassettes: Cassettes, receipt: Receipt, only: str | None = None, *, is_cold: bool = False
+) -> Iterator[Path]:
+    """Yield the files that a clean replay did not use. Where a test did not run, nothing goes.
+
+    `is_cold`: the user says that no cache has answered in a call's place.
+    """
+    used = _used(receipt)
+    if not is_cold:
+        used.update(perhaps_cached(cassettes, receipt))
     partial = [*partly_run(receipt), *uncollected(cassettes.project, receipt)]
     staged = staged_suites(cassettes.project)
     ran = {suite.card.suite for suite in receipt.suites} | {test.suite for test in receipt.tests}
@@ -67,7 +111,7 @@ def unused(cassettes: Cassettes, receipt: Receipt, only: str | None = None) -> I
             continue
         folder, kept = cassettes.folder(path), []
         for found in folder:
-            if (path.name, found.name) in used or _may_be_cached(found):
+            if (path.name, found.name) in used or _is_kept_for_all(found):
                 kept.append(folder.file(found.name))
             else:
                 yield folder.file(found.name)
@@ -76,7 +120,7 @@ def unused(cassettes: Cassettes, receipt: Receipt, only: str | None = None) -> I
             yield from sorted((path / call_counts.FOLDER).glob("*.json"))
 
 
-def _may_be_cached(found: Found) -> bool:
+def _is_kept_for_all(found: Found) -> bool:
     """A warm cache hides the use of a token exchange or a download, and a fresh machine needs it."""
     if found.recording.case is not None:
         return False

@@ -17,11 +17,12 @@ def cassettes(tmp_path):
 def put_recording():
     """Give a function that writes a recording into a folder, and returns its path."""
 
-    def put(folder, prompt, **take):
+    def put(folder, prompt, case=None, **take):
         request = StoredRequest(method="POST", url="https://api.example.com/v1/chat", data={"q": prompt})
         takes = [Take(recorded_at="2026-01-01T00:00:00Z", status=200, **take)]
         path = folder / f"{hashlib.sha1(prompt.encode()).hexdigest()}.json"
-        write_whole(path, Recording(harness_recording=2, request=request.model_dump(), takes=takes).dump())
+        recording = Recording(harness_recording=2, case=case, request=request.model_dump(), takes=takes)
+        write_whole(path, recording.dump())
         return path
 
     return put

@@ -26,7 +26,31 @@ def test_what_no_case_used_goes(cassettes, put):
 
 def test_what_an_import_used_stays(cassettes, put):
     used, old = put("_shared", "used"), put("_shared")
-    assert list(unused(cassettes, judged(A, CaseResult(used=[("_shared", used.stem)])))) == [old]
+    receipt = judged(A, CaseResult(used=[("_shared", used.stem)]))
+    assert list(unused(cassettes, receipt, is_cold=True)) == [old]
+
+
+@pytest.mark.parametrize(
+    ("owner", "fixtures", "is_spared"),
+    [
+        ("imports", set(), True),
+        (None, set(), True),
+        ("fixture index (conftest)", {"fixture index (conftest)"}, True),
+        ("fixture index (conftest)", {"fixture renamed (conftest)"}, True),
+        ("fixture index (conftest)", set(), False),
+    ],
+)
+def test_a_shared_recording_stays_while_its_owner_may_be_there(cassettes, put, owner, fixtures, is_spared):
+    old = put("_shared", case=owner)
+    assert list(unused(cassettes, judged(A, CaseResult(fixtures=fixtures)))) == ([] if is_spared else [old])
+
+
+def test_a_call_that_a_case_made_for_its_baseline_stays_unless_another_took_its_place(cassettes, put):
+    old = put("demo")
+    baseline = accepted(result("a", recordings=["r:1", f"{old.stem[:12]}:1"]))
+    assert list(unused(cassettes, judged(A, baseline=baseline))) == []
+    edited = result("a", recordings=["r:1", "new:1"])
+    assert list(unused(cassettes, judged(edited, baseline=baseline))) == [old]
 
 
 def test_the_folder_of_a_deleted_test_goes(cassettes, put):
