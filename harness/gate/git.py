@@ -5,7 +5,7 @@ import io
 import os
 import subprocess
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -45,6 +45,20 @@ def lacks_attribute(root: Path, name: str, path: str) -> bool:
 def is_ignored(root: Path, path: Path) -> bool:
     """Return whether git ignores a path, so that a clone will not have it."""
     return _line(root, "check-ignore", "--", str(path)) is not None
+
+
+def ignored_files(root: Path, folders: Sequence[str]) -> dict[str, str] | None:
+    """Return the files in some folders that `git add` passes over, with their rules. None: no repository."""
+    paths = _git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *folders)
+    if paths is None:
+        return None
+    if not paths:
+        return {}
+    fields = os.fsdecode(_git(root, "check-ignore", "-z", "--verbose", "--stdin", given=paths) or b"").split(
+        "\0"
+    )
+    matches = zip(fields[0::4], fields[1::4], fields[2::4], fields[3::4], strict=False)
+    return {path: f"{pattern} ({source}, line {line})" for source, line, pattern, path in matches}
 
 
 def provenance(root: Path) -> Provenance:
