@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
+from harness.cli.committing import say_what_git_ignores
 from harness.cli.driver import drive
 from harness.cli.options import SuiteName, Workers, open_cassettes, say
 from harness.cli.parser import Option
@@ -63,9 +64,11 @@ def accept(
         change = rules.journal_for(cassettes, receipt, [name for name in stages if name in ran], reason)
         if not (change.files or change.stages):
             say(terminal.render(receipt, advice=False))
+            say_what_git_ignores(project)
             return say("\nThere is nothing to accept.")
         journal.commit(project, change)
     say(terminal.render(receipt, advice=False, accepted=True))
+    say_what_git_ignores(project)
     lines = [f"Promoted the stage of {name}." for name in change.stages]
     if change.stages and suite and "." in suite:
         lines.append(

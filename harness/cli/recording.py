@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.capture import gateways
 from harness.capture.restarts import OUTDATED, Restarts
+from harness.cli.committing import say_what_git_ignores
 from harness.cli.driver import drive
 from harness.cli.options import (
     Budget,
@@ -154,6 +155,7 @@ def show(cassettes: Cassettes, receipt: Receipt, last: str = "") -> int:
             if spent.calls
             else "\nSent no calls."
         )
+    say_what_git_ignores(cassettes.project)
     if any(problem.kind == "outage" for problem in problems):
         say(f"Run `harness {receipt.command}` again when the provider answers: it asks only for what failed.")
     if problems:
