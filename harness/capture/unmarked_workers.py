@@ -25,7 +25,7 @@ from harness.capture.recorder import Recorder
 from harness.capture.sending import is_sending
 
 _TEST_VARIABLE = "PYTEST_CURRENT_TEST"
-_SENDERS = ((socket.socket, "send"), (socket.socket, "sendall"), (ssl.SSLSocket, "send"))
+_SENDERS = [(socket.socket, name) for name in ("send", "sendall", "sendmsg") if hasattr(socket.socket, name)]
 # By module and class: the methods that hand work over, and for a pool the attribute that holds its workers.
 _CHANNELS = (
     ("concurrent.futures.process", "ProcessPoolExecutor", ["submit"], "_processes"),
@@ -83,7 +83,7 @@ class UnmarkedWorkers:
             yield
 
     def _ways(self) -> Iterator[tuple[Any, str, StarterOf]]:
-        for kind, name in _SENDERS:
+        for kind, name in (*_SENDERS, (ssl.SSLSocket, "send")):
             yield kind, name, self._starter_of_peer
         for pid, program in list(self._programs.items()):
             if program.returncode is None:

@@ -1,4 +1,4 @@
-"""What a tool is given besides its arguments: the fields of its `self`, and the variables that it closes over."""
+"""What a tool is given besides its arguments: the fields of its `self`, and its closure's variables."""
 
 import contextlib
 import threading

@@ -18,6 +18,13 @@ from harness.capture.patches import Patches
 from harness.capture.seal.greeting import read_greeting
 from harness.providers.routes import is_model_url, provider_at
 
+# The last is asyncio's TLS.
+_SENDERS = (
+    (socket.socket, "send"),
+    (socket.socket, "sendall"),
+    (ssl.SSLSocket, "send"),
+    (ssl.SSLObject, "write"),
+)
 _UPGRADE = re.compile(rb"\r\nupgrade: *websocket\r\n", re.IGNORECASE)
 _GRPC_CALLS = [f"{sends}{gets}MultiCallable" for sends in ("Unary", "Stream") for gets in ("Unary", "Stream")]
 _ways: WeakKeyDictionary[object, in_tool.Way] = (
@@ -28,8 +35,6 @@ _ways: WeakKeyDictionary[object, in_tool.Way] = (
 @contextlib.contextmanager
 def watching() -> Iterator[None]:
     """Note on each running tool what it sends, by sockets and by gRPC, which has native ones."""
-    senders = [(socket.socket, "send"), (socket.socket, "sendall"), (ssl.SSLSocket, "send")]
-    senders.append((ssl.SSLObject, "write"))  # asyncio's TLS
     is_over = False
 
     def patch_grpc(grpc: ModuleType) -> None:
@@ -37,7 +42,7 @@ def watching() -> Iterator[None]:
             patches.set(_grpc_patches(grpc))
 
     with Patches() as patches:
-        patches.set((kind, name, _noting_bytes(getattr(kind, name))) for kind, name in senders)
+        patches.set((kind, name, _noting_bytes(getattr(kind, name))) for kind, name in _SENDERS)
         wrapt.register_post_import_hook(patch_grpc, "grpc")
         try:
             yield
