@@ -12,6 +12,7 @@ import ssl
 import sys
 from collections.abc import Callable, Iterator
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from subprocess import Popen
 from typing import Any
 from weakref import WeakValueDictionary
@@ -24,6 +25,7 @@ from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 from harness.capture.sending import is_sending
 
+_MCP_RELAY = str(Path(__file__).with_name("tools") / "mcp_relay.py")
 _TEST_VARIABLE = "PYTEST_CURRENT_TEST"
 _SENDERS = [(socket.socket, name) for name in ("send", "sendall", "sendmsg") if hasattr(socket.socket, name)]
 # By module and class: the methods that hand work over, and for a pool the attribute that holds its workers.
@@ -61,7 +63,7 @@ class UnmarkedWorkers:
         self._starters[pid] = starter
         if isinstance(process, BaseProcess):
             self._workers[pid] = process
-        elif isinstance(process, Popen) and process.stdin:
+        elif isinstance(process, Popen) and process.stdin and not _is_mcp_relay(process):
             self._programs[pid] = process
 
     def note_owned(self, pid: int) -> None:
@@ -194,6 +196,11 @@ def refusal_for(starter: str) -> str:
         "Stop the process when that test ends, or start it in a fixture that the suite asks for. "
         "If it is a server that calls no model, list its address under passthrough in [tool.harness]."
     )
+
+
+def _is_mcp_relay(program: "Popen[Any]") -> bool:
+    """It hands each request back to this process, which knows whose it is."""
+    return isinstance(program.args, list | tuple) and _MCP_RELAY in program.args
 
 
 def _listens(process: Any, place: int | str) -> bool:
