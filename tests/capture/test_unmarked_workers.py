@@ -98,7 +98,7 @@ def by_asyncio(worker):
         try:
             yield lambda text: runner.run(use(text))
         finally:
-            program.kill()
+            program.stdin.close()
             runner.run(program.wait())
 
 
