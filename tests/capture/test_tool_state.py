@@ -184,6 +184,16 @@ def test_no_text_of_a_field_is_stored_and_a_key_or_a_path_may_differ(case, tmp_p
     assert (tmp_path / "cassettes/_credentials/DESK_API_KEY").exists()
 
 
+def test_a_damaged_recording_is_named_and_not_recorded_again_without_the_fields(case, tmp_path):
+    with case("Db.get", live=True) as run:
+        run.desk.Db("acme").get(1)
+    [path] = tmp_path.glob("cassettes/demo/*.json")
+    path.write_text("{")
+    with case("Db.get", live=True) as run, pytest.raises(CallRefused, match="is damaged"):
+        run.desk.Db("acme").get(1)
+    assert stored(tmp_path) == "{"
+
+
 @pytest.fixture
 def recorded_without_state(case, monkeypatch):
     with monkeypatch.context() as patch:

@@ -21,7 +21,7 @@ from harness.capture.tools.state import States, holders_of
 from harness.capture.tools.state_requests import is_recorded, with_state
 from harness.capture.tools.swap import copy_of, swap
 from harness.capture.tools.values import CannotKeep, from_data, name_of, to_data
-from harness.errors import CallRefused, HarnessError, UsageError
+from harness.errors import CallRefused, DamagedFile, UsageError
 from harness.models import Request, Response
 from harness.store.json_body import parse_json
 
@@ -156,16 +156,17 @@ class _Call:
         state = {name: self.states.fields(holders) for name, holders in self._holders().items()}
         if not state:
             return bare
-        # The recorder meets the same trouble with the store, and tells it.
-        with contextlib.suppress(HarnessError, OSError):
+        try:
             whole = with_state(self.context, bare, state)
             if is_recorded(self.context, whole) or not is_recorded(self.context, bare):
                 return whole
-            if self.recorder.live and any(state.values()):
-                self._warn(
-                    "has recordings from an older version, which serve whatever its `self` or its closure "
-                    f"holds. To have those count:  harness rebuild {self.context.store.suite} --fresh"
-                )
+        except DamagedFile as error:
+            self.recorder.refuse(self.context, Problem(kind="damaged", message=str(error)))
+        if self.recorder.live and any(state.values()):
+            self._warn(
+                "has recordings from an older version, which serve whatever its `self` or its closure holds. "
+                f"To have those count:  harness rebuild {self.context.store.suite} --fresh"
+            )
         return bare
 
     def _split(self) -> tuple[object, dict[str, Any]]:
