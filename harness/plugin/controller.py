@@ -54,7 +54,9 @@ class Controller:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if sent := vars(report).pop("harness", None):  # pytest keeps every report until the end
+        earlier_tries = vars(report).pop("harness_earlier", ())  # pytest keeps every report until the end
+        if sent := vars(report).pop("harness", None):
+            self._results += map(CaseResult.model_validate_json, earlier_tries)
             self._results.append(result := CaseResult.model_validate_json(sent))
             if self._progress:
                 account = self._recorder.claims.budget.read()
@@ -181,7 +183,9 @@ class Controller:
         narrowed = any(str(argument).startswith("-k") for argument in config.invocation_params.args)
         if narrowed or (path.is_file() and config.getoption("lf", False)):
             return False
-        everything = config.args_source == pytest.Config.ArgsSource.TESTPATHS
+        # `testpaths` speak only for the folder that holds them, which may be `tests/`.
+        by_testpaths = config.args_source == pytest.Config.ArgsSource.TESTPATHS
+        everything = by_testpaths and path.is_relative_to(config.rootpath)
         # pytest collects a path that it is given, even inside one that it is told to ignore.
         given = [] if everything else [place for place in config.args if self._covers([place], source)]
         is_ignored = any(

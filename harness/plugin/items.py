@@ -38,6 +38,7 @@ from harness.plugin.collection import CaseItem, Collection, Work
 from harness.plugin.marked import changed_calls, record_calls
 from harness.plugin.shared import Shared
 from harness.plugin.temp_folders import TempFolders
+from harness.plugin.tries import Tries
 from harness.report.case_lines import item_failure
 from harness.store.call_counts import Calls
 from harness.store.lookup import Owner
@@ -87,6 +88,7 @@ class Items:
         self._precedents = cache(Precedents)  # by store
         self._running: _RunningItem | None = None
         self._sends_before = 0  # unowned ones, when the running unmarked test began
+        self._tries = Tries()
         if job.first_run:
             recorder.first_run = FirstRun(
                 CaseResult.model_validate_json(Path(job.first_run).read_bytes()).sent
@@ -106,6 +108,7 @@ class Items:
         if not self._collection.is_ours(item):
             self._sends_before = self._recorder.unowned_sends
             return (yield)
+        self._tries = Tries()
         with self._shared.placeholders.shown():
             return (yield)
 
@@ -118,6 +121,9 @@ class Items:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        if self._running:
+            self._running.scope.close()
+            self._tries.end_unreported(self._finish(self._running))
         self._running = self._begin(item)
         with self._watched():
             return (yield)
@@ -205,7 +211,8 @@ class Items:
         result.evidence = builder.evidence(work.case, row, full=full, whole=self._job.full)
         result.evidence.started, result.evidence.seconds = started, clock.elapsed() - timer
         self._running.has_changed = bool(changes)
-        if (changes or before is None) and not self._job.live:
+        # A run that is proved shows no item, and a failed one could be run again by a plugin.
+        if (changes or before is None) and not (self._job.live or self._job.is_proved):
             self._running.failure = item_failure(rows is not None, before, row, result.evidence, changes)
 
     def _baseline(self, work: Work) -> tuple[dict[str, Row] | None, bool]:
@@ -279,8 +286,9 @@ class Items:
             vars(report).pop("wasxfail", None)
         if not report.passed or report.sections:
             self._scrub(report)
+        self._tries.note(report, result)
         if call.when == "teardown":
-            report.harness = self._finish(running).model_dump_json(exclude_defaults=True)
+            self._tries.end(self._finish(running), report)
         return report
 
     def _hold_to_its_calls(self, running: _RunningItem, test: MarkedTest, report: pytest.TestReport) -> None:

@@ -33,9 +33,12 @@ class CaseResult(Stored):
     row: Row | None = None  # None when the case was skipped, or a fixture failed
     evidence: Evidence | None = None
     test: MarkedTest | None = None
+    has_failed: bool = False  # as a pytest item
     problems: list[Problem] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
     used: list[tuple[str, str]] = Field(default_factory=list)  # its recordings, by folder and name
+    # The project's wide fixtures that ran, as recordings name them.
+    fixtures: set[str] = Field(default_factory=set)
     effects_ran_again: bool = False  # some that had recordings were sent
     fault: str | None = None  # the kind that was injected
     damage: list[str] = Field(default_factory=list)  # what that did to the replies
