@@ -22,12 +22,17 @@ def _add_audit_hook() -> None:
     sys.addaudithook(audit)
 
 
-@contextlib.contextmanager
-def listening_to(events: Sequence[str], listener: Listener) -> Iterator[None]:
+def listen_for_good(events: Sequence[str], listener: Listener) -> None:
     """Tell the listener of each of these events. What it raises stops the operation."""
     _add_audit_hook()
     for event in events:
         _listeners[event].append(listener)
+
+
+@contextlib.contextmanager
+def listening_to(events: Sequence[str], listener: Listener) -> Iterator[None]:
+    """Do the same for the length of a block."""
+    listen_for_good(events, listener)
     try:
         yield
     finally:

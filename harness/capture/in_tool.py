@@ -11,9 +11,8 @@ from typing import Any, Literal
 from harness.capture.sending import sending
 from harness.providers.routes import is_model_url
 
-Way = Literal[
-    "model", "a WebSocket", "gRPC", "HTTP/2"
-]  # a model's address, or a protocol that we do not read
+# A model's address, or a protocol that we do not read.
+Way = Literal["model", "a WebSocket", "gRPC", "HTTP/2"]
 
 
 @dataclass

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from harness.gate import unproved
 from harness.gate.receipt import Receipt
 from harness.gate.staging import staged_suites
 from harness.settings import SHARED, Project
 from harness.store import call_counts
 from harness.store.cassettes import Cassettes
-from harness.store.downloads import is_download
+from harness.store.downloads import names_model_file
 from harness.store.folder import SHORT_NAME, Found
 
 _FUNCTION = re.compile(r"\bdef (\w+)\(")
@@ -118,10 +119,14 @@ def unused(
         yield from folder.parts.unused(kept)
         if not kept and suite not in ran:
             yield from sorted((path / call_counts.FOLDER).glob("*.json"))
+            yield from sorted((path / unproved.FOLDER).glob("*"))
 
 
 def _is_kept_for_all(found: Found) -> bool:
     """A warm cache hides the use of a token exchange or a download, and a fresh machine needs it."""
     if found.recording.case is not None:
         return False
-    return found.recording.takes[0].token or is_download((request := found.request()).method, request.url)
+    if found.recording.takes[0].token:
+        return True
+    request = found.request()
+    return names_model_file(request.method, request.url)

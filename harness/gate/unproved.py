@@ -42,15 +42,19 @@ class Unproved:
 
     def effects_to_send_again(self) -> Iterator[Effects]:
         """Yield the effects that the job must not replay, since a proof of theirs has failed."""
-        project = self._project
-        paths = [*project.cassettes.glob(f"*/{FOLDER}/[!.]*")]
-        paths += [path for suite in self._job.stages for path in project.stage(suite).glob(f"{FOLDER}/[!.]*")]
-        for note in {path.name: self._parsed(path) for path in paths}.values():
-            suite = note.live.suite
-            is_asked_for = self._job.covers(suite) or (self._job.only or "").startswith(f"{suite}.")
-            if note.state == "failed" and is_asked_for:
+        for note in self._asked_for():
+            if note.state == "failed":
                 yield Effects(note.live.effects)
                 yield from (Effects(name, is_shared=True) for name in note.live.live_set_up)
+
+    def _asked_for(self) -> list[Note]:
+        """Return the notes of the suites that the job runs, in whole or in part."""
+        project, job = self._project, self._job
+        paths = [*project.cassettes.glob(f"*/{FOLDER}/[!.]*")]
+        paths += [path for suite in job.stages for path in project.stage(suite).glob(f"{FOLDER}/[!.]*")]
+        notes = {path.name: self._parsed(path) for path in paths}.values()
+        variants_suite = (job.only or "").partition(".")[0]
+        return [note for note in notes if job.covers(note.live.suite) or note.live.suite == variants_suite]
 
     def after_live_run(self, outcome: Outcome, *, has_raised: bool) -> Problem | None:
         """Keep a case's outcome for its proof. Return a problem if this run cannot stand for a live one."""
@@ -113,6 +117,17 @@ class Unproved:
                 self._write(note.model_copy(update={"live": live, "replayed": None}))
         for note in failed:
             self._write(note)
+        self._clear_deleted_cases(first)
+
+    def _clear_deleted_cases(self, receipt: Receipt) -> None:
+        """Only a run that skipped nothing shows that a case is gone."""
+        job, items = self._job, [result for result in receipt.results if result.suite or result.test]
+        ran = {result.outcome.effects for result in items if result.outcome}
+        if job.keyword or job.asking or receipt.manifest.skipped_files or len(ran) < len(items):
+            return
+        for note in self._asked_for():
+            if note.live.effects not in ran and job.covers(note.live.suite):
+                self._clear(note)
 
     def after_accept(self, receipt: Receipt) -> None:
         """Drop the notes of the cases that were accepted. A replay has matched each."""

@@ -37,6 +37,8 @@ class Controller:
         self._from_worker: Manifest | None = None
         # Not given is None. `-n 0` is a choice, the user's or that of a run whose fixtures need one process.
         may_add_workers = config.getoption("numprocesses", 0) is None
+        if self._cassettes.project.settings.model_servers:  # each worker would start a model of its own
+            may_add_workers = False
         self._progress = Progress(may_add_workers=may_add_workers) if job.live else None
         self._receipt: Receipt | None = None
         self._interrupted = False

@@ -6,7 +6,6 @@ import inspect
 import warnings
 from collections import Counter
 from collections.abc import Generator
-from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,6 @@ from harness.capture.model_servers import server_warnings
 from harness.capture.outages import mark_outages
 from harness.capture.plain_root import root_warnings
 from harness.capture.problem import SEE_SHARED, Problem
-from harness.capture.races import find_race
 from harness.capture.recorder import Recorder
 from harness.capture.today import date_warnings
 from harness.diagnose.layers import DIAGNOSIS_VERSION
@@ -32,10 +30,11 @@ from harness.gate.job import Job
 from harness.gate.precedents import Precedents
 from harness.gate.rehearsal import Rehearsal
 from harness.gate.rows import compare_row
-from harness.gate.unproved import Unproved
 from harness.gate.upgrade import is_upgrade
 from harness.plugin.collection import CaseItem, Collection, Work
+from harness.plugin.item_proof import ItemProof
 from harness.plugin.marked import changed_calls, record_calls
+from harness.plugin.running import RunningItem
 from harness.plugin.shared import Shared
 from harness.plugin.temp_folders import TempFolders
 from harness.plugin.tries import Tries
@@ -43,37 +42,11 @@ from harness.report.case_lines import item_failure
 from harness.store.call_counts import Calls
 from harness.store.lookup import Owner
 from harness.suites.calling import Caller
-from harness.suites.outcome import Outcome, outcome_of
 from harness.suites.plain import writable
 from harness.suites.result import CaseResult, MarkedTest
 from harness.suites.result_builder import ResultBuilder
 from harness.suites.runner import run_case
 from harness.suites.scorecard import Row
-
-
-@dataclass
-class _RunningItem:
-    context: CaseContext
-    result: CaseResult
-    scope: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
-    rehearsal: Rehearsal | None = None
-    failure: str | None = None
-    intended: tuple[str, ...] = ()  # causes of failure that a marked test may pass on
-    live_set_up: list[str] = field(default_factory=list)  # imports and wide fixtures that sent effects
-    has_changed: bool = False  # its row is not the baseline's
-    calls: int = 0  # this and `repeats` are from before its teardown
-    repeats: int = 0
-    told: int = 0  # problems that a report has carried already
-
-
-def _outcome(running: _RunningItem) -> Outcome | None:
-    """Return how an item ended, unless it was skipped or never got as far as a row."""
-    result = running.result
-    if result.test and result.test.outcome != "skipped":
-        return outcome_of(running.context, result.test.outcome, running.live_set_up)
-    if result.row:
-        return outcome_of(running.context, result.row, running.live_set_up)
-    return None
 
 
 class Items:
@@ -83,10 +56,10 @@ class Items:
         self._recorder, self._job, self._collection, self._shared = recorder, job, collection, shared
         self._cassettes = recorder.cassettes
         self._caller = Caller(recorder)
-        self._unproved = Unproved(self._cassettes, job)
+        self._proof = ItemProof(self._cassettes, job)
         self._baselines: dict[str, tuple[dict[str, Row] | None, bool]] = {}
         self._precedents = cache(Precedents)  # by store
-        self._running: _RunningItem | None = None
+        self._running: RunningItem | None = None
         self._sends_before = 0  # unowned ones, when the running unmarked test began
         self._tries = Tries()
         if job.first_run:
@@ -142,7 +115,7 @@ class Items:
             else contextlib.nullcontext()
         )
 
-    def _begin(self, item: pytest.Item) -> _RunningItem | None:
+    def _begin(self, item: pytest.Item) -> RunningItem | None:
         if isinstance(item, CaseItem):
             work = item.work
             variants = tuple(name.partition(".")[2] for name in work.suite.variants)
@@ -150,7 +123,7 @@ class Items:
             context = self._context(
                 item, f"the case {work.case.id}", work.suite.name, Ledger(work.case.id), owner
             )
-            running = _RunningItem(
+            running = RunningItem(
                 context, CaseResult(suite=work.variant, case=work.case.id, fault=work.fault)
             )
             if work.suite.now:
@@ -164,7 +137,7 @@ class Items:
                 item, item.nodeid, folder, ledger, Owner.of(writable(self._cassettes.scrubber.text(test)))
             )
             context.notes = Notes()
-            running = _RunningItem(
+            running = RunningItem(
                 context, CaseResult(test=MarkedTest(id=item.nodeid, suite=folder, outcome="passed"))
             )
             # A test that swallows an outage passes too, so passing shows no intent.
@@ -277,7 +250,7 @@ class Items:
             )
             ledger.note(Problem(kind="error", message=self._clean(message)))
         if call.when == "teardown" and not (self._job.live or ledger.problems):
-            self._hold_to_its_proof(running)
+            self._proof.hold_to_its_note(running)
         # The ledger has the last word, over an app that hid the error and over an xfail mark.
         untold = [problem.message for problem in ledger.problems[running.told :]]
         failure, running.told, running.failure = running.failure, len(ledger.problems), None
@@ -291,7 +264,7 @@ class Items:
             self._tries.end(self._finish(running), report)
         return report
 
-    def _hold_to_its_calls(self, running: _RunningItem, test: MarkedTest, report: pytest.TestReport) -> None:
+    def _hold_to_its_calls(self, running: RunningItem, test: MarkedTest, report: pytest.TestReport) -> None:
         context, in_teardown = running.context, report.when == "teardown"
         calls = context.ledger.calls - context.ledger.withdrawn
         running.calls = running.calls if in_teardown else calls
@@ -305,30 +278,6 @@ class Items:
                     report.outcome, report.longrepr = "failed", change
         except HarnessError as error:
             context.ledger.note(Problem(kind="storage", message=str(error)))
-
-    def _hold_to_its_proof(self, running: _RunningItem) -> None:
-        """Take the verdict from an unproved case in `accept`, and from a marked test in any replay."""
-        is_relied_on = running.result.test is not None or self._job.is_proved
-        if self._job.mode == "proof" or self._job.plan or not is_relied_on:
-            return
-        context = running.context
-        try:
-            if self._unproved.has_note(context.store.suite, context.effects.name):
-                outcome = _outcome(running)
-                if outcome and (problem := self._unproved.objection(outcome)):
-                    context.ledger.note(problem)
-        except HarnessError as error:
-            context.ledger.note(Problem(kind="damaged", message=str(error)))
-
-    def _await_proof(self, result: CaseResult, *, has_raised: bool) -> list[Problem]:
-        """Keep what a live case came to, and return what stands in the way of proving it."""
-        if result.outcome is None or result.problems:
-            return []
-        try:
-            problem = self._unproved.after_live_run(result.outcome, has_raised=has_raised)
-        except HarnessError as error:
-            problem = Problem(kind="storage", message=str(error))
-        return [problem.model_copy(update={"case": result.place[1]})] if problem else []
 
     @cached_property
     def _tests_by_folder(self) -> Counter[str]:
@@ -344,7 +293,7 @@ class Items:
     def _clean(self, text: str) -> str:
         return writable(self._cassettes.scrubber.printed(text))[:4000]
 
-    def _finish(self, running: _RunningItem) -> CaseResult:
+    def _finish(self, running: RunningItem) -> CaseResult:
         ledger, result = running.context.ledger, running.result
         effects = running.context.effects
         if running.rehearsal:
@@ -363,22 +312,15 @@ class Items:
             result.test.calls, result.test.repeats = ledger.calls - ledger.withdrawn, ledger.repeats
             if result.problems:
                 result.test.outcome, result.test.message = "failed", result.problems[0].message
-        result.outcome = _outcome(running) if self._job.is_proved else None
+        self._proof.describe(running)
         if self._job.live and not ledger.problems:
             passed = result.test is not None and result.test.outcome == "passed"
             raised = result.row.raised is not None if result.row else not passed
             result.problems += mark_outages(
                 ledger, raised=raised, intended=running.intended if passed else ()
             )
-            result.problems += self._await_proof(result, has_raised=raised)
+            result.problems += self._proof.await_it(result, has_raised=raised)
             result.warnings += date_warnings(ledger, in_suite=bool(result.suite)) + root_warnings(ledger)
-        if self._job.is_proved or running.has_changed:
-            race = find_race(ledger)
-            result.race = race.words if race else ""
-            result.warnings += [race.words] if race and race.is_of_threads else []
-        if self._job.is_proved:
-            result.has_skipped_sleep = running.context.waits.has_skipped
-            result.sent, result.varied = {effects.name: ledger.sent()}, ledger.varied
         if result.row and ledger.problems and result.row.status != "no_verdict":  # as in a fixture's teardown
             result.row = Row(
                 id=result.row.id, case=result.row.case, tags=result.row.tags, status="no_verdict"

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from harness.capture.audit import listen_for_good
 from harness.capture.context import current
 from harness.plugin.old_code import differs_from_source, is_same
 
@@ -75,7 +76,7 @@ class ProcessMemory:
             with contextlib.suppress(OSError):
                 is_old = Path(file).stat().st_ctime > started and differs_from_source(module, file)
                 self._read[file] = {file: _UNKNOWN if is_old else _digest(file)}
-        sys.addaudithook(self._audit)
+        listen_for_good(["exec", "open"], self._audit)
 
     def begin_run(self, root: Path) -> None:
         """Note what is outdated before a project's run imports anything."""
@@ -136,7 +137,7 @@ class ProcessMemory:
                 self._read[code.co_filename] = {code.co_filename: _digest(code.co_filename)}
         elif event == "open" and isinstance(arguments[0], str | Path) and not arguments[2] & _WRITING:
             with contextlib.suppress(OSError):  # the working directory may be gone
-                self._note_read(str(arguments[0]), sys._getframe().f_back)
+                self._note_read(str(arguments[0]), sys._getframe(1).f_back)
 
     def _note_read(self, name: str, frame: FrameType | None) -> None:
         if name.endswith((".py", ".pyc")) or (frame and frame.f_globals is globals()):

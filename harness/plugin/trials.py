@@ -13,7 +13,8 @@ from harness.faults.damage import TRIAL_KINDS
 from harness.faults.injector import Injector, Survey
 from harness.faults.trials import trial_of
 from harness.plugin.collection import CaseItem
-from harness.plugin.items import Items, _RunningItem
+from harness.plugin.items import Items
+from harness.plugin.running import RunningItem
 from harness.store.cassettes import Store
 from harness.suites.evidence import Evidence
 from harness.suites.result import CaseResult
@@ -45,7 +46,7 @@ class ItemsWithTrials(Items):
 
     _before: _Clean | None = None  # None where another worker made that run
 
-    def _begin(self, item: pytest.Item) -> _RunningItem | None:
+    def _begin(self, item: pytest.Item) -> RunningItem | None:
         running = super()._begin(item)
         if running is None:
             return None
@@ -76,7 +77,7 @@ class ItemsWithTrials(Items):
     def _applies(self, fault: str) -> bool:
         return self._before is None or self._before.survey.applies(fault)
 
-    def _run_trials(self, item: CaseItem, clean: _RunningItem) -> None:
+    def _run_trials(self, item: CaseItem, clean: RunningItem) -> None:
         work = item.work
         try:
             for fault in filter(self._applies, TRIAL_KINDS):
@@ -95,7 +96,7 @@ class ItemsWithTrials(Items):
         finally:
             item.work, self._running = work, clean
 
-    def _try(self, item: CaseItem, running: _RunningItem) -> None:
+    def _try(self, item: CaseItem, running: RunningItem) -> None:
         work, context = item.work, running.context
         if self._before and self._before.survey.largest_call > _HEAVY:
             gc.collect()  # the last trial's bodies hang on its exception, and the collector counts no bytes
@@ -107,7 +108,7 @@ class ItemsWithTrials(Items):
         running.result.row = row = builder.bare_row(work.case, work.digest)
         running.result.evidence = Evidence(output=builder.shown_output(row)) if row.output_digest else None
 
-    def _finish(self, running: _RunningItem) -> CaseResult:
+    def _finish(self, running: RunningItem) -> CaseResult:
         result = super()._finish(running)
         if result.fault:  # only its row is judged, and a miss holds its whole request
             result.problems, result.used = [], []

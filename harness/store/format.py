@@ -78,7 +78,7 @@ class Take(Body):
     ask_again: bool = False  # it left a question unanswered, so the next `record` replaces it
     token: bool = False  # it is a token exchange, which `record` always makes afresh
     issued: bool = False  # the live reply held a cookie, a key or a signed link
-    own_server: bool = False  # it is no reply, but notes that the run's server at this address is the app
+    own_server: bool = False  # it is no reply, and nothing reads it
     # It holds markers in place of folders. odd: their names had a space or the like, as the model could see.
     paths: Literal["plain", "odd"] | None = None
     masked: Masked | None = None

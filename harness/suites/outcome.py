@@ -33,7 +33,7 @@ def outcome_of(context: CaseContext, ended: Row | str, live_set_up: list[str]) -
     output: list[object] = []
     if isinstance(ended, Row):
         scores = [ended.status, ended.cause, None if has_redacted else ended.scores]
-        output = [ended.output, ended.output_digest, ended.key_order]
+        output = [ended.output, ended.output_digest, ended.key_order, ended.output_extras]
     return Outcome(
         suite=store.suite,
         effects=context.effects.name,

@@ -75,6 +75,11 @@ def test_a_wide_fixture_beneath_the_case_runs_live_again_too(project):
     project.record(code=3)
     assert sent(project) == ["export", "completions", "export"]
 
+    project.cases("b")  # the note goes with its case, or the fixture would run live for ever
+    project.suite(top=top, head="def demo(case, exported)")
+    project.record()
+    assert project.files("cassettes/demo/unproved") == {}
+
 
 def test_reused_model_replies_cannot_clear_a_proof_that_the_live_model_failed(project):
     exporting(project, when=lambda heard: not heard.path.endswith("/export"))

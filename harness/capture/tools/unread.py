@@ -27,9 +27,8 @@ _SENDERS = (
 )
 _UPGRADE = re.compile(rb"\r\nupgrade: *websocket\r\n", re.IGNORECASE)
 _GRPC_CALLS = [f"{sends}{gets}MultiCallable" for sends in ("Unary", "Stream") for gets in ("Unary", "Stream")]
-_ways: WeakKeyDictionary[object, in_tool.Way] = (
-    WeakKeyDictionary()
-)  # of connections that a tool may use again
+# Of connections that a tool may use again.
+_ways: WeakKeyDictionary[object, in_tool.Way] = WeakKeyDictionary()
 
 
 @contextlib.contextmanager

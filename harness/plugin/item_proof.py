@@ -1,0 +1,63 @@
+"""An item's part in the proof: what it tells the second run, and the note that waits for that run."""
+
+from harness.capture.problem import Problem
+from harness.capture.races import find_race
+from harness.errors import HarnessError
+from harness.gate.job import Job
+from harness.gate.unproved import Unproved
+from harness.plugin.running import RunningItem
+from harness.store.cassettes import Cassettes
+from harness.suites.outcome import Outcome, outcome_of
+from harness.suites.result import CaseResult
+
+
+class ItemProof:
+    """The steps that `Items` takes for the proof, as an item ends."""
+
+    def __init__(self, cassettes: Cassettes, job: Job) -> None:
+        self._job, self._unproved = job, Unproved(cassettes, job)
+
+    def describe(self, running: RunningItem) -> None:
+        """Put into an item's result what a proof compares, and what explains a difference."""
+        context, result = running.context, running.result
+        race = find_race(context.ledger) if self._job.is_proved or running.has_changed else None
+        if race:
+            result.race = race.words
+            result.warnings += [race.words] if race.is_of_threads else []
+        if self._job.is_proved:
+            result.outcome, result.has_skipped_sleep = _outcome(running), context.waits.has_skipped
+            result.sent, result.varied = {context.effects.name: context.ledger.sent()}, context.ledger.varied
+
+    def await_it(self, result: CaseResult, *, has_raised: bool) -> list[Problem]:
+        """Keep what a live case came to, and return what stands in the way of proving it."""
+        if result.outcome is None or result.problems:
+            return []
+        try:
+            problem = self._unproved.after_live_run(result.outcome, has_raised=has_raised)
+        except HarnessError as error:
+            problem = Problem(kind="storage", message=str(error))
+        return [problem.model_copy(update={"case": result.place[1]})] if problem else []
+
+    def hold_to_its_note(self, running: RunningItem) -> None:
+        """Take the verdict from an unproved case in `accept`, and from a marked test in any replay."""
+        is_relied_on = running.result.test is not None or self._job.is_proved
+        if self._job.mode == "proof" or self._job.plan or not is_relied_on:
+            return
+        context = running.context
+        try:
+            if self._unproved.has_note(context.store.suite, context.effects.name):
+                outcome = _outcome(running)
+                if outcome and (problem := self._unproved.objection(outcome)):
+                    context.ledger.note(problem)
+        except HarnessError as error:
+            context.ledger.note(Problem(kind="damaged", message=str(error)))
+
+
+def _outcome(running: RunningItem) -> Outcome | None:
+    """Return how an item ended, unless it was skipped or never got as far as a row."""
+    result = running.result
+    if result.test and result.test.outcome != "skipped":
+        return outcome_of(running.context, result.test.outcome, running.live_set_up)
+    if result.row:
+        return outcome_of(running.context, result.row, running.live_set_up)
+    return None
