@@ -22,8 +22,8 @@ from harness.store.cassettes import Cassettes
 
 NO_CALLS_CAUSES = (
     "Likely causes: a cache answered (LiteLLM's, or DSPy's in a child), a mock did, a missing key took "
-    "another branch, the calls come from a client or a child process that harness cannot see, or their host "
-    "is under `passthrough`."
+    "another branch, the calls come from a client or a child process that harness cannot see, their host is "
+    "under `passthrough`, or the tests start the model and `model_servers` does not name it."
 )
 _MOST_NAMED = 5
 

@@ -28,6 +28,10 @@ _SKIPPED_SLEEP = (
     "pyproject.toml:  skip_sleeps = false"
 )
 _STEADY_OUTPUT = "Fix the clock with now=, sort what comes from a set, or clean the output with normalize=."
+_NEEDS_THE_SERVICE = (
+    "If the app reads what a service has left in a file or a database, name the function that reads it in "
+    "tools=, since replay does not call the service."
+)
 _REDACTED = (
     "A metric scores some replies otherwise once `redact` has taken text out of them. A baseline holds the "
     "scores of the redacted replies."
@@ -130,8 +134,15 @@ def _variations(row: Row, again: Row, results: list[CaseResult], calls: list[lis
             messages.append(_other_calls(*calls))
         one, other = results[0].large_output or row.output, results[1].large_output or again.output
         if found := list(differences(one, other, "output")):
-            messages.append(f"{_other_fields(found)} {results[0].race or _STEADY_OUTPUT}")
+            messages.append(f"{_other_fields(found)} {_advice_on_output(results[0])}")
     return messages or [f"It varies between runs: {'; '.join(changes)}."]
+
+
+def _advice_on_output(result: CaseResult) -> str:
+    if result.race:
+        return result.race
+    has_live_effects = result.outcome is not None and result.outcome.sent_any and result.outcome.has_effects
+    return f"{_STEADY_OUTPUT} {_NEEDS_THE_SERVICE}" if has_live_effects else _STEADY_OUTPUT
 
 
 def _other_fields(found: Sequence[tuple[str, str, str]]) -> str:
