@@ -40,6 +40,7 @@ class Settings(BaseModel):
     ignore_fields: list[str] = []
     ignore_headers: list[str] = []
     redact: list[Annotated[str, AfterValidator(checked_regex)]] = []
+    not_secret: list[str] = []
     passthrough: list[Annotated[str, AfterValidator(_address)]] = []
     model_servers: list[Annotated[str, AfterValidator(_address)]] = []
     block: list[Annotated[str, AfterValidator(_address)]] = []

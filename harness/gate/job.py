@@ -20,6 +20,7 @@ class Job(Stored):
     started: float
     receipt: str | None = None  # where to leave it for the command; None under plain pytest
     command: int | None = None  # that command's process
+    secrets_to: str | None = None  # where it listens for the run's secrets
 
     # Which cases run.
     only: str | None = None  # a suite, a variant, or a marked test's folder

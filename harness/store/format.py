@@ -51,6 +51,17 @@ class Step(Stored):
     sent: int  # this and `ended` are on one count of the case's events
     ended: int = 0
     after: str = ""  # a digest of the writes that had ended when it was sent, with their replies
+    # What later steps know a write by, once a secret has been swept out of its request or its reply.
+    swept_key: str | None = None
+    swept_digest: str | None = None
+
+
+class StandIn(Stored):
+    """What a reply holds in place of a secret."""
+
+    text: str
+    name: str = ""  # of the field, header or cookie that handed the secret out
+    marker: str | None = None  # what stands for it in requests and outputs, if not the text itself
 
 
 class Masked(Stored):
@@ -78,6 +89,10 @@ class Take(Body):
     ask_again: bool = False  # it left a question unanswered, so the next `record` replaces it
     token: bool = False  # it is a token exchange, which `record` always makes afresh
     issued: bool = False  # the live reply held a cookie, a key or a signed link
+    stand_ins: list[StandIn] = Field(default_factory=list)
+    credentials: list[str] | None = (
+        None  # for each that an effect's request carried, the variables that held it
+    )
     own_server: bool = False  # it is no reply, but notes that the run's server at this address is the app
     # It holds markers in place of folders. odd: their names had a space or the like, as the model could see.
     paths: Literal["plain", "odd"] | None = None
