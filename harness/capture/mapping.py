@@ -1,9 +1,9 @@
 """Maps one case's traffic both ways: between this run's paths and ids, and those that recordings hold."""
 
-import secrets
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain
+from secrets import token_hex
 from typing import Any
 
 from harness.capture.bindings import Bindings, Pair, Swap, spellings, with_words
@@ -11,11 +11,14 @@ from harness.capture.ledger import Entry
 from harness.capture.quotes import Quotes, holds, said, stands_unmasked
 from harness.models import Request, Response
 from harness.providers.strings import Span
+from harness.settings import SHARED
 from harness.store.cassettes import Asked, Store
+from harness.store.cookies import cookies_in, with_lasting_cookies
 from harness.store.folder import Found, is_loose
 from harness.store.format import Masked, Take
-from harness.store.lookup import Owner, recordings_for, siblings_of
+from harness.store.lookup import Owner, recordings_for, siblings_of, unowned
 from harness.store.paths import Paths, names_temp
+from harness.store.spellings import Finder
 from harness.store.substitution import edit_request, edit_response, edit_text, longest
 from harness.store.volatile import is_short_id
 
@@ -29,8 +32,9 @@ class CaseMapping:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.paths, self.bindings = Paths(store.cassettes.folders), Bindings()
+        self.case_data: Any = None  # the case's input and label, which may hold what a reply hands out
         self._origin = ""
-        self._served: dict[_Place, int] = {}  # of masked requests: which of the same requests got the take
+        self._served: dict[_Place, int] = {}  # which of the same requests got the take
         self._read: dict[str, dict[str, list[str]]] = {}  # what today's masks match in a file's request
         self._requests: deque[Request] = deque(maxlen=_MOST_REQUESTS)
         self.stale: dict[int, tuple[Entry, str]] = {}  # by sample: a reply with a value that is no longer so
@@ -39,16 +43,24 @@ class CaseMapping:
         """Scrub and key a request, in the recordings' terms."""
         portable = self.paths.portable(raw)
         if portable is raw and not self.bindings.back.pairs:
-            return self._store.identify(raw)
-        forms = self._forms(raw, portable)
-        first = next(forms)
-        if first.is_mapped:
-            for asked in chain([first], forms):
-                if any(
-                    chain(recordings_for(self._store, asked, owner), siblings_of(self._store, asked, owner))
-                ):
-                    return asked
+            first = self._store.identify(raw)
+        else:
+            forms = self._forms(raw, portable)
+            first = next(forms)
+            if first.is_mapped:
+                return next((each for each in chain([first], forms) if self._is_recorded(each, owner)), first)
+        earlier = self._as_keyed_earlier(first, raw)
+        if earlier and not self._is_recorded(first, owner) and self._is_recorded(earlier, owner):
+            return earlier
         return first
+
+    def _as_keyed_earlier(self, asked: Asked, request: Request) -> Asked | None:
+        return self._store.cassettes.as_keyed_earlier(asked, request, self._store.suite)
+
+    def _is_recorded(self, asked: Asked, owner: Owner) -> bool:
+        store = self._store
+        shared = unowned(store.cassettes.store(SHARED), asked) if asked.traffic != "model" else ()
+        return any(chain(recordings_for(store, asked, owner), siblings_of(store, asked, owner), shared))
 
     def _forms(self, raw: Request, portable: Request) -> Iterator[Asked]:
         """The mapped form first. A recording may also hold as plain text what is a path or an id here."""
@@ -57,9 +69,11 @@ class CaseMapping:
             asked = self._store.identify(request)
             recorded = edit_request(request, back.find) if back.pairs else request
             for each in [asked] if recorded is request else [self._store.identify(recorded), asked]:
-                each.is_mapped, each.raw, each.present = each.raw is not raw, raw, asked.values
+                mapped = each.raw
+                each.is_mapped, each.raw, each.present = mapped is not raw, raw, asked.values
                 each.masked |= request is not raw and names_temp(each.request)
                 yield each
+                yield from filter(None, [self._as_keyed_earlier(each, mapped)])
 
     def masked_in(self, found: Found, take: Take, asked: Asked) -> Masked | None:
         """Return what the masks matched when a take was recorded, if that is known."""
@@ -82,23 +96,53 @@ class CaseMapping:
         return self.bindings.misfit(_pairs(masked, entry.asked), masked.origin) if masked else None
 
     def choose(self, entry: Entry, found: Found, take: Take) -> Take | None:
-        """Return the take whose ids fit: its own, or that of a like request which came in another order."""
-        if not entry.asked.values:
+        """Return the take that fits: its own, or that of a like request which came in another order.
+
+        Ids must fit. Credentials do where any take's can.
+        """
+        if not entry.asked.values and (take.credentials is None or len(found.recording.takes) == 1):
             return take
+        fitting = None
         for each in (take, *(other for other in found.recording.takes if other.sample == take.sample)):
             got_by = self._served.get((found.name, each.sample, each.n))
             if got_by == entry.n or (got_by is None and not self.misfit(entry, found, each)):
-                return each
-        return None
+                if not entry.other_credentials(each):
+                    return each
+                fitting = fitting or each
+        return fitting
 
     def bind(self, entry: Entry, found: Found, take: Take) -> None:
         """Note that a take answers a request."""
         if self._store.keying.has_masks or self.bindings.has_any:
             self._requests.append(entry.asked.raw)
-        if entry.asked.values:
+        if entry.asked.values or (take.credentials is not None and not take.token):
             self._served[found.name, take.sample, take.n] = entry.n
-            if masked := self.masked_in(found, take, entry.asked):
-                self.bindings.bind(_pairs(masked, entry.asked), masked.origin)
+        if entry.asked.values and (masked := self.masked_in(found, take, entry.asked)):
+            self.bindings.bind(_pairs(masked, entry.asked), masked.origin)
+
+    def for_the_app(self, entry: Entry, take: Take, response: Response) -> Response:
+        """Return a recorded response with its cookies still good, and each secret that this run knows."""
+        cassettes = self._store.cassettes
+        if "set-cookie" in response.headers:
+            cassettes.scrubber.issued_cookies.update(name for name, _ in cookies_in(response))
+            response = with_lasting_cookies(response, take.recorded_at)
+        if not take.stand_ins:
+            return response
+        secrets = cassettes.scrubber.secrets
+        secrets.add_recorded(take.stand_ins)
+        cassettes.signers.note_exchange(take)
+        if self.case_data is not None and entry.is_effect(take):
+            secrets.recognise(str(self.case_data), take.stand_ins)
+        finder, real = Finder(), {}
+        for stand_in in take.stand_ins:
+            if (secret := secrets.behind(stand_in.text)) and not secret.is_word:
+                finder.add(stand_in.text)
+                real[stand_in.text] = secret.value
+        return (
+            edit_response(response, lambda text: finder.spans(text, real.__getitem__), {})
+            if real
+            else response
+        )
 
     def present(self, entry: Entry, take: Take) -> Response:
         """Return a take's response with this run's paths and ids."""
@@ -157,7 +201,7 @@ class CaseMapping:
             return longest([*spans, *back.find(text)])
 
         if asked.values:
-            self._origin = self._origin or secrets.token_hex(3)
+            self._origin = self._origin or token_hex(3)
             fields["masked"] = Masked(origin=self._origin, values=asked.values)
         return edit_response(response, find, back.numbers), fields
 

@@ -8,8 +8,10 @@ from harness.capture.record import Claim, Claims
 from harness.errors import HarnessError
 from harness.models import Call, Response
 from harness.settings import SHARED
+from harness.store.credentials import PLACEHOLDER
 from harness.store.format import Take
-from harness.store.scrub_reply import is_grant
+from harness.store.handed import is_grant
+from harness.store.stand_ins import lasting_claims
 from harness.store.takes import make_take
 
 
@@ -26,6 +28,8 @@ def finish(
             scrubber.read_environment()
             response, fields = context.mapping.portable(entry, response)
             take, call = make_take(entry.request, response, scrubber, at=real_time())
+            if call.provider is None and not entry.is_download:
+                fields["credentials"] = entry.store.cassettes.signers.credentials_of(entry.asked.raw)
             take = take.model_copy(update={"sample": entry.sample, "n": entry.n, **fields})
             _save(context, claims, entry, claim, take, call)
     except (HarnessError, OSError) as error:
@@ -45,6 +49,7 @@ def _save(context: CaseContext, claims: Claims, entry: Entry, claim: Claim, take
     claims.require_good_signatures(context, call)
     if take.token:
         ledger.withdraw(entry)
+        entry.store.cassettes.signers.note_exchange(take)
         if _is_kept_for_all(context, entry, take):
             return
     # Until the case ends we cannot know that a failure was made good, so a killed run asks again.
@@ -70,7 +75,27 @@ def _is_kept_for_all(context: CaseContext, entry: Entry, take: Take) -> bool:
 
     Return False if the case needs a copy of its own too, since its reply says more than the token.
     """
-    shared, first = entry.store.cassettes.store(SHARED), take.model_copy(update={"sample": 0, "n": 0})
-    found = shared.change(entry.key, entry.request, lambda old: [t for t in old if t.token] or [first])
+    cassettes = entry.store.cassettes
+    is_fresh = any(cassettes.stages.values())
+
+    def with_this(old: list[Take]) -> list[Take]:
+        """There is one for each set of credentials. A fresh rebuild replaces one that kept no shapes."""
+        kept = [each for each in old if each.token and (each.stand_ins or not is_fresh)]
+        if any(not entry.other_credentials(each) for each in kept):
+            return kept
+        return [*kept, take.model_copy(update={"sample": 0, "n": len(kept)})]
+
+    found = cassettes.store(SHARED).change(entry.key, entry.request, with_this)
     context.ledger.used.add((SHARED, found.name))
-    return is_grant(entry.request) or found.recording.takes[0].digest() == take.digest()
+    shared = next((each for each in found.recording.takes if not entry.other_credentials(each)), take)
+    has_claims = bool(shared.stand_ins)
+    return is_grant(entry.request) or _said(shared, has_claims) == _said(take, has_claims)
+
+
+def _said(take: Take, with_claims: bool) -> tuple[object, ...]:
+    """Return what an exchange says besides its tokens."""
+    content, claims = take.content, []
+    for stand_in in take.stand_ins:
+        content = content.replace(stand_in.text.encode(), PLACEHOLDER.encode())
+        claims += [lasting_claims(stand_in.text)] if with_claims else []
+    return take.status, take.ending, content, claims

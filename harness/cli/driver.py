@@ -34,13 +34,47 @@ def drive(
     """Run a job and return its receipt. `options` go to pytest as they are."""
     if workers is not None:
         options = [f"--numprocesses={workers}", *options]
-    receipt = _run_pytest(cassettes, job, options)
+    run = _run_and_sweep if job.live or job.is_proved else _run_pytest
+    try:
+        receipt = run(cassettes, job, options)
+    except _Crash as crash:
+        raise crash.explained(cassettes) from None
     receipt.command = command
     cassettes.use_masks(receipt.manifest.masks)
     if not needs_baselines:
         receipt.set_baselines_aside()
     if not (receipt.suites or receipt.tests or receipt.problems):
         receipt.problems += _nothing_ran(job, receipt.manifest)
+    return receipt
+
+
+class _Crash(Exception):
+    """pytest left no receipt."""
+
+    def __init__(self, status: int, output: str) -> None:
+        self.status, self.output = status, output
+
+    def explained(self, cassettes: Cassettes) -> HarnessError:
+        """Return the error to show. Call it once all the run's secrets are known."""
+        said = visible("\n".join(cassettes.scrubber.printed(self.output).strip().splitlines()[-40:]))
+        if self.status in (2, _PYTEST_USAGE_ERROR):
+            return UsageError(f"pytest could not start.\n{said}".strip())
+        return HarnessError(f"No verdict: pytest crashed, with status {self.status}.\n{said}".strip())
+
+
+def _run_and_sweep(cassettes: Cassettes, job: Job, options: Sequence[str]) -> Receipt:
+    """Run a job whose results are to be kept, and take its secrets out of all that it leaves."""
+    from harness.cli.sweeping import Sweeper
+
+    for _ in range(2):  # a replay that met a secret before it knew it does better the next time
+        sweeper = Sweeper(cassettes, job)
+        with sweeper.listening() as address:
+            receipt = _run_pytest(cassettes, job.model_copy(update={"secrets_to": address}), options)
+            cassettes.use_masks(receipt.manifest.masks)
+            sweeper.has_ended_well = True
+        receipt = sweeper.clean(receipt)
+        if job.live or not sweeper.has_new_notes:
+            break
     return receipt
 
 
@@ -57,11 +91,7 @@ def _run_pytest(cassettes: Cassettes, job: Job, options: Sequence[str]) -> Recei
             raise
         if path.exists():
             return Receipt.read(path)
-        said = cassettes.scrubber.text(output.read_text("utf-8", "replace")).strip()
-    said = visible("\n".join(said.splitlines()[-40:]))
-    if status in (2, _PYTEST_USAGE_ERROR):
-        raise UsageError(f"pytest could not start.\n{said}".strip())
-    raise HarnessError(f"No verdict: pytest crashed, with status {status}.\n{said}".strip())
+        raise _Crash(status, output.read_text("utf-8", "replace"))
 
 
 def _start(job: Job, arguments: list[str], root: Path, output: Path) -> _Process:

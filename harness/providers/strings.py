@@ -34,7 +34,7 @@ def edit_strings(content_type: str, chunks: Sequence[bytes], find: Find) -> list
     its pieces. When nothing matches, and for a binary body, the same chunks come back.
     """
     content_type, data = content_type.lower(), b"".join(chunks)
-    if "amazon.eventstream" not in content_type and _is_binary(content_type, data):
+    if is_binary(content_type, data):
         return list(chunks)
     body = framing.read(content_type, data)
     if not _is_stream(body):
@@ -50,7 +50,10 @@ def edit_strings(content_type: str, chunks: Sequence[bytes], find: Find) -> list
     return framing.write(body) if changed or tail != body.tail else list(chunks)
 
 
-def _is_binary(content_type: str, data: bytes) -> bool:
+def is_binary(content_type: str, data: bytes) -> bool:
+    """Return whether a body holds no texts that we can tell apart."""
+    if "amazon.eventstream" in content_type:
+        return False
     if _TEXT_TYPE.search(content_type) and "officedocument" not in content_type:
         return False
     return (

@@ -1,8 +1,8 @@
 """A project's recordings: what a request is, and which store holds its takes."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
@@ -17,10 +17,11 @@ from harness.store.format import Recording, Take
 from harness.store.json_body import parse_json
 from harness.store.key import KEY_LENGTH, Keying, Values, private_key
 from harness.store.locks import Locks
-from harness.store.loose import LooseScrubber
+from harness.store.loose import DIGEST_PREFIX, LooseScrubber
 from harness.store.nearest import Leaves, leaves_of
 from harness.store.paths import Folders, names_temp
 from harness.store.scrub import Scrubber
+from harness.store.signers import Signers
 
 # doubtful: it has the look of a model call on a host that we do not know, and its reply will tell.
 Traffic = Literal["model", "doubtful", "effect"]
@@ -118,7 +119,9 @@ class Cassettes:
         """`stages` names the suites to see through their stage, and says of each whether it is fresh."""
         self.project = project
         self.keying = Keying(project.settings)
-        self.scrubber = Scrubber(project.settings.redact)
+        self.scrubber = Scrubber(project.settings.redact, project.settings.not_secret)
+        self.scrubber.secrets.read_notes(project.cassettes)
+        self.signers = Signers(self.scrubber, project.root)
         self.locks = Locks(project)
         self.stages = stages or {}
         self.masks: dict[str, Sequence[str]] = {}  # of the suites that have their own
@@ -155,6 +158,18 @@ class Cassettes:
             traffic = "model" if endpoint.certain else "doubtful"
         digest, masked, values = self.keying_for(suite).of(request, data)
         return Asked(raw, request, digest[:KEY_LENGTH], masked, traffic, values)
+
+    def as_keyed_earlier(self, asked: Asked, raw: Request, suite: str) -> Asked | None:
+        """Return a request with the key that earlier releases gave it, if that is another."""
+        if earlier := self.scrubber.earlier_form(raw, asked.request):
+            key = self.keying_for(suite).of(*earlier).digest[:KEY_LENGTH]
+            if key != asked.key:
+                return replace(asked, key=key)
+        return None
+
+    def loose_request(self, raw: Request, given: Collection[str] | None = None) -> Request:
+        """Return the form from which a request's loose key is made. `given` is as for `as_replayed`."""
+        return self.loose_scrubber.request(self.scrubber.as_replayed(raw, given, digests=DIGEST_PREFIX))
 
     def loose_key(self, request: Request, suite: str = SHARED) -> str:
         """Return the loose key of a request that has been through `loose_scrubber`."""

@@ -1,6 +1,7 @@
 """Which variables hold credentials, and the placeholders that stand in for them."""
 
 import functools
+import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from harness.errors import DamagedFile
 from harness.files import write_whole
 
 PLACEHOLDER = "harness-placeholder-credential"
+OWN_PLACEHOLDER = re.compile(f"{PLACEHOLDER}-for-[0-9a-f]{{8}}")  # one variable's, in replay
 NAMES_FOLDER = "_credentials"
 
 _VARIABLE = re.compile(
@@ -33,6 +35,8 @@ _STAND_IN = re.compile(
     re.IGNORECASE,
 )
 _SHORTEST_SECRET = 8
+_SHORTEST_KEY = 16
+_ASSIGNMENT = re.compile(r"""(?m)^[ \t]*(?:export )?(\w+)[ \t]*=[ \t]*["']?([^\s"'#$]+)""")
 _URL_PASSWORD = re.compile(r"[\w+.-]+://[^/:@\s]*:([^/\s]+)@[^/@\s]*(?:/|$|\?)")
 _WEBHOOK_PATH = re.compile(r"https?://[^/\s]+/(?=\S{20}|\S*\d)([^#\s]{8,}?)/?(?:#|$)")
 
@@ -42,15 +46,27 @@ def is_secret(value: str) -> bool:
     return len(value) >= _SHORTEST_SECRET and value not in PLACEHOLDER and not _STAND_IN.fullmatch(value)
 
 
-def holds_secret(variable: str, value: str) -> bool:
-    """Return whether a variable's value is to be scrubbed.
+def is_made_up(value: str) -> bool:
+    """Return whether a value is what people give to a server that wants no key."""
+    return len(value) < 5 or value.lower() in ("ollama", "dummy", "empty") or bool(_STAND_IN.fullmatch(value))
 
-    Many a plain `X_KEY` is only a name for something, so its value must be as long as a key is.
-    """
-    plain_key = variable.upper().endswith("_KEY") and not re.search(
-        "API|ACCESS|SECRET|PRIVATE", variable.upper()
-    )
-    return is_secret(value) and (len(value) >= 2 * _SHORTEST_SECRET or not plain_key)
+
+def is_plain_word(value: str) -> bool:
+    """Return whether a value could be a word of any prompt."""
+    is_one_case = value.islower() or value.isupper() or value.istitle()
+    return value.isalpha() and is_one_case and len(value) < _SHORTEST_KEY
+
+
+def is_guessable(value: str) -> bool:
+    """Return whether a value might be found from its digest, by trying."""
+    return len(value) < _SHORTEST_KEY or " " in value
+
+
+def is_only_a_name(variable: str, value: str) -> bool:
+    """Many a plain `X_KEY` is only a name for something, so its value must be as long as a key is."""
+    variable = variable.upper()
+    is_plain_key = variable.endswith("_KEY") and not re.search("API|ACCESS|SECRET|PRIVATE", variable)
+    return is_plain_key and len(value) < _SHORTEST_KEY
 
 
 def is_credential_variable(name: str) -> bool:
@@ -61,6 +77,8 @@ def is_credential_variable(name: str) -> bool:
 @functools.lru_cache(4096)
 def credential_in(name: str, value: str) -> str | None:
     """Return the part of a variable's value that is a credential, if any is."""
+    if placeholder := OWN_PLACEHOLDER.search(value):
+        return placeholder[0]
     if password := _URL_PASSWORD.match(value):
         # One that is also the user's or the database's name is a plain word, and no secret.
         return unquote(password[1]) if value.count(password[1]) == 1 or not password[1].isalpha() else None
@@ -97,7 +115,10 @@ def note_variables(cassettes: Path, placeholders: Mapping[str, str]) -> None:
 
 
 def noted_variables(cassettes: Path) -> dict[str, str]:
-    """Return each noted variable with its placeholder. Raises `DamagedFile`."""
+    """Return each noted variable with its placeholder. Raises `DamagedFile`.
+
+    No two have the same one, so that replay sees which of them a request carries.
+    """
     paths = (path for path in (cassettes / NAMES_FOLDER).glob("*") if re.fullmatch(r"\w+", path.name))
     noted = {path.name: path.read_text("utf-8-sig", "replace").strip() or PLACEHOLDER for path in paths}
     for name, value in noted.items():
@@ -106,4 +127,18 @@ def noted_variables(cassettes: Path) -> dict[str, str]:
             raise DamagedFile(
                 f"{path} is damaged. Restore it from git, or delete it and run `harness record`."
             )
+        own = f"{PLACEHOLDER}-for-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+        noted[name] = re.sub(f"{PLACEHOLDER}(?!-)", own, value)
     return noted
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    """Return the variables in a `.env` file, if it is there.
+
+    python-dotenv is no dependency, since Flask and others behave otherwise once it is installed.
+    """
+    try:
+        text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+    except OSError:
+        return {}
+    return dict(_ASSIGNMENT.findall(text))

@@ -21,7 +21,7 @@ _NOISE = re.compile(
     r"|x-amzn-trace-id|x-cloud-trace-context|(x-)?((ms-)?client-)?request-id"
     # Which SDK sent it, and to whose bill.
     r"|(x-amz-)?user-agent|x-ms-useragent|x-(stainless|fern|sdk)-.*|x-goog-api-client|x-client-name"
-    r"|http-referer|x-title|openai-(organization|project)|x-goog-user-project"
+    r"|http-referer|x-title|x-openrouter-(title|categories)|openai-(organization|project)|x-goog-user-project"
 )
 # What one client or another sends when the app says nothing.
 _DEFAULTS = {
@@ -33,8 +33,8 @@ _DEFAULTS = {
 _DOUBTFUL = re.compile(r"(?<!idempotency-)key$|token|secret|password|auth|signature|session|credential")
 _OPAQUE = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{24}")
 
-# Cookies, and the provider's names for the account.
-_SECRET_IN_REPLY = re.compile(r"^set-cookie|(^|-)(organi[sz]ation|workspace)(-id)?$|^openai-project$")
+# The provider's names for the account.
+_SECRET_IN_REPLY = re.compile(r"(^|-)(organi[sz]ation|workspace)(-id)?$|^openai-project$")
 _SESSION = re.compile("key|token|secret|auth|sess|sid|jwt|[cx]srf", re.IGNORECASE)
 _CHECKSUM = re.compile("x-amz-(crc32|checksum-)|x-goog-hash|content-md5|(content-|repr-)?digest")
 _FRAMING = ("connection", "keep-alive", "transfer-encoding", "content-encoding", "content-length")
@@ -55,9 +55,9 @@ def is_secret_cookie(name: str, value: str) -> bool:
     return bool(_SESSION.search(name) or (len(value) >= 16 and re.search(r"\d", value)))
 
 
-def is_kept_in_reply(name: str, *, is_scrubbed: bool) -> bool:
-    """Return whether a reply's header is stored. A checksum does not fit a body that was scrubbed."""
-    return not (name in _FRAMING or _SECRET_IN_REPLY.search(name) or (is_scrubbed and is_checksum(name)))
+def is_kept_in_reply(name: str) -> bool:
+    """Return whether a reply's header is stored."""
+    return not (name in _FRAMING or _SECRET_IN_REPLY.search(name))
 
 
 def is_checksum(name: str) -> bool:

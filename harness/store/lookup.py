@@ -60,10 +60,10 @@ def _loose(store: Store, asked: Asked) -> Iterator[Found]:
     if not any(folder.has_loose for folder in store.folders):
         return
     cassettes = store.cassettes
-    scrubber, key = cassettes.loose_scrubber, partial(cassettes.loose_key, suite=store.suite)
-    request = scrubber.request(asked.raw)
-    if not (found := store.find(key(request))) and scrubber.read_environment():
-        found = store.find(key(request := scrubber.request(asked.raw)))
+    key = partial(cassettes.loose_key, suite=store.suite)
+    request = cassettes.loose_request(asked.raw)
+    if not (found := store.find(key(request))) and cassettes.loose_scrubber.read_environment():
+        found = store.find(key(request := cassettes.loose_request(asked.raw)))
     if found:
         yield found
     for lost, form in lossy_forms(request):

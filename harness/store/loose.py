@@ -16,10 +16,12 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit, urlunsp
 
 from harness.models import Request
 from harness.store.credentials import PLACEHOLDER, is_credential_variable, is_secret
+from harness.store.exact import ExactSecrets
 from harness.store.json_body import parse_json
 from harness.store.private import REDACTED, PrivateText
 
 LOOSE_KEY_LENGTH = 64
+DIGEST_PREFIX = "sha256-"
 KEPT_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
 
 _SECRET_HEADER = re.compile(r"authorization|auth$|auth-|(?<!idempotency-)key$|token$|secret|password")
@@ -47,9 +49,10 @@ class LooseScrubber(PrivateText):
     """Gives a request the form from which its loose key is made."""
 
     def __init__(self, redact: Sequence[str] = ()) -> None:
-        self._clean_url = functools.lru_cache(1024)(self._url)
+        self._exact = ExactSecrets()
+        self._clean_url = functools.lru_cache(1024)(lambda url, _version: self._url(url))
         self._learn_header = functools.lru_cache(64)(self._header)
-        super().__init__(redact)
+        super().__init__(self._exact, redact)
 
     @staticmethod
     def _credential_in(name: str, value: str) -> str | None:
@@ -67,11 +70,7 @@ class LooseScrubber(PrivateText):
 
     def learned(self) -> list[str]:
         """Return the credentials that it has met in requests."""
-        return list(self._learned)
-
-    def _respell(self) -> None:
-        super()._respell()
-        self._clean_url.cache_clear()
+        return list(self._exact.learned)
 
     def request(self, request: Request) -> Request:
         """Return the request as it is keyed."""
@@ -79,7 +78,7 @@ class LooseScrubber(PrivateText):
         for name, value in headers.items():
             if name == "cookie" or _SECRET_HEADER.search(name):
                 self._learn_header(name, value)
-        url = self._clean_url(request.url)
+        url = self._clean_url(request.url, self._exact.version)
         body = gzip.decompress(request.body) if headers.get("content-encoding") == "gzip" else request.body
         kept = {name: headers[name] for name in KEPT_HEADERS if name in headers}
         return Request(request.method, url, kept, self._body(body, headers.get("content-type", "")))
@@ -129,7 +128,7 @@ class LooseScrubber(PrivateText):
                 body = json.dumps(clean, ensure_ascii=False).encode()
         elif self._redact:
             body = self.text(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-        return self.body(body)
+        return self._exact.body(body)
 
     def _fields(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -152,6 +151,6 @@ class LooseScrubber(PrivateText):
 
 
 def _digest(value: str) -> str:
-    if not is_secret(value) or value.startswith("sha256-"):
+    if not is_secret(value) or value.startswith(DIGEST_PREFIX):
         return value
-    return f"sha256-{hashlib.sha256(value.encode(errors='replace')).hexdigest()[:16]}"
+    return f"{DIGEST_PREFIX}{hashlib.sha256(value.encode(errors='replace')).hexdigest()[:16]}"

@@ -1,258 +1,132 @@
-"""Taking secrets out of a request, and learning them on the way."""
+"""Taking secrets and private text out of requests and outputs."""
 
-import base64
-import contextlib
 import functools
-import gzip
-import hashlib
-import json
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
-from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit, urlunsplit
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from harness.models import Request
-from harness.providers.routes import is_model_url
-from harness.store.credentials import PLACEHOLDER, is_secret, placeholder_for
-from harness.store.headers import is_secret_cookie, role_of
-from harness.store.json_body import parse_json
-from harness.store.private import PrivateText, digest, spellings
+from harness.providers.strings import Span
+from harness.store.credentials import OWN_PLACEHOLDER, PLACEHOLDER, is_made_up
+from harness.store.exact import ExactSecrets
+from harness.store.fields import FieldScrubber, split_scheme
+from harness.store.headers import Role, role_of
+from harness.store.known import Secrets
+from harness.store.private import DIGEST_PREFIX, digest
+from harness.store.shapes import is_secret_under, naming_of
+from harness.store.substitution import edit_request, merged
 
-# Names under which keys are sent. Their values are hidden wherever else they appear, too.
-KEY_FIELD = re.compile(
-    r"(x-)?(api|app|access|secret|private|subscription|license|consumer)[-_]?key|app[-_]?id"
-    r"|(api|access|refresh|id|auth|authorization|subject|session|bot)[-_]?token"
-    r"|(client|api|app|consumer)[-_]?secret|client[-_]?assertion|code_verifier|WebIdentityToken"
-    r"|(aws[-_]?)?secret[-_]?access[-_]?key",
-    re.IGNORECASE,
-)
-_GRANT_FIELDS = ("code", "code_verifier", "assertion", "password")
-_GRANT_CREDENTIAL = re.compile("client_(secret|assertion)|(refresh|subject)_token")
-_PASSWORDS = ("password", "passwd")
-# Each may be a secret, or may be what tells two requests apart.
-_DOUBTFUL_FIELDS = ("token", "secret", "auth", "authorization")
-_DOUBTFUL_PARAMETERS = (*_DOUBTFUL_FIELDS, "key", "code", "sig", "signature")
-# What a model reads or must write is never a credential by its name alone.
-_CONTENT_FIELDS = ("messages", "input", "contents", "system", "properties", "parameters", "schema")
-_KEY_LIKE = re.compile(r"[\w:-]{16,}")
-_SCHEME = re.compile(r"((?:bearer|basic|token) +)?(.*)", re.IGNORECASE | re.DOTALL)
-_PRESIGNED = re.compile(r"[?&](x-amz-\w+|x-goog-\w+|expires|se)=", re.IGNORECASE)
-_PRESIGNING = re.compile(
-    r"sig|signature|AWSAccessKeyId|x-(amz|goog)-(credential|signature|security-token|date)", re.IGNORECASE
-)
-_TAKES_API_KEY = re.compile(
-    r"googleapis\.com/|/models/[^/]+(:|%3A)|/(completions|v1/(messages|responses|embeddings))\?"
-)
-# Telegram's bots, and Slack's and Discord's webhooks.
-_KEY_IN_PATH = re.compile(r"(/bot(?=\d+:)|/services/T\w+/B\w+/|/api/webhooks/\d+/)([\w:-]{8,})")
-_FORM_PART = re.compile(rb'(; name="([^"\r\n]{1,64})"\r\n(?:[^\r\n]+\r\n)*\r\n)([^\r\n]{1,4096})(?=\r\n--)')
+_ONCE_KEYED = frozenset(["x-openrouter-title", "x-openrouter-categories"])
 
 
-class Sent(NamedTuple):
-    """The credentials that a request carried."""
+class EarlierScrubber(FieldScrubber):
+    """Gives a request, or an output, the form that it has in the files of earlier releases."""
 
-    variables: dict[str, str]  # those that held them, each with its placeholder
-    signer: str  # tells one set of credentials from another, and is too short to show them
+    def __init__(self, redact: Sequence[str]) -> None:
+        self.exact = ExactSecrets()
+        super().__init__(self.exact, redact)
 
-
-class Scrubber(PrivateText):
-    """Takes credentials and private text out of requests."""
-
-    def __init__(self, redact: Sequence[str] = ()) -> None:
-        self.url = functools.lru_cache(1024)(self._url)
-        self._learn_header = functools.lru_cache(64)(self._header)
-        self.issued_cookies: set[str] = set()  # by name. Replay sets none, so they are in no key
-        super().__init__(redact)
-
-    def _respell(self) -> None:
-        super()._respell()
-        self.url.cache_clear()
-
-    def request(self, request: Request) -> Request:
-        """Return the request as it is keyed and stored."""
-        return self.parsed(request)[0]
-
-    def parsed(self, request: Request) -> tuple[Request, Any]:
-        """Return that, and what `parse_json` makes of its body."""
-        kept = []
-        for name, value in request.headers.items():
-            if name == "content-length":  # noise too, but each new value would miss the cache
-                continue
-            if (role := role_of(name, value)) == "credential":
-                self._learn_header(value)
-            elif name == "cookie":
-                kept += [(name, own, "plain")] if (own := self._own_cookies(value)) else []
-            elif role != "noise" and not (name == "host" and _is_host_of(request.url, value)):
-                kept.append((name, value, role))
-        url, content = self.url(request.url), _CONTENT_FIELDS if is_model_url(request.url) else ()
-        body, content_type = _unpacked(request), request.headers.get("content-type", "")
-        data = parse_json(body)
-        clean = self._body(body, content_type, content, data)
-        headers = {
-            name: self._hidden(value) if role == "doubtful" else self.text(value)
-            for name, value, role in sorted(kept)
-        }
-        return Request(request.method, url, headers, clean), data if clean is body else parse_json(clean)
-
-    def sent_in(self, request: Request) -> Sent:
-        """Return the credentials in a request that has been through `request`, but is as the app made it."""
-        headers = {name: value for name, value in request.headers.items() if name != "cookie"}
-        found = {
-            token
-            for name, value in headers.items()
-            if role_of(name, value) == "credential"
-            for token in _tokens(value)
-        }
-        found.update(value for _, value in parse_qsl(urlsplit(request.url).query) if self.knows(value))
-        text = " ".join([request.url, unquote(request.url), *request.headers.values()])
-        everything = text.encode(errors="replace") + _unpacked(request)
-        variables = {}
-        for name, (value, credential) in sorted(self.variables.items()):
-            spelled = (each.encode(errors="replace") for each in spellings(credential))
-            # A short one could stand anywhere by chance, so it counts only as a whole value.
-            whole = re.compile(b'[="]%b(?:[&" ]|$)' % re.escape(credential.encode(errors="replace")))
-            in_text = any(each in everything for each in spelled) and (
-                self.knows(credential) or whole.search(everything)
-            )
-            if credential in found or in_text:
-                stand_in = placeholder_for(name, value, credential)
-                is_address = stand_in.startswith("http") and "@" not in stand_in
-                variables[name] = self.url(stand_in) if is_address else stand_in
-        found -= {self.variables[name][1] for name in variables}
-        if "AWS_ACCESS_KEY_ID" in variables:  # its partner signs, and is never sent
-            variables["AWS_SECRET_ACCESS_KEY"] = PLACEHOLDER
-        identity = repr([sorted(variables), sorted(found)]).encode()
-        return Sent(variables, hashlib.sha256(identity).hexdigest()[:4] if variables or found else "")
-
-    def _header(self, value: str) -> None:
-        for token in _tokens(value):
-            self.adopt_variable(token)
-            self.learn(token)
-
-    def _own_cookies(self, header: str) -> str:
-        settings = []
-        for name, _, value in (part.strip().partition("=") for part in header.split(";")):
-            if name.strip() not in self.issued_cookies:
-                hidden = self._key(value) if is_secret_cookie(name, value) else self._hidden(value)
-                settings += [] if hidden == PLACEHOLDER else [f"{name}={hidden}"]
-        return "; ".join(sorted(settings))
+    @staticmethod
+    def _role_of(name: str, value: str) -> Role:  # type: ignore[override]
+        return "plain" if name in _ONCE_KEYED else role_of(name, value)
 
     def _url(self, url: str) -> str:
-        for secret, marker in self._standing.items():
+        for secret, marker in self.exact.standing.items():
             if "?" in secret:  # a webhook's, which runs from the path into the query
                 url = url.replace(secret, marker)
-        parts = urlsplit(url)
-        self.learn(unquote(parts.password or ""))
-        query = []
-        for name, value in parse_qsl(parts.query, keep_blank_values=True, errors="surrogateescape"):
-            if name in ("key", "token") and _TAKES_API_KEY.search(url):
-                self._header(value)
-            elif not (_PRESIGNING.fullmatch(name) and _PRESIGNED.search(url)):
-                query.append((name, self._field(name, value, _DOUBTFUL_PARAMETERS)))
-        # A request with a credential is the same as one without. Values under one name keep their order.
-        query = sorted((pair for pair in query if pair[1] != PLACEHOLDER), key=lambda pair: pair[0])
-        default_port = ":443" if parts.scheme == "https" else ":80"
-        host = parts.netloc.rpartition("@")[2].lower().removesuffix(default_port)
-        path = parts.path or "/"
-        clean = _KEY_IN_PATH.sub(lambda found: found[1] + self._key(found[2]), self.text(unquote(path)))
-        if clean != unquote(path) or "[redacted" in clean:  # in replay, the app has the marker itself
-            path = quote(clean, safe="/:")
-        return urlunsplit((parts.scheme, host, path, urlencode(query, errors="surrogateescape"), ""))
+        return super()._url(url)
+
+
+class Scrubber(FieldScrubber):
+    """Hides each known secret in every spelling. `not_secret` has names whose values are only data."""
+
+    def __init__(self, redact: Sequence[str] = (), not_secret: Collection[str] = ()) -> None:
+        self.secrets = Secrets()
+        self.not_secret = {name.lower() for name in not_secret}
+        self.earlier = EarlierScrubber(redact)
+        anchors_in = self.secrets.finder.anchors_in
+        self._may_hold_secret = functools.lru_cache(1024)(lambda text, _version: bool(anchors_in(text)))
+        super().__init__(self.secrets, redact)
+        self.earlier.issued_cookies = self.issued_cookies
+
+    def text(self, text: str) -> str:
+        """Return text without its secrets and private parts."""
+        # One after the other, so that a rule sees a stand-in live as it will in replay.
+        text = self.secrets.text(text)
+        return super().text(text) if self.redacts else text
+
+    def printed(self, text: str) -> str:
+        """Return `text`, also without the pieces of secrets that pytest leaves when it shortens one."""
+        return self.secrets.without_pieces(self.text(text))
+
+    def as_replayed(
+        self, request: Request, given: Collection[str] | None = None, digests: str = DIGEST_PREFIX
+    ) -> Request:
+        """Return a request as older keys need it: with no secret from a reply, and the one placeholder.
+
+        `given` narrows that to the secrets behind these stand-ins. `digests` begins each digest.
+        """
+
+        def marker(value: str) -> str:
+            secret = self.secrets.get(value)
+            if secret is None or secret.origin not in ("reply", "recorded"):
+                return value
+            if given is not None and secret.stand_in not in given:
+                return value
+            return secret.marker.replace(DIGEST_PREFIX, digests)
+
+        def find(text: str) -> list[Span]:
+            placeholders = [(*found.span(), PLACEHOLDER) for found in OWN_PLACEHOLDER.finditer(text)]
+            return merged([*placeholders, *self.secrets.finder.spans(text, marker)])
+
+        return edit_request(request, find)
+
+    def earlier_form(self, request: Request, clean: Request) -> tuple[Request, Any] | None:
+        """Return what `parsed` gave in earlier releases, or None if that is sure to be `clean`."""
+        if clean.body is request.body and _ONCE_KEYED.isdisjoint(request.headers):
+            headers = map(request.headers.get, ["cookie", *clean.headers])
+            head = " ".join(filter(None, [request.url, *headers]))
+            has_word = any(word.value.encode(errors="replace") in request.body for word in self.secrets.words)
+            if not has_word and not self._may_hold_secret(head, self.secrets.version):
+                return None
+        self.earlier.read_environment()
+        return self.earlier.parsed(self.as_replayed(request))
+
+    def earlier_text(self, text: str) -> str:
+        """Return what `text` gave in earlier releases."""
+        self.earlier.read_environment()
+        return self.earlier.text(OWN_PLACEHOLDER.sub(PLACEHOLDER, text))
+
+    def _learn(self, value: str, marker: str) -> None:
+        super()._learn(value, marker)
+        if (secret := self.secrets.get(value)) and secret.origin in ("request", "variable"):
+            self.earlier.exact.add(value, marker)
+
+    def _header(self, value: str) -> None:
+        super()._header(value)
+        scheme, token = split_scheme(value.strip())
+        if " " in token and (scheme or not re.match(r"[\w-]+ (\S+$|\w+=)", token)):  # a key with spaces
+            self.secrets.add(token, PLACEHOLDER)
+
+    def _url(self, url: str) -> str:
+        return super()._url(self.secrets.text(url))
 
     def _body(self, body: bytes, content_type: str, content: Sequence[str], data: Any) -> bytes:
-        if "x-www-form-urlencoded" in content_type and b"=" in body and not body.startswith((b"{", b"[")):
-            fields = parse_qsl(body.decode("latin-1"), keep_blank_values=True, errors="surrogateescape")
-            grant = "grant_type" in dict(fields)
-            pairs = [(name, self.text(self._member(name, value, grant))) for name, value in fields]
-            return body if pairs == fields else urlencode(pairs, errors="surrogateescape").encode()
-        if data is not None:
-            clean = self._fields(data, content)
-            if (clean := self.data(clean) if self.redacts else clean) != data:
-                body = json.dumps(clean, ensure_ascii=False).encode()
-            return self.body(body)
-        if content_type.startswith("multipart/"):
-            body = _FORM_PART.sub(self._form_part, body)
-        if self.redacts:
-            body = self.text(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-        return self.body(body)
-
-    def _form_part(self, part: re.Match[bytes]) -> bytes:
-        name, value = (part[group].decode(errors="surrogateescape") for group in (2, 3))
-        return part[1] + self._member(name, value, grant=False).encode(errors="surrogateescape")
-
-    def _fields(self, value: Any, content: Sequence[str]) -> Any:
-        if isinstance(value, list):
-            return [self._fields(item, content) for item in value]
-        if not isinstance(value, dict):
-            return value
-        clean = dict(value)
-        for name, item in value.items():
-            if isinstance(item, str):
-                clean[name] = self._member(name, item, "grant_type" in value)
-            elif name not in content:
-                clean[name] = self._fields(item, content)
-        return clean
-
-    def _member(self, name: str, value: str, grant: bool) -> str:
-        if name == "WebIdentityToken" or (
-            grant and (name in _GRANT_FIELDS or _GRANT_CREDENTIAL.fullmatch(name))
-        ):
-            self._header(value)
-            return PLACEHOLDER
-        return self._field(name, value, _DOUBTFUL_FIELDS) if _may_be_secret(name) else value
+        if data is None:  # first, or a form would be encoded anew only when it holds the real secret
+            body = self.secrets.body(body)
+        return super()._body(body, content_type, content, data)
 
     def _field(self, name: str, value: str, doubtful: Sequence[str]) -> str:
-        scheme, token = split_scheme(value)
-        if name.lower().endswith("id") and not _KEY_LIKE.fullmatch(value) and KEY_FIELD.fullmatch(name):
-            return self._hidden(value)  # such as `com.example.app`, which replies and prompts may name
-        if KEY_FIELD.fullmatch(name) or (scheme and name.lower() in doubtful):
-            return scheme + self._key(token)
-        if name.lower() in _PASSWORDS or (name.lower() in doubtful and is_secret(value)):
-            return self._hidden(value)
-        return self.text(value)
-
-    def _key(self, value: str) -> str:
-        """Return what stands for a value that was sent where keys go."""
-        if self.knows(value) or (value and self.adopt_variable(value)):
+        if name.lower() in doubtful and self.knows(value):
             return PLACEHOLDER
-        if re.search(r"[\d_-]", value) and self.text(value) == value:  # a plain word would mangle prose
-            self.suspect(value)
-        return self._hidden(value)
+        return super()._field(name, value, doubtful)
 
-    def _hidden(self, value: str) -> str:
-        return digest(self.text(value))
-
-
-@functools.lru_cache(1024)
-def _may_be_secret(name: str) -> bool:
-    return bool(KEY_FIELD.fullmatch(name)) or name.lower() in (*_PASSWORDS, *_DOUBTFUL_FIELDS)
-
-
-@functools.lru_cache(1024)
-def _is_host_of(url: str, header: str) -> bool:
-    """Or else it picks one of several sites at an address."""
-    return urlsplit(f"//{header}").hostname == urlsplit(url).hostname
-
-
-def split_scheme(value: str) -> tuple[str, str]:
-    """Return a value's `Bearer ` or the like, and the rest."""
-    found = _SCHEME.match(value)
-    assert found  # both groups may be empty
-    return found[1] or "", found[2]
-
-
-def _tokens(header: str) -> list[str]:
-    """Return the credentials in an authorization header's value."""
-    if signed := re.search(r"Credential=([^/]+)/", header):
-        return [signed[1]]
-    tokens = [header.strip().rpartition(" ")[2]]
-    if header.lower().startswith("basic "):
-        with contextlib.suppress(ValueError):
-            user, _, password = base64.b64decode(tokens[0]).decode().partition(":")
-            tokens.append(password or user)
-    return tokens
-
-
-def _unpacked(request: Request) -> bytes:
-    is_packed = request.headers.get("content-encoding") == "gzip"
-    return gzip.decompress(request.body) if is_packed else request.body
+    def _hidden_field(self, name: str, value: str) -> str:
+        if secret := self.secrets.get(value):
+            return digest(secret.marker)
+        hidden, naming = self._hidden(value), naming_of(name)
+        is_password = naming == "password" and not is_made_up(value)
+        is_secret = is_password or is_secret_under(naming, value)
+        if is_secret and hidden == digest(value) and name.lower() not in self.not_secret:
+            self.secrets.add_sent(value, hidden, name)
+        return hidden

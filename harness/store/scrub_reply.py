@@ -1,30 +1,28 @@
-"""Taking secrets out of a response, and learning those that it issues."""
+"""Putting stand-ins in the place of a reply's secrets, and learning those that it hands out."""
 
 import contextlib
-import json
+import gzip
 import re
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
-from harness.models import Call, Request, header_lines
-from harness.store.credentials import PLACEHOLDER, is_secret
-from harness.store.headers import is_kept_in_reply, is_secret_cookie, role_of
-from harness.store.private import IN_LINK, digest
-from harness.store.scrub import KEY_FIELD, Scrubber, split_scheme
+from harness.models import Call, Response, header_lines
+from harness.providers.strings import Find, Span, edit_strings, is_binary
+from harness.store.cookies import cookies_in
+from harness.store.credentials import PLACEHOLDER
+from harness.store.downloads import is_download
+from harness.store.format import StandIn
+from harness.store.handed import in_effect, in_headers
+from harness.store.headers import is_checksum, is_kept_in_reply
+from harness.store.known import Secrets
+from harness.store.private import DIGEST_PREFIX, digest
+from harness.store.scrub import Scrubber
+from harness.store.substitution import edit_text, replaced
 
-_TOKENS = re.compile(r"(access|refresh|id|session)_?token|SecretAccessKey|AccessKeyId", re.IGNORECASE)
-_LOGIN_PATH = re.compile(r"/(tokens?|auth|authenticate|login|sign-?in|sessions?)/?$", re.IGNORECASE)
-_TOKEN_PATH = re.compile(r"(token|oauth2?|auth|authenticate|login|sign-?in|credentials)\b", re.IGNORECASE)
-# A named value in JSON, in JSON that a string holds, in XML and in a form.
-_MEMBER = re.compile(
-    rb'"([\w-]{3,40})"\s*:\s*"((?:[^"\\]++|\\.)++)(?=")|\\"([\w-]{3,40})\\"\s*:\s*\\"((?:[^"\\]++|\\\\.|\\/)++)'
-    rb'|<(\w{3,40})>([^<\s]++)|(?:^|&)(\w{3,40})=([^"<&\\\s]++)'
-)
-_SIGNATURE = re.compile(r"sig|signature|x-(amz|goog)-(signature|credential|security-token)", re.IGNORECASE)
-_COOKIE = re.compile(r'(?:^|, )([^\s=;,]+) *= *"?([^;,"]*)')
-_ERROR_CODE = re.compile(r"[a-z]+([_.][a-z]+)+")  # as in {"password": "too_short"}
 _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)', re.DOTALL)
+_LARGEST_UNPACKED = 100 * 2**20
 
 
 class CleanReply(NamedTuple):
@@ -32,116 +30,101 @@ class CleanReply(NamedTuple):
 
     headers: list[tuple[str, str]]
     chunks: Sequence[bytes]
-    token: bool  # it is a token exchange
-    issued: bool  # it gave the app a cookie, a key or a signed link, which replay cannot give
-
-
-def is_grant(request: Request) -> bool:
-    """Return whether a request asks for a token as OAuth or AWS has it."""
-    return b"grant_type" in request.body or b"Action=Assume" in request.body
+    stand_ins: list[StandIn]
+    token: bool = False  # it is a token exchange
+    issued: bool = False  # it gave the app a cookie or a secret, which only the live service knows
 
 
 def scrub_reply(scrubber: Scrubber, call: Call) -> CleanReply:
-    """Return a call's response without its secrets."""
-    from harness.providers.strings import edit_strings
-
-    response, token = call.response, False
-    content_type, chunks = response.headers.get("content-type", ""), response.chunks
-    issued = _learn_from_headers(scrubber, response.headers)
-    # A model's answer is never changed for a field's name.
-    if not call.provider:
-        members = _Members(scrubber, call.request)
-        body = members.scrubbed(response.body)
-        if not re.search("event-stream|ndjson|jsonl", content_type):
-            chunks, token = chunks if body == response.body else [body], members.is_exchange
-        issued |= members.issued | _learn_from_links(scrubber, body.decode(errors="replace"))
-    chunks = edit_strings(content_type, chunks, scrubber.spans) if scrubber.has_secrets else chunks
-    if scrubber.redacts and "json" in content_type:
-        chunks = _without_private_numbers(scrubber, chunks)
-    is_scrubbed = b"".join(chunks) != response.body
-    headers = [
-        (name, PLACEHOLDER if role_of(name.lower(), value) == "credential" else scrubber.text(value))
-        for name, value in header_lines(response.headers)
-        if is_kept_in_reply(name.lower(), is_scrubbed=is_scrubbed)
-    ]
-    return CleanReply(headers, chunks, token, issued)
-
-
-class _Members:
-    """Replaces the values that a tool's reply names as keys, tokens or passwords."""
-
-    def __init__(self, scrubber: Scrubber, request: Request) -> None:
-        self._scrubber, self._request, path = scrubber, request, urlsplit(request.url).path
-        self._login = _LOGIN_PATH.search(path)
-        # Any other reply that holds a token is still its own case's: it may have made something too.
-        self._asks_for_token = is_grant(request) or bool(_TOKEN_PATH.search(path))
-        self.issued = self.is_exchange = False
-
-    def scrubbed(self, body: bytes) -> bytes:
-        return _MEMBER.sub(self._member, body)
-
-    def _member(self, found: re.Match[bytes]) -> bytes:
-        group = found.lastindex or 0
-        name, head = found[group - 1].decode(), found[0][: found.start(group) - found.start()]
-        is_token = bool(_TOKENS.fullmatch(name) or (self._login and name.lower() in ("token", "jwt")))
-        if not (is_token or _is_key(name) or name.lower() == "password"):
-            return head + self.scrubbed(found[group]) if b'\\"' in found[group] else found[0]
-        scheme, value = split_scheme(_unescaped(found[group], levels={2: 1, 4: 2}.get(group, 0)))
-        is_prose = " " in value and not value.startswith("-----BEGIN")
-        if is_prose or not (is_secret(value) or (is_token and self._asks_for_token)):
-            return found[0]
-        request, marker = self._request, digest(value)
-        if marker.encode() in request.body or marker in f"{request.url} {request.headers}":  # an echo
-            self._scrubber.suspect(value)
-        elif name.lower() == "password" and _ERROR_CODE.fullmatch(value):
-            return found[0]
+    """Learn what a call's response hands out, and return it without its secrets."""
+    request, response = call.request, call.response
+    cookies = [name for name, _ in cookies_in(response)]
+    scrubber.issued_cookies.update(cookies)
+    handed = list(in_headers(response))
+    # A model's answer is never changed for a field's name or a value's shape.
+    if not call.provider and not is_download(request.method, request.url):
+        handed += in_effect(request, response)
+    handed = [each for each in handed if each.is_token or each.name.lower() not in scrubber.not_secret]
+    sent = f"{request.url} {request.headers} {request.body!r}" if handed else ""
+    echoes = {each for each in handed if DIGEST_PREFIX in sent and digest(each.value) in sent}
+    is_stream = re.search("event-stream|ndjson|jsonl", response.headers.get("content-type", ""))
+    is_exchange = not is_stream and any(each.is_token and each not in echoes for each in handed)
+    for each in handed:
+        if each in echoes:
+            scrubber.secrets.add_handed(each.value, each.name, digest(each.value))
         else:
-            self.issued, self.is_exchange = True, self.is_exchange or (is_token and self._asks_for_token)
-            self._scrubber.learn(value)
-            marker = PLACEHOLDER
-        return head + (scheme + marker).encode()
+            # `record` makes an exchange afresh each time, so no key may hang on what it hands out.
+            scrubber.secrets.add_handed(each.value, each.name, PLACEHOLDER if is_exchange else None)
+    clean = with_stand_ins(scrubber.secrets, response, scrubber)
+    headers = [(name, value) for name, value in clean.headers if is_kept_in_reply(name.lower())]
+    return clean._replace(headers=headers, token=is_exchange, issued=bool(cookies or set(handed) - echoes))
 
 
-def _unescaped(value: bytes, levels: int) -> str:
-    text = value.decode(errors="replace")
-    with contextlib.suppress(ValueError):
-        for _ in range(levels):
-            text = json.loads(f'"{text}"')
-    return text
+def with_stand_ins(secrets: Secrets, response: Response, scrubber: Scrubber | None = None) -> CleanReply:
+    """Return a response with a stand-in for each secret that is known. A `scrubber` redacts it too."""
+    used: dict[str, StandIn] = {}
+
+    def stand_in(value: str) -> str:
+        secret = secrets[value]
+        used[secret.stand_in] = secret.as_stored()
+        return secret.stand_in
+
+    def in_text(value: str) -> str:
+        """A variable's credential becomes the placeholder, which is what replay has for it."""
+        return secrets[value].marker if secrets[value].origin == "variable" else stand_in(value)
+
+    def find(text: str) -> list[Span]:
+        found = secrets.finder.spans(text, in_text)
+        return scrubber.with_redactions(text, found) if scrubber else found
+
+    content_type, chunks = response.headers.get("content-type", "").lower(), response.chunks
+    if is_binary(content_type, response.body):
+        # Binary formats count their bytes, and only a stand-in has the secret's length.
+        chunks = _edit_whole(chunks, partial(_edit_packed, find=lambda t: secrets.finder.spans(t, stand_in)))
+    elif secrets.version or (scrubber and scrubber.redacts):
+        chunks = edit_strings(content_type, chunks, find)
+        if secrets.words and "amazon.eventstream" not in content_type:  # only the name before it shows one
+            chunks = _edit_whole(
+                chunks, partial(_edit_bytes, find=lambda t: secrets.finder.spans(t, in_text))
+            )
+    if scrubber and scrubber.redacts and "json" in content_type:
+        chunks = _edit_whole(chunks, partial(_without_private_numbers, scrubber))
+    is_changed, headers = b"".join(chunks) != response.body, []
+    for name, value in header_lines(response.headers):
+        if not (is_changed and is_checksum(name.lower())):
+            head = f"{name}: "
+            spans = (span for span in find(head + value) if span[0] >= len(head))
+            headers.append((name, replaced(head + value, spans).removeprefix(head)))
+    return CleanReply(headers, chunks, list(used.values()))
 
 
-def _is_key(name: str) -> bool:
-    """In a reply, an app's id is only data."""
-    return bool(KEY_FIELD.fullmatch(name)) and not name.lower().endswith("id")
+def _edit_whole(chunks: Sequence[bytes], edit: Callable[[bytes], bytes]) -> Sequence[bytes]:
+    body = b"".join(chunks)
+    edited = edit(body)
+    return chunks if edited == body else [edited]
 
 
-def _learn_from_headers(scrubber: Scrubber, headers: Mapping[str, str]) -> bool:
-    issued = "set-cookie" in headers
-    for name, value in _COOKIE.findall(headers.get("set-cookie", "")):
-        scrubber.issued_cookies.add(name)
-        if is_secret_cookie(name, value):
-            scrubber.learn(value)
-    for name, value in headers.items():
-        if role_of(name, value) == "credential":
-            scrubber.learn(value.rpartition(" ")[2])
-            issued = True
-        issued |= _learn_from_links(scrubber, value)
-    return issued
+def _edit_bytes(body: bytes, find: Find) -> bytes:
+    return edit_text(body.decode(errors="surrogateescape"), find).encode(errors="surrogateescape")
 
 
-def _learn_from_links(scrubber: Scrubber, text: str) -> bool:
-    """A digest, not the placeholder: it keeps two links apart, and needs no memory of the reply."""
-    named = (value for name, value in IN_LINK.findall(text) if _SIGNATURE.fullmatch(name) or _is_key(name))
-    values = [value for value in named if not re.fullmatch("[A-Z_]+", value)]  # as in YOUR_API_KEY
-    for value in values:
-        scrubber.suspect_in_links(value)
-    return bool(values)
+def _edit_packed(body: bytes, find: Find) -> bytes:
+    """A body that is itself gzipped or deflated is edited inside."""
+    with contextlib.suppress(zlib.error):
+        unpacker = zlib.decompressobj(wbits=32 + zlib.MAX_WBITS)  # either header
+        content = unpacker.decompress(body, _LARGEST_UNPACKED)
+        if unpacker.eof:
+            edited = _edit_bytes(content, find)
+            if edited == content:
+                return body
+            packed = gzip.compress(edited, mtime=0) if body.startswith(b"\x1f") else zlib.compress(edited)
+            return packed + unpacker.unused_data
+    return _edit_bytes(body, find)
 
 
-def _without_private_numbers(scrubber: Scrubber, chunks: Sequence[bytes]) -> Sequence[bytes]:
+def _without_private_numbers(scrubber: Scrubber, body: bytes) -> bytes:
     def literal(found: re.Match[bytes]) -> bytes:
         marker = scrubber.redacted(found[1].decode()) if found[1] else None
         return f'"{marker}"'.encode() if marker else found[0]
 
-    body = b"".join(chunks)
-    return chunks if (clean := _STRING_OR_NUMBER.sub(literal, body)) == body else [clean]
+    return _STRING_OR_NUMBER.sub(literal, body)

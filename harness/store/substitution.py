@@ -35,6 +35,17 @@ def longest(spans: Iterable[Span]) -> list[Span]:
     return kept
 
 
+def merged(spans: Iterable[Span]) -> list[Span]:
+    """Return the spans in order. Of two that overlap, the earlier takes in what the other covers."""
+    kept: list[Span] = []
+    for start, end, new in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if kept and start < kept[-1][1]:
+            kept[-1] = (kept[-1][0], max(end, kept[-1][1]), kept[-1][2])
+        else:
+            kept.append((start, end, new))
+    return kept
+
+
 def replaced(text: str, spans: Iterable[Span]) -> str:
     """Return the text with each span put in its place. They are in order, and do not overlap."""
     parts, done = [], 0

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from pathlib import Path
@@ -19,6 +19,8 @@ from harness.store.credentials import NAMES_FOLDER, PLACEHOLDER, note_variables
 from harness.store.downloads import is_download
 from harness.store.format import Take
 from harness.store.losses import Loss
+from harness.store.private import DIGEST_PREFIX
+from harness.store.substitution import edit_request
 from harness.store.takes import make_take
 from harness.store.vcr_file import Interaction, read_cassette
 
@@ -58,9 +60,12 @@ def import_cassettes(
     if suite in ("", "_staged", NAMES_FOLDER):
         raise UsageError(f"{suite!r} cannot name a suite. Give --suite the name of the suite's function.")
     files = [read_cassette(path, cassettes.project.shown(path)) for path in paths]
-    for interactions in files:
-        for interaction in interactions:  # a credential in a late request may be in an early reply
-            _scrubbed(interaction, cassettes)
+    # A secret in a late request or reply may be in an early reply too.
+    every = [interaction for interactions in files for interaction in interactions]
+    requests = [_scrubbed(interaction, cassettes, ()) for interaction in every]
+    for interaction, request in zip(every, requests, strict=True):
+        if not unrecorded(interaction.request):
+            _take(interaction, request, cassettes)
     plan = [
         series
         for interactions in files
@@ -74,10 +79,13 @@ def import_cassettes(
     return Imported(counts["added"], counts["same"], sum(map(len, files)) - counts["added"] - counts["same"])
 
 
-def _scrubbed(interaction: Interaction, cassettes: Cassettes) -> Request:
-    """Return the request as its loose key has it, since a cassette knows no case and may lack headers."""
+def _scrubbed(interaction: Interaction, cassettes: Cassettes, given: Collection[str]) -> Request:
+    """Return the request as its loose key has it, since a cassette knows no case and may lack headers.
+
+    `given` has the stand-ins that the test has been given by then, and will send in place of their secrets.
+    """
     try:
-        request = cassettes.loose_scrubber.request(interaction.request)
+        request = cassettes.loose_request(interaction.request, given)
         for credential in cassettes.loose_scrubber.learned():
             cassettes.scrubber.learn(credential)
         cassettes.scrubber.request(interaction.request)  # it learns what only it knows
@@ -88,10 +96,12 @@ def _scrubbed(interaction: Interaction, cassettes: Cassettes) -> Request:
 
 def _plan(interactions: Sequence[Interaction], cassettes: Cassettes, suite: str) -> list[_Series]:
     plan: dict[tuple[str, bool], _Series] = {}
+    given: set[str] = set()
     for interaction in interactions:
-        request = _scrubbed(interaction, cassettes)
+        request = _scrubbed(interaction, cassettes, given)
         lost = _losses(interaction, request)
         take, call = _take(interaction, request, cassettes)
+        given.update(each.text for each in take.stand_ins)
         key = cassettes.loose_key(request)
         shared = take.token or is_download(request.method, request.url)  # as the recorder has it
         if (series := plan.get((key, shared))) is None:
@@ -157,6 +167,6 @@ def _write(series: _Series, counts: Counter[str]) -> None:
     note_variables(cassettes.project.cassettes, dict.fromkeys(series.credentials, PLACEHOLDER))
     # Where nothing more is hidden, it stays as it was keyed, so that new rules can key it again.
     clean = cassettes.scrubber.request(series.request)
-    is_same = all(mark not in f"{clean.url} {clean.body!r}" for mark in ("harness-digest-", PLACEHOLDER))
-    request = series.request if is_same else clean
+    is_same = all(mark not in f"{clean.url} {clean.body!r}" for mark in (DIGEST_PREFIX, PLACEHOLDER))
+    request = edit_request(series.request, cassettes.scrubber.secrets.spans) if is_same else clean
     series.store.change(series.key, request, merge, lost=series.lost)

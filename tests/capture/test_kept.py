@@ -4,6 +4,7 @@ import datetime
 import gc
 import json
 import os
+import re
 import time
 import tracemalloc
 
@@ -87,7 +88,8 @@ def test_a_replys_headers_are_replayed_but_for_the_secret_ones(provider, twice):
     headers = {"x-next-page-token": "page-2-of-9", "x-total": "9", "set-cookie": f"session={SECRET}"}
     provider.answer = lambda heard: Reply([], headers=headers)
     got = twice(lambda client: client.get(provider.url)).headers
-    assert [got.get(name) for name in headers] == ["page-2-of-9", "9", None]
+    assert (got["x-next-page-token"], got["x-total"]) == ("page-2-of-9", "9")
+    assert re.fullmatch(r"session=(?!canary)\w{6}-\w{10}", got["set-cookie"])
 
 
 def test_a_take_has_the_real_time_under_a_frozen_clock(tmp_path, provider):

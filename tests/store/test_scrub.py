@@ -75,8 +75,9 @@ def test_a_stand_in_for_a_key_does_not_mangle_prose(monkeypatch, value):
 )
 def test_issued_tokens_are_replaced_and_learned(body):
     scrubber = Scrubber()
-    assert stored_reply(scrubber, body) == body.replace(b"canary-1234", PLACEHOLDER.encode())
-    assert scrubber.text("canary-1234") == PLACEHOLDER
+    stored, stand_in = stored_reply(scrubber, body), scrubber.text("canary-1234")
+    assert "canary" not in stand_in
+    assert stored == body.replace(b"canary-1234", stand_in.encode())
 
 
 def test_a_tools_page_token_is_data():

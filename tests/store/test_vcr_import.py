@@ -18,6 +18,7 @@ from harness.store.credentials import PLACEHOLDER
 from harness.store.vcr_import import Imported, import_cassettes
 from tests.support.corpus import exchanges
 from tests.support.in_process import running
+from tests.support.made_up import opaque
 from tests.support.provider import completion
 
 URL = "http://127.0.0.1:1/v1/chat/completions"
@@ -160,7 +161,7 @@ def test_no_credential_comes_in(take_in, tmp_path, monkeypatch):
     assert not [path for path, content in written(tmp_path).items() if b"canary" in content]
     assert [path.name for path in (tmp_path / "cassettes/_credentials").iterdir()] == ["OPENAI_API_KEY"]
     [shared] = recordings(tmp_path, SHARED)
-    assert [(take.token, PLACEHOLDER.encode() in take.content) for take in shared.takes] == [(True, True)]
+    assert [(take.token, take.stand_ins[0].marker) for take in shared.takes] == [(True, PLACEHOLDER)]
 
 
 def test_the_word_that_a_filter_left_in_a_header_is_no_secret(take_in, tmp_path, client):
@@ -389,3 +390,19 @@ def test_the_command_imports_what_a_suite_then_replays_with_no_key(project, prov
     assert len(project.recordings()) == 2
     assert project.check(code=1).suite["metrics"]["correct"]["value"] == 1
     assert "gone.yaml" in project.harness("import", "gone.yaml", "--suite", "demo", code=2).text
+
+
+@pytest.mark.parametrize("name", ["next_token", "cursor"])
+@pytest.mark.parametrize("parameter", ["token", "page"])
+def test_a_token_from_one_reply_finds_the_next(take_in, tmp_path, client, name, parameter):
+    token, url = opaque("page"), "http://127.0.0.1:1/items"
+
+    def page(query, data):
+        request = {"method": "GET", "uri": url + query, "body": None}
+        return interaction(request=request, response={"body": {"string": json.dumps(data)}})
+
+    take_in(cassette(page("", {name: token}), page(f"?{parameter}={token}", {"page": 2})))
+    with running(tmp_path):
+        given = client.get(url).json()[name]
+        assert client.get(url, params={parameter: given}).json() == {"page": 2}
+    assert (given == token) == ((name, parameter) == ("cursor", "page"))

@@ -1,0 +1,45 @@
+"""Keeping the stand-ins that recorded replies gave the app from any real service."""
+
+import json
+
+from harness.capture.effects import Effects
+from harness.capture.ledger import Entry
+from harness.store.credentials import is_secret
+from harness.store.fields import CONTENT_FIELDS, unpacked
+from harness.store.format import Take
+from harness.store.json_body import parse_json
+from harness.store.spellings import Finder
+
+_PROMPT_FIELDS = (*CONTENT_FIELDS, "prompt", "instructions")
+
+
+class StandInsInUse:
+    """The stand-ins that a live run has replayed. An app may keep one from case to case."""
+
+    def __init__(self) -> None:
+        self._finder = Finder()
+        self._givers: dict[str, list[Effects]] = {}  # none for what only a model's reply held
+
+    def note(self, take: Take, givers: list[Effects]) -> None:
+        """Note a take that has been served, with the effects that must run live to get its secrets."""
+        for stand_in in take.stand_ins:
+            if is_secret(stand_in.text):
+                if stand_in.text not in self._givers:
+                    self._givers[stand_in.text] = []
+                    self._finder.add(stand_in.text)
+                known = self._givers[stand_in.text]
+                known += [each for each in givers if each not in known]
+
+    def givers_for(self, entry: Entry) -> list[Effects] | None:
+        """Return the effects that gave the stand-ins which a request carries, or None if it has none.
+
+        One in a prompt is only text to the model, which replay will give it too.
+        """
+        if not self._givers:
+            return None
+        raw = entry.asked.raw
+        body = unpacked(raw).decode(errors="replace")
+        if entry.asked.traffic != "effect" and isinstance(data := parse_json(body.encode()), dict):
+            body = json.dumps([value for name, value in data.items() if name not in _PROMPT_FIELDS])
+        carried = self._finder.values_in("\n".join([raw.url, *raw.headers.values(), body]))
+        return [each for stand_in in carried for each in self._givers[stand_in]] if carried else None

@@ -1,0 +1,169 @@
+"""The command's part in keeping secrets out: the last sweep, and what a person must be told of it."""
+
+import contextlib
+import json
+import re
+import signal
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from harness.capture.problem import Problem
+from harness.data import map_strings
+from harness.errors import DamagedFile
+from harness.gate.job import Job
+from harness.gate.receipt import Receipt
+from harness.report import display
+from harness.store.cassettes import Cassettes
+from harness.store.channel import Hearing
+from harness.store.known import write_note
+from harness.store.private import without_digests
+from harness.store.sweep import Sweep, Swept, words_in
+from harness.suites.plain import digest
+from harness.suites.result import CaseResult
+
+_WORKERS_SECONDS = 20  # xdist's workers end within 15 s of their controller
+_CUT_SHORT = re.compile(r"…|\.\.\.")
+
+
+class Sweeper:
+    """Hears the secrets of one pytest run, and takes them out of all that it leaves."""
+
+    def __init__(self, cassettes: Cassettes, job: Job) -> None:
+        self._cassettes, self._is_live = cassettes, job.live
+        self._is_accept = job.mode == "replay"
+        self._secrets = cassettes.scrubber.secrets
+        self._swept = Swept()
+        self.has_ended_well = False  # so no process of the run writes any more
+        self.has_new_notes = False
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[str]:
+        """Give the address for pytest. The sweep follows, however the run ends."""
+        # It outlasts a command that is killed, so that the next sweeps that run's files too.
+        unswept = self._cassettes.project.scratch("locks").with_name("unswept") if self._is_live else None
+        if unswept and not unswept.exists():
+            unswept.touch()
+        hearing = Hearing(self._secrets)
+        on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            yield hearing.address
+        finally:
+            hearing.close(0 if self.has_ended_well else _WORKERS_SECONDS)
+            if unswept:
+                if self._secrets.version:
+                    self._swept = Sweep(self._cassettes, unswept.stat().st_mtime_ns).run()
+                unswept.unlink()
+            signal.signal(signal.SIGTERM, on_terminate)
+
+    def clean(self, receipt: Receipt) -> Receipt:
+        """Return the run's receipt as it would be had every secret been known from the start."""
+        written = receipt.model_dump_json(exclude_defaults=True)
+        if self._swept.renamed or self._secrets.finder.anchors_in(written):
+            self._note_the_apps_own(receipt)
+            receipt = Receipt.model_validate_json(json.dumps(map_strings(json.loads(written), self._clean)))
+            large = {(each.suite, each.case): each.large_output for each in receipt.results}
+            for suite in receipt.suites:
+                for row in suite.card.rows:
+                    row.recordings = sorted(set(row.recordings))
+                    if row.output_digest and (output := large.get((suite.name, row.id))) is not None:
+                        row.output_digest = digest(output)
+        if self._is_live:
+            receipt.warnings += self._warnings(receipt)
+        return receipt
+
+    def _clean(self, text: str) -> str:
+        if text in self._swept.renamed:
+            return self._swept.renamed[text]
+        hidden = self._secrets.text(text)
+        if hidden != text:
+            hidden = without_digests(hidden)
+        return self._secrets.without_pieces(hidden) if _CUT_SHORT.search(hidden) else hidden
+
+    def _note_the_apps_own(self, receipt: Receipt) -> None:
+        """Note each secret that the app showed before it was known, and that no recording will tell of."""
+        requests = [problem.request for problem in receipt.all_problems() if problem.request]
+        requests += [varied.request for result in receipt.results for varied in result.varied]
+        text = "\n".join(
+            [
+                _outputs(receipt, only_new=not self._is_accept),
+                *(request.model_dump_json() for request in requests),
+            ]
+        )
+        for secret in filter(None, map(self._secrets.get, self._secrets.finder.values_in(text))):
+            is_handed = secret.origin == "reply" or secret.stand_in in self._swept.handed
+            if not (self._is_live and is_handed):
+                self.has_new_notes |= write_note(self._cassettes.project.cassettes, secret)
+
+    def _warnings(self, receipt: Receipt) -> Iterator[str]:
+        swept = self._swept
+        words = swept.words | words_in(_outputs(receipt, only_new=False), self._secrets)
+        variables = self._cassettes.scrubber.variables.items()
+        for word in sorted(words):
+            names = {name for name, (_, credential) in variables if credential == word.value}
+            names.update([word.name] if word.origin == "variable" else [])
+            holder = display.listed(sorted(names)) or "A credential that the app sent"
+            yield (
+                f"{holder} holds a plain word that is also in a prompt, a reply or an output. It is left "
+                "there, and will be committed. If it is a real secret, change it to a long random one."
+            )
+        if swept.guessable:
+            yield (
+                "A request has a short password or key that is in no variable. Its digest is stored, from "
+                "which it can be guessed. If it is real, read it from a variable such as SHOP_PASSWORD."
+            )
+        if swept.older:
+            yield (
+                f"A secret of this run was in older files, and has been taken out: "
+                f"{self._listed(swept.older)}. If they were ever committed, revoke it. "
+                "`harness accept` takes the changed recordings."
+            )
+        if swept.left:
+            yield (
+                f"A secret of this run is in recordings by an earlier release: {self._listed(swept.left)}. "
+                "Revoke it. To replace them:  harness rebuild SUITE --fresh, then accept and prune"
+            )
+
+    def _listed(self, paths: Iterable[Path]) -> str:
+        return display.listed(sorted(map(self._cassettes.project.shown, paths)), 3)
+
+
+def _outputs(receipt: Receipt, *, only_new: bool) -> str:
+    """Return the run's outputs as one text. Those that are new differ from the baseline's."""
+    large = {(each.suite, each.case): each.large_output for each in receipt.results}
+    outputs = []
+    for suite in receipt.suites:
+        before = {row.id: row for row in suite.baseline.rows} if suite.baseline and only_new else {}
+        for row in suite.card.rows:
+            if row.id not in before or not before[row.id].has_output_of(row):
+                outputs += [
+                    row.output,
+                    large.get((suite.name, row.id)),
+                    [each.dropped for each in row.stages],
+                ]
+    return json.dumps(outputs, ensure_ascii=False)
+
+
+def name_stand_ins(cassettes: Cassettes, live: Receipt) -> None:
+    """Tell each case whose proof failed of the stand-ins that its replay got."""
+    problems = {suite.name: suite.problems for suite in live.suites}
+    for result in live.results:
+        own = problems.get(result.suite or "", live.problems)
+        case = result.test.id if result.test else result.case
+        if not any(problem.kind == "unstable" and problem.case == case for problem in own):
+            continue
+        if names := sorted(set(_hidden_names(cassettes, result))):
+            message = (
+                f"A reply held a secret under {display.listed(names)}, and replay gets a stand-in of the "
+                "same shape. If the app or a metric goes by its exact text, and it is no secret, put "
+                f"this in [tool.harness] of pyproject.toml:  not_secret = {json.dumps(names)}"
+            )
+            own.append(Problem(kind="unstable", message=message, case=case))
+
+
+def _hidden_names(cassettes: Cassettes, result: CaseResult) -> Iterator[str]:
+    for sent in (each for owner in result.sent.values() for each in owner):
+        with contextlib.suppress(DamagedFile):
+            found = cassettes.store(sent.suite).named(sent.name)
+            take = found.recording.take(sent.sample, sent.n) if found else None
+            if take and take.step:
+                yield from (each.name for each in take.stand_ins if each.name and each.marker is None)

@@ -1,0 +1,257 @@
+"""The secrets that a process knows, and what stands for each.
+
+A reply holds a secret's stand-in, which has its shape. A request or an output holds its marker. For what a
+service handed out, that is the stand-in again. For a credential that was sent it is the placeholder or a
+digest, which stay the same when the credential does not.
+"""
+
+import hashlib
+import re
+import secrets
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+from urllib.parse import unquote
+
+from harness.files import write_whole
+from harness.providers.strings import Span
+from harness.store.credentials import (
+    NAMES_FOLDER,
+    PLACEHOLDER,
+    is_guessable,
+    is_made_up,
+    is_plain_word,
+    is_secret,
+)
+from harness.store.format import StandIn
+from harness.store.private import DIGEST_PREFIX, digest, is_marker
+from harness.store.spellings import Finder
+from harness.store.stand_ins import stand_in_for
+from harness.store.substitution import merged, replaced
+
+# recorded: it is itself a stand-in, which a replayed reply gave the app.
+Origin = Literal["variable", "request", "reply", "recorded"]
+
+_IN_URL = r"://[^/:@\s]*:"
+_NOTE = re.compile(r"(\d{1,4})-[0-9a-f]{32}-(key|digest|reply)")
+_SHORTEST_PIECE = 8
+
+
+class Secret(NamedTuple):
+    """A value that is kept out of every file."""
+
+    value: str
+    origin: Origin
+    name: str  # of its variable, or of the field that held it
+    stand_in: str
+    marker: str
+
+    @property
+    def is_word(self) -> bool:
+        """Whether any text may hold it by chance, so that it is hidden only where credentials go."""
+        return not is_secret(self.value) or (is_plain_word(self.value) and self.origin != "recorded")
+
+    def as_stored(self) -> StandIn:
+        """Return what a take says of it."""
+        marker = None if self.marker == self.stand_in else self.marker
+        return StandIn(text=self.stand_in, name=self.name, marker=marker)
+
+
+def _secret(value: str, origin: Origin, name: str, marker: str | None) -> Secret:
+    """A stand-in comes from its secret, so that all workers and runs agree on it.
+
+    That would give away a secret that can be guessed, so it is then random, unless its digest is in a key.
+    """
+    seed = f"{marker} {value}"
+    if is_guessable(value) and marker != digest(value):
+        seed = secrets.token_hex()
+    stand_in = stand_in_for(value, seed)
+    return Secret(value, origin, name, stand_in, marker or stand_in)
+
+
+class Secrets:
+    """Any thread may add to them."""
+
+    def __init__(self) -> None:
+        self.version = 0
+        self.listeners: list[Callable[[Secret], None]] = []  # each hears of every new secret
+        self.finder = Finder()
+        self.words: list[Secret] = []  # those that any text may hold by chance
+        self._by_value: dict[str, Secret] = {}
+        self._by_stand_in: dict[str, Secret] = {}
+        self._stand_ins: set[str] = set()  # those that are their own marker, and stay as they are
+        self._named: set[tuple[str, str]] = set()  # words, each with a name under which it is hidden
+        self._notes: dict[str, int] = {}  # of secrets that have not been met yet, each with its length
+        self._lock = threading.RLock()
+
+    def __iter__(self) -> Iterator[Secret]:
+        return iter(list(self._by_value.values()))
+
+    def __getitem__(self, value: str) -> Secret:
+        return self._by_value[value]
+
+    def get(self, value: str) -> Secret | None:
+        """Return the secret that has this value, if it is known."""
+        return self._by_value.get(value)
+
+    def behind(self, stand_in: str) -> Secret | None:
+        """Return the real secret that has this stand-in, if it is known."""
+        return self._by_stand_in.get(stand_in)
+
+    def knows(self, value: str) -> bool:
+        """Return whether a value is a credential, and so in no key."""
+        secret = self._by_value.get(value)
+        return secret is not None and secret.marker.startswith(PLACEHOLDER)
+
+    def add(self, value: str, marker: str) -> None:
+        """Hide a credential that a request carries, if it is fit to be searched for."""
+        if is_secret(value):
+            self.add_sent(value, marker, "")
+
+    def add_sent(self, value: str, marker: str, name: str) -> None:
+        """Hide a credential that a request carries."""
+        with self._lock:
+            known = self._by_value.get(value)
+            if known is None:
+                self._add_new(value, "request", name, marker)
+            elif marker == PLACEHOLDER and known.marker.startswith(DIGEST_PREFIX):
+                self._by_value[value] = known._replace(marker=marker)
+                self.version += 1
+
+    def add_variable(self, name: str, value: str, marker: str) -> None:
+        """Hide the credential in a variable."""
+        with self._lock:
+            if value in self._by_value:
+                self.add_sent(value, marker, name)
+            elif not is_made_up(value) and value not in PLACEHOLDER:
+                self._add_new(value, "variable", name, marker)
+
+    def add_handed(self, value: str, name: str, marker: str | None = None) -> None:
+        """Hide what a reply hands out."""
+        with self._lock:
+            if value not in self._by_value:
+                self._add_new(value, "reply", name, marker)
+            if secret := self._by_value.get(value):
+                self._hide_under(secret, name)
+
+    def add_recorded(self, stand_ins: Iterable[StandIn]) -> None:
+        """Know the stand-ins that a recorded reply gives the app."""
+        for each in stand_ins:
+            if each.marker is None:
+                self._stand_ins.add(each.text)
+            else:
+                self.take_over(Secret(each.text, "recorded", each.name, each.text, each.marker))
+
+    def _add_new(self, value: str, origin: Origin, name: str, marker: str | None) -> None:
+        if value and value not in self._stand_ins and not is_marker(value):
+            secret = _secret(value, origin, name, marker)
+            if secret.stand_in != value:
+                self.take_over(secret)
+
+    def take_over(self, secret: Secret) -> None:
+        """Know a secret as it is given, unless its value is known already."""
+        with self._lock:
+            if secret.value in self._by_value:
+                return
+            self._by_value[secret.value] = secret
+            if secret.origin != "recorded":
+                self._by_stand_in[secret.stand_in] = secret
+            if secret.marker == secret.stand_in:
+                self._stand_ins.add(secret.stand_in)
+            if not secret.is_word:
+                self.finder.add(secret.value)
+            else:
+                self.words.append(secret)
+                self._hide_under(secret, secret.name if secret.origin in ("reply", "recorded") else "")
+            self.version += 1
+            for listener in self.listeners:
+                listener(secret)
+
+    def _hide_under(self, secret: Secret, name: str) -> None:
+        """Hide a word as a URL's password, and after a name."""
+        if secret.is_word and (secret.value, name) not in self._named:
+            self._named.add((secret.value, name))
+            after_name = rf"""|{re.escape(name)}["'\s]*[:=>]["'\s]*(?:\w+ )?""" if name else ""
+            self.finder.add(secret.value, re.compile(rf"(?:{_IN_URL}{after_name})\Z", re.IGNORECASE))
+            self.version += 1
+
+    def spans(self, text: str) -> list[Span]:
+        """Return where a request's or an output's text holds a secret, with its marker."""
+        if self._notes:
+            self._recognise_noted(text)
+        return self.finder.spans(text, lambda value: self._by_value[value].marker)
+
+    def text(self, text: str) -> str:
+        """Return a text with markers in the place of its secrets."""
+        return replaced(text, self.spans(text))
+
+    def body(self, body: bytes) -> bytes:
+        """Do the same for bytes."""
+        text = body.decode(errors="surrogateescape")
+        spans = self.spans(text)
+        return replaced(text, spans).encode(errors="surrogateescape") if spans else body
+
+    def without_pieces(self, text: str) -> str:
+        """Return a text without what is left of a secret that was cut short, as pytest does."""
+        present, found = set(_pieces(text)), []
+        for secret in self:
+            if not secret.is_word and secret.origin != "recorded":
+                public = f"{PLACEHOLDER} {secret.stand_in}"
+                for piece in present.intersection(_pieces(secret.value)):
+                    if piece not in public:
+                        starts = (match.start() for match in re.finditer(f"(?={re.escape(piece)})", text))
+                        found += [(start, start + len(piece), PLACEHOLDER) for start in starts]
+        return replaced(text, merged(found))
+
+    def recognise(self, text: str, stand_ins: Collection[StandIn]) -> None:
+        """Learn the secrets behind these stand-ins, if the text holds them."""
+        unknown = {
+            s.text: s for s in stand_ins if s.text not in self._by_stand_in and not is_guessable(s.text)
+        }
+        for length, marker in {(len(each.text), each.marker) for each in unknown.values()}:
+            for word in _words(text, length):
+                if each := unknown.get(_secret(word, "reply", "", marker).stand_in):
+                    self.add_handed(word, each.name, marker)
+
+    def read_notes(self, cassettes: Path) -> None:
+        """Know from the start the secrets that the app holds by itself, wherever they first turn up."""
+        notes = (_NOTE.fullmatch(path.name) for path in (cassettes / NAMES_FOLDER).glob("*-*"))
+        self._notes = {note[0]: int(note[1]) for note in notes if note}
+        self.version += len(self._notes)
+
+    def _recognise_noted(self, text: str) -> None:
+        for length in set(self._notes.copy().values()):
+            for word in _words(text, length):
+                mark = _fingerprint(word)
+                for kind, marker in (("key", PLACEHOLDER), ("digest", digest(word)), ("reply", None)):
+                    if f"{mark}-{kind}" in self._notes:
+                        self._add_new(word, "request" if marker else "reply", "", marker)
+                        self._notes.pop(f"{mark}-{kind}", None)
+
+
+def write_note(cassettes: Path, secret: Secret) -> bool:
+    """Note the fingerprint of a secret that the app holds by itself, and return whether that is new."""
+    kind = "digest" if secret.marker == digest(secret.value) else "key"
+    if secret.marker == secret.stand_in:
+        kind = "reply"
+    path = cassettes / NAMES_FOLDER / f"{_fingerprint(secret.value)}-{kind}"
+    if path.exists() or secret.is_word or secret.value not in _words(secret.value, len(secret.value)):
+        return False
+    write_whole(path, "")
+    return True
+
+
+def _fingerprint(value: str) -> str:
+    return f"{len(value)}-{hashlib.sha256(value.encode(errors='replace')).hexdigest()[:32]}"
+
+
+def _words(text: str, length: int) -> set[str]:
+    """Return each piece of a text that has this length and no space, and splits no word."""
+    word = re.compile(rf'(?:(?<![A-Za-z\d])|(?<=\\[nrt]))(?=([^\s"]{{{length}}})(?![A-Za-z\d]))')
+    return {each for spelled in {text, unquote(text)} for each in word.findall(spelled)}
+
+
+def _pieces(text: str) -> Iterator[str]:
+    starts = range(len(text) - _SHORTEST_PIECE + 1)
+    return (text[start : start + _SHORTEST_PIECE] for start in starts)

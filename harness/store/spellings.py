@@ -1,0 +1,220 @@
+"""Finding values in a text, however it spells them, and spelling others the same way in their place."""
+
+import base64
+import html
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from harness.providers.strings import Span
+from harness.store.substitution import merged, replaced
+
+Replacement = Callable[[str], str]  # from a value to what goes in its place
+
+_DEEPEST = 4  # escapes within escapes, as of a link in a link in JSON in JSON
+_ANCHOR = 8  # characters
+_FEW_ANCHORS = 100
+_RUN = re.compile("[A-Za-z0-9]+")
+_LONG_RUN = re.compile(f"[A-Za-z0-9]{{{_ANCHOR},}}")
+_ESCAPE = re.compile(
+    r"(?i:%[c-f][0-9a-f](?:%[89ab][0-9a-f])+|%[0-7][0-9a-f])"
+    r"|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|\\u[0-9a-fA-F]{4}|\\[\\/\"'nrt]"
+    r"|&#?\w{2,8};"
+    r"|\r?\n(?:(?<=[A-Za-z0-9+/]{64}\n)|(?<=[A-Za-z0-9+/]{64}\r\n))"  # base64 in lines
+)
+_BASE64 = re.compile(r"([A-Za-z0-9+/_-]*)(=*)")
+_URL_SAFE = str.maketrans("+/", "-_")
+_STANDARD = str.maketrans("-_", "+/")
+
+
+class _Needle(NamedTuple):
+    """One form of a value, which escapes may hide further."""
+
+    text: str
+    value: str
+    encode: Callable[[str], str] | None  # gives a value this form. None for base64
+    lead: int = 0  # for base64: the characters of its first group that come before the text
+    after: re.Pattern[str] | None = None  # what must come just before it
+
+
+class Finder:
+    """Finds values as they are, in hex, in base64, and under the escapes of URLs, JSON and HTML.
+
+    Escapes leave letters and digits alone. So each form has a run of those, its anchor, and a text
+    with no anchor is passed over.
+    """
+
+    def __init__(self) -> None:
+        self._by_anchor: dict[str, list[_Needle]] = {}
+        self._short_anchors: set[str] = set()
+
+    def add(self, value: str, after: re.Pattern[str] | None = None) -> None:
+        """Look for a value from now on. With `after`, only as a whole word that follows that pattern."""
+        needles = [_Needle(value, value, str, after=after)] if after else _needles(value)
+        for needle in needles:
+            for anchor in _anchors(needle):
+                self._by_anchor.setdefault(anchor, []).append(needle)
+                if len(anchor) < _ANCHOR:
+                    self._short_anchors.add(anchor)
+
+    def anchors_in(self, text: str) -> list[str]:
+        """Return the anchors in a text. With none, it holds no value."""
+        if len(self._by_anchor) <= _FEW_ANCHORS:
+            return [anchor for anchor in list(self._by_anchor) if anchor in text]
+        runs = set(_LONG_RUN.findall(text))
+        windows = (run[start : start + _ANCHOR] for run in runs for start in range(len(run) - _ANCHOR + 1))
+        short = [anchor for anchor in list(self._short_anchors) if anchor in text]
+        return [*set(filter(self._by_anchor.__contains__, windows)), *short]
+
+    def values_in(self, text: str) -> set[str]:
+        """Return the values that a text holds."""
+        found: set[str] = set()
+
+        def note(value: str) -> str:
+            found.add(value)
+            return value
+
+        self.spans(text, note)
+        return found
+
+    def spans(self, text: str, replacement: Replacement) -> list[Span]:
+        """Return where a text holds a value and what goes there, sorted and without overlaps."""
+        anchors = self.anchors_in(text)
+        if not anchors:
+            return []
+        needles = {needle for anchor in anchors for needle in self._by_anchor[anchor]}
+        found: list[Span] = []
+        level = text
+        starts: Sequence[int] = range(len(text) + 1)  # where in `text` each character of `level` begins
+        for _ in range(_DEEPEST + 1):
+            for needle in needles:
+                for start, end, new in self._matches(level, needle, replacement):
+                    if new != level[start:end]:
+                        new = _spelled_alike(text, starts[start : end + 1], level[start:end], new)
+                        found.append((starts[start], starts[end], new))
+            needles = {needle for needle in needles if _may_be_escaped(needle, level)}
+            if not needles or not _ESCAPE.search(level):
+                break
+            level, starts = _unescaped(level, starts)
+        return merged(found)
+
+    def _matches(self, text: str, needle: _Needle, replacement: Replacement) -> Iterator[Span]:
+        start = text.find(needle.text)
+        while start >= 0:
+            end = start + len(needle.text)
+            if needle.encode is None:
+                yield self._in_base64(text, start, needle, replacement)
+            elif needle.after is None or _is_word_after(needle.after, text, start, end):
+                yield start, end, needle.encode(replacement(needle.value))
+            start = text.find(needle.text, end)
+
+    def _in_base64(self, text: str, at: int, needle: _Needle, replacement: Replacement) -> Span:
+        """Decode from the value's first group to the end, replace it there, and encode that again."""
+        start = max(at - needle.lead, 0)
+        run = _BASE64.match(text, start)
+        assert run  # both groups may be empty
+        digits, padding = run[1], run[2]
+        if len(digits) % 4 == 1:
+            digits, padding = digits[:-1], ""
+        content = base64.b64decode(digits.translate(_STANDARD) + "==")
+        decoded = content.decode(errors="surrogateescape")
+        if needle.value not in self.values_in(decoded):  # it is cut short, so there is no form to keep
+            return at, at + len(needle.text), replacement(needle.value)
+        edited = replaced(decoded, self.spans(decoded, replacement)).encode(errors="surrogateescape")
+        old, new = (base64.b64encode(each).decode().rstrip("=") for each in (content, edited))
+        end = start + len(digits) + len(padding)
+        is_url_safe = "-" in digits or "_" in digits or text[end : end + 1] == "."
+        if is_url_safe:
+            old, new = old.translate(_URL_SAFE), new.translate(_URL_SAFE)
+        if len(content) == len(edited):  # the run may go on past the base64, as in a URL's path
+            new = "".join(was if a == b else b for was, a, b in zip(digits, old, new, strict=True))
+            return start, end, new + padding
+        if padding or not (is_url_safe or len(digits) % 4):
+            new += "=" * (-len(new) % 4)
+        return start, end, new
+
+
+def _needles(value: str) -> list[_Needle]:
+    forms: list[Callable[[str], str]] = [
+        str,
+        lambda text: text.replace(" ", "+"),
+        lambda text: _unescaped(text, range(len(text) + 1))[0],
+        lambda text: _bytes(text).hex(),
+    ]
+    needles = {form(value): _Needle(form(value), value, form) for form in reversed(forms)}
+    for spelled in {value, quote(value, safe="", errors="replace"), json.dumps(value)[1:-1]}:
+        for shift, lead in enumerate((0, 2, 3)):
+            content = bytes(shift) + _bytes(spelled)
+            # The characters at both ends depend on the bytes around the value.
+            core = base64.b64encode(content).decode()[lead : len(content) * 4 // 3]
+            for text in (core, core.translate(_URL_SAFE)):
+                needles[text] = _Needle(text, value, None, lead)
+    return list(needles.values())
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="replace")
+
+
+def _anchors(needle: _Needle) -> set[str]:
+    """From the end, since keys of one kind begin alike. base64 has two, as a line's end may split one."""
+    runs = _LONG_RUN.findall(needle.text)
+    if not runs:
+        return {max(_RUN.findall(needle.text), key=len, default="")}
+    ends = ((run, end) for run in reversed(runs) for end in range(len(run), _ANCHOR - 1, -_ANCHOR))
+    pieces = [run[end - _ANCHOR : end] for run, end in ends]
+    return set(pieces[:1] if needle.encode else pieces[:2])
+
+
+def _may_be_escaped(needle: _Needle, text: str) -> bool:
+    """Return whether a text may hold the needle, or what must come before it, under one more escape."""
+    if needle.encode is None:
+        return True
+    runs = _RUN.findall(needle.text)
+    return bool(needle.after or runs != [needle.text]) and all(run in text for run in runs)
+
+
+def _is_word_after(pattern: re.Pattern[str], text: str, start: int, end: int) -> bool:
+    return not text[end : end + 1].isalnum() and bool(pattern.search(text, max(start - 200, 0), start))
+
+
+def _unescaped(text: str, starts: Sequence[int]) -> tuple[str, list[int]]:
+    """Undo one level of escapes, and return the text with the start of each of its characters."""
+    pieces, places, done = [], list[int](), 0
+    for escape in _ESCAPE.finditer(text):
+        meaning = _meaning(escape[0])
+        if len(meaning) <= 1:
+            pieces += [text[done : escape.start()], meaning]
+            places += starts[done : escape.start() + len(meaning)]
+            done = escape.end()
+    return "".join([*pieces, text[done:]]), [*places, *starts[done:]]
+
+
+def _meaning(escape: str) -> str:
+    if escape.startswith("%"):
+        return unquote(escape)
+    if escape.startswith("&"):
+        return html.unescape(escape)
+    if escape == "\\'":
+        return "'"
+    return str(json.loads(f'"{escape}"')) if escape.startswith("\\") else ""
+
+
+def _spelled_alike(text: str, starts: Sequence[int], old: str, new: str) -> str:
+    """Return `new` with the escapes that `old` has in the text."""
+    spelled = text[starts[0] : starts[-1]]
+    if spelled == old:
+        return new
+    escaped = partial(quote, safe="", errors="replace") if "%" in spelled else str
+    if len(new) != len(old):
+        return escaped(new)
+    characters = []
+    for place, (was, now) in enumerate(zip(old, new, strict=True)):
+        if was == now:
+            characters.append(text[starts[place] : starts[place + 1]])
+        else:
+            characters.append(escaped(now))
+    return "".join(characters)
