@@ -112,7 +112,7 @@ class Effects:
             effect, write = self._latest.get((lane, step.lane), (0, 0))
             self._latest[lane, step.lane] = max(effect, step.sent), step.sent if writes else write
         if writes:
-            mark = int(_digest(f"{key} {take.digest()}"), 16)
+            mark = int(_digest(f"{step.swept_key or key} {step.swept_digest or take.digest()}"), 16)
             self._writes.append((step, key, mark))
             self.written += mark
 

@@ -87,6 +87,10 @@ class Entry:
         """Return whether the request, with this reply, is no model call."""
         return self.asked.traffic == "effect" or take.step is not None
 
+    def other_credentials(self, take: Take) -> str | None:
+        """Return how the request's credentials differ from those of a take, if they do."""
+        return self.store.cassettes.signers.difference(self.asked.raw, take)
+
     def answer(self, name: str, found_by: str, take: Take, response: Response) -> None:
         """Note what answered the request."""
         self.name, self.found_by, self.take, self.response = name, found_by, take, response

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -16,11 +16,13 @@ from harness.capture.ledger import Entry
 from harness.capture.problem import Problem, Refusal
 from harness.capture.replay import serve, token_exchange
 from harness.capture.restarts import Restarts
+from harness.capture.stand_ins_in_use import StandInsInUse
 from harness.models import Call, Response
 from harness.providers.prices import estimate
 from harness.settings import SHARED, Settings
 from harness.store import ask_again
 from harness.store.cassettes import Cassettes
+from harness.store.cookies import without_cookies
 from harness.store.credentials import PLACEHOLDER, note_variables
 from harness.store.folder import Found, is_loose
 from harness.store.format import Step, Take
@@ -56,6 +58,7 @@ class Claims:
         self._cassettes, self._run, self._limit, self._command = cassettes, run, limit, command
         self.started = timestamp(started)
         self.restarts = Restarts(cassettes.project, run)
+        self._stand_ins = StandInsInUse()
 
     @cached_property
     def budget(self) -> Budget:
@@ -79,7 +82,7 @@ class Claims:
 
     def try_claim(self, context: CaseContext, entry: Entry) -> Response | Claim | None:
         """Return a recorded response or a claim. None means wait, and try again."""
-        asked, sent = entry.asked, self._cassettes.scrubber.sent_in(entry.asked.raw)
+        asked, sent = entry.asked, self._cassettes.signers.sent_in(entry.asked.raw)
         if not entry.is_download:
             note_variables(self._cassettes.name_roots[0], sent.variables)
         if asked.traffic == "effect" and not entry.is_download:
@@ -100,7 +103,10 @@ class Claims:
     def _recorded(self, context: CaseContext, entry: Entry, claim: Claim) -> Response | None:
         if entry.is_download:
             recordings = unowned(entry.store, entry.asked)
-        elif token_exchange(entry, self._cassettes.store(SHARED)):
+        elif exchange := token_exchange(entry, self._cassettes.store(SHARED)):
+            # It is made afresh, unless it builds on a recorded reply, such as a login form's.
+            if self._stand_ins.givers_for(entry) and not entry.other_credentials(exchange[1]):
+                return self._serve(context, entry, *exchange)
             entry.is_token = True
             return None
         else:
@@ -117,10 +123,13 @@ class Claims:
                     context.ledger.replaced.append(old)
                 elif self._is_outdated(context, entry, take):
                     claim.is_variants = entry.asked.masked
+                elif entry.other_credentials(take):
+                    is_stale = True
+                    break
                 elif (fitting := context.mapping.choose(entry, found, take)) and self._still_holds(
                     context.effects, entry, fitting
                 ):
-                    return _serve(context, entry, found, fitting)
+                    return self._serve(context, entry, found, fitting)
                 else:
                     is_stale = entry.is_effect(take)
                     break
@@ -133,9 +142,10 @@ class Claims:
                 and self._still_holds(context.effects, entry, take)
                 and not self._is_outdated(context, entry, take)
                 and not context.mapping.misfit(entry, found, take)
+                and not entry.other_credentials(take)
             ):
                 take = take.model_copy(update={"masked": context.mapping.masked_in(found, take, entry.asked)})
-                return _serve(context, entry, self.keep(context, entry, claim, take), take)
+                return self._serve(context, entry, self.keep(context, entry, claim, take), take)
         context.effects.ran_again |= is_stale
         return None
 
@@ -168,7 +178,7 @@ class Claims:
         """Return whether a model's reply may be one of those for which the case has started again."""
         if entry.is_download or entry.is_effect(take) or not self.restarts.asks_models_again(context.effects):
             return False
-        return bool(entry.asked.values or _SIGNED.search(take.content))
+        return bool(entry.asked.values or _says_a_secret(take) or _SIGNED.search(take.content))
 
     def _still_holds(self, effects: Effects, entry: Entry, take: Take) -> bool:
         """Return whether a take may answer. An effect's may not once the service's state was made anew."""
@@ -195,8 +205,11 @@ class Claims:
         is_effect = entry.asked.traffic == "effect" and not (entry.is_download or entry.is_token)
         # A model call may be signed with a key that a replayed reply issued.
         is_signed = any(PLACEHOLDER in value for value in (raw.url, *raw.headers.values()))
-        if (is_effect or is_signed) and not entry.is_knock:
-            self.require_no_replayed_state(context)
+        givers = self._stand_ins.givers_for(entry)
+        if (is_effect or is_signed or givers) and not entry.is_knock:
+            self.require_no_replayed_state(context, givers or ())
+        if givers == []:
+            raise Refusal(self.restarts.ask_models_again(context.effects))
         guess = estimate(request.method, request.url, request.body)
         if not self.budget.try_reserve(claim.name, guess, may_cost=request.method == "POST"):
             return None
@@ -234,13 +247,15 @@ class Claims:
             if any(_SIGNED.search(take.content) for take in takes):
                 raise Refusal(self.restarts.ask_models_again(context.effects))
 
-    def require_no_replayed_state(self, context: CaseContext) -> None:
-        """Raise `Refusal`, and have the case started again, if the app holds state from a recording."""
+    def require_no_replayed_state(self, context: CaseContext, givers: Sequence[Effects] = ()) -> None:
+        """Raise `Refusal`, and have the case started again, if the app holds state from a recording.
+
+        `givers` handed out the stand-ins that it is about to send, and start again too.
+        """
         involved = context.effects.with_earlier()
-        if any(each.replayed_state for each in involved):
-            raise Refusal(
-                self.restarts.ask(each for each in involved if each.replayed_state or each.wrote_at)
-            )
+        if givers or any(each.replayed_state for each in involved):
+            stale = (each for each in involved if each.replayed_state or each.wrote_at)
+            raise Refusal(self.restarts.ask(dict.fromkeys([*stale, *givers])))
 
     def keep(self, context: CaseContext, entry: Entry, claim: Claim, take: Take) -> Found:
         """Write a take into the recording that this case will look for."""
@@ -265,8 +280,15 @@ class Claims:
             self._receipt(claim).write_text(key, encoding="utf-8")
         return found
 
+    def _serve(self, context: CaseContext, entry: Entry, found: Found, take: Take) -> Response:
+        response = serve(context, entry, found, take)
+        context.mapping.note_stale(entry, found, take)
+        if entry.is_download or not entry.is_effect(take):
+            self._stand_ins.note(take, [])
+            return without_cookies(response)  # the client would send them to the provider
+        self._stand_ins.note(take, (take.token and self._stand_ins.givers_for(entry)) or [context.effects])
+        return response
 
-def _serve(context: CaseContext, entry: Entry, found: Found, take: Take) -> Response:
-    response = serve(context, entry, found, take)
-    context.mapping.note_stale(entry, found, take)
-    return response
+
+def _says_a_secret(take: Take) -> bool:
+    return any(each.text.encode() in take.content for each in take.stand_ins)

@@ -21,6 +21,13 @@ def recorded_take(context: CaseContext, entry: Entry, shared: Store) -> tuple[Fo
 
     Raises `Refusal` when it has one, and none of its takes will do.
     """
+    recorded = _recorded_take(context, entry, shared)
+    if recorded and (words := entry.other_credentials(recorded[1])):
+        raise miss(entry, words)
+    return recorded
+
+
+def _recorded_take(context: CaseContext, entry: Entry, shared: Store) -> tuple[Found, Take] | None:
     asked, owner, seen = entry.asked, context.names, []
     if entry.is_download:
         return next(((found, found.recording.takes[0]) for found in unowned(shared, asked)), None)
@@ -28,8 +35,9 @@ def recorded_take(context: CaseContext, entry: Entry, shared: Store) -> tuple[Fo
         if take := found.recording.take(entry.sample, entry.n):
             if (fitting := context.mapping.choose(entry, found, take)) is None:
                 raise _misfit(entry, context.mapping.misfit(entry, found, take))
-            # A token exchange outranks a failed try at it.
-            return (fitting.ask_again and token_exchange(entry, shared)) or (found, fitting)
+            # A token exchange outranks a failed try at it, and one with other credentials.
+            gives_way = fitting.ask_again or (fitting.token and entry.other_credentials(fitting))
+            return (gives_way and token_exchange(entry, shared)) or (found, fitting)
         seen.append(found)
     return token_exchange(entry, shared) or (_repeated(context, entry, seen) if seen else None)
 
@@ -37,7 +45,10 @@ def recorded_take(context: CaseContext, entry: Entry, shared: Store) -> tuple[Fo
 def token_exchange(entry: Entry, shared: Store) -> tuple[Found, Take] | None:
     """Return the recording of an entry that any case may need, since an app keeps its token between them."""
     found = next(unowned(shared, entry.asked), None) if entry.asked.traffic != "model" else None
-    return (found, found.recording.takes[0]) if found and found.recording.takes[0].token else None
+    if found is None or not found.recording.takes[0].token:
+        return None
+    takes = found.recording.takes
+    return found, next((take for take in takes if not entry.other_credentials(take)), takes[0])
 
 
 def replay(context: CaseContext, entry: Entry, found: Found, take: Take) -> Response:
@@ -57,7 +68,7 @@ def serve(context: CaseContext, entry: Entry, found: Found, take: Take) -> Respo
     ledger.used.add((found.folder.path.name, found.name))
     if take.token:
         ledger.withdraw(entry)
-        return response
+        return context.mapping.for_the_app(entry, take, response)
     entry.is_asked_again = found.recording.take(entry.sample, entry.n + 1) is not None
     uses_take = True
     if context.substitute and not entry.by_metric:
@@ -72,7 +83,7 @@ def serve(context: CaseContext, entry: Entry, found: Found, take: Take) -> Respo
         if effects.is_shared:
             effects.replayed_at.setdefault(address_of(request.url)[0], f"{request.method} {request.url}")
     entry.answer(found.name, found.key, take, response)
-    return response
+    return context.mapping.for_the_app(entry, take, response)
 
 
 def miss(entry: Entry, words: str, *, explain: bool = False) -> Refusal:

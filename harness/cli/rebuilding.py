@@ -119,8 +119,9 @@ def _stage(cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
             staging.discard(project, name)
     if earlier and receipt.exit_code == 2:  # a mistyped option must not stay with the stage
         staging.write_stage(project, name, fresh=fresh, asking=earlier.asking)
-    elif job.asking and project.stage(name).exists():
-        staging.write_stage(project, name, fresh=fresh, asking=with_stops(job.asking[name], receipt))
+    elif project.stage(name).exists():  # again, since a secret may have been taken out of its baselines
+        asking = with_stops(job.asking[name], receipt) if job.asking else None
+        staging.write_stage(project, name, fresh=fresh, asking=asking)
     return receipt
 
 

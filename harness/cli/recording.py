@@ -17,6 +17,7 @@ from harness.cli.options import (
     say,
 )
 from harness.cli.proving import run_again
+from harness.cli.sweeping import name_stand_ins
 from harness.gate.job import Job
 from harness.gate.journal import writing
 from harness.gate.proof import prove
@@ -105,6 +106,7 @@ def record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str 
         again = run_again(cassettes, live, receipt)
         # A live reply still holds the text that `redact` takes out, so a metric may score it otherwise.
         prove(receipt, again, scores=not cassettes.project.settings.redact)
+        name_stand_ins(Cassettes(cassettes.project, job.stages), receipt)
     return receipt
 
 

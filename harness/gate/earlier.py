@@ -14,13 +14,12 @@ from harness.diagnose.trajectory import conversations
 from harness.errors import DamagedFile
 from harness.gate.git import files_at
 from harness.gate.receipt import Receipt, SuiteResult
-from harness.providers.decode import decode
 from harness.providers.jobs import join_jobs
 from harness.store import parts
 from harness.store.cassettes import Cassettes, Store
 from harness.store.folder import SHORT_NAME, Folder
 from harness.store.paths import Paths
-from harness.store.scrub_reply import scrub_reply
+from harness.store.scrub_reply import with_stand_ins
 from harness.suites.call_notes import cleaner, note_whole_calls
 from harness.suites.evidence import Earlier
 from harness.suites.scorecard import Row
@@ -95,7 +94,7 @@ def _entries(store: Store, histories: Histories, folder: Folder, file: str, name
         if name.endswith(take.digest()):
             response = take.response()
             if scrubber.has_secrets:
-                clean = scrub_reply(scrubber, decode(asked.request, response))
+                clean = with_stand_ins(scrubber.secrets, response, scrubber)
                 response = replace(response, chunks=clean.chunks)
             entry = Entry(store, asked, take.sample, n=take.n, is_kept=True, histories=histories)
             entry.answer(file, "", take, response)

@@ -173,9 +173,12 @@ class Items:
         before = rows.get(work.case.id) if rows else None
         fixtures = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
         started, timer = clock.real_time(), clock.elapsed()
+        self._running.context.mapping.case_data = [work.case.input, work.case.expected]
         samples = run_case(work.suite, work.variant, work.case, fixtures, self._running.context, self._caller)
         self._cassettes.scrubber.read_environment()
         builder = ResultBuilder(work.suite, samples, self._running.context)
+        if before:
+            builder.hide_as_in(before)
         result.row = builder.row(work.case, work.digest)
         if self._job.is_proved and result.row.output_digest:
             result.large_output = builder.output

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from harness.capture.audit import listening_to
-from harness.store.credentials import PLACEHOLDER
+from harness.store.credentials import PLACEHOLDER, read_env_file
 
 _ENV_FILE = re.compile(r"(^|[/\\])(\.env(\.[\w.-]+)?|[\w.-]+\.env)$")
-_ASSIGNMENT = re.compile(r"""(?m)^[ \t]*(?:export )?(\w+)[ \t]*=[ \t]*["']?([^\s"'#$]+)""")
 
 
 class Placeholders:
@@ -24,7 +23,7 @@ class Placeholders:
     def __init__(self, values: Mapping[str, str], root: Path) -> None:
         self._environ = os.environ
         # A reader such as pydantic-settings prefers the environment to the file, and never writes to it.
-        in_file = _read_env_file(root / ".env")
+        in_file = read_env_file(root / ".env")
         self._values = {name: in_file.get(name, value) for name, value in values.items()}
         self._standing: dict[str, str | None] = {}  # those in place, each with what the variable was
         self._env_files: set[str] = set()  # those that the project has opened
@@ -80,7 +79,7 @@ class Placeholders:
         """Return whether the project has opened a `.env` file with a value for this variable."""
         if name not in self._standing:
             return False
-        return any(name in _read_env_file(Path(path)) for path in list(self._env_files))
+        return any(name in read_env_file(Path(path)) for path in list(self._env_files))
 
     def is_hidden_from_caller(self, name: str) -> bool:
         """Return whether a `conftest.py` or a pytest plugin asks for a placeholder as the tests are set up.
@@ -117,12 +116,3 @@ def _yielding(plain_class: type[Any], placeholders: Placeholders) -> type[Any]:
             return super().get(name, default)
 
     return Environ
-
-
-def _read_env_file(path: Path) -> dict[str, str]:
-    """python-dotenv is no dependency, since Flask and others behave otherwise once it is installed."""
-    try:
-        text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
-    except OSError:
-        return {}
-    return dict(_ASSIGNMENT.findall(text))

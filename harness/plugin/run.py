@@ -63,6 +63,10 @@ class Run:
             finish_interrupted(project)
         self._stack = contextlib.ExitStack()
         self.cassettes = cassettes = Cassettes(project, job.stages)
+        if job.secrets_to:
+            from harness.store.channel import tell
+
+            tell(job.secrets_to, cassettes.scrubber.secrets)
         self._prepare_process()
         # xdist and the SDKs ask for this. It runs `uname`, and a case's child would start the proxy.
         platform.processor()

@@ -26,7 +26,7 @@ def make_take(request: Request, response: Response, scrubber: Scrubber, *, at: f
     """Return the take and the decoded call. `request` is scrubbed already, and `response` is as it came."""
     call = decode(request, response)
     call.cost = price(call)
-    headers, chunks, token, issued = scrub_reply(scrubber, call)
+    headers, chunks, stand_ins, token, issued = scrub_reply(scrubber, call)
     if request.method == "HEAD" and "content-length" in response.headers:
         headers.append(("content-length", response.headers["content-length"]))  # no body is there to tell it
     # How a whole body was split on its way means nothing.
@@ -47,6 +47,7 @@ def make_take(request: Request, response: Response, scrubber: Scrubber, *, at: f
         http_version=response.http_version,
         ending=response.ending,
         error=response.error and replace(response.error, message=scrubber.text(response.error.message)),
+        stand_ins=stand_ins,
         token=token,
         issued=issued and not call.provider,
     )

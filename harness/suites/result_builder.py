@@ -38,6 +38,19 @@ class ResultBuilder:
         outputs = [map_strings(sample.output, self._portable, self._portable_number) for sample in samples]
         self.output = outputs if suite.samples > 1 else next(iter(outputs), None)
 
+    def hide_as_in(self, before: Row) -> None:
+        """Hide in the output what earlier releases did, if it is then the same as in a baseline's row."""
+        if as_text(self.output) == as_text(before.output) or not self._scrubber.has_secrets:
+            return
+
+        def hide(text: str) -> str:
+            return without_digests(self._scrubber.earlier_text(self._mapping.shown(text)))
+
+        outputs = [map_strings(sample.output, hide, self._portable_number) for sample in self._samples]
+        output = outputs if self._suite.samples > 1 else next(iter(outputs), None)
+        if as_text(output) == as_text(before.output) or digest(output) == before.output_digest:
+            self.output = output
+
     def _portable(self, text: str) -> str:
         return without_digests(self._scrubber.text(self._mapping.shown(text)))
 
