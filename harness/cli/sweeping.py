@@ -6,10 +6,12 @@ import re
 import signal
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NoReturn
 
 from harness.capture.problem import Problem
 from harness.data import map_strings
 from harness.errors import DamagedFile
+from harness.files import sweep_drafts
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
 from harness.report import display
@@ -33,6 +35,7 @@ class Sweeper:
         self._is_accept = job.mode == "replay"
         self._secrets = cassettes.scrubber.secrets
         self._swept = Swept()
+        self._is_terminated = False
         self.has_ended_well = False  # so no process of the run writes any more
         self.has_new_notes = False
 
@@ -44,16 +47,22 @@ class Sweeper:
         if unswept and not unswept.exists():
             unswept.touch()
         hearing = Hearing(self._secrets)
-        on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        on_terminate = signal.signal(signal.SIGTERM, self._terminate)
         try:
             yield hearing.address
         finally:
-            hearing.close(0 if self.has_ended_well else _WORKERS_SECONDS)
-            if unswept:
-                if self._secrets.version:
-                    self._swept = Sweep(self._cassettes, unswept.stat().st_mtime_ns).run()
+            hearing.close(0 if self.has_ended_well or self._is_terminated else _WORKERS_SECONDS)
+            if unswept and self._secrets.version:
+                self._swept = Sweep(self._cassettes, unswept.stat().st_mtime_ns).run()
+            if unswept and not self._is_terminated:
+                sweep_drafts(self._cassettes.project.cassettes)
                 unswept.unlink()
             signal.signal(signal.SIGTERM, on_terminate)
+
+    def _terminate(self, number: int, _frame: object) -> NoReturn:
+        """Sweep and leave. pytest may live on, to keep the replies that are paid for."""
+        self._is_terminated = True
+        raise SystemExit(128 + number)
 
     def clean(self, receipt: Receipt) -> Receipt:
         """Return the run's receipt as it would be had every secret been known from the start."""

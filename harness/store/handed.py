@@ -14,6 +14,7 @@ from harness.store.credentials import is_made_up, is_plain_word, is_secret
 from harness.store.fields import KEY_FIELD, split_scheme
 from harness.store.headers import is_secret_cookie, role_of
 from harness.store.shapes import (
+    CODE_NAME,
     LONG,
     Naming,
     is_random,
@@ -127,9 +128,12 @@ class Reader:
         is_token = bool(_TOKENS.fullmatch(name)) or (self._is_login and name.lower() in ("token", "jwt"))
         if is_token and self._asks_for_token and value and " " not in value:
             return Handed(name, value, is_token=True)
-        if " " in value and self._is_error:  # it says what is wrong with that field
-            return None
-        if is_plain_word(value) and not (is_token or "passw" in name.lower() or KEY_FIELD.fullmatch(name)):
+        is_key, is_password = is_token or bool(KEY_FIELD.fullmatch(name)), "passw" in name.lower()
+        if self._is_error and (" " in value or CODE_NAME.fullmatch(value)):
+            return None  # it says what is wrong with that field
+        if CODE_NAME.fullmatch(value) and not is_key and (is_password or naming != "password"):
+            return None  # as in {"password": "too_short"}
+        if is_plain_word(value) and not (is_key or is_password):
             return None  # as in {"secret": "confidential"}
         return Handed(name, value) if is_secret_under("password" if is_token else naming, value) else None
 

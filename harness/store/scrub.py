@@ -13,7 +13,7 @@ from harness.store.fields import FieldScrubber, split_scheme
 from harness.store.headers import Role, role_of
 from harness.store.known import Secrets
 from harness.store.private import DIGEST_PREFIX, digest
-from harness.store.shapes import is_secret_under, naming_of
+from harness.store.shapes import CODE_NAME, is_secret_under, naming_of
 from harness.store.substitution import edit_request, merged
 
 _ONCE_KEYED = frozenset(["x-openrouter-title", "x-openrouter-categories"])
@@ -125,8 +125,9 @@ class Scrubber(FieldScrubber):
         if secret := self.secrets.get(value):
             return digest(secret.marker)
         hidden, naming = self._hidden(value), naming_of(name)
+        if CODE_NAME.fullmatch(value) or name.lower() in self.not_secret:
+            return hidden  # a prompt may hold it for reasons of its own
         is_password = naming == "password" and not is_made_up(value)
-        is_secret = is_password or is_secret_under(naming, value)
-        if is_secret and hidden == digest(value) and name.lower() not in self.not_secret:
+        if (is_password or is_secret_under(naming, value)) and hidden == digest(value):
             self.secrets.add_sent(value, hidden, name)
         return hidden

@@ -48,8 +48,9 @@ _TOKEN_NAME = re.compile(
     r"|(api|access|private|account|signing|encryption|master|service|session|admin|license)_?key)s?$"
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|[\W_]+")
-# Such as too_short, YOUR_API_KEY, ********, <token> and ${TOKEN}.
-_NO_VALUE = re.compile(r"[a-z]+([_.][a-z]+)+|[A-Z]+(_[A-Z]+)+|.*[*•]{3}.*|[$%]?[<{\[(].*[>}\])]")
+CODE_NAME = re.compile(r"[a-z]+([_.][a-z]+)+")  # such as too_short
+# Such as YOUR_API_KEY, ********, <token> and ${TOKEN}.
+_NO_VALUE = re.compile(r"[A-Z]+(_[A-Z]+)+|.*[*•]{3}.*|[$%]?[<{\[(].*[>}\])]")
 _ADDRESS = re.compile(r"[a-z][\w+.-]*://|arn:|/[a-z]+/|[\w.+-]+@[a-z\d-]+(\.[a-z]+)+$")
 _SENTENCE = re.compile(r"[A-Z][^A-Z\d]*|.*[a-z][.?:]|.*\b(must|should|invalid|required|too)\b.*", re.DOTALL)
 _HASH_OR_ID = re.compile(r"(0x)?[\da-fA-F-]+|(sha\d+|md5)[:-].*|.*/.*\.[a-z\d]{2,4}")  # or a file's path

@@ -5,12 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 from urllib.parse import unquote
 
 from harness.data import map_strings
 from harness.errors import DamagedFile
-from harness.files import sweep_drafts, write_whole
+from harness.files import write_whole
 from harness.models import Request, header_lines
 from harness.providers.strings import Span, edit_strings
 from harness.settings import SHARED
@@ -24,6 +25,7 @@ from harness.store.private import DIGEST, digest, without_digests
 from harness.store.scrub_reply import with_stand_ins
 from harness.store.shapes import is_random
 from harness.store.substitution import edit_request, merged
+from harness.store.takes import timestamp
 
 # A stream may spell a secret out piece by piece, and a packed body shows nothing of what it holds.
 _MAY_HIDE_ONE = re.compile(r'"(text": \[|base64":|deflated":)')
@@ -65,7 +67,6 @@ class Sweep:
     def run(self) -> Swept:
         """Sweep them all, unless the run has recorded nothing."""
         project, swept = self._project, self._swept
-        sweep_drafts(project.cassettes)
         if not any(map(self._is_new, project.cassettes.rglob("*.json"))):
             return swept
         suspects = [(folder, suite, *self._suspects(folder)) for folder, suite in self._folders()]
@@ -114,10 +115,8 @@ class Sweep:
 
     def _suspects(self, folder: Folder) -> tuple[list[str], list[Path]]:
         """Return the recordings and the parts that may hold a secret."""
-        names, parts = (
-            [],
-            [path for path in folder.parts.path.glob("*.json") if self._may_hold_one(_read(path))],
-        )
+        parts = [path for path in folder.parts.path.glob("*.json") if self._may_hold_one(_read(path))]
+        names = []
         for name in folder.names():
             text = _read(folder.file(name))
             may_hide_one = self._is_new(folder.file(name)) and _MAY_HIDE_ONE.search(text)
@@ -170,9 +169,8 @@ class Sweep:
         new_name = name
         if clean is not request:
             text = _text_of(request)
-            self._in_requests.update(
-                secrets.finder.values_in(text), (s.value for s in self._digested_in(text))
-            )
+            self._in_requests |= secrets.finder.values_in(text)
+            self._in_requests |= {secret.value for secret in self._digested_in(text)}
             new_name = name if is_loose(name) else self._rekey(found, suite, is_new=is_new)
         swept.renamed[name] = new_name
         for old, new in zip(recording.takes, takes, strict=True):
@@ -220,7 +218,7 @@ class Sweep:
         if twin is None:
             folder.write(name, recording, request)
         elif is_new:
-            folder.write(name, _joined(twin, recording), request)
+            folder.write(name, _joined(twin, recording, timestamp(self._since / 1e9)), request)
         if name != found.name:
             folder.file(found.name).unlink()
         return name
@@ -241,13 +239,23 @@ def _sweep_text(path: Path, secrets: Secrets) -> bool:
     return edited != content
 
 
-def _joined(one: Recording, other: Recording) -> Recording:
-    """A case sent one request both before and after its secret was known."""
+def _joined(there: Recording, swept: Recording, started: str) -> Recording:
+    """Return a recording with the takes of the same request, as it was sent before its secret was known.
+
+    The run's own takes come first, since only later requests can have been given an older one.
+    """
+
+    def is_replaced(take: Take) -> bool:
+        return take.recorded_at < started and bool(take.step and take.step.swept_key)
+
+    def place(take: Take) -> tuple[int, bool, str]:
+        return take.sample, take.recorded_at < started, take.recorded_at
+
     takes, counts = [], Counter[int]()
-    for take in sorted([*one.takes, *other.takes], key=lambda take: (take.sample, take.recorded_at)):
+    for take in sorted([*swept.takes, *filterfalse(is_replaced, there.takes)], key=place):
         takes.append(take.model_copy(update={"n": counts[take.sample]}))
         counts[take.sample] += 1
-    return one.model_copy(update={"takes": takes})
+    return there.model_copy(update={"takes": takes})
 
 
 def _read(path: Path) -> str:

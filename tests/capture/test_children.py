@@ -195,7 +195,11 @@ def test_with_no_seal_a_replayed_child_gets_no_key_that_the_recordings_used(tmp_
     given = {"OPENAI_API_KEY": KEY, "AGENT_KEY": KEY, "OTHER_API_KEY": "never-sent-0123"}
     with running(tmp_path):
         env = child_env(**given)
-    assert [env[name] for name in given] == [PLACEHOLDER, PLACEHOLDER, "never-sent-0123"]
+    assert [env[name].partition("-for-")[0] for name in given] == [
+        PLACEHOLDER,
+        PLACEHOLDER,
+        "never-sent-0123",
+    ]
 
 
 @pytest.mark.parametrize("sealed", [True, False])

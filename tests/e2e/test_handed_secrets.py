@@ -59,6 +59,24 @@ def test_a_secret_that_is_known_only_once_it_is_sent_is_swept_from_all_that_came
     assert list(project.files("cassettes/_credentials")) == ["cassettes/_credentials/OPENAI_API_KEY"]
 
 
+def test_a_late_secret_that_is_minted_afresh_replays_when_its_case_has_started_again(project):
+    issued = []
+    serve(project, mint=lambda heard: issued.append(opaque(len(issued))) or {"blob": issued[-1]})
+    body = """
+        blob = get("/mint")["blob"]
+        client.post(BASE + "/note", json={"said": blob})
+        ask(blob)
+        get("/me", blob)
+    """
+    project.cases("a")
+    project.suite(body, top=SERVICE)
+    project.record()
+    project.suite(body + '    get("/more", blob)', top=SERVICE)
+    project.record()
+    assert len(issued) == 2
+    assert files_with(project.root, *issued) == []
+
+
 @pytest.mark.parametrize("source", ["import", "tool"])
 def test_a_key_that_is_fetched_and_then_given_to_the_model_is_nowhere(project, source):
     serve(project, config={"llm": SECRET})
