@@ -18,6 +18,7 @@ from harness.cli.options import (
     say,
 )
 from harness.cli.proving import run_proof
+from harness.cli.sweeping import name_stand_ins
 from harness.gate.job import Job
 from harness.gate.journal import writing
 from harness.gate.receipt import Receipt, SuiteResult
@@ -105,6 +106,7 @@ def record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str 
     if not receipt.all_problems() and len(_broken(receipt)) < len(receipt.suites) + bool(receipt.tests):
         say("Proving it: a replay in reverse order, on another day, under another hash seed.", err=True)
         Unproved(cassettes, live).after_proof(receipt, run_proof(cassettes, live, receipt))
+        name_stand_ins(Cassettes(cassettes.project, job.stages), receipt)
     return receipt
 
 
