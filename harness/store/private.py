@@ -38,7 +38,7 @@ def digest(text: str) -> str:
 
 def is_digest(text: str) -> bool:
     """Return whether a text is what `digest` makes."""
-    return bool(re.fullmatch(_DIGEST, text))
+    return bool(DIGEST.fullmatch(text))
 
 
 def without_digests(text: str) -> str:
