@@ -43,6 +43,7 @@ _CLIENTS = {
     "httpcore2": "adapters.httpcore_hook:patch",
     "http.client": "adapters.http_client_hook:patch",
     "urllib3.connection": "adapters.http_client_hook:patch",
+    "urllib3.connectionpool": "adapters.http_client_hook:patch_pool",
     "httplib2": "adapters.http_client_hook:patch",
     "aiohttp.client": "adapters.aiohttp_hook:patch",
     "lm15.transports": "adapters.lm15_hook:patch",

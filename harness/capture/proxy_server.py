@@ -134,7 +134,7 @@ class ProxyServer:
             diverted.on_settled(True)
         if isinstance(answer, LiveCall):
             return await relay.forward(request, answer)
-        return await relay.play(answer, lambda: recorder.context() is context, live=recorder.live)
+        return await relay.play(request, answer, lambda: recorder.context() is context, live=recorder.live)
 
     def _destination(self, child: Connection) -> tuple[str, bool]:
         """The URL that an in-process client would have asked for, and whether the run was given its host."""

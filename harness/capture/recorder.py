@@ -18,7 +18,7 @@ from harness.capture.forks import Forks
 from harness.capture.in_tool import note_request
 from harness.capture.knocks import REFUSED, Knocks
 from harness.capture.ledger import Entry, Ledger
-from harness.capture.live import MOST_BODY_BYTES, LiveCall
+from harness.capture.live import MOST_BODY_BYTES, TOO_LARGE, LiveCall
 from harness.capture.own_servers import OwnServers, address_of, steadied
 from harness.capture.problem import Problem, Refusal
 from harness.capture.record import Claims
@@ -41,7 +41,6 @@ T = TypeVar("T")
 
 _POLL_SECONDS = 0.02
 _MOST_WAIT_SECONDS = 900
-_TOO_LARGE = f"is larger than {MOST_BODY_BYTES // 2**20} MB, the most that a recording holds"
 
 
 class Recorder:
@@ -221,7 +220,7 @@ class Recorder:
         if reason := self._why_unowned(context):
             raise Refusal(Problem(kind="blocked", message=f"{request.method} {request.url} {reason}"))
         if len(request.body) > MOST_BODY_BYTES:
-            raise Refusal(Problem(kind="limit", message=f"The request to {request.url} {_TOO_LARGE}."))
+            raise Refusal(Problem(kind="limit", message=f"The request to {request.url} {TOO_LARGE}."))
         if self.live and context.ledger.calls >= most_calls:
             message = f"Stopped at {most_calls:,} calls in one case. If that is no loop, raise --max-calls."
             raise Refusal(Problem(kind="limit", message=message))
@@ -278,14 +277,18 @@ class Recorder:
         def finish(response: Response | None) -> None:
             self._or_refuse(context, writer.finish, self.claims, entry, claim, response)
 
-        fix = " Fetch it beforehand, or use `passthrough`." if entry.asked.traffic == "effect" else ""
-        too_large = f"The reply to {url} {_TOO_LARGE}.{fix}"
+        def unkept(words: str) -> None:
+            is_avoidable = words == TOO_LARGE and entry.asked.traffic == "effect"
+            fix = " Fetch it beforehand, or use `passthrough`." if is_avoidable else ""
+            self.refuse(context, Problem(kind="limit", message=f"The reply to {url} {words}.{fix}"))
+
         if entry.is_download:
-            call = LiveCall(finish, most_bytes=MOST_STORED_BYTES)
+            call = LiveCall(finish, request=entry.asked.raw, most_bytes=MOST_STORED_BYTES)
         else:
             call = LiveCall(
                 finish,
-                lambda: self.refuse(context, Problem(kind="limit", message=too_large)),
+                unkept,
+                request=entry.asked.raw,
                 drain=claim.old is not None and claim.old.ending == "abandoned",
             )
         self.knocks.sent(context, entry)

@@ -77,7 +77,7 @@ class Target:
 
     def damaged(self, kind: str, seed: int) -> Damaged | None:
         """Return a damaged copy, or None when this kind does not apply."""
-        request, response = self._request, self._response
+        request, response = self._request, replace(self._response, reason=None)  # its head is ours now
         if kind in TOOL_KINDS:
             is_tool = request.url.startswith(TOOL_SCHEME)
             return _tool(request, response, kind, Random(seed)) if is_tool else None

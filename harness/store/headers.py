@@ -37,7 +37,6 @@ _OPAQUE = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{24}")
 _SECRET_IN_REPLY = re.compile(r"^set-cookie|(^|-)(organi[sz]ation|workspace)(-id)?$|^openai-project$")
 _SESSION = re.compile("key|token|secret|auth|sess|sid|jwt|[cx]srf", re.IGNORECASE)
 _CHECKSUM = re.compile("x-amz-(crc32|checksum-)|x-goog-hash|content-md5|(content-|repr-)?digest")
-_FRAMING = ("connection", "keep-alive", "transfer-encoding", "content-encoding", "content-length")
 
 
 @functools.lru_cache(1024)
@@ -57,7 +56,7 @@ def is_secret_cookie(name: str, value: str) -> bool:
 
 def is_kept_in_reply(name: str, *, is_scrubbed: bool) -> bool:
     """Return whether a reply's header is stored. A checksum does not fit a body that was scrubbed."""
-    return not (name in _FRAMING or _SECRET_IN_REPLY.search(name) or (is_scrubbed and is_checksum(name)))
+    return not (_SECRET_IN_REPLY.search(name) or (is_scrubbed and is_checksum(name)))
 
 
 def is_checksum(name: str) -> bool:
