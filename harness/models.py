@@ -9,11 +9,20 @@ from typing import Any, Literal, NoReturn
 Ending = Literal["complete", "abandoned", "cancelled", "cut", "timeout", "connect"]
 Finish = Literal["stop", "tool_calls", "length", "refusal", "error"]
 Operation = Literal["chat", "embeddings", "rerank", "decisions"]
+HeadEncoding = Literal["utf-8", "latin-1"]
 Role = Literal["system", "user", "assistant", "tool"]
 
 TOOL_SCHEME = "tool://"  # begins the URL of a call to a recorded function or MCP server
 UNPRICED_HEADER = "harness-unpriced"  # on the reply of a recorded function that may have called a model
 PATIENCE_MARGIN = 2.0  # seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Timeouts:
+    """How many seconds a client waits before it gives up. None is for ever."""
+
+    read: float | None = None  # for the reply to begin, and then for each piece of it
+    total: float | None = None
 
 
 @dataclass(slots=True)
@@ -24,6 +33,7 @@ class Request:
     url: str
     headers: dict[str, str]  # names in lower case
     body: bytes
+    timeouts: Timeouts | None = field(default=None, compare=False)  # None: not known, as of a child's
 
 
 class Headers(dict[str, str]):
@@ -52,6 +62,16 @@ class ClientError:
     message: str
 
 
+@dataclass(frozen=True, slots=True)
+class Packing:
+    """How a reply's body was compressed on its way."""
+
+    codings: Sequence[str]  # in the order in which the server applied them
+    was_asked_for: bool  # by the request's Accept-Encoding
+    pieces: Sequence[bytes] = ()  # as they came. They count only while the body still has this `digest`
+    digest: str = ""
+
+
 @dataclass(slots=True)
 class Response:
     """What came back, live or recorded: a status, headers and chunks if a reply began, then an ending.
@@ -67,6 +87,11 @@ class Response:
     error: ClientError | None = None
     seconds: float = 0.0  # how long it took live
     http_version: str = "HTTP/1.1"
+    reason: str | None = None  # None when the head is not known as it was sent, as in a reply of our making
+    head_encoding: HeadEncoding = "utf-8"  # gives back the bytes of the reason and the headers
+    packing: Packing | None = None
+    silence: float = 0.0  # the longest that the client waited for the reply to begin, or for its next piece
+    timeouts: Timeouts | None = None  # the client's, then
     on_overrun: Callable[[], NoReturn] | None = field(default=None, repr=False, compare=False)
 
     @property

@@ -3,15 +3,16 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import Sequence
-from http.client import responses
+import struct
 
 import h11
 
 from harness.capture.live import MOST_BODY_BYTES
+from harness.capture.on_wire import Head, chunk
 
 _MOST_HEAD_BYTES = 2**20
 _READ_BYTES = 2**16
+_RESET = struct.pack("ii", 1, 0)  # linger, for no time
 
 
 class HungUp(Exception):
@@ -19,16 +20,25 @@ class HungUp(Exception):
 
 
 class Connection:
-    """It never times out: closing a connection just as a child reuses it would cost the child a call."""
+    """It never times out: closing a connection just as a child reuses it would cost the child a call.
+
+    h11 only reads the requests. It would change a reply's version, and the order and case of its headers.
+    """
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
-        self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=_MOST_HEAD_BYTES)
+        self._start_exchange()
         self.port: int = writer.get_extra_info("sockname")[1]
         self.method, self.target = "", ""
         self.headers: list[tuple[bytes, bytes]] = []
         with contextlib.suppress(OSError):  # each chunk is to arrive as it is sent
             writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def _start_exchange(self) -> None:
+        self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=_MOST_HEAD_BYTES)
+        self.begun = False  # it is too late to choose another reply
+        self._has_body = self._is_chunked = self._ends_by_closing = self._may_stay_open = False
+        self._has_ended = False
 
     async def read_head(self) -> None:
         """Wait for the next request, and set `method`, `target` and `headers`."""
@@ -41,7 +51,7 @@ class Connection:
     async def read_body(self) -> bytes:
         """Return the body, cut short once it is too large for the recorder to accept."""
         if self._http.they_are_waiting_for_100_continue:
-            await self._send(h11.InformationalResponse(status_code=100, headers=[], reason=b"Continue"))
+            await self._send(Head("HTTP/1.1", 100, b"Continue", []).written())
         body = bytearray()
         while isinstance(event := await self._next_event(), h11.Data):
             if len(body) <= MOST_BODY_BYTES:
@@ -53,34 +63,48 @@ class Connection:
         while await self._receive():
             pass
 
-    @property
-    def begun(self) -> bool:
-        """Whether it is too late to choose another reply."""
-        return self._http.our_state not in (h11.IDLE, h11.SEND_RESPONSE)
+    async def send_head(self, head: Head) -> None:
+        """Send a reply's status line and headers."""
+        head = head.as_http_1(self.method)
+        if self._http.their_http_version == b"1.0":  # it knows no chunks
+            head = head.without(b"transfer-encoding")
+        self.begun, self._has_body = True, head.has_body(self.method)
+        self._is_chunked = self._has_body and head.is_chunked
+        self._ends_by_closing = self._has_body and not head.is_chunked and head.length is None
+        if head.version == "HTTP/1.0":
+            self._may_stay_open = b"keep-alive" in head.get(b"connection")
+        else:
+            self._may_stay_open = b"close" not in head.get(b"connection")
+        await self._send(head.written())
 
-    async def send_head(self, status: int, headers: Sequence[tuple[str, str]]) -> None:
-        """Send a reply's status and headers."""
-        raw = [(name.encode(), value.encode()) for name, value in headers]
-        await self._send(h11.Response(status_code=status, headers=raw, reason=responses.get(status, "")))
-
-    async def send_chunk(self, chunk: bytes) -> None:
+    async def send_piece(self, piece: bytes) -> None:
         """Send a piece of a reply's body."""
-        if chunk and self.method != "HEAD":
-            await self._send(h11.Data(data=chunk))
+        if piece and self._has_body:
+            await self._send(chunk(piece) if self._is_chunked else piece)
 
     async def send_end(self) -> None:
         """End the reply."""
-        await self._send(h11.EndOfMessage())
+        self._has_ended = True
+        if self._is_chunked:
+            await self._send(chunk(b""))
 
     def try_reuse(self) -> bool:
         """Get ready for another request, if both sides finished this one and neither wants to close."""
-        if self._writer.is_closing() or set(self._http.states.values()) != {h11.DONE}:
+        if self._writer.is_closing() or not self._has_ended or self._ends_by_closing:
             return False
-        self._http.start_next_cycle()
+        if not self._may_stay_open or self._http.their_state in (h11.SEND_BODY, h11.MUST_CLOSE, h11.ERROR):
+            return False
+        unread, _ = self._http.trailing_data
+        self._start_exchange()
+        if unread:
+            self._http.receive_data(unread)
         return True
 
     def close(self) -> None:
         """Send what was written, and then hang up."""
+        if self._ends_by_closing and not self._has_ended and not self._writer.is_closing():
+            with contextlib.suppress(OSError):  # only a reset tells such a body from a whole one
+                self._writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET)
         self._writer.close()
 
     async def _next_event(self) -> object:
@@ -98,10 +122,9 @@ class Connection:
             self._http.receive_data(data)
         return bool(data)
 
-    async def _send(self, event: h11.Event) -> None:
+    async def _send(self, data: bytes) -> None:
         """A child that has left is no error: the reply may still be wanted for the recording."""
-        data = self._http.send(event)
-        if data and not self._writer.is_closing():
+        if not self._writer.is_closing():
             with contextlib.suppress(OSError):
                 self._writer.write(data)
                 await self._writer.drain()

@@ -2,18 +2,23 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 
 import httpx
 
+from harness.capture import on_wire
+from harness.capture.adapters.httpx_hook import head_of
 from harness.capture.connection import Connection
 from harness.capture.live import LiveCall
+from harness.capture.on_wire import Head
 from harness.models import Request, Response
+from harness.providers.routes import is_model_url
+from harness.store import packing
 
 _TIMEOUT = httpx.Timeout(600, connect=30)  # the SDKs' own default. A child with less patience hangs up.
 _HOP_BY_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
-_NOT_SENT_ON = _HOP_BY_HOP | {"expect", "accept-encoding", "proxy-authorization", "proxy-connection"}
-_NOT_SENT_BACK = _HOP_BY_HOP | {"content-encoding", "alt-svc"}
+_NOT_SENT_ON = _HOP_BY_HOP | {"expect", "proxy-authorization", "proxy-connection"}
+_RETRIED = (408, 409, 429)  # by the model SDKs, as is any 5xx
 
 
 class Relay:
@@ -31,8 +36,9 @@ class Relay:
         """Answer with JSON of our own."""
         body = json.dumps(data).encode()
         described = [("content-type", "application/json"), ("content-length", str(len(body)))]
-        await self._child.send_head(status, [*described, *headers])
-        await self._child.send_chunk(body)
+        lines = on_wire.encoded([*described, *headers], "ascii")
+        await self._child.send_head(Head("HTTP/1.1", status, on_wire.usual_reason(status), lines))
+        await self._child.send_piece(body)
         await self._child.send_end()
 
     async def refuse(self, message: str) -> None:
@@ -43,15 +49,20 @@ class Relay:
         body = {"type": "error", "error": error, "message": error["message"]}
         return await self.respond(400, body, ("x-should-retry", "false"), ("connection", "close"))
 
-    async def play(self, reply: Response, case_is_running: Callable[[], bool], *, live: bool) -> None:
+    async def play(
+        self, request: Request, reply: Response, case_is_running: Callable[[], bool], *, live: bool
+    ) -> None:
         """Send a recorded response, and end it as it ended live."""
         if reply.status is not None:
-            headers = dict(reply.headers)
-            if reply.status >= 400 and not live:
-                headers["retry-after-ms"] = "1"  # the SDKs' back-off would only slow a replay
-            await self._begin(reply.status, headers.items())
-            for chunk in reply.chunks:
-                await self._child.send_chunk(chunk)
+            head, pieces = on_wire.served(request, reply)
+            if reply.reason is None and head.has_body(request.method):
+                head = head._replace(version="HTTP/1.1").with_line(b"Transfer-Encoding", b"chunked")
+            if not live and (head.status in _RETRIED or head.status >= 500) and is_model_url(request.url):
+                # We cannot skip a child's sleeps, and an SDK's back-off would only slow a replay.
+                head = head.without(b"retry-after-ms").with_line(b"retry-after-ms", b"1")
+            await self._begin(head)
+            for piece in pieces:
+                await self._child.send_piece(piece)
         if reply.ending == "complete":
             return await self._child.send_end()
         if reply.ending in ("abandoned", "cancelled"):
@@ -88,37 +99,51 @@ class Relay:
 
     async def _pump(self, request: Request, call: LiveCall | None) -> None:
         dropped = _NOT_SENT_ON | {"host"} if self._redirected else _NOT_SENT_ON
+        headers = [pair for pair in self._child.headers if pair[0].decode() not in dropped]
         outgoing = httpx.Request(
             request.method,
             request.url,
-            headers=[pair for pair in self._child.headers if pair[0].decode() not in dropped],
+            headers=_asking_for_readable(headers) if call else headers,
             content=request.body,
             extensions={"timeout": _TIMEOUT.as_dict()},
         )
         response = await self._send(outgoing)
         try:
-            status, received = response.status_code, response.headers.multi_items()
+            head = head_of(response)
             if call:
-                call.begin(status, received)
-                if request.method == "HEAD" or status in (204, 304):  # its head is its end
+                call.begin_http(head)
+                if not head.has_body(request.method) or head.length == 0:  # its head is its end
                     call.end()
-            # With no length given, the child sees the end only when we send it, after the take is on disk.
-            await self._begin(status, received)
-            async for chunk in response.aiter_bytes():
+            await self._begin(head)
+            async for piece in response.aiter_raw():
                 if call:
-                    call.add(chunk)
-                await self._child.send_chunk(chunk)
+                    call.add(piece)
+                await self._child.send_piece(piece)
             if call:
                 call.end()
         finally:
             await response.aclose()
         await self._child.send_end()
 
-    async def _begin(self, status: int, headers: Iterable[tuple[str, str]]) -> None:
-        kept = ("content-length",) if self._child.method == "HEAD" else ()
-        sent = [
-            (name, self._redirected(value) if name == "location" and self._redirected else value)
-            for name, value in headers
-            if name not in _NOT_SENT_BACK or name in kept
-        ]
-        await self._child.send_head(status, sent)
+    async def _begin(self, head: Head) -> None:
+        head = head.without(b"alt-svc")  # it would lead the child around us, as to QUIC
+        for index, (name, value) in enumerate(head.lines):
+            if self._redirected and name.lower() == b"location":
+                head.lines[index] = name, self._redirected(value.decode("latin-1")).encode("latin-1")
+        await self._child.send_head(head)
+
+
+def _asking_for_readable(headers: on_wire.Lines) -> on_wire.Lines:
+    """Return a child's headers without the codings that we could not unpack, and so could not scrub."""
+    readable = []
+    for name, value in headers:
+        if name == b"accept-encoding":
+            offers = [offer for offer in value.decode("latin-1").split(",") if _is_readable(offer)]
+            value = ",".join(offers).strip().encode("latin-1") or b"identity"
+        readable.append((name, value))
+    return readable
+
+
+def _is_readable(offer: str) -> bool:
+    coding = packing.coding_of(offer)
+    return coding in ("", "identity") or packing.is_available(coding)

@@ -1,5 +1,6 @@
 """The recording file: one request and its takes."""
 
+import base64
 import hashlib
 import json
 from itertools import accumulate, pairwise
@@ -8,15 +9,18 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationError, model_validator
 
 from harness.errors import DamagedFile
-from harness.models import ClientError, Ending, Headers, Request, Response
+from harness.models import ClientError, Ending, HeadEncoding, Headers, Packing, Request, Response, Timeouts
+from harness.store import layout
 from harness.store.bodies import Body, plain_fields
 from harness.store.bodies import Stored as Stored
 from harness.store.json_body import parse_json, parse_nested
 from harness.store.losses import Loss
+from harness.store.packing import body_digest
 
 FORMAT = 2
 # The request comes last in a file, so that replay can stop before it.
 _REQUEST = b',\n "request": '
+_START, _END_OF_TAKES = b'{\n "harness_recording": 2,\n', b"\n ]"
 
 
 class StoredRequest(Stored):
@@ -60,6 +64,26 @@ class Masked(Stored):
     values: dict[str, list[str]]  # by mask, in the order of the key
 
 
+class Packed(Stored):
+    """How a take's body was compressed, and the bytes that came, if they are kept."""
+
+    codings: list[str]
+    asked_for: bool = False
+    digest: str = ""  # of the body that the bytes hold
+    chunks: list[int] | None = None
+    base64: str = ""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        _check_sizes(self.chunks, base64.b64decode(self.base64, validate=True))
+        return self
+
+    def packing(self) -> Packing:
+        """Return it as a response holds it."""
+        pieces = _split(base64.b64decode(self.base64), self.chunks)
+        return Packing(self.codings, self.asked_for, pieces, self.digest)
+
+
 class Take(Body):
     """A response as a file holds it."""
 
@@ -67,10 +91,15 @@ class Take(Body):
     n: int = 0  # it answers a case's nth identical request, from 0
     recorded_at: str
     seconds: float = 0.0
+    silence: float = 0.0
+    timeouts: Timeouts | None = None
     cost: float | None = None
     status: int | None = None
+    reason: str | None = None
     headers: list[str] | dict[str, str] = Field(default_factory=list)  # a line each, or else by name
+    head_encoding: HeadEncoding = "utf-8"
     http_version: str = "HTTP/1.1"
+    packed: Packed | None = None
     chunks: list[int] | None = None  # sizes in bytes, when the body came in several
     ending: Ending = "complete"
     error: ClientError | None = None
@@ -86,19 +115,24 @@ class Take(Body):
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if self.chunks and (min(self.chunks) < 1 or sum(self.chunks) != len(self.content)):
-            raise ValueError("the chunk sizes do not add up to the body")
+        _check_sizes(self.chunks, self.content)
         return self
 
     def response(self) -> Response:
         """Return the response."""
-        body = self.content
-        if self.chunks:
-            chunks = [body[start:end] for start, end in pairwise(accumulate(self.chunks, initial=0))]
-        else:
-            chunks = [body] if body else []
         return Response(
-            self.status, self._headers(), chunks, self.ending, self.error, self.seconds, self.http_version
+            self.status,
+            self._headers(),
+            _split(self.content, self.chunks),
+            self.ending,
+            self.error,
+            self.seconds,
+            self.http_version,
+            self.reason,
+            self.head_encoding,
+            self.packed.packing() if self.packed else None,
+            self.silence,
+            self.timeouts,
         )
 
     def _headers(self) -> Headers:
@@ -112,7 +146,18 @@ class Take(Body):
 
     def without_body(self) -> "Take":
         """Return all else of the take."""
-        return Take(**self.model_dump(exclude={*Body.model_fields, "chunks"}))
+        return Take(**self.model_dump(exclude={*Body.model_fields, "chunks", "packed"}))
+
+
+def _check_sizes(sizes: list[int] | None, body: bytes) -> None:
+    if sizes and (min(sizes) < 1 or sum(sizes) != len(body)):
+        raise ValueError("the chunk sizes do not add up to the body")
+
+
+def _split(body: bytes, sizes: list[int] | None) -> list[bytes]:
+    if sizes:
+        return [body[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
+    return [body] if body else []
 
 
 class Recording(Stored):
@@ -125,14 +170,16 @@ class Recording(Stored):
     lost: list[Loss] = Field(default_factory=list)  # what an imported cassette did not keep of the request
     takes: list[Take] = Field(min_length=1)
     request: Any = None  # a `StoredRequest`, with its long values in parts. Not read in replay
+    layout: str = Field("", exclude=True)  # `dump` writes it anew
 
     @classmethod
     def parse(cls, content: bytes, *, with_request: bool) -> Self:
         """Return the recording in a file's bytes, or raise `ValueError`."""
-        if not with_request:
-            head, found, request = content.partition(_REQUEST)
-            if found and request.endswith(b"\n}\n") and b"\n<<<<<<<" not in request:
-                content = head + b"}"
+        head, _, rest = content.partition(_REQUEST)
+        if not (head.startswith(_START) and head.endswith(_END_OF_TAKES)) or layout.is_reformatted(rest):
+            content = as_written(content, with_request=with_request)
+        elif not with_request and rest.endswith(b"\n}\n") and b"\n<<<<<<<" not in rest:
+            content = head + b"}"
         # Not through `model_validate_json`, which we watch for the app's failures.
         return cls.__pydantic_validator__.validate_json(content)  # type: ignore[no-any-return]
 
@@ -150,8 +197,36 @@ class Recording(Stored):
     def dump(self) -> str:
         """Return the file's text."""
         fields = self.model_dump(exclude_defaults=True)
-        fields["takes"] = [_reply_last(take) for take in fields["takes"]]
-        return json.dumps(fields, ensure_ascii=False, indent=1) + "\n"
+        fields["takes"] = [_reply_last(_without_stale_bytes(take)) for take in fields["takes"]]
+        return layout.dumps(fields)
+
+
+def as_written(content: bytes, *, with_request: bool) -> bytes:
+    """Return a recording's JSON as it was before any formatter, or raise `layout.Rewritten`."""
+    fields = parse_json(content)
+    if not isinstance(fields, dict):
+        return content
+    if layout.FIELD in fields:
+        return json.dumps(layout.restored(fields)).encode()
+    # No version has written a take's or a request's own fields in alphabetical order.
+    takes, request = fields.get("takes"), fields.get("request")
+    for take in takes if isinstance(takes, list) else ():
+        if layout.is_sorted(take) and layout.has_order(take.get("data")):
+            raise layout.Rewritten
+    # Of a request, only the order of a schema's properties is in the key.
+    if with_request and layout.is_sorted(request) and '"properties"' in json.dumps(request.get("data")):
+        raise layout.Rewritten
+    return content
+
+
+def _without_stale_bytes(take: dict[str, Any]) -> dict[str, Any]:
+    """Drop the packed bytes of a body that has been changed: what was taken out of it is still in them."""
+    packed = take.get("packed")
+    if packed and "base64" in packed:
+        body = Body(**{name: take[name] for name in Body.model_fields if name in take})
+        if packed.get("digest") != body_digest(body.content):
+            take["packed"] = {name: packed[name] for name in ("codings", "asked_for") if name in packed}
+    return take
 
 
 def _reply_last(take: dict[str, Any]) -> dict[str, Any]:
@@ -182,6 +257,11 @@ def describe_damage(content: bytes, marker: str, known: int, error: ValueError) 
 
 def damaged(shown: str, content: bytes, error: ValueError) -> DamagedFile:
     """Return the error for a recording that cannot be read."""
+    if isinstance(error, layout.Rewritten):
+        return DamagedFile(
+            f"{shown}{error} has been rewritten, as by a formatter that sorts keys, and no longer holds what "
+            "was recorded. Restore it from git, and have the formatter leave cassettes/ alone."
+        )
     return DamagedFile(
         f"{shown} {describe_damage(content, 'harness_recording', FORMAT, error)}. It was left as it is: "
         "restore a whole version from git, or delete it to record the request again."

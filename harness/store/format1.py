@@ -5,11 +5,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from harness.store.format import Recording, Stored, StoredRequest, Take
+from harness.store.format import Recording, Stored, StoredRequest, Take, as_written
+from harness.store.json_body import parse_json
 from harness.store.losses import Loss
 from harness.store.parts import inline
 
-_MARKER = re.compile(rb'"harness_recording"\s*:\s*1\b')
+_MARKER = re.compile(rb'"harness_recording"\s*:\s*(\d+)')
 
 
 class _Recording(Stored):
@@ -22,8 +23,15 @@ class _Recording(Stored):
 
 def parse(content: bytes) -> Recording | None:
     """Return a file of format 1 as today's recording, or None for any other. Raises `ValueError`."""
-    if not _MARKER.search(content, 0, 100):
+    if not _is_format_1(content):
         return None
-    old = _Recording.model_validate_json(content)
+    old = _Recording.model_validate_json(as_written(content, with_request=True))
     request = inline(old.request.model_dump(exclude_defaults=True))
     return Recording(harness_recording=2, lost=old.lost, takes=old.takes, request=request)
+
+
+def _is_format_1(content: bytes) -> bool:
+    if marker := _MARKER.search(content, 0, 100):
+        return marker[1] == b"1"
+    fields = parse_json(content)  # a formatter has moved it
+    return isinstance(fields, dict) and fields.get("harness_recording") == 1

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.files import write_whole
+from harness.store import layout
 
 FOLDER = "parts"
 _LONG = 1000  # characters
@@ -23,6 +24,15 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 def _name(value: Any) -> str:
     return hashlib.sha256(_encode(value).encode()).hexdigest()[:20]
+
+
+def _content(fields: Any) -> tuple[str, list[Any]]:
+    match fields:
+        case {"text": list(lines)}:
+            return "text", lines
+        case {"items": list(items)}:
+            return "items", items
+    return "", []
 
 
 def inline(value: Any) -> dict[str, Any]:
@@ -69,7 +79,7 @@ class Parts:
     def _part(self, kind: str, content: list[Any]) -> str:
         name = _name([kind, content])
         if name not in self._written and not self.file(name).exists():
-            write_whole(self.file(name), json.dumps({kind: content}, ensure_ascii=False, indent=1) + "\n")
+            write_whole(self.file(name), layout.dumps({kind: content}))
         self._written.add(name)
         return f"@part:{name}"
 
@@ -98,15 +108,13 @@ class Parts:
     def _read(self, name: str) -> tuple[str, list[Any]]:
         if known := self._known.get(name):  # each turn of a conversation leads to the parts of those before
             return known
-        match json.loads(written := self.file(name).read_bytes()):
-            case {"text": list(lines)}:
-                kind, content = "text", lines
-            case {"items": list(items)}:
-                kind, content = "items", items
-            case _:
-                kind, content = "", []
+        written = self.file(name).read_bytes()
+        fields = json.loads(written)
+        kind, content = _content(fields)
         if _name([kind, content]) != name:
-            raise ValueError(f"its part {FOLDER}/{name}.json has been changed")
+            kind, content = _content(layout.restored(fields) if kind else {})
+            if _name([kind, content]) != name:
+                raise layout.Rewritten(f"'s part {FOLDER}/{name}.json")
         self._known[name], self._known_bytes = (kind, content), self._known_bytes + len(written)
         if self._known_bytes > _MOST_KNOWN:
             self._known, self._known_bytes = {}, 0

@@ -1,13 +1,17 @@
 """Turning a finished call into a take that is safe to write."""
 
+import base64
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from harness.models import Call, Request, Response
+from harness.models import Call, Request, Response, Timeouts
 from harness.providers.decode import decode
 from harness.providers.prices import price
 from harness.store.bodies import compact_fields, readable_fields
-from harness.store.format import Take
+from harness.store.format import Packed, Take
+from harness.store.packing import body_digest
 from harness.store.scrub import Scrubber
 from harness.store.scrub_reply import scrub_reply
 
@@ -27,22 +31,23 @@ def make_take(request: Request, response: Response, scrubber: Scrubber, *, at: f
     call = decode(request, response)
     call.cost = price(call)
     headers, chunks, token, issued = scrub_reply(scrubber, call)
-    if request.method == "HEAD" and "content-length" in response.headers:
-        headers.append(("content-length", response.headers["content-length"]))  # no body is there to tell it
-    # How a whole body was split on its way means nothing.
-    whole = "content-length" in response.headers and not call.streamed
-    sizes = [] if whole else [len(chunk) for chunk in chunks if chunk]
+    content = b"".join(chunks)
     is_vectors = call.operation == "embeddings" and not call.failure
-    body = (compact_fields if is_vectors else readable_fields)(b"".join(chunks))
+    body = (compact_fields if is_vectors else readable_fields)(content)
     answer = scrubber.text(call.text).encode(errors="backslashreplace").decode()
     take = Take(
         **body,
-        chunks=sizes if len(sizes) > 1 else None,
+        chunks=_sizes(chunks, call),
+        packed=_packed(call, content, scrubber),
         says=answer.splitlines() if answer and ("data" not in body or "\n" in answer.strip()) else None,
         recorded_at=timestamp(at),
         seconds=round(response.seconds, 3),
+        silence=round(response.silence, 3),
+        timeouts=response.timeouts and _plain(response.timeouts),
         cost=None if call.cost is None else round(call.cost, 9),
         status=response.status,
+        reason=response.reason and scrubber.text(response.reason),
+        head_encoding=response.head_encoding,
         headers=[f"{name}: {value}" for name, value in headers],
         http_version=response.http_version,
         ending=response.ending,
@@ -51,3 +56,35 @@ def make_take(request: Request, response: Response, scrubber: Scrubber, *, at: f
         issued=issued and not call.provider,
     )
     return take, call
+
+
+def _plain(timeouts: Timeouts) -> Timeouts:
+    """An app may give any kind of number, and JSON has no infinity."""
+    limits = (timeouts.read, timeouts.total)
+    return Timeouts(*(None if limit is None or math.isinf(limit) else float(limit) for limit in limits))
+
+
+def _sizes(chunks: Sequence[bytes], call: Call) -> list[int] | None:
+    if "content-length" in call.response.headers and not call.streamed:
+        return None  # how a whole body was split on its way means nothing
+    sizes = [len(chunk) for chunk in chunks if chunk]
+    return sizes if len(sizes) > 1 else None
+
+
+def _packed(call: Call, content: bytes, scrubber: Scrubber) -> Packed | None:
+    """Return how the body was packed. An app may save or hash an effect's bytes, so those are kept too.
+
+    A model's are not: nearly all its replies are packed, and each would be stored twice.
+    """
+    packing = call.response.packing
+    if packing is None:
+        return None
+    packed = Packed(codings=list(packing.codings), asked_for=packing.was_asked_for)
+    if call.provider or not packing.pieces or packing.digest != body_digest(content):
+        return packed
+    pieces = b"".join(packing.pieces)
+    text = pieces.decode("latin-1")
+    if scrubber.text(text) == text:  # gzip's own header may hold a name or a comment
+        packed.digest, packed.chunks = packing.digest, _sizes(packing.pieces, call)
+        packed.base64 = base64.b64encode(pieces).decode()
+    return packed

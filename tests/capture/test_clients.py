@@ -178,22 +178,27 @@ def test_a_body_shorter_than_its_length_is_cut(deck, client):
 
         threading.Thread(target=serve, daemon=True).start()
         url = f"http://127.0.0.1:{server.getsockname()[1]}/a"
-        assert isinstance(deck.twice(lambda: post(client, url)), Exception)
+        seen = deck.twice(lambda: post(client, url))
+    if client in ("urllib", "http.client"):  # `read1` does not complain
+        assert seen == (200, [b"half"])
+    else:
+        assert isinstance(seen, Exception)
     assert [take.ending for take in deck.takes()] == ["cut"]
 
 
 @every_client
-def test_compressed_replies_are_stored_and_shown_decompressed(deck, provider, client):
+def test_compressed_replies_are_stored_decompressed(deck, provider, client):
     packer = zlib.compressobj(wbits=31)
     packed = [packer.compress(text) + packer.flush(zlib.Z_SYNC_FLUSH) for text in (b"one\n", b"two\n")]
+    packed.append(packer.flush())
     encoded = {"content-encoding": "gzip"}
     provider.answer = lambda heard: (
-        Reply(gzip.compress(b"whole"), headers=encoded)
+        Reply(gzip.compress(b"whole", mtime=0), headers=encoded)
         if "whole" in heard.path
-        else Reply(headers=encoded | {"content-type": "text/event-stream"}, chunks=[*packed, packer.flush()])
+        else Reply(headers=encoded | {"content-type": "text/event-stream"}, chunks=packed)
     )
-    assert deck.twice(lambda: post(client, f"{provider.url}/whole")) == (200, [b"whole"])
-    assert deck.twice(lambda: post(client, f"{provider.url}/stream")) == (200, [b"one\n", b"two\n"])
+    for url in (f"{provider.url}/whole", f"{provider.url}/stream"):
+        assert deck.twice(lambda url=url: b"".join(post(client, url)[1])) == b"".join(post(client, url)[1])
     assert sorted(take.text for take in deck.takes()) == [["one\n", "two\n"], ["whole"]]
 
 

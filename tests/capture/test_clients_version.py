@@ -43,9 +43,9 @@ def test_the_version_is_replayed(tmp_path, provider, monkeypatch, get, version, 
     ("get", "version"), [(by_httpx, "HTTP/2"), (by_urllib, "HTTP/1.1"), (by_aiohttp, "HTTP/1.1")]
 )
 def test_http_2_is_shown_only_to_a_client_that_speaks_it(tmp_path, provider, monkeypatch, get, version):
-    deck, begin = Deck(tmp_path), LiveCall.begin
+    deck, begin = Deck(tmp_path), LiveCall.begin_http
     monkeypatch.setattr(
-        LiveCall, "begin", lambda call, status, headers, _: begin(call, status, headers, "HTTP/2")
+        LiveCall, "begin_http", lambda call, head: begin(call, head._replace(version="HTTP/2"))
     )
     provider.answer = lambda heard: Reply(b"hello")
     with deck.recording():

@@ -3,12 +3,27 @@
 import asyncio
 import functools
 import sys
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
 from harness.capture.live import LiveCall
 from harness.capture.recorder import Recorder
-from harness.models import Request
+from harness.models import Request, Timeouts
+
+
+@dataclass
+class _Options:
+    """What the app asked of one request, with its redirects."""
+
+    limit: int  # of the reader's buffer
+    unpacks: bool
+    timeouts: Timeouts
+    is_recorded: bool = False  # the hop that is under way
+
+    def __bool__(self) -> bool:
+        """aiohttp gets this for `auto_decompress`, since a recorded hop must reach us as it was sent."""
+        return self.unpacks and not self.is_recorded
 
 
 def patch(client: ModuleType, recorder: Recorder) -> list[tuple[Any, str, Any]]:
@@ -28,27 +43,44 @@ def patch(client: ModuleType, recorder: Recorder) -> list[tuple[Any, str, Any]]:
         if recorder.context_for(url) is None:
             return await send(session, method, str_or_url, **options)
         theirs = session._middlewares if options.get("middlewares") is None else options["middlewares"]
-        ours = functools.partial(_answer, recorder, options.get("read_bufsize") or session._read_bufsize)
-        options |= {"middlewares": (*(theirs or ()), ours), "auto_decompress": True}
+        asked = _options(client, session, options)
+        ours = functools.partial(_answer, recorder, asked)
+        options |= {"middlewares": (*(theirs or ()), ours), "auto_decompress": asked}
         return await send(session, method, str_or_url, **options)
 
     return [(client.ClientSession, "_request", request)]
 
 
-async def _answer(recorder: Recorder, limit: int, request: Any, handler: Any) -> Any:
+def _options(client: ModuleType, session: Any, options: dict[str, Any]) -> _Options:
+    unpacks, timeout = options.get("auto_decompress"), options.get("timeout", client.sentinel)
+    if unpacks is None:
+        unpacks = session.auto_decompress
+    if timeout is client.sentinel:
+        timeout = session.timeout
+    elif not isinstance(timeout, client.ClientTimeout):
+        timeout = client.ClientTimeout(total=timeout)
+    timeouts = Timeouts(read=timeout.sock_read or None, total=timeout.total or None)  # zero is no limit
+    return _Options(options.get("read_bufsize") or session._read_bufsize, bool(unpacks), timeouts)
+
+
+async def _answer(recorder: Recorder, options: _Options, request: Any, handler: Any) -> Any:
     from harness.capture.adapters import aiohttp_reply  # aiohttp is still being imported when `patch` runs
 
     url = str(request.url)
     context = recorder.context_for(url)
+    options.is_recorded = False
     # A WebSocket cannot be recorded, and the socket guard says so.
     if context is None or "upgrade" in request.headers:
         return await handler(request)
+    options.is_recorded = True
     headers = {name.lower(): value for name, value in request.headers.items()}
     if request.compress:  # the body is compressed only as it is written
         del headers["content-encoding"]
     body = await request.body.as_bytes() if request.body else b""
-    answer = await recorder.answer_async(context, Request(request.method, url, headers, bytes(body)))
+    asked = Request(request.method, url, headers, bytes(body), options.timeouts)
+    answer = await recorder.answer_async(context, asked)
+    connection = aiohttp_reply.Connection(request, options.limit, unpacks=options.unpacks)
     if isinstance(answer, LiveCall):
-        return await aiohttp_reply.live(request, handler, answer, limit)
+        return await aiohttp_reply.live(connection, handler, answer)
     await asyncio.sleep(0)  # as a real call does, so that an app's other tasks run and its timeouts can fire
-    return await aiohttp_reply.played(request, answer, limit)
+    return await aiohttp_reply.played(connection, asked, answer)

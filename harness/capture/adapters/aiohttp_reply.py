@@ -4,72 +4,75 @@ import asyncio
 import contextlib
 import inspect
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, cast
 
 import aiohttp
-from aiohttp.http import HttpVersion10, HttpVersion11, RawResponseMessage
+from aiohttp.http import HttpProcessingError, HttpVersion10, HttpVersion11, RawResponseMessage
+from aiohttp.http_parser import DeflateBuffer
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from harness.capture.adapters import aiohttp_errors, replies
 from harness.capture.live import LiveCall
+from harness.capture.on_wire import Head
 from harness.capture.sending import sending
-from harness.models import Response
+from harness.models import Request, Response
 
-Pull = Callable[[], Awaitable[bytes]]  # the next chunk, and no bytes at the end
+Pull = Callable[[], Awaitable[bytes]]  # the next piece of a body, and no bytes at the end
+
+_UNPACKED = ("gzip", "deflate", "br", "zstd")  # by aiohttp
 
 # A response asks how much was written, since aiohttp 3.14.
 _ASKS_FOR_WRITER = "stream_writer" in inspect.signature(aiohttp.ClientResponse.__init__).parameters
 _WRITER = {"stream_writer": SimpleNamespace(output_size=0)} if _ASKS_FOR_WRITER else {}
 
 
-async def played(request: Any, reply: Response, limit: int) -> Any:
+async def played(connection: "Connection", asked: Request, reply: Response) -> Any:
     """Return a recorded response as aiohttp's."""
+    request = connection.request
     if reply.status is None:
         await aiohttp_errors.fail(request, reply)
-    chunks = filter(None, reply.chunks)
+    head, pieces = replies.framed(asked, reply)
+    left = iter(pieces)
 
     async def pull() -> bytes:
-        chunk = next(chunks, b"")
-        if not chunk and reply.ending != "complete":
+        piece = next(left, b"")
+        if not piece and reply.ending != "complete":
             with request._timer:
                 await aiohttp_errors.fail(request, reply)
-        return chunk
+        return piece
 
-    connection = _Connection(request, pull, limit)
-    return await connection.respond(
-        reply.status, reply.headers.items(), replies.whole_body(reply), reply.http_version
-    )
+    is_whole = reply.ending == "complete" and replies.is_taken_whole(request.method, head)
+    return await connection.respond(head, pull, is_whole=is_whole)
 
 
-async def live(request: Any, handler: Any, call: LiveCall, limit: int) -> Any:
+async def live(connection: "Connection", handler: Any, call: LiveCall) -> Any:
     """Send the request, and return a response that reports to `call` as it is read."""
+    request = connection.request
     try:
         with sending():
             response = await handler(request)
     except BaseException as error:
         aiohttp_errors.end_with(call, error)
         raise
-    headers = list(response.headers.items())
-    body, whole = _LiveBody(call, response), None
-    if replies.is_taken_whole(request.method, response.status, headers):
-        whole = await body.take_whole()
+    version = f"HTTP/{response.version.major}.{response.version.minor}"
+    reason = (response.reason or "").encode(errors="surrogateescape")
+    head = Head(version, response.status, reason, list(response.raw_headers))
+    body, is_whole = _LiveBody(call, response), False
+    if replies.is_taken_whole(request.method, head):
+        is_whole = await body.take_whole(head)
     else:
-        call.begin(response.status, headers, _version(response))
+        call.begin_http(head)
         if call.drain:  # a response is closed by a plain call, which could not wait for the rest
             await body.read_ahead()
-    connection = _Connection(request, body.pull, limit, body.close)
-    return await connection.respond(response.status, headers, whole, _version(response))
-
-
-def _version(response: Any) -> str:
-    return f"HTTP/{response.version.major}.{response.version.minor}"
+    connection.add_callback(body.close)
+    return await connection.respond(head, body.pull, is_whole=is_whole)
 
 
 class _LiveBody:
-    """The decompressed chunks of a reply, each reported to the call before the app has it."""
+    """The pieces of a reply's body, each reported to the call before the app has it."""
 
     def __init__(self, call: LiveCall, response: Any) -> None:
         self._call, self._response = call, response
@@ -89,24 +92,23 @@ class _LiveBody:
             self._response.close()
             aiohttp_errors.end_with(self._call, error)
 
-    async def take_whole(self) -> bytes | None:
-        """None when the body broke off. An app that gives up meanwhile has seen no reply begin."""
-        chunks = []
+    async def take_whole(self, head: Head) -> bool:
+        """Return False when the body broke off. An app that gives up meanwhile has seen no reply begin."""
+        self._call.note_arrival()
         try:
-            while chunk := await self._read():
-                self._call.add(chunk)
-                chunks.append(chunk)
+            while piece := await self._read():
+                self._call.add(piece)
+                self._ahead.append(piece)
         except (aiohttp.ClientError, OSError) as error:
             self._error = error
         except BaseException as error:
             self._end(error)
             raise
-        self._call.begin(self._response.status, self._response.headers.items(), _version(self._response))
+        self._call.begin_http(head)
         self._end(self._error)
-        if self._error is None:
-            return b"".join(chunks)
-        self._ahead.extend([b"".join(chunks)] if chunks else ())
-        return None
+        if head.length is not None and self._ahead:
+            self._ahead = deque([b"".join(self._ahead)])
+        return self._error is None
 
     async def read_ahead(self) -> None:
         with contextlib.suppress(aiohttp.ClientError, OSError):  # the next `pull` meets it again
@@ -129,52 +131,72 @@ class _LiveBody:
 
 
 class _Content(aiohttp.StreamReader):
-    """Takes a chunk only when the app has used up the last, so that it is known how far an app read."""
+    """Takes a piece only when the app has used up the last, so that it is known how far an app read."""
 
     pull: Pull
+    is_chunked: bool
+    unpacker: DeflateBuffer | None = None
 
     async def _wait(self, func_name: str) -> None:
-        if chunk := await self.pull():
+        await self.take_piece()
+        if error := self.exception():
+            raise error
+
+    async def take_piece(self) -> bool:
+        """Feed the reader the body's next piece, and return whether there may be another."""
+        piece = await self.pull()
+        try:
+            self._feed(piece)
+        except HttpProcessingError as damage:
+            self.set_exception(aiohttp.ClientPayloadError(str(damage)), damage)
+            return False
+        return bool(piece)
+
+    def _feed(self, piece: bytes) -> None:
+        if not piece:
+            (self.unpacker or self).feed_eof()
+            return
+        if self.is_chunked:
             self.begin_http_chunk_receiving()
-            self.feed_data(chunk)
-            self.end_http_chunk_receiving()
+        if self.unpacker is None:
+            self.feed_data(piece)
         else:
-            self.feed_eof()
+            while self.unpacker.feed_data(piece, len(piece)):  # it gives a large piece bit by bit
+                piece = b""
+        if self.is_chunked:
+            self.end_http_chunk_receiving()
 
 
-class _Connection:
+class Connection:
     """All that a response and its content ask of a connection and of its protocol."""
 
     transport = None
     upgraded = _reading_paused = False
 
-    def __init__(self, request: Any, pull: Pull, limit: int, on_close: Callable[[], None] | None = None):
-        self._request = request
-        self._on_close = [on_close] if on_close else []
+    def __init__(self, request: Any, limit: int, *, unpacks: bool) -> None:
+        self.request, self._unpacks = request, unpacks
+        self._on_close: list[Callable[[], None]] = []
         self.protocol = self
         self._content = _Content(cast(Any, self), limit, loop=request.loop)
-        self._content.pull = pull
 
-    async def respond(
-        self, status: int, headers: Iterable[tuple[str, str]], whole: bytes | None, version: str
-    ) -> Any:
-        request = self._request
-        fields = replies.framed(request.method, status, headers, whole)
-        raw = tuple((name.encode(), value.encode(errors="surrogateescape")) for name, value in fields)
+    async def respond(self, head: Head, pull: Pull, *, is_whole: bool) -> Any:
+        """Return aiohttp's response. A body that `is_whole` is there to be read from the start."""
+        request = self.request
+        coding = head.get(b"content-encoding").decode("latin-1")
+        fields = [(name.decode(), value.decode(errors="surrogateescape")) for name, value in head.lines]
         self._message = RawResponseMessage(
-            version=HttpVersion10 if version == "HTTP/1.0" else HttpVersion11,
-            code=status,
-            reason=replies.reason(status),
+            version=HttpVersion10 if head.version == "HTTP/1.0" else HttpVersion11,
+            code=head.status,
+            reason=head.reason.decode(errors="surrogateescape"),
             headers=CIMultiDictProxy(CIMultiDict(fields)),
-            raw_headers=raw,
+            raw_headers=tuple(head.lines),
             should_close=True,
-            compression=None,
+            compression=coding if coding in _UNPACKED else None,
             upgrade=False,
-            chunked=whole is None,
+            chunked=head.is_chunked,
         )
-        if whole is not None:
-            self._content.feed_data(whole)
-            self._content.feed_eof()
+        self._content.pull, self._content.is_chunked = pull, head.is_chunked
+        self._is_whole = is_whole
         response = request.response_class(
             request.method,
             request.original_url,
@@ -190,7 +212,13 @@ class _Connection:
         return await response.start(self)
 
     async def read(self) -> tuple[RawResponseMessage, _Content]:
-        return self._message, self._content
+        """Return the head and the body. What this raises, aiohttp takes for its parser's error."""
+        content, coding = self._content, self._message.compression
+        if coding and self._unpacks:
+            content.unpacker = DeflateBuffer(content, coding)
+        while self._is_whole and await content.take_piece():
+            pass
+        return self._message, content
 
     def pause_reading(self) -> None:
         """Nothing is read ahead of the app."""

@@ -7,8 +7,9 @@ import functools
 from types import ModuleType
 from typing import Any
 
-from harness.capture.adapters.stand_in import StandIn
+from harness.capture.adapters.stand_in import StandIn, pool_timeouts
 from harness.capture.recorder import Recorder
+from harness.models import Timeouts
 
 # The classes that have a `connect` of their own, by module.
 CONNECTIONS = {
@@ -25,6 +26,28 @@ def patch(module: ModuleType, recorder: Recorder) -> list[tuple[Any, str, Any]]:
     if module.__name__ == "http.client":
         changes.append((kinds[0], "putrequest", _diverted(kinds[0].putrequest, recorder)))
     return changes
+
+
+def patch_pool(module: ModuleType, _recorder: Recorder) -> list[tuple[Any, str, Any]]:
+    """Return the attributes to set on urllib3's pools, so that a request's read timeout is known."""
+    make_request = module.HTTPConnectionPool._make_request
+
+    @functools.wraps(make_request)
+    def make_timed_request(pool: Any, *arguments: Any, **options: Any) -> Any:
+        if not isinstance(options.get("timeout"), module.Timeout):
+            return make_request(pool, *arguments, **options)
+        timeout = options["timeout"].clone()
+        timeout.start_connect()  # its total leaves the reply what connecting has not used
+        seconds = timeout.read_timeout
+        if not isinstance(seconds, int | float):  # urllib3 1 has an object that stands for the default
+            seconds = None
+        token = pool_timeouts.set(Timeouts(read=seconds))
+        try:
+            return make_request(pool, *arguments, **options)
+        finally:
+            pool_timeouts.reset(token)
+
+    return [(module.HTTPConnectionPool, "_make_request", make_timed_request)]
 
 
 def _origin(connection: Any) -> str:

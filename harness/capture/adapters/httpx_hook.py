@@ -1,14 +1,16 @@
 """The hook in httpx and httpx2. It sits in their network transports, beneath most of an app's mocks."""
 
 import functools
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from harness.capture import on_wire
 from harness.capture.adapters import httpcore_hook, streams
 from harness.capture.live import LiveCall
 from harness.capture.recorder import Recorder
 from harness.capture.sending import sending
-from harness.models import Request, Response
+from harness.models import Request, Response, Timeouts
 
 
 def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
@@ -18,27 +20,23 @@ def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
     played, teed = type("Played", (streams.Played, *bases), {}), type("Teed", (streams.Teed, *bases), {})
     errors = streams.Errors(httpx, httpx.RequestError, (httpx.TimeoutException,), httpx.RemoteProtocolError)
 
-    def replayed(reply: Response) -> Any:
+    def replayed(request: Request, reply: Response) -> Any:
         if reply.status is None:
             errors.fail(reply)
-        headers = dict(reply.headers)
-        if reply.ending == "complete" and len(reply.chunks) == 1:
-            headers["content-length"] = str(len(reply.chunks[0]))
-        raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
-        extensions = {"http_version": reply.http_version.encode()}
-        return httpx.Response(
-            reply.status, headers=raw_headers, stream=played(reply, errors), extensions=extensions
-        )
+        head, pieces = on_wire.served(request, reply)
+        extensions = {"http_version": head.version.encode()}
+        if reply.reason is None:
+            if reply.ending == "complete" and len(pieces) == 1:
+                head.lines.append((b"content-length", b"%d" % len(pieces[0])))
+        elif head.version.startswith("HTTP/1"):  # later versions have no phrase
+            extensions["reason_phrase"] = head.reason
+        stream = played(reply, pieces, errors)
+        return httpx.Response(head.status, headers=head.lines, stream=stream, extensions=extensions)
 
-    def tee(call: LiveCall, response: Any, chunks: Any) -> Any:
-        call.begin(response.status_code, response.headers.multi_items(), response.http_version)
-        # The app gets the body decompressed, as it will in replay.
-        dropped = (b"content-encoding", b"content-length") if "content-encoding" in response.headers else ()
-        headers = [pair for pair in response.headers.raw if pair[0].lower() not in dropped]
-        stream = teed(call, response, chunks, errors)
-        return httpx.Response(
-            response.status_code, headers=headers, stream=stream, extensions=response.extensions
-        )
+    def tee(call: LiveCall, response: Any, pieces: Any, close: Callable[[], Any]) -> Any:
+        call.begin_http(head_of(response))
+        response.stream = teed(call, pieces, close, errors)
+        return response
 
     @functools.wraps(send)
     def handle_request(transport: Any, request: Any, *, offered: bool = False) -> Any:
@@ -48,13 +46,14 @@ def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
         if not offered and httpcore_hook.is_layered(transport._pool.handle_request):
             with httpcore_hook.offering((httpx, request, handle_request)):
                 return send(transport, request)
-        answer = recorder.answer(context, _request(request, url, request.read()))
+        asked = _request(request, url, request.read())
+        answer = recorder.answer(context, asked)
         if isinstance(answer, Response):
-            return replayed(answer)
+            return replayed(asked, answer)
         try:
             with sending():
                 response = send(transport, request)
-            return tee(answer, response, response.iter_bytes())
+            return tee(answer, response, iter(response.stream), response.stream.close)
         except BaseException as error:
             errors.end(answer, error)
             raise
@@ -67,14 +66,15 @@ def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
         if not offered and httpcore_hook.is_layered(transport._pool.handle_async_request):
             with httpcore_hook.offering((httpx, request, handle_async_request)):
                 return await send_async(transport, request)
-        answer = await recorder.answer_async(context, _request(request, url, await request.aread()))
+        asked = _request(request, url, await request.aread())
+        answer = await recorder.answer_async(context, asked)
         if isinstance(answer, Response):
             await streams.await_head(answer)
-            return replayed(answer)
+            return replayed(asked, answer)
         try:
             with sending():
-                response = await send_async(transport, _closing(request))
-            return tee(answer, response, response.aiter_bytes())
+                response = await send_async(transport, request)
+            return tee(answer, response, aiter(response.stream), _closing(response))
         except BaseException as error:
             errors.end(answer, error)
             raise
@@ -85,8 +85,15 @@ def patch(httpx: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
     ]
 
 
+def head_of(response: Any) -> on_wire.Head:
+    """Return the head of one of httpx's responses."""
+    reason = response.extensions.get("reason_phrase", on_wire.usual_reason(response.status_code))
+    return on_wire.Head(response.http_version, response.status_code, reason, response.headers.raw)
+
+
 def _request(request: Any, url: str, body: bytes) -> Request:
-    return Request(request.method, url, dict(map(_decoded, request.headers.raw)), body)
+    timeouts = Timeouts(read=request.extensions.get("timeout", {}).get("read"))
+    return Request(request.method, url, dict(map(_decoded, request.headers.raw)), body, timeouts)
 
 
 @functools.lru_cache(1024)
@@ -94,10 +101,16 @@ def _decoded(header: tuple[bytes, bytes]) -> tuple[str, str]:
     return header[0].decode("latin-1").lower(), header[1].decode("latin-1")
 
 
-def _closing(request: Any) -> Any:
+def _closing(response: Any) -> Callable[[], Any]:
     """Leave no connection in the pool, as replay leaves none: the next case may have another event loop."""
-    headers = request.headers.copy()
-    if headers.get("connection", "keep-alive") == "keep-alive":
-        headers["connection"] = "close"
-    method, url = request.method, request.url
-    return type(request)(method, url, headers=headers, stream=request.stream, extensions=request.extensions)
+    body, connection = response.stream, response.extensions.get("network_stream")
+
+    async def close() -> None:
+        try:
+            # First, or the pool would hand it to another request. Under HTTP/2 others may be using it.
+            if connection is not None and response.http_version.startswith("HTTP/1"):
+                await connection.aclose()
+        finally:
+            await body.aclose()
+
+    return close

@@ -4,10 +4,12 @@ import functools
 from types import ModuleType
 from typing import Any
 
-from harness.capture.adapters import replies, streams
+from harness.capture import on_wire
+from harness.capture.adapters import streams
+from harness.capture.live import LiveCall
 from harness.capture.recorder import Recorder
 from harness.capture.sending import sending
-from harness.models import Request, Response
+from harness.models import Request, Response, Timeouts
 
 
 def patch(lm15: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
@@ -16,62 +18,78 @@ def patch(lm15: ModuleType, recorder: Recorder) -> list[tuple[type, str, Any]]:
     timeouts = (lm15.ConnectTimeout, lm15.ReadTimeout, lm15.WriteTimeout)
     errors = streams.Errors(lm15, lm15.TransportError, timeouts, lm15.ProtocolError)
 
-    def head(request: Any, status: int, headers: Any, version: str) -> dict[str, Any]:
-        shown = replies.framed(request.method, status, headers, None)
-        return {"status": status, "reason": replies.reason(status), "headers": shown, "http_version": version}
-
-    def replayed_head(request: Any, reply: Response) -> dict[str, Any]:
+    def replayed(request: Request, reply: Response) -> tuple[dict[str, Any], streams.Played]:
         if reply.status is None:
             errors.fail(reply)
-        return head(request, reply.status, reply.headers.items(), reply.http_version)
+        head, pieces = on_wire.served(request, reply, unpacked=True)
+        if reply.reason is None and head.has_body(request.method):
+            head = head.with_line(b"transfer-encoding", b"chunked")
+        encoding = "utf-8" if reply.reason is None else "latin-1"
+        return _fields(head, encoding), streams.Played(reply, pieces, errors)
 
     @functools.wraps(send)
     def stream(transport: Any, request: Any) -> Any:
         if (context := recorder.context_for(request.url)) is None:
             return send(transport, request)
-        answer = recorder.answer(context, _request(request))
+        asked = _request(transport, request)
+        answer = recorder.answer(context, asked)
         if isinstance(answer, Response):
-            chunks = iter(streams.Played(answer, errors))
-            return lm15.TransportResponse(
-                **replayed_head(request, answer), chunks=chunks, release=_release_nothing
-            )
+            fields, played = replayed(asked, answer)
+            return lm15.TransportResponse(**fields, chunks=iter(played), release=_release_nothing)
         try:
             with sending():
                 live = send(transport, request)
-            answer.begin(live.status, live.headers, live.http_version)
+            fields = _begun(answer, live)
         except BaseException as error:
             errors.end(answer, error)
             raise
-        body = streams.Teed(answer, live, iter(live), errors)
-        fields = head(request, live.status, live.headers, live.http_version)
+        body = streams.Teed(answer, iter(live), live.close, errors)
         return lm15.TransportResponse(**fields, chunks=iter(body), release=lambda _: body.close())
 
     @functools.wraps(send_async)
     async def stream_async(transport: Any, request: Any) -> Any:
         if (context := recorder.context_for(request.url)) is None:
             return await send_async(transport, request)
-        answer = await recorder.answer_async(context, _request(request))
+        asked = _request(transport, request)
+        answer = await recorder.answer_async(context, asked)
         if isinstance(answer, Response):
             await streams.await_head(answer)
-            fields, chunks = replayed_head(request, answer), aiter(streams.Played(answer, errors))
-            return lm15.AsyncTransportResponse(**fields, chunks=chunks, release=_release_nothing_async)
+            fields, played = replayed(asked, answer)
+            return lm15.AsyncTransportResponse(**fields, chunks=aiter(played), release=_release_nothing_async)
         try:
             with sending():
                 live = await send_async(transport, request)
-            answer.begin(live.status, live.headers, live.http_version)
+            fields = _begun(answer, live)
         except BaseException as error:
             errors.end(answer, error)
             raise
-        body = streams.Teed(answer, live, aiter(live), errors)
-        fields = head(request, live.status, live.headers, live.http_version)
+        body = streams.Teed(answer, aiter(live), live.aclose, errors)
         return lm15.AsyncTransportResponse(**fields, chunks=aiter(body), release=lambda _: body.aclose())
 
     return [(lm15.StdlibTransport, "stream", stream), (lm15.StdlibAsyncTransport, "_do_stream", stream_async)]
 
 
-def _request(request: Any) -> Request:
+def _request(transport: Any, request: Any) -> Request:
     headers = {name.lower(): value for name, value in request.headers}
-    return Request(request.method, request.url, headers, request.body or b"")
+    timeouts = Timeouts(read=request.read_timeout or transport._read_timeout)
+    return Request(request.method, request.url, headers, request.body or b"", timeouts)
+
+
+def _begun(call: LiveCall, live: Any) -> dict[str, Any]:
+    """Report a live reply's head, and return its fields."""
+    lines = on_wire.encoded(live.headers, "latin-1")
+    head = on_wire.Head(live.http_version, live.status, live.reason.encode("latin-1"), lines)
+    call.begin_http(head, is_unpacked=True)
+    return _fields(head, "latin-1")
+
+
+def _fields(head: on_wire.Head, encoding: str) -> dict[str, Any]:
+    return {
+        "status": head.status,
+        "reason": head.reason.decode(encoding),
+        "headers": on_wire.decoded(head.lines, encoding),
+        "http_version": head.version,
+    }
 
 
 def _release_nothing(_consumed: bool) -> None:

@@ -1,20 +1,17 @@
-"""How a reply is shown to the app: in one way, whether it is live or replayed."""
+"""What the hooks share: which replies are streams, and what a client's error means."""
 
 import re
-from collections.abc import Iterable
-from http.client import responses
+from collections.abc import Sequence
 
-from harness.models import Response
-
-Headers = list[tuple[str, str]]
+from harness.capture import on_wire
+from harness.capture.on_wire import Head
+from harness.models import Request, Response
 
 # A stream that is read on for another case's sake may be one that never ends.
 DRAIN_SILENCE_SECONDS = 5.0
 DRAIN_SECONDS = 120.0
 
-_STREAM_TYPE = re.compile(r"event-?stream|ndjson|jsonl")
-_FRAMING = ("connection", "keep-alive", "transfer-encoding", "content-encoding", "content-length")
-_NO_BODY = (101, 204, 304)
+_STREAM_TYPE = re.compile(rb"event-?stream|ndjson|jsonl")
 
 
 class ConnectTimeout(Exception):
@@ -31,41 +28,26 @@ def is_hang_up(name: str) -> bool:
     return bool(re.search(r"Disconnected|Reset|BrokenPipe|BadStatus|Protocol|ReadError", name))
 
 
-def reason(status: int) -> str:
-    """Return the usual phrase for a status.
-
-    The server's own phrase is not recorded, and clients quote it in their errors.
-    """
-    return responses.get(status, "")
-
-
-def is_taken_whole(method: str, status: int, headers: Headers) -> bool:
+def is_taken_whole(method: str, head: Head) -> bool:
     """Return whether a live reply is no stream.
 
     A live reply that is no stream is read at once, so it is recorded even if the app never reads it.
     """
-    fields = {name.lower(): value for name, value in headers}
-    if method == "HEAD" or status in _NO_BODY:
+    if not head.has_body(method):
         return True
-    streamed = _STREAM_TYPE.search(fields.get("content-type", ""))
-    return not streamed and ("content-length" in fields or status >= 300)
+    return not _is_stream_type(head) and (head.length is not None or head.status >= 300)
 
 
-def whole_body(reply: Response) -> bytes | None:
-    """Return the body of a recorded reply, unless it is to be played chunk by chunk."""
-    if reply.ending != "complete" or len(reply.chunks) > 1:
-        return None
-    streamed = reply.chunks and _STREAM_TYPE.search(reply.headers.get("content-type", ""))
-    return None if streamed else reply.body
+def framed(request: Request, reply: Response) -> tuple[Head, Sequence[bytes]]:
+    """Return a recorded reply's head and pieces, for a client that must be told where the body ends."""
+    head, pieces = on_wire.served(request, reply)
+    if reply.reason is None and head.has_body(request.method):
+        if reply.ending == "complete" and (not pieces or (len(pieces) == 1 and not _is_stream_type(head))):
+            head = head.with_line(b"content-length", b"%d" % len(reply.body))
+        else:
+            head = head.with_line(b"transfer-encoding", b"chunked")
+    return head.as_http_1(request.method), [piece for piece in pieces if piece]
 
 
-def framed(method: str, status: int, headers: Iterable[tuple[str, str]], whole: bytes | None) -> Headers:
-    """Return the headers of the body as the app gets it: decompressed, and either whole or in chunks."""
-    kept = ("content-length",) if method == "HEAD" else ()
-    shown = [(name, value) for name, value in headers if name.lower() not in _FRAMING or name.lower() in kept]
-    if method == "HEAD" or status in _NO_BODY:
-        return shown
-    return [
-        *shown,
-        ("transfer-encoding", "chunked") if whole is None else ("content-length", str(len(whole))),
-    ]
+def _is_stream_type(head: Head) -> bool:
+    return bool(_STREAM_TYPE.search(head.get(b"content-type")))

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from http.client import HTTPException, HTTPResponse, IncompleteRead
 from typing import Any
 
-from harness.capture import clock
+from harness.capture import clock, on_wire
 from harness.capture.adapters import replies, socket_errors
 from harness.capture.live import LiveCall
-from harness.models import Response
+from harness.capture.on_wire import Head
+from harness.models import Request, Response
 
 
 class Reader(io.RawIOBase):
@@ -53,18 +54,18 @@ def failing(error: Exception) -> Reader:
     return reader
 
 
-def played(method: str, reply: Response) -> Reader:
+def played(request: Request, reply: Response) -> Reader:
     """Return a reader of a recorded response."""
-    assert reply.status is not None
-    whole = replies.whole_body(reply)
-    head = _head(method, reply.status, reply.headers.items(), whole, reply.http_version)
+    head, pieces = replies.framed(request, reply)
+    if reply.reason is None:
+        # Where the server's own bytes are not known, the client is to read the text that the take has.
+        lines = on_wire.encoded(on_wire.decoded(head.lines, "utf-8"), "latin-1")
+        head = head._replace(lines=lines).with_line(b"connection", b"close")
 
-    def pieces() -> Iterator[bytes]:
-        yield head
-        yield from (_chunk(chunk) for chunk in reply.chunks if chunk)
-        yield from _end(None if reply.ending == "complete" else socket_errors.recorded(reply))
+    def failure() -> socket_errors.Failure | None:
+        return None if reply.ending == "complete" else socket_errors.recorded(reply)
 
-    return Reader(pieces() if whole is None else iter([head + whole]))
+    return Reader(_written(request.method, head, pieces, failure))
 
 
 def live(method: str, call: LiveCall, sock: Any) -> Reader:
@@ -75,53 +76,44 @@ def live(method: str, call: LiveCall, sock: Any) -> Reader:
     except BaseException:
         response.close()
         raise
-    headers, version = response.getheaders(), "HTTP/1.0" if response.version == 10 else "HTTP/1.1"
-    call.begin(response.status, headers, version)
+    head = Head(
+        "HTTP/1.0" if response.version == 10 else "HTTP/1.1",
+        response.status,
+        response.reason.encode("latin-1"),
+        on_wire.encoded(response.getheaders(), "latin-1"),
+    )
+    call.begin_http(head)
     body = _LiveBody(call, response, sock)
-    chunks: Iterable[bytes] = body
-    if replies.is_taken_whole(method, response.status, headers):
-        content = b"".join(body)
-        if body.failure is None:
-            return Reader(iter([_head(method, response.status, headers, content, version) + content]))
-        chunks = [content] if content else []
-
-    def pieces() -> Iterator[bytes]:
-        yield _head(method, response.status, headers, None, version)
-        yield from map(_chunk, chunks)
-        yield from _end(body.failure)
-
-    reader = Reader(pieces(), body.close)
+    if replies.is_taken_whole(method, head):
+        pieces = list(body)
+        if head.length is not None and pieces:
+            pieces = [b"".join(pieces)]
+        return Reader(_written(method, head, pieces, lambda: body.failure))
+    reader = Reader(_written(method, head, body, lambda: body.failure), body.close)
     reader._sock = sock
     return reader
 
 
-def _head(
-    method: str, status: int, headers: Iterable[tuple[str, str]], whole: bytes | None, version: str
-) -> bytes:
-    fields = [*replies.framed(method, status, headers, whole), ("connection", "close")]
-    version = version if version == "HTTP/1.0" else "HTTP/1.1"  # another client may have recorded HTTP/2
-    lines = [f"{version} {status} {replies.reason(status)}", *(f"{name}: {value}" for name, value in fields)]
-    return "\r\n".join([*lines, "", ""]).encode("latin-1", errors="replace")
-
-
-def _chunk(data: bytes) -> bytes:
-    return b"%x\r\n%b\r\n" % (len(data), data)
-
-
-def _end(failure: socket_errors.Failure | None) -> Iterator[bytes]:
-    if failure is None:
-        yield _chunk(b"")
-    elif error := failure.system_error():
+def _written(
+    method: str, head: Head, pieces: Iterable[bytes], failure: Callable[[], socket_errors.Failure | None]
+) -> Iterator[bytes]:
+    """Yield a reply's bytes. `failure` is asked how it ended, once the client wants more than the pieces."""
+    is_chunked = head.has_body(method) and head.is_chunked
+    yield head.written()
+    yield from map(on_wire.chunk, pieces) if is_chunked else pieces
+    failed = failure()
+    if failed is None and is_chunked:
+        yield on_wire.chunk(b"")
+    elif failed and (error := failed.system_error()):
         raise error
 
 
 class _LiveBody:
-    """The decompressed chunks of a reply, each reported to the call before the app has it."""
+    """The pieces of a reply's body, each reported to the call before the app has it."""
 
     def __init__(self, call: LiveCall, response: HTTPResponse, sock: Any) -> None:
         self._call, self._response, self._sock = call, response, sock
-        encoding = response.getheader("content-encoding")
-        self._source = _decompressed(self._arriving(), encoding) if encoding else self._arriving()
+        self._source = self._arriving()
         self.failure: socket_errors.Failure | None = None
 
     def _arriving(self) -> Iterator[bytes]:
@@ -161,12 +153,3 @@ class _LiveBody:
                 if clock.elapsed() > deadline:
                     return
             self._call.end()
-
-
-def _decompressed(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
-    import httpx
-
-    try:
-        yield from httpx.Response(200, headers={"content-encoding": encoding}, content=chunks).iter_bytes()
-    except httpx.DecodingError as error:
-        raise HTTPException(str(error)) from error

@@ -5,6 +5,8 @@ The client writes and parses real HTTP, so its streaming, redirects, retries and
 
 import contextlib
 import io
+import socket
+from contextvars import ContextVar
 from http.client import HTTPException
 from typing import Any
 
@@ -14,11 +16,14 @@ from harness.capture.context import CaseContext
 from harness.capture.live import LiveCall
 from harness.capture.recorder import Recorder
 from harness.capture.sending import sending
-from harness.models import Request
+from harness.models import Request, Timeouts
+
+# While one of urllib3's pools makes a request. It tells the connection its read timeout only after sending.
+pool_timeouts: ContextVar[Timeouts | None] = ContextVar("pool_timeouts", default=None)
 
 
 class StandIn:
-    """Serves one request. Each reply closes its connection, so a pool never holds one of these."""
+    """Serves one request. Its reply takes it off the connection, so a pool never holds one of these."""
 
     def __init__(self, connection: Any, recorder: Recorder) -> None:
         self._connection, self._recorder = connection, recorder
@@ -55,13 +60,14 @@ class StandIn:
                 self._ask()
 
     def _ask(self) -> None:
+        self._request.timeouts = pool_timeouts.get() or Timeouts(read=self.gettimeout())
         answer = self._recorder.answer(self._context, self._request)
         if isinstance(answer, LiveCall):
             self._send(answer)
         elif answer.status is None:
             self._fail(socket_errors.recorded(answer))
         else:
-            self._reply = socket_reply.played(self._request.method, answer)
+            self._reply = socket_reply.played(self._request, answer)
 
     def _send(self, call: LiveCall) -> None:
         try:
@@ -112,6 +118,9 @@ class StandIn:
                 if (failure := socket_errors.end_with(call, error)) is None:
                     raise
                 self._fail(failure, error)
+        if self._reply is not None and self._connection.sock is self:
+            self._connection.sock = None  # the client connects again for its next request
+            self.close()
         return io.BufferedReader(self._reply or socket_reply.failing(self._failure))
 
     def close(self) -> None:
@@ -129,7 +138,10 @@ class StandIn:
             self.real.settimeout(seconds)
 
     def gettimeout(self) -> float | None:
-        return self._connection.timeout if isinstance(self._connection.timeout, int | float) else None
+        timeout = self._connection.timeout
+        if timeout is None or isinstance(timeout, int | float):
+            return timeout
+        return socket.getdefaulttimeout()
 
     def setsockopt(self, *option: Any) -> None:
         if self.real is not None:

@@ -1,7 +1,7 @@
 """A live or a recorded body, for the clients that take one as an iterator: httpx and lm15."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, NoReturn
@@ -62,36 +62,45 @@ async def _await_cancel(reply: Response) -> None:
 class Played:
     """A recorded body, which ends as it did then."""
 
-    def __init__(self, reply: Response, errors: Errors) -> None:
-        self._reply, self._errors = reply, errors
+    def __init__(self, reply: Response, pieces: Sequence[bytes], errors: Errors) -> None:
+        self._reply, self._pieces, self._errors = reply, pieces, errors
 
     def __iter__(self) -> Iterator[bytes]:
-        yield from self._reply.chunks
+        yield from self._pieces
         if self._reply.ending != "complete":
             self._errors.fail(self._reply)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        for chunk in self._reply.chunks:
-            yield chunk
+        for piece in self._pieces:
+            yield piece
         if self._reply.ending != "complete":
             await _await_cancel(self._reply)
             self._errors.fail(self._reply)
 
 
 class Teed:
-    """A live body. `chunks` is the response's own iterator, sync or async, of decompressed bytes."""
+    """A live body. `pieces` is the client's own iterator of it, and `close` closes it. Both may be async."""
 
-    def __init__(self, call: LiveCall, response: Any, chunks: Any, errors: Errors) -> None:
-        self._call, self._response, self._chunks = call, response, chunks
+    def __init__(self, call: LiveCall, pieces: Any, close: Callable[[], Any], errors: Errors) -> None:
+        self._call, self._pieces, self._close = call, pieces, close
         self._on_error: Callable[[BaseException], None] = lambda error: errors.end(call, error)
 
     def __iter__(self) -> Iterator[bytes]:
-        while chunk := self._call.read(lambda: next(self._chunks, b""), self._on_error):
-            yield chunk
+        while piece := self._call.read(self._next, self._on_error):
+            yield piece
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        while chunk := await self._call.read_async(lambda: anext(self._chunks, b""), self._on_error):
-            yield chunk
+        while piece := await self._call.read_async(self._next_async, self._on_error):
+            yield piece
+
+    def _next(self) -> bytes:
+        return next(filter(None, self._pieces), b"")  # HTTP/2 has empty frames
+
+    async def _next_async(self) -> bytes:
+        async for piece in self._pieces:
+            if piece:
+                return bytes(piece)
+        return b""
 
     def close(self) -> None:
         try:
@@ -100,7 +109,7 @@ class Teed:
                     pass
         finally:
             self._call.end("abandoned")
-            self._response.close()
+            self._close()
 
     async def aclose(self) -> None:
         try:
@@ -109,4 +118,4 @@ class Teed:
                     pass
         finally:
             self._call.end("abandoned")
-            await self._response.aclose()
+            await self._close()
