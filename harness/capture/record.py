@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
+from harness.capture import timeouts
 from harness.capture.budget import Budget
 from harness.capture.context import CaseContext
 from harness.capture.effects import Effects
@@ -116,6 +117,9 @@ class Claims:
                     old = replace(entry)
                     old.answer(found.name, found.key, take, take.response())
                     context.ledger.replaced.append(old)
+                elif not entry.is_download and timeouts.misfit(entry.asked.raw, take):
+                    claim.private = claim.is_variants = True  # other cases may still fit it
+                    continue
                 elif self._is_outdated(context, entry, take):
                     claim.is_variants = entry.asked.masked
                 elif (fitting := context.mapping.choose(entry, found, take)) and self._still_holds(
@@ -130,7 +134,7 @@ class Claims:
             take = found.recording.take(entry.sample, entry.n)
             if (
                 take
-                and not (take.ask_again or take.token)
+                and not (take.ask_again or take.token or timeouts.misfit(entry.asked.raw, take))
                 and self._still_holds(context.effects, entry, take)
                 and not self._is_outdated(context, entry, take)
                 and not context.mapping.misfit(entry, found, take)

@@ -2,6 +2,7 @@
 
 from itertools import chain
 
+from harness.capture import timeouts
 from harness.capture.context import CaseContext
 from harness.capture.ledger import Entry
 from harness.capture.own_servers import address_of
@@ -21,16 +22,21 @@ def recorded_take(context: CaseContext, entry: Entry, shared: Store) -> tuple[Fo
 
     Raises `Refusal` when it has one, and none of its takes will do.
     """
-    asked, owner, seen = entry.asked, context.names, []
+    asked, owner, seen, untimely = entry.asked, context.names, [], None
     if entry.is_download:
         return next(((found, found.recording.takes[0]) for found in unowned(shared, asked)), None)
     for found in chain(recordings_for(entry.store, asked, owner), siblings_of(entry.store, asked, owner)):
         if take := found.recording.take(entry.sample, entry.n):
+            if words := timeouts.misfit(asked.raw, take):
+                untimely = words
+                continue
             if (fitting := context.mapping.choose(entry, found, take)) is None:
                 raise _misfit(entry, context.mapping.misfit(entry, found, take))
             # A token exchange outranks a failed try at it.
             return (fitting.ask_again and token_exchange(entry, shared)) or (found, fitting)
         seen.append(found)
+    if untimely:
+        raise miss(entry, untimely)
     return token_exchange(entry, shared) or (_repeated(context, entry, seen) if seen else None)
 
 

@@ -39,6 +39,9 @@ def recordings_for(store: Store, asked: Asked, owner: Owner) -> Iterator[Found]:
         # Two requests that are equal only once they are masked are not the same question.
         if shared and (is_own or not asked.masked):
             yield shared
+        # Where those do not fit the client's timeout, the case has recorded one that does.
+        if not may_be_own and (found := store.find(private_key(asked.key, owner.effects))):
+            yield found
     yield from _loose(store, asked)
 
 
