@@ -7,6 +7,7 @@ from functools import cached_property
 import httpx
 
 from harness.capture.authority import Authority
+from harness.capture.off_loop import off_loop
 
 
 class Senders:
@@ -23,22 +24,26 @@ class Senders:
         trusted.load_default_certs()  # the child may rely on an authority that only the system knows
         return trusted
 
-    async def send(self, request: httpx.Request, server: str) -> httpx.Response:
-        """Send a request to a server or, with none, to its URL's host through the environment's proxy."""
+    @off_loop
+    def _client(self, name: str) -> httpx.AsyncClient:
+        """A pool for each name, since a connection is verified only for the one that opened it."""
         for file in self._authority.trusted_too - self._loaded:
             self._loaded.add(file)
             with contextlib.suppress(OSError):  # the child would have got nothing from it either
                 self._trusted.load_verify_locations(file)
-        # A pool for each name, since a connection is verified only for the one that opened it.
-        name = request.url.host if server else ""
         if name not in self._clients:
             limits = httpx.Limits(max_connections=None)
-            self._clients[name] = httpx.AsyncClient(verify=self._trusted, limits=limits, trust_env=not server)
+            self._clients[name] = httpx.AsyncClient(verify=self._trusted, limits=limits, trust_env=not name)
+        return self._clients[name]
+
+    async def send(self, request: httpx.Request, server: str) -> httpx.Response:
+        """Send a request to a server or, with none, to its URL's host through the environment's proxy."""
+        client = self._client(request.url.host if server else "")
         if server:
-            request.extensions = {**request.extensions, "sni_hostname": name}
+            request.extensions = {**request.extensions, "sni_hostname": request.url.host}
             request.url = request.url.copy_with(host=server)
         try:
-            return await self._clients[name].send(request, stream=True)
+            return await client.send(request, stream=True)
         except httpx.ConnectError as error:
             if "CERTIFICATE_VERIFY_FAILED" not in str(error):
                 raise
