@@ -11,6 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness.capture.off_loop import off_loop
+
 if TYPE_CHECKING:
     import trustme
 
@@ -68,6 +70,7 @@ class Authority:
             self._bundles[base] = str(path)
         return self._bundles[base]
 
+    @off_loop
     def posing_as(self, host: str) -> ssl.SSLContext:
         """Return a server's context with a certificate for a name or an IP address."""
         with self._lock:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from harness.capture.authority import Authority
 from harness.capture.destinations import is_loopback
+from harness.capture.off_loop import off_loop
 from harness.capture.proxy import Proxy
 from harness.capture.recorder import Recorder
 from harness.capture.upstreams import moved_to, origin_of, upstreams
@@ -20,6 +21,7 @@ class ChildEnvironment:
         self._recorder, self._proxy, self._authority = recorder, proxy, authority
         self._replaced: dict[tuple[str, str], str | None] = {}  # by each name and value that we gave a child
 
+    @off_loop
     def changes(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return what to set for a child that would have had this environment."""
         changes = self._changes(env)

@@ -17,6 +17,7 @@ from itertools import accumulate
 from typing import Any
 
 from harness.capture.clock import real_time
+from harness.capture.off_loop import current_task
 from harness.capture.sending import is_sending
 from harness.store.format import Step, Take
 from harness.store.takes import timestamp
@@ -169,10 +170,8 @@ def _sender() -> object:
     """The task, the pool's job or the thread that is calling."""
     if is_sending():  # the proxy, which cannot see a child's threads
         return object()
-    try:
-        return asyncio.current_task() or threading.current_thread()
-    except RuntimeError:
-        pass
+    if running := current_task():
+        return running
     task, on_thread = _awaiting.get()
     if task and on_thread == threading.get_ident():
         return task

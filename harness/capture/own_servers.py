@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from harness.capture.destinations import is_this_machine
+from harness.capture.off_loop import off_loop
 from harness.capture.sending import is_sending, sending
 from harness.models import Request
 
@@ -77,6 +78,7 @@ class OwnServers:
             self._own.add(port)
         return port in self._own
 
+    @off_loop
     def _find_listener(self, port: int) -> bool:
         root, spawns = os.getpid(), self.spawns
         if self._controller and port not in self._checked:

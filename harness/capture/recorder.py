@@ -19,6 +19,7 @@ from harness.capture.in_tool import note_request
 from harness.capture.knocks import REFUSED, Knocks
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.live import MOST_BODY_BYTES, TOO_LARGE, LiveCall
+from harness.capture.off_loop import off_loop
 from harness.capture.own_servers import OwnServers, address_of, steadied
 from harness.capture.problem import Problem, Refusal
 from harness.capture.record import Claims
@@ -152,6 +153,7 @@ class Recorder:
             await anyio.sleep(_POLL_SECONDS)
         return answer
 
+    @off_loop
     def refuse(self, context: CaseContext, problem: Problem, identity: str | None = None) -> NoReturn:
         """Enter the problem in the ledger, and only then raise."""
         if self.forks.is_fork():
@@ -159,6 +161,7 @@ class Recorder:
             context.halts = False  # a pool would lose its worker, and wait for ever
         self.stopper.stop(context, problem.message, tries=context.ledger.note(problem, identity))
 
+    @off_loop
     def _or_refuse(self, context: CaseContext, step: Callable[..., T], *arguments: Any) -> T:
         """Run a step. Whatever stops it goes through `refuse`, so that the app cannot swallow it."""
         try:

@@ -3,17 +3,16 @@
 No clock moves, so any other sleep is real: the app may be waiting for a lease, a file or a server.
 """
 
-import asyncio
 import threading
 from weakref import WeakSet
 
 from harness.capture.ledger import Entry
+from harness.capture.off_loop import current_task
 
 
 def runner() -> object:
     """Return the task, or else the thread, that is running."""
-    loop = asyncio._get_running_loop()
-    return (loop and asyncio.current_task(loop)) or threading.current_thread()
+    return current_task() or threading.current_thread()
 
 
 class Waits:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar, cast, overload
 
 from harness.capture.context import CaseContext, Notes, current, current_case
+from harness.capture.off_loop import off_loop
 from harness.capture.parsers import note_failure, note_success
 from harness.diagnose.align import Alignment, By
 from harness.diagnose.align import align as align_verdicts
@@ -37,6 +38,7 @@ def was_replayed() -> bool:
     return bool(entries) and not entries[-1].live
 
 
+@off_loop
 def calls() -> list[Call]:
     """Return the app's calls in this case so far, decoded, in order, without a judge's or those aside."""
     context, _ = _running()
