@@ -10,10 +10,11 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 import aiohttp
-from aiohttp.http import HttpProcessingError, HttpVersion10, HttpVersion11, RawResponseMessage
+from aiohttp.http import HttpProcessingError, HttpResponseParser, RawResponseMessage
 from aiohttp.http_parser import DeflateBuffer
 from multidict import CIMultiDict, CIMultiDictProxy
 
+from harness.capture import on_wire
 from harness.capture.adapters import aiohttp_errors, replies
 from harness.capture.live import LiveCall
 from harness.capture.on_wire import Head
@@ -21,8 +22,6 @@ from harness.capture.sending import sending
 from harness.models import Request, Response
 
 Pull = Callable[[], Awaitable[bytes]]  # the next piece of a body, and no bytes at the end
-
-_UNPACKED = ("gzip", "deflate", "br", "zstd")  # by aiohttp
 
 # A response asks how much was written, since aiohttp 3.14.
 _ASKS_FOR_WRITER = "stream_writer" in inspect.signature(aiohttp.ClientResponse.__init__).parameters
@@ -45,7 +44,7 @@ async def played(connection: "Connection", asked: Request, reply: Response) -> A
         return piece
 
     is_whole = reply.ending == "complete" and replies.is_taken_whole(request.method, head)
-    return await connection.respond(head, pull, is_whole=is_whole)
+    return await connection.respond(head, pull, is_whole=is_whole, is_made_up=reply.reason is None)
 
 
 async def live(connection: "Connection", handler: Any, call: LiveCall) -> Any:
@@ -179,22 +178,10 @@ class Connection:
         self.protocol = self
         self._content = _Content(cast(Any, self), limit, loop=request.loop)
 
-    async def respond(self, head: Head, pull: Pull, *, is_whole: bool) -> Any:
+    async def respond(self, head: Head, pull: Pull, *, is_whole: bool, is_made_up: bool = False) -> Any:
         """Return aiohttp's response. A body that `is_whole` is there to be read from the start."""
         request = self.request
-        coding = head.get(b"content-encoding").decode("latin-1")
-        fields = [(name.decode(), value.decode(errors="surrogateescape")) for name, value in head.lines]
-        self._message = RawResponseMessage(
-            version=HttpVersion10 if head.version == "HTTP/1.0" else HttpVersion11,
-            code=head.status,
-            reason=head.reason.decode(errors="surrogateescape"),
-            headers=CIMultiDictProxy(CIMultiDict(fields)),
-            raw_headers=tuple(head.lines),
-            should_close=True,
-            compression=coding if coding in _UNPACKED else None,
-            upgrade=False,
-            chunked=head.is_chunked,
-        )
+        self._head, self._is_made_up = head, is_made_up
         self._content.pull, self._content.is_chunked = pull, head.is_chunked
         self._is_whole = is_whole
         response = request.response_class(
@@ -209,16 +196,40 @@ class Connection:
             session=request.session,
             **_WRITER,
         )
-        return await response.start(self)
+        try:
+            return await response.start(self)
+        except BaseException:
+            self.close()
+            raise
 
     async def read(self) -> tuple[RawResponseMessage, _Content]:
         """Return the head and the body. What this raises, aiohttp takes for its parser's error."""
-        content, coding = self._content, self._message.compression
-        if coding and self._unpacks:
-            content.unpacker = DeflateBuffer(content, coding)
+        content, message = self._content, self._parsed_head()
+        if message.compression and self._unpacks:
+            content.unpacker = DeflateBuffer(content, message.compression)
         while self._is_whole and await content.take_piece():
             pass
-        return self._message, content
+        return message, content
+
+    def _parsed_head(self) -> RawResponseMessage:
+        """aiohttp's own parser has a spelling for each header that it knows."""
+        written = self._head.written()
+        size = len(written)
+        parser = HttpResponseParser(
+            cast(Any, self),
+            self.request.loop,
+            size,
+            max_line_size=size,
+            max_headers=size,
+            max_field_size=size,
+            response_with_body=False,
+            auto_decompress=False,
+        )
+        [(message, _)], _, _ = parser.feed_data(written)
+        if self._is_made_up:  # an older recording's names stay in lower case
+            lines = on_wire.decoded(self._head.lines, "utf-8")
+            return message._replace(headers=CIMultiDictProxy(CIMultiDict(lines)))
+        return message
 
     def pause_reading(self) -> None:
         """Nothing is read ahead of the app."""
