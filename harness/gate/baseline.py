@@ -62,7 +62,7 @@ def parse_baseline(files: BaselineFiles) -> Baseline:
     if not rows or not (newest := list(_newest(notes).values())):
         raise reader.incomplete(f"{files.folder}/{'reasons' if rows else 'cases'}/{files.at} is missing")
     baseline = Baseline(
-        **head.model_dump(exclude={MARKER}),
+        **head.model_dump(exclude={MARKER, "order"}),
         rows=rows,
         reason=_joined(newest),
         commit=newest[0].commit if len(newest) == 1 else None,
@@ -148,7 +148,7 @@ class _Reader:
     def head(self, content: bytes) -> Head | Baseline | None:
         def parse(content: bytes) -> Head | Baseline:
             if baseline_v1.is_format_1(content):
-                return Baseline(**baseline_v1.baseline_fields(content))
+                return Baseline(**baseline_v1.baseline_fields(content, self._files.path))
             return Head.model_validate_json(content)
 
         return self._parse(self._files.path, content, parse)
@@ -167,6 +167,8 @@ class _Reader:
             row = self._part(f"cases/{name}", partial(stored.parse_case, name=name))
             usage: dict[str, Any] | None = self._part(f"usage/{name}", partial(stored.parse_usage, name=name))
             if row and usage:
+                if not parts[f"cases/{name}"].startswith(b'{\n "id": '):
+                    row.rewritten = f"{self._folder}/cases/{name}"
                 rows.append(row.model_copy(update=usage))
         return sorted(rows, key=lambda row: row.id)
 

@@ -16,7 +16,7 @@ from urllib.parse import unquote
 from harness.errors import DamagedFile
 from harness.files import portable_name
 from harness.settings import Project
-from harness.suites.plain import digest
+from harness.suites.plain import as_formatters_read, digest
 
 MARKER = "harness_baseline"
 JOURNAL = "ACCEPTING"
@@ -51,6 +51,14 @@ class BaselineFiles:
         """Return a digest of all the files. That of a lone head is the one that older stages hold."""
         parts = (name.encode(errors="replace") + content for name, content in self.parts.items())
         return hashlib.sha256(b"".join([self.head or b"", *parts])).hexdigest()[:16]
+
+    def data_digest(self) -> str:
+        """Return a digest of what the files hold, however a formatter has written it."""
+        try:
+            files = {self.path: self.head or b"null", **self.parts}
+            return digest({name: as_formatters_read(content) for name, content in files.items()})
+        except ValueError:
+            return self.digest()
 
 
 def folder_of(head: Path) -> Path:

@@ -34,6 +34,12 @@ class Head(Stored):
     diagnosis: int
     metrics: dict[str, MetricOptions]
     checks_replies: bool
+    order: list[str] = []  # of the metrics, where sorting the keys would lose it. The first one leads
+
+    def model_post_init(self, _: Any) -> None:
+        self.metrics = {
+            name: self.metrics[name] for name in self.order if name in self.metrics
+        } | self.metrics
 
 
 class Note(Stored):
@@ -59,7 +65,10 @@ def scores_digest(card: Scorecard) -> str:
 def dump_head(card: Scorecard) -> str:
     """Return the text of a scorecard's head."""
     head = Head(harness_baseline=2, **card.model_dump(include=set(Head.model_fields)))
-    return _text(head.model_dump(), indent=1)
+    fields = head.model_dump(exclude={"order"})
+    if list(card.metrics) != sorted(card.metrics):
+        fields["order"] = list(card.metrics)
+    return _text(fields, indent=1)
 
 
 def dump_note(note: Note) -> str:
@@ -70,7 +79,7 @@ def dump_note(note: Note) -> str:
 
 def dump_row(row: Row) -> dict[str, str]:
     """Return the texts of a case's two files, by their path in the folder."""
-    fields, name = row.model_dump(exclude_defaults=True), case_file(row.id)
+    fields, name = row.model_dump(exclude_defaults=True, exclude={"rewritten"}), case_file(row.id)
     usage = {"id": row.id} | {key: fields.pop(key) for key in list(fields) if key in _USAGE}
     # Usage is one line, so that git never mixes two branches' bookkeeping.
     return {f"cases/{name}": _text(fields, indent=1), f"usage/{name}": _text(usage)}

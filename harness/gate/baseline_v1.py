@@ -19,11 +19,12 @@ def is_format_1(content: bytes) -> bool:
     return isinstance(data, dict) and data.get(MARKER) == 1
 
 
-def baseline_fields(content: bytes) -> dict[str, Any]:
+def baseline_fields(content: bytes, path: str) -> dict[str, Any]:
     """Return the fields of the file's `Baseline`, or raise `ValueError`."""
     file = _File.model_validate_json(content)
     if len({row.id for row in file.rows}) < len(file.rows):
         raise ValueError("a case has two rows")
     for row in file.rows:
         row.key_order = None  # it was not kept
+        row.rewritten = "" if content.startswith(b'{\n "harness_baseline": ') else path
     return {name: value for name, value in vars(file).items() if name != MARKER}

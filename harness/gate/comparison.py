@@ -20,6 +20,7 @@ from harness.gate.rows import (
     Change,
     Difference,
     compare_row,
+    is_formatters_change,
     recordings_words,
     row_changes,
     unchecked_in,
@@ -191,6 +192,9 @@ def _words(comparison: Comparison, old: Mapping[str, Row], rows: Sequence[Row], 
         same = (old[row.id].has_output_of(row) and old[row.id].stages == row.stages for row in rows)
         if comparison.upgraded and all(same):
             return "Same recordings and outputs. The baseline is from another version of the diagnosis."
+        differing = {change.id for change in comparison.cases}
+        if all(is_formatters_change(old[row.id], row) for row in rows if row.id in differing):
+            return "The baseline has been rewritten. Restore it, and have formatters leave baselines/ alone."
         return "Same recordings, cases and metrics: this is your code."
     parts = []
     if "recordings" in comparison.differs:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from harness.gate.upgrade import rediagnosed
+from harness.suites.plain import as_formatters_read, as_text
 from harness.suites.scorecard import Row
 
 Difference = Literal["outputs", "recordings", "cases", "metrics"]
@@ -43,6 +44,8 @@ def row_changes(before: Row, after: Row) -> Iterator[Change]:
     same_status = (before.status, before.cause, before.raised) == (after.status, after.cause, after.raised)
     if not same_status:
         yield "outputs", f"it was {_state(before)} and is {_state(after)}"
+    elif not same_output and is_formatters_change(before, after):
+        yield "outputs", f"{before.rewritten} has been rewritten, as by a formatter that turns 1.0 into 1"
     elif not same_output:
         yield "outputs", _output_words(before, after)
     if before.findings != after.findings:
@@ -59,6 +62,14 @@ def row_changes(before: Row, after: Row) -> Iterator[Change]:
     ]
     if rescored and same_case and same_output and same_status and before.stages == after.stages:
         yield "metrics", f"{', '.join(rescored)} scores the same output differently"
+
+
+def is_formatters_change(before: Row, after: Row) -> bool:
+    """Return whether two outputs differ only in a way that the rewriting of the baseline's file explains."""
+    if not before.rewritten:
+        return False
+    old, new = as_text(before.output), as_text(after.output)
+    return old != new and as_formatters_read(old) == as_formatters_read(new)
 
 
 def unchecked_in(before: Row, after: Row) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from harness.capture.tools.state_requests import without_state
 from harness.errors import DamagedFile, UsageError
 from harness.files import write_whole
-from harness.gate.baseline_files import baseline_names, read_files
+from harness.gate.baseline_files import BaselineFiles, baseline_names, read_files
 from harness.gate.until_clear import Asking
 from harness.settings import SHARED, Project
 from harness.store import call_counts
@@ -47,9 +47,11 @@ def read_stage(project: Project, suite: str) -> StageNote | None:
         raise DamagedFile(message) from None
 
 
-def _baseline_digests(project: Project, suite: str) -> dict[str, str]:
+def _baseline_digests(
+    project: Project, suite: str, digest: Callable[[BaselineFiles], str] = BaselineFiles.data_digest
+) -> dict[str, str]:
     names = [name for name in baseline_names(project) if name.partition(".")[0] == suite]
-    return {name: read_files(project, project.baseline(name)).digest() for name in names}
+    return {name: digest(read_files(project, project.baseline(name))) for name in names}
 
 
 def write_stage(project: Project, suite: str, *, fresh: bool, asking: Asking | None = None) -> None:
@@ -77,7 +79,8 @@ def check_stage_is_whole(suite: str, stage: StageNote, only: str | None) -> None
 
 def check_stage_is_current(project: Project, suite: str, stage: StageNote) -> None:
     """Raise `UsageError` if a baseline has moved since the stage was made."""
-    if stage.baselines != _baseline_digests(project, suite):
+    digests = (BaselineFiles.data_digest, BaselineFiles.digest)  # older stages hold the second
+    if all(stage.baselines != _baseline_digests(project, suite, digest) for digest in digests):
         raise UsageError(
             f"The stage of {suite} was made against another baseline, so what it showed no longer holds.\n"
             f"Compare it with today's (nothing is paid for twice):  harness rebuild {suite}\n"

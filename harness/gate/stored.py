@@ -11,6 +11,7 @@ from harness.gate.comparison import compare
 from harness.gate.git import baseline_files_at, baselines_at, commit_of
 from harness.gate.receipt import Base, Receipt, SuiteResult
 from harness.settings import Project
+from harness.store.json_body import parse_json
 from harness.suites.metric import Aggregate
 from harness.suites.scorecard import Scorecard
 
@@ -85,7 +86,7 @@ def _side(project: Project, name: str) -> dict[str, SuiteResult]:
     if baseline := read_baseline(project, name) if len(name) < 200 else None:
         return _results({name: baseline})
     if path.is_file():
-        if MARKER.encode() in path.read_bytes()[:40]:
+        if MARKER in (parse_json(path.read_bytes()) or ()):
             return _results({(found := parse_baseline(read_files(project, path))).name: found})
         return {
             suite.name: SuiteResult(card=suite.card, whole=suite.whole and not suite.problems)

@@ -93,7 +93,8 @@ class Folder:
         except OSError as error:
             raise DamagedFile(f"{self.shown(name)} cannot be read: {error.strerror}.") from None
         try:
-            return format1.parse(content) or Recording.parse(content, with_request=with_request)
+            old = format1.parse(content, with_request=with_request)
+            return old or Recording.parse(content, with_request=with_request)
         except ValueError as error:
             raise damaged(self.shown(name), content, error) from None
 

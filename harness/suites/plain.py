@@ -32,6 +32,11 @@ def digest(value: Any) -> str:
     return hashlib.sha256(as_text(value).encode()).hexdigest()[:16]
 
 
+def as_formatters_read(text: str | bytes) -> str:
+    """Return JSON text in a form that no formatter changes. To jq and JavaScript, 1 and 1.0 are one."""
+    return json.dumps(json.loads(text, parse_int=float), sort_keys=True)
+
+
 def steady(number: float) -> float:
     """Return a float without the digits that depend on the order of a sum."""
     return float(f"{number:.{_SIGNIFICANT_DIGITS}g}") + 0.0

@@ -56,6 +56,7 @@ class Row(Stored):
     recordings: list[str] = Field(
         default_factory=list
     )  # sorted; each names one take and changes with its reply
+    rewritten: str = ""  # the baseline's file that it was read from, if a formatter has been over that
 
     @property
     def covered(self) -> bool:
