@@ -88,19 +88,18 @@ def served(request: Request, reply: Response, *, unpacked: bool = False) -> tupl
 
     `unpacked` is for a hook above the client's own unpacking, where the app never sees packed bytes.
     """
-    assert reply.status is not None
-    lines, pieces = header_lines(reply.headers), reply.chunks
     if reply.reason is None:
-        return _made_up(request.method, reply), pieces
+        return _made_up(request.method, reply), reply.chunks
+    lines, pieces = header_lines(reply.headers), reply.chunks
     if reply.packing:
-        lines, packed = _packed(request, reply)
-        if packed is not None and not unpacked:
-            pieces = packed
-        elif packed is not None:
-            return _head(reply, header_lines(reply.headers)), pieces
-    if request.method != "HEAD" and reply.status not in _NO_BODY and "content-length" in reply.headers:
+        packed_lines, packed = _packed(request, reply)
+        if packed is not None and unpacked:
+            return _head(reply, lines), pieces  # the head tells of bytes that the app never sees
+        lines, pieces = packed_lines, packed or pieces
+    length = reply.headers.get("content-length")
+    if length is not None and request.method != "HEAD" and reply.status not in _NO_BODY:
         size = sum(map(len, pieces))
-        if reply.ending != "complete" or reply.headers["content-length"] != str(size):
+        if reply.ending != "complete" or length != str(size):
             lines = [(name, _fitted(name, value, size, reply)) for name, value in lines]
     return _head(reply, lines), pieces
 

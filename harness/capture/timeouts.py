@@ -24,13 +24,13 @@ def misfit(request: Request, take: Take) -> str | None:
         if limit < waited and limit * _SLACK < old_limit:
             return (
                 f"would now time out: the client's timeout is {_shown(limit)}, and the recorded reply kept "
-                f"it waiting for {_shown(waited)}. Raise the timeout or, if it is meant, record the call again"
+                f"it waiting for {_shown(waited)}. Raise it again or, to keep it, run `harness record`"
             )
         may_have_fired = has_timed_out and old_limit <= take.seconds * _SLACK
         if may_have_fired and limit > old_limit * _SLACK:
             return (
                 f"is recorded as a timeout after {_shown(old_limit)}, and the client's timeout is now "
-                f"{_shown(limit)}, so it might get a reply"
+                f"{_shown(limit)}, so it might get a reply. Run `harness record`"
             )
     return None
 

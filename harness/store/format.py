@@ -170,7 +170,7 @@ class Recording(Stored):
     lost: list[Loss] = Field(default_factory=list)  # what an imported cassette did not keep of the request
     takes: list[Take] = Field(min_length=1)
     request: Any = None  # a `StoredRequest`, with its long values in parts. Not read in replay
-    layout: str = Field("", exclude=True)  # `dump` writes it anew
+    layout: str = Field(default="", exclude=True)  # `dump` writes it anew
 
     @classmethod
     def parse(cls, content: bytes, *, with_request: bool) -> Self:

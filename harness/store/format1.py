@@ -21,11 +21,11 @@ class _Recording(Stored):
     takes: list[Take] = Field(min_length=1)
 
 
-def parse(content: bytes) -> Recording | None:
+def parse(content: bytes, *, with_request: bool) -> Recording | None:
     """Return a file of format 1 as today's recording, or None for any other. Raises `ValueError`."""
     if not _is_format_1(content):
         return None
-    old = _Recording.model_validate_json(as_written(content, with_request=True))
+    old = _Recording.model_validate_json(as_written(content, with_request=with_request))
     request = inline(old.request.model_dump(exclude_defaults=True))
     return Recording(harness_recording=2, lost=old.lost, takes=old.takes, request=request)
 

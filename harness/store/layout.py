@@ -6,7 +6,7 @@ of its objects' keys and its fragile numbers. Each note begins with a value's pl
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 FIELD = "layout"
 _EXACT_INTEGERS = 2**53  # jq and JavaScript hold every number as a float
@@ -53,7 +53,7 @@ def restored(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def is_sorted(fields: Any) -> bool:
+def is_sorted(fields: Any) -> TypeGuard[dict[str, Any]]:
     """Return whether a value is an object with several keys, in alphabetical order."""
     return isinstance(fields, dict) and len(fields) > 1 and list(fields) == sorted(fields)
 

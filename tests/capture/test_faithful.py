@@ -7,22 +7,27 @@ What cannot be the same, and so is not drawn or not compared:
 - How long a call took, and the client's socket: httpx's `elapsed` and `network_stream`.
 - Where a body is split into pieces, unless the server sent it in chunks. That is an accident of the network.
 - What a client has read of a body before it fails on its damage, for the same reason.
+- A cookie whose date has passed since it was recorded. It loses the date, so that a jar still takes it.
 - Trailers and 1xx replies, which are not recorded.
 - For a child, `alt-svc` and, where it was pointed at the proxy, `location`: both would lead it around us.
   A model's failure also gets `retry-after-ms: 1` in replay, since a child's back-off cannot be skipped.
 """
 
+import asyncio
 import base64
 import contextlib
 import gzip
 import random
 import zlib
+from datetime import UTC, datetime
 
+import httpx
 import pytest
+import time_machine
 import zstandard
 
 from tests.support import views
-from tests.support.clients import outcome
+from tests.support.clients import Deck, outcome
 from tests.support.in_process import hooks_in_place
 from tests.support.raw_server import RawReply, RawServer
 
@@ -145,3 +150,26 @@ def test_an_app_sees_the_same_with_no_recorder_in_record_and_in_replay(tmp_path,
                 assert ledger.calls > 0
                 assert ledger.problems == []
         assert cookies_sent(server) == (sent if live else [])
+
+
+@pytest.mark.parametrize("client", ["httpx", "requests", "urllib", "aiohttp"])
+def test_a_jar_takes_a_cookie_that_has_expired_since_it_was_recorded(tmp_path, server, client):
+    cookies = [
+        (b"Set-Cookie", b"kept=1; expires=Sun, 05-Mar-2090 10:30:00 GMT"),
+        (b"Set-Cookie", b"deleted=1; Expires=Thu, 01 Jan 1970 00:00:01 GMT"),
+    ]
+    server.replies["/a"] = RawReply(status=302, lines=[(b"Location", b"/b"), *cookies])
+    server.replies["/b"] = RawReply([b"welcome back"])
+    deck = Deck(tmp_path)
+    for run, year in ((deck.recording, 2090), (deck.replaying, 2091)):
+        with time_machine.travel(datetime(year, 3, 5, 10, tzinfo=UTC)), run():
+            assert "welcome back" in str(views.IN_PROCESS[client]("GET", f"{server.url}/a", False))
+    assert cookies_sent(server) == [("/a", None), ("/b", "kept=1")]
+
+
+def test_an_async_client_serves_one_event_loop_after_another(tmp_path, server):
+    server.replies["/a"] = RawReply([b"hello"])
+    client = httpx.AsyncClient(verify=False)
+    with Deck(tmp_path).recording():
+        assert [asyncio.run(client.get(f"{server.url}/a")).text for _ in range(3)] == ["hello"] * 3
+    assert {headers["connection"] for _, headers in server.heard} == {"keep-alive"}

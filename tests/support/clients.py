@@ -25,7 +25,7 @@ class Deck:
     @contextlib.contextmanager
     def hooks(self, live):
         with hooks_in_place(self.root, live=live) as self._run:
-            yield
+            yield self._run
 
     def case(self):
         return self._run.case()

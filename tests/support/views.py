@@ -231,9 +231,9 @@ def by_curl(method, url, raw):
 _NODE = """
 const [method, url, raw] = process.argv.slice(1), say = (...all) => console.log(JSON.stringify(all));
 const byHttp = () => require("http").request(url, {method}, reply => {
-    const pieces = [];
+    const pieces = [], head = [reply.httpVersion, reply.statusCode, reply.statusMessage, reply.rawHeaders];
     reply.on("data", piece => pieces.push(piece)).on("error", error => say(error.message)).on("close", () =>
-        say(reply.httpVersion, reply.statusCode, reply.statusMessage, reply.rawHeaders, Buffer.concat(pieces)));
+        say(head, Buffer.concat(pieces)));
 }).end();
 const byFetch = () => fetch(url, {method}).then(async reply => {
     say(reply.url, reply.status, reply.statusText, [...reply.headers]);

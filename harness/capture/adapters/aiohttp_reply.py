@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import aiohttp
 from aiohttp.http import HttpProcessingError, HttpResponseParser, RawResponseMessage
-from aiohttp.http_parser import DeflateBuffer
+from aiohttp.http_parser import DeflateBuffer, RawResponseMessagePy
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from harness.capture import on_wire
@@ -226,10 +226,12 @@ class Connection:
             auto_decompress=False,
         )
         [(message, _)], _, _ = parser.feed_data(written)
-        if self._is_made_up:  # an older recording's names stay in lower case
-            lines = on_wire.decoded(self._head.lines, "utf-8")
-            return message._replace(headers=CIMultiDictProxy(CIMultiDict(lines)))
-        return message
+        if not self._is_made_up:
+            return message
+        # An older recording's names stay in lower case.
+        fields = {name: getattr(message, name) for name in RawResponseMessagePy._fields}
+        fields["headers"] = CIMultiDictProxy(CIMultiDict(on_wire.decoded(self._head.lines, "utf-8")))
+        return RawResponseMessage(**fields)
 
     def pause_reading(self) -> None:
         """Nothing is read ahead of the app."""
