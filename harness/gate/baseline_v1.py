@@ -26,5 +26,5 @@ def baseline_fields(content: bytes, path: str) -> dict[str, Any]:
         raise ValueError("a case has two rows")
     for row in file.rows:
         row.key_order = None  # it was not kept
-        row.rewritten = "" if content.startswith(b'{\n "harness_baseline": ') else path
+        row.rewritten = "" if content.startswith(b'{\n"harness_baseline": ') else path
     return {name: value for name, value in vars(file).items() if name != MARKER}
