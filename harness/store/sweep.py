@@ -181,7 +181,9 @@ class Sweep:
         response, old = take.response(), take.model_dump()
         clean = with_stand_ins(secrets, response)
         content = b"".join(clean.chunks)
-        new = old | map_strings({name: old[name] for name in ("says", "error", "masked", "reason")}, secrets.text)
+        new = old | map_strings(
+            {name: old[name] for name in ("says", "error", "masked", "reason")}, secrets.text
+        )
         if clean.headers != header_lines(response.headers):
             new["headers"] = [f"{name}: {value}" for name, value in clean.headers]
         if content != take.content:
