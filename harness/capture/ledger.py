@@ -65,7 +65,7 @@ class Entry:
     digest: str = ""  # the take's
     response: Response | None = None  # the take's, with this run's paths and ids, or a fault in its place
     repeat: bool = False
-    is_asked_again: bool = False  # the recording has a take for the same request after this one
+    is_asked_again: bool = False  # when it was recorded, its case sent the same request once more
     is_fault: bool = False  # `response` is a fault that we made up
     live: bool = False
     histories: Histories | None = None  # its ledger's

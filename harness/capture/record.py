@@ -61,6 +61,7 @@ class Claims:
         self.started = timestamp(started)
         self.restarts = Restarts(cassettes.project, run)
         self._stand_ins = StandInsInUse()
+        self._shared_turns: list[Entry] = []  # the model replies that imports and wide fixtures have reused
 
     @cached_property
     def budget(self) -> Budget:
@@ -260,7 +261,8 @@ class Claims:
         """Raise `Refusal`, and have the case started again, if the provider rejects a replayed turn's id."""
         if not call.previous_id or call.status not in _UNKNOWN_TO_THE_PROVIDER:
             return
-        turns = {entry.call.id: entry for entry in context.ledger.answered() if entry.call.id}
+        earlier = [*self._shared_turns, *context.ledger.answered()]
+        turns = {entry.call.id: entry for entry in earlier if entry.call.id}
         forgotten, previous = [], turns.pop(call.previous_id, None)
         while previous and previous.take and previous.take.recorded_at < self.started:
             forgotten.append(previous.key)
@@ -289,6 +291,8 @@ class Claims:
             each for each in context.ledger.entries if (each.key, each.sample) == (asked.key, take.sample)
         )
         own = {earlier.n for earlier in same if earlier.live} if take.n else set()
+        if take.n and not private:
+            take = take.model_copy(update={"asked_again_by": case})
         found = store.change(
             key,
             asked.request,
@@ -306,6 +310,8 @@ class Claims:
         context.mapping.note_stale(entry, found, take)
         if entry.is_download or not entry.is_effect(take):
             self._stand_ins.note(take, [])
+            if context.effects.is_shared and not entry.is_download:
+                self._shared_turns.append(entry)
             return without_cookies(response)  # the client would send them to the provider
         self._stand_ins.note(take, (take.token and self._stand_ins.givers_for(entry)) or [context.effects])
         return response

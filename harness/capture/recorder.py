@@ -77,6 +77,8 @@ class Recorder:
         self.first_run: FirstRun | None = None  # in a proof
         self.run_is_over = False
         self.unowned_sends = 0  # requests that were left alone, since no context was open
+        self.unowned_model_calls = 0  # those of them on a model's route
+        self.owner_of_model_calls: CaseContext | None = None  # while all other requests are left alone
         # Takes the refusals of requests that are sent while no case is running.
         self.strays = CaseContext("no case", self.shared, Ledger(most_kept=0), halts=False)
 
@@ -110,8 +112,11 @@ class Recorder:
         if self.run_is_over and (is_model_url(url) or may_be_telemetry(url)):
             return self.strays  # an atexit handler's; other clean-up is none of our business
         context = self.context()
+        if context is None and is_model_url(url):
+            context = self.owner_of_model_calls
         if context is None:
             self.unowned_sends += 1
+            self.unowned_model_calls += is_model_url(url)
         elif self.own_servers.has(*address_of(url)):
             may_be_model = is_model_url(url) or self._model_servers.covers_url(url)
             if not may_be_model:

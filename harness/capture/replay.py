@@ -75,7 +75,10 @@ def serve(context: CaseContext, entry: Entry, found: Found, take: Take) -> Respo
     if take.token:
         ledger.withdraw(entry)
         return context.mapping.for_the_app(entry, take, response)
-    entry.is_asked_again = found.recording.take(entry.sample, entry.n + 1) is not None
+    if following := found.recording.take(entry.sample, entry.n + 1):
+        # That another case asks twice says nothing of this one's next sleep.
+        asker = following.asked_again_by or found.recording.case
+        entry.is_asked_again = found.recording.private or asker in (None, context.names.case)
     uses_take = True
     if context.substitute and not entry.by_metric:
         recorded = response
@@ -88,6 +91,8 @@ def serve(context: CaseContext, entry: Entry, found: Found, take: Take) -> Respo
         effects.replayed(entry.key, request.method, take)
         if effects.is_shared:
             effects.replayed_at.setdefault(address_of(request.url)[0], f"{request.method} {request.url}")
+            if take.status is None or take.status >= 400:
+                effects.replayed_failures[request.url] = None
     entry.answer(found.name, found.key, take, response)
     return context.mapping.for_the_app(entry, take, response)
 

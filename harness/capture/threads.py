@@ -19,7 +19,6 @@ LINGER_SECONDS = 5.0  # for work that a case leaves running and that has sent no
 _LINGER_AFTER_A_PROBLEM = 0.2
 _WAITING_MODULES = ("threading", "queue", "selectors", "socket", "ssl", "multiprocessing.connection")
 _WAITING = re.compile(r"_?(wait|get|select|accept|read|recv|poll|do_handshake)")
-_POOL_THREADS = ("ThreadPoolExecutor", "asyncio_", "AnyIO")
 # No app waits for these libraries' threads. An app may well have a package `agents`, so OpenAI's is in full.
 _BYSTANDERS = re.compile(
     r"(harness|execnet|sentry_sdk|opentelemetry|langsmith|posthog|tqdm|agents\.tracing\.processors)(\.|$)"
@@ -38,6 +37,11 @@ def top_frames() -> Iterator[dict[int, FrameType]]:
 def _stack_of(top: FrameType) -> list[tuple[str, str]]:
     """Return the module and function of each frame, innermost first."""
     return [(f.f_globals.get("__name__", ""), f.f_code.co_name) for f, _ in traceback.walk_stack(top)]
+
+
+def _is_of_a_pool(thread: threading.Thread) -> bool:
+    executors = getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", ())
+    return thread in executors or thread.name.startswith("AnyIO")
 
 
 class Threads:
@@ -64,7 +68,7 @@ class Threads:
         for thread in set(threading.enumerate()) - before:
             self._apps.add(thread)
             # A pool serves unmarked tests too.
-            if context.ledger.case is not None and not thread.name.startswith(_POOL_THREADS):
+            if context.ledger.case is not None and not _is_of_a_pool(thread):
                 self._left_by[thread] = context.owner, context.store.suite
 
     def wait(self, context: CaseContext, before: set[threading.Thread]) -> None:

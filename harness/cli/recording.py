@@ -22,7 +22,7 @@ from harness.cli.sweeping import name_stand_ins
 from harness.gate.job import Job
 from harness.gate.journal import writing
 from harness.gate.receipt import Receipt, SuiteResult
-from harness.gate.unproved import Unproved
+from harness.gate.unproved import NOT_PROVED, Unproved
 from harness.gate.until_clear import Asking
 from harness.report import display, terminal
 from harness.report.destinations import publish
@@ -75,6 +75,9 @@ def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -
             say(f"{OUTDATED} So these ask the model again: {display.listed(sorted(outdated))}.", err=True)
         restarted -= outdated
         again |= restarted
+        if unproved := {_name(r) for r in results if any(p.message == NOT_PROVED for p in r.problems)}:
+            say(f"{NOT_PROVED} So they run live again in: {display.listed(sorted(unproved))}.", err=True)
+        restarted -= unproved
         if restarted:
             say(
                 "A live effect must not follow a replayed write, so these start again with their effects "

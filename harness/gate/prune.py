@@ -117,9 +117,10 @@ def unused(
             else:
                 yield folder.file(found.name)
         yield from folder.parts.unused(kept)
+        notes = sorted((path / unproved.FOLDER).glob("*"))
+        yield from (note for note in notes if (path.name, note.name) not in used)
         if not kept and suite not in ran:
             yield from sorted((path / call_counts.FOLDER).glob("*.json"))
-            yield from sorted((path / unproved.FOLDER).glob("*"))
 
 
 def _is_kept_for_all(found: Found) -> bool:

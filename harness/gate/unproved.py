@@ -11,6 +11,7 @@ from typing import Literal
 
 from harness.capture.effects import Effects
 from harness.capture.problem import Problem
+from harness.capture.restarts import Restarts
 from harness.errors import DamagedFile
 from harness.files import remove_with_empty_folders, write_whole
 from harness.gate.job import Job
@@ -20,6 +21,7 @@ from harness.store.format import Stored
 from harness.suites.outcome import Outcome
 
 FOLDER = "unproved"
+NOT_PROVED = "No replay has matched the live run that recorded these effects."
 _NOT_AS_LIVE = "On the same recordings, its replay does not give what it gave when it ran live."
 
 
@@ -33,6 +35,11 @@ class Note(Stored):
     live: Outcome
     replayed: Outcome | None = None  # what the failed proof gave
 
+    @property
+    def has_other_result(self) -> bool:
+        """Whether its proof failed on the case's result, and not only on a request that varies."""
+        return self.state == "failed" and (self.replayed is None or self.replayed.whole != self.live.whole)
+
 
 class Unproved:
     """The notes of a project, as one job sees them: through its stages."""
@@ -41,11 +48,11 @@ class Unproved:
         self._project, self._job = cassettes.project, job
 
     def effects_to_send_again(self) -> Iterator[Effects]:
-        """Yield the effects that the job must not replay, since a proof of theirs has failed."""
+        """Yield the effects that are known beforehand to need another live run, which saves a pass."""
         for note in self._asked_for():
-            if note.state == "failed":
+            # Its case may be gone, so an import or a fixture waits until the case has asked for it.
+            if note.has_other_result and not note.live.live_set_up:
                 yield Effects(note.live.effects)
-                yield from (Effects(name, is_shared=True) for name in note.live.live_set_up)
 
     def _asked_for(self) -> list[Note]:
         """Return the notes of the suites that the job runs, in whole or in part."""
@@ -56,37 +63,60 @@ class Unproved:
         variants_suite = (job.only or "").partition(".")[0]
         return [note for note in notes if job.covers(note.live.suite) or note.live.suite == variants_suite]
 
-    def after_live_run(self, outcome: Outcome, *, has_raised: bool) -> Problem | None:
+    def after_live_run(self, outcome: Outcome, restarts: Restarts, *, has_raised: bool) -> Problem | None:
         """Keep a case's outcome for its proof. Return a problem if this run cannot stand for a live one."""
-        note = self._read(outcome.suite, outcome.effects)
-        if note is None or note.state == "proved":
-            # What raised is about to be mended, and will then come out otherwise whatever its replay does.
-            is_to_keep = outcome.sent_any and not has_raised
+        note = self._open_note(outcome.suite, outcome.effects)
+        if note is None:
+            lender = None if outcome.sent_effects else next(self._of_lenders(outcome), None)
+            problem = _ask_for_effects(lender.live, outcome, restarts) if lender else None
+        elif not outcome.sent_any and not note.has_other_result and outcome.whole == note.live.whole:
+            self._wait_for_proof(note.live)
+            return None
         elif note.state == "failed":
-            if _repeats_failed_replay(note, outcome):
-                return self._needs_fresh_replies(outcome)
-            is_to_keep = True
+            problem = _ask_for_effects(note.live, outcome, restarts)
+            if problem is None and _repeats_failed_replay(note, outcome):
+                problem = self._needs_fresh_replies(outcome)
+        elif outcome.sent_any:
+            problem = None
+        elif _differs(note.live, outcome) and not note.live.has_effects:
+            return None  # the note stands, and fails the proof
         else:
-            # Where an earlier command left it, the code may have changed, and only effects can be sent again.
-            is_outdated = note.run != self._job.id and not note.live.has_effects
-            is_to_keep = outcome.sent_any or is_outdated or outcome.recordings != note.live.recordings
-        if is_to_keep:
-            self._write(Note(harness_unproved=1, state="waiting", run=self._job.id, live=outcome))
-        return None
+            problem = _ask_for_effects(note.live, outcome, restarts)
+        # What raised is about to be mended, perhaps outside its code, and only effects could be sent again.
+        is_worth_a_note = outcome.sent_any and (outcome.has_effects or not has_raised)
+        if problem is None and (note or is_worth_a_note):
+            self._wait_for_proof(outcome)
+        return problem
 
-    def has_note(self, suite: str, effects: str) -> bool:
-        """Return whether there is a note on a case."""
-        return self._read(suite, effects) is not None
+    def _wait_for_proof(self, live: Outcome) -> None:
+        self._write(Note(harness_unproved=1, state="waiting", run=self._job.id, live=live))
+
+    def _of_lenders(self, outcome: Outcome) -> Iterator[Note]:
+        """Yield what earlier commands noted of the other variants and the stage, whose effects it may get."""
+        notes = [self._open_note(outcome.suite, sibling) for sibling in outcome.siblings]
+        if self._job.live and outcome.suite not in self._job.stages:
+            stage = self._project.stage(outcome.suite)
+            paths = [_file(stage, effects) for effects in (outcome.effects, *outcome.siblings)]
+            notes += [self._parsed(path) for path in paths if path.exists()]
+        for note in notes:
+            if note and note.state != "proved" and note.run != self._job.id:
+                yield note
+
+    def has_notes(self, suite: str) -> bool:
+        """Return whether there is a note on any of a suite's cases."""
+        return any((folder / FOLDER).exists() for folder in self._folders(suite))
 
     def objection(self, outcome: Outcome) -> Problem | None:
         """Return why a replay with this outcome may not be relied on, if a note stands against it."""
-        note = self._read(outcome.suite, outcome.effects)
-        if note and note.state == "failed":
+        note = self._open_note(outcome.suite, outcome.effects)
+        if any(each.state == "failed" for each in ([note] if note else self._of_lenders(outcome))):
             return self._problem(
                 "Its proof failed, so its replay may not be what the app does live.", outcome
             )
-        if note and note.state == "waiting" and _differs(note.live, outcome):
+        if note and _differs(note.live, outcome):
             return self._problem(_NOT_AS_LIVE, outcome)
+        if note and note.live.has_effects and note.live.whole != outcome.whole:
+            return self._problem(NOT_PROVED, outcome)
         return None
 
     def after_proof(self, first: Receipt, second: Receipt) -> None:
@@ -94,12 +124,15 @@ class Unproved:
         replayed = {each.outcome.effects: each.outcome for each in second.results if each.outcome}
         problems = {suite.name: suite.problems for suite in first.suites}
         troubled = first.places_with_problems()
+        troubled |= {
+            each.place for each in first.results if each.outcome and each.outcome.effects not in replayed
+        }
         failed = []
         for result in first.results:
             if result.outcome is None:
                 continue
             outcome, (suite, case) = result.outcome, result.place
-            note = self._read(outcome.suite, outcome.effects)
+            note = self._open_note(outcome.suite, outcome.effects)
             if note is None or note.state != "waiting":
                 note = Note(harness_unproved=1, state="waiting", run=self._job.id, live=outcome)
             if (suite, case) not in troubled and _differs(note.live, outcome):  # this pass was a replay too
@@ -109,7 +142,7 @@ class Unproved:
                 self._clear(note)
                 continue
             note.state = "failed"
-            note.replayed = replayed.get(outcome.effects) if note.run == self._job.id else None
+            note.replayed = replayed.get(outcome.effects)
             failed.append(note)
         for note in failed:  # a variant that borrowed these replies was never live itself
             for sibling in note.live.siblings:
@@ -117,17 +150,6 @@ class Unproved:
                 self._write(note.model_copy(update={"live": live, "replayed": None}))
         for note in failed:
             self._write(note)
-        self._clear_deleted_cases(first)
-
-    def _clear_deleted_cases(self, receipt: Receipt) -> None:
-        """Only a run that skipped nothing shows that a case is gone."""
-        job, items = self._job, [result for result in receipt.results if result.suite or result.test]
-        ran = {result.outcome.effects for result in items if result.outcome}
-        if job.keyword or job.asking or receipt.manifest.skipped_files or len(ran) < len(items):
-            return
-        for note in self._asked_for():
-            if note.live.effects not in ran and job.covers(note.live.suite):
-                self._clear(note)
 
     def after_accept(self, receipt: Receipt) -> None:
         """Drop the notes of the cases that were accepted. A replay has matched each."""
@@ -146,7 +168,7 @@ class Unproved:
         discard = f"harness rebuild {suite} --discard; " if suite in self._job.stages else ""
         message = (
             "On its recorded model replies it still scores as in the proof that failed, and not as it did "
-            f"live. If you have mended that, ask the model again:  {discard}harness rebuild {suite} --fresh"
+            f"live. Mend the code, or else ask the model again:  {discard}harness rebuild {suite} --fresh"
         )
         return Problem(kind="unstable", message=message)
 
@@ -157,10 +179,12 @@ class Unproved:
             return [project.folder(suite)]
         return [project.stage(suite)] if stages[suite] else [project.stage(suite), project.folder(suite)]
 
-    def _read(self, suite: str, effects: str) -> Note | None:
+    def _open_note(self, suite: str, effects: str) -> Note | None:
+        """Return the note on a case, unless a stage has proved it since."""
         for folder in self._folders(suite):
             if _file(folder, effects).exists():
-                return self._parsed(_file(folder, effects))
+                note = self._parsed(_file(folder, effects))
+                return None if note.state == "proved" else note
         return None
 
     def _parsed(self, path: Path) -> Note:
@@ -188,16 +212,32 @@ class Unproved:
             remove_with_empty_folders(path, self._project.cassettes)
 
 
+def note_name(effects: str) -> str:
+    """Return the name of the file that holds a note on the case with these effects."""
+    return hashlib.sha256(effects.encode(errors="replace")).hexdigest()[:16]
+
+
 def _file(folder: Path, effects: str) -> Path:
-    return folder / FOLDER / hashlib.sha256(effects.encode(errors="replace")).hexdigest()[:16]
+    return folder / FOLDER / note_name(effects)
 
 
 def _differs(live: Outcome, replayed: Outcome) -> bool:
-    return live.recordings == replayed.recordings and live.whole != replayed.whole
+    """Return whether the same code on the same recordings came to something else."""
+    is_comparable = (live.code, live.recordings) == (replayed.code, replayed.recordings)
+    return is_comparable and live.whole != replayed.whole
+
+
+def _ask_for_effects(unproved: Outcome, outcome: Outcome, restarts: Restarts) -> Problem | None:
+    """Have a case start again with the unproved effects live, unless this command has seen to that."""
+    effects = [Effects(outcome.effects), *(Effects(name, is_shared=True) for name in unproved.live_set_up)]
+    if not unproved.has_effects or all(map(restarts.marks, effects)):
+        return None
+    return restarts.ask(effects).model_copy(update={"message": NOT_PROVED})
 
 
 def _repeats_failed_replay(note: Note, outcome: Outcome) -> bool:
-    """Return whether the live model may have been the difference, which reusing its replies cannot show."""
+    """Return whether the live model must have been the difference, which reusing its replies cannot show."""
     if note.replayed is None or outcome.asked_model or not note.live.asked_model:
         return False
-    return outcome.whole == note.replayed.whole and outcome.scores != note.live.scores
+    is_as_replayed = outcome.whole == note.replayed.whole and outcome.scores != note.live.scores
+    return is_as_replayed and outcome.code == note.live.code

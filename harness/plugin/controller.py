@@ -16,6 +16,7 @@ from harness.gate.manifest import Manifest
 from harness.gate.receipt import Receipt, Spending
 from harness.plugin.asking import note_stops
 from harness.plugin.collection import Collection
+from harness.plugin.replayed_set_up import hidden_keys
 from harness.plugin.shared import Shared
 from harness.report.destinations import publish
 from harness.report.progress import Progress
@@ -143,6 +144,9 @@ class Controller:
             asked_for=self._asked_for,
             stopped_early=bool(session.testsfailed and (session.shouldfail or session.shouldstop)),
         )
+        hidden = self._shared.placeholders.hidden_from_conftest()
+        if hidden and any(not suite.passed for suite in receipt.suites):
+            receipt.warnings.append(hidden_keys(hidden))
         if job.driven and receipt.left_out:
             message = f"A plugin or a conftest.py deselected every case of {', '.join(receipt.left_out)}."
             receipt.problems.append(Problem(kind="usage", message=message))

@@ -1,12 +1,14 @@
 """An item's part in the proof: what it tells the second run, and the note that waits for that run."""
 
+import functools
+
 from harness.capture.problem import Problem
 from harness.capture.races import find_race
+from harness.capture.recorder import Recorder
 from harness.errors import HarnessError
 from harness.gate.job import Job
-from harness.gate.unproved import Unproved
+from harness.gate.unproved import Unproved, note_name
 from harness.plugin.running import RunningItem
-from harness.store.cassettes import Cassettes
 from harness.suites.outcome import Outcome, outcome_of
 from harness.suites.result import CaseResult
 
@@ -14,13 +16,16 @@ from harness.suites.result import CaseResult
 class ItemProof:
     """The steps that `Items` takes for the proof, as an item ends."""
 
-    def __init__(self, cassettes: Cassettes, job: Job) -> None:
-        self._job, self._unproved = job, Unproved(cassettes, job)
+    def __init__(self, recorder: Recorder, job: Job) -> None:
+        self._job, self._restarts = job, recorder.claims.restarts
+        self._unproved = Unproved(recorder.cassettes, job)
+        self._has_notes = functools.cache(self._unproved.has_notes)
 
     def describe(self, running: RunningItem) -> None:
         """Put into an item's result what a proof compares, and what explains a difference."""
         context, result = running.context, running.result
-        race = find_race(context.ledger) if self._job.is_proved or running.has_changed else None
+        may_have_raced = self._job.is_proved or running.has_changed or context.ledger.problems
+        race = find_race(context.ledger) if may_have_raced else None
         if race:
             result.race = race.words
             result.warnings += [race.words] if race.is_of_threads else []
@@ -33,22 +38,22 @@ class ItemProof:
         if result.outcome is None or result.problems:
             return []
         try:
-            problem = self._unproved.after_live_run(result.outcome, has_raised=has_raised)
+            problem = self._unproved.after_live_run(result.outcome, self._restarts, has_raised=has_raised)
         except HarnessError as error:
             problem = Problem(kind="storage", message=str(error))
         return [problem.model_copy(update={"case": result.place[1]})] if problem else []
 
     def hold_to_its_note(self, running: RunningItem) -> None:
         """Take the verdict from an unproved case in `accept`, and from a marked test in any replay."""
-        is_relied_on = running.result.test is not None or self._job.is_proved
-        if self._job.mode == "proof" or self._job.plan or not is_relied_on:
-            return
         context = running.context
+        if self._job.mode == "proof" or self._job.plan or not self._has_notes(context.store.suite):
+            return
+        context.ledger.used.add((context.store.folders[0].path.name, note_name(context.effects.name)))
+        is_relied_on = running.result.test is not None or self._job.is_proved
+        outcome = _outcome(running) if is_relied_on else None
         try:
-            if self._unproved.has_note(context.store.suite, context.effects.name):
-                outcome = _outcome(running)
-                if outcome and (problem := self._unproved.objection(outcome)):
-                    context.ledger.note(problem)
+            if outcome and (problem := self._unproved.objection(outcome)):
+                context.ledger.note(problem)
         except HarnessError as error:
             context.ledger.note(Problem(kind="damaged", message=str(error)))
 

@@ -56,7 +56,7 @@ class Items:
         self._recorder, self._job, self._collection, self._shared = recorder, job, collection, shared
         self._cassettes = recorder.cassettes
         self._caller = Caller(recorder)
-        self._proof = ItemProof(self._cassettes, job)
+        self._proof = ItemProof(recorder, job)
         self._baselines: dict[str, tuple[dict[str, Row] | None, bool]] = {}
         self._precedents = cache(Precedents)  # by store
         self._running: RunningItem | None = None
@@ -245,6 +245,8 @@ class Items:
             self._hold_to_its_calls(running, result.test, report)
         if result.test and not report.passed and result.test.outcome != "failed":
             result.test.outcome = report.outcome
+            if report.skipped and not hasattr(report, "wasxfail"):
+                self._shared.note_left_out(item.nodeid)
             result.test.message = self._clean(call.excinfo.exconly() if call.excinfo else report.longreprtext)
         elif result.suite and call.excinfo and not report.skipped and not ledger.problems:
             words = report.longreprtext if call.excinfo.errisinstance(LookupError) else call.excinfo.exconly()

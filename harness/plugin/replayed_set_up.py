@@ -1,4 +1,4 @@
-"""Tells an unmarked test that did not pass of the set-up which it shares with a suite, and found replayed."""
+"""What a run says when set-up that unmarked tests share with a suite may have changed an outcome."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,34 +6,64 @@ import pytest
 
 from harness.capture.destinations import is_loopback
 from harness.capture.effects import Effects
+from harness.capture.own_servers import address_of, is_closed
+from harness.capture.problem import Problem
 
-_FIX = "If an unmarked test needs it sent, give that test its own, or list the host under `passthrough`."
+_FIX = (
+    "If an unmarked test needs it sent, send it from that test's file, or list the host under `passthrough`."
+)
 
 
-def explain(
+def explain_failure(
     report: pytest.TestReport, fixtures: Sequence[Effects], imports: Effects, keys: Sequence[str]
-) -> list[str]:
-    """Add to a failure each effect that was not sent. For a skip, return them as warnings.
-
-    `keys` are the variables whose placeholders the test may have sent.
-    """
-    sentences = list(_sentences(fixtures, imports))
-    if report.skipped:
-        is_expected_failure = hasattr(report, "wasxfail")
-        return [] if is_expected_failure else [f"An unmarked test was skipped. {each}" for each in sentences]
+) -> None:
+    """Add to a failure each effect that was not sent, and each variable whose placeholder it may have met."""
+    sentences = list(_unsent(fixtures, imports))
     sentences += [
-        f"{name} is not set, so an app that read it at import, for a suite, has a made-up key. If this "
-        "test needs a real one, set it, or mark the test with @pytest.mark.replay."
+        f"{name} is not set, so code that a suite may share has read a made-up key for it. If this test "
+        "needs another, set it, or give it a value under `env` in [tool.harness]."
         for name in keys
     ]
     if sentences:
         report.longrepr = "\n\n".join([report.longreprtext, *(f"harness: {each}" for each in sentences)])
-    return []
 
 
-def _sentences(fixtures: Sequence[Effects], imports: Effects) -> Iterator[str]:
-    unsent = [(f"The {each.name}", request) for each in fixtures for request in each.replayed_at.values()]
+def _unsent(fixtures: Sequence[Effects], imports: Effects) -> Iterator[str]:
+    for each in fixtures:
+        for request in each.replayed_at.values():
+            owner = f"The {each.name} also serves a suite or a marked test"
+            yield f"{owner}, so {request} was replayed and not sent. {_FIX}"
     # Every test shares the imports, so only what could have probed or seeded a local service is named.
-    unsent += [("An import", request) for host, request in imports.replayed_at.items() if is_loopback(host)]
-    for owner, request in unsent:
-        yield f"{owner} also serves a suite or a marked test, so {request} was replayed and not sent. {_FIX}"
+    for host, request in imports.replayed_at.items():
+        if is_loopback(host):
+            yield f"A suite may share any import, so {request} was replayed and not sent. {_FIX}"
+
+
+def stale_probes(set_up: Sequence[Effects]) -> Iterator[Problem]:
+    """For a skipped test, yield each local service that its replayed set-up found down, and that listens."""
+    for effects in set_up:
+        for url in effects.replayed_failures:
+            host, port = address_of(url)
+            if is_loopback(host) and not is_closed(host, port):
+                message = (
+                    f"An unmarked test was skipped, and the {effects.name} got a recorded failure from "
+                    f"{url}, where a server listens now. {_FIX}"
+                )
+                yield Problem(kind="error", message=message)
+
+
+def hidden_keys(names: Sequence[str]) -> str:
+    """Return the advice for a `conftest.py` that has found these variables unset."""
+    return (
+        f"A conftest.py found {', '.join(names)} unset, since unmarked tests must not get a placeholder key. "
+        "Replay needs no key: skip only unmarked tests for it, from their own file. To give a suite the "
+        f'placeholder, read os.environ["{names[0]}"].'
+    )
+
+
+def live_model_call(path: str) -> str:
+    """Return the warning for an unmarked file that has called a model at import."""
+    return (
+        f"{path} has no suite and no marked test, so the model call that it made at import was live. If a "
+        "suite uses the result, as through a cache, only `harness check` sees a change to that call."
+    )

@@ -24,6 +24,7 @@ from harness.plugin.asking import UntilClear
 from harness.plugin.collection import Collection
 from harness.plugin.items import Items
 from harness.plugin.placeholders import Placeholders
+from harness.plugin.replayed_set_up import hidden_keys
 from harness.plugin.shared import Shared
 from harness.providers.prices import load_price_list
 from harness.settings import Project
@@ -142,6 +143,8 @@ class Run:
             if self.job.receipt:
                 receipt.hand_over(Path(self.job.receipt))
             leave(render(receipt) if not self.job.live else "", receipt.exit_code)
+        if hidden := self._placeholders.hidden_from_conftest():
+            print(f"harness: {hidden_keys(hidden)}", file=sys.__stderr__)
 
     def _close(self, config: pytest.Config) -> None:
         """Where pytest is the whole process the hooks stay: atexit handlers and threads may yet send."""

@@ -49,6 +49,7 @@ class Shared:
         self._result = CaseResult()
         self._used: set[tuple[str, str]] = set()
         self.fixtures: set[str] = set()  # those that a suite or a marked test asks for
+        self.unmarked_fixtures: set[str] = set()  # those that an unmarked test asks for
 
     def new_effects(
         self, name: str, asked_for: Callable[[], Iterable[Fixture]], *, is_shared: bool = False
@@ -90,34 +91,46 @@ class Shared:
             if not is_driven and self._is_unmarked_run(config.invocation_params.dir, tuple(arguments)):
                 stack.enter_context(self._letting_go(None))
             elif path and self._unmarked.has(path):
-                if is_driven:  # none of its tests will run, and it must not fail for want of a key
-                    stack.enter_context(self.placeholders.shown(is_importing=True))
+                if is_driven:  # none of its tests will run, so it need not pay, nor fail for want of a key
+                    stack.enter_context(self.placeholders.shown())
+                    self._recorder.owner_of_model_calls = context
+                    stack.callback(setattr, self._recorder, "owner_of_model_calls", None)
                 stack.enter_context(self._letting_go(path))
-                stack.enter_context(around_imports(path, lambda: self._open(context)))
+                stack.enter_context(around_imports(path, lambda: self._open_for_import(context)))
             else:
-                stack.enter_context(self._open(context))
+                stack.enter_context(self._open(context, not is_driven))
             yield context.ledger
+
+    def _open_for_import(self, context: CaseContext) -> contextlib.AbstractContextManager[None]:
+        if context.in_flight:  # a client imports as it sends, and closing the context would end its call
+            return contextlib.nullcontext()
+        return self._open(context, not self._job.driven)
 
     @contextlib.contextmanager
     def _letting_go(self, path: Path | None) -> Iterator[None]:
         """Note whether code that is left alone sends a request or starts a child."""
-        before = self._count_unowned()
+        before, model_calls = self._count_unowned(), self._recorder.unowned_model_calls
         try:
             yield
         finally:
+            if path and self._recorder.unowned_model_calls > model_calls:
+                self._result.warnings.append(replayed_set_up.live_model_call(self._shown(path)))
             if self._count_unowned() > before:
                 self._let_go.add(path)
+
+    def _shown(self, path: Path) -> str:
+        return self._recorder.cassettes.project.shown(path)
 
     def _count_unowned(self) -> int:
         return self._recorder.unowned_sends + self._recorder.own_servers.spawns - self._owned_spawns
 
     def note_what_was_let_go(self, ours: set[Path]) -> None:
         """Take the verdict if an import went live for one of these files, whose tests are ours."""
-        unwatched = ours if None in self._let_go else ours & self._let_go
+        unwatched = {path for path in ours if not self._let_go.isdisjoint([None, path, *path.parents])}
         if unwatched:
             message = (
                 "A request or a child process at import was not watched, since "
-                f"{self._recorder.cassettes.project.shown(min(unwatched))} shows no suite or marker. "
+                f"{self._shown(min(unwatched))} shows no suite or marker. "
                 "Write `@harness.suite(...)` or `@pytest.mark.replay` in that file, by that name."
             )
             self.note(Problem(kind="blocked", message=message))
@@ -126,20 +139,41 @@ class Shared:
         """Tell an unmarked test that did not pass which of its set-up was replayed."""
         resolved = getattr(getattr(item, "_request", None), "_fixture_defs", {})
         fixtures = self._effects_of(resolved.values())
-        keys = self.placeholders.unset_keys() if has_sent and self._has_opened else []
-        self._result.warnings += replayed_set_up.explain(report, fixtures, self._imports, keys)
+        if report.skipped and not hasattr(report, "wasxfail"):
+            self._result.problems += replayed_set_up.stale_probes([*fixtures, self._imports])
+        elif report.failed:
+            keys = self.placeholders.given_to_shared_code(has_sent=has_sent and self._has_opened)
+            replayed_set_up.explain_failure(report, fixtures, self._imports, keys)
+
+    def note_left_out(self, what: str) -> None:
+        """Take the verdict if a marked test may have been left out for a key that replay does not need."""
+        if names := self.placeholders.hidden_from_conftest():
+            self.note(
+                Problem(kind="error", message=f"{what} did not run. {replayed_set_up.hidden_keys(names)}")
+            )
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_ignore_collect(
+        self, collection_path: Path, config: pytest.Config
+    ) -> Generator[None, Any, Any]:
+        is_ignored = yield
+        if is_ignored and self.placeholders.hidden_from_conftest():
+            by_option = [config.invocation_params.dir / each for each in config.getoption("ignore") or ()]
+            if collection_path not in by_option and self._unmarked.has_recorded_tests(collection_path):
+                self.note_left_out(self._shown(collection_path))
+        return is_ignored
 
     @contextlib.contextmanager
-    def owning(self, context: CaseContext) -> Iterator[None]:
+    def _owning(self, context: CaseContext, serves_unmarked: bool) -> Iterator[None]:
         """Open a wide fixture's ledger, so that takes count from the first on any worker."""
-        with self._accounted(context), self._open(context):
+        with self._accounted(context), self._open(context, serves_unmarked):
             yield
 
     @contextlib.contextmanager
-    def _open(self, context: CaseContext) -> Iterator[None]:
-        threads, is_importing = set(threading.enumerate()), context.effects is self._imports
+    def _open(self, context: CaseContext, serves_unmarked: bool) -> Iterator[None]:
+        threads = set(threading.enumerate())
         spawns, self._has_opened = self._recorder.own_servers.spawns, True
-        with self._recorder.owning(context), self.placeholders.shown(is_importing=is_importing):
+        with self._recorder.owning(context), self.placeholders.shown(serves_unmarked=serves_unmarked):
             try:
                 yield
             finally:
@@ -195,7 +229,7 @@ class Shared:
         words = [getattr(fixture.func, "__module__", "").rpartition(".")[2]]
         if fixture.scope != "session":
             path, inner = request.node.path, request.node.nodeid.partition("::")[2]
-            words += [f"for {self._recorder.cassettes.project.shown(path)} {inner}".strip()]
+            words += [f"for {self._shown(path)} {inner}".strip()]
         parameters = ((each.argname, self._parameters.get(each)) for each in self._with_needs([fixture]))
         words += [f"{name} {number}" for name, number in parameters if number]
         return f"fixture {fixture.argname} ({', '.join(words)})"
@@ -237,13 +271,14 @@ class Shared:
         self._fixture_effects[fixture], context = effects, self._context(effects)
         # Finalizers run last to first, so these two enclose the fixture's own.
         teardown = contextlib.ExitStack()
+        serves_unmarked = fixture.argname in self.unmarked_fixtures
         fixture.addfinalizer(teardown.close)
         try:
-            with self.owning(context):
+            with self._owning(context, serves_unmarked):
                 yield
         finally:
             teardown.callback(self._torn_down, fixture, effects.written)
-            fixture.addfinalizer(lambda: teardown.enter_context(self.owning(context)))
+            fixture.addfinalizer(lambda: teardown.enter_context(self._owning(context, serves_unmarked)))
 
     def _torn_down(self, fixture: Fixture, written_in_set_up: int) -> None:
         if (effects := self._fixture_effects.pop(fixture)).written == written_in_set_up:

@@ -32,10 +32,18 @@ class UnmarkedFiles:
         self._holds_ours: dict[Path, bool] = {}
 
     def has(self, path: Path) -> bool:
-        """Return whether a path is a file with no suite and no marker, here or in a `conftest.py`."""
+        """Return whether a path is a test file, or a folder with a `conftest.py`, with nothing of ours."""
+        if (path / "conftest.py").is_file():
+            return self.are_all_in(path, [])
         if path.suffix != ".py" or not path.is_file():
             return False
-        return not any(map(self._may_hold_ours, [path, *_conftests_above(path)]))
+        # One with no test is the app's, which pytest imports for its doctests.
+        has_tests = _TEST.search(path.read_bytes()) is not None
+        return has_tests and not any(map(self._may_hold_ours, [path, *_conftests_above(path)]))
+
+    def has_recorded_tests(self, path: Path) -> bool:
+        """Return whether a baseline or a marked test's count names this file, or one in this folder."""
+        return as_text(self._project.shown(path))[:-1].encode(errors="replace") in self._notes
 
     def are_all_in(self, invoked: Path, arguments: Iterable[str]) -> bool:
         """Return whether pytest was sent to a part of the project that has only such files."""
@@ -60,8 +68,7 @@ class UnmarkedFiles:
         if _IMPORT.search(source) and _SUITE.search(source):
             return True
         # A suite or a marker may be imported from elsewhere, but what was recorded for it names it.
-        is_named = as_text(self._project.shown(path))[:-1].encode(errors="replace") in self._notes
-        return is_named or not self._folders.isdisjoint(_TEST.findall(source))
+        return self.has_recorded_tests(path) or not self._folders.isdisjoint(_TEST.findall(source))
 
     @cached_property
     def _notes(self) -> bytes:
@@ -86,17 +93,18 @@ def around_imports(
 ) -> Iterator[None]:
     """Enter `owning` for each module that a test file imports. That may be the app, which a suite uses.
 
-    The file's own code runs outside it.
+    The file's own code runs outside it. For a folder, that file is its `conftest.py`.
     """
     machinery = vars(importlib)["_bootstrap"]
     find_and_load, collector = machinery._find_and_load, threading.current_thread()
+    own_name = "conftest" if path.is_dir() else path.stem
     is_inside = False
 
     # Both `import` and `importlib.import_module` come here, for a module that is not loaded yet.
     def find_and_load_owned(name: str, *arguments: Any) -> Any:
         nonlocal is_inside
         __tracebackhide__ = True
-        is_the_file = name.rpartition(".")[2] == path.stem
+        is_the_file = name.rpartition(".")[2] == own_name
         if is_inside or is_the_file or threading.current_thread() is not collector:
             return find_and_load(name, *arguments)
         is_inside = True

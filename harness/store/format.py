@@ -100,6 +100,7 @@ class Take(Body):
 
     sample: int = 0
     n: int = 0  # it answers a case's nth identical request, from 0
+    asked_again_by: str | None = None  # the case that asked for a further take which others may get
     recorded_at: str
     seconds: float = 0.0
     silence: float = 0.0

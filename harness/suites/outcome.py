@@ -2,6 +2,7 @@
 
 from harness.capture.context import CaseContext
 from harness.store.format import Stored
+from harness.suites.loaded_code import code_digest
 from harness.suites.plain import digest
 from harness.suites.scorecard import Row
 
@@ -12,16 +13,20 @@ class Outcome(Stored):
     suite: str  # its folder of recordings
     effects: str  # the name of its effects, which tells it from every other case and variant
     siblings: list[str]  # the same of its other variants, which see the same replies
+    code: str  # with the case itself
     recordings: str
     scores: str  # with its status
     whole: str  # those, with its output
     has_effects: bool
-    has_redacted: (
-        bool  # a live reply held text that a replayed one does not, so a metric may score it otherwise
-    )
-    sent_any: bool
+    has_redacted: bool  # a live reply held text that a replayed one does not, which a metric may notice
+    sent_effects: bool
     asked_model: bool
     live_set_up: list[str]  # the imports and wide fixtures beneath it that sent effects
+
+    @property
+    def sent_any(self) -> bool:
+        """Whether any part of it was live."""
+        return self.sent_effects or self.asked_model
 
 
 def outcome_of(context: CaseContext, ended: Row | str, live_set_up: list[str]) -> Outcome:
@@ -31,19 +36,22 @@ def outcome_of(context: CaseContext, ended: Row | str, live_set_up: list[str]) -
     has_redacted = store.cassettes.scrubber.redacts and any(b"[redacted" in take.content for _, take in takes)
     scores: list[object] = [ended]
     output: list[object] = []
+    code = code_digest(store.cassettes.project.root)
     if isinstance(ended, Row):
+        code += ended.case
         scores = [ended.status, ended.cause, None if has_redacted else ended.scores]
         output = [ended.output, ended.output_digest, ended.key_order, ended.output_extras]
     return Outcome(
         suite=store.suite,
         effects=context.effects.name,
         siblings=[f"{store.suite} {sibling}" for sibling in context.names.siblings],
+        code=code,
         recordings=digest(sorted(f"{entry.name} {entry.digest}" for entry in entries)),
         scores=digest(scores),
         whole=digest([scores, output]),
         has_effects=bool(live_set_up) or any(entry.is_effect(take) for entry, take in takes),
         has_redacted=has_redacted,
-        sent_any=bool(live_set_up) or any(entry.live for entry in entries),
+        sent_effects=bool(live_set_up) or any(entry.live and entry.is_effect(take) for entry, take in takes),
         asked_model=any(entry.live and not entry.is_effect(take) for entry, take in takes),
         live_set_up=live_set_up,
     )

@@ -146,7 +146,9 @@ def test_the_sweep_follows_a_signal_or_else_the_next_run_does_it(project, how):
             time.sleep(100)
     """
     project.suite(body, top=SERVICE)
-    with project.start("harness", "record", env={"WAIT": "1"}, start_new_session=True) as process:
+    # A job in a shell's background inherits an ignored SIGINT.
+    options = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with project.start("harness", "record", env={"WAIT": "1"}, **options) as process:
         wait_until((project.root / "waiting").exists)
         os.killpg(process.pid, how)
         process.communicate()

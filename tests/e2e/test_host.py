@@ -22,6 +22,19 @@ SOURCES = {
                 os.environ["{KEY}"] = os.getenv("{KEY}", "test")
         """
     },
+    "session fixture": {
+        "conftest.py": f"""
+            import os, pytest
+            @pytest.fixture(scope="session", autouse=True)
+            def key():
+                if not os.getenv("{KEY}"):
+                    os.environ["{KEY}"] = "test"
+        """
+    },
+    "dotenv_values": {
+        ".env": f"{KEY}=from-the-file",
+        "conftest.py": "import dotenv, os\nos.environ.update(dotenv.dotenv_values('.env'))",
+    },
     "app setdefault": {"config.py": f"import os\n{DEFAULT}\n{READ}"},
     "load_dotenv": {
         "deploy/.env.test": f"export {KEY}='from-the-file'",

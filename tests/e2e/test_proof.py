@@ -75,10 +75,73 @@ def test_a_wide_fixture_beneath_the_case_runs_live_again_too(project):
     project.record(code=3)
     assert sent(project) == ["export", "completions", "export"]
 
-    project.cases("b")  # the note goes with its case, or the fixture would run live for ever
+    project.cases("b")
     project.suite(top=top, head="def demo(case, exported)")
     project.record()
+    assert sent(project) == ["completions"]
+
+
+def test_a_failed_proof_outlasts_its_case_until_prune_takes_the_recordings_too(project):
+    exporting(project)
+    project.suite(f"if case.id == 'b': return ask('b')\n{WITH_A_FILE}", top="from pathlib import Path")
+    project.cases("a", "b")
+    project.record(code=3)
+    project.cases("b")
+    project.prepare()
+    project.cases("a", "b")
+    project.accept(code=3)
+
+    project.cases("b")
+    project.harness("prune")
     assert project.files("cassettes/demo/unproved") == {}
+
+
+def test_record_does_not_take_the_effects_of_a_stage_or_a_variant_whose_proof_failed(project):
+    exporting(project)
+    options = {"top": "from pathlib import Path", "head": "def demo(case, n)"}
+    project.suite(WITH_A_FILE, options="variants={'x': {'n': 1}}", **options)
+    project.harness("rebuild", "demo", code=3)
+    project.record(code=3)
+    project.harness("rebuild", "demo", "--discard")
+    project.suite(WITH_A_FILE, options="variants={'x': {'n': 1}, 'y': {'n': 2}}", **options)
+    project.accept("demo.y", code=3)
+    project.record("demo.y", code=3)
+    assert sent(project) == ["export", "completions", "export", "export"]
+
+
+def test_a_proof_that_fails_at_import_holds_every_case(project):
+    exporting(project)
+    warm_up = "client.post(os.environ['OPENAI_BASE_URL'] + '/export', json={})\nos.remove('export')"
+    project.suite(top=warm_up)
+    project.record(code=2)
+    project.edit("tests/test_demo.py", "os.remove('export')", "")
+    assert "Its proof failed" in project.accept(code=3).stdout
+
+
+def test_a_case_that_raises_live_is_not_accepted_as_passing(project):
+    exporting(project)
+    body = WITH_A_FILE.split("if not")[0] + "assert not os.path.exists('export') or os.remove('export')"
+    project.suite(body + "\nreturn answer")
+    project.record(code=1)
+    project.accept(code=3)
+    project.record(code=1)
+    assert sent(project) == ["export", "completions", "export"]
+
+
+def test_a_new_mask_sends_nothing_when_the_replay_gave_the_live_result(project):
+    provider = project.provider
+    provider.answer = lambda heard: Reply({"n": len(provider.heard)}) if heard.method == "GET" else "A"
+    project.cases("a")
+    body = """
+        found = client.get(os.environ["OPENAI_BASE_URL"] + "/search").text
+        return ask(f"Trace {uuid.uuid4()}. {found}")
+    """
+    project.suite(body, top="import uuid")
+    [line] = [line.strip() for line in project.record(code=3).stdout.splitlines() if "mask = " in line]
+    project.settings(line)
+    project.accept(code=3)
+    project.prepare()
+    assert sent(project) == ["search", "completions"]
 
 
 def test_reused_model_replies_cannot_clear_a_proof_that_the_live_model_failed(project):
@@ -87,6 +150,10 @@ def test_reused_model_replies_cannot_clear_a_proof_that_the_live_model_failed(pr
     project.record(code=3)
     assert "harness rebuild demo --fresh" in project.record(code=3).stdout
     project.accept(code=3)
+
+    project.suite(MENDED.replace("return answer", "return 'no export'"))  # the same result, by other code
+    project.prepare()
+    assert sent(project).count("completions") == 1
 
 
 def test_a_record_that_never_reached_its_proof_is_still_held_to_its_live_run(project):
@@ -98,7 +165,8 @@ def test_a_record_that_never_reached_its_proof_is_still_held_to_its_live_run(pro
     assert "Unanswered" in project.record(code=3).stdout
     assert "when it ran live" in project.accept("--allow-unscored", code=3).stdout
     project.provider.answer = working
-    assert "when it ran live" in project.record(code=3).stdout
+    assert "output varies" in project.record(code=3).stdout
+    assert sent(project).count("export") == 2
 
 
 def test_a_failed_proof_goes_with_its_stage_and_a_stage_can_clear_the_gates(project):
@@ -204,7 +272,8 @@ def test_only_a_case_whose_reply_was_redacted_may_score_otherwise_in_replay(proj
     assert "scores the same output differently" in project.record(code=3).stdout
 
 
-def test_a_conversation_that_the_provider_has_forgotten_starts_again(project):
+def remembering(project):
+    """Return the ids of the turns that the provider knows."""
     remembered = set()
 
     def answer(heard):
@@ -214,6 +283,12 @@ def test_a_conversation_that_the_provider_has_forgotten_starts_again(project):
         said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "A"}]}
         return Reply({"id": name, "object": "response", "status": "completed", "output": [said]})
 
+    project.provider.answer = answer
+    return remembered
+
+
+def test_a_conversation_that_the_provider_has_forgotten_starts_again(project):
+    remembered = remembering(project)
     body = """
         last = {}
         for text in ("Hello", "Go on", "Old words" if case.id == "b" else "Bye"):
@@ -222,7 +297,6 @@ def test_a_conversation_that_the_provider_has_forgotten_starts_again(project):
             last = {"previous_response_id": reply.get("id")}
         return reply["output"][0]["content"][0]["text"]
     """
-    project.provider.answer = answer
     project.suite(body)
     project.prepare()
     remembered.clear()
@@ -230,3 +304,24 @@ def test_a_conversation_that_the_provider_has_forgotten_starts_again(project):
     assert "ask the model again: demo b" in project.harness("rebuild", "demo").stderr
     project.accept()
     assert {case["status"] for case in project.check().cases.values()} == {"scored"}
+
+
+def test_so_does_one_that_a_wide_fixture_began_and_the_gate_keeps_its_own(project):
+    remembered = remembering(project)
+    top = """
+        def say(text, **more):
+            sent = {"model": "gpt-4o-mini", "input": text, **more}
+            return client.post(os.environ["OPENAI_BASE_URL"] + "/responses", json=sent).json()
+
+        @pytest.fixture(scope="session")
+        def primed():
+            return say("Read the manual")["id"]
+    """
+    body = 'return say("Old words", previous_response_id=primed)["status"]'
+    project.suite(body, top=top, head="def demo(case, primed)")
+    project.prepare()
+    remembered.clear()
+    project.edit("tests/test_demo.py", "Old words", "New words")
+    project.harness("rebuild", "demo")
+    project.edit("tests/test_demo.py", "New words", "Old words")
+    project.check()

@@ -101,11 +101,63 @@ def test_a_files_probe_for_skipif_is_live(project):
     assert project.recordings("_shared") == []
 
 
-def test_a_probe_that_a_suite_may_share_is_named_when_a_test_is_skipped(project):
+def test_the_probe_in_the_conftest_of_a_folder_with_no_suite_is_live(project):
+    project.write("tests/live/conftest.py", PROBE + "collect_ignore_glob = [] if IS_UP else ['*']")
+    project.write("tests/live/test_it.py", TEST)
+    record_with_the_service_down(project)
+    assert "3 passed" in project.pytest().stdout
+
+
+def test_a_skip_after_a_replayed_probe_of_a_service_that_is_up_takes_the_verdict(project):
     project.write("probes.py", PROBE)
     project.write("tests/test_it.py", "import pytest\nfrom probes import IS_UP" + NEEDS_IT)
     record_with_the_service_down(project)
-    assert "/v1/health was replayed and not sent" in project.pytest().stdout
+    assert "/v1/health, where a server listens now" in project.pytest(code=3).stdout
+
+
+def test_the_apps_module_is_no_unmarked_file_when_pytest_imports_it_for_doctests(warming_up):
+    warming_up.edit("warm.py", "hello", "good day")
+    warming_up.pytest("--doctest-modules", "warm.py", "tests", env=warming_up.keys, code=3)
+    assert heard(warming_up) == []
+
+
+def test_check_sends_no_model_call_for_an_unmarked_file_that_fills_the_apps_cache(project):
+    project.write("plans.py", "import app, functools\nplan = functools.cache(lambda: app.ask('plan'))")
+    project.write("tests/test_before_the_suite.py", "import plans\nplans.plan()" + TEST)
+    prepared(project, body="return plans.plan() and ask(case.input)", top="import plans")
+    project.edit("plans.py", "'plan'", "'another plan'")
+    project.check(env=project.keys, code=3)
+    assert heard(project) == []
+    assert "made at import was live" in project.pytest(env=project.keys).stdout
+
+
+@pytest.mark.parametrize(
+    "leaving_out",
+    [
+        "collect_ignore = [] if os.getenv('OPENAI_API_KEY') else ['test_it.py']",
+        "def pytest_itemcollected(item):\n    item.add_marker(pytest.mark.skipif(NO_KEY, reason='key'))",
+    ],
+    ids=["ignored", "skipped"],
+)
+def test_a_marked_test_is_not_left_out_in_silence_for_a_key(project, leaving_out):
+    project.write(
+        "conftest.py", f"import os, pytest\nNO_KEY = not os.getenv('OPENAI_API_KEY')\n{leaving_out}"
+    )
+    project.write("test_it.py", "import app, pytest\n@pytest.mark.replay\ndef test_it(): app.ask('x')")
+    project.record()
+    assert '"outcome": "passed"' in project.check().stdout
+    assert "found OPENAI_API_KEY unset" in project.pytest(code=3).stdout
+
+
+def test_a_named_pool_that_a_case_has_used_serves_an_unmarked_test(project):
+    pool = "from concurrent.futures import ThreadPoolExecutor\nPOOL = ThreadPoolExecutor(1, 'llm')"
+    project.write("pools.py", pool)
+    project.write(
+        "tests/test_it.py", "import app, pools\ndef test_it(): pools.POOL.submit(app.ask, 'x').result()"
+    )
+    prepared(project, body="return pools.POOL.submit(ask, case.input).result()", top="import pools")
+    project.pytest(env=project.keys)
+    assert heard(project) == ["x"]
 
 
 def test_an_unmarked_test_that_misses_a_replayed_fixtures_work_is_told_its_name(project):

@@ -64,3 +64,17 @@ def test_a_loop_with_a_deadline_is_told_of_the_setting_that_mends_it(project):
     assert "skip_sleeps = false" in project.record(code=3).stdout
     project.settings("skip_sleeps = false")
     project.record()
+
+
+def test_that_another_case_asks_twice_does_not_skip_this_ones_sleep(project):
+    project.cases("lease", "votes")
+    body = """
+        answer = ask("q")
+        if case.id == "votes":
+            return ask("q")
+        before = time.monotonic()
+        time.sleep(0.3)
+        return time.monotonic() - before > 0.25
+    """
+    project.suite(body)
+    project.record()  # the proof would find False

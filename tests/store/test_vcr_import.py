@@ -363,6 +363,7 @@ def test_each_request_of_the_corpus_replays_its_reply(corpus, tmp_path, client):
         requests = [
             each["request"] for each in yaml.load(path.read_bytes(), yaml.CSafeLoader)["interactions"]
         ]
+        client.cookies.clear()  # those of the last cassette
         with running(root) as run:
             for request, old in zip(requests, exchanges(path), strict=True):
                 headers = {
