@@ -20,6 +20,7 @@ from harness.errors import UsageError
 
 _CONVERSIONS = ("to_dict", "tolist", "to_list")
 _WRITTEN_WHOLE = (date, time, PurePath, Decimal, Fraction, UUID, timedelta, complex)
+_DEEPEST = 6  # levels of a field in which objects are opened. They may be a graph, with ever more paths
 
 
 def data_of(value: Any) -> Any:
@@ -126,6 +127,13 @@ def _data_in(value: Any, inside: tuple[int, ...] = ()) -> Any:
         return value.name
     if _is_a(value, "numpy", "ndarray") or _is_a(value, "numpy", "generic"):
         return _data_in(value.tolist(), inside)
+    if _is_table(value) or _is_a(value, "pandas", "Index") or _is_polars(value):
+        return _data_in([data_of(value), extras_of(value)], inside)
+    if len(inside) <= _DEEPEST and not isinstance(value, type):
+        if isinstance(value, BaseModel):
+            return [type(value).__name__, _data_in(data_of(value), inside)]
+        if dataclasses.is_dataclass(value) or _conversion(type(value)):
+            return [type(value).__name__, _data_in(_fields(value), inside)]
     return type(value).__name__
 
 
@@ -138,6 +146,10 @@ def _conversion(value: Any) -> Callable[[], Any] | None:
 def _is_table(value: Any) -> bool:
     """Whether it is a DataFrame or a Series, of pandas or of a library that copies it."""
     return all(hasattr(type(value), name) for name in ("axes", "iloc", "to_dict"))
+
+
+def _is_polars(value: Any) -> bool:
+    return _is_a(value, "polars", "DataFrame") or _is_a(value, "polars", "Series")
 
 
 def _is_a(value: Any, library: str, name: str) -> bool:

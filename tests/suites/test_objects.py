@@ -3,12 +3,14 @@
 import dataclasses
 import enum
 import functools
+import random
 import threading
 import uuid
 from collections import namedtuple
 
 import numpy as np
 import pandas as pd
+import pydantic
 import pytest
 
 from harness.gate.rows import row_changes, unchecked_in
@@ -29,6 +31,24 @@ class Ranking:
 
     def to_dict(self):
         return dict(self._rows)
+
+
+class Report:
+    def __init__(self, held):
+        self.held = held
+
+    def to_dict(self):
+        return {}
+
+
+@dataclasses.dataclass
+class Node:
+    links: object
+
+
+class Timed(pydantic.BaseModel):
+    score: int = 1
+    _began: float = pydantic.PrivateAttr(default_factory=random.random)
 
 
 class Ranked(list):
@@ -85,6 +105,13 @@ def repeated(*scores):
         (np.zeros(1, dtype=[("low", int), ("high", int)]), np.zeros(1, dtype=[("high", int), ("low", int)])),
         (Ranking(("a", 1), ("b", 2)), Ranking(("b", 2), ("a", 1))),
         (Ranking(("a", 1), ("a", 2)), Ranking(("a", 3), ("a", 2))),
+        (Report(FRAME), Report(FRAME[::-1])),
+        (Report({"deep": [FRAME.score]}), Report({"deep": [FRAME.score[::-1]]})),
+        (Report(FRAME), Report(FRAME.assign(score=0))),
+        (Report(FRAME.index), Report(FRAME.index[::-1])),
+        (Report(Report(FRAME)), Report(Report(FRAME[::-1]))),
+        (Report([Node(1), Node(2)]), Report([Node(2), Node(1)])),
+        (Report(Timed(score=1)), Report(Timed(score=2))),
         (Approve(7), Reject(7)),
         (Verdict.GOOD, Trouble.TIMEOUT),
         (Verdict.GOOD, 1),
@@ -103,6 +130,14 @@ def test_what_only_varies_is_no_change(row_of):
     read = Total(1)
     assert read.double == 2
     assert row_of([read, Ranking(("a", 1))]) == row_of([Total(1), Ranking(("a", 1))])
+    assert row_of([Timed(), Report(Timed())]) == row_of([Timed(), Report(Timed())])
+
+
+def test_a_held_graph_is_not_walked_along_every_path(row_of):
+    nodes = [Node([]) for _ in range(20)]
+    for node in nodes:
+        node.links += nodes
+    assert row_of(Report(nodes[0])).status == "scored"
 
 
 @pytest.mark.parametrize("output", [np.arange(3), np.float32(1), uuid.UUID(int=1), pd.Timestamp(0)])
