@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from harness.diagnose.finding import Diagnosis, precedence
@@ -91,7 +92,7 @@ class Transcript:
             if call.id:
                 up_to[call.id] = (*conversation, _said(Message("assistant", call.text, call.tool_calls)))
             conversations.append(conversation)
-        return conversations
+        return _told_apart(conversations, [_opening(call) for call in self.calls])
 
     @cached_property
     def replies(self) -> list[int]:
@@ -212,11 +213,29 @@ class Transcript:
         return self._quoted[1]
 
 
+def _opening(call: Call) -> _Conversation:
+    """The assistant's messages that a request ends in, last first. Not all APIs take them."""
+    backwards = (message for message in reversed(call.messages) if message.role != "system")
+    return tuple(map(_said, takewhile(lambda message: message.role == "assistant", backwards)))
+
+
+def _told_apart(conversations: list[_Conversation], openings: list[_Conversation]) -> list[_Conversation]:
+    """A fallback may drop an opening. But where one conversation has several, each is another question."""
+    openings_of = defaultdict(set)
+    for conversation, opening in zip(conversations, openings, strict=True):
+        if opening:
+            openings_of[conversation].add(opening)
+    told_apart = []
+    for conversation, opening in zip(conversations, openings, strict=True):
+        if opening and len(openings_of[conversation]) > 1:
+            conversation = (_Said("", "", opening), *conversation)
+        told_apart.append(conversation)
+    return told_apart
+
+
 def _sent_by(call: Call) -> _Conversation:
     messages = [message for message in call.messages if message.role != "system"]
-    while messages and messages[-1].role == "assistant":  # an opening for the reply, which not all APIs take
-        messages.pop()
-    messages = messages or call.messages
+    messages = messages[: len(messages) - len(_opening(call))] or call.messages
     if not messages:
         return (_Said("", "", call.key or (call.request.method, call.request.url, call.request.body)),)
     if call.operation != "chat":  # a batch of texts is one question

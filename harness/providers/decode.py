@@ -12,11 +12,17 @@ from harness.providers.messages import digest, tool_call
 from harness.providers.provider import Route
 from harness.providers.reply import ParsedReply
 from harness.providers.routes import Endpoint, find_endpoint
-from harness.providers.values import obj
+from harness.providers.values import Json, obj, objects
 
 _OUTAGE_STATUSES = (401, 402, 429)  # and 5xx
 # The fields by which a request has the model read more than its messages.
-_SOURCES = frozenset({"documents", "cachedContent", "cached_content", "conversation", "conversation_id"})
+_SOURCES = frozenset(
+    {"documents", "prediction", "cachedContent", "cached_content", "conversation", "conversation_id"}
+)
+# The same in a tool that the provider runs: OpenAI's, then Google's.
+_TOOL_SOURCES = frozenset(
+    {"vector_store_ids", "container", "file_search_store_names", "fileSearch", "file_search", "retrieval"}
+)
 _BROKEN_ENDINGS = {
     "connect": ("connect", "The connection could not be made."),
     "timeout": ("timeout", "The reply did not come in time."),
@@ -64,10 +70,8 @@ def _parse_reply(request: Request, response: Response, endpoint: Endpoint) -> Pa
     route, status, body = endpoint.route, response.status, _body(response)
     call = Call(request, response, endpoint.provider.name, route.reader.operation, endpoint.model)
     route.reader.read_request(call, endpoint.request)
-    if call.is_turn and not _SOURCES.isdisjoint(endpoint.request):
-        call.sources = digest(
-            [value for field, value in endpoint.request.items() if field in _SOURCES and value]
-        )
+    if call.is_turn:
+        call.sources = _sources(endpoint.request)
     if len(call.messages) > 1:
         _name_tool_results(call)
     reply = ParsedReply(call, body)
@@ -88,6 +92,12 @@ def _parse_reply(request: Request, response: Response, endpoint: Endpoint) -> Pa
     if route.method == "GET" and not _brings_a_job(reply):
         return None
     return reply
+
+
+def _sources(request: Json) -> str:
+    fields = [value for field, value in request.items() if field in _SOURCES and value]
+    tools = [tool for tool in objects(request.get("tools")) if any(map(tool.get, _TOOL_SOURCES))]
+    return digest(fields + tools)
 
 
 def _brings_a_job(reply: ParsedReply) -> bool:

@@ -121,6 +121,10 @@ def looked_up(query, call_id):
     return [Message("user", "Find it."), asked, Message("tool", "None.", tool_call_id=call_id)]
 
 
+def ending_in(text):
+    return [Message("user", "Score it."), Message("assistant", text)]
+
+
 A, B = about("The first document."), about("The second document.")
 PICTURES = [[Message("user", attachments=name), Message("user", "Score it.")] for name in "ab"]
 
@@ -133,6 +137,9 @@ PICTURES = [[Message("user", attachments=name), Message("user", "Score it.")] fo
         ({"messages": A}, {"messages": [Message("user", "Be brief."), *A]}, True),
         ({"messages": [*A, Message("assistant", "{")]}, {"messages": A}, True),
         ({"messages": looked_up("a", "call_1")}, {"messages": looked_up("a", "toolu_1")}, True),
+        ({"messages": ending_in("{")}, {"messages": ending_in("{")}, True),
+        ({"messages": ending_in("One document.")}, {"messages": ending_in("Another.")}, False),
+        ({"messages": ending_in('{"id": 1, "n":')}, {"messages": ending_in('{"id": 2, "n":')}, False),
         ({"messages": A}, {"messages": B}, False),
         ({"messages": A}, {"messages": B, "model": "fallback"}, False),
         ({"messages": A}, {"messages": A[1:]}, False),

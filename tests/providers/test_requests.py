@@ -223,3 +223,32 @@ def test_geminis_dialect_becomes_json_schema():
         "minItems": 1,
         "items": {"anyOf": [{"type": ["string", "null"], "nullable": True}]},
     }
+
+
+@pytest.mark.parametrize(
+    ("url", "naming"),
+    [
+        (f"{OPENAI}/chat/completions", lambda name: {"documents": [{"text": name}]}),
+        (f"{OPENAI}/chat/completions", lambda name: {"prediction": {"type": "content", "content": name}}),
+        (
+            f"{OPENAI}/responses",
+            lambda name: {"tools": [{"type": "file_search", "vector_store_ids": [name]}]},
+        ),
+        (
+            f"{OPENAI}/responses",
+            lambda name: {"tools": [{"vector_store_ids": ["a"], "filters": {"value": name}}]},
+        ),
+        (f"{OPENAI}/responses", lambda name: {"tools": [{"container": {"file_ids": [name]}}]}),
+        (
+            f"{GEMINI}:generateContent",
+            lambda name: {"tools": [{"fileSearch": {"fileSearchStoreNames": [name]}}]},
+        ),
+    ],
+)
+def test_what_the_model_reads_besides_the_messages_is_a_source(url, naming):
+    def sources(fields):
+        request = {"model": "m", "messages": [], "input": "Hi", "contents": []} | fields
+        return decode(*exchange(url, request, {})).sources
+
+    assert sources(naming("one")) == sources(naming("one") | {"temperature": 1}) != sources(naming("other"))
+    assert sources({"tools": [{"type": "web_search"}, {"type": "function", **DECLARED}]}) == ""
