@@ -9,6 +9,7 @@ from harness.diagnose.finding import said
 from harness.errors import ParseError
 
 _NOT_WORDS = re.compile(r"\W+")
+_SEPARATORS = re.compile(r"[\s,]+")
 
 
 def wording(text: str) -> str:
@@ -49,12 +50,35 @@ def as_text(source: str | bytes | bytearray) -> str:
     return source if isinstance(source, str) else source.decode(errors="replace")
 
 
+def _spelling(text: str) -> str:
+    """A text with its brackets and quotes, and without what an app changes as it tidies JSON."""
+    return _SEPARATORS.sub("", text).replace("'", '"')
+
+
+def _is_only_text(value: Any) -> bool:
+    if isinstance(value, list | tuple | set):
+        return all(isinstance(item, str) for item in value)
+    return isinstance(value, str)
+
+
 class Success(NamedTuple):
     """A text that was parsed, by its hashes: most are whole HTTP bodies, and not worth keeping."""
 
     text: int
     wording: int
     validated: bool
+    spelling: str  # only if the parser gave nothing but text
+
+    def may_have_read(self, reply: str) -> bool:
+        """Whether it did more than give a reply back, out of quotes or brackets that the app put round it."""
+        return not self.spelling or self.spelling in _spelling(reply)
+
+    @classmethod
+    def of(cls, text: str, value: Any, *, validated: bool) -> "Success":
+        """Return the success of a parser that made `value` of `text`."""
+        text = text.strip()
+        spelling = _spelling(text) if _is_only_text(value) else ""
+        return cls(hash(text), hash(wording(text) or text), validated, spelling)
 
 
 @dataclass
@@ -64,7 +88,8 @@ class ParseLog:
     calls_before: int = 0  # in the ledger, when it began
     failures: list[Failure] = field(default_factory=list)
     successes: set[Success] = field(default_factory=set)
-    taken: set[str] = field(default_factory=set)  # by a parser of something other than JSON, or a mender
+    # The texts that a mender took, or a parser of something other than JSON.
+    taken: dict[str, Success] = field(default_factory=dict)
 
     def failed(self, failure: Failure) -> None:
         """Log a failure."""
@@ -77,7 +102,10 @@ class ParseLog:
                 self.failures.pop()
         self.failures.append(failure)
 
-    def succeeded(self, text: str, *, validated: bool = False) -> None:
-        """Log a text that was parsed."""
-        text = text.strip()
-        self.successes.add(Success(hash(text), hash(wording(text) or text), validated))
+    def succeeded(self, text: str, value: Any, *, validated: bool) -> None:
+        """Log a text that was parsed, and what came of it."""
+        self.successes.add(Success.of(text, value, validated=validated))
+
+    def took(self, text: str, value: Any) -> None:
+        """Log the same of a mender, or of a parser of something other than JSON."""
+        self.taken[text] = Success.of(text, value, validated=False)

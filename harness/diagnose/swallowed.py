@@ -9,7 +9,7 @@ from functools import cached_property
 from harness.diagnose.envelopes import tool_replies
 from harness.diagnose.fields import describe_errors
 from harness.diagnose.jsontext import begins_json, nodes, scan
-from harness.diagnose.parse_log import Failure, ParseLog, wording
+from harness.diagnose.parse_log import Failure, ParseLog, Success, wording
 from harness.diagnose.replies import Defect, answer_text, choices, defect_of, why_not_json
 from harness.diagnose.shapes import ReplyData, validation_reason
 from harness.errors import LAYER_OF
@@ -65,10 +65,10 @@ def parse_defects(calls: Sequence[Call], log: ParseLog) -> dict[int, Defect | No
             if failure.misfit or answer not in failed:  # the first says what was wrong with the whole reply
                 failed[answer] = failure
     read = answers.read_in(log)
-    validated = {success.wording for success in log.successes if success.validated}
+    validated = {success.wording: success for success in log.successes if success.validated}
     for answer, failures in attempts.items():
         # A framework may try a field as JSON, and then validate it as it stands.
-        if all(not each.misfit and each.text and hash(wording(each.text)) in validated for each in failures):
+        if all(_was_validated(each, validated) for each in failures):
             read.setdefault(answer, False)
     defects: dict[int, Defect | None] = {}
     for answer, failure in sorted(failed.items(), key=lambda pair: (pair[0].index, pair[0].place)):
@@ -81,6 +81,13 @@ def parse_defects(calls: Sequence[Call], log: ParseLog) -> dict[int, Defect | No
         else:
             defects[answer.index] = defect
     return defects
+
+
+def _was_validated(failure: Failure, validated: dict[int, Success]) -> bool:
+    if failure.misfit or not failure.text:
+        return False
+    success = validated.get(hash(wording(failure.text)))
+    return success is not None and success.may_have_read(failure.text)
 
 
 def _defect(answer: _Answer, failure: Failure) -> Defect:
@@ -148,11 +155,12 @@ class _Answers:
         read: dict[_Answer, bool] = {}
         for success in log.successes:
             for answer in whole.get(success.text) or unwrapped[success.wording]:
-                read[answer] = read.get(answer, False) or success.validated
-        for text in log.taken:
+                if success.may_have_read(answer.text):
+                    read[answer] = read.get(answer, False) or success.validated
+        for text, success in log.taken.items():
             piece = wording(text)
             for answer in self._by_text.get(text.strip()) or self._all:
-                if answer.holds(text.strip(), piece):
+                if answer.holds(text.strip(), piece) and success.may_have_read(answer.text):
                     read.setdefault(answer, False)
         return read
 

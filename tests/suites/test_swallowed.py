@@ -11,7 +11,7 @@ from typing import Literal
 import json_repair
 import pytest
 import yaml
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, RootModel, TypeAdapter, ValidationError
 
 import harness
 from harness.suites.reply_check import DECLARE_REPLY
@@ -119,6 +119,12 @@ def test_a_reply_that_was_never_read_unscores_the_case(tmp_path, ask, replies, r
         ("{'score': 7}", ast.literal_eval, []),
         ("Here it is: {'score': 7}", lambda text: ast.literal_eval(text[text.find("{") :]), []),
         ("score: 7\nwhy: It is clear.", yaml.safe_load, []),
+        ('```json\n["bug"]\n```', lambda text: json.loads(unfenced(text)), ["code_fence"]),
+        ('```json\n"bug"\n```', lambda text: json.loads(unfenced(text)), ["code_fence"]),
+        ('```json\n["a","é"]\n```', lambda text: harness.parse(text, list[str]), ["code_fence"]),
+        ("['bug']", ast.literal_eval, []),
+        ("['bug', 'late',]", lambda text: json.loads(text.replace("'", '"').replace(",]", "]")), []),
+        ("- bug\n- late", yaml.safe_load, []),
         ("score = 7", tomllib.loads, []),
         ("{'score': 7, 'why': None}", lambda text: loads(json_repair.repair_json(text)), []),
     ],
@@ -130,6 +136,35 @@ def test_a_reply_that_was_then_read_another_way_is_scored(
     sample = record_sample(tmp_path, lambda case: or_else(loads, fallback)(ask()))
     assert state(sample) == (None, findings)
     assert len(provider.heard) == len(sample.app.entries) == 1
+
+
+class Result(BaseModel):
+    score: int = 0
+    raw: str
+
+
+@pytest.mark.parametrize("reply", [SORRY, '{"score": 7', '```{"score": 7}```'])
+@pytest.mark.parametrize(
+    "handler",
+    [
+        TypeAdapter(str).validate_python,
+        RootModel[str],
+        RootModel[str].model_validate,
+        lambda text: TypeAdapter(str | None).validate_python(text.strip("`").lower()),
+        lambda text: TypeAdapter(list[str]).validate_python(text.split()),
+        lambda text: json.loads(json.dumps(text)),
+        lambda text: json.loads(json.dumps([text])),
+        lambda text: json.loads(json.dumps({"raw": text})),
+        lambda text: harness.parse(json.dumps([text])),
+        lambda text: ast.literal_eval(repr((text,))),
+        lambda text: yaml.safe_load(yaml.safe_dump([text])),
+        lambda text: Result(score=0, raw=text),
+    ],
+)
+def test_a_parser_that_gives_the_text_back_has_not_read_it(tmp_path, ask, replies, reply, handler):
+    replies(reply)
+    sample = record_sample(tmp_path, lambda case: or_else(loads, handler)(ask()) and 0)
+    assert sample.diagnosis.cause in ("not_json", "code_fence", "surrounding_text")
 
 
 def has_score(case, call):
