@@ -14,7 +14,7 @@ from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import wrapt
-from pydantic import TypeAdapter, ValidationError
+from pydantic import RootModel, TypeAdapter, ValidationError
 from pydantic_core import PydanticUndefined
 
 from harness.capture.context import current
@@ -45,10 +45,10 @@ def note_failure(error: BaseException, text: str | None = None) -> None:
         log.failed(failure)
 
 
-def note_success(text: str | bytes | bytearray, *, validated: bool) -> None:
-    """Log that a text was parsed."""
+def note_success(text: str | bytes | bytearray, value: Any, *, validated: bool) -> None:
+    """Log that a text was parsed, and gave this value."""
     if log := _log_with_failures():
-        log.succeeded(as_text(text), validated=validated)
+        log.succeeded(as_text(text), value, validated=validated)
 
 
 def _log_with_failures() -> ParseLog | None:
@@ -82,7 +82,7 @@ def _watch_decoder(raw_decode: FunctionType, arguments: tuple[Any, ...], keyword
         caller = sys._getframe(_CALLER)
         about_to_fail = caller.f_code is json.JSONDecoder.decode.__code__ and text[end:].strip()
         if not about_to_fail and _package(caller) != "harness":
-            note_success(text[start:end], validated=False)
+            note_success(text[start:end], value, validated=False)
     return value, end
 
 
@@ -109,15 +109,24 @@ def _watch_validator(validate: FunctionType, arguments: tuple[Any, ...], keyword
         raise
     if _log_with_failures() and _package(sys._getframe(_CALLER)) not in ("harness", *_SDKS):
         with contextlib.suppress(TypeError, ValueError, RecursionError):  # data that came from no reply
-            note_success(json.dumps(data, ensure_ascii=False) if text is None else text, validated=True)
+            source = json.dumps(data, ensure_ascii=False) if text is None else text
+            note_success(source, _validated_value(owner, result), validated=True)
     return result
+
+
+def _validated_value(owner: Any, result: Any) -> Any:
+    """What a validator made of its data. A `Literal` has chosen among labels, which is more than text."""
+    if isinstance(owner, TypeAdapter) and owner.core_schema["type"] == "literal":
+        return None
+    made = owner if result is None else result  # `__init__` fills its owner
+    return made.root if isinstance(made, RootModel) else made
 
 
 def _watch_strict(read: FunctionType, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """For a parser that raises on what it cannot read."""
     __tracebackhide__ = True
     result = read(*arguments, **keywords)
-    _note_taken(arguments)
+    _note_taken(arguments, result)
     return result
 
 
@@ -128,14 +137,15 @@ def _watch_lenient(read: FunctionType, arguments: tuple[Any, ...], keywords: dic
     if _log_with_failures():
         data = json_value(result) if isinstance(result, str) else result  # a mender may give text back
         if isinstance(data, dict | list) and data:
-            _note_taken(arguments)
+            _note_taken(arguments, data)
     return result
 
 
-def _note_taken(arguments: tuple[Any, ...]) -> None:
+def _note_taken(arguments: tuple[Any, ...], value: Any) -> None:
     if log := _log_with_failures():
         texts = [as_text(each) for each in arguments[:2] if isinstance(each, str | bytes)]  # past a `self`
-        log.taken.update(texts[:1])
+        if texts:
+            log.took(texts[0], value)
 
 
 # By module: its parsers, and how each is watched. A library's other ways in lead through these.

@@ -145,7 +145,7 @@ def parse(text: str | None, shape: Any = Any) -> Any:
     except ParseError as error:
         note_failure(error)
         raise
-    note_success(text or "", validated=shape is not Any)
+    note_success(text or "", value, validated=shape is not Any)
     return value
 
 
