@@ -70,6 +70,18 @@ class Named(typing.NamedTuple):
     def get(self, id): return id
 
 
+class Config:
+    def __init__(self, **fields): vars(self).update(fields)
+
+
+class Table(dict):
+    def get(self, id): return id
+
+
+class Rows(list):
+    def get(self, id): return id
+
+
 def reader_for(tenant):
     def read(id):
         nonlocal calls
@@ -126,6 +138,10 @@ def stored(root):
         ("Db", lambda desk, tenant: setattr(desk.Db, "region", tenant) or desk.Db("")),
         ("Db", lambda desk, tenant: desk.Db("", region="eu" if tenant == "acme" else None)),
         ("Db", lambda desk, tenant: desk.Db("", rows=[*range(1000), tenant])),
+        ("Db", lambda desk, tenant: desk.Db("", config=desk.Config(tenant=tenant))),
+        ("Db", lambda desk, tenant: desk.Db("", config=desk.Config(all=[desk.Config(tenant=tenant)]))),
+        ("Table", lambda desk, tenant: desk.Table(tenant=tenant, lock=threading.Lock())),
+        ("Rows", lambda desk, tenant: desk.Rows([tenant])),
         ("Slotted", lambda desk, tenant: desk.Slotted(tenant)),
         ("Model", lambda desk, tenant: desk.Model(tenant)),
         ("Named", lambda desk, tenant: desk.Named(tenant)),
@@ -139,6 +155,14 @@ def test_another_value_in_a_field_of_self_is_a_miss(case, name, make):
         with pytest.raises(CallRefused):
             make(run.desk, "globex").get(1)
     assert [problem.kind for problem in run.ledger.problems] == ["miss"]
+
+
+def test_an_object_that_holds_more_than_data_is_left_out(case):
+    for live, family in ((True, socket.AF_INET), (False, socket.AF_UNIX)):
+        with case("Db.get", live=live) as run, socket.socket(family) as sock:
+            pool = run.desk.Config(pid=int(family), lock=threading.Lock())
+            pool.itself = pool
+            assert run.desk.Db("acme", pool=pool, sock=sock).get(1) == "acme 1"
 
 
 def test_another_value_in_a_closure_is_a_miss(case):
@@ -295,6 +319,30 @@ def test_a_websocket_is_seen_inside_asyncios_tls(case):
     with websocket_server(theirs) as url, case("run_async", live=True) as run:
         run.desk.JOBS["talk"] = talk
         asyncio.run(run.desk.run_async("talk"))
+    assert (costs(run), len(run.recorder.warnings)) == ([None], 1)
+
+
+async def talk_by_websockets(url):
+    async with pytest.importorskip("websockets.asyncio.client").connect(url, proxy=None) as connection:
+        await connection.send("hi")
+        return await connection.recv()
+
+
+async def talk_by_aiohttp(url):
+    async with (
+        pytest.importorskip("aiohttp").ClientSession() as session,
+        session.ws_connect(url) as connection,
+    ):
+        await connection.send_json("hi")
+        return await connection.receive_json()
+
+
+@pytest.mark.parametrize("talk", [talk_by_websockets, talk_by_aiohttp])
+def test_a_websocket_is_seen_on_uvloops_native_sockets(case, talk):
+    uvloop = pytest.importorskip("uvloop")
+    with websocket_server() as url, case("run_async", live=True) as run:
+        run.desk.JOBS["talk"] = lambda: talk(url)
+        assert uvloop.run(run.desk.run_async("talk")) == "hi"
     assert (costs(run), len(run.recorder.warnings)) == ([None], 1)
 
 

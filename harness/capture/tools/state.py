@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
-from harness.capture.tools.values import CannotKeep, attributes_of, is_record, to_data
+from harness.capture.tools.values import CannotKeep, attributes_of, is_pure_python, is_record, to_data
 
 Fields = dict[str, Any]  # as JSON data, by name
 
@@ -104,6 +104,10 @@ def _plain_fields(holder: object) -> Fields:
         values = {name: value for name, value in vars(holder).items() if not name.startswith("_")}
     else:
         values = attributes_of(holder)
+        if isinstance(holder, dict):
+            values = {**holder, **values}
+        elif isinstance(holder, list):
+            values["items"] = list(holder)
     return _plain_members(values, _DEEPEST)
 
 
@@ -123,11 +127,26 @@ def _plain(value: Any, depth: int) -> Any:
         return to_data(value)
     if depth == 0:
         return None
-    members = {}
+    # A client's or a connection's plain fields, such as a process id, differ from run to run.
+    if isinstance(value, dict | list | tuple) or is_record(type(value)) or _is_only_data(value, depth):
+        return _without_none(_plain_members(_members(value), depth - 1)) or None
+    return None
+
+
+def _members(value: Any) -> dict[Any, Any]:
     if isinstance(value, dict):
-        members = value
-    elif isinstance(value, list | tuple):
-        members = dict(enumerate(value))
-    elif is_record(type(value)):
-        members = attributes_of(value)
-    return _without_none(_plain_members(members, depth - 1)) or None
+        return value
+    if isinstance(value, list | tuple):
+        return dict(enumerate(value))
+    if is_record(type(value)) or is_pure_python(type(value)):
+        return attributes_of(value)
+    return {}
+
+
+def _is_only_data(value: Any, depth: int) -> bool:
+    """Whether all that it holds is plain, as with an app's configuration."""
+    with contextlib.suppress(CannotKeep, RuntimeError):
+        to_data(value)
+        return True
+    members = list(_members(value).values())
+    return depth > 0 and bool(members) and all(_is_only_data(member, depth - 1) for member in members)

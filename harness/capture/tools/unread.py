@@ -6,7 +6,7 @@ import importlib
 import re
 import socket
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -30,19 +30,23 @@ _GRPC_CALLS = [f"{sends}{gets}MultiCallable" for sends in ("Unary", "Stream") fo
 # Of connections that a tool may use again.
 _ways: WeakKeyDictionary[object, in_tool.Way] = WeakKeyDictionary()
 
+_Senders = Iterable[tuple[type, str]]  # a library's methods that send, each by its class and its name
+
 
 @contextlib.contextmanager
 def watching() -> Iterator[None]:
-    """Note on each running tool what it sends, by sockets and by gRPC, which has native ones."""
+    """Note on each running tool what it sends, by sockets and by libraries that may use native ones."""
     is_over = False
 
-    def patch_grpc(grpc: ModuleType) -> None:
+    def patch_library(module: ModuleType) -> None:
         if not is_over:
-            patches.set(_grpc_patches(grpc))
+            way, senders_in = _LIBRARIES[module.__name__]
+            patches.set((kind, name, _noting(way, vars(kind)[name])) for kind, name in senders_in(module))
 
     with Patches() as patches:
         patches.set((kind, name, _noting_bytes(getattr(kind, name))) for kind, name in _SENDERS)
-        wrapt.register_post_import_hook(patch_grpc, "grpc")
+        for library in _LIBRARIES:
+            wrapt.register_post_import_hook(patch_library, library)
         try:
             yield
         finally:
@@ -73,7 +77,7 @@ def _way_of(connection: Any, data: Any) -> in_tool.Way | None:
     return _ways.get(connection)
 
 
-def _grpc_patches(grpc: ModuleType) -> Iterator[tuple[type, str, Any]]:
+def _grpc_senders(grpc: ModuleType) -> _Senders:
     """A stub's methods are instances of these public classes, whenever its channel was made."""
     if not hasattr(grpc, "aio"):  # the app's own module of that name
         return
@@ -82,13 +86,30 @@ def _grpc_patches(grpc: ModuleType) -> Iterator[tuple[type, str, Any]]:
     for base in (getattr(module, name) for module in (grpc, grpc.aio) for name in _GRPC_CALLS):
         for kind in base.__subclasses__():
             for name in {"__call__", "with_call", "future"} & vars(kind).keys():
-                yield kind, name, _noting_grpc(vars(kind)[name])
+                yield kind, name
 
 
-def _noting_grpc(call: Callable[..., Any]) -> Callable[..., Any]:
+def _websockets_senders(frames: ModuleType) -> _Senders:
+    return [(frames.Frame, "serialize")]
+
+
+def _aiohttp_senders(client: ModuleType) -> _Senders:
+    kind = client.ClientWebSocketResponse
+    return [(kind, name) for name in {"send_str", "send_bytes", "send_frame"} & vars(kind).keys()]
+
+
+# By module. gRPC has native sockets, and so has any async client under uvloop.
+_LIBRARIES: dict[str, tuple[in_tool.Way, Callable[[ModuleType], _Senders]]] = {
+    "grpc": ("gRPC", _grpc_senders),
+    "websockets.frames": ("a WebSocket", _websockets_senders),
+    "aiohttp.client_ws": ("a WebSocket", _aiohttp_senders),
+}
+
+
+def _noting(way: in_tool.Way, call: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(call)
     def noted(*arguments: Any, **keywords: Any) -> Any:
-        in_tool.note("gRPC")
+        in_tool.note(way)
         return call(*arguments, **keywords)
 
     return noted

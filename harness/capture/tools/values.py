@@ -150,7 +150,12 @@ def _is_named_tuple(kind: type) -> bool:
 def is_record(kind: type) -> bool:
     """Whether its attributes are all that there is to it."""
     is_declared = dataclasses.is_dataclass(kind) or issubclass(kind, BaseModel | CompletedProcess)
-    return kind is SimpleNamespace or (is_declared and _allocator(kind) is object)
+    return kind is SimpleNamespace or (is_declared and is_pure_python(kind))
+
+
+def is_pure_python(kind: type) -> bool:
+    """Whether it has no native base, whose state its attributes would not show."""
+    return _allocator(kind) is object
 
 
 def _allocator(kind: type) -> Any:
