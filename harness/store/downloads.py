@@ -9,6 +9,8 @@ MOST_STORED_BYTES = 5 * 2**20  # a tokenizer fits, and a model does not belong i
 BUNDLED_LISTS = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
 _HUB = "https://huggingface.co"
 _HUB_PATH = re.compile(r"/(.*/resolve(-cache)?/|api/models/.*/(revision|tree|xet-read-token)/)")
+# An app may keep its data in these and write to it. Only at a commit is such a file the same for every case.
+_HUB_DATA = re.compile(r"/(datasets|spaces)/([^/]+/){1,2}resolve/(?![0-9a-f]{40}/)")
 _FILE_HOST = re.compile(r"https://(openaipublic\.blob\.core\.windows\.net|([\w.-]+\.)?hf\.co)/")
 _MODEL_FILE = re.compile(
     r"\.(tiktoken|bpe|safetensors|onnx|gguf|model)$|/(tokenizer\w*|encoder|vocab|merges)\.(json|txt)$"
@@ -17,9 +19,11 @@ _MODEL_FILE = re.compile(
 
 def is_download(method: str, url: str) -> bool:
     """Return whether a request fetches a published tokenizer or model, which is the same for every case."""
-    if method not in ("GET", "HEAD"):
-        return False
     address = url.partition("?")[0]
+    return method in ("GET", "HEAD") and _is_on_file_host(address) and not _HUB_DATA.search(address)
+
+
+def _is_on_file_host(address: str) -> bool:
     for hub in (_HUB, os.environ.get("HF_ENDPOINT", _HUB).rstrip("/")):
         if address.startswith(hub) and _HUB_PATH.match(address, len(hub)):
             return True
@@ -28,7 +32,6 @@ def is_download(method: str, url: str) -> bool:
 
 
 def names_model_file(method: str, url: str) -> bool:
-    """Return whether a request is a download, or may be one from a host that we do not know."""
-    if method not in ("GET", "HEAD"):
-        return False
-    return is_download(method, url) or bool(_MODEL_FILE.search(url.partition("?")[0]))
+    """Return whether a request is a download, or may be: a data set's file, or one from another host."""
+    address = url.partition("?")[0]
+    return method in ("GET", "HEAD") and (_is_on_file_host(address) or bool(_MODEL_FILE.search(address)))

@@ -3,9 +3,12 @@
 import httpx
 import pytest
 
+from harness.capture import recorder
 from harness.store.downloads import is_download
 from tests.support.in_process import hooks_in_place
 from tests.support.provider import Reply
+
+DATA_FILE = "/datasets/me/log/resolve/main/state.json"
 
 
 @pytest.mark.parametrize(
@@ -16,6 +19,10 @@ from tests.support.provider import Reply
         ("https://huggingface.co/maker/small/resolve/main/tokenizer.json?download=1", True),
         ("https://huggingface.co/api/models/maker/small/revision/main", True),
         ("https://cas-bridge.xethub.hf.co/xet-bridge-us/1", True),
+        (f"https://huggingface.co/datasets/me/log/resolve/{'a1' * 20}/state.json", True),
+        (f"https://huggingface.co/api/resolve-cache/datasets/me/log/{'a1' * 20}/state.json", True),
+        ("https://huggingface.co/datasets/me/log/resolve/main/state.json", False),
+        ("https://hf.co/spaces/me/log/resolve/main/state.json", False),
         ("https://huggingface.co/api/datasets?search=a/resolve/b", False),
         ("https://huggingface.co.example.com/maker/small/resolve/main/vocab.json", False),
         ("https://shop.example.com/cars?sort=car.model", False),
@@ -29,8 +36,10 @@ def test_what_is_a_download(url, expected):
     assert not is_download("POST", url)
 
 
-@pytest.mark.parametrize("path", ["/cars?sort=car.model", "/cars/latest.model"])
-def test_each_case_gets_its_own_reply_whatever_the_url_ends_in(tmp_path, provider, path):
+@pytest.mark.parametrize("path", ["/cars?sort=car.model", "/cars/latest.model", DATA_FILE])
+def test_each_case_gets_its_own_reply_whatever_the_url_ends_in(tmp_path, provider, monkeypatch, path):
+    monkeypatch.setenv("HF_ENDPOINT", provider.url)
+
     def answer(heard):
         return Reply([each.json for each in provider.heard if each.method == "POST"][-1])
 
@@ -41,3 +50,14 @@ def test_each_case_gets_its_own_reply_whatever_the_url_ends_in(tmp_path, provide
                 with run.case(car):
                     client.post(f"{provider.url}/cars", json={"car": car})
                     assert client.get(provider.url + path).json() == {"car": car}
+
+
+def test_a_file_that_was_stored_as_a_download_serves_every_case(tmp_path, provider, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", provider.url)
+    provider.answer, client = lambda heard: Reply({"rows": 1}), httpx.Client(verify=False)
+    with monkeypatch.context() as earlier_version:
+        earlier_version.setattr(recorder, "is_download", lambda method, url: True)
+        with hooks_in_place(tmp_path, live=True) as run, run.case("saab"):
+            client.get(provider.url + DATA_FILE)
+    with hooks_in_place(tmp_path) as run, run.case("fiat"):
+        assert client.get(provider.url + DATA_FILE).json() == {"rows": 1}
