@@ -107,6 +107,8 @@ A, B = {"n": 1}, {"n": 2}
         ([("look", '{"n": 1}'), ("look", '{"n": 1}')], [("look", A), ("look", A)]),
         ([("look", A), ("look", B)], [("look", A), ("look", B)]),
         ([("look", ""), ("buy", "")], [("look", {}), ("buy", {})]),
+        ([("look", "{}"), ("look", "{}")], [("look", {}), ("look", {})]),
+        ([("look", ""), ("look", "")], [("look", {})]),  # as a server that repeats the name sends one call
         (
             [("look", ""), (None, '{"n"'), (None, ": 1}"), ("look", ""), (None, '{"n"'), (None, ": 2}")],
             [("look", A), ("look", B)],
