@@ -1,7 +1,8 @@
 """Keeps a case from handing work to a process that an unmarked test started.
 
 Such a process is left alone, so a call that it made for a case would go live. What can be seen is the handing
-over: a write to its input, a message to its socket, or a job for its pool.
+over: a write to its input, a message to its socket, or a job for its pool. A write to a pipe or a socket
+pair of the app's own making cannot be seen, so no case runs while a process that reads one is alive.
 """
 
 import contextlib
@@ -9,6 +10,7 @@ import functools
 import os
 import socket
 import ssl
+import stat
 import sys
 from collections.abc import Callable, Iterator
 from multiprocessing.process import BaseProcess
@@ -27,6 +29,7 @@ from harness.capture.sending import is_sending
 
 _MCP_RELAY = str(Path(__file__).with_name("tools") / "mcp_relay.py")
 _TEST_VARIABLE = "PYTEST_CURRENT_TEST"
+_STOP_IT = "Stop the process when that test ends, or start it in a fixture that the suite asks for."
 _SENDERS = [(socket.socket, name) for name in ("send", "sendall", "sendmsg") if hasattr(socket.socket, name)]
 # By module and class: the methods that hand work over, and for a pool the attribute that holds its workers.
 _CHANNELS = (
@@ -50,6 +53,7 @@ class UnmarkedWorkers:
         self._starters: dict[int, str] = {}  # by process
         self._programs: WeakValueDictionary[int, Popen[Any]] = WeakValueDictionary()
         self._workers: WeakValueDictionary[int, BaseProcess] = WeakValueDictionary()
+        self._fed_unseen: dict[Any, str] = {}  # starters, by psutil's process
         self._starts_only_unmarked: dict[str, bool] = {}  # by starter. If so, its orphans are unmarked too
         self._not_theirs: set[int | str] = set()  # ports and paths at which none of them listens
 
@@ -66,6 +70,15 @@ class UnmarkedWorkers:
         elif isinstance(process, Popen) and process.stdin and not _is_mcp_relay(process):
             self._programs[pid] = process
 
+    def note_handed(self, program: "Popen[Any]", options: dict[str, Any]) -> None:
+        """Note the files that such a process was started with, from the keywords of its `Popen`."""
+        handed = [options.get("stdin"), *options.get("pass_fds", ())]
+        if any(map(_may_bring_work, handed)) and not _is_mcp_relay(program):
+            import psutil
+
+            with contextlib.suppress(psutil.Error):  # it has ended already
+                self._fed_unseen[psutil.Process(program.pid)] = self._starters[program.pid]
+
     def note_owned(self, pid: int) -> None:
         """Note one that a case or a fixture has started, so that it is not taken for such a process."""
         self._starts_only_unmarked[os.environ.get(_TEST_VARIABLE, "")] = False
@@ -79,10 +92,23 @@ class UnmarkedWorkers:
     @contextlib.contextmanager
     def watching(self, context: CaseContext) -> Iterator[None]:
         """Refuse each way to hand them work, for as long as a context is open."""
+        if not context.effects.is_shared:  # an unmarked test may need that import or fixture
+            self._refuse_if_fed_unseen(context)
         with Patches() as patches:
             for owner, name, starter_of in self._ways() if self._has_any else ():
                 patches.set([(owner, name, self._checked(getattr(owner, name), starter_of))])
             yield
+
+    def _refuse_if_fed_unseen(self, context: CaseContext) -> None:
+        for process, starter in list(self._fed_unseen.items()):
+            if not _is_alive(process):
+                del self._fed_unseen[process]
+                continue
+            message = (
+                f"A process that {_named(starter)} started is still running, and reads a pipe or a "
+                f"socket pair. If a case gave it work, its calls would go live unseen. {_STOP_IT}"
+            )
+            context.ledger.note(Problem(kind="blocked", message=message))
 
     def _ways(self) -> Iterator[tuple[Any, str, StarterOf]]:
         for kind, name in (*_SENDERS, (ssl.SSLSocket, "send")):
@@ -189,13 +215,39 @@ class UnmarkedWorkers:
 
 def refusal_for(starter: str) -> str:
     """Return the message for work that was to be handed to a process of this test's."""
-    test = starter.rpartition(" ")[0]  # its phase follows
-    who = f"the unmarked test {test}" if test else "an unmarked test file"
     return (
-        f"Blocked the use of a process that {who} started, since the calls that it makes would go live. "
-        "Stop the process when that test ends, or start it in a fixture that the suite asks for. "
-        "If it is a server that calls no model, list its address under passthrough in [tool.harness]."
+        f"Blocked the use of a process that {_named(starter)} started, since the calls that it makes would "
+        f"go live. {_STOP_IT} If it is a server that calls no model, list its address under passthrough in "
+        "[tool.harness]."
     )
+
+
+def _named(starter: str) -> str:
+    test = starter.rpartition(" ")[0]  # its phase follows
+    return f"the unmarked test {test}" if test else "an unmarked test file"
+
+
+def _may_bring_work(file: Any) -> bool:
+    """Whether a file, or its descriptor, is the reading end of a pipe or an end of a socket pair."""
+    fd = file.fileno() if hasattr(file, "fileno") else file
+    if fd is None or fd < 0:  # it is inherited, or one of `Popen`'s constants
+        return False
+    import psutil
+
+    with contextlib.suppress(OSError, psutil.Error):
+        mode = os.fstat(fd).st_mode
+        if stat.S_ISSOCK(mode):
+            return any(each.fd == fd and not each.laddr for each in psutil.Process().net_connections("unix"))
+        return stat.S_ISFIFO(mode) and os.read(fd, 0) == b""  # this takes nothing, and fails on a writing end
+    return False
+
+
+def _is_alive(process: Any) -> bool:
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    return False
 
 
 def _is_mcp_relay(program: "Popen[Any]") -> bool:

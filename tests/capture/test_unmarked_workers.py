@@ -186,7 +186,10 @@ def test_a_case_is_refused_and_the_next_unmarked_test_is_served(way, sealed, wor
 
 
 def test_a_worker_with_no_open_connection_may_compute_and_the_seal_stops_its_call(worker, tmp_path, provider):
-    with hooks_in_place(tmp_path, sealed=True) as run, ProcessPoolExecutor(1) as pool:
+    spawn = multiprocessing.get_context(
+        "spawn"
+    )  # a fork would have the connections that other tests left open
+    with hooks_in_place(tmp_path, sealed=True) as run, ProcessPoolExecutor(1, spawn) as pool:
         pool.submit(abs, -1).result()
         with run.case():
             assert (pool.submit(abs, -2).result(), run.ledger.problems) == (2, [])
@@ -200,6 +203,46 @@ def test_a_case_that_leaves_them_alone_has_its_verdict_and_its_own_workers(worke
             assert pool.submit(abs, -1).result() == 1
             assert subprocess.run("cat", input=b"a", capture_output=True).stdout == b"a"
         assert run.ledger.problems == []
+
+
+def ends_of(kind):
+    """Give a channel's end to read, and its end to write."""
+    if kind == "pipe":
+        return os.pipe()
+    return [end.detach() for end in socket.socketpair()]
+
+
+@pytest.mark.parametrize("kind", ["pipe", "socket pair"])
+@pytest.mark.parametrize("given_as", ["stdin", "pass_fds"])
+def test_no_case_runs_while_a_worker_reads_a_channel_of_the_apps_own(kind, given_as, tmp_path):
+    theirs, ours = ends_of(kind)
+    handed = {"stdin": theirs} if given_as == "stdin" else {"pass_fds": [theirs]}
+    with hooks_in_place(tmp_path) as run:
+        with subprocess.Popen(
+            [sys.executable, "-S", "-c", "import time; time.sleep(60)"], **handed
+        ) as program:
+            with run.case() as beside_it:
+                samples = run.samples(lambda case: os.write(ours, b"in a case"))
+            program.kill()
+        with run.case() as after_it:
+            pass
+    os.close(theirs), os.close(ours)
+    assert (samples, after_it.problems) == ([], [])
+    assert "::test_no_case_runs_while" in beside_it.problems[0].message
+
+
+def test_a_file_a_listener_or_a_pipe_to_write_to_is_no_such_channel(tmp_path):
+    ours, theirs = os.pipe()
+    with (
+        hooks_in_place(tmp_path) as run,
+        socket.create_server(("127.0.0.1", 0)) as server,
+        Path(__file__).open() as file,
+        subprocess.Popen(["sleep", "60"], stdin=file, pass_fds=[theirs, server.fileno()]) as program,
+        run.case(),
+    ):
+        program.kill()
+    os.close(theirs), os.close(ours)
+    assert run.ledger.problems == []
 
 
 def test_a_write_through_asyncio_is_refused(worker, tmp_path, provider):
