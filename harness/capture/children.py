@@ -92,6 +92,8 @@ class Children:
                 if self._is_unmarked():
                     pid = self._start_outside(lambda: spawn(*arguments, **keywords))
                     self.unmarked.note(pid or arguments[0].pid, arguments[0])
+                    if isinstance(arguments[0], subprocess.Popen):
+                        self.unmarked.note_handed(arguments[0], keywords)
                     return pid
                 if (context := self._recorder.context()) is None:  # it is of a pytest run inside ours
                     return spawn(*arguments, **keywords)
