@@ -76,7 +76,7 @@ class Unproved:
             problem = _ask_for_effects(note.live, outcome, restarts)
             if problem is None and _repeats_failed_replay(note, outcome):
                 problem = self._needs_fresh_replies(outcome)
-        elif outcome.sent_any:
+        elif outcome.sent_any or _was_rewritten(note.live, outcome):
             problem = None
         elif _differs(note.live, outcome) and not note.live.has_effects:
             return None  # the note stands, and fails the proof
@@ -225,6 +225,14 @@ def _differs(live: Outcome, replayed: Outcome) -> bool:
     """Return whether the same code on the same recordings came to something else."""
     is_comparable = (live.code, live.recordings) == (replayed.code, replayed.recordings)
     return is_comparable and live.whole != replayed.whole
+
+
+def _was_rewritten(live: Outcome, replayed: Outcome) -> bool:
+    """Return whether its recordings have changed since it ran, as when a secret was swept from them."""
+    return (live.code, live.calls) == (
+        replayed.code,
+        replayed.calls,
+    ) and live.recordings != replayed.recordings
 
 
 def _ask_for_effects(unproved: Outcome, outcome: Outcome, restarts: Restarts) -> Problem | None:

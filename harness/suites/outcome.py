@@ -14,6 +14,7 @@ class Outcome(Stored):
     effects: str  # the name of its effects, which tells it from every other case and variant
     siblings: list[str]  # the same of its other variants, which see the same replies
     code: str  # with the case itself
+    calls: int
     recordings: str
     scores: str  # with its status
     whole: str  # those, with its output
@@ -46,6 +47,7 @@ def outcome_of(context: CaseContext, ended: Row | str, live_set_up: list[str]) -
         effects=context.effects.name,
         siblings=[f"{store.suite} {sibling}" for sibling in context.names.siblings],
         code=code,
+        calls=len(entries),
         recordings=digest(sorted(f"{entry.name} {entry.digest}" for entry in entries)),
         scores=digest(scores),
         whole=digest([scores, output]),
