@@ -122,15 +122,19 @@ class CaseMapping:
 
     def for_the_app(self, entry: Entry, take: Take, response: Response) -> Response:
         """Return a recorded response with its cookies still good, and each secret that this run knows."""
-        cassettes = self._store.cassettes
-        if "set-cookie" in response.headers:
-            cassettes.scrubber.issued_cookies.update(name for name, _ in cookies_in(response))
+        cassettes, has_cookies = self._store.cassettes, "set-cookie" in response.headers
+        if (take.stand_ins or has_cookies) and (take.token or entry.is_effect(take)):
+            cassettes.signers.note_given(entry.request, entry.key, take, is_live=False)
+        if take.stand_ins:
+            response = self._with_known_secrets(entry, take, response)
+        if has_cookies:
+            cassettes.scrubber.issued_cookies.update(cookies_in(response))
             response = with_lasting_cookies(response, take.recorded_at)
-        if not take.stand_ins:
-            return response
-        secrets = cassettes.scrubber.secrets
+        return response
+
+    def _with_known_secrets(self, entry: Entry, take: Take, response: Response) -> Response:
+        secrets = self._store.cassettes.scrubber.secrets
         secrets.add_recorded(take.stand_ins)
-        cassettes.signers.note_exchange(take)
         if self.case_data is not None and entry.is_effect(take):
             secrets.recognise(str(self.case_data), take.stand_ins)
         finder, real = Finder(), {}

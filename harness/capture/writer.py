@@ -11,6 +11,9 @@ from harness.settings import SHARED
 from harness.store.credentials import PLACEHOLDER
 from harness.store.format import Take
 from harness.store.handed import is_grant
+from harness.store.known import write_note
+from harness.store.private import EXCHANGED_PREFIX
+from harness.store.shapes import HEX
 from harness.store.stand_ins import lasting_claims
 from harness.store.takes import make_take
 
@@ -26,10 +29,14 @@ def finish(
         else:
             scrubber = entry.store.cassettes.scrubber
             scrubber.read_environment()
+            _note_own_ids(context, entry)
             response, fields = context.mapping.portable(entry, response)
-            take, call = make_take(entry.request, response, scrubber, at=real_time())
-            if call.provider is None and not entry.is_download:
-                fields["credentials"] = entry.store.cassettes.signers.credentials_of(entry.asked.raw)
+            take, call = make_take(entry.request, response, scrubber, at=real_time(), key=entry.key)
+            signers = entry.store.cassettes.signers
+            if call.provider:
+                fields["credentials"] = signers.in_prompt(entry.asked.raw) or None
+            elif not entry.is_download:
+                fields["credentials"] = signers.credentials_of(entry.asked.raw)
             take = take.model_copy(update={"sample": entry.sample, "n": entry.n, **fields})
             _save(context, claims, entry, claim, take, call)
     except (HarnessError, OSError) as error:
@@ -44,13 +51,29 @@ def finish(
             claim.lock.close()
 
 
+def _note_own_ids(context: CaseContext, entry: Entry) -> None:
+    """Note each hash or UUID that the case has by itself, and that another case's reply has had hidden."""
+    cassettes, raw = entry.store.cassettes, entry.asked.raw
+    secrets = cassettes.scrubber.secrets
+    values = secrets.finder.values_in(f"{raw.url} {raw.body.decode(errors='replace')}")
+    ids = [secrets[value] for value in values if secrets[value].origin == "reply" and HEX.fullmatch(value)]
+    if not ids:
+        return
+    takes = (each.take for each in context.ledger.answered() if each.take)
+    given = {stand_in.text for take in takes for stand_in in take.stand_ins}
+    for secret in ids:
+        if secret.marker == secret.stand_in and secret.stand_in not in given:
+            write_note(cassettes.project.cassettes, secret)
+
+
 def _save(context: CaseContext, claims: Claims, entry: Entry, claim: Claim, take: Take, call: Call) -> None:
     ledger, method = context.ledger, entry.request.method
     claims.require_good_signatures(context, call)
     claims.require_remembered_turns(context, call)
+    if call.provider is None and take.issued:
+        entry.store.cassettes.signers.note_given(entry.request, entry.key, take, is_live=True)
     if take.token:
         ledger.withdraw(entry)
-        entry.store.cassettes.signers.note_exchange(take)
         if _is_kept_for_all(context, entry, take):
             return
     # Until the case ends we cannot know that a failure was made good, so a killed run asks again.
@@ -97,6 +120,7 @@ def _said(take: Take, with_claims: bool) -> tuple[object, ...]:
     """Return what an exchange says besides its tokens."""
     content, claims = take.content, []
     for stand_in in take.stand_ins:
-        content = content.replace(stand_in.text.encode(), PLACEHOLDER.encode())
+        marker = stand_in.marker if stand_in.marker and EXCHANGED_PREFIX in stand_in.marker else PLACEHOLDER
+        content = content.replace(stand_in.text.encode(), marker.encode())
         claims += [lasting_claims(stand_in.text)] if with_claims else []
     return take.status, take.ending, content, claims

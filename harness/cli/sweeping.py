@@ -5,6 +5,7 @@ import json
 import re
 import signal
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,9 +18,10 @@ from harness.gate.receipt import Receipt
 from harness.report import display
 from harness.store.cassettes import Cassettes
 from harness.store.channel import Hearing
+from harness.store.credentials import is_guessable
 from harness.store.known import write_note
-from harness.store.private import without_digests
-from harness.store.sweep import Sweep, Swept, words_in
+from harness.store.private import DIGEST
+from harness.store.sweep import Sweep, Swept, strings_in, words_in
 from harness.suites.plain import digest
 from harness.suites.result import CaseResult
 
@@ -35,6 +37,7 @@ class Sweeper:
         self._is_accept = job.mode == "replay"
         self._secrets = cassettes.scrubber.secrets
         self._swept = Swept()
+        self._outdated: dict[str, str] = {}
         self._is_terminated = False
         self.has_ended_well = False  # so no process of the run writes any more
         self.has_new_notes = False
@@ -67,9 +70,11 @@ class Sweeper:
     def clean(self, receipt: Receipt) -> Receipt:
         """Return the run's receipt as it would be had every secret been known from the start."""
         written = receipt.model_dump_json(exclude_defaults=True)
+        self._outdated = self._secrets.outdated_digests() if self._is_live else {}
         if self._swept.renamed or self._secrets.finder.anchors_in(written):
             self._note_the_apps_own(receipt)
-            receipt = Receipt.model_validate_json(json.dumps(map_strings(json.loads(written), self._clean)))
+            cleaned = map_strings(json.loads(written), partial(self._clean, _names(receipt)))
+            receipt = Receipt.model_validate_json(json.dumps(cleaned))
             large = {(each.suite, each.case): each.large_output for each in receipt.results}
             for suite in receipt.suites:
                 for row in suite.card.rows:
@@ -78,14 +83,20 @@ class Sweeper:
                         row.output_digest = digest(output)
         if self._is_live:
             receipt.warnings += self._warnings(receipt)
+        if guessable := [path for path, secret in self._swept.notes.items() if is_guessable(secret.value)]:
+            receipt.warnings.append(
+                "The app has a short password or key that is in no variable, and puts it into a prompt or an "
+                f"output. It can be guessed from the name of {self._listed(guessable)}. If it is real, "
+                "delete that file, and read it from a variable such as SHOP_PASSWORD."
+            )
         return receipt
 
-    def _clean(self, text: str) -> str:
+    def _clean(self, names: set[str], text: str) -> str:
         if text in self._swept.renamed:
             return self._swept.renamed[text]
-        hidden = self._secrets.text(text)
-        if hidden != text:
-            hidden = without_digests(hidden)
+        if text in names:
+            return text
+        hidden = DIGEST.sub(lambda found: self._outdated.get(found[0], found[0]), self._secrets.text(text))
         return self._secrets.without_pieces(hidden) if _CUT_SHORT.search(hidden) else hidden
 
     def _note_the_apps_own(self, receipt: Receipt) -> None:
@@ -99,9 +110,10 @@ class Sweeper:
             ]
         )
         for secret in filter(None, map(self._secrets.get, self._secrets.finder.values_in(text))):
-            is_handed = secret.origin == "reply" or secret.stand_in in self._swept.handed
-            if not (self._is_live and is_handed):
-                self.has_new_notes |= write_note(self._cassettes.project.cassettes, secret)
+            if self._is_live and secret.stand_in in self._swept.handed:
+                continue
+            if note := write_note(self._cassettes.project.cassettes, secret):
+                self._swept.notes[note], self.has_new_notes = secret, True
 
     def _warnings(self, receipt: Receipt) -> Iterator[str]:
         swept = self._swept
@@ -126,6 +138,11 @@ class Sweeper:
                 f"{self._listed(swept.older)}. If they were ever committed, revoke it. "
                 "`harness accept` takes the changed recordings."
             )
+        if swept.doubtful:
+            yield (
+                "A value that this run sent as a credential is also in older recordings, which were left as "
+                f"they are: {self._listed(swept.doubtful)}. If it is a real secret, revoke it."
+            )
         if swept.left:
             yield (
                 f"A secret of this run is in recordings by an earlier release: {self._listed(swept.left)}. "
@@ -134,6 +151,17 @@ class Sweeper:
 
     def _listed(self, paths: Iterable[Path]) -> str:
         return display.listed(sorted(map(self._cassettes.project.shown, paths)), 3)
+
+
+def _names(receipt: Receipt) -> set[str]:
+    """Return what the project calls its suites, cases, metrics and files. Files and lookups go by these."""
+    names = strings_in(receipt.manifest.model_dump(exclude={"tests", "selected_tests"}))
+    for suite in receipt.suites:
+        for card in filter(None, [suite.card, suite.baseline]):
+            names |= {card.name, card.suite, card.source, *card.metrics}
+            names.update(name for row in card.rows for name in (row.id, *row.tags))
+    names.update(name for result in receipt.results for used in result.used for name in used)
+    return names | set(receipt.manifest.tests.values())
 
 
 def _outputs(receipt: Receipt, *, only_new: bool) -> str:

@@ -119,7 +119,8 @@ class Cassettes:
         """`stages` names the suites to see through their stage, and says of each whether it is fresh."""
         self.project = project
         self.keying = Keying(project.settings)
-        self.scrubber = Scrubber(project.settings.redact, project.settings.not_secret)
+        settings = project.settings
+        self.scrubber = Scrubber(settings.redact, settings.not_secret, settings.ignore_headers)
         self.scrubber.secrets.read_notes(project.cassettes)
         self.signers = Signers(self.scrubber, project.root)
         self.locks = Locks(project)

@@ -1,10 +1,11 @@
-"""The cookies that a reply sets."""
+"""The cookies that a reply sets, and that a request sends back."""
 
 import re
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
+from urllib.parse import unquote
 
 from harness.models import Headers, Response, header_lines
 
@@ -12,11 +13,16 @@ _EXPIRES = re.compile(r";\s*expires\s*=([^;]*)", re.IGNORECASE)
 
 
 def cookies_in(response: Response) -> Iterator[tuple[str, str]]:
-    """Yield each cookie's name and value."""
+    """Yield the name and the value of each cookie that a reply sets."""
     for header, line in header_lines(response.headers):
         if header.lower() == "set-cookie":
-            name, _, value = line.partition(";")[0].partition("=")
-            yield name.strip(), value.strip().strip('"')
+            yield cookie_of(line.partition(";")[0])
+
+
+def cookie_of(pair: str) -> tuple[str, str]:
+    """Return a cookie's name and value, however a client quotes it."""
+    name, _, value = pair.partition("=")
+    return name.strip(), unquote(value.strip().strip('"'))
 
 
 def without_cookies(response: Response) -> Response:

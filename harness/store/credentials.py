@@ -36,6 +36,9 @@ _STAND_IN = re.compile(
 )
 _SHORTEST_SECRET = 8
 _SHORTEST_KEY = 16
+_WORD = re.compile(r"[^\W\d_]{1,24}")
+# Letters that nobody could say, or a value that calls itself a key.
+_NO_PROSE = re.compile(r"(?i:[b-df-hj-np-tv-xz]{6}|^sk-|(?<![a-z])(key|token|secret|pass\w*)(?![a-z]))")
 _ASSIGNMENT = re.compile(r"""(?m)^[ \t]*(?:export )?(\w+)[ \t]*=[ \t]*["']?([^\s"'#$]+)""")
 _URL_PASSWORD = re.compile(r"[\w+.-]+://[^/:@\s]*:([^/\s]+)@[^/@\s]*(?:/|$|\?)")
 _WEBHOOK_PATH = re.compile(r"https?://[^/\s]+/(?=\S{20}|\S*\d)([^#\s]{8,}?)/?(?:#|$)")
@@ -55,6 +58,18 @@ def is_plain_word(value: str) -> bool:
     """Return whether a value could be a word of any prompt."""
     is_one_case = value.islower() or value.isupper() or value.istitle()
     return value.isalpha() and is_one_case and len(value) < _SHORTEST_KEY
+
+
+def is_phrase(value: str, most_words: int) -> bool:
+    """Return whether a value could be a label, a name or a number: a few words, or a few digits."""
+    if value.isdecimal():
+        return len(value) < _SHORTEST_KEY
+    words = re.split("[-_. ]", value)
+    if len(words) > most_words or _NO_PROSE.search(value):
+        return False
+    return all(
+        _WORD.fullmatch(word) and (word.islower() or word.isupper() or word.istitle()) for word in words
+    )
 
 
 def is_guessable(value: str) -> bool:

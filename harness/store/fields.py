@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit, urlunsp
 
 from harness.models import Request
 from harness.providers.routes import is_model_url
+from harness.store.cookies import cookie_of
 from harness.store.credentials import PLACEHOLDER, is_secret
 from harness.store.headers import is_secret_cookie, role_of
 from harness.store.json_body import parse_json
@@ -53,7 +54,7 @@ class FieldScrubber(PrivateText):
     def __init__(self, secrets: KnownSecrets, redact: Sequence[str] = ()) -> None:
         self._clean_url = functools.lru_cache(1024)(lambda url, _version: self._url(url))
         self._learn_header = functools.lru_cache(64)(self._header)
-        self.issued_cookies: set[str] = set()  # by name. They are the service's state, and in no key
+        self.issued_cookies: set[tuple[str, str]] = set()  # they are the service's state, and in no key
         super().__init__(secrets, redact)
 
     def url(self, url: str) -> str:
@@ -96,7 +97,7 @@ class FieldScrubber(PrivateText):
     def _own_cookies(self, header: str) -> str:
         settings = []
         for name, _, value in (part.strip().partition("=") for part in header.split(";")):
-            if name.strip() not in self.issued_cookies:
+            if cookie_of(f"{name}={value}") not in self.issued_cookies:
                 hidden = self._key(value) if is_secret_cookie(name, value) else self._hidden(value)
                 settings += [] if hidden == PLACEHOLDER else [f"{name}={hidden}"]
         return "; ".join(sorted(settings))
@@ -211,11 +212,19 @@ def tokens_in(header: str) -> list[str]:
     if signed := re.search(r"Credential=([^/]+)/", header):
         return [signed[1]]
     tokens = [header.strip().rpartition(" ")[2]]
+    if login := basic_login(header):
+        user, password = login
+        tokens.append(password or user)
+    return tokens
+
+
+def basic_login(header: str) -> tuple[str, str] | None:
+    """Return the user and the password in an authorization header's value, if it has them."""
     if header.lower().startswith("basic "):
         with contextlib.suppress(ValueError):
-            user, _, password = base64.b64decode(tokens[0]).decode().partition(":")
-            tokens.append(password or user)
-    return tokens
+            user, _, password = base64.b64decode(header.split()[-1]).decode().partition(":")
+            return user, password
+    return None
 
 
 def unpacked(request: Request) -> bytes:

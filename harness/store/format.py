@@ -68,6 +68,16 @@ class StandIn(Stored):
     marker: str | None = None  # what stands for it in requests and outputs, if not the text itself
 
 
+class Credential(Stored):
+    """One that a request carried."""
+
+    place: str  # a header, a parameter or a cookie. `prompt` in a model call's body, and else `text`
+    user: str = ""  # a digest of the name that went with it
+    variables: list[str] = Field(default_factory=list)  # those that held it, or that it was given for
+    tag: str = ""  # a digest of its stand-in, if no variable held it
+    exchange: str = ""  # the token exchange that handed it out, and its place in the reply
+
+
 class Masked(Stored):
     """What the masks matched in a take's request."""
 
@@ -119,8 +129,7 @@ class Take(Body):
     token: bool = False  # it is a token exchange, which `record` always makes afresh
     issued: bool = False  # the live reply held a cookie, a key or a signed link
     stand_ins: list[StandIn] = Field(default_factory=list)
-    # For each that an effect's request carried, the variables that held it.
-    credentials: list[str] | None = None
+    credentials: list[Credential] | None = None  # those of its request, if they are known
     own_server: bool = False  # it is no reply, and nothing reads it
     # It holds markers in place of folders. odd: their names had a space or the like, as the model could see.
     paths: Literal["plain", "odd"] | None = None

@@ -15,11 +15,13 @@ from harness.store.fields import KEY_FIELD, split_scheme
 from harness.store.headers import is_secret_cookie, role_of
 from harness.store.shapes import (
     CODE_NAME,
+    HEX,
     LONG,
     Naming,
     is_random,
     is_secret_under,
     keys_in,
+    may_be_password,
     naming_of,
     url_passwords_in,
 )
@@ -52,10 +54,14 @@ def is_grant(request: Request) -> bool:
     return b"grant_type" in request.body or b"Action=Assume" in request.body
 
 
+def is_login(request: Request) -> bool:
+    """Return whether a request is for a path such as /login."""
+    return bool(_LOGIN_PATH.search(urlsplit(request.url).path))
+
+
 def in_headers(response: Response) -> Iterator[Handed]:
     """Yield the secrets in a reply's cookies, and in the headers that are made for credentials."""
-    for name, spelled in cookies_in(response):
-        value = unquote(spelled)
+    for name, value in cookies_in(response):
         if isinstance(data := load(value), dict):
             yield from Reader().in_data(data, name, None)
         elif is_secret(value) and (is_secret_cookie(name, value) or len(value) >= LONG):
@@ -87,10 +93,10 @@ class Reader:
 
     def __init__(self, request: Request | None = None, *, is_error: bool = False) -> None:
         path = urlsplit(request.url).path if request else ""
-        self._is_login = bool(_LOGIN_PATH.search(path))
+        self._is_login = request is not None and is_login(request)
         # Any other reply that holds a token is still its own case's: it may have made something too.
         self._asks_for_token = request is not None and (is_grant(request) or bool(_TOKEN_PATH.search(path)))
-        self._is_error = is_error
+        self._request, self._is_error = request, is_error
 
     def in_data(self, data: Any, name: str, above: Naming | None, depth: int = 0) -> Iterator[Handed]:
         """Yield the secrets in a value. `above` is what the names that lead to it say."""
@@ -111,7 +117,9 @@ class Reader:
             namings = [*(naming_of(label) for label in labels if isinstance(label, str)), naming]
             inside = next((each for each in namings if each in ("password", "token")), None)
             for member, item in data.items():
-                yield from self.in_data(item, member, inside, depth + 1)
+                # GraphQL and many forms say what is wrong in a reply that succeeds.
+                reader = Reader(self._request, is_error=True) if member in ("error", "errors") else self
+                yield from reader.in_data(item, member, inside, depth + 1)
 
     def _in_string(self, text: str, name: str, naming: Naming | None, depth: int) -> Iterator[Handed]:
         if text.lstrip().startswith(("{", "[")) and isinstance(data := load(text), dict | list):
@@ -119,6 +127,10 @@ class Reader:
             return
         inside = list(self._in_text(text, name))
         whole = self._named(name, split_scheme(text)[1], naming)
+        # A plain word is left to `_named`, since it could not be hidden where the app passes it on.
+        is_password = naming == "password" and not self._is_error and not is_plain_word(text)
+        if not whole and is_password and may_be_password(text):
+            whole = Handed(name, text)
         # A form, a connection string or a sentence is no secret itself, unless it is a token.
         if whole and (whole.is_token or not inside):
             yield whole
@@ -135,7 +147,13 @@ class Reader:
             return None  # as in {"password": "too_short"}
         if is_plain_word(value) and not (is_key or is_password):
             return None  # as in {"secret": "confidential"}
+        if naming == "value" and HEX.fullmatch(value) and self._was_sent(value):
+            return None  # an id that the app asked about
         return Handed(name, value) if is_secret_under("password" if is_token else naming, value) else None
+
+    def _was_sent(self, value: str) -> bool:
+        request = self._request
+        return request is not None and (value in request.url or value.encode() in request.body)
 
     def _in_text(self, text: str, name: str) -> Iterator[Handed]:
         if len(text) < 8:

@@ -21,11 +21,13 @@ from harness.store.credentials import (
     PLACEHOLDER,
     is_guessable,
     is_made_up,
+    is_phrase,
     is_plain_word,
     is_secret,
 )
 from harness.store.format import StandIn
-from harness.store.private import DIGEST_PREFIX, digest, is_marker
+from harness.store.private import DIGEST_PREFIX, EXCHANGED_PREFIX, digest, is_marker
+from harness.store.shapes import LONG
 from harness.store.spellings import Finder
 from harness.store.stand_ins import stand_in_for
 from harness.store.substitution import merged, replaced
@@ -46,11 +48,7 @@ class Secret(NamedTuple):
     name: str  # of its variable, or of the field that held it
     stand_in: str
     marker: str
-
-    @property
-    def is_word(self) -> bool:
-        """Whether any text may hold it by chance, so that it is hidden only where credentials go."""
-        return not is_secret(self.value) or (is_plain_word(self.value) and self.origin != "recorded")
+    is_word: bool  # any text may hold it by chance, so it is hidden only where credentials go
 
     def as_stored(self) -> StandIn:
         """Return what a take says of it."""
@@ -67,7 +65,23 @@ def _secret(value: str, origin: Origin, name: str, marker: str | None) -> Secret
     if is_guessable(value) and marker != digest(value):
         seed = secrets.token_hex()
     stand_in = stand_in_for(value, seed)
-    return Secret(value, origin, name, stand_in, marker or stand_in)
+    return Secret(value, origin, name, stand_in, marker or stand_in, _is_word(value, origin))
+
+
+def _is_word(value: str, origin: Origin) -> bool:
+    """The more that a run has seen of a value's use as a credential, the less it is taken for a word."""
+    if not is_secret(value) or is_plain_word(value):
+        return True
+    if origin == "request":
+        return is_phrase(value, most_words=2) and len(value) < LONG
+    return origin == "variable" and is_phrase(value, most_words=3)
+
+
+def _with_news(known: Secret, heard: Secret) -> Secret:
+    """What had a digest, or was taken for a word, may prove to be a credential."""
+    if heard.marker == PLACEHOLDER and known.marker.startswith(DIGEST_PREFIX):
+        known = known._replace(marker=PLACEHOLDER)
+    return known._replace(is_word=known.is_word and heard.is_word)
 
 
 class Secrets:
@@ -82,6 +96,7 @@ class Secrets:
         self._by_stand_in: dict[str, Secret] = {}
         self._stand_ins: set[str] = set()  # those that are their own marker, and stay as they are
         self._named: set[tuple[str, str]] = set()  # words, each with a name under which it is hidden
+        self._sent_phrases: set[str] = set()  # words that were sent, and that a refusal may quote
         self._notes: dict[str, int] = {}  # of secrets that have not been met yet, each with its length
         self._lock = threading.RLock()
 
@@ -99,6 +114,11 @@ class Secrets:
         """Return the real secret that has this stand-in, if it is known."""
         return self._by_stand_in.get(stand_in)
 
+    def in_reply(self, value: str) -> str:
+        """Return what a reply's text has for a secret. For a variable's, replay has the placeholder."""
+        secret = self._by_value[value]
+        return secret.marker if secret.origin == "variable" else secret.stand_in
+
     def knows(self, value: str) -> bool:
         """Return whether a value is a credential, and so in no key."""
         secret = self._by_value.get(value)
@@ -115,15 +135,29 @@ class Secrets:
             known = self._by_value.get(value)
             if known is None:
                 self._add_new(value, "request", name, marker)
-            elif marker == PLACEHOLDER and known.marker.startswith(DIGEST_PREFIX):
-                self._by_value[value] = known._replace(marker=marker)
-                self.version += 1
+            else:
+                self.take_over(known._replace(marker=marker))
+            self.note_sent(value)
+
+    def note_sent(self, value: str) -> None:
+        """Note that a request carries a value as a credential."""
+        secret = self._by_value.get(value)
+        if secret and secret.is_word and not _is_word(value, "reply"):
+            self._sent_phrases.add(value)
+            if not _is_word(value, "request"):
+                self.take_over(secret._replace(is_word=False))
+
+    def note_refusal(self, body: bytes) -> None:
+        """Hide from now on each phrase that was sent as a credential, and that a failed reply quotes."""
+        for value in list(self._sent_phrases):
+            if value.encode() in body and not value.isdecimal():
+                self.take_over(self._by_value[value]._replace(is_word=False))
 
     def add_variable(self, name: str, value: str, marker: str) -> None:
         """Hide the credential in a variable."""
         with self._lock:
             if value in self._by_value:
-                self.add_sent(value, marker, name)
+                self.take_over(self._by_value[value]._replace(marker=marker))
             elif not is_made_up(value) and value not in PLACEHOLDER:
                 self._add_new(value, "variable", name, marker)
 
@@ -141,7 +175,8 @@ class Secrets:
             if each.marker is None:
                 self._stand_ins.add(each.text)
             else:
-                self.take_over(Secret(each.text, "recorded", each.name, each.text, each.marker))
+                is_word = not is_secret(each.text)
+                self.take_over(Secret(each.text, "recorded", each.name, each.text, each.marker, is_word))
 
     def _add_new(self, value: str, origin: Origin, name: str, marker: str | None) -> None:
         if value and value not in self._stand_ins and not is_marker(value):
@@ -150,10 +185,13 @@ class Secrets:
                 self.take_over(secret)
 
     def take_over(self, secret: Secret) -> None:
-        """Know a secret as it is given, unless its value is known already."""
+        """Know a secret as it is given, or else what is news of a value that is known already."""
         with self._lock:
-            if secret.value in self._by_value:
-                return
+            if known := self._by_value.get(secret.value):
+                secret = _with_news(known, secret)
+                if secret == known:
+                    return
+                self.words = [each for each in self.words if each.value != secret.value]
             self._by_value[secret.value] = secret
             if secret.origin != "recorded":
                 self._by_stand_in[secret.stand_in] = secret
@@ -181,6 +219,11 @@ class Secrets:
         if self._notes:
             self._recognise_noted(text)
         return self.finder.spans(text, lambda value: self._by_value[value].marker)
+
+    def outdated_digests(self) -> dict[str, str]:
+        """Return the marker that each digest must become, whose value has since proved to be a credential."""
+        credentials = (each for each in self if not each.is_word and each.marker == PLACEHOLDER)
+        return {digest(each.value): each.marker for each in credentials}
 
     def text(self, text: str) -> str:
         """Return a text with markers in the place of its secrets."""
@@ -230,16 +273,18 @@ class Secrets:
                         self._notes.pop(f"{mark}-{kind}", None)
 
 
-def write_note(cassettes: Path, secret: Secret) -> bool:
-    """Note the fingerprint of a secret that the app holds by itself, and return whether that is new."""
+def write_note(cassettes: Path, secret: Secret) -> Path | None:
+    """Note the fingerprint of a secret that the app holds by itself, and return the file if it is new."""
+    if secret.marker.startswith(EXCHANGED_PREFIX):  # only its exchange can tell of that marker
+        return None
     kind = "digest" if secret.marker == digest(secret.value) else "key"
     if secret.marker == secret.stand_in:
         kind = "reply"
     path = cassettes / NAMES_FOLDER / f"{_fingerprint(secret.value)}-{kind}"
     if path.exists() or secret.is_word or secret.value not in _words(secret.value, len(secret.value)):
-        return False
+        return None
     write_whole(path, "")
-    return True
+    return path
 
 
 def _fingerprint(value: str) -> str:

@@ -19,7 +19,11 @@ REDACTED = "[redacted]"
 _REDACTION = r"\[redacted(?::[0-9a-f]{16})?\]"
 DIGEST_PREFIX = "harness-digest-"
 DIGEST = re.compile(f"{DIGEST_PREFIX}[0-9a-f]{{16}}")
-_MARKER = re.compile(f"{PLACEHOLDER}(?:-[A-Z0-9_]*WEBHOOK[A-Z0-9_]*)?|{_REDACTION}|{DIGEST.pattern}")
+EXCHANGED_PREFIX = "harness-exchanged-"
+_MARKER = re.compile(
+    f"{PLACEHOLDER}(?:-[A-Z0-9_]*WEBHOOK[A-Z0-9_]*)?|{_REDACTION}|{DIGEST.pattern}"
+    f"|{EXCHANGED_PREFIX}[0-9a-f]{{16}}"
+)
 
 
 def _hash(text: str) -> str:
@@ -36,16 +40,19 @@ def digest(text: str) -> str:
     return text if not text or is_marker(text) else f"{DIGEST_PREFIX}{_hash(text)}"
 
 
+def exchanged(place: str) -> str:
+    """Return what stands for whichever secret a token exchange hands out at one place of its reply."""
+    return f"{EXCHANGED_PREFIX}{_hash(place)}"
+
+
 def is_digest(text: str) -> bool:
-    """Return whether a text is what `digest` makes."""
-    return bool(DIGEST.fullmatch(text))
+    """Return whether a text is what `digest` or `exchanged` makes."""
+    return is_marker(text) and text.startswith((DIGEST_PREFIX, EXCHANGED_PREFIX))
 
 
 def without_digests(text: str) -> str:
-    """Return scrubbed text as a baseline holds it, where nothing needs telling apart."""
-    if "[redacted:" in text or DIGEST_PREFIX in text:
-        return DIGEST.sub(PLACEHOLDER, re.sub(_REDACTION, REDACTED, text))
-    return text
+    """Return scrubbed text as a baseline holds it, with no digest of private text. A secret's stays."""
+    return re.sub(_REDACTION, REDACTED, text) if "[redacted:" in text else text
 
 
 class KnownSecrets(Protocol):
@@ -129,7 +136,8 @@ class PrivateText:
     def learn_from(self, env: Mapping[str, str]) -> None:
         """Do the same for each credential in a child's environment."""
         for name, value in env.items():
-            if credential := credential_in(name, value.strip()):
+            credential = credential_in(name, value.strip())
+            if credential and not self.knows(credential):
                 self.learn(credential)
 
     def _learn(self, value: str, marker: str) -> None:

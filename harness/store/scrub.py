@@ -9,14 +9,29 @@ from harness.models import Request
 from harness.providers.strings import Span
 from harness.store.credentials import OWN_PLACEHOLDER, PLACEHOLDER, is_made_up
 from harness.store.exact import ExactSecrets
-from harness.store.fields import FieldScrubber, split_scheme
+from harness.store.fields import FieldScrubber, basic_login, split_scheme, tokens_in
 from harness.store.headers import Role, role_of
 from harness.store.known import Secrets
-from harness.store.private import DIGEST_PREFIX, digest
-from harness.store.shapes import CODE_NAME, is_secret_under, naming_of
+from harness.store.private import DIGEST, DIGEST_PREFIX, EXCHANGED_PREFIX, digest
+from harness.store.shapes import CODE_NAME, is_random, is_secret_under, naming_of
 from harness.store.substitution import edit_request, merged
 
 _ONCE_KEYED = frozenset(["x-openrouter-title", "x-openrouter-categories"])
+_PIECE = re.compile(r"[\w+/.~-]{16,}=*+(?!\w)")
+_NO_PASSWORDS = ("x", "x-oauth-basic", "api_token")  # they go with a key that is sent as the user
+_OPENS_A_DOOR = re.compile("session|auth|^code$", re.IGNORECASE)
+
+
+def keys_in_header(value: str) -> list[str]:
+    """Return the credentials in an authorization header's value, the innermost last."""
+    tokens = tokens_in(value)
+    if login := basic_login(value):
+        user, password = login
+        return [*tokens, user] if password.lower() in _NO_PASSWORDS and is_random(user) else tokens
+    if "signature" in value.lower():  # the rest of it is new in each request
+        return tokens
+    # As in `Token token="KEY"` and `Bot id:KEY`.
+    return [*tokens, *(each for each in _PIECE.findall(value) if each not in tokens and is_random(each))]
 
 
 class EarlierScrubber(FieldScrubber):
@@ -40,9 +55,13 @@ class EarlierScrubber(FieldScrubber):
 class Scrubber(FieldScrubber):
     """Hides each known secret in every spelling. `not_secret` has names whose values are only data."""
 
-    def __init__(self, redact: Sequence[str] = (), not_secret: Collection[str] = ()) -> None:
+    def __init__(
+        self, redact: Sequence[str] = (), not_secret: Collection[str] = (), ignore_headers: Sequence[str] = ()
+    ) -> None:
         self.secrets = Secrets()
         self.not_secret = {name.lower() for name in not_secret}
+        # The app makes such an id anew in each run, and masks must still see it elsewhere.
+        self.not_secret |= {name.lower() for name in ignore_headers if name.lower().endswith("id")}
         self.earlier = EarlierScrubber(redact)
         anchors_in = self.secrets.finder.anchors_in
         self._may_hold_secret = functools.lru_cache(1024)(lambda text, _version: bool(anchors_in(text)))
@@ -73,6 +92,8 @@ class Scrubber(FieldScrubber):
                 return value
             if given is not None and secret.stand_in not in given:
                 return value
+            if secret.marker.startswith(EXCHANGED_PREFIX):
+                return PLACEHOLDER
             return secret.marker.replace(DIGEST_PREFIX, digests)
 
         def find(text: str) -> list[Span]:
@@ -93,9 +114,9 @@ class Scrubber(FieldScrubber):
         return self.earlier.parsed(self.as_replayed(request))
 
     def earlier_text(self, text: str) -> str:
-        """Return what `text` gave in earlier releases."""
+        """Return an output's text with the one placeholder for each secret that earlier releases hid."""
         self.earlier.read_environment()
-        return self.earlier.text(OWN_PLACEHOLDER.sub(PLACEHOLDER, text))
+        return DIGEST.sub(PLACEHOLDER, self.earlier.text(OWN_PLACEHOLDER.sub(PLACEHOLDER, text)))
 
     def _learn(self, value: str, marker: str) -> None:
         super()._learn(value, marker)
@@ -104,6 +125,9 @@ class Scrubber(FieldScrubber):
 
     def _header(self, value: str) -> None:
         super()._header(value)
+        for key in keys_in_header(value)[len(tokens_in(value)) :]:
+            self.adopt_variable(key)
+            self.secrets.add(key, PLACEHOLDER)
         scheme, token = split_scheme(value.strip())
         if " " in token and (scheme or not re.match(r"[\w-]+ (\S+$|\w+=)", token)):  # a key with spaces
             self.secrets.add(token, PLACEHOLDER)
@@ -118,13 +142,21 @@ class Scrubber(FieldScrubber):
 
     def _field(self, name: str, value: str, doubtful: Sequence[str]) -> str:
         if name.lower() in doubtful and self.knows(value):
+            self.secrets.note_sent(value)
             return PLACEHOLDER
         return super()._field(name, value, doubtful)
 
+    def _key(self, value: str) -> str:
+        self.secrets.note_sent(value)
+        return super()._key(value)
+
     def _hidden_field(self, name: str, value: str) -> str:
         if secret := self.secrets.get(value):
+            self.secrets.note_sent(value)
             return digest(secret.marker)
         hidden, naming = self._hidden(value), naming_of(name)
+        if naming is None and _OPENS_A_DOOR.search(name):
+            naming = "value"
         if CODE_NAME.fullmatch(value) or name.lower() in self.not_secret:
             return hidden  # a prompt may hold it for reasons of its own
         is_password = naming == "password" and not is_made_up(value)

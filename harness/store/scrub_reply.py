@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import re
 import zlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from harness.store.format import StandIn
 from harness.store.handed import in_effect, in_headers
 from harness.store.headers import is_checksum, is_kept_in_reply
 from harness.store.known import Secrets
-from harness.store.private import DIGEST_PREFIX, digest
+from harness.store.private import DIGEST_PREFIX, digest, exchanged
 from harness.store.scrub import Scrubber
 from harness.store.substitution import edit_text, replaced
 
@@ -35,12 +36,15 @@ class CleanReply(NamedTuple):
     issued: bool = False  # it gave the app a cookie or a secret, which only the live service knows
 
 
-def scrub_reply(scrubber: Scrubber, call: Call) -> CleanReply:
-    """Learn what a call's response hands out, and return it without its secrets."""
+def scrub_reply(scrubber: Scrubber, call: Call, key: str) -> CleanReply:
+    """Learn what a call's response hands out, and return it without its secrets. `key` is its request's."""
     request, response = call.request, call.response
-    cookies = [name for name, _ in cookies_in(response)]
+    cookies = list(cookies_in(response))
     scrubber.issued_cookies.update(cookies)
+    if (response.status or 0) >= 400:
+        scrubber.secrets.note_refusal(response.body)
     handed = list(in_headers(response))
+    for_signing = {each.value for each in handed}
     # A model's answer is never changed for a field's name or a value's shape.
     if not call.provider and not is_download(request.method, request.url):
         handed += in_effect(request, response)
@@ -49,12 +53,19 @@ def scrub_reply(scrubber: Scrubber, call: Call) -> CleanReply:
     echoes = {each for each in handed if DIGEST_PREFIX in sent and digest(each.value) in sent}
     is_stream = re.search("event-stream|ndjson|jsonl", response.headers.get("content-type", ""))
     is_exchange = not is_stream and any(each.is_token and each not in echoes for each in handed)
-    for each in handed:
+    for_signing |= {each.value for each in handed if each.is_token}
+    counts = Counter[str]()
+    for each in dict.fromkeys(handed):
+        counts[each.name] += 1
+        marker = None
         if each in echoes:
-            scrubber.secrets.add_handed(each.value, each.name, digest(each.value))
-        else:
-            # `record` makes an exchange afresh each time, so no key may hang on what it hands out.
-            scrubber.secrets.add_handed(each.value, each.name, PLACEHOLDER if is_exchange else None)
+            marker = digest(each.value)
+        elif is_exchange and each.value in for_signing:
+            marker = PLACEHOLDER
+        elif is_exchange:
+            # `record` makes an exchange afresh each time, so a key may hang only on a value's place in it.
+            marker = exchanged(f"{key} {each.name} {counts[each.name]}")
+        scrubber.secrets.add_handed(each.value, each.name, marker)
     clean = with_stand_ins(scrubber.secrets, response, scrubber)
     headers = [(name, value) for name, value in clean.headers if is_kept_in_reply(name.lower())]
     return clean._replace(headers=headers, token=is_exchange, issued=bool(cookies or set(handed) - echoes))
@@ -70,8 +81,8 @@ def with_stand_ins(secrets: Secrets, response: Response, scrubber: Scrubber | No
         return secret.stand_in
 
     def in_text(value: str) -> str:
-        """A variable's credential becomes the placeholder, which is what replay has for it."""
-        return secrets[value].marker if secrets[value].origin == "variable" else stand_in(value)
+        text = secrets.in_reply(value)
+        return stand_in(value) if text == secrets[value].stand_in else text
 
     def find(text: str) -> list[Span]:
         found = secrets.finder.spans(text, in_text)

@@ -38,6 +38,10 @@ _KEY = re.compile(
 )
 _PEM = re.compile(_PEM_HEAD + r"[\w\s+/=:,-]{16,}?-----END [A-Z ]+-----")
 _URL_PASSWORD = re.compile(r"://[^/:@\s\"'<>]*+:(?!\d+[?#])([^/\s\"<>]+)@[\w\[]")
+# Services hand out a database's address with a password that nobody escaped.
+_UNESCAPED_PASSWORD = re.compile(
+    r"://(?<!http://)(?<!https://)(?<!file://)[^/:@\s\"'<>\[]*+:(?!\d+[/?#,])([^/@\s\"<>]*+/[^@\s\"<>]*+)@\w"
+)
 _WEBHOOK = re.compile(r"(?:/services/T\w+/B\w+/|/api/webhooks/\d+/|/bot(?=\d+:))([\w:-]{20,})", re.ASCII)
 
 _PASSWORD_NAME = re.compile(
@@ -45,15 +49,24 @@ _PASSWORD_NAME = re.compile(
 )
 _TOKEN_NAME = re.compile(
     r"(token|jwt|credential|authorization|bearer|(^|_)(auth|pass|[cx]srf)|vault"
-    r"|(api|access|private|account|signing|encryption|master|service|session|admin|license)_?key)s?$"
+    r"|(api|access|private|account|signing|encryption|master|service|session|admin|license)_?key"
+    r"|secret_id)s?$"
 )
+_VALUE_NAME = re.compile(r"value|plaintext|(?!.*(public|idempotency))(.*_)?key")
 _WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|[\W_]+")
 CODE_NAME = re.compile(r"[a-z]+([_.][a-z]+)+")  # such as too_short
 # Such as YOUR_API_KEY, ********, <token> and ${TOKEN}.
 _NO_VALUE = re.compile(r"[A-Z]+(_[A-Z]+)+|.*[*•]{3}.*|[$%]?[<{\[(].*[>}\])]")
 _ADDRESS = re.compile(r"[a-z][\w+.-]*://|arn:|/[a-z]+/|[\w.+-]+@[a-z\d-]+(\.[a-z]+)+$")
 _SENTENCE = re.compile(r"[A-Z][^A-Z\d]*|.*[a-z][.?:]|.*\b(must|should|invalid|required|too)\b.*", re.DOTALL)
-_HASH_OR_ID = re.compile(r"(0x)?[\da-fA-F-]+|(sha\d+|md5)[:-].*|.*/.*\.[a-z\d]{2,4}")  # or a file's path
+_CHECKSUM_OR_PATH = re.compile(r"(sha\d+|md5)[:-].*|.*/.*\.[a-z\d]{2,4}")
+# A mask, a template, the address at which the secret is, or a form's label.
+_NO_PASSWORD = re.compile(
+    r".*[*•]{3}.*|[$%]?[<{\[(]+([a-z_. -]+|[A-Z_]+)[>}\])]+|[a-z][\w+.-]*://.*|arn:.*"
+    r"|[A-Z][a-z ]* (key|password)( [a-z ]*)?"
+)
+HEX = re.compile(r"(0x)?(?=.*[a-f])([\da-f]{32,}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12})", re.IGNORECASE)
+_UNSPEAKABLE = re.compile(r"(?=.*[b-df-hj-np-tv-xz]{5})[a-z]{24,}", re.IGNORECASE)
 _LONGEST_VALUE = 256
 
 
@@ -65,7 +78,7 @@ def naming_of(name: str) -> Naming | None:
         return "password"
     if _TOKEN_NAME.search(words):
         return "token"
-    return "value" if words in ("value", "key", "plaintext") else None
+    return "value" if _VALUE_NAME.fullmatch(words) else None
 
 
 def is_secret_under(naming: Naming | None, value: str) -> bool:
@@ -75,16 +88,23 @@ def is_secret_under(naming: Naming | None, value: str) -> bool:
     if _NO_VALUE.fullmatch(value) or _ADDRESS.match(value) or "\n" in value.strip():
         return False
     if naming == "value":
-        return is_random(value) and len(value) <= _LONGEST_VALUE and not _HASH_OR_ID.fullmatch(value)
+        return is_random(value) and len(value) <= _LONGEST_VALUE and not _CHECKSUM_OR_PATH.fullmatch(value)
     if " " in value:
         return LONG <= len(value) <= _LONGEST_VALUE and not _SENTENCE.fullmatch(value)
     return naming == "password" or len(value) >= LONG
+
+
+def may_be_password(value: str) -> bool:
+    """Return whether a value could be one at all. People choose any, so little rules it out."""
+    return is_secret(value) and not is_marker(value) and not _NO_PASSWORD.fullmatch(value)
 
 
 def is_random(value: str) -> bool:
     """Return whether a value is long, and mixes digits, capitals and small letters as no words do."""
     if len(value) < LONG or not re.fullmatch(r"[!-~]+", value):
         return False
+    if HEX.fullmatch(value) or (_UNSPEAKABLE.fullmatch(value) and (value.islower() or value.isupper())):
+        return True
     runs = re.findall(f"[A-Za-z0-9]{{{LONG},}}", value[:_LONGEST_VALUE])
     if any(3 <= sum(map(str.isdigit, run)) < len(run) for run in runs):
         return True
@@ -101,4 +121,5 @@ def keys_in(text: str) -> list[str]:
 
 def url_passwords_in(text: str) -> list[str]:
     """Return the password of each URL in a text, as it is spelled there."""
-    return [each for each in _URL_PASSWORD.findall(text) if not _NO_VALUE.fullmatch(each)]
+    passwords = [*_URL_PASSWORD.findall(text), *_UNESCAPED_PASSWORD.findall(text)]
+    return [each for each in passwords if not _NO_VALUE.fullmatch(each)]

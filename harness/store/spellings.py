@@ -13,6 +13,7 @@ from harness.providers.strings import Span
 from harness.store.substitution import merged, replaced
 
 Replacement = Callable[[str], str]  # from a value to what goes in its place
+_Places = dict[str, list[int]]  # where a text has each anchor
 
 _DEEPEST = 4  # escapes within escapes, as of a link in a link in JSON in JSON
 _ANCHOR = 8  # characters
@@ -87,29 +88,31 @@ class Finder:
             return []
         needles = {needle for anchor in anchors for needle in self._by_anchor[anchor]}
         found: list[Span] = []
+        is_crowded = len(needles) > _FEW_ANCHORS
         level = text
         starts: Sequence[int] = range(len(text) + 1)  # where in `text` each character of `level` begins
         for _ in range(_DEEPEST + 1):
+            places = _places_of(set(anchors), level) if is_crowded else None
             for needle in needles:
-                for start, end, new in self._matches(level, needle, replacement):
+                for start, end, new in self._matches(level, needle, replacement, places):
                     if new != level[start:end]:
                         new = _spelled_alike(text, starts[start : end + 1], level[start:end], new)
                         found.append((starts[start], starts[end], new))
-            needles = {needle for needle in needles if _may_be_escaped(needle, level)}
+            needles = {needle for needle in needles if _may_be_escaped(needle, None if is_crowded else level)}
             if not needles or not _ESCAPE.search(level):
                 break
             level, starts = _unescaped(level, starts)
         return merged(found)
 
-    def _matches(self, text: str, needle: _Needle, replacement: Replacement) -> Iterator[Span]:
-        start = text.find(needle.text)
-        while start >= 0:
+    def _matches(
+        self, text: str, needle: _Needle, replacement: Replacement, places: _Places | None
+    ) -> Iterator[Span]:
+        for start in _starts(needle, text, places):
             end = start + len(needle.text)
             if needle.encode is None:
                 yield self._in_base64(text, start, needle, replacement)
             elif needle.after is None or _is_word_after(needle.after, text, start, end):
                 yield start, end, needle.encode(replacement(needle.value))
-            start = text.find(needle.text, end)
 
     def _in_base64(self, text: str, at: int, needle: _Needle, replacement: Replacement) -> Span:
         """Decode from the value's first group to the end, replace it there, and encode that again."""
@@ -169,12 +172,36 @@ def _anchors(needle: _Needle) -> set[str]:
     return set(pieces[:1] if needle.encode else pieces[:2])
 
 
-def _may_be_escaped(needle: _Needle, text: str) -> bool:
-    """Return whether a text may hold the needle, or what must come before it, under one more escape."""
+def _places_of(anchors: set[str], text: str) -> _Places:
+    """One pass, where a search for each of thousands of needles would take as many."""
+    places: _Places = {}
+    for run in _LONG_RUN.finditer(text):
+        for start in range(run.start(), run.end() - _ANCHOR + 1):
+            if text[start : start + _ANCHOR] in anchors:
+                places.setdefault(text[start : start + _ANCHOR], []).append(start)
+    return places
+
+
+def _starts(needle: _Needle, text: str, places: _Places | None) -> Iterator[int]:
+    """Yield each place where the text has the needle as it is."""
+    anchor = min(_anchors(needle)) if places is not None else ""
+    if places is not None and len(anchor) == _ANCHOR:
+        before = needle.text.index(anchor)
+        starts = (place - before for place in places.get(anchor, ()))
+        yield from (start for start in starts if start >= 0 and text.startswith(needle.text, start))
+        return
+    start = text.find(needle.text)
+    while start >= 0:
+        yield start
+        start = text.find(needle.text, start + len(needle.text))
+
+
+def _may_be_escaped(needle: _Needle, text: str | None) -> bool:
+    """Return whether a text, or with None any, may hold the needle or what precedes it under an escape."""
     if needle.encode is None:
         return True
     runs = _RUN.findall(needle.text)
-    return bool(needle.after or runs != [needle.text]) and all(run in text for run in runs)
+    return bool(needle.after or runs != [needle.text]) and (text is None or all(run in text for run in runs))
 
 
 def _is_word_after(pattern: re.Pattern[str], text: str, start: int, end: int) -> bool:

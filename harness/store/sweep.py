@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import filterfalse
 from pathlib import Path
@@ -14,17 +14,20 @@ from harness.errors import DamagedFile
 from harness.files import write_whole
 from harness.models import Request, header_lines
 from harness.providers.strings import Span, edit_strings
+from harness.providers.values import obj
 from harness.settings import SHARED
 from harness.store.bodies import Body, compact_fields, readable_fields
 from harness.store.cassettes import Cassettes
 from harness.store.credentials import NAMES_FOLDER, is_guessable
 from harness.store.folder import SHORT_NAME, Folder, Found, is_loose
-from harness.store.format import Recording, Take
+from harness.store.format import Credential, Recording, Take
+from harness.store.json_body import parse_json
 from harness.store.known import Secret, Secrets, write_note
-from harness.store.private import DIGEST, digest, without_digests
+from harness.store.private import DIGEST, digest
 from harness.store.scrub_reply import with_stand_ins
 from harness.store.shapes import is_random
-from harness.store.substitution import edit_request, merged
+from harness.store.signers import PROMPT, TEXT, tag_of
+from harness.store.substitution import edit_request, merged, replaced
 from harness.store.takes import timestamp
 
 # A stream may spell a secret out piece by piece, and a packed body shows nothing of what it holds.
@@ -38,9 +41,23 @@ class Swept:
     renamed: dict[str, str] = field(default_factory=dict)  # files' names, and takes' as a row has them
     older: list[Path] = field(default_factory=list)  # files from before the run that held a secret
     left: set[Path] = field(default_factory=set)  # those of an earlier release, which still do
+    doubtful: set[Path] = field(default_factory=set)  # older ones with a text that is now sent as a key
+    notes: dict[Path, Secret] = field(default_factory=dict)  # those that it wrote
     handed: set[str] = field(default_factory=set)  # the stand-ins that it put in effects' replies
     words: set[Secret] = field(default_factory=set)  # those that a new recording holds as they are
     guessable: bool = False  # a new recording holds the digest of a short one
+
+
+def strings_in(data: object) -> set[str]:
+    """Return each string in JSON-like data, keys included."""
+    found: set[str] = set()
+
+    def note(text: str) -> str:
+        found.add(text)
+        return text
+
+    map_strings(data, note)
+    return found
 
 
 def words_in(text: str, secrets: Secrets) -> set[Secret]:
@@ -60,7 +77,9 @@ class Sweep:
         self._secrets = cassettes.scrubber.secrets
         # A request holds the digest of what only might have been a secret then.
         self._by_digest = {digest(secret.value): secret for secret in self._secrets}
+        self._outdated = self._secrets.outdated_digests()
         self._for_older = Secrets()  # those that are taken out of files from before the run
+        self._doubtful = Secrets()  # those for which such a file is only named
         self._in_requests: set[str] = set()
         self._swept = Swept()
 
@@ -75,9 +94,10 @@ class Sweep:
         }
         for secret in self._secrets:
             # An older file is changed only for what cannot stand in it by chance.
-            is_sure = not secret.is_word and (secret.origin == "request" or is_random(secret.value))
-            if is_sure and secret.value not in kept:
+            if is_random(secret.value) and secret.value not in kept:
                 self._for_older.take_over(secret)
+            elif secret.origin == "request" and secret.value not in kept:
+                self._doubtful.take_over(secret)
         for folder, suite, names, parts in suspects:
             for name in names:
                 with contextlib.suppress(DamagedFile):  # it is named when a request needs it
@@ -85,17 +105,32 @@ class Sweep:
             unused = folder.parts.unused(list(map(folder.file, folder.names()))) if parts else []
             for path in set(parts).intersection(unused):
                 path.unlink()
-        swept.older += (
-            path for path in project.baselines.rglob("*.json") if _sweep_text(path, self._for_older)
-        )
+        for path in project.baselines.rglob("*.json"):
+            self._sweep_baseline(path)
         for pattern in ("*.json", "*.html"):
             for path in (project.root / ".harness").rglob(pattern):
-                _sweep_text(path, self._secrets)
+                _sweep_text(path, self._for_older)
+                if self._is_new(path):
+                    _sweep_text(path, self._doubtful)
         for secret in filter(None, map(self._secrets.get, self._in_requests)):
-            # Replay must know it when the app first uses it. Of what a reply handed out, that reply tells.
-            if secret.origin != "reply" and secret.stand_in not in swept.handed:
-                write_note(project.cassettes, secret)
+            # Replay must know it when the app first uses it, unless that is after a reply has told of it.
+            if secret.stand_in not in swept.handed and (note := write_note(project.cassettes, secret)):
+                swept.notes[note] = secret
         return swept
+
+    def _sweep_baseline(self, path: Path) -> None:
+        """Only its outputs, since its files are named and ordered by the rest."""
+        text = _read(path)
+        if not self._secrets.finder.anchors_in(text):
+            return
+        data = parse_json(text.encode())
+        if not isinstance(data, dict):
+            return
+        for row in map(obj, data.get("rows") or [data]):
+            row.pop("output", None)
+            row.pop("stages", None)
+        if _sweep_text(path, self._for_older, strings_in(data)):
+            self._swept.older.append(path)
 
     def _folders(self) -> Iterator[tuple[Folder, str]]:
         top = self._project.cassettes
@@ -160,6 +195,12 @@ class Sweep:
             text = "\n".join([_text_of(clean), *replies, *(" ".join(take.says or ()) for take in takes)])
             swept.words |= words_in(text, secrets)
             swept.guessable |= any(is_guessable(each.value) for each in self._digested_in(text))
+        elif self._doubtful.finder.values_in(_read(folder.file(name)) + _text_of(request)):
+            swept.doubtful.add(folder.file(name))
+        if is_new:
+            takes = [self._with_markers(take) for take in takes]
+        if is_new and clean is not request:
+            takes = [self._with_credentials(take, request) for take in takes]
         if clean is request and takes == recording.takes:
             return
         if not is_new:
@@ -176,6 +217,24 @@ class Sweep:
         for old, new in zip(recording.takes, takes, strict=True):
             swept.renamed[f"{name[:SHORT_NAME]}:{old.digest()}"] = f"{new_name[:SHORT_NAME]}:{new.digest()}"
 
+    def _with_markers(self, take: Take) -> Take:
+        """Have replay give each stand-in the marker that the swept requests have for it."""
+        stand_ins = [
+            each.model_copy(update={"marker": self._outdated.get(each.marker or "", each.marker)})
+            for each in take.stand_ins
+        ]
+        return take.model_copy(update={"stand_ins": stand_ins})
+
+    def _with_credentials(self, take: Take, request: Request) -> Take:
+        """Keep apart the secrets in a request's body, which the placeholder is about to make alike."""
+        is_effect = bool(take.step or take.token)
+        values = self._secrets.finder.values_in(request.body.decode(errors="replace"))
+        tags = sorted(tag_of(self._secrets[value].stand_in) for value in values if self._secrets.knows(value))
+        if not tags or (is_effect and take.credentials is None):
+            return take
+        late = [Credential(place=TEXT if is_effect else PROMPT, tag=tag) for tag in tags]
+        return take.model_copy(update={"credentials": [*(take.credentials or ()), *late]})
+
     def _sweep_take(self, take: Take, secrets: Secrets, old_key: str | None) -> Take:
         """`old_key` is that of its request, if the sweep changes that."""
         response, old = take.response(), take.model_dump()
@@ -191,7 +250,14 @@ class Sweep:
             new |= dict.fromkeys(Body.model_fields) | {"chunks": sizes if len(sizes) > 1 else None}
             new |= compact_fields(content) if take.deflated else readable_fields(content)
         if new != old:
-            new["stand_ins"] = [*take.stand_ins, *(s for s in clean.stand_ins if s not in take.stand_ins)]
+            # The stand-in of a JWT has its claims, and they may hold another secret.
+            earlier = [
+                s.model_copy(
+                    update={"text": replaced(s.text, secrets.finder.spans(s.text, secrets.in_reply))}
+                )
+                for s in take.stand_ins
+            ]
+            new["stand_ins"] = [*earlier, *(s for s in clean.stand_ins if s not in earlier)]
             if take.step or take.token:
                 new["issued"] = True
                 self._swept.handed.update(each.text for each in clean.stand_ins)
@@ -226,14 +292,14 @@ class Sweep:
         return name
 
 
-def _sweep_text(path: Path, secrets: Secrets) -> bool:
-    """Sweep a file that holds outputs, and return whether that changed it."""
+def _sweep_text(path: Path, secrets: Secrets, names: Collection[str] = ()) -> bool:
+    """Sweep a file that holds outputs, but for these texts of it, and return whether that changed it."""
     content = path.read_bytes()
     if not secrets.finder.anchors_in(content.decode(errors="replace")):
         return False
 
     def find(text: str) -> list[Span]:
-        return secrets.finder.spans(text, lambda value: without_digests(secrets[value].marker))
+        return [] if text in names else secrets.finder.spans(text, lambda value: secrets[value].marker)
 
     edited = b"".join(edit_strings("text/", [content], find))
     if edited != content:

@@ -26,11 +26,13 @@ def cost_of(take: Take, call: Call) -> float | None:
     return price(call) if take.cost == 0 else take.cost
 
 
-def make_take(request: Request, response: Response, scrubber: Scrubber, *, at: float) -> tuple[Take, Call]:
+def make_take(
+    request: Request, response: Response, scrubber: Scrubber, *, at: float, key: str = ""
+) -> tuple[Take, Call]:
     """Return the take and the decoded call. `request` is scrubbed already, and `response` is as it came."""
     call = decode(request, response)
     call.cost = price(call)
-    headers, chunks, stand_ins, token, issued = scrub_reply(scrubber, call)
+    headers, chunks, stand_ins, token, issued = scrub_reply(scrubber, call, key)
     content = b"".join(chunks)
     is_vectors = call.operation == "embeddings" and not call.failure
     body = (compact_fields if is_vectors else readable_fields)(content)

@@ -12,6 +12,7 @@ from harness.capture.context import CaseContext
 from harness.data import map_strings
 from harness.errors import LAYER_OF
 from harness.models import Finding
+from harness.store.credentials import PLACEHOLDER
 from harness.store.folder import SHORT_NAME
 from harness.store.private import without_digests
 from harness.suites.call_notes import FULL, cleaner, note_call, note_calls, note_whole_calls
@@ -34,6 +35,7 @@ class ResultBuilder:
     def __init__(self, suite: Suite, samples: Sequence[Sample], context: CaseContext) -> None:
         self._suite, self._samples, self._ledger = suite, samples, context.ledger
         self._scrubber, self._mapping = context.store.cassettes.scrubber, context.mapping
+        self._signers = context.store.cassettes.signers
         self._broken = next((s for s in samples if s.diagnosis.cause), None)
         outputs = [map_strings(sample.output, self._portable, self._portable_number) for sample in samples]
         self.output = outputs if suite.samples > 1 else next(iter(outputs), None)
@@ -92,10 +94,13 @@ class ResultBuilder:
         return self._with_outcome(Row(id=case.id, case=case_digest, status="scored"))
 
     def _with_outcome(self, row: Row) -> Row:
-        if len(as_text(self.output)) > LARGEST_OUTPUT:
+        text = as_text(self.output)
+        if len(text) > LARGEST_OUTPUT:
             row.output_digest = digest(self.output)
         else:
             row.output = self.output
+        if PLACEHOLDER in text:
+            row.output_credentials = self._signers.in_output(as_text([each.output for each in self._samples]))
         if orders := list(key_orders([sample.output for sample in self._samples])):
             row.key_order = digest(map_strings(orders, self._portable))
         if any(sample.output_extras for sample in self._samples):

@@ -40,6 +40,8 @@ class Row(Stored):
     output_digest: str | None = None  # stands for a large output
     key_order: str | None = ""  # a digest of the order of the output's OrderedDicts; None is unknown
     output_extras: str | None = ""  # a digest of what else it holds, such as a table's order; None is unknown
+    # For each credential that the output's placeholders stand for: its variables, or what handed it out.
+    output_credentials: list[str] = Field(default_factory=list)
     stages: list[Stage] = Field(default_factory=list)
     write_order: str | None = None  # a digest of the order of its writes, where it made several
     out_of_step: bool = False  # its effects do not come as they were recorded, so their replies may be stale
@@ -70,6 +72,11 @@ class Row(Stored):
             return False
         if len({self.output_extras, other.output_extras} - {None}) > 1:
             return False
+        # A run knows fewer of them where a recorded reply has the placeholder.
+        if len(self.output_credentials) == len(other.output_credentials):
+            pairs = zip(self.output_credentials, other.output_credentials, strict=True)
+            if any(set(mine.split()).isdisjoint(theirs.split()) for mine, theirs in pairs):
+                return False
         # As text, since Python holds True, 1 and 1.0 to be equal.
         return self.output_digest == other.output_digest and as_text(self.output) == as_text(other.output)
 

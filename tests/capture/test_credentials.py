@@ -134,6 +134,164 @@ def test_a_token_counts_as_the_variable_that_it_was_given_for(provider, run):
     assert "ADMIN_PASSWORD" in run(app("ADMIN_PASSWORD"))
 
 
+def routes(provider, **replies):
+    """Answer each path with its reply, and any other with the credentials that came."""
+
+    def answer(heard):
+        if "completions" in heard.path:
+            return heard.prompt
+        said = {"is": [ADMIN in str(heard.headers), "cookie" in heard.headers]}
+        reply = replies.get(heard.path.strip("/"), said)
+        reply = reply(heard) if callable(reply) else reply
+        return reply if isinstance(reply, Reply) else Reply(reply)
+
+    provider.answer = answer
+
+
+def test_another_token_that_the_same_reply_handed_out_is_a_miss(provider, run):
+    def app(name):
+        def send(client):
+            token = client.get(f"{provider.url}/tenant").json()[name]
+            return client.get(f"{provider.url}/me", headers=bearer(token)).json()["is"][0]
+
+        return send
+
+    routes(provider, tenant={"guest_token": GUEST, "admin_token": ADMIN})
+    assert run(app("guest_token"), live=True) is run(app("guest_token")) is False
+    assert "another that a reply handed out" in run(app("admin_token"))
+
+
+def test_an_effect_is_sent_again_with_a_token_from_another_reply(provider, run):
+    def app(name):
+        def send(client):
+            token = client.get(f"{provider.url}/{name}").json()["token"]
+            return client.get(f"{provider.url}/me", headers=bearer(token)).json()["is"][0]
+
+        return send
+
+    routes(provider, guest={"token": GUEST}, admin={"token": ADMIN})
+    assert [run(app("guest"), live=True), run(app("admin"), live=True)] == [False, True]
+
+
+@pytest.mark.parametrize("by", ["token", "cookie"])
+def test_the_session_of_another_login_is_a_miss(provider, run, by):
+    def app(name):
+        def send(client):
+            headers = {}
+            for user in ("guest", "admin"):
+                reply = client.post(f"{provider.url}/login", json={"user": user})
+                client.cookies.clear()
+                headers[user] = bearer(reply.json()["token"]) if by == "token" else cookie(reply)
+            return client.get(f"{provider.url}/me", headers=headers[name]).status_code
+
+        return send
+
+    def cookie(reply):
+        return {"cookie": f"sid={reply.cookies['sid']}"}
+
+    def login(heard):
+        value = opaque(len(provider.heard))
+        return {"token": value} if by == "token" else Reply({}, headers={"set-cookie": f"sid={value}"})
+
+    routes(provider, login=login)
+    assert run(app("guest"), live=True) == run(app("guest"), live=True) == run(app("guest")) == 200
+    assert [heard.path for heard in provider.heard].count("/me") == 1
+    assert "another that a reply handed out" in run(app("admin"))
+
+
+def test_what_a_login_hands_out_beside_its_token_stays_apart_though_it_is_new_each_time(provider, run):
+    def app(place):
+        def send(client):
+            projects = client.post(f"{provider.url}/login").json()["projects"]
+            return client.get(f"{provider.url}/projects/{projects[place]['key']}").status_code
+
+        return send
+
+    def login(heard):
+        token, *keys = (opaque(f"{len(provider.heard)} {n}") for n in range(3))
+        return {"token": token, "projects": [{"key": key} for key in keys]}
+
+    routes(provider, login=login)
+    assert run(app(0), live=True) == run(app(0), live=True) == run(app(0)) == 200
+    assert len(provider.heard) == 3
+    assert "has no recording" in run(app(1))
+
+
+@pytest.mark.parametrize("value", [ADMIN, "abc123"], ids=["long", "short"])
+def test_a_cookie_that_the_app_no_longer_sends_back_is_a_miss(provider, run, value):
+    def app(keeps):
+        def send(client):
+            client.get(f"{provider.url}/enter")
+            if not keeps:
+                client.cookies.clear()
+            return client.get(f"{provider.url}/me").json()["is"][1]
+
+        return send
+
+    routes(provider, enter=Reply({}, headers={"set-cookie": f"session={value}"}))
+    assert run(app(keeps=True), live=True) is run(app(keeps=True)) is True
+    assert "recorded with the cookie session" in run(app(keeps=False))
+
+
+def test_a_cookie_that_a_jar_keeps_from_other_cases_counts_in_no_order(tmp_path, provider):
+    provider.answer = lambda heard: Reply({}, headers={"set-cookie": f"lb={opaque(len(provider.heard))}"})
+    for order in ("abc", "cba", "acb", "b"):
+        with hooks_in_place(tmp_path, live=order == "abc") as run, httpx.Client(verify=False) as client:
+            for name in order:
+                with run.case(name):
+                    assert [client.get(f"{provider.url}/{n}").status_code for n in range(2)] == [200, 200]
+
+
+def test_a_cookie_of_the_apps_own_counts_though_a_reply_has_set_that_name(provider, run):
+    def app(currency):
+        def send(client):
+            client.get(f"{provider.url}/home")
+            return client.get(f"{provider.url}/me", headers={"cookie": f"currency={currency}"}).status_code
+
+        return send
+
+    routes(provider, home=Reply({}, headers={"set-cookie": "currency=EUR"}))
+    assert run(app("EUR"), live=True) == run(app("EUR")) == 200
+    assert "has no recording" in run(app("USD"))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        ({"auth": ("guest", ADMIN)}, {"auth": ("admin", ADMIN)}, "for another user"),
+        ({"headers": {"x-api-key": ADMIN}}, {"headers": bearer(ADMIN)}, "in header authorization"),
+        ({}, {"headers": {"cookie": f"session={ADMIN}"}}, "now sent with the credential from ADMIN_TOKEN"),
+    ],
+)
+def test_the_user_and_the_place_of_a_credential_count(provider, run, before, after, words):
+    routes(provider)
+    run(lambda client: client.get(provider.url, **before), ADMIN_TOKEN=ADMIN)
+    assert words in run(lambda client: client.get(provider.url, **after), live=False, ADMIN_TOKEN=ADMIN)
+
+
+def test_a_user_from_a_variable_may_be_unset_in_replay(provider, run):
+    def app(client):
+        return client.get(provider.url, auth=(os.getenv("MAIL", ""), os.environ["SHOP_TOKEN"])).status_code
+
+    routes(provider)
+    assert run(app, MAIL="ada@example.com", SHOP_TOKEN=ADMIN) == run(app) == 200
+
+
+def test_the_variable_counts_in_a_prompt_and_not_as_the_models_key(provider, run):
+    def app(in_prompt, as_key):
+        def send(client):
+            body = {"model": "m", "messages": [{"role": "user", "content": os.environ[in_prompt]}]}
+            url = f"{provider.url}/v1/chat/completions"
+            return client.post(url, json=body, headers=bearer(os.environ[as_key])).status_code
+
+        return send
+
+    routes(provider)
+    run(app("GUEST_TOKEN", "ADMIN_TOKEN"), GUEST_TOKEN=GUEST, ADMIN_TOKEN=ADMIN)
+    assert run(app("GUEST_TOKEN", "GUEST_TOKEN")) == 200
+    assert "now sent with the credential from ADMIN_TOKEN" in run(app("ADMIN_TOKEN", "GUEST_TOKEN"))
+
+
 def test_like_requests_with_two_credentials_get_their_own_replies_in_any_order(provider, run):
     def app(*names):
         return lambda client: [client.get(provider.url, headers=bearer(os.environ[n])).json() for n in names]

@@ -1,12 +1,14 @@
 """Secrets that a service hands out, or that are known only late: in no file, and replay is none the worse."""
 
 import itertools
+import json
 import os
 import signal
 from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
 
+from harness.store.credentials import PLACEHOLDER
 from tests.support.made_up import files_with, jwt, opaque
 from tests.support.project import wait_until
 from tests.support.provider import Reply, failure
@@ -288,5 +290,121 @@ def test_an_effect_with_another_variables_credential_or_none_is_a_miss_that_reco
     project.suite(body.format("ADMIN_TOKEN"), top=SERVICE)
     for env in ({}, project.keys):
         assert "now sent with the credential from ADMIN_TOKEN" in project.pytest(code=3, env=env).text
+    one_dummy = {"GUEST_TOKEN": "dummy", "ADMIN_TOKEN": "dummy"}
+    assert "ADMIN_TOKEN and GUEST_TOKEN hold the same value" in project.harness("check", env=one_dummy).text
     project.record()
     assert project.check(code=1).cases["a"]["output"] == "ADMIN_TOKEN"
+
+
+def test_one_secret_in_the_place_of_another_changes_an_output_or_a_prompt(project):
+    serve(project, config={"guest": opaque(1), "admin": opaque(2)})
+    project.keys |= {"GUEST_TOKEN": opaque(3), "ADMIN_TOKEN": opaque(4)}
+    body = """
+        if case.id in ("digest", "variable"):
+            for name in ("guest", "admin"):
+                client.post(BASE + "/use", json={"token": f"promo-{name}-2027-europe"})
+                get("/use", os.environ[f"{name.upper()}_TOKEN"])
+            return f"promo-{WHO}-2027-europe" if case.id == "digest" else os.environ[f"{WHO.upper()}_TOKEN"]
+        config = get("/config")
+        if case.id == "prompt before":
+            ask("Before " + config[WHO])
+        get("/guest", config["guest"])
+        get("/admin", config["admin"])
+        if case.id == "prompt after":
+            ask("After " + config[WHO])
+        return config[WHO] if case.id == "late output" else None
+    """
+    project.cases("prompt before", "prompt after", "late output", "digest", "variable")
+    project.suite(body, top=f'{SERVICE}WHO = "guest"')
+    project.settle()
+    project.check(env=project.keys)
+    project.edit("tests/test_demo.py", 'WHO = "guest"', 'WHO = "admin"')
+    said = project.pytest(code=3).text
+    assert "5 failed" in said
+    assert "another credential behind its placeholder" in said
+
+
+OTHER_SUITE = """
+import harness
+from app import *
+
+@harness.suite(cases=[harness.Case("x", "x")], metrics=[])
+def other(case):
+    return client.get(URL.split("/v1")[0] + "/me", headers={{"x-api-key": {!r}}}).json()
+"""
+
+
+@pytest.mark.parametrize("key", ["acme-corp", "acme-corp-2027"])
+def test_a_key_that_is_not_random_is_never_taken_out_of_older_files(project, key):
+    serve(project)
+    project.cases({"id": f"{key}-refund", "input": key, "expected": key})
+    project.suite()
+    project.prepare()
+    before = project.files("cassettes/demo") | project.files("baselines")
+    project.write("tests/test_other.py", OTHER_SUITE.format(key))
+    said = project.record("other").text
+    assert project.files("cassettes/demo") | project.files("baselines") == before
+    assert ("left as they are: cassettes/demo/" in said) == (key != "acme-corp")
+    project.check("demo")
+
+
+def test_the_sweep_takes_a_key_out_of_a_baselines_outputs_and_leaves_its_ids(project):
+    key = opaque(1)
+    serve(project)
+    project.cases({"id": f"{key}-refund", "input": "a"})
+    project.suite(f'return "{key}"', metrics="")
+    project.prepare()
+    project.write("tests/test_other.py", OTHER_SUITE.format(key))
+    project.record("other")
+    [row] = map(json.loads, project.files("baselines/demo/cases").values())
+    assert (row["id"], row["output"]) == (f"{key}-refund", PLACEHOLDER)
+
+
+def test_a_suite_and_a_case_keep_their_names_whatever_a_password_is(project):
+    project.env["POSTGRES_PASSWORD"] = "support_bot2"
+    project.cases({"id": "support_bot2-a", "input": "a"})
+    project.suite(head="def support_bot2(case)")
+    project.settle()
+    [row] = map(json.loads, project.files("baselines/support_bot2/cases").values())
+    assert row["id"] == "support_bot2-a"
+    project.check()
+
+
+def test_a_file_whose_name_gives_a_short_password_away_is_named(project):
+    serve(project)
+    project.cases("a")
+    project.suite('ask("It is Summer2024!"); get("/me", auth=("ada", "Summer2024!"))', top=SERVICE)
+    assert "guessed from the name of cassettes/_credentials/11-" in project.record().text
+
+
+@pytest.mark.parametrize("order", [("before", "handed", "after"), ("after", "handed", "before")])
+def test_a_commit_hash_that_is_hidden_by_mistake_costs_nothing(project, order):
+    commit = opaque(1, 40, "0123456789abcdef")
+    serve(project, head={"value": commit})
+    project.cases(*({"id": name, "input": commit, "expected": commit} for name in order))
+    body = """
+        if case.id == "before":
+            ask("Before " + case.input)
+        found = case.input if case.id == "after" else get("/head")["value"]
+        get("/commits/" + found)
+        return ask(f"{case.id} {found}").split()[-1]
+    """
+    project.suite(body, top=SERVICE)
+    project.settle()
+    for name in order:
+        assert project.check("-k", f"demo[{name}]").cases[name]["scores"] == {"correct": 1.0}
+    assert "Sent no calls" in project.record().text
+
+
+def test_a_key_that_one_case_sends_as_a_doubtful_field_and_the_next_as_a_credential(project):
+    key = opaque(1)
+    serve(project, echo=lambda heard: heard.json)
+    body = f"""
+        if case.id == "b":
+            return get("/me", "{key}")
+        return ask(client.post(BASE + "/echo", json={{"token": "{key}"}}).json()["token"])
+    """
+    project.suite(body, top=SERVICE)
+    project.settle()
+    project.check("-k", "demo[a]")
+    assert files_with(project.root, key) == []

@@ -109,6 +109,18 @@ def test_thousands_of_values_are_all_found():
     }
 
 
+@settings(quick, max_examples=60)
+@given(secrets, surroundings, st.sampled_from(sorted(ENCODINGS)))
+def test_a_value_is_found_alike_among_hundreds_of_others(secret, before, name):
+    alone, crowded, others = Finder(), Finder(), [opaque(n) for n in range(120)]
+    alone.add(secret)
+    for value in [secret, *others]:
+        crowded.add(value)
+    text = ENCODINGS[name][0](before + secret)
+    spans = crowded.spans(f"{text} {' '.join(others)}", str.swapcase)
+    assert spans[: -len(others)] == alone.spans(text, str.swapcase) != []
+
+
 @settings(quick, max_examples=120)
 @given(
     secrets,
@@ -181,6 +193,23 @@ WORDS = "correct horse battery staple"
         ("warehouse", {"body": {"password": "warehouse"}}),
         (WORDS, {"body": {"password": WORDS}}),
         (WORDS, {"body": {"token": WORDS}}),
+        *(
+            (value, {"body": {name: value}})
+            for name, value in [
+                ("secret", "Purple monkey dishwasher sunrise"),
+                ("SecretString", "Tr0ub4dor and 3 Horses Go?"),
+                ("password", "open sesame 42"),
+                ("password", "correct_horse_battery_staple"),
+                ("password", "{" + S + "}"),
+                ("value", HEX),
+                ("value", str(uuid.UUID(int=7**40))),
+                ("value", opaque(1, 32, string.ascii_lowercase)),
+                ("key", HEX[:32]),
+                ("secret_id", str(uuid.UUID(int=7**40))),
+                ("primaryKey", S),
+            ]
+        ),
+        (S[10:], {"body": {"dsn": f"postgres://app:{S[:10]}/{S[10:]}@db/shop"}}),
         (S, {"body": {}, "headers": {"x-token": S}}),
         (S, {"body": {}, "headers": {"Set-Cookie": f"id={S}; HttpOnly"}}),
         (S, {"body": {}, "headers": {"link": f"<https://tool.example/?sig={S}>; rel=next"}}),
@@ -204,7 +233,8 @@ def test_a_secret_that_an_effect_hands_out_is_not_stored(secret, reply):
     "body",
     [
         {"id": S, "etag": S, "sha": HEX, "next_cursor": S, "request_id": str(uuid.UUID(int=7**40))},
-        {"value": HEX, "key": str(uuid.UUID(int=7**40))},
+        {"public_key": S, "idempotency_key": HEX, "primary_key": "customer_id", "value": "1" * 40},
+        {"password": "${DB_PASSWORD}", "secret": "<your secret>", "url": "http://shop:80/a@b.example"},
         {"value": "A long sentence that says nothing secret at all", "key": "reports/2024/summary-final.pdf"},
         {"value": "claude-sonnet-4-5-20250929", "key": "getUserAccountSettings"},
         {"value": opaque("picture", 4000), "key": f"uploads/{HEX}.pdf"},
@@ -218,6 +248,76 @@ def test_a_secret_that_an_effect_hands_out_is_not_stored(secret, reply):
 )
 def test_ordinary_data_is_stored_as_it_came(body):
     assert json.loads(take_of(body).content) == body
+
+
+def test_what_an_error_says_of_a_password_and_an_id_that_the_app_asked_about_are_stored():
+    assert take_of({"password": "is too short"}, status=422).data == {"password": "is too short"}
+    assert take_of({"key": HEX}, url=f"{TOOL}/{HEX}").data == {"key": HEX}
+
+
+def basic(login):
+    return {"authorization": f"Basic {b64(login)}"}
+
+
+@pytest.mark.parametrize(
+    ("query", "headers"),
+    [
+        (f"?key={HEX}", {}),
+        (f"?code={HEX}", {}),
+        *(("", {name: HEX}) for name in ("x-key", "dd-application-key", "x-session-id")),
+        ("", basic(f"{HEX}:X")),
+        *(("", {"authorization": form % HEX}) for form in ('Token token="%s"', "Bot id:%s", "ApiKey key=%s")),
+    ],
+)
+def test_a_key_in_hex_is_known_however_it_is_sent(query, headers):
+    scrubber = Scrubber()
+    scrubber.request(Request("GET", TOOL + query, headers, b""))
+    assert HEX not in take_of({"blob": HEX}, scrubber=scrubber).model_dump_json()
+
+
+def test_an_id_in_an_ignored_header_or_in_one_with_no_telling_name_is_data():
+    scrubber = Scrubber(ignore_headers=["X-Session-Id"])
+    scrubber.request(Request("GET", TOOL, {"x-session-id": HEX, "x-tenant": HEX}, b""))
+    assert scrubber.text(HEX) == HEX
+
+
+def test_a_key_in_a_jwts_claims_is_swept_from_its_stand_in(tmp_path):
+    cassettes = Cassettes(Project.at(tmp_path))
+    asked = cassettes.identify(Request("GET", TOOL, {}, b""))
+    take = take_of({"token": jwt({"api_key": S})}, scrubber=cassettes.scrubber)
+    cassettes.store("demo").change(asked.key, asked.request, lambda _: [take])
+    cassettes.scrubber.learn(S)
+    Sweep(cassettes, since=0).run()
+    assert files_with(tmp_path, S) == []
+    [take] = Cassettes(Project.at(tmp_path)).store("demo").find(asked.key).recording.takes
+    assert take.data["token"] in [each.text for each in take.stand_ins]
+
+
+@pytest.mark.parametrize(
+    "value", ["data-warehouse", "customer_support", "internationalization", "New York City", "12345678"]
+)
+def test_a_variable_that_is_never_sent_and_could_be_a_label_is_left_alone(monkeypatch, value):
+    monkeypatch.setenv("DB_PASSWORD", value)
+    scrubber = Scrubber()
+    scrubber.learn_from({"DB_PASSWORD": value})
+    assert scrubber.text(f"One of {value}") == f"One of {value}"
+    assert value not in scrubber.text(f"postgres://app:{value}@db")
+
+
+@pytest.mark.parametrize("value", ["Tr0ub4dor&3", "s3cr3t-Passw0rd", WORDS, "my-secret", "xkqwzvbnmplrtdfg"])
+def test_one_that_could_not_is_hidden(monkeypatch, value):
+    monkeypatch.setenv("DB_PASSWORD", value)
+    assert value not in Scrubber().text(f"It is {value}")
+
+
+def test_a_phrase_is_hidden_once_it_is_sent_if_it_is_long_or_a_refusal_quotes_it(monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "purple-monkey-dishwasher")
+    scrubber = Scrubber()
+    for key in ("purple-monkey-dishwasher", "acme-corp"):
+        scrubber.request(Request("GET", TOOL, {"x-api-key": key}, b""))
+    assert "monkey" not in scrubber.text("purple-monkey-dishwasher")
+    assert take_of({"tenant": "acme-corp"}, scrubber=scrubber).data == {"tenant": "acme-corp"}
+    assert b"acme" not in take_of({"error": "No such key: acme-corp"}, status=401, scrubber=scrubber).content
 
 
 def test_a_name_under_not_secret_is_left_alone():
