@@ -83,6 +83,8 @@ def unchecked_in(before: Row, after: Row) -> Iterator[str]:
 
 
 def _output_words(before: Row, after: Row) -> str:
+    if before.has_output_of(after.model_copy(update={"output_credentials": []})):
+        return "the output has another credential behind its placeholder"
     if before.has_output_of(after.model_copy(update={"key_order": None})):
         return "the order of an OrderedDict in the output changed"
     if before.has_output_of(after.model_copy(update={"key_order": None, "output_extras": None})):

@@ -186,6 +186,7 @@ class Shared:
         strays = self._recorder.strays.ledger.problems
         problems = [*self._result.problems, *strays]
         warnings = [*self._result.warnings, *self._recorder.warnings]
+        warnings += self._recorder.cassettes.signers.warnings
         return self._result.model_copy(
             update={"problems": problems, "warnings": warnings, "used": sorted(self._used)}
         )
