@@ -44,7 +44,7 @@ class Effects:
         self.must_clean_up = False  # a case that uses the fixture wrote live, so its teardown must run too
         self.replayed_state = False  # the app holds something that the real service may not
         self.replayed_at: dict[str, str] = {}  # by host: the first request there that a recording answered
-        self.replayed_failures: dict[str, None] = {}  # the URLs whose recorded reply is an error, or none
+        self.replayed_failures: dict[str, None] = {}  # the URLs whose recorded reply is a 5xx, or none
         self.has_sent = False  # some effect was live
         self.wrote_at = ""  # when its first live write was sent
         self.ran_again = False  # an effect that had a good recording was sent

@@ -34,9 +34,10 @@ class LiveCall:
         request: Request | None = None,
         drain: bool = False,
         most_bytes: int = MOST_BODY_BYTES,
+        on_head: Callable[[Response], None] = lambda _: None,
     ) -> None:
         self._on_end, self._on_unkept, self.drain = on_end, on_unkept, drain
-        self._most_bytes = most_bytes
+        self._most_bytes, self._on_head = most_bytes, on_head
         self._accept_encoding = request.headers.get("accept-encoding", "") if request else ""
         self._pieces: list[bytes] = []
         self._size = 0
@@ -71,6 +72,7 @@ class LiveCall:
             reason, headers = head.reason.decode("latin-1"), decoded(head.lines, "latin-1")
         response.reason, response.http_version = reason, head.version
         self.begin(head.status, headers)
+        self._on_head(response)
         self._is_unpacked = is_unpacked and "content-encoding" in response.headers
         self._length = None if self._is_unpacked else head.length
 

@@ -313,7 +313,7 @@ class Claims:
             if context.effects.is_shared and not entry.is_download:
                 self._shared_turns.append(entry)
             return without_cookies(response)  # the client would send them to the provider
-        self._stand_ins.note(take, (take.token and self._stand_ins.givers_for(entry)) or [context.effects])
+        self._stand_ins.note_effect(entry, take, context.effects)
         return response
 
 

@@ -35,6 +35,7 @@ from harness.providers.routes import is_model_url
 from harness.settings import SHARED
 from harness.store import ask_again
 from harness.store.cassettes import Cassettes
+from harness.store.cookies import cookies_in
 from harness.store.downloads import MOST_STORED_BYTES, is_download, names_model_file
 from harness.store.lookup import recordings_for, unowned
 
@@ -215,6 +216,10 @@ class Recorder:
         # A stored download serves as it did, whichever host it came from.
         return names_model_file(raw.method, raw.url) and any(unowned(self.shared, self.shared.identify(raw)))
 
+    def _note_cookies(self, head: Response) -> None:
+        """The client may send them back while the body is still coming."""
+        self.cassettes.scrubber.issued_cookies.update(cookies_in(head))
+
     def _note_unnamed_server(self, context: CaseContext, raw: Request) -> None:
         """Note a model's request to a server that runs as the app, so that the run can name the setting."""
         if raw.method == "POST" and is_model_url(raw.url):
@@ -298,6 +303,7 @@ class Recorder:
                 unkept,
                 request=entry.asked.raw,
                 drain=claim.old is not None and claim.old.ending == "abandoned",
+                on_head=self._note_cookies,
             )
         self.knocks.sent(context, entry)
         context.add_live_call(call)

@@ -91,7 +91,7 @@ def serve(context: CaseContext, entry: Entry, found: Found, take: Take) -> Respo
         effects.replayed(entry.key, request.method, take)
         if effects.is_shared:
             effects.replayed_at.setdefault(address_of(request.url)[0], f"{request.method} {request.url}")
-            if take.status is None or take.status >= 400:
+            if take.status is None or take.status >= 500:
                 effects.replayed_failures[request.url] = None
     entry.answer(found.name, found.key, take, response)
     return context.mapping.for_the_app(entry, take, response)

@@ -142,7 +142,7 @@ class Unproved:
                 self._clear(note)
                 continue
             note.state = "failed"
-            note.replayed = replayed.get(outcome.effects)
+            note.replayed = replayed.get(outcome.effects) if note.run == self._job.id else None
             failed.append(note)
         for note in failed:  # a variant that borrowed these replies was never live itself
             for sibling in note.live.siblings:

@@ -205,7 +205,8 @@ class Collection:
             elif item.nodeid in self.manifest.tests:
                 self.manifest.selected_tests.append(item.nodeid)
             else:
-                self._shared.unmarked_fixtures.update(getattr(item, "fixturenames", ()))
+                if fixtures := getattr(item, "_fixtureinfo", None):
+                    self._shared.unmarked_fixtures.update(set(fixtures.initialnames) - set(fixtures.argnames))
                 continue
             self._shared.fixtures.update(getattr(item, "fixturenames", ()))
         self._shared.note_what_was_let_go({item.path for item in session.items if self.is_ours(item)})

@@ -7,8 +7,10 @@ from harness.capture.races import find_race
 from harness.capture.recorder import Recorder
 from harness.errors import HarnessError
 from harness.gate.job import Job
+from harness.gate.manifest import Manifest
 from harness.gate.unproved import Unproved, note_name
 from harness.plugin.running import RunningItem
+from harness.suites.loaded_code import LoadedCode
 from harness.suites.outcome import Outcome, outcome_of
 from harness.suites.result import CaseResult
 
@@ -20,6 +22,16 @@ class ItemProof:
         self._job, self._restarts = job, recorder.claims.restarts
         self._unproved = Unproved(recorder.cassettes, job)
         self._has_notes = functools.cache(self._unproved.has_notes)
+        self._root = recorder.cassettes.project.root
+        self._code = LoadedCode(self._root)
+
+    def note_collected(self, manifest: Manifest) -> None:
+        """Note the code that the run has loaded, but for the files of unmarked tests."""
+        ours = {suite.source for suite in manifest.suites}
+        ours.update(test.partition("::")[0] for test in manifest.tests)
+        self._code = LoadedCode(
+            self._root, {self._root / file for file in manifest.files if file not in ours}
+        )
 
     def describe(self, running: RunningItem) -> None:
         """Put into an item's result what a proof compares, and what explains a difference."""
@@ -30,7 +42,7 @@ class ItemProof:
             result.race = race.words
             result.warnings += [race.words] if race.is_of_threads else []
         if self._job.is_proved:
-            result.outcome, result.has_skipped_sleep = _outcome(running), context.waits.has_skipped
+            result.outcome, result.has_skipped_sleep = self._outcome(running), context.waits.has_skipped
             result.sent, result.varied = {context.effects.name: context.ledger.sent()}, context.ledger.varied
 
     def await_it(self, result: CaseResult, *, has_raised: bool) -> list[Problem]:
@@ -50,19 +62,18 @@ class ItemProof:
             return
         context.ledger.used.add((context.store.folders[0].path.name, note_name(context.effects.name)))
         is_relied_on = running.result.test is not None or self._job.is_proved
-        outcome = _outcome(running) if is_relied_on else None
+        outcome = self._outcome(running) if is_relied_on else None
         try:
             if outcome and (problem := self._unproved.objection(outcome)):
                 context.ledger.note(problem)
         except HarnessError as error:
             context.ledger.note(Problem(kind="damaged", message=str(error)))
 
-
-def _outcome(running: RunningItem) -> Outcome | None:
-    """Return how an item ended, unless it was skipped or never got as far as a row."""
-    result = running.result
-    if result.test and result.test.outcome != "skipped":
-        return outcome_of(running.context, result.test.outcome, running.live_set_up)
-    if result.row:
-        return outcome_of(running.context, result.row, running.live_set_up)
-    return None
+    def _outcome(self, running: RunningItem) -> Outcome | None:
+        """Return how an item ended, unless it was skipped or never got as far as a row."""
+        result = running.result
+        if result.test and result.test.outcome != "skipped":
+            return outcome_of(running.context, result.test.outcome, running.live_set_up, self._code.digest)
+        if result.row:
+            return outcome_of(running.context, result.row, running.live_set_up, self._code.digest)
+        return None

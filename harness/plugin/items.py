@@ -34,6 +34,7 @@ from harness.gate.upgrade import is_upgrade
 from harness.plugin.collection import CaseItem, Collection, Work
 from harness.plugin.item_proof import ItemProof
 from harness.plugin.marked import changed_calls, record_calls
+from harness.plugin.replayed_set_up import is_skipped_by_own_file
 from harness.plugin.running import RunningItem
 from harness.plugin.shared import Shared
 from harness.plugin.temp_folders import TempFolders
@@ -70,6 +71,9 @@ class Items:
     def pytest_configure(self, config: pytest.Config) -> None:
         self._temp_folders = TempFolders(self._cassettes.folders)
         config.pluginmanager.register(self._temp_folders)
+
+    def pytest_collection_finish(self) -> None:
+        self._proof.note_collected(self._collection.manifest)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if isinstance(item, CaseItem) and (suite := item.work.suite).mask:
@@ -245,7 +249,7 @@ class Items:
             self._hold_to_its_calls(running, result.test, report)
         if result.test and not report.passed and result.test.outcome != "failed":
             result.test.outcome = report.outcome
-            if report.skipped and not hasattr(report, "wasxfail"):
+            if report.skipped and not (hasattr(report, "wasxfail") or is_skipped_by_own_file(item, report)):
                 self._shared.note_left_out(item.nodeid)
             result.test.message = self._clean(call.excinfo.exconly() if call.excinfo else report.longreprtext)
         elif result.suite and call.excinfo and not report.skipped and not ledger.problems:

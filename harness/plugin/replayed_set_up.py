@@ -52,6 +52,13 @@ def stale_probes(set_up: Sequence[Effects]) -> Iterator[Problem]:
                 yield Problem(kind="error", message=message)
 
 
+def is_skipped_by_own_file(item: pytest.Item, report: pytest.TestReport) -> bool:
+    """Return whether a skip's reason is in the test's file, which sees the placeholders."""
+    reason = report.longrepr[2].removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else ""
+    source = item.path.read_bytes()
+    return bool(reason) and reason.encode(errors="replace") in source and b"conftest" not in source
+
+
 def hidden_keys(names: Sequence[str]) -> str:
     """Return the advice for a `conftest.py` that has found these variables unset."""
     return (

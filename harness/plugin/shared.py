@@ -49,7 +49,7 @@ class Shared:
         self._result = CaseResult()
         self._used: set[tuple[str, str]] = set()
         self.fixtures: set[str] = set()  # those that a suite or a marked test asks for
-        self.unmarked_fixtures: set[str] = set()  # those that an unmarked test asks for
+        self.unmarked_fixtures: set[str] = set()  # those that an unmarked test gets unasked, as by autouse
 
     def new_effects(
         self, name: str, asked_for: Callable[[], Iterable[Fixture]], *, is_shared: bool = False

@@ -59,6 +59,11 @@ def is_login(request: Request) -> bool:
     return bool(_LOGIN_PATH.search(urlsplit(request.url).path))
 
 
+def _is_id(name: str, value: str) -> bool:
+    """A UUID, or a hash that is a key, is far more often an id, and apps compare those with their own."""
+    return bool(HEX.fullmatch(value)) and ("-" in value or name.lower().endswith("key"))
+
+
 def in_headers(response: Response) -> Iterator[Handed]:
     """Yield the secrets in a reply's cookies, and in the headers that are made for credentials."""
     for name, value in cookies_in(response):
@@ -108,6 +113,8 @@ class Reader:
         if depth > _DEEPEST:
             return
         if isinstance(data, str):
+            if naming == "value" and not above and _is_id(name, data):
+                return
             yield from self._in_string(data, name, naming, depth)
         elif isinstance(data, list):
             for item in data:

@@ -25,7 +25,7 @@ from harness.store.json_body import parse_json
 from harness.store.known import Secret, Secrets, write_note
 from harness.store.private import DIGEST, digest
 from harness.store.scrub_reply import with_stand_ins
-from harness.store.shapes import is_random
+from harness.store.shapes import HEX, is_random
 from harness.store.signers import PROMPT, TEXT, tag_of
 from harness.store.substitution import edit_request, merged, replaced
 from harness.store.takes import timestamp
@@ -94,7 +94,8 @@ class Sweep:
         }
         for secret in self._secrets:
             # An older file is changed only for what cannot stand in it by chance.
-            if is_random(secret.value) and secret.value not in kept:
+            may_be_id = secret.origin == "reply" and HEX.fullmatch(secret.value)
+            if is_random(secret.value) and not may_be_id and secret.value not in kept:
                 self._for_older.take_over(secret)
             elif secret.origin == "request" and secret.value not in kept:
                 self._doubtful.take_over(secret)

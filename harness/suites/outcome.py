@@ -2,7 +2,6 @@
 
 from harness.capture.context import CaseContext
 from harness.store.format import Stored
-from harness.suites.loaded_code import code_digest
 from harness.suites.plain import digest
 from harness.suites.scorecard import Row
 
@@ -30,14 +29,13 @@ class Outcome(Stored):
         return self.sent_effects or self.asked_model
 
 
-def outcome_of(context: CaseContext, ended: Row | str, live_set_up: list[str]) -> Outcome:
+def outcome_of(context: CaseContext, ended: Row | str, live_set_up: list[str], code: str) -> Outcome:
     """Return the outcome of a case with this row, or of a marked test that passed, failed or was skipped."""
     store, entries = context.store, context.ledger.answered()
     takes = [(entry, entry.take) for entry in entries if entry.take]
     has_redacted = store.cassettes.scrubber.redacts and any(b"[redacted" in take.content for _, take in takes)
     scores: list[object] = [ended]
     output: list[object] = []
-    code = code_digest(store.cassettes.project.root)
     if isinstance(ended, Row):
         code += ended.case
         scores = [ended.status, ended.cause, None if has_redacted else ended.scores]

@@ -148,6 +148,7 @@ def test_reused_model_replies_cannot_clear_a_proof_that_the_live_model_failed(pr
     exporting(project, when=lambda heard: not heard.path.endswith("/export"))
     project.suite(WITH_A_FILE, top="from pathlib import Path")
     project.record(code=3)
+    project.write("tests/test_unit.py", "def test_it(): pass")  # which mends nothing
     assert "harness rebuild demo --fresh" in project.record(code=3).stdout
     project.accept(code=3)
 

@@ -89,7 +89,7 @@ NEEDS_IT = "\n@pytest.mark.skipif(not IS_UP, reason='down')" + TEST
 
 
 def record_with_the_service_down(project):
-    project.provider.answer = lambda heard: Reply({}, 404) if heard.method == "GET" else "A"
+    project.provider.answer = lambda heard: Reply({}, 503) if heard.method == "GET" else "A"
     prepared(project)
     project.provider.answer = lambda heard: Reply({})
 
@@ -228,3 +228,25 @@ def test_a_child_that_was_not_watched_takes_the_verdict_of_a_marker_that_shows_l
     settled.write("helper.py", ALIAS)
     settled.write("unit/test_it.py", f"{CHILD}\nfrom helper import recorded\n@recorded{TEST}")
     assert "was not watched" in settled.pytest("unit", env=settled.keys, code=3).stdout
+
+
+def test_a_conftest_that_looks_for_the_key_does_not_fail_an_ordinary_run(project):
+    conftest = """
+        import os, pytest
+        HAS_KEY = bool(os.getenv("OPENAI_API_KEY"))
+
+        @pytest.fixture(scope="session")
+        def key():
+            return os.getenv("OPENAI_API_KEY")
+    """
+    tests = """
+        import pytest
+        def test_unit(key): pass
+
+        @pytest.mark.replay
+        @pytest.mark.skip("not on this system")
+        def test_marked(): pass
+    """
+    project.write("conftest.py", conftest)
+    project.write("tests/test_it.py", tests)
+    prepared(project, body="return key and ask(case.input)", head="def demo(case, key)").pytest()

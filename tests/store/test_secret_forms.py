@@ -181,6 +181,7 @@ WORDS = "correct horse battery staple"
             )
         ),
         (HEX, {"body": {"token": HEX}}),
+        (HEX, {"body": {"credentials": {"key": HEX}}}),
         (HEX, {"body": {"value": f"stripe-{HEX}"}}),
         (HEX, {"body": {"value": HEX}, "url": "https://vault.example/secrets/db"}),
         (HEX, {"body": {"Parameter": {"Name": "/app/db/password", "Value": HEX}}}),
@@ -202,9 +203,7 @@ WORDS = "correct horse battery staple"
                 ("password", "correct_horse_battery_staple"),
                 ("password", "{" + S + "}"),
                 ("value", HEX),
-                ("value", str(uuid.UUID(int=7**40))),
                 ("value", opaque(1, 32, string.ascii_lowercase)),
-                ("key", HEX[:32]),
                 ("secret_id", str(uuid.UUID(int=7**40))),
                 ("primaryKey", S),
             ]
@@ -233,6 +232,7 @@ def test_a_secret_that_an_effect_hands_out_is_not_stored(secret, reply):
     "body",
     [
         {"id": S, "etag": S, "sha": HEX, "next_cursor": S, "request_id": str(uuid.UUID(int=7**40))},
+        {"value": str(uuid.UUID(int=7**40)), "doc_key": str(uuid.UUID(int=7**39)), "key": HEX},
         {"public_key": S, "idempotency_key": HEX, "primary_key": "customer_id", "value": "1" * 40},
         {"password": "${DB_PASSWORD}", "secret": "<your secret>", "url": "http://shop:80/a@b.example"},
         {"value": "A long sentence that says nothing secret at all", "key": "reports/2024/summary-final.pdf"},

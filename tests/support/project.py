@@ -19,6 +19,8 @@ from harness.store.cassettes import Cassettes
 
 KEY = "sk-canary-0123456789abcdef"
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT", "LD_LIBRARY_PATH")
+# A project must be on the same day as its test, also under libfaketime.
+_INHERITED += ("TZ", "LD_PRELOAD", "FAKETIME", "FAKETIME_SHARED", "FAKETIME_DONT_FAKE_MONOTONIC")
 # The plugins of our dev tools, and the one of pytest's own that collects garbage as a run ends.
 _SLOW_PLUGINS = ("asyncio", "cassetter", "hypothesispytest", "langsmith_plugin", "unraisableexception")
 _SLOW_PLUGINS += ("rerunfailures",)
