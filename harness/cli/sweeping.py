@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import signal
+import time
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import NoReturn
 from harness.capture.problem import Problem
 from harness.data import map_strings
 from harness.errors import DamagedFile
-from harness.files import sweep_drafts
+from harness.files import sweep_drafts, write_whole
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
 from harness.report import display
@@ -22,6 +23,7 @@ from harness.store.credentials import is_guessable
 from harness.store.known import write_note
 from harness.store.private import DIGEST
 from harness.store.sweep import Sweep, Swept, strings_in, words_in
+from harness.store.takes import timestamp
 from harness.suites.plain import digest
 from harness.suites.result import CaseResult
 
@@ -48,7 +50,7 @@ class Sweeper:
         # It outlasts a command that is killed, so that the next sweeps that run's files too.
         unswept = self._cassettes.project.scratch("locks").with_name("unswept") if self._is_live else None
         if unswept and not unswept.exists():
-            unswept.touch()
+            write_whole(unswept, timestamp(time.time()))
         hearing = Hearing(self._secrets)
         on_terminate = signal.signal(signal.SIGTERM, self._terminate)
         try:
@@ -56,7 +58,8 @@ class Sweeper:
         finally:
             hearing.close(0 if self.has_ended_well or self._is_terminated else _WORKERS_SECONDS)
             if unswept and self._secrets.version:
-                self._swept = Sweep(self._cassettes, unswept.stat().st_mtime_ns).run()
+                started = unswept.read_text(encoding="utf-8")
+                self._swept = Sweep(self._cassettes, unswept.stat().st_mtime_ns, started).run()
             if unswept and not self._is_terminated:
                 sweep_drafts(self._cassettes.project.cassettes)
                 unswept.unlink()

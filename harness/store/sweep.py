@@ -28,7 +28,6 @@ from harness.store.scrub_reply import with_stand_ins
 from harness.store.shapes import HEX, is_random
 from harness.store.signers import PROMPT, TEXT, tag_of
 from harness.store.substitution import edit_request, merged, replaced
-from harness.store.takes import timestamp
 
 # A stream may spell a secret out piece by piece, and a packed body shows nothing of what it holds.
 _MAY_HIDE_ONE = re.compile(r'"(text": \[|base64":|deflated":)')
@@ -69,11 +68,13 @@ def words_in(text: str, secrets: Secrets) -> set[Secret]:
 class Sweep:
     """One pass over a project's files, while nothing else writes them.
 
-    `since` is when the run began, in nanoseconds by the file system's clock.
+    `since` is when the run began, in nanoseconds by the file system's clock. `started` is the same by ours,
+    which may differ, as a take has it.
     """
 
-    def __init__(self, cassettes: Cassettes, since: int) -> None:
-        self._cassettes, self._project, self._since = cassettes, cassettes.project, since
+    def __init__(self, cassettes: Cassettes, since: int, started: str = "") -> None:
+        self._cassettes, self._project = cassettes, cassettes.project
+        self._since, self._started = since, started
         self._secrets = cassettes.scrubber.secrets
         # A request holds the digest of what only might have been a secret then.
         self._by_digest = {digest(secret.value): secret for secret in self._secrets}
@@ -287,7 +288,7 @@ class Sweep:
         if twin is None:
             folder.write(name, recording, request)
         elif is_new:
-            folder.write(name, _joined(twin, recording, timestamp(self._since / 1e9)), request)
+            folder.write(name, _joined(twin, recording, self._started), request)
         if name != found.name:
             folder.file(found.name).unlink()
         return name
