@@ -213,6 +213,11 @@ def test_a_tests_own_sleep_hears_the_whole_wait(app, monkeypatch):
 
 
 def test_a_sleep_after_a_case_is_whole_and_the_date_is_true(app, tmp_path):
+    def age_of_a_new_file(name):
+        (tmp_path / name).write_text("")
+        return time.time() - (tmp_path / name).stat().st_mtime
+
+    skew = age_of_a_new_file("before")  # the file system may have a clock of its own
     app.run(lambda: polling(app), live=True)
     with hooks_in_place(app.root) as run, app.noting_sleeps():
         with run.case():
@@ -221,8 +226,7 @@ def test_a_sleep_after_a_case_is_whole_and_the_date_is_true(app, tmp_path):
             app.ask()
         time.sleep(HOUR / 7)
         with run.case("b"):
-            (tmp_path / "new").touch()
-            assert time.time() - (tmp_path / "new").stat().st_mtime < HOUR / 2
+            assert age_of_a_new_file("after") - skew < HOUR / 2
     assert app.slept == [HOUR / 7]
 
 

@@ -54,7 +54,8 @@ class Server:
 
     def ask(self, message: Json, inbox: Inbox) -> int:
         """Send a request, and return its id. Raises `OSError` if the server cannot be started."""
-        self._process = self._process or self._start()
+        if self._process is None:
+            self._start()
         self.send(message := self._numbered(message, inbox, is_heard=True))
         return int(message["id"])
 
@@ -76,7 +77,7 @@ class Server:
             self._open.pop(number, None)
         self.send({"method": "notifications/cancelled", "params": {"requestId": number}})
 
-    def _start(self) -> "subprocess.Popen[bytes]":
+    def _start(self) -> None:
         launch, pipe = self._launch, subprocess.PIPE
         with sending():
             process = subprocess.Popen(
@@ -87,9 +88,9 @@ class Server:
                 stdout=pipe,
                 stderr=launch.stderr,
             )
+        self._process = process  # before `_read`, which closes a server that ends at once
         for job in (self._write, self._read):
             threading.Thread(target=job, args=(process,), name="harness-mcp", daemon=True).start()
-        return process
 
     def _write(self, process: "subprocess.Popen[bytes]") -> None:
         assert process.stdin
