@@ -18,6 +18,7 @@ from harness.suites.calling import Caller
 from harness.suites.case import Case
 from harness.suites.runner import run_case
 from harness.suites.suite import ATTRIBUTE, suite
+from tests.support.provider import accept_waiting_connections
 
 
 @dataclass
@@ -62,6 +63,7 @@ def own_seal():
 
 @contextlib.contextmanager
 def hooks_in_place(root, *, live=False, sealed=False):
+    accept_waiting_connections()
     recorder = Recorder(Cassettes(Project.at(root)), live=live, run="test", started=time.time(), budget=10)
     with hooked(recorder, own_seal() if sealed else None):
         yield Run(recorder)

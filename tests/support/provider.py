@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import select
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -62,6 +64,8 @@ def failure(status, message="The server had an error.", code=None):
 class Provider:
     """Set `answer` to a function of a `Heard` that gives a `Reply`, or the text of a chat completion."""
 
+    serving = set()
+
     def __init__(self, host="127.0.0.1", tls=None):
         """`tls` is a server's `SSLContext`."""
         self.heard = []
@@ -74,15 +78,40 @@ class Provider:
         self.port = self._server.server_port
         self.url = f"http{'s' if tls else ''}://{host}:{self.port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        self.serving.add(self)
 
     def close(self):
+        self.serving.discard(self)
         self.closing.set()
         self._server.shutdown()
         self._server.server_close()
 
 
+def accept_waiting_connections():
+    """Wait until each provider has started the thread of every connection that was made to it.
+
+    `record` tries a port and hangs up. A thread that started for that during the next case would be taken
+    for a server that the case is starting.
+    """
+    deadline = time.monotonic() + 2
+    for provider in list(Provider.serving):
+        while provider._server.has_connection_waiting() and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+
 class _Server(ThreadingHTTPServer):
     request_queue_size = 128
+    is_accepting = False
+
+    def _handle_request_noblock(self):
+        self.is_accepting = True
+        try:
+            super()._handle_request_noblock()
+        finally:
+            self.is_accepting = False
+
+    def has_connection_waiting(self):
+        return bool(select.select([self.socket], [], [], 0)[0]) or self.is_accepting
 
 
 class _Handler(BaseHTTPRequestHandler):
