@@ -25,7 +25,7 @@ import pluggy  # not pytest, which the command has no need to load
 if TYPE_CHECKING:
     import pytest
 
-    from harness.plugin.run import Run
+    from harness.plugin.run import Plugin
 
 _PACKAGE_FILES = ("pyproject.toml", "setup.py")
 _ROOT_MARKERS = (*_PACKAGE_FILES, "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini", ".git")
@@ -226,7 +226,7 @@ def _projects(config: pytest.Config) -> _Projects:
     return config.pluginmanager.get_plugin(_PROJECTS)  # type: ignore[return-value]
 
 
-def _activate(config: pytest.Config) -> Run:
+def _activate(config: pytest.Config) -> Plugin:
     if run := config.pluginmanager.get_plugin(_ACTIVE):
         return run  # type: ignore[no-any-return]
     import pytest
@@ -277,7 +277,7 @@ class _FirstUse:
     def __init__(self, config: pytest.Config) -> None:
         self._config, self._root = config, _projects(config).root
 
-    def _start(self) -> Run:
+    def _start(self) -> Plugin:
         self._config.pluginmanager.unregister(self)
         return _activate(self._config)
 

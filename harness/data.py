@@ -29,3 +29,8 @@ def map_strings(value: Any, change: Callable[[str], str], other: Callable[[Any],
             changed[f"{name} #{len(changed)}" if name in changed else name] = map_strings(item, change, other)
         return changed
     return other(value) if other else value
+
+
+def writable(text: str) -> str:
+    """Return text that can be written to a file. Half of a surrogate pair cannot be written as UTF-8."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

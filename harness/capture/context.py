@@ -1,27 +1,25 @@
 """The case that is running. A process runs one at a time, so every thread and task is that case's."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from harness.capture.effects import Effects
-from harness.capture.ledger import Entry, Ledger
+from harness.capture.ledger import Ledger
 from harness.capture.live import LiveCall
 from harness.capture.mapping import CaseMapping
+from harness.capture.problem import Problem
 from harness.capture.sending import is_sending
 from harness.capture.waits import Waits
+from harness.data import writable
 from harness.diagnose.parse_log import ParseLog
 from harness.errors import CallRefused, Halt
-from harness.models import Finding, Response
+from harness.models import Finding
 from harness.store.cassettes import Store
-from harness.store.folder import Found
-from harness.store.format import Take
 from harness.store.lookup import Owner
 
-# Given an entry and its recorded response: the response to serve, and whether that uses up the take.
-Substitute = Callable[[Entry, Response], tuple[Response, bool]]
-
+_LONGEST_MESSAGE = 4000
 _aside: ContextVar["CaseContext | None"] = ContextVar("aside", default=None)
 
 
@@ -34,6 +32,22 @@ class Notes:
     findings: list[Finding] = field(default_factory=list)
 
 
+@dataclass
+class ScopeResult:
+    """What a scope came to."""
+
+    raised: bool  # the code that ran in it ended with an exception, or may have
+    intended: Collection[str]  # the causes of failure that it set out to meet
+    problems: list[Problem] = field(default_factory=list)  # the ledger's, fit to be shown
+    outages: list[Problem] = field(default_factory=list)  # calls that went unanswered while recording
+    warnings: list[str] = field(default_factory=list)
+    used: list[tuple[str, str]] = field(default_factory=list)  # the suite and file of each recording
+    effects_ran_again: bool = False
+
+
+ClosingStep = Callable[["CaseContext", ScopeResult], None]
+
+
 @dataclass(eq=False)
 class CaseContext:
     """The state of a case or a marked test or, with no `ledger.case`, of an import or a wide fixture."""
@@ -44,9 +58,8 @@ class CaseContext:
     names: Owner = field(default_factory=lambda: Owner.of(""))
     effects: Effects = field(default_factory=lambda: Effects(""))
     halts: bool = True  # False where pytest cannot carry a BaseException: imports and wide fixtures
-    substitute: Substitute | None = None
-    # For a plan: finds the take that answers a request, in the place of `recorded_take`.
-    rehearse: Callable[["CaseContext", Entry, Store], tuple[Found, Take] | None] | None = None
+    closing_steps: Sequence["ClosingStep"] = ()
+    is_of_a_suite: bool = False  # so that advice can name an option of `harness.suite`
     sample: int = 0
     by_metric: bool = False
     notes: Notes | None = None  # set while a sample or a marked test runs
@@ -104,6 +117,20 @@ class CaseContext:
                 call.end("abandoned" if call.begun else "cancelled")
         while self.at_rest:
             self.at_rest.pop()()
+
+    def close(self, *, raised: bool = True, intended: Collection[str] = ()) -> ScopeResult:
+        """Return its result, once nothing runs in it any more. When recording, this also marks outages."""
+        result = ScopeResult(raised, intended)
+        for step in self.closing_steps:
+            step(self, result)
+        for problem in self.ledger.problems:
+            result.problems.append(problem.model_copy(update={"message": self.shown(problem.message)}))
+        result.used, result.effects_ran_again = sorted(self.ledger.used), self.effects.ran_again
+        return result
+
+    def shown(self, message: str) -> str:
+        """Return a message without secrets, and short enough for a report."""
+        return writable(self.store.cassettes.scrubber.printed(message))[:_LONGEST_MESSAGE]
 
 
 _open: list[CaseContext] = []  # a wide fixture's lies over that of the case that first asks for it

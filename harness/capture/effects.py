@@ -37,8 +37,12 @@ class Effects:
         imports: "Effects | None" = None,
         *,
         is_shared: bool = False,
+        has_order: bool = True,
     ) -> None:
         self.name, self.is_shared = name, is_shared
+        self.has_order = (
+            has_order  # False for imports, since the selection decides which modules are imported
+        )
         self._fixtures, self._imports = fixtures, imports
         self.is_still_there = False  # this run has set the fixture up before, live, and undone nothing
         self.must_clean_up = False  # a case that uses the fixture wrote live, so its teardown must run too

@@ -1,13 +1,19 @@
-"""In the proof: finds what a case sent on the first run in a request's place, so that the case can go on."""
+"""The proof's source: a request with no recording gets the first run's reply, so the case can go on."""
 
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
 
 from harness.capture.context import CaseContext
-from harness.capture.ledger import Entry, Sent, Varied
-from harness.capture.replay import miss
+from harness.capture.ledger import Entry
+from harness.capture.live import LiveCall
+from harness.capture.replay import replay
+from harness.capture.sent import Sent, Varied
+from harness.capture.serving import Miss, NoRecording
+from harness.capture.source import Source
+from harness.models import Response
 from harness.store.cassettes import Store
 from harness.store.folder import Found
 from harness.store.format import StoredRequest, Take
@@ -15,50 +21,63 @@ from harness.store.nearest import Leaves, nearest, without_headers
 from harness.store.volatile import spots
 
 _MOST_CANDIDATES = 32  # requests that are sent together may overtake each other
+_varied: WeakKeyDictionary[CaseContext, list[Varied]] = WeakKeyDictionary()
+
+
+def varied_in(context: CaseContext) -> list[Varied]:
+    """Return the requests that a context has sent otherwise than on the first run."""
+    return _varied.setdefault(context, [])
 
 
 class FirstRun:
-    """What each case, import and wide fixture sent, by the name of its effects."""
+    """A `Source` that pairs each request with the first run's, and notes those that differ."""
 
-    def __init__(self, sent: Mapping[str, Sequence[Sent]]) -> None:
+    def __init__(self, inner: Source, sent: Mapping[str, Sequence[Sent]]) -> None:
+        """`sent` is what each case, import and wide fixture sent, by the name of its effects."""
+        self._inner = inner
         self._left = {owner: {(s.name, s.sample, s.n): s for s in each} for owner, each in sent.items()}
         self._senders = {s.key: (owner, s) for owner, each in sent.items() for s in each}
         self._leaves: dict[str, Leaves] = {}  # of the case that is running, by file
         self._lock = threading.Lock()
 
-    def knows(self, context: CaseContext, entry: Entry) -> bool:
-        """Return whether the first run would have noted such a request."""
-        return context.effects.name in self._left and not entry.is_download
+    def answer(self, context: CaseContext, entry: Entry) -> Response | LiveCall | None:
+        """Return the recorded response or else that of the request which the first run sent in its place."""
+        answer = self._inner.answer(context, entry)
+        left = self._left.get(context.effects.name)
+        if left is None or entry.is_withdrawn:  # the first run would not have noted it
+            return answer
+        if answer is None:
+            recorded = self._stand_in(context, entry)
+            if recorded is None:
+                raise NoRecording(entry, "is sent on a second run, and was not on the first")
+            return replay(context, entry, *recorded)
+        if entry.take:
+            with self._lock:
+                left.pop((entry.name, entry.take.sample, entry.take.n), None)
+        return answer
 
-    def note(self, context: CaseContext, found: Found, take: Take) -> None:
-        """Note that a request was the same as before."""
-        with self._lock:
-            self._left.get(context.effects.name, {}).pop((found.name, take.sample, take.n), None)
+    def _stand_in(self, context: CaseContext, entry: Entry) -> tuple[Found, Take] | None:
+        """Return the reply that a request with no recording got then, and note the request as varied.
 
-    def stand_in(self, context: CaseContext, entry: Entry) -> tuple[Found, Take] | None:
-        """Return the reply that a request with no recording got then, and enter the request as varied.
-
-        Raises `Refusal` if it is too unlike that one to go on.
+        Raises `Miss` if it is too unlike that one to go on.
         """
-        owner, ledger = context.effects.name, context.ledger
-        if not self.knows(context, entry):
-            return None
+        owner, ledger, varied = context.effects.name, context.ledger, varied_in(context)
         request = StoredRequest.of(entry.request)
         sender, sent = self._senders.get(entry.key, (owner, None))
         if sent and sender != owner:
-            ledger.varied.append(Varied(sent=sent, request=request, case=ledger.case, is_anothers=True))
+            varied.append(Varied(sent=sent, request=request, case=ledger.case, is_anothers=True))
             return _recorded(entry.store.cassettes.store(sent.suite), sent)
         now = entry.store.leaves(entry.request)
         with self._lock:
-            if not ledger.varied:
+            if not varied:
                 self._leaves.clear()
             if (sent := self._counterpart(owner, entry, now)) is None:
                 return None
             del self._left[owner][sent.name, sent.sample, sent.n]
             then = self._leaves[sent.name]
-            ledger.varied.append(Varied(sent=sent, request=request, case=ledger.case))
+            varied.append(Varied(sent=sent, request=request, case=ledger.case))
         if without_headers(then).keys() != without_headers(now).keys():
-            raise miss(entry, "is too unlike the first run's to go on")
+            raise Miss(entry, "is too unlike the first run's to go on")
         found = (
             spot
             for path in now

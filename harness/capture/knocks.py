@@ -20,8 +20,8 @@ _PATIENCE_SECONDS = 60
 REFUSED = ClientError("ConnectError", "[Errno 111] Connection refused")
 
 
-class Knocks:
-    """Knows what each open context had before it started anything."""
+class StartupProbes:
+    """Tracks the requests that a context sends to its own server before that listens."""
 
     def __init__(self, own_servers: OwnServers) -> None:
         self._own = own_servers
@@ -37,7 +37,7 @@ class Knocks:
             self._before.pop(context, None)
 
     def _may_be_one(self, context: CaseContext, entry: Entry) -> bool:
-        if context not in self._before or entry.is_download or entry.request.method not in READS:
+        if context not in self._before or entry.request.method not in READS:
             return False
         threads, spawns, _ = self._before[context]
         started = self._own.spawns > spawns or not threads.issuperset(threading.enumerate())

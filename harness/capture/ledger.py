@@ -8,7 +8,6 @@ import math
 import threading
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
-from urllib.parse import urlsplit
 
 from harness.capture.histories import Histories
 from harness.capture.problem import Problem
@@ -16,32 +15,11 @@ from harness.models import Call, Request, Response
 from harness.providers.decode import decode
 from harness.providers.jobs import join_jobs
 from harness.store.cassettes import Asked, Store
-from harness.store.format import Stored, StoredRequest, Take
+from harness.store.format import Take
 from harness.store.takes import cost_of
 
 MOST_PROBLEMS = 1000
 _LARGE = 4096  # bytes
-
-
-class Sent(Stored):
-    """A request that was answered, as the proof needs it."""
-
-    suite: str
-    name: str  # the recording's file
-    key: str
-    sample: int
-    n: int
-    method: str
-    host: str
-
-
-class Varied(Stored):
-    """A request of the proof that has no recording, and the first run's that it stands for."""
-
-    sent: Sent
-    request: StoredRequest
-    case: str | None
-    is_anothers: bool = False  # it is the same request, and another case sent it then
 
 
 @dataclass(slots=True)
@@ -53,22 +31,20 @@ class Entry:
     sample: int = 0
     by_metric: bool = False
     n: int = 0  # how often this sample sent the same request before
-    is_download: bool = False  # it is in no ledger, since only a cold cache asks for it
-    is_token: bool = False  # it is known for a token exchange
     sender: object = None  # the thread or the task
     by_child: bool = False  # it came through the proxy
-    is_knock: bool = False  # it is for a closed port, which the case may be about to open
-    is_kept: bool = False  # the ledger holds it
+    histories: Histories | None = None  # its ledger's, if the ledger holds it
+    is_withdrawn: bool = False  # it proved to be none of the case's calls
+
+    # Its answer.
     name: str = ""  # the recording's file
     found_by: str = ""  # and that file's key
     take: Take | None = None
     digest: str = ""  # the take's
-    response: Response | None = None  # the take's, with this run's paths and ids, or a fault in its place
-    repeat: bool = False
-    is_asked_again: bool = False  # when it was recorded, its case sent the same request once more
-    is_fault: bool = False  # `response` is a fault that we made up
+    response: Response | None = None  # the take's, with this run's paths and ids, or what took its place
     live: bool = False
-    histories: Histories | None = None  # its ledger's
+    repeat: bool = False  # it got the last take again
+    invites_retry: bool = False  # the app is known to ask again, so its next sleep is a pause between tries
     _call: Call | None = None
 
     @property
@@ -92,18 +68,22 @@ class Entry:
         """Return how the request's credentials differ from those of a take, if they do."""
         return self.store.cassettes.signers.difference(self.asked.raw, take)
 
-    def answer(self, name: str, found_by: str, take: Take, response: Response) -> None:
-        """Note what answered the request."""
+    def set_answer(self, name: str, found_by: str, take: Take, response: Response) -> None:
+        """Note what answers the request."""
         self.name, self.found_by, self.take, self.response = name, found_by, take, response
-        if not self.is_kept:
+        self._call = None
+
+    def settle(self) -> None:
+        """Keep the answer for the rest of the case, in as little memory as will do."""
+        take, response = self.take, self.response
+        if self.histories is None or take is None or response is None:
             return
         self.digest = take.digest()
-        if self.histories:
-            self.histories.keep(self.asked)
+        self.histories.keep(self.asked)
         # Nothing reads vectors again, and a case may replay hundreds of megabytes of them.
         if len(take.content) > _LARGE and self.call.operation == "embeddings":
             if self.call.failure and (take.status, take.ending) == (response.status, response.ending):
-                return  # it is no fault of our making, so its body is evidence
+                return  # the provider itself failed, so the body is evidence
             self.take = take.without_body()
             self.call.response = self.response = replace(response, chunks=())
 
@@ -129,7 +109,6 @@ class Ledger:
     entries: list[Entry] = field(default_factory=list)
     replaced: list[Entry] = field(default_factory=list)  # failed takes that this run recorded again
     problems: list[Problem] = field(default_factory=list)
-    varied: list[Varied] = field(default_factory=list)
     used: set[tuple[str, str]] = field(default_factory=set)  # suite and file
     # The run's own servers that got a model's request and ran as the app, and whether it has a recording.
     unnamed_servers: dict[str, bool] = field(default_factory=dict)
@@ -154,7 +133,7 @@ class Ledger:
                 self._asked[same] += 1
             self.calls += 1
             if self.calls <= self.most_kept:
-                entry.is_kept, entry.histories = True, self._histories
+                entry.histories = self._histories
                 self.entries.append(entry)
 
     def release_take(self, entry: Entry) -> None:
@@ -164,8 +143,9 @@ class Ledger:
 
     def withdraw(self, entry: Entry) -> None:
         """Leave a request out of the case's calls."""
-        if not entry.is_download:
+        if not entry.is_withdrawn:
             self.release_take(entry)
+            entry.is_withdrawn = True
             entry.response = entry.take = None
             with self._lock:
                 self.withdrawn += 1
@@ -184,22 +164,6 @@ class Ledger:
             if self._refusals[identity] == 1 and len(self.problems) < MOST_PROBLEMS:
                 self.problems.append(problem.model_copy(update={"case": self.case}))
             return self._refusals[identity]
-
-    def sent(self) -> list[Sent]:
-        """Return what the proof sets this case's requests against."""
-        return [
-            Sent(
-                suite=entry.store.suite,
-                name=entry.name,
-                key=entry.key,
-                sample=entry.take.sample,
-                n=entry.take.n,
-                method=entry.request.method,
-                host=urlsplit(entry.request.url).netloc,
-            )
-            for entry in self.entries
-            if entry.take
-        ]
 
     def answered(self, since: int = 0) -> list[Entry]:
         """Return the entries that have a response, in the order sent."""

@@ -49,6 +49,11 @@ class LiveCall:
         self._ending_begun = False
         self.is_over = False
 
+    @classmethod
+    def unrecorded(cls) -> "LiveCall":
+        """Return a call that the hook sends, and of which nothing is kept."""
+        return cls(most_bytes=0)
+
     @property
     def begun(self) -> bool:
         return self._response.status is not None

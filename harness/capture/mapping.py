@@ -151,7 +151,7 @@ class CaseMapping:
     def present(self, entry: Entry, take: Take) -> Response:
         """Return a take's response with this run's paths and ids."""
         response = take.response()
-        if entry.is_download or not (take.paths or self.bindings.has_any):
+        if not (take.paths or self.bindings.has_any):
             return response
         quotes = Quotes(entry.request, response)
 
@@ -196,8 +196,6 @@ class CaseMapping:
     def portable(self, entry: Entry, response: Response) -> tuple[Response, dict[str, Any]]:
         """Return a live response in the recordings' terms, and the fields that its take needs for that."""
         asked, back, fields = entry.asked, self.bindings.back, dict[str, Any]()
-        if entry.is_download:  # a tokenizer may hold any text, and has a checksum
-            return response, fields
 
         def find(text: str) -> list[Span]:
             if spans := self.paths.to_markers(text, in_reply=True):

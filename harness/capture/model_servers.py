@@ -1,6 +1,23 @@
 """Names the `model_servers` setting where a server that the run started may be a model."""
 
+from urllib.parse import urlsplit
+
+from harness.capture.context import CaseContext
 from harness.capture.ledger import Ledger
+from harness.capture.own_servers import steadied
+from harness.models import Request
+from harness.providers.routes import is_model_url
+from harness.store.lookup import recordings_for
+
+
+def note_unnamed_server(context: CaseContext, request: Request) -> None:
+    """Note a model's request to a server that runs as the app, so that the run can name the setting."""
+    if request.method != "POST" or not is_model_url(request.url):
+        return
+    asked = context.mapping.identify(steadied(request), context.names)
+    is_recorded = any(recordings_for(context.store, asked, context.names))
+    servers, address = context.ledger.unnamed_servers, urlsplit(request.url).netloc.rpartition("@")[2]
+    servers[address] = is_recorded or servers.get(address, False)
 
 
 def server_warnings(ledger: Ledger, *, is_live: bool) -> list[str]:

@@ -1,81 +1,77 @@
-"""The one decision that every hook defers to: replay this request, send it, or refuse it."""
+"""The `Recorder`, which every hook asks: whose request is this, and what is its answer?
+
+A request is classified, rewritten and keyed, put to the sources, and entered in its owner's ledger.
+"""
 
 import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NoReturn, TypeVar
-from urllib.parse import urlsplit
+from typing import TypeVar
 
-from harness.capture import writer
-from harness.capture.clock import elapsed
+from harness.capture.classify import Traffic
+from harness.capture.clock import elapsed, real_time
 from harness.capture.context import CaseContext, current, opened
-from harness.capture.destinations import Addresses
-from harness.capture.effects import READS
-from harness.capture.first_run import FirstRun
-from harness.capture.forks import Forks
 from harness.capture.in_tool import note_request
-from harness.capture.knocks import REFUSED, Knocks
+from harness.capture.knocks import REFUSED, StartupProbes
 from harness.capture.ledger import Entry, Ledger
 from harness.capture.live import MOST_BODY_BYTES, TOO_LARGE, LiveCall
-from harness.capture.off_loop import off_loop
-from harness.capture.own_servers import OwnServers, address_of, steadied
+from harness.capture.model_servers import note_unnamed_server
+from harness.capture.own_servers import steadied
 from harness.capture.problem import Problem, Refusal
-from harness.capture.record import Claims
-from harness.capture.replay import miss, recorded_take, replay
+from harness.capture.refuser import Refuser
+from harness.capture.restarts import Restarts
 from harness.capture.sending import is_sending
-from harness.capture.stopping import Stopper
-from harness.capture.telemetry import is_telemetry, may_be_telemetry
+from harness.capture.serving import NoRecording, deliver, refuse_overrun
+from harness.capture.source import Source, Wait
+from harness.capture.telemetry import may_be_telemetry
 from harness.capture.threads import Threads
 from harness.capture.waits import runner
-from harness.errors import DamagedFile, HarnessError
 from harness.models import Request, Response
 from harness.providers.routes import is_model_url
 from harness.settings import SHARED
-from harness.store import ask_again
 from harness.store.cassettes import Cassettes
-from harness.store.cookies import cookies_in
-from harness.store.downloads import MOST_STORED_BYTES, is_download, names_model_file
-from harness.store.lookup import recordings_for, unowned
+from harness.store.takes import make_take
 
-T = TypeVar("T")
+S = TypeVar("S", bound=Source)
 
 _POLL_SECONDS = 0.02
 _MOST_WAIT_SECONDS = 900
 
 
 class Recorder:
-    """One process's recorder. With `live`, it sends what has no recording."""
+    """What the hooks of one process share. A `Session` builds it."""
 
     def __init__(
         self,
         cassettes: Cassettes,
+        traffic: Traffic,
+        source: Source,
+        refuser: Refuser,
+        probes: StartupProbes,
+        restarts: Restarts,
         *,
         live: bool,
-        run: str,
-        started: float,
-        budget: float,
-        command: int | None = None,
-        controller: int | None = None,
     ) -> None:
-        """`command` and `controller` are the processes that asked for the run and started this worker."""
-        self.cassettes = cassettes
-        self.live = live
+        self.cassettes, self.traffic, self.restarts = cassettes, traffic, restarts
+        self._source, self._probes = source, probes
+        self._own_sources: dict[CaseContext, Source] = {}
+        self.live = live  # for the hooks: whether the source may send, so that the network must work
+        self._skips_sleeps = cassettes.project.settings.skip_sleeps and not live
+        self.refuse, self._attempt = refuser.refuse, refuser.attempt
+        self.threads, self.forks, self.stopper = Threads(), refuser.forks, refuser.stopper
         self.shared = cassettes.store(SHARED)
-        self.passthrough = Addresses(cassettes.project.settings.passthrough)
-        self.blocked = Addresses(cassettes.project.settings.block)
-        self._model_servers = Addresses(cassettes.project.settings.model_servers)
-        self.own_servers = OwnServers(controller)
-        self.knocks = Knocks(self.own_servers)
-        self.claims = Claims(cassettes, run=run, started=started, limit=budget, command=command)
-        self.download_hosts: set[str] = set()  # those that a replay has been let out to
-        self.threads, self.forks, self.stopper = Threads(), Forks(), Stopper()
+        self.passthrough, self.blocked, self.own_servers = (
+            traffic.passthrough,
+            traffic.blocked,
+            traffic.own_servers,
+        )
+        self.download_hosts, self.is_for_model_server = traffic.hosts_let_out, traffic.is_for_model_server
         self.unhooked: dict[str, str] = {}  # by package: why a client is left to the socket guard
         # Each is entered for as long as a context is open.
         self.watchers: list[Callable[[CaseContext], contextlib.AbstractContextManager[None]]] = []
         self.warnings: list[str] = []  # of the whole run; they take no verdict away
-        self.first_run: FirstRun | None = None  # in a proof
         self.run_is_over = False
         self.unowned_sends = 0  # requests that were left alone, since no context was open
         self.unowned_model_calls = 0  # those of them on a model's route
@@ -87,28 +83,36 @@ class Recorder:
     def owning(self, context: CaseContext) -> Iterator[None]:
         """Give `context` every request that this process sends."""
         threads = set(threading.enumerate())
-        with opened(context), self.knocks.watching(context, threads), contextlib.ExitStack() as watching:
+        with opened(context), self._probes.watching(context, threads), contextlib.ExitStack() as watching:
             for watcher in self.watchers:
                 watching.enter_context(watcher(context))
             try:
                 yield
             finally:
+                self._own_sources.pop(context, None)
                 self.threads.note_new(context, threads)
                 context.end_open_calls()
                 for message in self.forks.messages():
                     context.ledger.note(Problem(kind="blocked", message=message))
+
+    def wrap_source(self, context: CaseContext, wrapper: Callable[[Source], S]) -> S:
+        """Put a source round those that answer one context until it is left, and return it."""
+        source = self._own_sources[context] = wrapper(self._own_sources.get(context, self._source))
+        return source
 
     def context(self) -> CaseContext | None:
         """Return the owner of what the calling thread sends. None: an unmarked test, which is left alone."""
         context = current()
         if context and context.store.cassettes is self.cassettes:  # or it is of a pytest run inside ours
             return context
-        return self.strays if self.threads.left_by() else None
+        if self.threads.left_by():
+            return self.strays
+        return None
 
     def context_for(self, url: str) -> CaseContext | None:
         """Return the owner of a request. None also for our own sends, a passthrough and an own server."""
         note_request(url)
-        if is_sending() or (self.passthrough and self.passthrough.covers_url(url)):
+        if is_sending() or self.traffic.is_passed_through(url):
             return None
         if self.run_is_over and (is_model_url(url) or may_be_telemetry(url)):
             return self.strays  # an atexit handler's; other clean-up is none of our business
@@ -118,125 +122,95 @@ class Recorder:
         if context is None:
             self.unowned_sends += 1
             self.unowned_model_calls += is_model_url(url)
-        elif self.own_servers.has(*address_of(url)):
-            may_be_model = is_model_url(url) or self._model_servers.covers_url(url)
-            if not may_be_model:
-                return None
+        elif self.traffic.is_plainly_the_app(url):
+            return None
         return context
 
-    def is_for_model_server(self, request: Request) -> bool:
-        """Return whether a request to one of the run's own servers is recorded, as `model_servers` asks."""
-        if not self._model_servers.covers_url(request.url):
-            return False
-        if is_model_url(request.url):
-            return True
-        # Its reads are a fixture's wait for it to start. With no port, the setting may cover the app too.
-        return request.method not in READS and self._model_servers.names_port(*address_of(request.url))
-
     def answer(self, context: CaseContext, request: Request) -> Response | LiveCall:
-        """Return a recorded response to serve, or a live call to send and report on. Raises to refuse."""
-        entry = self._or_refuse(context, self._enter, request)
-        if not isinstance(entry, Entry):
-            return entry
-        if not self.live:
-            return self._or_refuse(context, self._replay, entry)
-        deadline = elapsed() + _MOST_WAIT_SECONDS
-        while (answer := self._or_refuse(context, self._try_record, entry, deadline)) is None:
+        """Return a response to serve, or a live call to send and report on. Raises to refuse."""
+        answer = self._attempt(context, self._begin, context, request)
+        since = elapsed()
+        while isinstance(answer, Entry):
             time.sleep(_POLL_SECONDS)
+            answer = self._attempt(context, self._ask_again, context, answer, since)
         return answer
 
     async def answer_async(self, context: CaseContext, request: Request) -> Response | LiveCall:
         """Do as `answer` does, and let the event loop run while it waits."""
-        if not self.live:
-            return self.answer(context, request)
-        import anyio
+        answer = self._attempt(context, self._begin, context, request)
+        since = elapsed()
+        while isinstance(answer, Entry):
+            import anyio
 
-        entry = self._or_refuse(context, self._enter, request)
-        if not isinstance(entry, Entry):
-            return entry
-        deadline = elapsed() + _MOST_WAIT_SECONDS
-        while (answer := self._or_refuse(context, self._try_record, entry, deadline)) is None:
             await anyio.sleep(_POLL_SECONDS)
+            answer = self._attempt(context, self._ask_again, context, answer, since)
         return answer
 
-    @off_loop
-    def refuse(self, context: CaseContext, problem: Problem, identity: str | None = None) -> NoReturn:
-        """Enter the problem in the ledger, and only then raise."""
-        if self.forks.is_fork():
-            self.forks.tell_parent(problem.message)
-            context.halts = False  # a pool would lose its worker, and wait for ever
-        self.stopper.stop(context, problem.message, tries=context.ledger.note(problem, identity))
-
-    @off_loop
-    def _or_refuse(self, context: CaseContext, step: Callable[..., T], *arguments: Any) -> T:
-        """Run a step. Whatever stops it goes through `refuse`, so that the app cannot swallow it."""
-        try:
-            return step(context, *arguments)
-        except Refusal as refusal:
-            problem, identity = refusal.problem, refusal.identity
-        except DamagedFile as error:
-            problem, identity = Problem(kind="damaged", message=str(error)), None
-        except (HarnessError, OSError) as error:
-            problem, identity = Problem(kind="storage", message=str(error)), None
-        except Exception as error:
-            message = f"harness itself failed on a call ({type(error).__name__}: {error}). Please report it."
-            problem, identity = Problem(kind="error", message=self.cassettes.scrubber.text(message)), None
-        return self.refuse(context, problem, identity)
-
-    def _enter(self, context: CaseContext, raw: Request) -> Entry | Response | LiveCall:
-        """Scrub and key the request, and enter it in the ledger. What is never recorded is answered here."""
-        if self.blocked and self.blocked.covers_url(raw.url):
+    def _begin(self, context: CaseContext, request: Request) -> Response | LiveCall | Entry:
+        """Return a request's answer or, if it has to wait for one, its entry."""
+        kind = self.traffic.classify(request)
+        if kind == "blocked":
             return Response(None, ending="connect", error=REFUSED)
-        if is_telemetry(raw):
+        if kind == "telemetry":
             return Response(200, {"content-type": "application/json"}, [b"{}"])
-        cassettes, address = self.cassettes, address_of(raw.url)
-        is_own = self.own_servers.has(*address)
-        if is_own and not self.is_for_model_server(raw):
-            self._note_unnamed_server(context, raw)
-            return _unrecorded()
-        if cassettes.project.settings.allow_downloads and names_model_file(raw.method, raw.url):
-            self.download_hosts.add(address[0])
-            return _unrecorded()
-        if self.live or context.rehearse:  # a fixture or a `.env` file may have set a credential by now
-            cassettes.scrubber.read_environment()
-        raw = steadied(raw) if is_own else raw
-        download = self._is_download(raw)
-        asked = self.shared.identify(raw) if download else context.mapping.identify(raw, context.names)
-        self._check_allowed(context, asked.request)
-        if download:
-            return Entry(self.shared, asked, is_download=True)
+        if kind == "own server":
+            note_unnamed_server(context, request)
+            return LiveCall.unrecorded()
+        if kind == "let out":
+            return LiveCall.unrecorded()
+        if kind == "own model server":
+            request = steadied(request)
+        return self._ask(context, self._enter(context, request))
+
+    def _enter(self, context: CaseContext, request: Request) -> Entry:
+        """Rewrite and key a request, and give it its place in the ledger."""
+        self.cassettes.scrubber.read_environment()  # a fixture or a `.env` file may have set a credential
+        asked = context.mapping.identify(request, context.names)
+        clean = asked.request
+        if reason := self._why_unowned(context):
+            raise Refusal(Problem(kind="blocked", message=f"{clean.method} {clean.url} {reason}"))
+        if len(clean.body) > MOST_BODY_BYTES:
+            raise Refusal(Problem(kind="limit", message=f"The request to {clean.url} {TOO_LARGE}."))
         entry = Entry(context.store, asked, context.sample, context.is_aside)
         entry.sender, entry.by_child = runner(), is_sending()
         context.ledger.add(entry)
         return entry
 
-    def _is_download(self, raw: Request) -> bool:
-        if is_download(raw.method, raw.url):
-            return True
-        # A stored download serves as it did, whichever host it came from.
-        return names_model_file(raw.method, raw.url) and any(unowned(self.shared, self.shared.identify(raw)))
+    def _ask(self, context: CaseContext, entry: Entry) -> Response | LiveCall | Entry:
+        """Put an entry to the sources."""
+        try:
+            answer = self._own_sources.get(context, self._source).answer(context, entry)
+            if answer is None:
+                raise NoRecording(entry)
+        except Wait:
+            return entry
+        except NoRecording as miss:
+            return self._probes.refused(context, entry, miss)
+        if isinstance(answer, LiveCall):
+            context.add_live_call(answer)
+            return answer
+        return self._serve(context, entry, answer)
 
-    def _note_cookies(self, head: Response) -> None:
-        """The client may send them back while the body is still coming."""
-        self.cassettes.scrubber.issued_cookies.update(cookies_in(head))
-
-    def _note_unnamed_server(self, context: CaseContext, raw: Request) -> None:
-        """Note a model's request to a server that runs as the app, so that the run can name the setting."""
-        if raw.method == "POST" and is_model_url(raw.url):
-            asked = context.mapping.identify(steadied(raw), context.names)
-            is_recorded = any(recordings_for(context.store, asked, context.names))
-            servers, address = context.ledger.unnamed_servers, urlsplit(raw.url).netloc.rpartition("@")[2]
-            servers[address] = is_recorded or servers.get(address, False)
-
-    def _check_allowed(self, context: CaseContext, request: Request) -> None:
-        most_calls = self.cassettes.project.settings.max_calls
-        if reason := self._why_unowned(context):
-            raise Refusal(Problem(kind="blocked", message=f"{request.method} {request.url} {reason}"))
-        if len(request.body) > MOST_BODY_BYTES:
-            raise Refusal(Problem(kind="limit", message=f"The request to {request.url} {TOO_LARGE}."))
-        if self.live and context.ledger.calls >= most_calls:
-            message = f"Stopped at {most_calls:,} calls in one case. If that is no loop, raise --max-calls."
+    def _ask_again(self, context: CaseContext, entry: Entry, since: float) -> Response | LiveCall | Entry:
+        if elapsed() - since > _MOST_WAIT_SECONDS:
+            message = f"Waited {_MOST_WAIT_SECONDS} s for another case that is sending {entry.request.url}."
             raise Refusal(Problem(kind="limit", message=message))
+        return self._ask(context, entry)
+
+    def _serve(self, context: CaseContext, entry: Entry, response: Response) -> Response:
+        """Enter a source's response in the ledger, and return it as the app gets it."""
+        on_overrun = response.on_overrun
+        if not entry.is_withdrawn:
+            if entry.take is None:  # it comes from no recording, and is counted and diagnosed all the same
+                entry.take, _ = make_take(entry.request, response, self.cassettes.scrubber, at=real_time())
+                response = entry.take.response()
+            response = deliver(context, entry, response)
+            if self._skips_sleeps:
+                context.waits.note_reply(entry)
+        if response.ending in ("abandoned", "cancelled"):
+            on_overrun = on_overrun or partial(refuse_overrun, entry, response)
+            response.on_overrun = partial(self._attempt, context, on_overrun)
+        return response
 
     def _why_unowned(self, context: CaseContext) -> str | None:
         if self.forks.is_fork():
@@ -250,80 +224,3 @@ class Recorder:
             owner = self.threads.left_by()
             return f"was sent by a thread that {owner} left running. Join the thread before the case returns."
         return None
-
-    def _replay(self, context: CaseContext, entry: Entry) -> Response | LiveCall:
-        recorded = (context.rehearse or recorded_take)(context, entry, self.shared)
-        if recorded is None and self.cassettes.scrubber.read_environment():
-            context.ledger.withdraw(entry)  # it may hold a credential that has only now been learned
-            return self.answer(context, entry.asked.raw)
-        if self.first_run and recorded:
-            self.first_run.note(context, *recorded)
-        elif self.first_run:
-            recorded = self.first_run.stand_in(context, entry)
-        if recorded is None and self.first_run and self.first_run.knows(context, entry):
-            return self.knocks.refused(
-                context, entry, miss(entry, "is sent on a second run, and was not on the first")
-            )
-        if recorded is None:
-            return self.knocks.refused(context, entry, miss(entry, "has no recording", explain=True))
-        response = replay(context, entry, *recorded)
-        if self.cassettes.project.settings.skip_sleeps:
-            context.waits.note_reply(entry)
-        return self._watch_overrun(context, entry, response)
-
-    def _try_record(self, context: CaseContext, entry: Entry, deadline: float) -> Response | LiveCall | None:
-        """Return a good recorded response, or else a call for the hook to send.
-
-        None means wait: for another case that is sending the same request, or for the budget.
-        """
-        url = entry.request.url
-        if elapsed() > deadline:
-            message = f"Waited {_MOST_WAIT_SECONDS} s for another case that is sending {url}."
-            raise Refusal(Problem(kind="limit", message=message))
-        entry.is_knock = self.knocks.is_one(context, entry)
-        claim = self.claims.try_claim(context, entry)
-        if claim is None:
-            return None
-        if isinstance(claim, Response):  # recorded already, so there is nothing to pay for
-            return self._watch_overrun(context, entry, claim)
-
-        def finish(response: Response | None) -> None:
-            self._or_refuse(context, writer.finish, self.claims, entry, claim, response)
-
-        def unkept(words: str) -> None:
-            is_avoidable = words == TOO_LARGE and entry.asked.traffic == "effect"
-            fix = " Fetch it beforehand, or use `passthrough`." if is_avoidable else ""
-            self.refuse(context, Problem(kind="limit", message=f"The reply to {url} {words}.{fix}"))
-
-        if entry.is_download:
-            call = LiveCall(finish, request=entry.asked.raw, most_bytes=MOST_STORED_BYTES)
-        else:
-            call = LiveCall(
-                finish,
-                unkept,
-                request=entry.asked.raw,
-                drain=claim.old is not None and claim.old.ending == "abandoned",
-                on_head=self._note_cookies,
-            )
-        self.knocks.sent(context, entry)
-        context.add_live_call(call)
-        return call
-
-    def _watch_overrun(self, context: CaseContext, entry: Entry, response: Response) -> Response:
-        if response.ending in ("abandoned", "cancelled"):
-            response.on_overrun = partial(self._or_refuse, context, self._overrun, entry)
-        return response
-
-    def _overrun(self, _: CaseContext, entry: Entry) -> NoReturn:
-        assert entry.take is not None
-        did = "closed this stream" if entry.take.ending == "abandoned" else "gave up on this call"
-        words = f"is recorded only in part: the app {did} then, and wants more of it now"
-        if self.live:
-            ask_again.mark(entry.store, entry.found_by, entry.request, entry.take, True)
-            words += ". It is marked, so recording once more fetches it whole"
-        raise miss(entry, words)
-
-
-def _unrecorded() -> LiveCall:
-    """Return a call that the hook sends, and of which nothing is kept."""
-    return LiveCall(most_bytes=0)

@@ -15,6 +15,7 @@ from harness.capture.clock import elapsed
 from harness.capture.context import CaseContext
 from harness.loading import collector_paused
 
+PROXY_THREAD = "harness-proxy"
 LINGER_SECONDS = 5.0  # for work that a case leaves running and that has sent nothing yet
 _LINGER_AFTER_A_PROBLEM = 0.2
 _WAITING_MODULES = ("threading", "queue", "selectors", "socket", "ssl", "multiprocessing.connection")
@@ -67,14 +68,14 @@ class Threads:
         """Remember the threads that were started in a context and outlive it."""
         for thread in set(threading.enumerate()) - before:
             self._apps.add(thread)
-            # A pool serves unmarked tests too.
-            if context.ledger.case is not None and not _is_of_a_pool(thread):
+            # A pool serves unmarked tests too, and the proxy serves every case.
+            if context.ledger.case is not None and not _is_of_a_pool(thread) and thread.name != PROXY_THREAD:
                 self._left_by[thread] = context.owner, context.store.suite
 
     def wait(self, context: CaseContext, before: set[threading.Thread]) -> None:
         """Return when a case's requests have ended, also those of threads that it did not wait for."""
         me = threading.current_thread()
-        if all(thread is me or thread.name == "harness-proxy" for thread in threading.enumerate()):
+        if all(thread is me or thread.name == PROXY_THREAD for thread in threading.enumerate()):
             return
         if self._apps:
             time.sleep(0.001)  # a worker that was just given a job has yet to wake

@@ -24,7 +24,7 @@ class Waits:
 
     def note_reply(self, entry: Entry) -> None:
         """Note the recorded reply that the calling thread or task has just got."""
-        if entry.is_asked_again or entry.is_fault or _has_failed(entry):
+        if entry.invites_retry or _has_failed(entry):
             self._may_skip.add(runner())
         elif self._may_skip:
             self._may_skip.discard(runner())

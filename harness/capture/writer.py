@@ -1,16 +1,17 @@
 """Writes what a live call brought back, and pays for it."""
 
+from harness.capture.claims import Claim, Claims
 from harness.capture.clock import real_time
 from harness.capture.context import CaseContext
 from harness.capture.ledger import Entry
-from harness.capture.problem import Problem
-from harness.capture.record import Claim, Claims
-from harness.errors import HarnessError
 from harness.models import Call, Response
 from harness.settings import SHARED
+from harness.store import ask_again
 from harness.store.credentials import PLACEHOLDER
+from harness.store.folder import Found
 from harness.store.format import Take
 from harness.store.handed import is_grant
+from harness.store.key import private_key
 from harness.store.known import write_note
 from harness.store.private import EXCHANGED_PREFIX
 from harness.store.shapes import HEX
@@ -22,33 +23,46 @@ def finish(
     context: CaseContext, claims: Claims, entry: Entry, claim: Claim, response: Response | None
 ) -> None:
     """Write the response, if there is one, pay for it, and give up the claim."""
-    ledger, call, unkept = context.ledger, None, None
-    try:
+    with claims.settling(context, claim):
         if response is None:
-            ledger.withdraw(entry)  # its retry is the first take
+            context.ledger.withdraw(entry)  # its retry is the first take
+            return
+        scrubber, signers = claims.cassettes.scrubber, claims.cassettes.signers
+        scrubber.read_environment()
+        _note_own_ids(context, entry)
+        response, fields = context.mapping.portable(entry, response)
+        take, call = make_take(entry.request, response, scrubber, at=real_time(), key=entry.key)
+        claim.call = call
+        if call.provider:
+            fields["credentials"] = signers.in_prompt(entry.asked.raw) or None
         else:
-            scrubber = entry.store.cassettes.scrubber
-            scrubber.read_environment()
-            _note_own_ids(context, entry)
-            response, fields = context.mapping.portable(entry, response)
-            take, call = make_take(entry.request, response, scrubber, at=real_time(), key=entry.key)
-            signers = entry.store.cassettes.signers
-            if call.provider:
-                fields["credentials"] = signers.in_prompt(entry.asked.raw) or None
-            elif not entry.is_download:
-                fields["credentials"] = signers.credentials_of(entry.asked.raw)
-            take = take.model_copy(update={"sample": entry.sample, "n": entry.n, **fields})
-            _save(context, claims, entry, claim, take, call)
-    except (HarnessError, OSError) as error:
-        unkept = str(error)
-        raise
-    finally:
-        try:
-            claims.budget.settle(claim.name, call, unkept=unkept)
-        except HarnessError as failure:
-            ledger.note(Problem(kind="storage", message=str(failure)))
-        finally:
-            claim.lock.close()
+            fields["credentials"] = signers.credentials_of(entry.asked.raw)
+        take = take.model_copy(update={"sample": entry.sample, "n": entry.n, **fields})
+        _save(context, claims, entry, claim, take, call)
+
+
+def keep(context: CaseContext, claims: Claims, entry: Entry, claim: Claim, take: Take) -> Found:
+    """Write a take into the recording that this case will look for."""
+    asked, owner, store = entry.asked, context.names, entry.store
+    is_effect = entry.is_effect(take) or take.token
+    case = owner.effects if is_effect or claim.is_variants else owner.case
+    private = is_effect or claim.private
+    key = private_key(asked.key, case) if private or asked.masked else asked.key
+    same = (each for each in context.ledger.entries if (each.key, each.sample) == (asked.key, take.sample))
+    own = {earlier.n for earlier in same if earlier.live} if take.n else set()
+    if take.n and not private:
+        take = take.model_copy(update={"asked_again_by": case})
+    found = store.change(
+        key,
+        asked.request,
+        lambda old: ask_again.with_take(old, take, own, claims.started),
+        case=case,
+        private=private,
+        signer="" if is_effect else claim.signer,
+    )
+    if asked.masked and not is_effect:
+        claims.receipt(claim).write_text(key, encoding="utf-8")
+    return found
 
 
 def _note_own_ids(context: CaseContext, entry: Entry) -> None:
@@ -68,8 +82,8 @@ def _note_own_ids(context: CaseContext, entry: Entry) -> None:
 
 def _save(context: CaseContext, claims: Claims, entry: Entry, claim: Claim, take: Take, call: Call) -> None:
     ledger, method = context.ledger, entry.request.method
-    claims.require_good_signatures(context, call)
-    claims.require_remembered_turns(context, call)
+    claims.replayed.require_good_signatures(context, call)
+    claims.replayed.require_remembered_turns(context, call)
     if call.provider is None and take.issued:
         entry.store.cassettes.signers.note_given(entry.request, entry.key, take, is_live=True)
     if take.token:
@@ -83,15 +97,16 @@ def _save(context: CaseContext, claims: Claims, entry: Entry, claim: Claim, take
     step = context.effects.begin(method) if unforeseen else claim.step
     if step and not take.token:
         context.effects.end(step, entry.key, method, take)
-    found = claims.keep(context, entry, claim, take)
+    found = keep(context, claims, entry, claim, take)
     ledger.used.add((found.folder.path.name, found.name))
     if not take.token:
         entry.live = True
         context.mapping.bind(entry, found, take)
-        entry.answer(found.name, found.key, take, context.mapping.present(entry, take))
+        entry.set_answer(found.name, found.key, take, context.mapping.present(entry, take))
+        entry.settle()
     # A model call may name a file that a replayed write made, and that is long gone.
     if unforeseen or (call.provider and call.status in (400, 403, 404)):
-        claims.require_no_replayed_state(context)
+        claims.replayed.require_no_replayed_state(context)
 
 
 def _is_kept_for_all(context: CaseContext, entry: Entry, take: Take) -> bool:

@@ -96,8 +96,9 @@ def _entries(store: Store, histories: Histories, folder: Folder, file: str, name
             if scrubber.has_secrets:
                 clean = with_stand_ins(scrubber.secrets, response, scrubber)
                 response = replace(response, chunks=clean.chunks)
-            entry = Entry(store, asked, take.sample, n=take.n, is_kept=True, histories=histories)
-            entry.answer(file, "", take, response)
+            entry = Entry(store, asked, take.sample, n=take.n, histories=histories)
+            entry.set_answer(file, "", take, response)
+            entry.settle()
             entries.append(entry)
     return entries
 

@@ -7,7 +7,7 @@ would be the same on any real day. A mask for that would hide real changes.
 from typing import Any
 
 from harness.capture.clock import PROOF_SHIFT
-from harness.capture.ledger import Varied
+from harness.capture.sent import Varied
 from harness.gate.receipt import Receipt
 from harness.store.cassettes import Cassettes
 from harness.store.format import StoredRequest

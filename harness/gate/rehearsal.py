@@ -10,27 +10,36 @@ from functools import cached_property
 
 from harness.capture.context import CaseContext
 from harness.capture.ledger import Entry
+from harness.capture.live import LiveCall
 from harness.capture.problem import Refusal
-from harness.capture.replay import miss, recorded_take
+from harness.capture.replay import replay
+from harness.capture.serving import NoRecording
+from harness.capture.source import Source
 from harness.gate.precedents import PastCall, Precedent, Precedents, as_stored, words_of
 from harness.models import Call, Request, Response
 from harness.providers.decode import decode
 from harness.providers.prices import forecast, price
 from harness.providers.routes import find_endpoint
-from harness.store.cassettes import Store
-from harness.store.folder import Found
-from harness.store.format import Take
 from harness.suites.planned import Basis, PlannedCall
 from harness.suites.result import CaseResult
 from harness.suites.scorecard import Row
 
 
 class Rehearsal:
-    """One case's, or one marked test's. With `fresh`, only what is in the stage is free."""
+    """The `Source` of one case's plan, or one marked test's."""
 
     def __init__(
-        self, context: CaseContext, precedents: Precedents, variant: str | None, samples: int, *, fresh: bool
+        self,
+        inner: Source,
+        context: CaseContext,
+        precedents: Precedents,
+        variant: str | None,
+        samples: int,
+        *,
+        fresh: bool,
     ) -> None:
+        """With `fresh`, only what is in the stage is free."""
+        self._inner = inner
         self._context, self._precedents, self._variant = context, precedents, variant
         self._samples, self._fresh = samples, fresh
         self._lock = threading.Lock()
@@ -50,28 +59,32 @@ class Rehearsal:
     def _past(self) -> Precedent:
         return self._precedents.of(self._variant, self._context.names.case)
 
-    def take_for(self, context: CaseContext, entry: Entry, shared: Store) -> tuple[Found, Take] | None:
-        """Do as `recorded_take` does, note what a rebuild would send, and stand in for what is missing."""
+    def answer(self, context: CaseContext, entry: Entry) -> Response | LiveCall | None:
+        """Replay a request, note whether a rebuild would send it, and stand in for what is missing."""
         try:
-            recorded, refusal = recorded_take(context, entry, shared), None
+            answer, refusal = self._inner.answer(context, entry), None
         except Refusal as raised:
-            recorded, refusal = None, raised
-        if entry.is_download or (recorded and recorded[1].token):
-            return recorded
+            if entry.is_withdrawn:
+                raise
+            answer, refusal = None, raised
+        take = entry.take
+        if entry.is_withdrawn or (take and take.token):
+            return answer
         with self._lock:
             if entry.sample != self._sample:
                 self._start_sample(entry.sample)
-            if recorded and not recorded[1].ask_again:
-                self._note_recorded(entry, PastCall(*recorded))
-                return recorded
+            found = entry.store.named(entry.name) if take else None
+            if found and take and not take.ask_again:
+                self._note_recorded(entry, PastCall(found, take))
+                return answer
             if entry.key not in self._refused and (old := self._note_new(entry)):
-                if not recorded:
-                    self._first_miss = self._first_miss or refusal or _miss(entry)
-                return old.found, old.take
+                if answer is None:
+                    self._first_miss = self._first_miss or refusal or NoRecording(entry)
+                return replay(context, entry, old.found, old.take)
             self._refused.add(entry.key)  # so that a client's retries are not counted
         if refusal:
             raise refusal
-        return recorded
+        return answer
 
     def _note_recorded(self, entry: Entry, own: PastCall) -> None:
         self._served.append((entry, own))
@@ -185,10 +198,6 @@ class Rehearsal:
             for number in range(calls):
                 name = f"{self._context.names.effects} {number}"
                 self._plan(name, request, like if tokens_in > 0 else None, "totals", is_effect=False)
-
-
-def _miss(entry: Entry) -> Refusal:
-    return miss(entry, "has no recording", explain=True)
 
 
 def _has_same_format(request: Request, old: Call) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from harness.capture.ledger import Sent, Varied
 from harness.capture.problem import Problem
+from harness.capture.sent import Sent, Varied
 from harness.errors import DamagedFile
 from harness.gate.receipt import Receipt
 from harness.store.cassettes import Cassettes

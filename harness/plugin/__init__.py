@@ -11,23 +11,23 @@ from harness.errors import HarnessError
 from harness.loading import loading
 
 if TYPE_CHECKING:
-    from harness.plugin.run import Run
+    from harness.plugin.run import Plugin
 
 
-def start(config: pytest.Config, root: Path, arguments: list[str], name: str) -> "Run":
+def start(config: pytest.Config, root: Path, arguments: list[str], name: str) -> "Plugin":
     """Start the plugin in this process, register it under `name`, and return it."""
     app_has_run = config.pluginmanager.has_plugin("session") or config.invocation_params.plugins
     with contextlib.nullcontext() if app_has_run else loading():
         from harness.capture.own_servers import RUN_VARIABLE
         from harness.plugin.reused_process import ReusedProcess, runs_pytest_once
-        from harness.plugin.run import Run, leave
+        from harness.plugin.run import Plugin, leave
 
         parents_run = os.environ.get(RUN_VARIABLE)
         try:
-            run = Run(config, root, arguments)
+            plugin = Plugin(config, root, arguments)
         except HarnessError as error:
             leave(str(error), error.exit_code)
-    config.pluginmanager.register(run, name)
-    if not runs_pytest_once(run, parents_run):
-        config.pluginmanager.register(ReusedProcess(run))
-    return run
+    config.pluginmanager.register(plugin, name)
+    if not runs_pytest_once(plugin, parents_run):
+        config.pluginmanager.register(ReusedProcess(plugin))
+    return plugin

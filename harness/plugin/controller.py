@@ -9,7 +9,6 @@ from typing import Any
 import pytest
 
 from harness.capture.problem import Problem
-from harness.capture.recorder import Recorder
 from harness.errors import HarnessError
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
@@ -20,6 +19,7 @@ from harness.plugin.replayed_set_up import hidden_keys
 from harness.plugin.shared import Shared
 from harness.report.destinations import publish
 from harness.report.progress import Progress
+from harness.session import Session
 from harness.suites.result import CaseResult
 
 _NOT_A_RUN = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
@@ -29,11 +29,11 @@ class Controller:
     """The hooks that gather results, from workers too, and end the run with its receipt."""
 
     def __init__(
-        self, config: pytest.Config, recorder: Recorder, job: Job, collection: Collection, shared: Shared
+        self, config: pytest.Config, session: Session, job: Job, collection: Collection, shared: Shared
     ) -> None:
-        self._config, self._recorder, self._job = config, recorder, job
+        self._config, self._claims, self._job = config, session.claims, job
         self._collection, self._shared = collection, shared
-        self._cassettes = recorder.cassettes
+        self._cassettes = session.cassettes
         self._results: list[CaseResult] = []
         self._from_worker: Manifest | None = None
         # Not given is None. `-n 0` is a choice, the user's or that of a run whose fixtures need one process.
@@ -62,9 +62,9 @@ class Controller:
             self._results += map(CaseResult.model_validate_json, earlier_tries)
             self._results.append(result := CaseResult.model_validate_json(sent))
             if self._progress:
-                account = self._recorder.claims.budget.read()
+                account = self._claims.budget.read()
                 self._progress.show(result, account.cost, account.calls)
-            if self._job.live and self._recorder.claims.is_abandoned():
+            if self._job.live and self._claims.is_abandoned():
                 pytest.exit("The harness command was stopped.")
 
     @pytest.hookimpl(optionalhook=True)
@@ -164,7 +164,7 @@ class Controller:
             add_earlier_calls(self._cassettes, receipt)
         if job.live:
             receipt.spending = Spending(
-                **self._recorder.claims.budget.read().model_dump(include={*Spending.model_fields})
+                **self._claims.budget.read().model_dump(include={*Spending.model_fields})
             )
         return receipt
 

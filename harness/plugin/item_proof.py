@@ -2,9 +2,11 @@
 
 import functools
 
+from harness.capture.first_run import varied_in
 from harness.capture.problem import Problem
 from harness.capture.races import find_race
 from harness.capture.recorder import Recorder
+from harness.capture.sent import sent_in
 from harness.errors import HarnessError
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
@@ -19,7 +21,7 @@ class ItemProof:
     """The steps that `Items` takes for the proof, as an item ends."""
 
     def __init__(self, recorder: Recorder, job: Job) -> None:
-        self._job, self._restarts = job, recorder.claims.restarts
+        self._job, self._restarts = job, recorder.restarts
         self._unproved = Unproved(recorder.cassettes, job)
         self._has_notes = functools.cache(self._unproved.has_notes)
         self._root = recorder.cassettes.project.root
@@ -43,7 +45,7 @@ class ItemProof:
             result.warnings += [race.words] if race.is_of_threads else []
         if self._job.is_proved:
             result.outcome, result.has_skipped_sleep = self._outcome(running), context.waits.has_skipped
-            result.sent, result.varied = {context.effects.name: context.ledger.sent()}, context.ledger.varied
+            result.sent, result.varied = {context.effects.name: sent_in(context.ledger)}, varied_in(context)
 
     def await_it(self, result: CaseResult, *, has_raised: bool) -> list[Problem]:
         """Keep what a live case came to, and return what stands in the way of proving it."""

@@ -6,22 +6,16 @@ import inspect
 import warnings
 from collections import Counter
 from collections.abc import Generator
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cache, cached_property, partial
 from typing import Any
 
 import pytest
 
 from harness.capture import clock
 from harness.capture.context import CaseContext, Notes
-from harness.capture.first_run import FirstRun
 from harness.capture.ledger import Ledger
-from harness.capture.model_servers import server_warnings
-from harness.capture.outages import mark_outages
-from harness.capture.plain_root import root_warnings
 from harness.capture.problem import SEE_SHARED, Problem
-from harness.capture.recorder import Recorder
-from harness.capture.today import date_warnings
+from harness.data import writable
 from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.errors import LAYER_OF, CallRefused, DamagedFile, HarnessError
 from harness.gate.baseline import read_baseline
@@ -40,10 +34,10 @@ from harness.plugin.shared import Shared
 from harness.plugin.temp_folders import TempFolders
 from harness.plugin.tries import Tries
 from harness.report.case_lines import item_failure
+from harness.session import Session
 from harness.store.call_counts import Calls
 from harness.store.lookup import Owner
 from harness.suites.calling import Caller
-from harness.suites.plain import writable
 from harness.suites.result import CaseResult, MarkedTest
 from harness.suites.result_builder import ResultBuilder
 from harness.suites.runner import run_case
@@ -53,20 +47,16 @@ from harness.suites.scorecard import Row
 class Items:
     """The hooks that run each case or marked test, and attach its result to its report."""
 
-    def __init__(self, recorder: Recorder, job: Job, collection: Collection, shared: Shared) -> None:
-        self._recorder, self._job, self._collection, self._shared = recorder, job, collection, shared
-        self._cassettes = recorder.cassettes
-        self._caller = Caller(recorder)
-        self._proof = ItemProof(recorder, job)
+    def __init__(self, session: Session, job: Job, collection: Collection, shared: Shared) -> None:
+        self._session, self._job, self._collection, self._shared = session, job, collection, shared
+        self._recorder, self._cassettes = session.recorder, session.cassettes
+        self._caller = Caller(session.recorder)
+        self._proof = ItemProof(session.recorder, job)
         self._baselines: dict[str, tuple[dict[str, Row] | None, bool]] = {}
         self._precedents = cache(Precedents)  # by store
         self._running: RunningItem | None = None
         self._sends_before = 0  # unowned ones, when the running unmarked test began
         self._tries = Tries()
-        if job.first_run:
-            recorder.first_run = FirstRun(
-                CaseResult.model_validate_json(Path(job.first_run).read_bytes()).sent
-            )
 
     def pytest_configure(self, config: pytest.Config) -> None:
         self._temp_folders = TempFolders(self._cassettes.folders)
@@ -130,6 +120,7 @@ class Items:
             running = RunningItem(
                 context, CaseResult(suite=work.variant, case=work.case.id, fault=work.fault)
             )
+            context.is_of_a_suite = True
             if work.suite.now:
                 running.scope.enter_context(clock.fixed_at(work.suite.now))
             item.run = self._run_case
@@ -151,10 +142,11 @@ class Items:
             return None
         if self._job.plan:
             past, samples = self._precedents(context.store), work.suite.samples if running.result.suite else 1
-            running.rehearsal = Rehearsal(
-                context, past, running.result.suite, samples, fresh=self._job.plan == "fresh"
+            variant, is_fresh = running.result.suite, self._job.plan == "fresh"
+            rehearsal = partial(
+                Rehearsal, context=context, precedents=past, variant=variant, samples=samples, fresh=is_fresh
             )
-            context.rehearse = running.rehearsal.take_for
+            running.rehearsal = self._recorder.wrap_source(context, rehearsal)
         running.scope.enter_context(self._recorder.owning(context))
         return running
 
@@ -163,7 +155,7 @@ class Items:
     ) -> CaseContext:
         resolved = item._request._fixture_defs if isinstance(item, pytest.Function) else {}
         effects = self._shared.new_effects(f"{suite} {owner.effects}", resolved.values)
-        return CaseContext(words, self._cassettes.store(suite), ledger, owner, effects)
+        return self._session.new_scope(words, suite, ledger, owner, effects)
 
     def _run_case(self, item: CaseItem) -> None:
         assert self._running is not None
@@ -251,13 +243,15 @@ class Items:
             result.test.outcome = report.outcome
             if report.skipped and not (hasattr(report, "wasxfail") or is_skipped_by_own_file(item, report)):
                 self._shared.note_left_out(item.nodeid)
-            result.test.message = self._clean(call.excinfo.exconly() if call.excinfo else report.longreprtext)
+            result.test.message = running.context.shown(
+                call.excinfo.exconly() if call.excinfo else report.longreprtext
+            )
         elif result.suite and call.excinfo and not report.skipped and not ledger.problems:
             words = report.longreprtext if call.excinfo.errisinstance(LookupError) else call.excinfo.exconly()
             message = (
                 SEE_SHARED if call.excinfo.errisinstance(CallRefused) else f"Its {call.when} failed: {words}"
             )
-            ledger.note(Problem(kind="error", message=self._clean(message)))
+            ledger.note(Problem(kind="error", message=running.context.shown(message)))
         if call.when == "teardown" and not (self._job.live or ledger.problems):
             self._proof.hold_to_its_note(running)
         # The ledger has the last word, over an app that hid the error and over an xfail mark.
@@ -299,44 +293,40 @@ class Items:
             report.longrepr = clean
         report.sections = [(title, scrub(text)) for title, text in report.sections]
 
-    def _clean(self, text: str) -> str:
-        return writable(self._cassettes.scrubber.printed(text))[:4000]
-
     def _finish(self, running: RunningItem) -> CaseResult:
         ledger, result = running.context.ledger, running.result
-        effects = running.context.effects
         if running.rehearsal:
             result.planned = running.rehearsal.finish(result)
-        if self._job.live and effects.out_of_step and not ledger.problems:
-            ledger.note(self._recorder.claims.restarts.ask([effects]))
-        elif result.row and not (ledger.problems or result.fault):
-            is_out_of_step = effects.out_of_step and not result.row.out_of_step
-            if is_out_of_step or ledger.repeats > running.repeats:
-                message = "A fixture's teardown makes other calls than were recorded. Run `harness record`."
-                ledger.note(Problem(kind="miss", message=message))
-        result.effects_ran_again = effects.ran_again
-        result.warnings += server_warnings(ledger, is_live=self._job.live)
-        result.problems = [p.model_copy(update={"message": self._clean(p.message)}) for p in ledger.problems]
+        self._require_recorded_teardown(running)
+        passed = result.test is not None and result.test.outcome == "passed"
+        raised = result.row.raised is not None if result.row else not passed
+        closed = running.context.close(raised=raised, intended=running.intended if passed else ())
+        result.problems, result.used = closed.problems, closed.used
+        result.effects_ran_again = closed.effects_ran_again
         if result.test:
             result.test.calls, result.test.repeats = ledger.calls - ledger.withdrawn, ledger.repeats
             if result.problems:
                 result.test.outcome, result.test.message = "failed", result.problems[0].message
         self._proof.describe(running)
-        if self._job.live and not ledger.problems:
-            passed = result.test is not None and result.test.outcome == "passed"
-            raised = result.row.raised is not None if result.row else not passed
-            result.problems += mark_outages(
-                ledger, raised=raised, intended=running.intended if passed else ()
-            )
+        result.warnings += closed.warnings
+        result.problems += closed.outages
+        if self._job.live:
             result.problems += self._proof.await_it(result, has_raised=raised)
-            result.warnings += date_warnings(ledger, in_suite=bool(result.suite)) + root_warnings(ledger)
         if result.row and ledger.problems and result.row.status != "no_verdict":  # as in a fixture's teardown
             result.row = Row(
                 id=result.row.id, case=result.row.case, tags=result.row.tags, status="no_verdict"
             )
-        result.used = sorted(ledger.used)
         result.damage = sorted(set(result.damage))
         return result
+
+    def _require_recorded_teardown(self, running: RunningItem) -> None:
+        """A row is made before its case's teardown, so it cannot show a change in that."""
+        ledger, effects, row = running.context.ledger, running.context.effects, running.result.row
+        if row is None or ledger.problems or running.result.fault or self._job.live:
+            return
+        if (effects.out_of_step and not row.out_of_step) or ledger.repeats > running.repeats:
+            message = "A fixture's teardown makes other calls than were recorded. Run `harness record`."
+            ledger.note(Problem(kind="miss", message=message))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:

@@ -11,17 +11,17 @@ import pytest
 from harness.capture.problem import Problem
 
 if TYPE_CHECKING:
-    from harness.plugin.run import Run
+    from harness.plugin.run import Plugin
 
 _ENTRY_POINTS = {"console_main", "_console_main"}  # pytest's script imports one, which is for one run only
 
 
-def runs_pytest_once(run: "Run", parents_run: str | None) -> bool:
+def runs_pytest_once(plugin: "Plugin", parents_run: str | None) -> bool:
     """Return whether this process was started for this run alone: by a command, by xdist, or as `pytest`.
 
     `parents_run` is the id of the pytest process that it descends from, if any.
     """
-    if run.job.command == os.getppid():
+    if plugin.job.command == os.getppid():
         return True
     if "PYTEST_XDIST_WORKER" in os.environ and parents_run == str(os.getppid()):
         return True
@@ -32,10 +32,10 @@ def runs_pytest_once(run: "Run", parents_run: str | None) -> bool:
 class ReusedProcess:
     """The hook for a process that may have run pytest before, or may do so again."""
 
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, plugin: "Plugin") -> None:
         from harness.plugin.process_memory import process_memory
 
-        self._run, self._project, self._memory = run, run.cassettes.project, process_memory()
+        self._plugin, self._project, self._memory = plugin, plugin.cassettes.project, process_memory()
         self._memory.begin_run(self._project.root)
 
     @pytest.hookimpl(wrapper=True)
@@ -45,10 +45,10 @@ class ReusedProcess:
             return (yield)
         finally:
             self._memory.is_running_tests = False
-            outdated, manifest = self._memory.end_run(), self._run.collection.manifest
+            outdated, manifest = self._memory.end_run(), self._plugin.collection.manifest
             if manifest.selected_tests or any(suite.selected for suite in manifest.suites):
                 for file, holder in outdated:
-                    self._run.shared.note(Problem(kind="error", message=self._message(file, holder)))
+                    self._plugin.shared.note(Problem(kind="error", message=self._message(file, holder)))
 
     def _message(self, file: str, holder: str) -> str:
         edited, module = (self._project.shown(Path(each)) for each in (file, holder))

@@ -13,19 +13,17 @@ import pytest
 
 from harness.capture.context import CaseContext
 from harness.capture.effects import Effects
+from harness.capture.first_run import varied_in
 from harness.capture.ledger import Ledger
-from harness.capture.model_servers import server_warnings
-from harness.capture.outages import mark_outages
-from harness.capture.plain_root import root_warnings
 from harness.capture.problem import Problem
-from harness.capture.recorder import Recorder
-from harness.capture.today import date_warnings
+from harness.capture.sent import sent_in
+from harness.data import writable
 from harness.gate.job import Job
 from harness.plugin import replayed_set_up
-from harness.plugin.placeholders import Placeholders
 from harness.plugin.unmarked import UnmarkedFiles, around_imports
+from harness.session import Session
+from harness.settings import SHARED
 from harness.store.lookup import Owner
-from harness.suites.plain import writable
 from harness.suites.result import CaseResult
 
 Fixture: TypeAlias = "pytest.FixtureDef[Any]"
@@ -34,14 +32,15 @@ Fixture: TypeAlias = "pytest.FixtureDef[Any]"
 class Shared:
     """The owner of calls, and problems, that belong to no case."""
 
-    def __init__(self, recorder: Recorder, job: Job, placeholders: Placeholders) -> None:
-        self._recorder, self._job, self.placeholders = recorder, job, placeholders
-        self._imports = Effects("imports", is_shared=True)
+    def __init__(self, session: Session, job: Job) -> None:
+        self._session, self._job = session, job
+        self._recorder, self.placeholders = session.recorder, session.placeholders
+        self._imports = Effects("imports", is_shared=True, has_order=False)
         self._fixture_effects: dict[Fixture, Effects] = {}  # of the wide fixtures that are set up
         self._needs: dict[Fixture, list[Fixture]] = {}  # what each asked for when it was set up
         self._parameters: dict[Fixture, int] = {}
         self._left_standing: dict[str, Effects] = {}  # by name: those whose teardown wrote nothing
-        self._unmarked = UnmarkedFiles(recorder.cassettes.project)
+        self._unmarked = UnmarkedFiles(session.project)
         self._is_unmarked_run = functools.cache(self._unmarked.are_all_in)
         self._let_go: set[Path | None] = set()  # files whose import sent something. None may be any file
         self._owned_spawns = 0
@@ -75,11 +74,9 @@ class Shared:
         return list(ordered)
 
     def _context(self, effects: Effects) -> CaseContext:
-        ledger = Ledger(most_kept=math.inf if self._recorder.live or self._job.is_proved else 0)
+        ledger = Ledger(most_kept=math.inf if self._job.live or self._job.is_proved else 0)
         owner = Owner.of(effects.name)
-        return CaseContext(
-            "an import or a fixture", self._recorder.shared, ledger, owner, effects, halts=False
-        )
+        return self._session.new_scope("an import or a fixture", SHARED, ledger, owner, effects, halts=False)
 
     @contextlib.contextmanager
     def importing(
@@ -184,31 +181,28 @@ class Shared:
     @contextlib.contextmanager
     def _accounted(self, context: CaseContext) -> Iterator[None]:
         """Add what a context's ledger holds at the end to the run's result."""
-        ledger = context.ledger
         try:
             yield
         finally:
-            # Which modules are imported, and so which effects they make, depends on the selection.
-            if context.effects is not self._imports and context.effects.out_of_step and not ledger.problems:
-                ledger.note(self._out_of_step(context.effects))
-            if ledger.repeats:
-                message = "An import or a shared fixture sends a request more often than it was recorded."
-                ledger.note(Problem(kind="miss", message=message))
-            self._result.problems += ledger.problems
-            self._result.warnings += server_warnings(ledger, is_live=self._job.live)
-            self._result.problems += mark_outages(ledger, raised=True) if self._job.live else []
-            self._result.warnings += date_warnings(ledger) + root_warnings(ledger) if self._job.live else []
+            self._require_recorded_calls(context)
+            closed, result = context.close(), self._result
+            result.problems += closed.problems + closed.outages
+            result.warnings += closed.warnings
+            result.effects_ran_again |= closed.effects_ran_again
+            self._used.update(closed.used)
             if self._job.is_proved:
-                self._result.sent.setdefault(context.effects.name, []).extend(ledger.sent())
-                self._result.varied += ledger.varied
-            self._used |= ledger.used
-            self._result.effects_ran_again |= context.effects.ran_again
+                result.sent.setdefault(context.effects.name, []).extend(sent_in(context.ledger))
+                result.varied += varied_in(context)
 
-    def _out_of_step(self, effects: Effects) -> Problem:
-        if self._job.live:
-            return self._recorder.claims.restarts.ask([effects])
-        message = f"The effects of the {effects.name} do not come as they were recorded."
-        return Problem(kind="miss", message=message)
+    def _require_recorded_calls(self, context: CaseContext) -> None:
+        """A case's row shows a change in its calls. These have no row, so such a change is a miss."""
+        ledger, effects = context.ledger, context.effects
+        if not (self._job.live or ledger.problems) and effects.has_order and effects.out_of_step:
+            message = f"The effects of the {effects.name} do not come as they were recorded."
+            ledger.note(Problem(kind="miss", message=message))
+        if ledger.repeats:
+            message = "An import or a shared fixture sends a request more often than it was recorded."
+            ledger.note(Problem(kind="miss", message=message))
 
     def note(self, problem: Problem) -> None:
         """Keep a problem of the whole run, scrubbed."""

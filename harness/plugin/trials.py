@@ -5,12 +5,12 @@ import warnings
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import pytest
 
 from harness.faults.damage import TRIAL_KINDS
-from harness.faults.injector import Injector, Survey
+from harness.faults.injector import Faults, Injector, Survey
 from harness.faults.trials import trial_of
 from harness.plugin.collection import CaseItem
 from harness.plugin.items import Items
@@ -53,12 +53,13 @@ class ItemsWithTrials(Items):
         context, result, clean, seed = running.context, running.result, self._before, self._job.faults or 0
         if result.fault is None:
             clean = _Clean(result, Survey(seed), _remembering(context.store))
-            context.substitute = clean.survey.watch
+            substitute = clean.survey.watch
         else:
             if clean and (clean.result.suite, clean.result.case) != (result.suite, result.case):
                 clean = None
             survey = clean.survey if clean else None
-            context.substitute = Injector(result.fault, seed, result.damage, survey).damage
+            substitute = Injector(result.fault, seed, result.damage, survey).damage
+        self._recorder.wrap_source(context, partial(Faults, substitute=substitute))
         self._before, context.store = clean, clean.store if clean else context.store
         return running
 

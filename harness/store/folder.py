@@ -36,6 +36,11 @@ class Found:
     folder: "Folder" = field(repr=False)
     key: str = ""  # by which it was found
 
+    @property
+    def serves_any_case(self) -> bool:
+        """Whether it knows no case and few headers, as what was imported does."""
+        return is_loose(self.name)
+
     def request(self) -> Request:
         """Return the recording's request. Raises `DamagedFile`."""
         return self.folder.request(self.name)

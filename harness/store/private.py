@@ -93,9 +93,10 @@ class PrivateText:
         Apps load `.env` files and fixtures set variables at any time, so call this often.
         """
         # As the system holds it, since decoding every variable costs as much as a replayed call.
-        if (held := getattr(os.environ, "_data", os.environ).copy()) == self._environment:
+        held = getattr(os.environ, "_data", os.environ)
+        if held == self._environment:
             return False
-        version = self._secrets.version
+        held, version = held.copy(), self._secrets.version
         for name, value in os.environ.copy().items():
             if credential := self._credential_in(name, value.strip()):
                 self.variables[name] = value.strip(), credential

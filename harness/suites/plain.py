@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from enum import Enum
 from typing import Any
 
+from harness.data import writable
 from harness.errors import UsageError
 from harness.suites.iterators import read_all
 from harness.suites.objects import data_of, extras_of
@@ -40,11 +41,6 @@ def as_formatters_read(text: str | bytes) -> str:
 def steady(number: float) -> float:
     """Return a float without the digits that depend on the order of a sum."""
     return float(f"{number:.{_SIGNIFICANT_DIGITS}g}") + 0.0
-
-
-def writable(text: str) -> str:
-    """Return text that can be written to a file. Half of a surrogate pair cannot be written as UTF-8."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def plain(value: Any) -> Any:

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from harness.capture.ledger import Sent, Varied
 from harness.capture.problem import Problem
+from harness.capture.sent import Sent, Varied
 from harness.store.format import Stored
 from harness.suites.evidence import Evidence
 from harness.suites.outcome import Outcome

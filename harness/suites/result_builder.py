@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.capture.context import CaseContext
-from harness.data import map_strings
+from harness.data import map_strings, writable
 from harness.errors import LAYER_OF
 from harness.models import Finding
 from harness.store.credentials import PLACEHOLDER
@@ -18,7 +18,7 @@ from harness.store.private import without_digests
 from harness.suites.call_notes import FULL, cleaner, note_call, note_calls, note_whole_calls
 from harness.suites.case import Case
 from harness.suites.evidence import Evidence
-from harness.suites.plain import as_text, digest, key_orders, plain, steady, writable
+from harness.suites.plain import as_text, digest, key_orders, plain, steady
 from harness.suites.runner import Sample
 from harness.suites.scorecard import Row, Stage
 from harness.suites.suite import Suite

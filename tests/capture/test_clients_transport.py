@@ -335,12 +335,10 @@ def test_a_websocket_is_blocked_by_name(deck, provider):
 def test_no_client_is_imported_for_the_hooks(tmp_path):
     script = """
 import pathlib, sys
-from harness.capture.hooks import hooked
-from harness.capture.recorder import Recorder
+from harness.session import Session
 from harness.settings import Project
-from harness.store.cassettes import Cassettes
 
-with hooked(Recorder(Cassettes(Project.at(pathlib.Path())), live=False, run="r", started=0, budget=1)):
+with Session(Project.at(pathlib.Path())):
     import httpx
 print(*{"vcr", "aiohttp", "botocore", "requests", "urllib3", "httplib2"} & set(sys.modules))
 """

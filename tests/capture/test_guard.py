@@ -4,16 +4,14 @@ import pytest
 
 from harness.capture.context import CaseContext
 from harness.capture.guard import Guard
-from harness.capture.recorder import Recorder
 from harness.errors import Halt
+from harness.session import Session
 from harness.settings import Project, Settings
-from harness.store.cassettes import Cassettes
 
 
 def verdict(tmp_path, host, port, *, marked=True, **settings):
-    cassettes = Cassettes(Project(tmp_path, Settings(**settings)))
-    recorder = Recorder(cassettes, live=False, run="r", started=0, budget=0)
-    context = CaseContext("a case", cassettes.store("s"))
+    recorder = Session(Project(tmp_path, Settings(**settings))).recorder
+    context = CaseContext("a case", recorder.cassettes.store("s"))
     if not marked:
         return Guard(recorder).check_host(host, port)
     with recorder.owning(context):

@@ -295,7 +295,7 @@ def test_each_call_over_a_websocket_is_warned_of_and_unpriced_in_replay_too(case
             assert [run.desk.run(job) for job in ("talk", "talk", "idle")] == ["hi", "hi", ""]
     [warning] = run.recorder.warnings
     assert "tool_desk:run talks over a WebSocket" in warning
-    assert (costs(run), run.recorder.claims.budget.read().unpriced) == ([None, None, 0], 2)
+    assert (costs(run), run.session.claims.budget.read().unpriced) == ([None, None, 0], 2)
     with case("run") as run:
         run.desk.run("talk")
     assert costs(run) == [None]

@@ -3,23 +3,18 @@
 import json
 import re
 import shutil
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import httpx
 import pytest
 
 import harness
-from harness.capture.context import CaseContext
-from harness.capture.hooks import hooked
-from harness.capture.recorder import Recorder
 from harness.cli.planning import plan_lines
 from harness.gate.plan import Total, planned_calls
 from harness.gate.precedents import Precedents
 from harness.gate.rehearsal import Rehearsal
+from harness.session import Session
 from harness.settings import Project, Settings
-from harness.store.cassettes import Cassettes
-from harness.store.lookup import Owner
 from harness.suites.calling import Caller
 from harness.suites.planned import PlannedCall
 from harness.suites.result import CaseResult
@@ -83,7 +78,6 @@ class Bench:
     project: Project
     url: str
     client: httpx.Client
-    runs: int = 0
 
     def ask(self, text, model=LARGE, system="Help.", history=(), **fields):
         messages = [{"role": "system", "content": system}, *history, {"role": "user", "content": text}]
@@ -105,22 +99,23 @@ class Bench:
         def demo(case):
             return app(case.input)
 
-        self.runs += 1
-        cassettes, results = Cassettes(self.project, stages), []
+        results = []
+        project = replace(self.project, settings=self.project.settings.model_copy(update={"budget": budget}))
         suite = getattr(harness.suite(cases=[], **options)(demo), ATTRIBUTE)
-        recorder = Recorder(cassettes, live=not plan, run=str(self.runs), started=time.time(), budget=budget)
-        with hooked(recorder, None):
+        with Session(project, record=not plan, stages=stages) as session:
             for case in (harness.Case(name, f"Case {name}" + " word" * 100) for name in cases):
-                context = CaseContext(case.id, cassettes.store("demo"), names=Owner.of(case.id), halts=False)
-                past = Precedents(context.store)
-                rehearsal = Rehearsal(context, past, variant, suite.samples, fresh=plan == "fresh")
-                context.rehearse = rehearsal.take_for if plan else None
-                with recorder.owning(context):
-                    samples = run_case(suite, "demo", case, {}, context, Caller(recorder))
+                with session.scope("demo", case.id) as context:
+                    about = context, Precedents(context.store), variant, suite.samples
+                    if plan:
+                        rehearsal = session.recorder.wrap_source(
+                            context,
+                            lambda inner, about=about: Rehearsal(inner, *about, fresh=plan == "fresh"),
+                        )
+                    samples = run_case(suite, "demo", case, {}, context, Caller(session.recorder))
                 row = ResultBuilder(suite, samples, context).row(case, "1")
                 results.append(result := CaseResult(suite="demo", case=case.id, row=row))
-                result.planned = rehearsal.finish(result)
-        return results, recorder.claims.budget.read()
+                result.planned = rehearsal.finish(result) if plan else []
+        return results, session.claims.budget.read()
 
     def accept(self, app, **options):
         write_baseline(self.project, accepted(*self.run(app, {}, **options)[0]))

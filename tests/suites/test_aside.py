@@ -9,7 +9,6 @@ import pytest
 import harness
 from harness import metrics
 from harness.errors import UsageError
-from harness.faults.injector import Injector
 from harness.suites.call_notes import note_calls
 from tests.support.in_process import record_sample, running
 from tests.support.provider import completion, failure
@@ -83,7 +82,7 @@ def test_their_prompts_are_not_the_apps_context(tmp_path, talk, script):
 def test_a_fault_damages_only_the_app(tmp_path, talk):
     record_sample(tmp_path, talk)
     with running(tmp_path) as run:
-        run.context.substitute = Injector("empty", 0, []).damage
+        run.inject("empty", [])
         run.samples(talk)
     assert [entry.call.text for entry in run.ledger.answered()] == ["Question 1?", ""]
 

@@ -11,7 +11,6 @@ import httpx
 import pytest
 
 from harness.capture.histories import Histories
-from harness.faults.injector import Injector
 from harness.gate.earlier import add_earlier_calls
 from harness.models import Request, Response
 from harness.providers.decode import decode
@@ -116,7 +115,7 @@ def test_a_trial_keeps_no_vectors(tmp_path, provider, fault):
     with running(tmp_path, live=True):
         embed()
     with running(tmp_path) as run:
-        run.context.substitute = Injector(fault, 0, damaged := []).damage
+        run.inject(fault, damaged := [])
         embed()
     assert len(damaged) == 20
     assert not any(entry.take.content or entry.call.response.body for entry in run.ledger.entries)

@@ -1,19 +1,16 @@
-"""A recorder in the test's own process, with its hooks in place and one ledger open."""
+"""A session in the test's own process, with one scope open."""
 
 import contextlib
 import sys
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import pytest
 
 from harness.capture.context import CaseContext
-from harness.capture.effects import Effects
-from harness.capture.hooks import hooked
-from harness.capture.recorder import Recorder
+from harness.faults.injector import Faults, Injector
+from harness.session import Session
 from harness.settings import Project
-from harness.store.cassettes import Cassettes
-from harness.store.lookup import Owner
 from harness.suites.calling import Caller
 from harness.suites.case import Case
 from harness.suites.runner import run_case
@@ -23,8 +20,12 @@ from tests.support.provider import accept_waiting_connections
 
 @dataclass
 class Run:
-    recorder: Recorder
+    session: Session
     context: CaseContext | None = None
+
+    @property
+    def recorder(self):
+        return self.session.recorder
 
     @property
     def ledger(self):
@@ -32,12 +33,13 @@ class Run:
 
     @contextlib.contextmanager
     def case(self, name="a"):
-        store = self.recorder.cassettes.store("demo")
-        self.context = CaseContext(
-            "the case", store, names=Owner.of(name), effects=Effects(name), halts=False
-        )
-        with self.recorder.owning(self.context):
+        with self.session.scope("demo", name) as self.context:
             yield self.ledger
+
+    def inject(self, fault, damaged):
+        self.recorder.wrap_source(
+            self.context, partial(Faults, substitute=Injector(fault, 0, damaged).damage)
+        )
 
     def samples(self, app, *, input="A ticket.", **options):
         """Run one case of a suite whose function is `app`."""
@@ -64,9 +66,12 @@ def own_seal():
 @contextlib.contextmanager
 def hooks_in_place(root, *, live=False, sealed=False):
     accept_waiting_connections()
-    recorder = Recorder(Cassettes(Project.at(root)), live=live, run="test", started=time.time(), budget=10)
-    with hooked(recorder, own_seal() if sealed else None):
-        yield Run(recorder)
+    if sealed:
+        own_seal()
+    project = Project.at(root)
+    project = replace(project, settings=project.settings.model_copy(update={"budget": 10}))
+    with Session(project, record=live, seal=sealed) as session:
+        yield Run(session)
 
 
 @contextlib.contextmanager

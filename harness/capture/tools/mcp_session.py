@@ -236,7 +236,7 @@ class _Session:
     def _start_again(self, exchange: _Exchange) -> NoReturn:
         """One exchange cannot be partly live and partly replayed."""
         assert exchange.context
-        restarts = self._recorder.claims.restarts
+        restarts = self._recorder.restarts
         self._recorder.refuse(exchange.context, restarts.ask([exchange.context.effects]))
 
     def _about(self, words: str) -> str:
