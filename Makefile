@@ -30,7 +30,7 @@ lint: $(VENV)/dev-installed
 
 # The end-to-end core with Python and every dependency at its floor.
 lowest: $(VENV)/pyvenv.cfg
-	$(call fresh,.venv-lowest,"$$(bash scripts/python.sh 3.11)",-c constraints-lowest.txt -e . anthropic hypothesis openai)
+	$(call fresh,.venv-lowest,"$$(bash scripts/python.sh 3.11)",-c constraints-lowest.txt -e . anthropic hypothesis json-repair openai)
 	.venv-lowest/bin/pytest @tests/core.txt $(WORKERS)
 
 # Versions inside the ranges that behave like neither end.
@@ -44,7 +44,7 @@ between: $(VENV)/pyvenv.cfg
 
 # The same core on the newest Python, with the hooks that lean on the standard library.
 python-3.14: $(VENV)/pyvenv.cfg
-	$(call fresh,.venv-3.14,"$$(bash scripts/python.sh 3.14)",-c constraints.txt -e . aiohttp anthropic boto3 hypothesis openai requests)
+	$(call fresh,.venv-3.14,"$$(bash scripts/python.sh 3.14)",-c constraints.txt -e . aiohttp anthropic boto3 hypothesis json-repair openai requests)
 	.venv-3.14/bin/pytest @tests/core.txt tests/capture/test_clients_contract.py tests/capture/test_hooks.py $(WORKERS)
 
 # Apps with pins of their own. Each is resolved with us in one install, as its owner would do it.
