@@ -13,6 +13,7 @@ from harness.errors import UsageError
 from harness.files import portable_name, write_whole
 
 SHARED = "_shared"
+RUNS = "runs"  # inside a suite's folder, for what blocks and commands have recorded under that name
 
 
 def checked_regex(pattern: str) -> str:

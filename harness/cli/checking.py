@@ -196,6 +196,7 @@ def calls(root: Path, suite: Annotated[str, Argument(metavar="SUITE")], as_json:
     if not name or not cassettes.project.folder(name).is_dir():
         known = sorted(path.name for path in cassettes.project.cassettes.glob("[!_]*/"))
         raise UsageError(f"{suite} has no recordings. These have: {', '.join(known) or 'none yet'}.")
-    listed = sorted(json_output.calls_json(cassettes.store(name)), key=lambda call: call["recorded_at"])
+    store = cassettes.store_for_runs(name)
+    listed = sorted(json_output.calls_json(store), key=lambda call: call["recorded_at"])
     listed = cassettes.scrubber.data(listed)  # a rule may be newer than the recordings
     say_json(listed) if as_json else say(calls_text(listed))

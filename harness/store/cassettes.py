@@ -11,7 +11,7 @@ from urllib.parse import unquote_plus
 from harness.errors import DamagedFile
 from harness.models import Request
 from harness.providers.routes import find_endpoint
-from harness.settings import SHARED, Project
+from harness.settings import RUNS, SHARED, Project
 from harness.store.folder import Folder, Found, is_loose
 from harness.store.format import Recording, Take
 from harness.store.json_body import parse_json
@@ -188,6 +188,12 @@ class Cassettes:
     def folder(self, path: Path, suite: str = SHARED) -> Folder:
         """Return the recordings in a folder, to be found under a suite's rules."""
         return Folder(path, self.project, self.keying_for(suite).rules, partial(self.key_of, suite=suite))
+
+    def store_for_runs(self, name: str) -> Store:
+        """Lay the folder of blocks and commands over a suite's, to take all the writes. Return that store."""
+        below = self.project.folder(name)
+        self._stores[name] = Store(name, [self.folder(below / RUNS, name), self.folder(below, name)], self)
+        return self._stores[name]
 
     def store(self, suite: str) -> Store:
         """Return a suite's store."""

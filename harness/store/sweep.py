@@ -15,7 +15,7 @@ from harness.files import write_whole
 from harness.models import Request, header_lines
 from harness.providers.strings import Span, edit_strings
 from harness.providers.values import obj
-from harness.settings import SHARED
+from harness.settings import RUNS, SHARED
 from harness.store.bodies import Body, compact_fields, readable_fields
 from harness.store.cassettes import Cassettes
 from harness.store.credentials import NAMES_FOLDER, is_guessable
@@ -140,6 +140,8 @@ class Sweep:
             if path.is_dir() and path not in (top / NAMES_FOLDER, top / "_staged"):
                 suite = unquote(path.name)
                 yield self._cassettes.folder(path, suite), suite
+                if (path / RUNS).is_dir() and path.parent == top:
+                    yield self._cassettes.folder(path / RUNS, suite), suite
 
     def _is_new(self, path: Path) -> bool:
         return path.stat().st_mtime_ns >= self._since
