@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from harness.capture import sleeps, waits
 from harness.capture.context import CaseContext
+from harness.capture.threads import PROXY_THREAD
 from harness.errors import CallRefused, Halt
 
 _TRIES_BEFORE_HALT = 20
@@ -34,17 +35,21 @@ class Stopper:
         A BaseException would kill a pool's worker and leave its caller waiting.
         """
         runner = waits.runner()
+        if threading.current_thread().name != PROXY_THREAD:  # a child's loop is out of reach
+            self._break_out_if_looping(context, runner, message, tries)
+        context.waits.note_refusal()
+        self._start_watchdog(context)
+        if (context.halts and runner is threading.main_thread()) or tries > _TRIES_BEFORE_HALT:
+            raise Halt(message)
+        raise CallRefused(message)
+
+    def _break_out_if_looping(self, context: CaseContext, runner: object, message: str, tries: int) -> None:
         if not self._refused:
             context.at_close.callback(self._refused.clear)
         earlier, stack = self._refused.get(runner, []), [frame for frame, _ in traceback.walk_stack(None)]
         self._refused[runner] = stack
         if tries > _TRIES_BEFORE_BREAK and (loop := next((f for f in stack if f in earlier), None)):
             _break_out_of(loop, context, message)
-        context.waits.note_refusal()
-        self._start_watchdog(context)
-        if (context.halts and runner is threading.main_thread()) or tries > _TRIES_BEFORE_HALT:
-            raise Halt(message)
-        raise CallRefused(message)
 
     @contextlib.contextmanager
     def watching(self, context: CaseContext) -> Iterator[None]:
