@@ -64,6 +64,12 @@ class Restarts:
         """Mark the replies to these requests for every case, and return the problem that ends this one."""
         return self.ask(map(_turn, keys)).model_copy(update={"message": OUTDATED})
 
+    def clear_all_but(self, effects: Effects) -> None:
+        """Remove the marks that would have a later run ask the model again. That of `effects` costs nothing."""
+        for mark in self._folder.glob(f"{self._run}-*.restart"):
+            if mark != self._mark(effects):
+                mark.unlink()
+
     def ask(self, stale: Iterable[Effects]) -> Problem:
         """Mark the effects, and return the problem that ends their case."""
         for effects in stale:

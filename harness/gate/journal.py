@@ -9,7 +9,7 @@ import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from harness.errors import DamagedFile, HarnessError
+from harness.errors import DamagedFile, HarnessError, UsageError
 from harness.files import remove_with_empty_folders, sweep_drafts, write_each, write_whole
 from harness.gate.baseline_files import JOURNAL
 from harness.gate.staging import discard
@@ -44,8 +44,11 @@ def finish_interrupted(project: Project) -> None:
 
 
 @contextlib.contextmanager
-def writing(project: Project) -> Iterator[None]:
-    """Hold the project's write lock, and first clear up after a command that was killed."""
+def writing(project: Project, *, may_wait: bool = True) -> Iterator[None]:
+    """Hold the project's write lock, and first clear up after a command that was killed.
+
+    A process that the holder may have started must not wait, or each would wait for the other.
+    """
     from filelock import FileLock, Timeout
 
     if os.environ.get("CI") and _path(project).exists():
@@ -57,6 +60,11 @@ def writing(project: Project) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
+        if not may_wait:
+            raise UsageError(
+                "This process was started by harness, and a harness command is writing to the project. "
+                "Record it by itself, once that has finished."
+            ) from None
         print("Waiting for another harness command in this project to finish.", file=sys.stderr)
         lock.acquire()
     try:

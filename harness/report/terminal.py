@@ -108,7 +108,7 @@ def _suite(suite: SuiteSummary, accepted: bool) -> Iterator[Iterable[str]]:
         cases = display.count(len(suite.rows), "case")
         head = f"{display.one_line(suite.name)}: accepted. Its baseline now holds {cases}."
     yield [head, *([f"Decision: {suite.decision}"] if suite.decision else [])]
-    yield from map(indented, _problems(result.problems, result.misses))
+    yield from map(indented, problem_blocks(result.problems, result.misses))
     if result.base and result.baseline and suite.baseline_moved:
         since = f"Against the merge base with {result.base.ref} ({result.base.commit[:8]})"
         reason = display.one_line(result.baseline.reason, 600)
@@ -217,7 +217,8 @@ def _changed_cases(suite: SuiteSummary) -> Iterator[str]:
         yield f"Only the recordings are new in {display.count(suite.only_recorded_anew, 'case')}."
 
 
-def _problems(problems: Sequence[Problem], misses: Sequence[MissGroup]) -> Iterator[Iterable[str]]:
+def problem_blocks(problems: Sequence[Problem], misses: Sequence[MissGroup]) -> Iterator[Iterable[str]]:
+    """Yield a block of lines for each problem, and for each group of misses."""
     cases: dict[str, list[str]] = defaultdict(list)
     for problem in problems:
         if problem.request is None:
@@ -264,9 +265,9 @@ def _outside_suites(receipt: Receipt) -> Iterator[Iterable[str]]:
         ]
     if any(problem.kind != "usage" for problem in receipt.problems):
         yield ["No verdict."]
-        yield from map(indented, _problems(receipt.problems, receipt.misses))
+        yield from map(indented, problem_blocks(receipt.problems, receipt.misses))
     else:
-        yield from _problems(receipt.problems, ())
+        yield from problem_blocks(receipt.problems, ())
     if receipt.left_out:
         yield [
             f"Not checked: the baseline{'s' * (len(receipt.left_out) > 1)} of "

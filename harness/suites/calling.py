@@ -74,14 +74,19 @@ async def _finished(work: Awaitable[Any] | AsyncIterator[Any], context: CaseCont
         result = await work if inspect.isawaitable(work) else work
         return await read_all_async(result) if isinstance(result, AsyncIterator) else result
     finally:
-        me = asyncio.current_task()
-        quiet_since = elapsed()
-        while (left := asyncio.all_tasks() - earlier) and me and not me.cancelling():
-            if context.is_waiting_on_provider():
-                quiet_since = elapsed()
-            elif elapsed() - quiet_since > _TASK_LINGER_SECONDS:
-                break
-            await asyncio.wait(left, timeout=0.02)
-        if context.ledger.problems:
-            for task in left:
-                task.cancel()
+        await wait_for_tasks(context, earlier)
+
+
+async def wait_for_tasks(context: CaseContext, earlier: set[asyncio.Task[Any]]) -> None:
+    """Wait a while for the tasks that a scope has left running. After a refusal, cancel them."""
+    me = asyncio.current_task()
+    quiet_since = elapsed()
+    while (left := asyncio.all_tasks() - earlier) and me and not me.cancelling():
+        if context.is_waiting_on_provider():
+            quiet_since = elapsed()
+        elif elapsed() - quiet_since > _TASK_LINGER_SECONDS:
+            break
+        await asyncio.wait(left, timeout=0.02)
+    if context.ledger.problems:
+        for task in left:
+            task.cancel()

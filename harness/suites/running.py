@@ -38,13 +38,19 @@ def was_replayed() -> bool:
     return bool(entries) and not entries[-1].live
 
 
-@off_loop
 def calls() -> list[Call]:
     """Return the app's calls in this case so far, decoded, in order, without a judge's or those aside."""
-    context, _ = _running()
+    return calls_of(_running()[0])
+
+
+@off_loop
+def calls_of(context: CaseContext) -> list[Call]:
+    """Return the same for any scope, open or closed."""
     ledger = context.ledger
     if ledger.calls > ledger.most_kept:
-        raise UsageError(f"A marked test keeps only {ledger.most_kept:,} calls to look at. Raise max_calls.")
+        raise UsageError(
+            f"A marked test or a block keeps only {ledger.most_kept:,} calls to look at. Raise max_calls."
+        )
     return [
         entry.call for entry in ledger.answered() if entry.sample == context.sample and not entry.by_metric
     ]
