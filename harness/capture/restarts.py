@@ -65,7 +65,7 @@ class Restarts:
         return self.ask(map(_turn, keys)).model_copy(update={"message": OUTDATED})
 
     def clear_all_but(self, effects: Effects) -> None:
-        """Remove the marks that would have a later run ask the model again. That of `effects` costs nothing."""
+        """Remove the marks that would have a later run ask the model again. That of `effects` is harmless."""
         for mark in self._folder.glob(f"{self._run}-*.restart"):
             if mark != self._mark(effects):
                 mark.unlink()

@@ -52,6 +52,12 @@ MaxUnpriced = Annotated[
 ]
 
 
+def limits(budget: float | None, max_calls: int | None, max_unpriced: int | None) -> dict[str, float]:
+    """Return the settings that were given as options."""
+    given = {"budget": budget, "max_calls": max_calls, "max_unpriced": max_unpriced}
+    return {name: value for name, value in given.items() if value is not None}
+
+
 def open_cassettes(root: Path) -> Cassettes:
     """Return the project's cassettes, after finishing any accept that was killed."""
     project = Project.at(root)

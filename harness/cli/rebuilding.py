@@ -13,13 +13,14 @@ from harness.cli.options import (
     MaxCalls,
     MaxUnpriced,
     Workers,
+    limits,
     open_cassettes,
     say,
     say_json,
 )
 from harness.cli.parser import Argument, Option
 from harness.cli.planning import show_plan
-from harness.cli.recording import limits, record_and_prove, show, with_stops
+from harness.cli.recording import record_and_prove, show, with_stops
 from harness.errors import UsageError
 from harness.gate import staging
 from harness.gate.comparison import MetricChange

@@ -14,6 +14,7 @@ from harness.cli.options import (
     MaxUnpriced,
     SuiteName,
     Workers,
+    limits,
     open_cassettes,
     say,
 )
@@ -47,12 +48,6 @@ def record(
         job = Job.new(only=suite, keyword=keyword, settings=limits(budget, max_calls, max_unpriced))
         receipt = record_and_prove("record", cassettes, job, workers)
     sys.exit(show(cassettes, receipt))
-
-
-def limits(budget: float | None, max_calls: int | None, max_unpriced: int | None) -> dict[str, float]:
-    """Return the settings that were given as options."""
-    given = {"budget": budget, "max_calls": max_calls, "max_unpriced": max_unpriced}
-    return {name: value for name, value in given.items() if value is not None}
 
 
 def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
