@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from harness import metrics
     from harness.capture.tools.mcp_command import mcp_command
-    from harness.errors import AlignError, ParseError
+    from harness.errors import AlignError, ParseError, ReplayError
+    from harness.standalone.block import replay
     from harness.suites.case import Case
     from harness.suites.metric import Score, metric
     from harness.suites.running import align, aside, calls, parse, stage, unscored
@@ -19,6 +20,7 @@ __all__ = [
     "AlignError",
     "Case",
     "ParseError",
+    "ReplayError",
     "Score",
     "align",
     "aside",
@@ -27,6 +29,7 @@ __all__ = [
     "metric",
     "metrics",
     "parse",
+    "replay",
     "stage",
     "suite",
     "unscored",
@@ -35,7 +38,8 @@ __all__ = [
 # Each name is imported when it is first used, so that the command and the plugin load only what they need.
 _HOMES = {
     "harness.capture.tools.mcp_command": ("mcp_command",),
-    "harness.errors": ("AlignError", "ParseError"),
+    "harness.errors": ("AlignError", "ParseError", "ReplayError"),
+    "harness.standalone.block": ("replay",),
     "harness.suites.case": ("Case",),
     "harness.suites.metric": ("Score", "metric"),
     "harness.suites.running": ("align", "aside", "calls", "parse", "stage", "unscored"),

@@ -5,6 +5,7 @@ Exception
     UsageError          bad usage or input: exit 2
     DamagedFile         a recording or baseline that cannot be read: exit 3
     CallRefused         a miss, as seen by a worker thread or a task
+    ReplayError         from leaving a `harness.replay` block in which anything was refused
   Unscored              ends a case, or one metric, with a layer and a cause
     ParseError          from harness.parse (also a ValueError)
     AlignError          from harness.align (also a ValueError)
@@ -41,6 +42,10 @@ class DamagedFile(HarnessError):
 
 
 class CallRefused(HarnessError):
+    pass
+
+
+class ReplayError(HarnessError):
     pass
 
 

@@ -23,10 +23,11 @@ _COMMANDS = {
     "calls": "checking:calls",
     "report": "checking:report",
     "faults": "checking:faults",
+    "run": "running:run",
     "import": "upkeep:import_",
     "prune": "upkeep:prune",
 }
-_WITHOUT_PYTEST = ("init", "diff", "calls", "import")
+_WITHOUT_PYTEST = ("init", "diff", "calls", "run", "import")
 # Fixed, so that what follows a set's order is the same each time. A proof runs under the next number.
 _HASH_SEEDS = {"record": "1", "rebuild": "1", "accept": "3"}
 

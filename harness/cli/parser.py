@@ -17,6 +17,13 @@ class Argument:
 
 
 @dataclass(frozen=True)
+class AfterDashes:
+    """Marks the parameter that takes all the words after `--`, as they are, in `Annotated`."""
+
+    metavar: str
+
+
+@dataclass(frozen=True)
 class Option:
     """Marks a named parameter, in `Annotated`. With no flag, `max_calls` is `--max-calls`."""
 
@@ -31,10 +38,29 @@ class Option:
 def parse_arguments(command: Callable[..., None], name: str, words: Sequence[str]) -> dict[str, Any]:
     """Return the values of the command's parameters after the first. Bad usage exits with 2."""
     parser = argparse.ArgumentParser(name, description=inspect.getdoc(command), allow_abbrev=False)
+    after_dashes = None
     for parameter in list(inspect.signature(command).parameters.values())[1:]:
-        _add(parser, parameter)
+        if isinstance(get_args(parameter.annotation)[1], AfterDashes):
+            after_dashes = parameter
+        else:
+            _add(parser, parameter)
+    if after_dashes:
+        return _parse_up_to_dashes(parser, after_dashes, list(words))
     # Intermixed parsing, which lets an option stand between two positionals, loses a `--`.
     return vars(parser.parse_args(words) if "--" in words else parser.parse_intermixed_args(words))
+
+
+def _parse_up_to_dashes(
+    parser: argparse.ArgumentParser, parameter: inspect.Parameter, words: list[str]
+) -> dict[str, Any]:
+    """argparse would drop a second `--`, which belongs to the other program."""
+    metavar = get_args(parameter.annotation)[1].metavar
+    parser.usage = f"{parser.format_usage().removeprefix('usage: ').rstrip()} -- {metavar}..."
+    if "--" not in words[:-1]:
+        parser.parse_known_args(words[:2])  # for --help
+        parser.error(f"give the {metavar} after --")
+    dashes = words.index("--")
+    return vars(parser.parse_args(words[:dashes])) | {parameter.name: words[dashes + 1 :]}
 
 
 def _add(parser: argparse.ArgumentParser, parameter: inspect.Parameter) -> None:

@@ -4,26 +4,23 @@ import contextlib
 import json
 import re
 import signal
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import NoReturn
 
 from harness.capture.problem import Problem
 from harness.data import map_strings
 from harness.errors import DamagedFile
-from harness.files import sweep_drafts, write_whole
 from harness.gate.job import Job
+from harness.gate.last_sweep import LastSweep
 from harness.gate.receipt import Receipt
 from harness.report import display
+from harness.report.written import note_warnings, sweep_warnings
 from harness.store.cassettes import Cassettes
 from harness.store.channel import Hearing
-from harness.store.credentials import is_guessable
 from harness.store.known import write_note
 from harness.store.private import DIGEST
-from harness.store.sweep import Sweep, Swept, strings_in, words_in
-from harness.store.takes import timestamp
+from harness.store.sweep import Swept, strings_in, words_in
 from harness.suites.plain import digest
 from harness.suites.result import CaseResult
 
@@ -47,22 +44,17 @@ class Sweeper:
     @contextlib.contextmanager
     def listening(self) -> Iterator[str]:
         """Give the address for pytest. The sweep follows, however the run ends."""
-        # It outlasts a command that is killed, so that the next sweeps that run's files too.
-        unswept = self._cassettes.project.scratch("locks").with_name("unswept") if self._is_live else None
-        if unswept and not unswept.exists():
-            write_whole(unswept, timestamp(time.time()))
+        sweep = LastSweep(self._cassettes) if self._is_live else None
         hearing = Hearing(self._secrets)
         on_terminate = signal.signal(signal.SIGTERM, self._terminate)
         try:
             yield hearing.address
         finally:
             hearing.close(0 if self.has_ended_well or self._is_terminated else _WORKERS_SECONDS)
-            if unswept and self._secrets.version:
-                started = unswept.read_text(encoding="utf-8")
-                self._swept = Sweep(self._cassettes, unswept.stat().st_mtime_ns, started).run()
-            if unswept and not self._is_terminated:
-                sweep_drafts(self._cassettes.project.cassettes)
-                unswept.unlink()
+            if sweep:
+                self._swept = sweep.run()
+                if not self._is_terminated:
+                    sweep.note_done()
             signal.signal(signal.SIGTERM, on_terminate)
 
     def _terminate(self, number: int, _frame: object) -> NoReturn:
@@ -85,13 +77,9 @@ class Sweeper:
                     if row.output_digest and (output := large.get((suite.name, row.id))) is not None:
                         row.output_digest = digest(output)
         if self._is_live:
-            receipt.warnings += self._warnings(receipt)
-        if guessable := [path for path, secret in self._swept.notes.items() if is_guessable(secret.value)]:
-            receipt.warnings.append(
-                "The app has a short password or key that is in no variable, and puts it into a prompt or an "
-                f"output. It can be guessed from the name of {self._listed(guessable)}. If it is real, "
-                "delete that file, and read it from a variable such as SHOP_PASSWORD."
-            )
+            self._swept.words |= words_in(_outputs(receipt, only_new=False), self._secrets)
+            receipt.warnings += sweep_warnings(self._cassettes, self._swept)
+        receipt.warnings += note_warnings(self._cassettes.project, self._swept)
         return receipt
 
     def _clean(self, names: set[str], text: str) -> str:
@@ -117,43 +105,6 @@ class Sweeper:
                 continue
             if note := write_note(self._cassettes.project.cassettes, secret):
                 self._swept.notes[note], self.has_new_notes = secret, True
-
-    def _warnings(self, receipt: Receipt) -> Iterator[str]:
-        swept = self._swept
-        words = swept.words | words_in(_outputs(receipt, only_new=False), self._secrets)
-        variables = self._cassettes.scrubber.variables.items()
-        for word in sorted(words):
-            names = {name for name, (_, credential) in variables if credential == word.value}
-            names.update([word.name] if word.origin == "variable" else [])
-            holder = display.listed(sorted(names)) or "A credential that the app sent"
-            yield (
-                f"{holder} holds a plain word that is also in a prompt, a reply or an output. It is left "
-                "there, and will be committed. If it is a real secret, change it to a long random one."
-            )
-        if swept.guessable:
-            yield (
-                "A request has a short password or key that is in no variable. Its digest is stored, from "
-                "which it can be guessed. If it is real, read it from a variable such as SHOP_PASSWORD."
-            )
-        if swept.older:
-            yield (
-                f"A secret of this run was in older files, and has been taken out: "
-                f"{self._listed(swept.older)}. If they were ever committed, revoke it. "
-                "`harness accept` takes the changed recordings."
-            )
-        if swept.doubtful:
-            yield (
-                "A value that this run sent as a credential is also in older recordings, which were left as "
-                f"they are: {self._listed(swept.doubtful)}. If it is a real secret, revoke it."
-            )
-        if swept.left:
-            yield (
-                f"A secret of this run is in recordings by an earlier release: {self._listed(swept.left)}. "
-                "Revoke it. To replace them:  harness rebuild SUITE --fresh, then accept and prune"
-            )
-
-    def _listed(self, paths: Iterable[Path]) -> str:
-        return display.listed(sorted(map(self._cassettes.project.shown, paths)), 3)
 
 
 def _names(receipt: Receipt) -> set[str]:

@@ -9,14 +9,14 @@ from urllib.parse import unquote
 from harness.gate import unproved
 from harness.gate.receipt import Receipt
 from harness.gate.staging import staged_suites
-from harness.settings import SHARED, Project
+from harness.settings import RUNS, SHARED, Project
 from harness.store import call_counts
 from harness.store.cassettes import Cassettes
 from harness.store.downloads import names_model_file
 from harness.store.folder import SHORT_NAME, Found
 
 _FUNCTION = re.compile(r"\bdef (\w+)\(")
-_MARKER = re.compile(r"""\breplay\(\s*(?:\w+=)?["']([^"']+)""")
+_MARKER = re.compile(r"""(?<!harness\.)\breplay\(\s*(?:\w+=)?["']([^"']+)""")
 _NOT_THE_PROJECTS = ("node_modules", "site-packages", "cassettes", "baselines")
 
 
@@ -38,7 +38,7 @@ def partly_run(receipt: Receipt) -> list[str]:
 
 def uncollected(project: Project, receipt: Receipt) -> list[str]:
     """Return the folders named for a function or a marker in a file that this run did not collect."""
-    folders = {unquote(path.name) for path in project.cassettes.glob("[!_]*/")}
+    folders = {unquote(path.name) for path in project.cassettes.glob("[!_]*/") if not _has_only_runs(path)}
     collected, named = set(receipt.manifest.files), set()
     suites = {suite.card.suite for suite in receipt.suites if not suite.orphan}  # no two have one name
     for folder, inner, files in os.walk(project.root):
@@ -49,6 +49,11 @@ def uncollected(project: Project, receipt: Receipt) -> list[str]:
                 if "replay" in source or "harness" in source or "test" in path.name:
                     named |= set(_FUNCTION.findall(source)) - suites | set(_MARKER.findall(source))
     return sorted(named & folders)
+
+
+def _has_only_runs(folder: Path) -> bool:
+    """What blocks and commands have recorded is in a folder of its own, which is never pruned."""
+    return all(path.name == RUNS for path in folder.iterdir())
 
 
 def perhaps_cached(cassettes: Cassettes, receipt: Receipt) -> dict[tuple[str, str], str]:

@@ -1,6 +1,5 @@
 """Explain misses: each against its nearest recording, and those with one cause together."""
 
-import contextlib
 import functools
 import re
 from collections import defaultdict
@@ -9,7 +8,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from harness.errors import DamagedFile
-from harness.store.cassettes import Cassettes
+from harness.store.cassettes import Cassettes, Store
 from harness.store.downloads import is_download
 from harness.store.edits import word_edits
 from harness.store.explanation import Edit, MissGroup
@@ -55,63 +54,79 @@ def explain(
     missed: Sequence[tuple[str, StoredRequest]],
     used_before: Mapping[str, Sequence[str]],
 ) -> list[MissGroup]:
-    """Return the misses in groups with one cause, the largest first.
+    """Return a suite's misses in groups with one cause, as `Explainer.explain` does."""
+    return Explainer(cassettes.store(suite)).explain(missed, used_before)
 
-    `missed` holds each request with its case, and `used_before` the start of the names of the
-    recordings that each case had.
-    """
-    misses = [_Miss(case, request) for case, request in missed]
-    wanted = [cassettes.store(suite).leaves(miss.request.request()) for miss in misses]
-    found = _nearest(cassettes, suite, wanted, [used_before.get(miss.case, ()) for miss in misses])
-    for miss, leaves, near in zip(misses, wanted, found, strict=True):
-        if is_download(miss.request.method, miss.request.url):
-            miss.hint = DOWNLOAD
-        elif near is None:
-            miss.hint = "Nothing is recorded yet."
-        else:
-            miss.paths = tuple(path for path in leaves | near if _differs(path, leaves, near))
-            miss.texts = [(near.get(path), leaves.get(path)) for path in miss.paths]
-            for path, (before, after) in zip(miss.paths[:_MOST_EDITS], miss.texts, strict=False):
-                miss.edits += word_edits(path, before, after)
-            if urlsplit(near["URL"]).netloc != urlsplit(leaves["URL"]).netloc:
-                miss.hint = OTHER_SERVER
-            elif not miss.paths:
-                miss.hint = ANOTHERS
-    return sorted((_group(group) for group in _by_cause(misses)), key=lambda group: -group.count)
+
+class Explainer:
+    """Explains the misses in one store. It reads no recording twice, however often it is asked."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._files = {
+            name[:SHORT_NAME]: (folder, name) for folder in store.folders for name in folder.names()
+        }
+        self._leaves = functools.cache(self._read_leaves)
+
+    def explain(
+        self, missed: Sequence[tuple[str, StoredRequest]], used_before: Mapping[str, Sequence[str]]
+    ) -> list[MissGroup]:
+        """Return the misses in groups with one cause, the largest first.
+
+        `missed` holds each request with its case, and `used_before` the start of the names of the
+        recordings that each case had.
+        """
+        misses = [_Miss(case, request) for case, request in missed]
+        wanted = [self._store.leaves(miss.request.request()) for miss in misses]
+        found = self._nearest(wanted, [used_before.get(miss.case, ()) for miss in misses])
+        for miss, leaves, near in zip(misses, wanted, found, strict=True):
+            _compare(miss, leaves, near)
+        return sorted((_group(group) for group in _by_cause(misses)), key=lambda group: -group.count)
+
+    def _nearest(self, wanted: list[Leaves], own: list[Sequence[str]]) -> list[Leaves | None]:
+        """Find each miss's nearest recording among those that its case had or, with none, among all."""
+        by_candidates = defaultdict(list)
+        for index, names in enumerate(own):
+            by_candidates[tuple(filter(self._leaves, names))].append(index)
+        found: dict[int, Leaves | None] = {}
+        for names, indexes in by_candidates.items():
+            recordings = list(filter(None, map(self._leaves, names or self._files)))
+            found.update(zip(indexes, nearest([wanted[index] for index in indexes], recordings), strict=True))
+        return [found[index] for index in range(len(wanted))]
+
+    def _read_leaves(self, short: str) -> Leaves | None:
+        if short not in self._files:
+            return None
+        folder, name = self._files[short]
+        try:
+            leaves = self._store.leaves(folder.request(name))
+        except DamagedFile:  # it is named when a request needs it
+            return None
+        if is_loose(name):
+            leaves[_LOOSE] = ""
+        return leaves
+
+
+def _compare(miss: _Miss, leaves: Leaves, near: Leaves | None) -> None:
+    """Note on a miss how it differs from its nearest recording."""
+    if is_download(miss.request.method, miss.request.url):
+        miss.hint = DOWNLOAD
+    elif near is None:
+        miss.hint = "Nothing is recorded yet."
+    else:
+        miss.paths = tuple(path for path in leaves | near if _differs(path, leaves, near))
+        miss.texts = [(near.get(path), leaves.get(path)) for path in miss.paths]
+        for path, (before, after) in zip(miss.paths[:_MOST_EDITS], miss.texts, strict=False):
+            miss.edits += word_edits(path, before, after)
+        if urlsplit(near["URL"]).netloc != urlsplit(leaves["URL"]).netloc:
+            miss.hint = OTHER_SERVER
+        elif not miss.paths:
+            miss.hint = ANOTHERS
 
 
 def _differs(path: str, leaves: Leaves, near: Leaves) -> bool:
     unkept = _LOOSE in near and path.startswith(HEADER) and path.removeprefix(HEADER) not in KEPT_HEADERS
     return path != _LOOSE and not unkept and leaves.get(path) != near.get(path)
-
-
-def _nearest(
-    cassettes: Cassettes, suite: str, wanted: list[Leaves], own: list[Sequence[str]]
-) -> list[Leaves | None]:
-    """Find each miss's nearest recording among those that its case had or, with none, among all."""
-    files = {
-        name[:SHORT_NAME]: (folder, name)
-        for folder in cassettes.store(suite).folders
-        for name in folder.names()
-    }
-
-    @functools.cache
-    def read(short: str) -> Leaves | None:
-        with contextlib.suppress(DamagedFile):  # it is named when a request needs it
-            if short in files:
-                folder, name = files[short]
-                leaves = cassettes.store(suite).leaves(folder.request(name))
-                return leaves | ({_LOOSE: ""} if is_loose(name) else {})
-        return None
-
-    by_candidates = defaultdict(list)
-    for index, names in enumerate(own):
-        by_candidates[tuple(filter(read, names))].append(index)
-    found: dict[int, Leaves | None] = {}
-    for names, indexes in by_candidates.items():
-        recordings = [leaves for short in names or files if (leaves := read(short))]
-        found.update(zip(indexes, nearest([wanted[index] for index in indexes], recordings), strict=True))
-    return [found[index] for index in range(len(wanted))]
 
 
 def _by_cause(misses: list[_Miss]) -> list[list[_Miss]]:
