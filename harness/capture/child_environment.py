@@ -3,28 +3,51 @@
 import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from harness.capture.authority import Authority
+from harness.capture.bypasses import PORT_VARIABLE
 from harness.capture.destinations import is_loopback
 from harness.capture.off_loop import off_loop
-from harness.capture.proxy import Proxy
+from harness.capture.proxy_ports import ProxyPorts
 from harness.capture.recorder import Recorder
 from harness.capture.upstreams import moved_to, origin_of, upstreams
 from harness.store.credentials import is_secret, noted_variables
 
+_STARTUP = Path(__file__).with_name("startup")
+_NO_HOST = "harness.invalid"  # for NO_PROXY, since some clients take an empty one for leave to spare loopback
+
 
 class ChildEnvironment:
-    """With an `authority` the run is sealed, and a child's connections reach the proxy by themselves."""
+    """Works out the variables that bring a child to the proxy.
 
-    def __init__(self, recorder: Recorder, proxy: Proxy, authority: Authority | None) -> None:
-        self._recorder, self._proxy, self._authority = recorder, proxy, authority
+    Under the seal its connections come by themselves. What it sends must be the same either way, so it is
+    given no variable that a model's SDK reads, unless it has that one already.
+    """
+
+    def __init__(
+        self, recorder: Recorder, ports: ProxyPorts, authority: Authority, *, is_sealed: bool
+    ) -> None:
+        self._recorder, self._ports, self._authority, self._is_sealed = recorder, ports, authority, is_sealed
         self._replaced: dict[tuple[str, str], str | None] = {}  # by each name and value that we gave a child
 
     @off_loop
-    def changes(self, env: Mapping[str, str]) -> dict[str, str]:
+    def changes(self, env: Mapping[str, str], *, is_a_cases: bool) -> dict[str, str]:
         """Return what to set for a child that would have had this environment."""
-        changes = self._changes(env)
+        self._recorder.cassettes.scrubber.learn_from(env)
+        changes, ports = self._moved_base_urls(env)
+        trust = self._authority.variables(env)
+        if self._is_sealed:
+            changes |= trust | _past_own_proxy(env)
+        else:
+            way_in = trust | self._proxy_variables(ports, is_a_cases) | _startup_variables(env)
+            way_in["HARNESS_VARIABLES"] = ",".join(
+                [*way_in, "HARNESS_VARIABLES"]
+            )  # to pass on to its children
+            changes |= way_in
+            if not self._recorder.live:
+                changes |= self._placeholders(env)
         self._replaced |= {
             (name, new): env.get(name) for name, new in changes.items() if new != env.get(name)
         }
@@ -35,35 +58,27 @@ class ChildEnvironment:
         before = {name: self._replaced.get((name, value), value) for name, value in env.items()}
         return {name: value for name, value in before.items() if value is not None}
 
-    def _changes(self, env: Mapping[str, str]) -> dict[str, str]:
-        self._recorder.cassettes.scrubber.learn_from(env)
-        changes, ports = self._redirections(env)
-        if self._authority:
-            return changes | self._authority.variables(env) | _past_own_proxy(env)
-        if self._recorder.live:
-            return changes | _past_own_proxy(env)
-        return changes | self._closed_proxy(ports) | self._placeholders(env)
-
-    def _redirections(self, env: Mapping[str, str]) -> tuple[dict[str, str], set[int]]:
-        """Return the base URLs to set, and the proxy's ports that the child is given.
-
-        Under the seal, a variable that is unset stays so, or it would hide the child's own `.env` file.
-        """
+    def _moved_base_urls(self, env: Mapping[str, str]) -> tuple[dict[str, str], set[int]]:
+        """Return the base URLs to set, and the proxy's ports that the child is given."""
         changes, ports = {}, set()
         for name, url in upstreams(env).items():
-            parts = urlsplit(url)
-            if parts.hostname == "127.0.0.1" and parts.port in self._proxy.origins:  # as from posix_spawn
+            parts, origin = urlsplit(url), origin_of(url)
+            if parts.hostname == "127.0.0.1" and parts.port in self._ports.origins:  # as from posix_spawn
                 ports.add(parts.port)
-            elif (env.get(name) or not self._authority) and not self._recorder.passthrough.covers_url(url):
-                ports.add(port := self._proxy.port_for(origin_of(url)))
+            elif origin and env.get(name) and not self._recorder.passthrough.covers_url(url):
+                port = self._ports.for_origin(origin)
+                ports.add(port)
                 changes[name] = moved_to(url, port)
         return changes, ports
 
-    def _closed_proxy(self, ports: set[int]) -> dict[str, str]:
-        closed = f"http://127.0.0.1:{self._proxy.port_for(None)}"
-        spared = ",".join([*sorted(f"127.0.0.1:{port}" for port in ports), *self._passed_through()])
-        proxies = _both_cases(HTTP_PROXY=closed, HTTPS_PROXY=closed, ALL_PROXY=closed, NO_PROXY=spared)
-        return proxies | {"NODE_USE_ENV_PROXY": "1"}
+    def _proxy_variables(self, ports: set[int], is_a_cases: bool) -> dict[str, str]:
+        port = self._ports.general(is_a_cases=is_a_cases)
+        proxy = f"http://127.0.0.1:{port}"
+        spared = ",".join([*sorted(f"127.0.0.1:{each}" for each in ports), *self._passed_through()])
+        proxies = _both_cases(
+            HTTP_PROXY=proxy, HTTPS_PROXY=proxy, ALL_PROXY=proxy, NO_PROXY=spared or _NO_HOST
+        )
+        return proxies | {"NODE_USE_ENV_PROXY": "1", PORT_VARIABLE: str(port)}
 
     def _passed_through(self) -> Iterator[str]:
         """Some clients match no port in NO_PROXY. A bare loopback name would open Ollama's port too,
@@ -88,6 +103,24 @@ class ChildEnvironment:
         real = {os.environ.get(name, ""): placeholder for name, placeholder in self._noted.items()}
         by_value = {name: real[value] for name, value in env.items() if value in real and is_secret(value)}
         return by_value | {name: placeholder for name, placeholder in self._noted.items() if env.get(name)}
+
+
+def _startup_variables(env: Mapping[str, str]) -> dict[str, str]:
+    """Return what makes Python, Node and Bun load our code first, ahead of what the child had there."""
+    script = (_STARTUP / "preload.cjs").as_posix()
+    for_bun = f'"--preload={script}"' if " " in script else f"--preload={script}"
+    variables = {}
+    for name, ours, separator in (
+        ("PYTHONPATH", str(_STARTUP), os.pathsep),
+        ("NODE_OPTIONS", f'--require "{script}"', " "),
+        ("BUN_OPTIONS", for_bun, " "),
+    ):
+        theirs = env.get(name, "")
+        if ours in theirs:
+            variables[name] = theirs
+        else:
+            variables[name] = separator.join(filter(None, [ours, theirs]))
+    return variables
 
 
 def _past_own_proxy(env: Mapping[str, str]) -> dict[str, str]:

@@ -12,11 +12,14 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from harness.capture.authority import Authority
+from harness.capture.bypasses import UNKNOWN_PID, Bypasses
 from harness.capture.child_environment import ChildEnvironment
-from harness.capture.context import current
+from harness.capture.context import CaseContext, current
+from harness.capture.diverted import Diverted
 from harness.capture.outside import Outside
 from harness.capture.proxy import Proxy
 from harness.capture.recorder import Recorder
+from harness.capture.seal.watch import Watches
 from harness.capture.sending import is_sending
 from harness.capture.unmarked_workers import UnmarkedWorkers
 
@@ -30,12 +33,16 @@ class Children:
         """`outside` is given when the run is sealed."""
         self._recorder, self._outside = recorder, outside
         self._authority = Authority()
-        self.proxy = Proxy(recorder, self._authority, self._start_outside)
-        self._environment = ChildEnvironment(recorder, self.proxy, self._authority if outside else None)
         # By process: whether a case started it, or else an import or a fixture.
         self.owned: dict[int, bool] = {}
-        self.unmarked = UnmarkedWorkers(recorder, is_sealed=outside is not None)
+        is_sealed, watches = outside is not None, Watches(recorder)
+        self.unmarked = UnmarkedWorkers(recorder, is_sealed=is_sealed)
         recorder.watchers.append(self.unmarked.watching)
+        self.proxy = Proxy(recorder, self._authority, watches, self.unmarked, self._start_outside)
+        self._environment = ChildEnvironment(recorder, self.proxy.ports, self._authority, is_sealed=is_sealed)
+        self._bypasses = Bypasses(recorder, watches, self.owned, self.proxy.ports)
+        if not is_sealed:
+            recorder.watchers.append(self._bypasses.watching)
         self._lock = threading.Lock()
         self._exporters = 0
         self._exported: set[str] = set()
@@ -58,6 +65,14 @@ class Children:
         self.proxy.close()
         self._authority.close()
 
+    def is_proxy(self, port: int) -> bool:
+        """Return whether a port of 127.0.0.1 is the proxy's."""
+        return self.proxy.ports.has(port)
+
+    def serve(self, diverted: Diverted) -> None:
+        """Have the proxy take over a connection."""
+        self.proxy.serve(diverted)
+
     def _is_unmarked(self) -> bool:
         return current() is None and self._recorder.context() is None
 
@@ -70,6 +85,8 @@ class Children:
     def _own(self, pid: int, *, is_a_cases: bool) -> None:
         self.owned[pid] = is_a_cases
         self.unmarked.note_owned(pid)
+        if self._outside is None:
+            self._bypasses.start_looking()
 
     def _start_outside(self, start: Callable[[], Any], is_slow: bool = False) -> Any:
         return self._outside.run(start, is_slow=is_slow) if self._outside else start()
@@ -98,20 +115,20 @@ class Children:
                 if (context := self._recorder.context()) is None:  # it is of a pytest run inside ours
                     return spawn(*arguments, **keywords)
                 if len(arguments) > position:
-                    env = self._redirected(arguments[position])
+                    env = self._redirected(arguments[position], context)
                     arguments = (*arguments[:position], env, *arguments[position + 1 :])
                 else:
-                    keywords["env"] = self._redirected(keywords.get("env"))
+                    keywords["env"] = self._redirected(keywords.get("env"), context)
                 pid = spawn(*arguments, **keywords)
                 self._own(pid or arguments[0].pid, is_a_cases=not context.effects.is_shared)
                 return pid
 
         return redirected
 
-    def _redirected(self, given: Mapping[Any, Any] | None) -> dict[str, str]:
+    def _redirected(self, given: Mapping[Any, Any] | None, context: CaseContext) -> dict[str, str]:
         pairs = (os.environ if given is None else given).items()
         env = {os.fsdecode(name): os.fsdecode(value) for name, value in pairs}
-        return env | self._environment.changes(env)
+        return env | self._environment.changes(env, is_a_cases=not context.effects.is_shared)
 
     def _system(self, system: Callable[..., int]) -> Callable[..., Any]:
         @functools.wraps(system)
@@ -122,8 +139,8 @@ class Children:
                 if self._is_unmarked():
                     self.unmarked.note(None)
                     return self._start_outside(lambda: system(command), is_slow=True)
-                self._own(0, is_a_cases=True)  # its id is not to be had, and it may leave orphans
-                with self._exporting() if self._recorder.context() else contextlib.nullcontext():
+                self._own(UNKNOWN_PID, is_a_cases=True)  # it may leave orphans
+                with self._exporting(self._recorder.context()):
                     return system(command)
 
         return redirected
@@ -136,7 +153,7 @@ class Children:
             is_for_the_run = self._is_for_the_run()
             context = None if is_for_the_run else self._recorder.context()
             self._use_fork_server(is_owned=context is not None)
-            with self._counted(), self._exporting() if context else contextlib.nullcontext():
+            with self._counted(), self._exporting(context):
                 if is_sending():
                     marks = contextvars.copy_context()
                     self._start_outside(lambda: marks.run(start, process))
@@ -161,9 +178,12 @@ class Children:
             self._fork_server_is_owned = is_owned
 
     @contextlib.contextmanager
-    def _exporting(self) -> Iterator[None]:
+    def _exporting(self, context: CaseContext | None) -> Iterator[None]:
         """For calls that take no environment. Children inherit what `putenv` sets; Python never sees it."""
-        changes = self._environment.changes(os.environ)
+        if context is None:
+            yield
+            return
+        changes = self._environment.changes(os.environ, is_a_cases=not context.effects.is_shared)
         with self._lock:
             self._exporters += 1
             self._exported |= changes.keys()

@@ -100,6 +100,13 @@ class Connection:
             self._http.receive_data(unread)
         return True
 
+    def detach(self) -> socket.socket:
+        """Give the connection up, still open, as a blocking socket."""
+        sock: socket.socket = self._writer.get_extra_info("socket").dup()
+        self._writer.transport.abort()
+        sock.setblocking(True)
+        return sock
+
     def close(self) -> None:
         """Send what was written, and then hang up."""
         if self._ends_by_closing and not self._has_ended and not self._writer.is_closing():

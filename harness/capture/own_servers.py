@@ -88,16 +88,26 @@ class OwnServers:
             return False
         import psutil
 
-        with contextlib.suppress(psutil.Error):
+        with unreadable_process():
             family = [each for each in _family(psutil.Process(root)) if each.pid != os.getpid()]
             if not family:
                 self._childless_at = spawns
             for process in family:
-                with contextlib.suppress(psutil.Error):  # it has ended, or belongs to another user
+                with unreadable_process():
                     listeners = (c for c in process.net_connections("tcp") if c.status == psutil.CONN_LISTEN)
                     if any(listener.laddr and listener.laddr.port == port for listener in listeners):
                         return True
         return False
+
+
+def unreadable_process() -> contextlib.AbstractContextManager[None]:
+    """Pass over a process that has ended, or that the system will not show.
+
+    On macOS, psutil lets some failures of `sysctl` out as they are, or as a `SystemError`.
+    """
+    import psutil
+
+    return contextlib.suppress(psutil.Error, OSError, SystemError)
 
 
 def _family(top: Any) -> set[Any]:
@@ -107,7 +117,7 @@ def _family(top: Any) -> set[Any]:
     family = {top, *top.children(recursive=True)}
     ids = {str(each.pid) for each in family}
     for process in set(psutil.process_iter()) - family:
-        with contextlib.suppress(psutil.Error):
+        with unreadable_process():
             if process.create_time() >= top.create_time() and process.environ().get(RUN_VARIABLE) in ids:
                 family.add(process)
     return family

@@ -1,7 +1,7 @@
 """The loopback proxy's sockets and thread. No server is imported until a child connects.
 
-Each upstream has a port of its own, not a path: older `ollama` commands take no path in OLLAMA_HOST, and a
-request then has no way to name a destination.
+Each base URL has a port of its own, not a path: older `ollama` commands take no path in OLLAMA_HOST, and a
+request then has no way to name a destination. With no seal, HTTP_PROXY and its kin name one more port.
 """
 
 import asyncio
@@ -13,39 +13,40 @@ from typing import TYPE_CHECKING, Any
 
 from harness.capture.authority import Authority
 from harness.capture.diverted import Diverted
+from harness.capture.proxy_ports import ProxyPorts
 from harness.capture.recorder import Recorder
-from harness.capture.sending import mark_as_ours, sending
+from harness.capture.seal.watch import Watches
+from harness.capture.sending import mark_as_ours
+from harness.capture.unmarked_workers import UnmarkedWorkers
 
 if TYPE_CHECKING:
     from harness.capture.proxy_server import ProxyServer
 
 
 class Proxy:
-    """Listens on a loopback port for each upstream that a child is given, and serves diverted connections."""
+    """Listens on the ports that children are given, and serves the connections that are diverted to it."""
 
     def __init__(
-        self, recorder: Recorder, authority: Authority, start_outside: Callable[[Callable[[], None]], None]
+        self,
+        recorder: Recorder,
+        authority: Authority,
+        watches: Watches,
+        unmarked: UnmarkedWorkers,
+        start_outside: Callable[[Callable[[], None]], None],
     ) -> None:
         self._recorder, self._authority, self._start_outside = recorder, authority, start_outside
-        self.origins: dict[int, str | None] = {}  # by port. None is the port that HTTP_PROXY names.
-        self._listeners: dict[str | None, socket.socket] = {}
+        self._watches, self._unmarked = watches, unmarked
+        self.ports = ProxyPorts(self._await_child)
         self._lock = threading.Lock()
         self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
         self._server: ProxyServer | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._pid = os.getpid()
 
-    def port_for(self, origin: str | None) -> int:
-        """Return the port that stands for an upstream, and open it if it is new."""
+    def _await_child(self, listener: socket.socket) -> None:
         with self._lock:
-            if origin not in self._listeners:
-                with sending():  # or it would count as a server of the app's
-                    listener = self._listeners[origin] = socket.create_server(("127.0.0.1", 0), backlog=1024)
-                self.origins[listener.getsockname()[1]] = origin
-                loop = self._loop()
-                loop.call_soon_threadsafe(loop.add_reader, listener, self._listen, listener)
-            port: int = self._listeners[origin].getsockname()[1]
-            return port
+            loop = self._loop()
+            loop.call_soon_threadsafe(loop.add_reader, listener, self._listen, listener)
 
     def serve(self, diverted: Diverted) -> None:
         """Take over a connection."""
@@ -70,8 +71,10 @@ class Proxy:
         mark_as_ours()  # every request's task inherits it
         if self._server is None:
             from harness.capture.proxy_server import ProxyServer
+            from harness.capture.tunnels import Tunnels
 
-            self._server = ProxyServer(self._recorder, self._authority, self.origins, self.port_for)
+            tunnels = Tunnels(self._recorder, self.serve, self._watches, self._unmarked, self.ports.stand_ins)
+            self._server = ProxyServer(self._recorder, self._authority, self.ports, tunnels)
             self._start(ProxyServer.run)
         self._tasks.add(task := asyncio.create_task(work(self._server)))
         task.add_done_callback(self._tasks.discard)
@@ -83,8 +86,7 @@ class Proxy:
             loop.call_soon_threadsafe(loop.stop)
             thread.join()
             self._running = None
-        for listener in self._listeners.values():
-            listener.close()
+        self.ports.close()
 
 
 def _run(loop: asyncio.AbstractEventLoop) -> None:

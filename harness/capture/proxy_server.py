@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import socket
-from collections.abc import Callable, Mapping
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import httpx
@@ -12,31 +12,37 @@ import httpx
 from harness.capture.authority import Authority
 from harness.capture.connection import Connection, HungUp
 from harness.capture.context import CaseContext
+from harness.capture.destinations import is_loopback
 from harness.capture.diverted import Diverted
 from harness.capture.live import LiveCall
 from harness.capture.own_servers import address_of
+from harness.capture.proxy_ports import ProxyPorts
 from harness.capture.recorder import Recorder
 from harness.capture.refusals import refuse_elsewhere, shown, way_round
-from harness.capture.relay import Relay
+from harness.capture.relay import Relay, refuse, respond
 from harness.capture.senders import Senders
-from harness.capture.telemetry import is_telemetry, is_telemetry_address
+from harness.capture.telemetry import is_telemetry
+from harness.capture.tunnels import Tunnel, Tunnels
 from harness.capture.upstreams import ANTHROPIC, moved_to, origin_of
 from harness.errors import CallRefused, Halt
 from harness.models import Request
+from harness.providers.routes import is_model_url
+
+
+class Destination(NamedTuple):
+    """Where a child's request was bound."""
+
+    url: str  # as a client in our own process would have asked for it
+    server: str = ""  # what a live call connects to. Empty: the URL's host, as through a company's proxy
+    is_moved: bool = False  # a base-URL variable led the child here, so it takes the proxy for the host
+    is_proxied: bool = False  # HTTP_PROXY led it here, and it would else have connected there itself
 
 
 class ProxyServer:
-    """`origins` holds the upstream of each of the proxy's ports, and `port_for` the reverse."""
+    """Reads each request of a child's, and has the recorder answer it."""
 
-    def __init__(
-        self,
-        recorder: Recorder,
-        authority: Authority,
-        origins: Mapping[int, str | None],
-        port_for: Callable[[str], int],
-    ) -> None:
-        self._recorder, self._authority = recorder, authority
-        self._origins, self._port_for = origins, port_for
+    def __init__(self, recorder: Recorder, authority: Authority, ports: ProxyPorts, tunnels: Tunnels) -> None:
+        self._recorder, self._authority, self._ports, self._tunnels = recorder, authority, ports, tunnels
         self._senders = Senders(authority)
 
     async def run(self) -> None:
@@ -79,47 +85,66 @@ class ProxyServer:
                 await self._serve_request(child, diverted)
 
     async def _serve_request(self, child: Connection, diverted: Diverted | None) -> None:
-        send = functools.partial(self._senders.send, server=diverted.server if diverted else "")
-        relay, context = Relay(child, send, None if diverted else self._redirected), None
+        context = None
         try:
             try:
                 await child.read_head()
             finally:
                 context = self._recorder.context()  # a connection may outlast many cases
-            await self._route(child, relay, context, diverted)
+            if child.method == "CONNECT" and not diverted and self._ports.is_general(child.port):
+                return self._open_tunnel(child, context)
+            await self._route(child, context, diverted)
         except HungUp:
             raise
         except (CallRefused, Halt) as refusal:
-            await relay.refuse(str(refusal))
+            await refuse(child, str(refusal))
         except Exception as error:  # the child may swallow a 500, so the ledger must hear of it
             message = f"A child process sent a request that could not be handled: {error!r}."
             with contextlib.suppress(CallRefused, Halt):
                 refuse_elsewhere(self._recorder, context, message)
-            await relay.refuse(self._recorder.cassettes.scrubber.text(message))
+            await refuse(child, self._recorder.cassettes.scrubber.text(message))
         if diverted:
             diverted.on_settled(True)
+        return None
 
-    async def _route(
-        self, child: Connection, relay: Relay, context: CaseContext | None, diverted: Diverted | None
-    ) -> None:
-        recorder, is_tunnel = self._recorder, child.method == "CONNECT"
+    def _open_tunnel(self, child: Connection, context: CaseContext | None) -> None:
+        headers = httpx.Headers(child.headers, encoding="latin-1")
+        host, port = address_of(f"https://{child.target}")
+        asker = headers.get("harness-port-for", "")
+        program = asker or headers.get("user-agent", "").partition("/")[0] or "that asked the proxy for it"
+        is_ours = host == "127.0.0.1" and self._ports.has(port)
+        is_left_alone = is_ours or self._is_for_unmarked_test(child, context)
+        self._tunnels.open(Tunnel(host, port, program, bool(asker), is_left_alone), child.detach())
+
+    def _is_for_unmarked_test(self, child: Connection, context: CaseContext | None) -> bool:
+        return context is None and self._ports.may_serve_unmarked_test(child.port)
+
+    async def _route(self, child: Connection, context: CaseContext | None, diverted: Diverted | None) -> None:
+        recorder = self._recorder
         headers = dict(httpx.Headers(child.headers, encoding="latin-1"))
-        named = headers.pop("host", "")
-        if diverted and not is_tunnel:
-            url, is_recordable = _diverted_url(diverted, child.target, named), True
-        else:
-            url, is_recordable = self._destination(child)
+        destination = self._destination(child, headers.pop("host", ""), diverted)
+        if destination is None:
+            message = f"Blocked a child process's {child.method} request, which took a base URL for a proxy."
+            refuse_elsewhere(recorder, context, message)
+        url = destination.url
         (host, port), address = address_of(url), urlsplit(url).netloc.rpartition("@")[2]
-        if recorder.blocked.covers_url(url) or (is_tunnel and is_telemetry_address(host, port)):
+        send = functools.partial(self._senders.send, server=destination.server)
+        relay = Relay(child, send, self._redirected if destination.is_moved else None)
+        is_left_alone = destination.is_proxied and self._is_for_unmarked_test(child, context)
+        if recorder.blocked.covers_url(url) and not is_left_alone:
             return child.close()
-        request = Request(child.method, url, headers, b"" if is_tunnel else await child.read_body())
-        if not is_tunnel:
-            is_own = not is_recordable and recorder.own_servers.has(host, port)
-            if is_own or recorder.passthrough.covers_url(url):
+        request = Request(child.method, url, headers, await child.read_body())
+        if is_left_alone or recorder.passthrough.covers_url(url):
+            return await relay.forward(request, None)
+        if is_telemetry(request):
+            return await respond(child, 200, {})
+        if destination.is_proxied:
+            if not self._tunnels.would_connect(host, port):
+                return child.close()
+            may_be_model = recorder.is_for_model_server(request) or (context and is_model_url(url))
+            if recorder.own_servers.has(host, port) and not may_be_model:
                 return await relay.forward(request, None)
-            if is_telemetry(request):
-                return await relay.respond(200, {})
-        if reason := _unrelayable(request, is_recordable, is_moved=recorder.live and not diverted):
+        if reason := _unrelayable(request, is_moved=recorder.live and destination.is_moved):
             message = f"Blocked a child process's call to {address}: {reason}."
             refuse_elsewhere(recorder, context, message + way_round(host, port, urlsplit(url).path))
         if context is None:
@@ -136,31 +161,41 @@ class ProxyServer:
             return await relay.forward(request, answer)
         return await relay.play(request, answer, lambda: recorder.context() is context, live=recorder.live)
 
-    def _destination(self, child: Connection) -> tuple[str, bool]:
-        """The URL that an in-process client would have asked for, and whether the run was given its host."""
-        target, _, query = child.target.partition("?")
-        port, query = child.port, f"?{query}" if query else ""
+    def _destination(self, child: Connection, named: str, diverted: Diverted | None) -> Destination | None:
+        """`named` is the request's Host. None: a port that stands for one upstream is asked for another."""
         if child.method == "CONNECT":
-            return f"https://{target}", False
-        if origin_of(target):
-            # A client that matches no port in NO_PROXY asks one of our ports for another.
-            parts = urlsplit(target)
-            if parts.hostname != "127.0.0.1" or not self._origins.get(parts.port or 80):
-                return target + query, False
-            target, port = parts.path or "/", parts.port or 80
-        origin = self._origins[port]
+            return None
+        if diverted:
+            return Destination(_diverted_url(diverted, child.target, named), diverted.server)
+        target, port = child.target, child.port
+        if origin := origin_of(target):
+            host, asked_port = address_of(origin)
+            target = _after_origin(target)
+            if host == "127.0.0.1" and asked_port in self._ports.origins:
+                port = asked_port  # the client matches no port in NO_PROXY
+            elif self._ports.is_general(port):
+                return Destination(origin + target, host if is_loopback(host) else "", is_proxied=True)
+            else:
+                return None
+        origin = self._ports.origins.get(port)
         if origin is None or not target.startswith("/"):
-            return f"http://127.0.0.1:{port}/", False
+            return None
         if origin == ANTHROPIC and target.startswith("/messages"):
             target = f"/v1{target}"  # some clients take the version to be part of ANTHROPIC_BASE_URL
-        return origin + target + query, True
+        return Destination(origin + target, is_moved=True)
 
     def _redirected(self, location: str) -> str:
         """Return the proxy's address for an upstream's, so that a redirect cannot lead a child around us."""
         origin = origin_of(location)
-        if origin and origin in self._origins.values():
-            return moved_to(location, self._port_for(origin))
+        if origin and origin in self._ports.origins.values():
+            return moved_to(location, self._ports.for_origin(origin))
         return location
+
+
+def _after_origin(url: str) -> str:
+    """Return a URL's path and query, as a client sends them when it has no proxy."""
+    rest = url.partition("://")[2].removeprefix(urlsplit(url).netloc)
+    return rest if rest.startswith("/") else f"/{rest}"
 
 
 def _diverted_url(diverted: Diverted, target: str, named: str) -> str:
@@ -172,10 +207,8 @@ def _diverted_url(diverted: Diverted, target: str, named: str) -> str:
     return f"{origin_of(f'{scheme}://{shown(host or diverted.host, diverted.port or port)}')}{target}"
 
 
-def _unrelayable(request: Request, is_recordable: bool, *, is_moved: bool) -> str | None:
+def _unrelayable(request: Request, *, is_moved: bool) -> str | None:
     """`is_moved`: it is to be sent, and the child took the proxy for its host."""
-    if not is_recordable:
-        return "with no seal, only an address from a base-URL variable, such as OPENAI_BASE_URL, is recorded"
     if request.headers.get("upgrade", "").lower() == "websocket":
         return "a WebSocket cannot be recorded"
     to_aws = (urlsplit(request.url).hostname or "").endswith((".amazonaws.com", ".api.aws"))

@@ -37,7 +37,10 @@ def way_round(host: str, port: int | None, path: str = "") -> str:
 
 def not_sealed(reason: str) -> str:
     """Return the line of a run that has no seal."""
-    unseen = "Native code, and a child that has an address of its own, can go live unseen."
+    unseen = (
+        "Native code, and a child that ignores the proxy variables, can go live unseen. "
+        "If such a child reads a base-URL variable, set that under env in [tool.harness]."
+    )
     return f"This run is not sealed: {reason}. {unseen}"
 
 

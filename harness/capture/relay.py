@@ -21,8 +21,30 @@ _NOT_SENT_ON = _HOP_BY_HOP | {"expect", "proxy-authorization", "proxy-connection
 _RETRIED = (408, 409, 429)  # by the model SDKs, as is any 5xx
 
 
+async def respond(child: Connection, status: int, data: object, *headers: tuple[str, str]) -> None:
+    """Answer with JSON of our own."""
+    body = json.dumps(data).encode()
+    described = [("content-type", "application/json"), ("content-length", str(len(body)))]
+    lines = on_wire.encoded([*described, *headers], "ascii")
+    await child.send_head(Head("HTTP/1.1", status, on_wire.usual_reason(status), lines))
+    await child.send_piece(body)
+    await child.send_end()
+
+
+async def refuse(child: Connection, message: str) -> None:
+    """Answer with an error that each SDK shows, and that none retries."""
+    if child.begun:
+        return child.close()
+    error = {"type": "harness_refused", "message": f"harness: {message}"}
+    body = {"type": "error", "error": error, "message": error["message"]}
+    return await respond(child, 400, body, ("x-should-retry", "false"), ("connection", "close"))
+
+
 class Relay:
-    """`redirected` gives the address for a `location` header, where the child was pointed at the proxy."""
+    """Passes one reply on to a child.
+
+    `redirected` gives the address for a `location` header, where the child was pointed at the proxy.
+    """
 
     def __init__(
         self,
@@ -31,23 +53,6 @@ class Relay:
         redirected: Callable[[str], str] | None,
     ) -> None:
         self._child, self._send, self._redirected = child, send, redirected
-
-    async def respond(self, status: int, data: object, *headers: tuple[str, str]) -> None:
-        """Answer with JSON of our own."""
-        body = json.dumps(data).encode()
-        described = [("content-type", "application/json"), ("content-length", str(len(body)))]
-        lines = on_wire.encoded([*described, *headers], "ascii")
-        await self._child.send_head(Head("HTTP/1.1", status, on_wire.usual_reason(status), lines))
-        await self._child.send_piece(body)
-        await self._child.send_end()
-
-    async def refuse(self, message: str) -> None:
-        """Answer with an error that each SDK shows, and that none retries."""
-        if self._child.begun:
-            return self._child.close()
-        error = {"type": "harness_refused", "message": f"harness: {message}"}
-        body = {"type": "error", "error": error, "message": error["message"]}
-        return await self.respond(400, body, ("x-should-retry", "false"), ("connection", "close"))
 
     async def play(
         self, request: Request, reply: Response, case_is_running: Callable[[], bool], *, live: bool

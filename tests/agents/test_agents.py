@@ -1,4 +1,7 @@
-"""The real Cline, and an app on the Vercel AI SDK: recorded in one folder, and replayed in a copy of it."""
+"""The real Cline, and an app on the Vercel AI SDK: recorded in one folder, and replayed in a copy of it.
+
+One side has the seal and the other has none, as in a team with Linux and Macs.
+"""
 
 import copy
 import json
@@ -7,6 +10,7 @@ import re
 import shutil
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -59,12 +63,14 @@ def new_project(root, suite, model, site, node_modules):
     return project
 
 
-@pytest.fixture(scope="module", params=SUITES)
+@pytest.fixture(scope="module", params=product(SUITES, ["sealed", "unsealed"]), ids=" recorded ".join)
 def trip(request, tmp_path_factory, node_modules):
-    folder = tmp_path_factory.mktemp(request.param)
+    agent, is_recorded_sealed = request.param[0], request.param[1] == "sealed"
+    folder = tmp_path_factory.mktemp(agent)
     with closing(Provider()) as model, closing(Provider()) as site:
         model.answer, site.answer = scripted.model, scripted.site
-        original = new_project(folder / "project", SUITES[request.param], model, site, node_modules)
+        original = new_project(folder / "project", SUITES[agent], model, site, node_modules)
+        original.settings(f"seal = {json.dumps(is_recorded_sealed)}")
         original.record("-n", "2")
         recorded, model.heard, site.heard = [model.heard, site.heard], [], []
         original.accept("-n", "2")
@@ -77,6 +83,7 @@ def trip(request, tmp_path_factory, node_modules):
         moved = copy.copy(original)
         moved.root = folder / "another place/checkout"
         shutil.copytree(original.root, moved.root, symlinks=True, ignore=shutil.ignore_patterns(*NOT_KEPT))
+        moved.settings(f"seal = {json.dumps(not is_recorded_sealed)}")
         left_behind = original.files()
         checked = moved.harness("check", "--json", "-n", "2", code=None, env={"TZ": EAST})
         return Trip(original, moved, left_behind, checked, recorded, model.heard + site.heard)

@@ -63,7 +63,8 @@ def test_only_a_cases_children_are_pointed_at_the_proxy(way, tmp_path, monkeypat
 
 
 def child_env(**env):
-    return dict(line.split("=", 1) for line in subprocess.check_output("env", env=env, text=True).split())
+    lines = subprocess.check_output("env", env=env, text=True).splitlines()
+    return dict(line.split("=", 1) for line in lines)
 
 
 def test_a_passthrough_upstream_is_left_alone(tmp_path):
@@ -71,14 +72,7 @@ def test_a_passthrough_upstream_is_left_alone(tmp_path):
     with running(tmp_path):
         env = child_env(OPENAI_BASE_URL=UPSTREAM)
     assert env["OPENAI_BASE_URL"] == UPSTREAM
-    assert env["NO_PROXY"].endswith(",localhost:1,127.0.0.1:1,own.example")
-
-
-def test_while_recording_a_child_keeps_its_own_proxy_for_other_hosts(tmp_path):
-    with running(tmp_path, live=True):
-        assert "HTTP_PROXY" not in child_env()
-        env = child_env(HTTP_PROXY="http://127.0.0.1:1", NO_PROXY="own.example")
-    assert (env["HTTP_PROXY"], env["NO_PROXY"]) == ("http://127.0.0.1:1", "own.example,127.0.0.1")
+    assert env["NO_PROXY"] == "localhost:1,127.0.0.1:1,own.example"
 
 
 def test_a_child_that_calls_nothing_costs_no_server(project):
@@ -177,18 +171,6 @@ def test_a_key_that_only_the_child_is_given_is_on_no_file(project, provider):
     project.record(code=None, env={"OWN": "own-canary"})
     assert (provider.heard[0].headers["authorization"], len(project.recordings())) == ("Bearer own-canary", 2)
     assert not [name for name, content in project.files().items() if b"own-canary" in content]
-
-
-def test_with_no_seal_record_fails_on_a_child_that_goes_around_the_proxy(project, provider):
-    project.settings("seal = false")
-    project.write("agent.py", PYTHON.replace('os.environ["OPENAI_BASE_URL"]', repr(f"{provider.url}/v1")))
-    call = 'return subprocess.check_output([sys.executable, "agent.py", case.input], text=True)'
-    project.suite(call, top="import subprocess, sys")
-    said = project.record(code=3).text
-    assert f"127.0.0.1:{provider.port}" in said
-    assert "passthrough" not in said
-    assert said.count("This run is not sealed: [tool.harness] says seal = false.") == 1
-    assert len(provider.heard) == 2
 
 
 def test_with_no_seal_a_replayed_child_gets_no_key_that_the_recordings_used(tmp_path, ask_child):

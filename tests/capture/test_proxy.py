@@ -6,7 +6,6 @@ import gzip
 import json
 import socket
 import subprocess
-import sys
 import threading
 import time
 
@@ -209,20 +208,6 @@ def test_a_redirect_stays_on_the_proxy(tmp_path, provider):
     assert seen == (200, ["complete"] * 2)
 
 
-@pytest.mark.parametrize("scheme", ["http", "https"])
-def test_other_traffic_is_blocked_in_replay(scheme, tmp_path, other, monkeypatch):
-    monkeypatch.setenv("NO_PROXY", "*")
-    url = f"{scheme}://127.0.0.1:{other.port}/?key={KEY}"
-    with running(tmp_path) as run:
-        code = "import sys, urllib.request as u; u.urlopen(sys.argv[1], timeout=30)"
-        assert subprocess.run([sys.executable, "-c", code, url], capture_output=True).returncode == 1
-    [problem] = run.ledger.problems
-    assert problem.kind == "blocked"
-    assert f"127.0.0.1:{other.port}" in problem.message
-    assert KEY not in problem.message
-    assert not other.heard
-
-
 def test_a_request_cannot_choose_its_destination_while_recording(tmp_path, other):
     with running(tmp_path, live=True) as run:
         own = child_env()["OPENAI_BASE_URL"].removesuffix("/v1")
@@ -247,16 +232,6 @@ def test_telemetry_is_answered_and_is_no_problem(tmp_path, other, monkeypatch):
     with running(tmp_path) as run, child(proxy=child_env()["HTTP_PROXY"]) as client:
         assert client.post(f"{other.url}/v1/traces", content=b"spans").status_code == 200
     assert (problems(run), run.ledger.calls, other.heard) == ([], 0, [])
-
-
-def test_a_tunnel_to_a_telemetry_host_is_refused_and_is_no_problem(tmp_path, other, monkeypatch):
-    monkeypatch.setattr(
-        "harness.capture.proxy_server.is_telemetry_address", lambda _, port: port == other.port
-    )
-    with running(tmp_path) as run, child(proxy=child_env()["HTTPS_PROXY"]) as client:  # noqa: SIM117
-        with pytest.raises(httpx.TransportError):
-            client.get(f"https://127.0.0.1:{other.port}")
-    assert (problems(run), other.heard) == ([], [])
 
 
 @pytest.mark.parametrize("live", [True, False])
@@ -342,9 +317,9 @@ def test_a_child_that_leaves_in_the_middle_of_its_request_has_made_no_call(tmp_p
 def test_a_call_signed_for_aws_is_not_sent_on():
     url = "https://bedrock-runtime.us-east-1.amazonaws.com/model/m/converse"
     signed = Request("POST", url, {"authorization": "AWS4-HMAC-SHA256 Credential=x"}, b"")
-    assert "AWS_BEARER_TOKEN_BEDROCK" in _unrelayable(signed, True, is_moved=True)
-    assert _unrelayable(signed, True, is_moved=False) is None
-    assert _unrelayable(Request("POST", url, {"authorization": "Bearer x"}, b""), True, is_moved=True) is None
+    assert "AWS_BEARER_TOKEN_BEDROCK" in _unrelayable(signed, is_moved=True)
+    assert _unrelayable(signed, is_moved=False) is None
+    assert _unrelayable(Request("POST", url, {"authorization": "Bearer x"}, b""), is_moved=True) is None
 
 
 def test_the_proxy_logs_nothing_and_ends_with_the_hooks(tmp_path, provider, caplog):

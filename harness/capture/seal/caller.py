@@ -3,27 +3,12 @@
 import contextlib
 import os
 import socket
-from typing import NamedTuple
 
+from harness.capture.seal.address import Address
 from harness.capture.seal.kernel import Held
 
 _KINDS = {b"TCP": socket.SOCK_STREAM, b"MPTCP": socket.SOCK_STREAM, b"UDP": socket.SOCK_DGRAM}
 _MAPPED = bytes(10) + b"\xff\xff"
-
-
-class Address(NamedTuple):
-    """An IP address and a port. Both are empty when the kernel would not show them."""
-
-    ip: str = ""
-    port: int = 0
-
-    @property
-    def is_local(self) -> bool:
-        return self.ip.startswith("127.") or self.ip in ("::1", "::", "0.0.0.0")
-
-    @property
-    def is_name_server(self) -> bool:
-        return self.port == 53
 
 
 def address_of(held: Held) -> Address | None:

@@ -2,15 +2,15 @@
 
 import _thread
 import contextlib
-import select
+import contextvars
 import socket
 from collections.abc import Iterator
 
-from harness.capture.seal.caller import Address
-from harness.capture.seal.greeting import greeting_of, read_greeting
+from harness.capture.seal.address import Address
+from harness.capture.seal.greeting import greeting_of, read_greeting, readable
 
 _CONNECT_SECONDS = 30
-_SILENCE_MS = 100  # a web client speaks at once, so its server need hear nothing of us
+_SILENCE_SECONDS = 0.1  # a web client speaks at once, so its server need hear nothing of us
 _READ_BYTES = 2**18
 _LISTEN = b"0A"
 _speaking_first: set[Address] = set()
@@ -55,14 +55,12 @@ def database_for(client: socket.socket, address: Address) -> socket.socket | Non
 
     A silent client may be waiting for the server, as MySQL's does, so what that says is passed on meanwhile.
     """
-    (waiting := select.poll()).register(client, select.POLLIN)
-    if address not in _speaking_first and waiting.poll(_SILENCE_MS):
+    if address not in _speaking_first and readable([client], _SILENCE_SECONDS):
         return connect(address) if greeting_of(client, None).kind in ("other", "nothing") else None
     with _socket_for(address) as server:
         server.setblocking(False)
         server.connect_ex(address)
-        waiting.register(server, select.POLLIN)
-        while client.fileno() not in dict(waiting.poll()):
+        while client not in readable([client, server], None):
             if not (said := server.recv(_READ_BYTES)):
                 return server.dup()
             _speaking_first.add(address)
@@ -90,7 +88,7 @@ def carry(client: socket.socket, server: socket.socket, *, until_post: bool = Fa
             sock.setblocking(True)
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         (busy := _thread.allocate_lock()).acquire()
-        _thread.start_new_thread(pour_back, ())
+        _thread.start_new_thread(contextvars.copy_context().run, (pour_back,))  # it is ours too
         how = _pour(client, server, until_post=until_post)
         is_handed_back = how is None
         with contextlib.suppress(OSError):

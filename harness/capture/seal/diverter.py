@@ -7,7 +7,7 @@ import socket
 from collections import deque
 
 from harness.capture.seal import caller, kernel
-from harness.capture.seal.caller import Address
+from harness.capture.seal.address import Address
 from harness.capture.seal.kernel import Held
 
 _CONNECT_SECONDS = 30

@@ -5,30 +5,41 @@ import os
 import socket
 import threading
 from collections.abc import Iterator
+from typing import Protocol
 
 from harness.capture import sending
-from harness.capture.children import Children
 from harness.capture.context import CaseContext
 from harness.capture.destinations import is_loopback
+from harness.capture.diverted import Diverted
 from harness.capture.outside import GREEN_THREADS, threads_are_real
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 from harness.capture.refusals import not_sealed, refuse_elsewhere
 from harness.capture.seal import caller
-from harness.capture.seal.caller import Address
-from harness.capture.seal.intake import Asker, Intake
+from harness.capture.seal.address import Address
+from harness.capture.seal.intake import Asker, Intake, refusing
 from harness.capture.seal.kernel import Held, borrow_socket
 from harness.capture.seal.link import Order
 from harness.capture.seal.names import Names, Query, forward
 from harness.capture.seal.process import Seal
-from harness.capture.seal.watch import Watch
+from harness.capture.seal.watch import Watches
 from harness.capture.telemetry import is_telemetry_address
-from harness.capture.unmarked_workers import refusal_for
-from harness.errors import CallRefused, Halt
-from harness.providers.routes import provider_at
-from harness.store.ports import RecordedPorts
+from harness.capture.unmarked_workers import UnmarkedWorkers, refusal_for
 
 _INTERNET_ADDRESS_SIZES = (16, 28, 128)  # IPv4, IPv6, and room for any
+
+
+class Children(Protocol):
+    """What the seal needs to know of a run's child processes, and of the proxy that serves them."""
+
+    owned: dict[int, bool]
+    unmarked: UnmarkedWorkers
+
+    def is_proxy(self, port: int) -> bool:
+        """Return whether a port of 127.0.0.1 is the proxy's."""
+
+    def serve(self, diverted: Diverted) -> None:
+        """Have the proxy take over a connection."""
 
 
 class Gatekeeper:
@@ -37,10 +48,9 @@ class Gatekeeper:
     def __init__(self, recorder: Recorder, seal: Seal, children: Children) -> None:
         self._recorder, self._seal, self._children = recorder, seal, children
         self._names = Names()
-        self._intake = Intake(recorder, children.proxy, self._names)
-        self._watches: list[Watch] = []
+        self._intake = Intake(recorder, children.serve, self._names)
+        self._watches = Watches(recorder)
         self._askers: dict[int, Asker] = {}  # of the children's connections that are being diverted
-        self._recorded_ports: dict[str, RecordedPorts] = {}
         self._senders = 0
         self._lock = threading.RLock()
 
@@ -57,13 +67,11 @@ class Gatekeeper:
 
     @contextlib.contextmanager
     def _watching(self, context: CaseContext) -> Iterator[None]:
-        warn = self._recorder.warnings.append if self._recorder.live else lambda _: None
-        self._watches.append(watch := Watch(context, warn))
-        self._post_mode()
         try:
-            yield
+            with self._watches.watching(context):
+                self._post_mode()
+                yield
         finally:
-            self._watches.remove(watch)
             self._post_mode()
             if not threads_are_real():
                 self._recorder.warnings.append(not_sealed(GREEN_THREADS))
@@ -75,23 +83,19 @@ class Gatekeeper:
         """A live call of ours may connect natively, as under uvloop. The proof meets what else does."""
         with self._lock:
             self._senders += more_senders
-            is_idle = self._senders or not self._watches or not threads_are_real()
+            is_idle = self._senders or not self._watches.current or not threads_are_real()
             self._seal.post_mode("idle" if is_idle else "live" if self._recorder.live else "replay")
-
-    @property
-    def _watch(self) -> Watch | None:
-        return next(iter(self._watches[-1:]), None)
 
     def hear(self, news: str, held: Held, address: Address, sock: socket.socket | None) -> None:
         """Take the supervisor's news of a call."""
         if news == "ask":
             return self._answer(held)
-        asker = self._askers.pop(held.id, None) or Asker(held.id, self._watch, os.getpid(), "")
+        asker = self._askers.pop(held.id, None) or Asker(held.id, self._watches.current, os.getpid(), "")
         if asker.watch and asker.program and address.is_local:
             asker.watch.found_closed(address) if news == "closed" else asker.watch.reached(address.port)
         if sock is None:
             return asker.settle()
-        with self._refusing(asker.watch), sock:
+        with refusing(self._recorder, asker.watch), sock:
             if order := self._intake.admit(asker, address, sock):
                 asker.settle()
                 self._askers[held.id] = asker._replace(watch=None)  # it may come back, in any case
@@ -99,22 +103,10 @@ class Gatekeeper:
             return None
         return asker.settle()
 
-    @contextlib.contextmanager
-    def _refusing(self, watch: Watch | None) -> Iterator[None]:
-        """A refusal is in the ledger by the time that it is raised. A fault of ours must get there too."""
-        with contextlib.suppress(CallRefused, Halt):
-            try:
-                yield
-            except CallRefused:
-                raise
-            except Exception as error:
-                message = f"harness itself failed on a connection ({error!r}). Please report it."
-                refuse_elsewhere(self._recorder, watch.context if watch else None, message)
-
     def _answer(self, held: Held) -> None:
         order: Order = "refuse"
-        address, theirs, watch = Address(), None, self._watch
-        with self._refusing(watch), contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        address, theirs, watch = Address(), None, self._watches.current
+        with refusing(self._recorder, watch), contextlib.suppress(FileNotFoundError, ProcessLookupError):
             pid = caller.process_of(held.thread)
             if watch is None and not self._is_watched(pid):
                 order = "let go"
@@ -165,25 +157,18 @@ class Gatekeeper:
             return "divert" if address.is_name_server and not recorder.live else "let go", address
         if address.ip and recorder.blocked.covers(*address):
             return "refuse", address
-        is_proxy = address.ip == "127.0.0.1" and address.port in self._children.proxy.origins
+        is_proxy = address.ip == "127.0.0.1" and self._children.is_proxy(address.port)
         if is_proxy or (address.ip and recorder.passthrough.covers_ip(*address)):
             return "let go", address
         if asker.watch and address.ip:
             starter = self._children.unmarked.starter_of_server(*address)
             if starter is not None:
                 refuse_elsewhere(recorder, asker.context, refusal_for(starter))
-        is_expected = address.is_local and self._may_be_recorded(asker.context, address.port)
+        is_expected = address.is_local and self._watches.may_be_recorded(asker.watch, address.port)
         self._askers[held.id] = asker
         if asker.watch:
             asker.watch.diverted(held.id)
         return "expect" if is_expected else "divert", address
-
-    def _may_be_recorded(self, context: CaseContext | None, port: int) -> bool:
-        """Any other closed port must stay closed, or a wait for a server that is starting would end early."""
-        stores = (self._recorder.shared, *([context.store] if context else []))
-        return provider_at("", str(port)) is not None or any(
-            self._recorded_ports.setdefault(store.suite, RecordedPorts(store)).has(port) for store in stores
-        )
 
     def look_up(self, message: bytes, name_server: Address) -> bytes:
         """Return the answer to a DNS query in replay."""
@@ -196,6 +181,6 @@ class Gatekeeper:
         if not query.is_for_address or f"{query.name}.".startswith(f"{socket.gethostname().lower()}."):
             return query.answer(None)
         is_unwanted = recorder.blocked.covers(query.name, None) or is_telemetry_address(query.name, None)
-        if (watch := self._watch) and not is_unwanted:
+        if (watch := self._watches.current) and not is_unwanted:
             watch.looked_up(query.name)
         return query.answer(self._names.ip_for(query.name))

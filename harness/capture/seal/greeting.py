@@ -1,7 +1,7 @@
 """Tells from a client's first bytes, without taking them, what it speaks."""
 
 import re
-import select
+import selectors
 import socket
 import time
 from typing import Literal, NamedTuple
@@ -12,6 +12,9 @@ _TLS_HANDSHAKE = b"\x16\x03"
 _SERVER_NAME, _ALPN = 0, 16
 _MOST_BYTES = 2**16
 _PAUSE, _MOST_PAUSES = 0.005, 400
+# Windows has neither `poll` nor MSG_DONTWAIT.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+_PEEK_NOW = socket.MSG_PEEK | getattr(socket, "MSG_DONTWAIT", 0)
 
 
 class Greeting(NamedTuple):
@@ -24,10 +27,17 @@ class Greeting(NamedTuple):
     offers: tuple[str, ...] = ()  # the protocols that it would speak inside TLS, if it says
 
 
+def readable(sockets: list[socket.socket], seconds: float | None) -> list[object]:
+    """Wait until some of the sockets have bytes to read, or have ended, and return those."""
+    with _Selector() as waiting:
+        for sock in sockets:
+            waiting.register(sock, selectors.EVENT_READ)
+        return [key.fileobj for key, _ in waiting.select(seconds)]
+
+
 def greeting_of(client: socket.socket, seconds: float | None) -> Greeting:
     """Wait for the client to speak."""
-    (waiting := select.poll()).register(client, select.POLLIN)
-    if not waiting.poll(None if seconds is None else 1000 * seconds):
+    if not readable([client], seconds):
         return Greeting("nothing")
     for _ in range(_MOST_PAUSES):
         if not _is_unfinished(head := _peek(client)):
@@ -38,7 +48,7 @@ def greeting_of(client: socket.socket, seconds: float | None) -> Greeting:
 
 def _peek(sock: socket.socket) -> bytes:
     try:
-        return sock.recv(_MOST_BYTES, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        return sock.recv(_MOST_BYTES, _PEEK_NOW)
     except OSError:
         return b""
 

@@ -4,17 +4,16 @@ import contextlib
 import functools
 import ipaddress
 import socket
-from typing import NamedTuple, NoReturn
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple, NoReturn
 
 from harness.capture.context import CaseContext
 from harness.capture.diverted import Diverted
 from harness.capture.own_servers import address_of
-from harness.capture.proxy import Proxy
 from harness.capture.recorder import Recorder
 from harness.capture.refusals import refuse_elsewhere, shown, way_round
-from harness.capture.seal.caller import Address
+from harness.capture.seal.address import Address
 from harness.capture.seal.greeting import Greeting, greeting_of
-from harness.capture.seal.link import Order
 from harness.capture.seal.names import Names
 from harness.capture.seal.watch import Watch
 from harness.capture.telemetry import is_telemetry_address
@@ -22,6 +21,7 @@ from harness.capture.upstreams import origin_of
 from harness.errors import CallRefused, Halt
 from harness.providers.routes import is_model_url
 
+TUNNEL_IS_OPEN = b"HTTP/1.1 200 Connection established\r\n\r\n"
 _WEB_PORTS = (80, 443)  # where a client may connect long before it speaks
 _SILENCE_SECONDS = 2.0
 _KEEP_OUT = "Name the function that makes it under the suite's tools=."
@@ -50,28 +50,47 @@ class Asker(NamedTuple):
             self.watch.settled(self.call)
 
 
-class Intake:
-    """It runs on a thread for each connection."""
+@contextlib.contextmanager
+def refusing(recorder: Recorder, watch: Watch | None) -> Iterator[None]:
+    """End the work on a connection at a refusal, which is in the ledger. Put a fault of ours there too."""
+    with contextlib.suppress(CallRefused, Halt):
+        try:
+            yield
+        except CallRefused:
+            raise
+        except Exception as error:
+            message = f"harness itself failed on a connection ({error!r}). Please report it."
+            refuse_elsewhere(recorder, watch.context if watch else None, message)
 
-    def __init__(self, recorder: Recorder, proxy: Proxy, names: Names) -> None:
-        self._recorder, self._proxy, self._names = recorder, proxy, names
+
+class Intake:
+    """Reads how each connection begins, on a thread of its own. `serve` gives one to the proxy."""
+
+    def __init__(self, recorder: Recorder, serve: Callable[[Diverted], None], names: Names) -> None:
+        self._recorder, self._serve, self._names = recorder, serve, names
         self._trusting: set[int] = set()  # the processes that have sent us a request over TLS
 
-    def admit(self, asker: Asker, address: Address, sock: socket.socket) -> Order | None:
-        """Hand a connection to the proxy, have it carried on, or drop it. Raises to refuse."""
+    def admit(
+        self, asker: Asker, address: Address, sock: socket.socket, *, is_proxied: bool = False
+    ) -> Literal["carry", "carry until a POST"] | None:
+        """Hand a connection to the proxy, have it carried on, or drop it. Raises to refuse.
+
+        `is_proxied`: its client follows the proxy variables, so a live call goes through a company's proxy.
+        """
         recorder, (ip, port) = self._recorder, address
         if not asker.program and recorder.passthrough.covers_ip(ip, port):
             return "carry"
-        is_own = (
-            not address.is_local and bool(ip) and recorder.own_servers.has(ip, port)
-        )  # by our public address
+        # An own server may be reached by this machine's public address.
+        is_own = not address.is_local and bool(ip) and recorder.own_servers.has(ip, port)
         if (looked_up := self._names.name_at(ip)) and asker.watch:
             asker.watch.reached(looked_up)
         is_patient = address.is_local or port in _WEB_PORTS
         greeting = greeting_of(sock, None if is_patient else _SILENCE_SECONDS)
         if greeting.kind == "nothing" and is_patient:
             return asker.settle()
-        host, server = looked_up or ip, looked_up or ip
+        host = server = looked_up or ip
+        if is_proxied and not address.is_local:
+            server = ""
         if greeting.method == "CONNECT" or origin_of(greeting.target):  # it is bound for a company's proxy
             url = f"https://{greeting.target}" if greeting.method == "CONNECT" else greeting.target
             (host, port), server = address_of(url), ""
@@ -94,7 +113,7 @@ class Intake:
             server = host
         is_tls = greeting.kind == "tls"
         on_settled = functools.partial(self._settle, asker, host, port, is_tls)
-        self._proxy.serve(Diverted(sock.dup(), host, port, server, is_tls, on_settled))
+        self._serve(Diverted(sock.dup(), host, port, server, is_tls, on_settled))
         return None
 
     def _settle(self, asker: Asker, host: str, port: int, is_tls: bool, has_asked: bool) -> None:
@@ -141,7 +160,7 @@ def _inside_tunnel(sock: socket.socket) -> Greeting:
     with sock.makefile("rb", buffering=0) as head:
         while head.readline().strip():
             pass
-    sock.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
+    sock.sendall(TUNNEL_IS_OPEN)
     return greeting_of(sock, None)
 
 

@@ -5,7 +5,7 @@ import struct
 import threading
 from typing import NamedTuple
 
-from harness.capture.seal.caller import Address
+from harness.capture.seal.address import Address
 
 # Routed nowhere since RFC 7526, and yet public to an app that refuses to fetch from private addresses.
 _NETWORK, _HOSTS = "192.88.99.", 254

@@ -17,7 +17,7 @@ from typing import Any, Protocol
 
 from harness.capture.outside import GREEN_THREADS, Outside, threads_are_real
 from harness.capture.seal import caller, kernel
-from harness.capture.seal.caller import Address
+from harness.capture.seal.address import Address
 from harness.capture.seal.kernel import Held
 from harness.capture.seal.link import Board, Link, Mode, Order
 from harness.capture.sending import mark_as_ours

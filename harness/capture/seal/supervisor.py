@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.capture.seal import caller, carrier, kernel
-from harness.capture.seal.caller import Address
+from harness.capture.seal.address import Address
 from harness.capture.seal.diverter import Diverter
 from harness.capture.seal.kernel import Held
 from harness.capture.seal.link import Board, Link, Order

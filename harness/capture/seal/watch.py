@@ -1,13 +1,17 @@
-"""What the seal has seen of one case's connections, and what follows from that once the app has returned."""
+"""What has been seen of one case's connections, and what follows from that once the app has returned."""
 
+import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from harness.capture.context import CaseContext
 from harness.capture.own_servers import address_of
 from harness.capture.problem import Problem
+from harness.capture.recorder import Recorder
 from harness.capture.refusals import shown, way_round
-from harness.capture.seal.caller import Address
+from harness.capture.seal.address import Address
+from harness.providers.routes import provider_at
+from harness.store.ports import RecordedPorts
 
 _SETTLE_SECONDS = 1.0
 
@@ -48,7 +52,9 @@ class Watch:
 
     def found_closed(self, address: Address) -> None:
         """Note a connection to this machine where nothing listened."""
-        self._closed[address.port] = address
+        with self._changed:
+            self._closed[address.port] = address
+            self._look_again_at_rest()
 
     def _look_again_at_rest(self) -> None:
         if not self._is_due:
@@ -72,3 +78,37 @@ class Watch:
                     f"A child process found nothing listening at {shown(*address)}, so what it wanted there "
                     "is not recorded. Start that server, or list the address under block in [tool.harness]."
                 )
+
+
+class Watches:
+    """The watch of each context that is open."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._open: list[Watch] = []
+        self._recorded_ports: dict[str, RecordedPorts] = {}  # by suite
+
+    @property
+    def current(self) -> Watch | None:
+        return next(iter(self._open[-1:]), None)
+
+    @contextlib.contextmanager
+    def watching(self, context: CaseContext) -> Iterator[None]:
+        """Keep a watch for as long as a context is open."""
+        warn = self._recorder.warnings.append if self._recorder.live else lambda _: None
+        watch = Watch(context, warn)
+        self._open.append(watch)
+        try:
+            yield
+        finally:
+            self._open.remove(watch)
+
+    def may_be_recorded(self, watch: Watch | None, port: int) -> bool:
+        """Return whether a port of this machine is to be served although nothing listens there.
+
+        Any other closed port must stay closed, or a wait for a server that is starting would end early.
+        """
+        stores = (self._recorder.shared, *([watch.context.store] if watch else []))
+        return provider_at("", str(port)) is not None or any(
+            self._recorded_ports.setdefault(store.suite, RecordedPorts(store)).has(port) for store in stores
+        )
