@@ -1,12 +1,12 @@
 """The real time, and the time that an app sees."""
 
 import contextlib
+import os
 import sys
 import time
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from types import ModuleType
-from zoneinfo import ZoneInfo
 
 # Far enough that the date, the weekday, the month and each field of the time all change.
 PROOF_SHIFT = timedelta(days=32, hours=1, minutes=1, seconds=1)
@@ -30,9 +30,40 @@ def real_time() -> float:
     return _CLOCKS[0]()
 
 
-def fixed_at(moment: datetime) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def fixed_at(moment: datetime) -> Iterator[None]:
     """Stop the clock, in UTC, so that local time is the same on every machine too."""
-    return _travel(moment.astimezone(ZoneInfo("UTC")), tick=False)
+    with _in_utc(), _travel(moment.astimezone(UTC), tick=False):
+        yield
+
+
+def zone_warnings() -> list[str]:
+    """Return what to say of `now=` on a system where a process cannot set its time zone."""
+    if hasattr(time, "tzset"):
+        return []
+    return [
+        "now= stops the clock, but the local time zone cannot be set on this system, so local time is not "
+        "UTC as it is elsewhere. Have the app ask for a zone, as in datetime.now(UTC)."
+    ]
+
+
+@contextlib.contextmanager
+def _in_utc() -> Iterator[None]:
+    """Older versions of time-machine set the zone only from a zone database, which a system may lack."""
+    if not hasattr(time, "tzset"):
+        yield
+        return
+    zone = os.environ.get("TZ")
+    os.environ["TZ"] = "UTC"
+    time.tzset()
+    try:
+        yield
+    finally:
+        if zone is None:
+            os.environ.pop("TZ", None)
+        else:
+            os.environ["TZ"] = zone
+        time.tzset()
 
 
 def shifted() -> contextlib.AbstractContextManager[None]:
