@@ -132,6 +132,7 @@ class Items:
             )
             if work.suite.now:
                 running.scope.enter_context(clock.fixed_at(work.suite.now))
+                running.result.warnings += clock.zone_warnings()
             item.run = self._run_case
         elif folder := self._collection.manifest.tests.get(item.nodeid):
             ledger = Ledger(item.nodeid, most_kept=self._cassettes.project.settings.max_calls)
