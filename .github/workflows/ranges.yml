@@ -1,4 +1,4 @@
-# Tests the ends of the version ranges. docs/install.md says what each target covers.
+# Tests the ends of the version ranges, and other systems. docs/install.md says what each target covers.
 name: ranges
 
 on:
@@ -29,3 +29,29 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: make ${{ matrix.target }}
+
+  other-systems:
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [macos-latest, windows-latest]
+    defaults:
+      run:
+        shell: bash # PowerShell gives `@` a meaning, and some tests need the `sh` and `env` that come with git
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install # in an environment, where the tests find `harness` beside `python`
+        run: |
+          python -m venv .venv
+          if [ "$RUNNER_OS" = Windows ]; then bin=.venv/Scripts; else bin=.venv/bin; fi
+          echo "BIN=$bin" >> "$GITHUB_ENV"
+          "$bin/python" -m pip install -c constraints.txt -e . aiohttp anthropic hypothesis openai requests
+      - name: Test the core
+        run: '"$BIN/pytest" @tests/core.txt -n auto --dist worksteal'

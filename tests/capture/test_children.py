@@ -17,6 +17,7 @@ from tests.support.project import KEY
 from tests.support.provider import failure
 
 UPSTREAM = "http://127.0.0.1:1/v1"
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="It needs /bin/sh, or fork")
 
 
 async def by_asyncio(script):
@@ -44,6 +45,7 @@ SPAWNS = {
 }
 
 
+@needs_posix
 @pytest.mark.parametrize("way", SPAWNS)
 def test_only_a_cases_children_are_pointed_at_the_proxy(way, tmp_path, monkeypatch):
     def seen(way):
@@ -184,6 +186,7 @@ def test_with_no_seal_a_replayed_child_gets_no_key_that_the_recordings_used(tmp_
     ]
 
 
+@needs_posix
 @pytest.mark.parametrize("sealed", [True, False])
 def test_a_case_does_not_inherit_the_fork_server_of_an_unmarked_test(sealed, tmp_path, provider, ask_child):
     def ask_in_pool():
