@@ -12,20 +12,20 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from harness.capture.advice import shown, way_round
 from harness.capture.context import CaseContext
 from harness.capture.destinations import is_loopback
 from harness.capture.own_servers import unreadable_process
 from harness.capture.problem import Problem
 from harness.capture.proxy_ports import ProxyPorts
 from harness.capture.recorder import Recorder
-from harness.capture.refusals import shown, way_round
 from harness.capture.seal.watch import Watch, Watches
 from harness.capture.sending import mark_as_ours
 from harness.capture.telemetry import is_telemetry_address
 
 PORT_VARIABLE = "HARNESS_PROXY_PORT"  # every child that we point at the proxy has it
 UNKNOWN_PID = 0  # that of a child of `os.system`
-_LEAST_PAUSE = 0.01
+_FIRST_PAUSE, _SLOWING, _LONGEST_PAUSE = 0.01, 1.05, 0.25  # a command may run for hours
 _PAUSE_PER_SECOND_OF_WORK = 5
 _MOST_WAIT_FOR_LAST_LOOK = 2.0
 _FIX = (
@@ -73,11 +73,12 @@ class Bypasses:
         def look() -> None:
             mark_as_ours()
             try:
-                pause = _LEAST_PAUSE
-                while not is_over.wait(pause):
+                pause, work = _FIRST_PAUSE, 0.0
+                while not is_over.wait(max(pause, _PAUSE_PER_SECOND_OF_WORK * work)):
                     started = time.thread_time()
                     found.update(self._look())
-                    pause = max(_LEAST_PAUSE, _PAUSE_PER_SECOND_OF_WORK * (time.thread_time() - started))
+                    work = time.thread_time() - started
+                    pause = min(pause * _SLOWING, _LONGEST_PAUSE)
             finally:
                 has_stopped.set()
 

@@ -5,23 +5,32 @@ import errno
 import re
 import socket
 import ssl
+import sys
+import traceback
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
+from harness.capture.advice import shown, way_round
 from harness.capture.audit import listening_to
 from harness.capture.destinations import is_loopback
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
-from harness.capture.refusals import shown, way_round
 from harness.capture.sending import is_sending
 from harness.capture.telemetry import is_telemetry, is_telemetry_address
+from harness.capture.websocket import blocked_websocket, is_websocket
 from harness.models import Request
 
 _REQUEST_LINE = re.compile(rb"(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS|CONNECT|PRI) (\S+) HTTP/\d")
 _TLS_OFFERING_HTTP = re.compile(rb"\x16\x03.*?(\x08http/1\.1|\x00\x03\x02h2)", re.DOTALL)
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _LOOKUPS = ("socket.getaddrinfo", "socket.gethostbyname")
+# Some versions of these look a host up, to set it against the system's exceptions to its proxy.
+_PROXY_CHECKS = {
+    ("urllib.request", "_proxy_bypass_macosx_sysconf"),
+    ("urllib.request", "proxy_bypass_registry"),
+}
+_WEBSOCKET_PACKAGES = ("websockets", "websocket")
 
 
 class Guard:
@@ -70,7 +79,12 @@ class Guard:
             return
         if is_telemetry_address(host, port):
             raise ConnectionRefusedError("harness does not let telemetry out of a case")
-        self._refuse("a connection", host, port)
+        callers = _callers()
+        if not _PROXY_CHECKS.isdisjoint(callers):  # it connects to nothing, and goes on as it does offline
+            raise socket.gaierror(socket.EAI_NONAME, "harness looks no host up in replay")
+        if any(module.partition(".")[0] in _WEBSOCKET_PACKAGES for module, _ in callers):
+            self._refuse(blocked_websocket(host, port, ""))
+        self._refuse(self._unrecordable("a connection", host, port))
 
     def _checked(self, send: Callable[..., Any], takes_many: bool) -> Callable[..., Any]:
         def checked_send(sock: socket.socket, data: Any, *flags: Any) -> Any:
@@ -101,17 +115,28 @@ class Guard:
                 return
         if request and is_telemetry(request):
             raise ConnectionRefusedError("harness does not let telemetry out of a case")
-        self._refuse("an HTTP request", host, port, urlsplit(request.url).path if request else "")
+        path = urlsplit(request.url).path if request else ""
+        if request and is_websocket(request):
+            self._refuse(blocked_websocket(host, port, path))
+        self._refuse(self._unrecordable("an HTTP request", host, port, path))
 
-    def _refuse(self, what: str, host: str, port: int | None, path: str = "") -> None:
-        context = self._recorder.context()
-        assert context is not None
+    def _unrecordable(self, what: str, host: str, port: int | None, path: str = "") -> str:
         message = (
             f"Blocked {what} to {shown(host, port)}, made by a client that harness cannot record. "
             f"Send it through httpx, requests, urllib, aiohttp or boto3.{way_round(host, port, path)}"
         )
-        message = " ".join([message, *self._recorder.unhooked.values()])
+        return " ".join([message, *self._recorder.unhooked.values()])
+
+    def _refuse(self, message: str) -> NoReturn:
+        context = self._recorder.context()
+        assert context is not None
         self._recorder.refuse(context, Problem(kind="blocked", message=message))
+
+
+def _callers() -> list[tuple[str, str]]:
+    """Return the module and the function of each frame of the calling thread."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return [(frame.f_globals.get("__name__", ""), frame.f_code.co_name) for frame in frames]
 
 
 def _request(line: re.Match[bytes], head: bytes, host: str, port: int) -> Request:

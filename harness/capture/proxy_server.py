@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from harness.capture.advice import shown
 from harness.capture.authority import Authority
 from harness.capture.connection import Connection, HungUp
 from harness.capture.context import CaseContext
@@ -18,7 +19,7 @@ from harness.capture.live import LiveCall
 from harness.capture.own_servers import address_of
 from harness.capture.proxy_ports import ProxyPorts
 from harness.capture.recorder import Recorder
-from harness.capture.refusals import refuse_elsewhere, shown, way_round
+from harness.capture.refusals import refuse_elsewhere
 from harness.capture.relay import Relay, refuse, respond
 from harness.capture.senders import Senders
 from harness.capture.telemetry import is_telemetry
@@ -144,9 +145,13 @@ class ProxyServer:
             may_be_model = recorder.is_for_model_server(request) or (context and is_model_url(url))
             if recorder.own_servers.has(host, port) and not may_be_model:
                 return await relay.forward(request, None)
-        if reason := _unrelayable(request, is_moved=recorder.live and destination.is_moved):
-            message = f"Blocked a child process's call to {address}: {reason}."
-            refuse_elsewhere(recorder, context, message + way_round(host, port, urlsplit(url).path))
+        if recorder.live and destination.is_moved and _is_signed_for_aws(request):
+            refuse_elsewhere(
+                recorder,
+                context,
+                f"Blocked a child process's call to {address}: its AWS signature does not hold through a "
+                "base-URL variable. Leave that unset, or give the child AWS_BEARER_TOKEN_BEDROCK.",
+            )
         if context is None:
             refuse_elsewhere(
                 recorder,
@@ -207,11 +212,6 @@ def _diverted_url(diverted: Diverted, target: str, named: str) -> str:
     return f"{origin_of(f'{scheme}://{shown(host or diverted.host, diverted.port or port)}')}{target}"
 
 
-def _unrelayable(request: Request, *, is_moved: bool) -> str | None:
-    """`is_moved`: it is to be sent, and the child took the proxy for its host."""
-    if request.headers.get("upgrade", "").lower() == "websocket":
-        return "a WebSocket cannot be recorded"
+def _is_signed_for_aws(request: Request) -> bool:
     to_aws = (urlsplit(request.url).hostname or "").endswith((".amazonaws.com", ".api.aws"))
-    if is_moved and to_aws and request.headers.get("authorization", "").startswith("AWS4-"):
-        return "its AWS signature does not hold through a proxy. Give the child AWS_BEARER_TOKEN_BEDROCK"
-    return None
+    return to_aws and request.headers.get("authorization", "").startswith("AWS4-")

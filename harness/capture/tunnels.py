@@ -130,7 +130,7 @@ class Tunnels:
 
     def _address_to_divert(self, watch: Watch | None, host: str, port: int) -> Address | None:
         """Return None for a connection that is to be made, or to fail, as it would without us."""
-        if self._recorder.passthrough.covers(host, port):
+        if self._recorder.passthrough.covers_ip(host, port):
             return None
         self._check_server(watch, host, port)
         if self._is_own(watch, host, port) and not self._model_servers.covers(host, port):

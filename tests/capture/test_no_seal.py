@@ -64,6 +64,7 @@ def environment(monkeypatch):
 def ask_with(client, origin):
     if client in CLIENTS:
         return ask(origin, client)
+    pytest.importorskip(client.split()[0])
     code = f"import json, sys; url, body = sys.argv[1], json.loads(sys.argv[2])\n{LIBRARIES[client]}"
     said = run([sys.executable, "-c", code, f"{origin}/v1/chat/completions", QUESTION])
     assert said.startswith("{"), said

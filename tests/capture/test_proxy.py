@@ -13,9 +13,7 @@ import httpx
 import pytest
 
 from harness import models
-from harness.capture.proxy_server import _unrelayable
 from harness.capture.sending import sending
-from harness.models import Request
 from tests.support.in_process import hooks_in_place, running
 from tests.support.project import KEY
 from tests.support.provider import Provider, Reply, completion, events, failure, stream
@@ -314,12 +312,14 @@ def test_a_child_that_leaves_in_the_middle_of_its_request_has_made_no_call(tmp_p
     assert (problems(run), provider.heard) == ([], [])
 
 
-def test_a_call_signed_for_aws_is_not_sent_on():
-    url = "https://bedrock-runtime.us-east-1.amazonaws.com/model/m/converse"
-    signed = Request("POST", url, {"authorization": "AWS4-HMAC-SHA256 Credential=x"}, b"")
-    assert "AWS_BEARER_TOKEN_BEDROCK" in _unrelayable(signed, is_moved=True)
-    assert _unrelayable(signed, is_moved=False) is None
-    assert _unrelayable(Request("POST", url, {"authorization": "Bearer x"}, b""), is_moved=True) is None
+def test_a_call_signed_for_aws_is_not_sent_on(tmp_path, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://bedrock-runtime.us-east-1.amazonaws.com")
+    monkeypatch.setenv("HTTP_PROXY", provider.url)  # whatever is sent on stays here
+    with running(tmp_path, live=True), child() as client:
+        assert ask(client, "unsigned").status_code == 200
+        signed = client.post("/chat/completions", json=question(), headers={"authorization": "AWS4-HMAC x"})
+        assert "AWS_BEARER_TOKEN_BEDROCK" in signed.text
+    assert len(provider.heard) == 1
 
 
 def test_the_proxy_logs_nothing_and_ends_with_the_hooks(tmp_path, provider, caplog):

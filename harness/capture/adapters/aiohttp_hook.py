@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from harness.capture.live import LiveCall
+from harness.capture.own_servers import address_of
 from harness.capture.recorder import Recorder
 from harness.models import Request, Timeouts
 
@@ -69,8 +70,8 @@ async def _answer(recorder: Recorder, options: _Options, request: Any, handler: 
     url = str(request.url)
     context = recorder.context_for(url)
     options.is_recorded = False
-    # A WebSocket cannot be recorded, and the socket guard says so.
-    if context is None or "upgrade" in request.headers:
+    # aiohttp must keep the connection of an upgrade that succeeds, which only an own server's can.
+    if context is None or ("upgrade" in request.headers and recorder.own_servers.has(*address_of(url))):
         return await handler(request)
     options.is_recorded = True
     headers = {name.lower(): value for name, value in request.headers.items()}

@@ -7,11 +7,12 @@ import socket
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple, NoReturn
 
+from harness.capture.advice import KEEP_OUT, shown, way_round
 from harness.capture.context import CaseContext
 from harness.capture.diverted import Diverted
 from harness.capture.own_servers import address_of
 from harness.capture.recorder import Recorder
-from harness.capture.refusals import refuse_elsewhere, shown, way_round
+from harness.capture.refusals import refuse_elsewhere
 from harness.capture.seal.address import Address
 from harness.capture.seal.greeting import Greeting, greeting_of
 from harness.capture.seal.names import Names
@@ -24,8 +25,7 @@ from harness.providers.routes import is_model_url
 TUNNEL_IS_OPEN = b"HTTP/1.1 200 Connection established\r\n\r\n"
 _WEB_PORTS = (80, 443)  # where a client may connect long before it speaks
 _SILENCE_SECONDS = 2.0
-_KEEP_OUT = "Name the function that makes it under the suite's tools=."
-_GRPC = f"it is gRPC or HTTP/2, which cannot be recorded. Use the client's REST transport. {_KEEP_OUT}"
+_GRPC = f"it is gRPC or HTTP/2, which cannot be recorded. Use the client's REST transport. {KEEP_OUT}"
 _UNTRUSTED = (
     "it did not accept the run's certificate. It must be passed SSL_CERT_FILE or NODE_EXTRA_CA_CERTS, and "
     "use no trust store of its own. Or give it its model's address in a base-URL variable."
@@ -149,7 +149,7 @@ def _why_unrecordable(asker: Asker, greeting: Greeting) -> str | None:
     if greeting.kind == "socks":
         return "what goes through a SOCKS proxy cannot be recorded. Give it an HTTP proxy, or none."
     if greeting.kind != "http" and not (greeting.kind == "tls" and offers_http_1):
-        return f"it is not HTTP, so it cannot be recorded. {_KEEP_OUT}"
+        return f"it is not HTTP, so it cannot be recorded. {KEEP_OUT}"
     if not asker.program:
         return "that client cannot be recorded. Send it through httpx, requests, urllib, aiohttp or boto3."
     return None

@@ -4,11 +4,11 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 
+from harness.capture.advice import shown, way_round
 from harness.capture.context import CaseContext
 from harness.capture.own_servers import address_of
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
-from harness.capture.refusals import shown, way_round
 from harness.capture.seal.address import Address
 from harness.providers.routes import provider_at
 from harness.store.ports import RecordedPorts

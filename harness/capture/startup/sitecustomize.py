@@ -28,8 +28,10 @@ def _look_up(host, port, family=0, type=0, proto=0, flags=0):
         ip = _made_up.setdefault(name, _MADE_UP + str(len(_made_up) % 254 + 1))
         found = _getaddrinfo(ip, port, family, type, proto, flags)
     for each in found:
-        if name and name != each[4][0]:
-            _names[each[4][0]] = name
+        ip = each[4][0]
+        is_loopback = ip == "::1" or str(ip).startswith("127.")
+        if name and (name == "localhost" or not is_loopback):  # any other name would hide that it is local
+            _names[ip] = name
     return found
 
 
