@@ -46,6 +46,8 @@ _CLIENTS = {
     "urllib3.connectionpool": "adapters.http_client_hook:patch_pool",
     "httplib2": "adapters.http_client_hook:patch",
     "aiohttp.client": "adapters.aiohttp_hook:patch",
+    "websockets.asyncio.client": "adapters.websockets_hook:patch",
+    "websockets.sync.client": "adapters.websockets_hook:patch",
     "lm15.transports": "adapters.lm15_hook:patch",
     "dspy._vendor.lm15.transports": "adapters.lm15_hook:patch",
     "dspy.clients.cache": "adapters.dspy_hook:patch",

@@ -29,6 +29,7 @@ from harness.capture.stopping import Stopper
 from harness.capture.telemetry import is_telemetry, may_be_telemetry
 from harness.capture.threads import Threads
 from harness.capture.waits import runner
+from harness.capture.websocket import decline, is_websocket
 from harness.errors import DamagedFile, HarnessError
 from harness.models import Request, Response
 from harness.providers.routes import is_model_url
@@ -194,6 +195,8 @@ class Recorder:
         if is_own and not self.is_for_model_server(raw):
             self._note_unnamed_server(context, raw)
             return _unrecorded()
+        if is_websocket(raw):
+            return decline(context, raw)
         if cassettes.project.settings.allow_downloads and names_model_file(raw.method, raw.url):
             self.download_hosts.add(address[0])
             return _unrecorded()
