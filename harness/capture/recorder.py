@@ -28,6 +28,7 @@ from harness.capture.source import Source, Wait
 from harness.capture.telemetry import may_be_telemetry
 from harness.capture.threads import Threads
 from harness.capture.waits import runner
+from harness.capture.websocket import decline, is_websocket
 from harness.models import Request, Response
 from harness.providers.routes import is_model_url
 from harness.settings import SHARED
@@ -156,6 +157,8 @@ class Recorder:
         if kind == "own server":
             note_unnamed_server(context, request)
             return LiveCall.unrecorded()
+        if is_websocket(request):
+            return decline(context, request)
         if kind == "let out":
             return LiveCall.unrecorded()
         if kind == "own model server":
