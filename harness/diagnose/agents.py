@@ -1,4 +1,4 @@
-"""The failures of an agent that end with a green tick."""
+"""The check of agents: loops, tool errors, cut results and other failures that end with a green tick."""
 
 import re
 from collections import defaultdict
@@ -12,25 +12,19 @@ from harness.diagnose.jsontext import canonical, nodes, scan
 from harness.diagnose.loops import loops
 from harness.diagnose.results import Bodies, cut, errors_in, rejects_arguments
 from harness.diagnose.thresholds import Thresholds
-from harness.diagnose.trajectory import Conversation, Turn, conversations, uses_in
+from harness.diagnose.trajectory import Conversation, Turn, agent_conversations, largest_turn, uses_in
 from harness.models import Call, Finding, ToolCall
 
-__all__ = ["Thresholds", "agent_findings", "peak_prompt_tokens"]
+__all__ = ["Thresholds", "agent_findings"]
 
 _MARKUP = re.compile(r"<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<function=|<invoke name=|```tool_code")
 _WRITTEN_CALL = re.compile(r"[`\[\s]*+(?:functions\.)?([\w.-]++)\(.*\)[`\]\s]*+", re.S)
 _ARGUMENTS = {"arguments", "parameters", "args", "input", "action_input", "tool_input"}
 
 
-def peak_prompt_tokens(calls: Sequence[Call]) -> int:
-    """Return the largest prompt of a conversation with several turns or with tools. Else 0."""
-    peak = _peak(_agent_conversations(calls))
-    return (peak.call.input_tokens or 0) if peak else 0
-
-
 def agent_findings(calls: Sequence[Call], thresholds: Thresholds) -> list[Finding]:
     """Return the findings on a case's agents. `calls` includes the HTTP calls that tools made."""
-    agents = _agent_conversations(calls)
+    agents = agent_conversations(calls)
     if not agents:
         return []
     bodies = Bodies(calls)
@@ -53,30 +47,8 @@ def agent_findings(calls: Sequence[Call], thresholds: Thresholds) -> list[Findin
     for name, findings in counted.items():
         for finding in findings if len(findings) >= least.get(name, 1) else ():
             distinct.setdefault((name, finding.evidence), finding)
-    growth = _growth(_peak(agents), thresholds)
+    growth = _growth(largest_turn(agents), thresholds)
     return [*growth, *(distinct[key] for key in sorted(distinct))]
-
-
-def _agent_conversations(calls: Sequence[Call]) -> list[Conversation]:
-    if not any(map(_has_history_or_tools, calls)):
-        return []
-    return [
-        conversation
-        for conversation in conversations(calls)
-        if len(conversation.turns) > 1
-        or any(turn.call.tools or turn.uses or turn.sent for turn in conversation.turns)
-    ]
-
-
-def _has_history_or_tools(call: Call) -> bool:
-    if call.tools or call.tool_calls or call.previous_id:
-        return True
-    return any(message.role in ("assistant", "tool") for message in call.messages)
-
-
-def _peak(agents: list[Conversation]) -> Turn | None:
-    turns = (turn for conversation in agents for turn in conversation.turns)
-    return max(turns, key=lambda turn: turn.call.input_tokens or 0, default=None)
 
 
 def _growth(turn: Turn | None, thresholds: Thresholds) -> list[Finding]:

@@ -71,6 +71,38 @@ def conversations(calls: Sequence[Call]) -> list[Conversation]:
     return found
 
 
+def agent_conversations(calls: Sequence[Call]) -> list[Conversation]:
+    """Return the conversations that have several turns, or tools."""
+    if not any(map(_has_history_or_tools, calls)):
+        return []
+    return [
+        conversation
+        for conversation in conversations(calls)
+        if len(conversation.turns) > 1
+        or any(turn.call.tools or turn.uses or turn.sent for turn in conversation.turns)
+    ]
+
+
+def _has_history_or_tools(call: Call) -> bool:
+    if call.tools or call.tool_calls or call.previous_id:
+        return True
+    return any(message.role in ("assistant", "tool") for message in call.messages)
+
+
+def largest_turn(agents: Sequence[Conversation]) -> Turn | None:
+    """Return the turn whose prompt has the most tokens."""
+    turns = (turn for conversation in agents for turn in conversation.turns)
+    return max(turns, key=lambda turn: turn.call.input_tokens or 0, default=None)
+
+
+def peak_prompt_tokens(calls: Sequence[Call]) -> int:
+    """Return the size of the largest prompt that an agent sent, or 0 where there is no agent."""
+    turn = largest_turn(agent_conversations(calls))
+    if turn is None:
+        return 0
+    return turn.call.input_tokens or 0
+
+
 def uses_in(messages: Sequence[Message], open_calls: Sequence[ToolCall] = ()) -> list[ToolCall]:
     """Return the tool calls in a history, each with its result.
 

@@ -1,6 +1,6 @@
-"""Runs a case: for each sample the app, its diagnosis, then the metrics."""
+"""Runs a case: for each sample the app, its diagnosis, the checks, then the metrics."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -12,15 +12,16 @@ from harness.capture.ledger import Entry
 from harness.capture.parsers import watching_parsers
 from harness.capture.problem import Problem
 from harness.data import copied
-from harness.diagnose.agents import agent_findings, peak_prompt_tokens
 from harness.diagnose.asides import aside_failure
-from harness.diagnose.batches import batch_findings
+from harness.diagnose.check import Check
 from harness.diagnose.finding import Diagnosis
 from harness.diagnose.jsontext import nodes
 from harness.diagnose.layers import diagnose
 from harness.diagnose.parse_log import ParseLog
+from harness.diagnose.registry import BUILT_IN_CHECKS, CheckFailed, run_checks
 from harness.diagnose.replies import Defect
 from harness.diagnose.swallowed import parse_defects
+from harness.diagnose.trajectory import peak_prompt_tokens
 from harness.errors import Unscored, UsageError
 from harness.models import Call, Finding
 from harness.suites.calling import Caller
@@ -85,7 +86,9 @@ class _Share:
 
     def placed(self, found: _Found) -> _Found:
         """Return what was found in these calls, with its call counted among all."""
-        return found if found.call is None else replace(found, call=self._places[found.call])
+        if found.call is None:
+            return found
+        return replace(found, call=self._places[found.call])
 
 
 def run_case(
@@ -96,25 +99,29 @@ def run_case(
     context: CaseContext,
     caller: Caller,
     *,
+    checks: Sequence[Check] = BUILT_IN_CHECKS,
     is_trial: bool = False,
 ) -> list[Sample]:
     """Return the case's samples. They stop at the first that leaves a problem in the ledger.
 
-    The trial of a fault asks only whether each can be scored, so it gets no findings.
+    `checks` is the whole list, so give the built-in ones too. The trial of a fault asks only whether each
+    sample can be scored, so it runs none.
     """
     samples: list[Sample] = []
     while len(samples) < suite.samples and not context.ledger.problems:
-        context.sample, context.notes = len(samples), (notes := Notes())
+        notes = Notes()
+        context.sample, context.notes = len(samples), notes
         arguments = {**fixtures, **copied(dict(suite.variants[variant]))}
         try:
             with watching_parsers():
-                app = _attempt(
-                    context, partial(caller.call, context, suite.function, _own_copy(case), **arguments)
-                )
-                samples.append(sample := Sample(app, notes))
-                _evaluate(suite, case, sample, context, caller, is_trial)
+                run_app = partial(caller.call, context, suite.function, _own_copy(case), **arguments)
+                sample = Sample(_attempt(context, run_app), notes)
+                samples.append(sample)
+                _evaluate(suite, case, sample, context, caller, checks, is_trial)
         except UsageError as error:
             context.ledger.note(Problem(kind="usage", message=str(error)))
+        except CheckFailed as error:
+            context.ledger.note(Problem(kind="error", message=str(error)))
         finally:
             context.notes = None
     return samples
@@ -136,8 +143,15 @@ def _attempt(context: CaseContext, run: Callable[[], Any]) -> Attempt:
 
 
 def _evaluate(
-    suite: Suite, case: Case, sample: Sample, context: CaseContext, caller: Caller, is_trial: bool
+    suite: Suite,
+    case: Case,
+    sample: Sample,
+    context: CaseContext,
+    caller: Caller,
+    checks: Sequence[Check],
+    is_trial: bool,
 ) -> None:
+    """Fill in a sample whose app has run: its output, diagnosis, findings and scores."""
     app = sample.app
     if isinstance(app.error, Endless):
         raise UsageError(f"The output cannot be kept: {app.error}. Make it end, as with itertools.islice.")
@@ -150,7 +164,9 @@ def _evaluate(
     if is_trial and app.error is not None and not _blames_a_metric(app.error):
         sample.diagnosis = Diagnosis("exception")  # it is loud, whichever layer broke
     else:
-        _diagnose(suite, case, sample, is_trial)
+        own = _diagnose(suite, case, sample)
+        if not is_trial:
+            _add_findings(suite, sample, own, context, checks)
     if sample.diagnosis.cause is None and {e.by_metric for e in app.entries if e.call.provider} == {True}:
         raise UsageError(_ALL_ASIDE)
     sample.finished = not context.ledger.problems  # `normalize` and `reply` may have sent requests too
@@ -167,10 +183,12 @@ def _blames_a_metric(error: BaseException) -> bool:
     return isinstance(error, Unscored) and error.layer == "scorer"
 
 
-def _diagnose(suite: Suite, case: Case, sample: Sample, is_trial: bool) -> None:
+def _diagnose(suite: Suite, case: Case, sample: Sample) -> _Share:
+    """Give the sample its diagnosis, and return the app's own calls."""
     ran = sample.app
     parsed = parse_defects(ran.calls, ran.parses)  # the log counts all calls, aside or not
-    own, aside = (_Share(ran.entries, parsed, is_aside) for is_aside in (False, True))
+    own = _Share(ran.entries, parsed, is_aside=False)
+    aside = _Share(ran.entries, parsed, is_aside=True)
     calls = own.calls
     observed = own.parsed
     if suite.reply:
@@ -181,14 +199,27 @@ def _diagnose(suite: Suite, case: Case, sample: Sample, is_trial: bool) -> None:
     undeclared = {index: defect for index, defect in own.parsed.items() if observed[index] is defect}
     if ran.error is None and _is_unread(diagnosis, calls, undeclared):
         diagnosis.reason = f"{diagnosis.reason}\n{DECLARE_REPLY}"
-    failure = aside_failure(aside.calls, ran.error, aside.parsed) if aside.calls or ran.error else None
+    failure = None
+    if aside.calls or ran.error:
+        failure = aside_failure(aside.calls, ran.error, aside.parsed)
     if failure and ran.error is None and _is_unread(failure, aside.calls, aside.parsed):
         failure.reason = f"{failure.reason}. {_PARSE_LAST}"
-    sample.diagnosis = aside.placed(failure) if failure else own.placed(diagnosis)
-    if not is_trial:
-        findings = [*diagnosis.findings, *batch_findings(calls), *agent_findings(calls, suite.thresholds)]
-        sample.peak_prompt_tokens = peak_prompt_tokens(calls)
-        sample.findings = [*map(own.placed, findings), *sample.notes.findings]
+    if failure:
+        sample.diagnosis = replace(aside.placed(failure), findings=diagnosis.findings)
+    else:
+        sample.diagnosis = own.placed(diagnosis)
+    return own
+
+
+def _add_findings(
+    suite: Suite, sample: Sample, own: _Share, context: CaseContext, checks: Sequence[Check]
+) -> None:
+    """Give the sample the findings of its diagnosis, of the checks, and of the suite itself."""
+    with context.setting_aside():  # if a check asks a model, no metric takes that for the app's call
+        checked = run_checks(checks, own.calls, suite.thresholds)
+    placed = [own.placed(finding) for finding in (*sample.diagnosis.findings, *checked)]
+    sample.findings = [*placed, *sample.notes.findings]
+    sample.peak_prompt_tokens = peak_prompt_tokens(own.calls)
 
 
 def _is_unread(diagnosis: Diagnosis, calls: list[Call], parsed: Mapping[int, Defect | None]) -> bool:
@@ -232,9 +263,10 @@ def _score(metric: Metric, case: Case, sample: Sample, context: CaseContext, cal
         ran = _attempt(context, run)
     finally:
         context.by_metric = False
-    if (error := ran.error) is not None:
-        is_ours = isinstance(error, Unscored | UsageError)
-        failure = str(error) if is_ours else f"{type(error).__name__}: {error}"
+    if isinstance(ran.error, Unscored | UsageError):
+        failure = str(ran.error)
+    elif ran.error is not None:
+        failure = f"{type(ran.error).__name__}: {ran.error}"
     elif ran.entries and not context.ledger.problems:
         # A metric that turns its judge's outage, or an unread verdict, into a number has scored nothing.
         parsed = parse_defects(ran.calls, ran.parses)
@@ -242,7 +274,9 @@ def _score(metric: Metric, case: Case, sample: Sample, context: CaseContext, cal
         failure = diagnosis.cause and f"its judge gave no answer ({diagnosis.cause}): {diagnosis.reason}"
         if _is_unread(diagnosis, ran.calls, parsed):
             failure = f"{failure}. {_PARSE_LAST}"
-    sample.scores[metric.name] = None if failure is not None else ran.result
-    if failure is not None:
+    if failure is None:
+        sample.scores[metric.name] = ran.result
+    else:
+        sample.scores[metric.name] = None
         sample.failed[metric.name] = failure
         sample.findings.append(Finding("metric_error", f"{metric.name}: {failure}", None))

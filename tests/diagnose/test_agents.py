@@ -2,7 +2,8 @@ import urllib.request
 
 import pytest
 
-from harness.diagnose.agents import Thresholds, agent_findings, peak_prompt_tokens
+from harness.diagnose.agents import Thresholds, agent_findings
+from harness.diagnose.trajectory import peak_prompt_tokens
 from harness.errors import UsageError
 from harness.models import Message, ToolCall
 from tests.diagnose.build import LOOKUP, agent, chat, http

@@ -2,6 +2,7 @@
 
 import httpx
 
+from harness.diagnose.registry import BUILT_IN_CHECKS
 from harness.gate.assemble import assemble
 from harness.gate.baseline import Baseline
 from harness.gate.earlier import add_earlier_calls
@@ -59,21 +60,21 @@ class Story:
 
         self.provider.answer = answer
 
-    def run(self, app, *, whole=True, **options):
+    def run(self, app, *, whole=True, checks=BUILT_IN_CHECKS, **options):
         def demo(case):
             return app()
 
         case = Case("a", "A ticket.")
         declared = getattr(suite(cases=[case], **options)(demo), ATTRIBUTE)
         with running(self.root, live=True) as run:
-            samples = run_case(declared, "demo", case, {}, run.context, Caller(run.recorder))
+            samples = run_case(declared, "demo", case, {}, run.context, Caller(run.recorder), checks=checks)
             builder = ResultBuilder(declared, samples, run.context)
             row = builder.row(case, "1")
             evidence = builder.evidence(case, row, full=True, whole=whole)
         cassettes, collected = run.recorder.cassettes, manifest(["a"])
         options = collected.suites[0].metrics["m"]
         collected.suites[0].metrics = {metric.name: options for metric in declared.metrics}
-        result = CaseResult(suite="demo", case="a", row=row, evidence=evidence)
+        result = CaseResult(suite="demo", case="a", row=row, evidence=evidence, problems=run.ledger.problems)
         receipt = assemble(cassettes, Job.new(), collected, [result])
         if whole:
             add_earlier_calls(cassettes, receipt)

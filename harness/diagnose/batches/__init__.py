@@ -1,4 +1,4 @@
-"""Finds batches whose answers, paired with their items by position, are miscounted or shifted."""
+"""The check of batches: answers, paired with their items by position, that are miscounted or shifted."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -10,6 +10,7 @@ from harness.diagnose.batches.matching import Slip, find_slip, words
 from harness.diagnose.batches.prompt import Prompt
 from harness.diagnose.finding import brief
 from harness.diagnose.jsontext import canonical, nodes
+from harness.diagnose.thresholds import Thresholds
 from harness.models import Call, Finding, Message
 
 __all__ = ["batch_findings"]
@@ -18,7 +19,7 @@ ReadPrompt = Callable[[str, str], Prompt]
 _MAX_EXAMPLE_MESSAGES = 12
 
 
-def batch_findings(calls: Sequence[Call]) -> list[Finding]:
+def batch_findings(calls: Sequence[Call], _thresholds: Thresholds | None = None) -> list[Finding]:
     """Return the `count_mismatch` and `shifted` findings, in an order that is not the calls'."""
     replies = [
         (at, found) for at, call in enumerate(calls) if _is_whole(call) and (found := answers_of(call))
