@@ -14,6 +14,7 @@ from harness.diagnose.trajectory import conversations
 from harness.errors import DamagedFile
 from harness.gate.git import files_at
 from harness.gate.receipt import Receipt, SuiteResult
+from harness.history import History
 from harness.providers.jobs import join_jobs
 from harness.store import parts
 from harness.store.cassettes import Cassettes, Store
@@ -21,7 +22,7 @@ from harness.store.folder import SHORT_NAME, Folder
 from harness.store.paths import Paths
 from harness.store.scrub_reply import with_stand_ins
 from harness.suites.call_notes import cleaner, note_whole_calls
-from harness.suites.evidence import Earlier
+from harness.suites.evidence import Earlier, Piece
 from harness.suites.scorecard import Row
 
 
@@ -45,6 +46,7 @@ def _add_to_suite(cassettes: Cassettes, suite: SuiteResult, rows: Sequence[Row])
     gate = project.folder(store.suite)  # never the stage, whose files may have the same names
     wanted = {name for row in rows for name in row.recordings}
     clean, paths = cleaner(cassettes.scrubber), Paths(cassettes.folders)
+    history: History[Piece] = History(suite.pieces)
     with tempfile.TemporaryDirectory(prefix="harness-") as copy:
         found = _locate(cassettes.folder(gate), wanted)
         if gone := wanted - found.keys():
@@ -54,9 +56,9 @@ def _add_to_suite(cassettes: Cassettes, suite: SuiteResult, rows: Sequence[Row])
             read = partial(_entries, store, Histories())
             takes = [read(*found[name], name) if name in found else [] for name in row.recordings]
             entries = _in_order(_used(takes, row))
-            calls, pieces = note_whole_calls(entries, lambda text, limit: clean(paths.shown(text), limit))
+            calls = note_whole_calls(entries, lambda text, limit: clean(paths.shown(text), limit), history)
             suite.evidence[row.id].earlier = Earlier(calls=calls, missing=takes.count([]))
-            suite.pieces |= pieces
+    suite.pieces = history.held()
 
 
 def _locate(folder: Folder, wanted: Collection[str]) -> dict[str, tuple[Folder, str]]:

@@ -1,9 +1,10 @@
-"""Turn a case's calls into data for the page. What cases share, such as a prompt, is held once."""
+"""Turn a suite's calls, and the edits to their requests, into data for the page."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from harness.history import History, Run
 from harness.report import display
 from harness.report.case_changes import value_text
 from harness.report.turns import Pair, PartEdit, Side, aligned
@@ -17,17 +18,16 @@ def filled(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 class CallData:
-    """One suite's calls. They name pieces of requests, and edits, by their place in `shared`."""
+    """One suite's calls. They name their requests in its history, and edits by their place in `shared`."""
 
-    def __init__(self, pieces: Mapping[str, Piece]) -> None:
-        self._pieces = pieces
-        self._piece_places: dict[str, int] = {}
+    def __init__(self, pieces: Sequence[Piece | Run]) -> None:
+        self._history: History[Piece] = History(pieces)
         self._edit_places: dict[PartEdit, int] = {}
         self._edits_by_case: list[list[PartEdit]] = []
 
     def of_case(self, evidence: Evidence) -> dict[str, Any]:
         """Return the calls of both sides, and the turns that set them side by side."""
-        pairs = aligned(evidence, self._pieces)
+        pairs = aligned(evidence, self._history)
         turns = [self._turn(pair, evidence) for pair in pairs]
         self._edits_by_case.append([edit for pair in pairs for edit in pair.edits])
         return {
@@ -38,7 +38,7 @@ class CallData:
         }
 
     def shared(self) -> dict[str, Any]:
-        """Return what the cases so far have named, and the edits that several of them have."""
+        """Return the history, the edits of the cases so far, and those that several of them have."""
         sides = {edit: highlight(edit.before or "", edit.after or "") for edit in self._edit_places}
         # One edit to a template changes the same words in texts that differ from case to case.
         words = {
@@ -50,7 +50,7 @@ class CallData:
         )
         examples = {words[edit]: place for edit, place in reversed(self._edit_places.items())}
         return {
-            "pieces": [self._pieces[name] for name in self._piece_places],
+            "pieces": self._history.held(),
             "edits": [(edit.label, *both) for edit, both in sides.items()],
             "commonEdits": [(examples[each], times) for each, times in cases.most_common(3) if times > 1],
         }
@@ -73,7 +73,7 @@ class CallData:
         return [self._call(side) for side in sorted(filter(None, sides), key=lambda side: side.place)]
 
     def _call(self, side: Side) -> dict[str, Any]:
-        call, places = side.note, self._piece_places
+        call = side.note
         cut = call.text.endswith("…") and call.text_length > len(call.text)
         return filled(
             {
@@ -86,11 +86,7 @@ class CallData:
                 "turn": call.turn,
                 "input": call.input_tokens,
                 "output": call.output_tokens,
-                "request": [
-                    places.setdefault(each, len(places)) if isinstance(each, str) else each
-                    for each in call.request
-                ],
-                "follows": call.follows,
+                "request": call.request,
                 "prompt": call.prompt,
                 "reply": side.reply + (f" ({call.text_length:,} characters in all)" if cut else ""),
                 "tools": [

@@ -8,12 +8,13 @@ from functools import cache, cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
+from harness.history import History
 from harness.report import display
 from harness.store.folder import is_loose
 from harness.suites.evidence import CallNote, Evidence, Piece
 from harness.suites.plain import as_text
 from harness.suites.request_log import requests_of
-from harness.suites.request_parts import HEADERS, Part
+from harness.suites.request_parts import HEADERS, RequestPart
 from harness.textdiff import shared_start
 
 LONG_START = 1000  # characters that a text must share with an earlier one for them to be left out
@@ -27,7 +28,7 @@ class Side:
 
     place: int
     note: CallNote
-    parts: list[Part]
+    parts: list[RequestPart]
 
     @cached_property
     def words(self) -> set[str]:
@@ -71,13 +72,13 @@ class Pair:
         return bool(old and new and (old.reply, old.note.status) == (new.reply, new.note.status))
 
 
-def aligned(evidence: Evidence, pieces: Mapping[str, Piece]) -> list[Pair]:
+def aligned(evidence: Evidence, history: History[Piece]) -> list[Pair]:
     """Return this run's calls in order, each with the baseline's, and those that are no longer made."""
-    new = _sides(evidence.calls, pieces)
+    new = _sides(evidence.calls, history)
     if evidence.earlier is None or (evidence.earlier.missing and not evidence.earlier.calls):
         return [Pair(None, side) for side in new]
     placed = []
-    for then, now in _matched(_threads(_sides(evidence.earlier.calls, pieces)), _threads(new)):
+    for then, now in _matched(_threads(_sides(evidence.earlier.calls, history)), _threads(new)):
         for old, side in zip_longest(then, now):
             place = side.place if side else now[-1].place if now else len(new)
             placed.append((place, Pair(old, side)))
@@ -97,10 +98,9 @@ def earlier_note(evidence: Evidence) -> str:
     return f"The baseline's side lacks {gone}: pruned or replaced, and not to be had from git."
 
 
-def _sides(notes: Sequence[CallNote], pieces: Mapping[str, Piece]) -> list[Side]:
-    return [
-        Side(place, *each) for place, each in enumerate(zip(notes, requests_of(notes, pieces), strict=True))
-    ]
+def _sides(notes: Sequence[CallNote], history: History[Piece]) -> list[Side]:
+    requests = requests_of(notes, history)
+    return [Side(place, note, requests[place]) for place, note in enumerate(notes)]
 
 
 def _threads(sides: Sequence[Side]) -> dict[object, list[list[Side]]]:
@@ -162,7 +162,7 @@ def _add_edits(pairs: Sequence[Pair]) -> None:
                 last[edit.label] = edit
 
 
-def _edits(old: Sequence[Part], new: Sequence[Part]) -> Iterator[PartEdit]:
+def _edits(old: Sequence[RequestPart], new: Sequence[RequestPart]) -> Iterator[PartEdit]:
     gone, added = Counter(old) - Counter(new), Counter(new) - Counter(old)
     if old != new and not (gone or added):
         yield PartEdit(

@@ -1,22 +1,20 @@
 """Keeps the long values of requests in files of their own, so that a conversation is stored once.
 
-A part is named by its content. Runs of messages become parts too, and runs of those, each cut where an
-item's own digest says. So the turns of a growing, trimmed or edited history share all but a few parts.
+It is `harness.history` on disk: a part is a long text or a run of items, and is named by its content.
 """
 
 import hashlib
 import json
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from harness.files import write_whole
+from harness.history import Run, fold, unfold
 from harness.store import layout
 
 FOLDER = "parts"
 _LONG = 1000  # characters
-_LONGEST_RUN = 12  # items; most have three or four
 _MOST_KNOWN = 2**23  # bytes of parts that are remembered once read
 _REFERENCE = re.compile(r"@part:([0-9a-f]{20})")
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -24,6 +22,10 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 def _name(value: Any) -> str:
     return hashlib.sha256(_encode(value).encode()).hexdigest()[:20]
+
+
+def _may_end_run(item: Any) -> bool:
+    return _name(item) < "8"
 
 
 def _content(fields: Any) -> tuple[str, list[Any]]:
@@ -56,7 +58,7 @@ class Parts:
     def pack(self, value: Any) -> Any:
         """Write a value's long parts, and return it with references in their place."""
         if isinstance(value, str) and (len(value) >= _LONG or _REFERENCE.fullmatch(value)):
-            return self._part("text", value.splitlines(keepends=True))
+            return self._write("text", value.splitlines(keepends=True))
         if isinstance(value, dict):
             return {name: self.pack(item) for name, item in value.items()}
         if not isinstance(value, list):
@@ -64,19 +66,12 @@ class Parts:
         items = [self.pack(item) for item in value]
         if not all(isinstance(item, dict) for item in value):
             return items
-        return self._folded([self._part("items", [i]) if len(_encode(i)) >= _LONG else i for i in items])
+        for place, item in enumerate(items):
+            if len(_encode(item)) >= _LONG:
+                items[place] = self._write("items", [item])
+        return fold(items, _may_end_run, lambda run: self._write("items", list(run.names)))
 
-    def _folded(self, items: list[Any]) -> list[Any]:
-        runs: list[Any] = []
-        start = 0
-        for end, item in enumerate(items, 1):
-            size = end - start
-            if size >= _LONGEST_RUN or (size > 2 and _name(item) < "8"):
-                runs.append(self._part("items", items[start:end]))
-                start = end
-        return (self._folded(runs) if runs else []) + items[start:]
-
-    def _part(self, kind: str, content: list[Any]) -> str:
+    def _write(self, kind: str, content: list[Any]) -> str:
         name = _name([kind, content])
         if name not in self._written and not self.file(name).exists():
             write_whole(self.file(name), layout.dumps({kind: content}))
@@ -87,26 +82,31 @@ class Parts:
         """Return what `pack` was given. Raises `OSError` or `ValueError` for a part that cannot be read."""
         if isinstance(value, dict) and value.keys() == {"@inline"}:
             return value["@inline"]
-        [whole] = self._expanded(value)
-        return whole
+        return self._whole(value)
 
-    def _expanded(self, value: Any) -> Iterator[Any]:
-        """Yield a value or, for a run of items, each of them."""
+    def _whole(self, value: Any) -> Any:
+        found = self._look_up(value)
+        if isinstance(found, Run):
+            raise ValueError(f"{value} is a run of items, and stands outside a list")
+        return found
+
+    def _look_up(self, value: Any) -> Any:
+        """Return the run that a value names, or else the value with all of its parts put back."""
         if isinstance(value, dict):
-            yield {name: next(self._expanded(item)) for name, item in value.items()}
-        elif isinstance(value, list):
-            yield [each for item in value for each in self._expanded(item)]
-        elif isinstance(value, str) and (reference := _REFERENCE.fullmatch(value)):
-            kind, content = self._read(reference[1])
-            if kind == "text":
-                yield "".join(content)
-            else:
-                yield from next(self._expanded(content))
-        else:
-            yield value
+            return {name: self._whole(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return unfold(value, self._look_up)
+        reference = isinstance(value, str) and _REFERENCE.fullmatch(value)
+        if not reference:
+            return value
+        kind, content = self._read(reference[1])
+        if kind == "text":
+            return "".join(content)
+        return Run(tuple(content))
 
     def _read(self, name: str) -> tuple[str, list[Any]]:
-        if known := self._known.get(name):  # each turn of a conversation leads to the parts of those before
+        known = self._known.get(name)
+        if known:  # each turn of a conversation leads to the parts of those before
             return known
         written = self.file(name).read_bytes()
         fields = json.loads(written)

@@ -8,6 +8,7 @@ from harness.data import map_strings
 from harness.diagnose.layers import call_cause
 from harness.diagnose.trajectory import conversations
 from harness.errors import LAYER_OF, UsageError
+from harness.history import History
 from harness.models import TOOL_SCHEME, ToolCall
 from harness.store.scrub import Scrubber
 from harness.suites.evidence import CallNote, Piece
@@ -28,13 +29,14 @@ def cleaner(scrubber: Scrubber) -> Clean:
     return clean
 
 
-def note_whole_calls(entries: Sequence[Entry], clean: Clean) -> tuple[list[CallNote], dict[str, Piece]]:
-    """Return the notes for `show` and `report`, with each call's request, and the pieces of those."""
+def note_whole_calls(entries: Sequence[Entry], clean: Clean, history: History[Piece]) -> list[CallNote]:
+    """Return the notes for `show` and `report`, and add each call's request to the history."""
     notes = note_calls(entries, clean, full=True)
     for note, entry in zip(notes, entries, strict=True):
         if note.text_length > FULL:
             note.text = clean(entry.call.text, WHOLE)
-    return notes, note_requests(notes, [entry.request for entry in entries], lambda text: clean(text, WHOLE))
+    note_requests(notes, [entry.request for entry in entries], lambda text: clean(text, WHOLE), history)
+    return notes
 
 
 def note_calls(entries: Sequence[Entry], clean: Clean, *, full: bool) -> list[CallNote]:

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from harness.errors import Layer
+from harness.history import Run
 from harness.models import TOOL_SCHEME, Finding, ToolCall
 from harness.store.format import Stored
 
@@ -43,8 +44,8 @@ class CallNote(Stored):
     repeat: bool = False
     prompt: str | None = None  # the last message; kept for a failure, where `request` is not
     raw: str | None = None  # the reply's body; kept for a failure, `show` and `report`
-    request: Sequence[str | tuple[int, int]] = ()  # for `show` and `report`; `request_log` reads it
-    follows: int | None = None
+    request: Sequence[int] = ()  # for `show` and `report`: its names in the case's history, then the suite's
+    follows: int | None = None  # the earlier call that its request is told against
 
     @property
     def is_tool(self) -> bool:
@@ -78,7 +79,7 @@ class Evidence(Stored):
     )  # stage to the items that passed it; for `show` and `report`
     samples: int = 1
     counted: Sequence[str] = ()  # metrics that gave an int, which is no share of anything
-    pieces: dict[str, Piece] = Field(default_factory=dict)  # of its requests, until its suite takes them
+    pieces: Sequence[Piece | Run] = ()  # the history of its requests, until its suite takes them
     earlier: Earlier | None = None  # for `show` and `report`, where its recordings are not the baseline's
     started: float = 0.0  # Unix time
     seconds: float = 0.0

@@ -19,33 +19,37 @@ _ENCODED = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{2000,}=*")  # an image o
 _line = json.JSONEncoder(ensure_ascii=False).encode
 
 
-class Part(NamedTuple):
+class RequestPart(NamedTuple):
     """One message, tool or group of settings."""
 
     label: str
     text: str
 
 
-def parts_of(request: Request) -> list[Part]:
+def parts_of(request: Request) -> list[RequestPart]:
     """Return all of a request, with the conversation last."""
     settings, parts = [f"{request.method} {request.url}"], []
     data = parse_nested(request.body)
     if request.url.startswith(TOOL_SCHEME):
-        return [Part("request", request.body.decode(errors="replace"))]
+        return [RequestPart("request", request.body.decode(errors="replace"))]
     if isinstance(data, dict):
         for name, value in sorted(_fields(data), key=lambda field: (_has_roles(field[1]), field[0])):
             if _is_items(value):
                 parts += [_item(name, item) for item in value]
             elif isinstance(value, str) and (name in _PROMPTS or "\n" in value):
-                parts.append(Part(name, value))
+                parts.append(RequestPart(name, value))
             else:
                 settings.append(f"{name}: {_line(value)}")
     elif b"\0" in request.body:
-        parts.append(Part("body", f"({len(request.body):,} bytes, {digest(request.body.hex())})"))
+        parts.append(RequestPart("body", f"({len(request.body):,} bytes, {digest(request.body.hex())})"))
     elif request.body:
-        parts.append(Part("body", request.body.decode(errors="replace")))
+        parts.append(RequestPart("body", request.body.decode(errors="replace")))
     headers = "\n".join(f"{name}: {value}" for name, value in request.headers.items())
-    return [Part("parameters", "\n".join(settings)), *([Part(HEADERS, headers)] if headers else []), *parts]
+    return [
+        RequestPart("parameters", "\n".join(settings)),
+        *([RequestPart(HEADERS, headers)] if headers else []),
+        *parts,
+    ]
 
 
 def without_files(text: str) -> str:
@@ -70,16 +74,16 @@ def _has_roles(value: Any) -> bool:
     return _is_items(value) and any("role" in item for item in value)
 
 
-def _item(field: str, item: dict[str, Any]) -> Part:
+def _item(field: str, item: dict[str, Any]) -> RequestPart:
     if not (item.keys() & {"role", *_CONTENTS}):
-        return Part(field, json.dumps(item, ensure_ascii=False, indent=2))
+        return RequestPart(field, json.dumps(item, ensure_ascii=False, indent=2))
     lines: list[str] = []
     for name, value in item.items():
         if name in _CONTENTS:
             lines += map(_block, value if isinstance(value, list) else [] if value is None else [value])
         elif name != "role" and (name, value) != ("type", "text"):
             lines.append(f"{name}: {_line(value)}")
-    return Part(str(item.get("role") or field), "\n".join(lines))
+    return RequestPart(str(item.get("role") or field), "\n".join(lines))
 
 
 def _block(block: Any) -> str:

@@ -11,13 +11,14 @@ from typing import Any
 from harness.capture.context import CaseContext
 from harness.data import map_strings
 from harness.errors import LAYER_OF
+from harness.history import History
 from harness.models import Finding
 from harness.store.credentials import PLACEHOLDER
 from harness.store.folder import SHORT_NAME
 from harness.store.private import without_digests
 from harness.suites.call_notes import FULL, cleaner, note_call, note_calls, note_whole_calls
 from harness.suites.case import Case
-from harness.suites.evidence import Evidence
+from harness.suites.evidence import Evidence, Piece
 from harness.suites.plain import as_text, digest, key_orders, plain, steady, writable
 from harness.suites.runner import Sample
 from harness.suites.scorecard import Row, Stage
@@ -161,9 +162,11 @@ class ResultBuilder:
         if self._samples and (counted := set.intersection(*(sample.counted for sample in self._samples))):
             evidence.counted = sorted(counted)
         if whole:  # with paths and ids as recordings have them, so that the baseline's calls compare
-            evidence.calls, evidence.pieces = note_whole_calls(
-                entries, lambda text, limit: self._clean(self._mapping.shown(text), limit)
+            history: History[Piece] = History()
+            evidence.calls = note_whole_calls(
+                entries, lambda text, limit: self._clean(self._mapping.shown(text), limit), history
             )
+            evidence.pieces = history.held()
         else:
             evidence.calls = note_calls(entries, self._clean, full=full)
         places = {id(entry): place for place, entry in enumerate(entries)}

@@ -42,6 +42,21 @@ def test_any_calls_whole_request_is_there_folded(visit, story):
     expect(last.get_by_text("Be kind.")).to_be_visible()
 
 
+def test_a_long_conversation_is_whole_and_is_searched(visit, story):
+    system = "".join(f"Rule {number}.\n" for number in range(700))
+    story.script(*(f"tool_{number}" for number in range(20)))
+    receipt = story.run(lambda: story.agent(system))
+    page = visit(receipt, CASE)
+    last = page.locator(".call").last
+    last.locator("summary").click()
+    last.get_by_text("Whole request").click()
+    labels = ["parameters", "system", "user", *["assistant", "tool"] * 20]
+    expect(last.locator(".request small").filter(has_not_text="headers")).to_have_text(labels)
+    assert system in last.locator(".request pre").all_text_contents()
+    for wanted, rows in (("rule 699.", 1), ("rule 700.", 0)):
+        expect(visit(receipt, f"#suite=demo&q={wanted}").locator(".cases tbody a")).to_have_count(rows)
+
+
 def test_turns_are_aligned_and_the_first_divergence_is_marked_and_open(visit, story):
     story.script("search", "read", "check", "send")
     story.accept(story.agent)

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from harness.gate.receipt import Receipt
+from harness.history import History
 from harness.report import html
 from harness.report.case_details import case_details
 from harness.report.turns import aligned
@@ -17,7 +18,7 @@ def told(receipt):
 
 
 def pairs_in(receipt):
-    return aligned(receipt.suites[0].evidence["a"], receipt.suites[0].pieces)
+    return aligned(receipt.suites[0].evidence["a"], History(receipt.suites[0].pieces))
 
 
 def test_show_has_the_tools_and_parameters_of_a_request(story):
@@ -148,7 +149,7 @@ def test_a_written_receipt_gives_the_same_page_with_nothing_else(story, tmp_path
 
 
 def test_a_plain_check_keeps_no_requests(story):
-    assert story.run(lambda: story.ask("Hello."), whole=False).suites[0].pieces == {}
+    assert story.run(lambda: story.ask("Hello."), whole=False).suites[0].pieces == []
 
 
 def test_a_fresh_stage_does_not_hide_the_old_reply_of_the_same_request(project):

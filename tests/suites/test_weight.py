@@ -1,7 +1,9 @@
 """What a case holds, and what is read for it, grows with its conversation and not with the square."""
 
+import copy
 import gc
 import json
+import pickle
 import random
 import tracemalloc
 from contextlib import suppress
@@ -13,6 +15,7 @@ import pytest
 from harness.capture.histories import Histories
 from harness.faults.injector import Injector
 from harness.gate.earlier import add_earlier_calls
+from harness.history import History
 from harness.models import Request, Response
 from harness.providers.decode import decode
 from harness.settings import Project
@@ -72,6 +75,17 @@ def test_each_call_still_gives_the_request_that_was_sent(tmp_path, provider):
         assert call.messages == decode(plain, call.response).messages
 
 
+def test_copies_of_an_agents_calls_share_its_history_and_a_pickle_does_not(tmp_path, provider):
+    with running(tmp_path, live=True) as run:
+        sent = list(converse(provider, 20))
+    requests = [entry.call.request for entry in run.ledger.entries]
+    assert [request.body for request in copy.deepcopy(requests)] == sent
+    assert held_by(lambda: copy.deepcopy(requests)) < 20 * PAGE
+    pickled = pickle.dumps(requests[2])
+    assert pickle.loads(pickled).body == sent[2]
+    assert len(pickled) < 4 * PAGE
+
+
 def test_messages_that_differ_only_in_their_tool_calls_are_not_taken_for_one():
     histories, spellings = Histories(), ['{"on": 1}', '{"on": true}', '{"on": 1.0}']
     for arguments in spellings:
@@ -86,8 +100,9 @@ def test_messages_that_differ_only_in_their_tool_calls_are_not_taken_for_one():
 def test_a_report_holds_each_message_of_an_agent_once(tmp_path, provider):
     with running(tmp_path, live=True) as run:
         assert all(converse(provider, 20))
-    notes, pieces = note_whole_calls(run.ledger.entries, lambda text, limit: text)
-    assert held_by(lambda: requests_of(notes, pieces)) < 2 * 20 * PAGE
+    history = History()
+    notes = note_whole_calls(run.ledger.entries, lambda text, limit: text, history)
+    assert held_by(lambda: requests_of(notes, history)) < 2 * 20 * PAGE
 
 
 def test_the_parts_of_an_agents_recordings_are_read_once(tmp_path, provider, monkeypatch):

@@ -2,24 +2,30 @@
 const editBlock = ([label, ...sides], more = "") =>
   h("div.edit", sideBySide(sides, [[h("b", label), " before"], [h("b", label), ` after${more}`]]));
 
-// A call lists its new pieces, and stretches of the request that it follows.
-function requestOf(suite, calls, place) {
-  for (const call of calls.slice(0, place + 1)) {
-    call.whole ??= (call.request ?? []).flatMap((each) => (Array.isArray(each) ? calls[call.follows].whole.slice(...each) : each));
-  }
+// A suite's history holds pieces, each `[label, text]`, and runs of their names, each `[names]`.
+const isRun = ([first]) => Array.isArray(first);
+
+function unfold(suite, names) {
+  return names.flatMap((name) => {
+    const found = suite.pieces[name];
+    return isRun(found) ? unfold(suite, found[0]) : [found];
+  });
+}
+
+// A piece with no label continues the one before.
+function requestOf(suite, call) {
   const parts = [];
-  for (const [label, text] of calls[place].whole.map((each) => suite.pieces[each])) {
+  for (const [label, text] of unfold(suite, call.request)) {
     if (label) parts.push([label, text]);
     else parts.at(-1)[1] += text;
   }
   return parts;
 }
 
-function requestFold(suite, calls, place, title) {
-  const call = calls[place];
+function requestFold(suite, call, title) {
   const draw = () => [
     call.request
-      ? requestOf(suite, calls, place).map(([label, text]) => block(label, text || "(empty)"))
+      ? requestOf(suite, call).map(([label, text]) => block(label, text || "(empty)"))
       : [block("Last message", call.prompt), h("p.aside", "For the whole request, run `harness report` without --receipt.")],
     h("p.aside", `Recording ${call.key}`),
   ];
@@ -58,8 +64,8 @@ function turnBody(suite, item, turn, notes) {
         : block(!now ? "Reply before" : old ? "Reply, as before" : "Reply", (now ?? old).reply),
     ),
     isParted ? h("div.sides", h("div", results(old, ", before")), h("div", results(now, ", after"))) : results(now ?? old, ""),
-    now && requestFold(suite, item.calls, turn.new, "Whole request"),
-    old && old.key !== now?.key && requestFold(suite, item.earlier, turn.old, "Whole request before"),
+    now && requestFold(suite, now, "Whole request"),
+    old && old.key !== now?.key && requestFold(suite, old, "Whole request before"),
     now?.raw && fold("details", "Raw reply", () => textBox(now.raw), now.failure || turn.failed),
   ];
 }

@@ -21,7 +21,9 @@ function groupsOf(suite, item) {
 // Returns a test for the cases that have a text anywhere, their requests and replies included.
 function searchFor(suite, wanted) {
   const has = (text) => text?.toLowerCase().includes(wanted);
-  const inPieces = suite.pieces.map(([, text]) => has(text));
+  const inPieces = [];
+  // A run comes after all that it names.
+  for (const piece of suite.pieces) inPieces.push(isRun(piece) ? piece[0].some((name) => inPieces[name]) : has(piece[1]));
   const inCall = (call) => has(call.reply) || has(call.prompt) || call.request?.some((each) => inPieces[each]);
   return (item) =>
     has([item.id, item.state, item.tags, item.findings, item.input, item.expected, item.reason, item.reasons].join(" ")) ||
