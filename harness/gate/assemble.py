@@ -23,6 +23,7 @@ from harness.store.explanation import MissGroup
 from harness.store.private import without_digests
 from harness.store.scrub import Scrubber
 from harness.suites.metric import Aggregate
+from harness.suites.request_log import join_histories
 from harness.suites.result import CaseResult
 from harness.suites.scorecard import Row
 
@@ -66,9 +67,7 @@ def assemble(
         suite.staged = suite.name in collected and suite.card.suite in waiting
         suite.from_stage = suite.card.suite in job.stages
         prepare_to_show(suite, cassettes.scrubber)
-        for evidence in suite.evidence.values():  # cases share their prompts
-            suite.pieces |= evidence.pieces
-            evidence.pieces.clear()
+        suite.pieces = join_histories(suite.evidence.values()).held()
     receipt.id, receipt.version = job.id, version("replay-harness")
     receipt.shard = f"{job.shard[0]}/{job.shard[1]}" if job.shard else None
     if job.mode != "proof":  # its receipt is only compared

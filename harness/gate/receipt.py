@@ -10,6 +10,7 @@ from harness.files import write_whole
 from harness.gate.baseline import Baseline
 from harness.gate.comparison import Comparison
 from harness.gate.manifest import Manifest
+from harness.history import Run
 from harness.settings import Project
 from harness.store.explanation import MissGroup
 from harness.store.format import Stored
@@ -58,7 +59,7 @@ class SuiteResult(Stored):
     problems: list[Problem] = []  # misses included; `misses` explains those
     misses: list[MissGroup] = []
     evidence: dict[str, Evidence] = {}  # by case
-    pieces: dict[str, Piece] = {}  # of the requests in `evidence`, by digest
+    pieces: list[Piece | Run] = []  # the history of the requests in `evidence`
 
     @property
     def name(self) -> str:

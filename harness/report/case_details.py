@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from harness.gate.receipt import SuiteResult
+from harness.history import History
 from harness.report import display
 from harness.report.case_changes import drop_changes, drops, with_outputs
 from harness.report.case_lines import change_lines, edit_lines
@@ -14,7 +15,7 @@ from harness.report.terminal import indented, joined
 from harness.report.turns import LONG_START, Pair, Side, aligned, earlier_note
 from harness.store.edits import word_edits
 from harness.suites.evidence import CallNote, Evidence
-from harness.suites.request_parts import Part
+from harness.suites.request_parts import RequestPart
 from harness.suites.scorecard import Row, Stage
 from harness.textdiff import shared_start
 
@@ -47,7 +48,7 @@ def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterab
         yield _field(label, text) if text else ()
     yield _field("traceback", evidence.traceback.rstrip()) if evidence.traceback else ()
     yield filter(None, [earlier_note(evidence)])
-    pairs = aligned(evidence, suite.pieces)
+    pairs = aligned(evidence, History(suite.pieces))
     sides = {pair.new.place: pair.new for pair in pairs if pair.new}
     for pair in pairs:
         follows = pair.new.note.follows if pair.new else None
@@ -117,7 +118,7 @@ def _request(side: Side, followed: Side | None) -> Iterator[str]:
             yield from _field(display.one_line(label), text)
 
 
-def _summed(parts: Sequence[Part]) -> str:
+def _summed(parts: Sequence[RequestPart]) -> str:
     counts = Counter(display.one_line(part.label) for part in parts)
     return ", ".join(label if times == 1 else f"{label} ({times:,})" for label, times in counts.items())
 
