@@ -52,7 +52,10 @@ def agent_findings(calls: Sequence[Call], thresholds: Thresholds) -> list[Findin
 
 
 def _growth(turn: Turn | None, thresholds: Thresholds) -> list[Finding]:
-    """Growth against the baseline's peak is for the gate to find."""
+    """Return `context_growth` if the largest turn is over the suite's limit.
+
+    Growth against the baseline's peak is for the gate to find.
+    """
     if turn is None or (peak := turn.call.input_tokens or 0) <= thresholds.context_tokens:
         return []
     evidence = f"a turn's prompt has {peak} tokens, over the limit of {thresholds.context_tokens}"

@@ -29,7 +29,10 @@ def aside_failure(
 
 
 def _stayed_broken(index: int, transcript: Transcript) -> bool:
-    """Only a retry mends a turn. A later turn does not, since the app has heard this one by then."""
+    """Return whether a turn was broken and never sent again.
+
+    Only a retry mends a turn. A later turn does not, since the app has heard this one by then.
+    """
     calls, defect = transcript.calls, transcript.defects[index]
     if not defect or given_up(calls[index]) or not (calls[index].failure or defect.cause in _BROKEN):
         return False

@@ -138,7 +138,7 @@ def _reported(error: BaseException, transcript: Transcript) -> Diagnosis | None:
 
 
 def _missing_text(error: BaseException, transcript: Transcript) -> Diagnosis | None:
-    """The app reached for text that the reply does not have."""
+    """Return the diagnosis of an app that reached for text that the reply does not have."""
     message = said(error)
     if (
         (isinstance(error, TypeError | AttributeError) and "NoneType" in message)

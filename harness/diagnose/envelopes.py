@@ -37,7 +37,7 @@ _OUTDATED = "[outdated - see the latest file content]"
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class ResultPart:
     """One of the results in a tool's message, as it would stand bare."""
 
     text: str
@@ -52,7 +52,7 @@ class Part:
 
 
 @lru_cache(maxsize=256)
-def unwrap(result: str) -> tuple[Part, ...]:
+def unwrap(result: str) -> tuple[ResultPart, ...]:
     """Return the parts of a result, at least one. With no envelope, it is the result itself."""
     return tuple(_parts(result, _DEEPEST))
 
@@ -72,14 +72,14 @@ def tool_replies(calls: Iterable[Call]) -> set[str]:
     return {reply.strip() for reply in replies}
 
 
-def _parts(value: Any, depth: int) -> list[Part]:
+def _parts(value: Any, depth: int) -> list[ResultPart]:
     inner = json_value(value) if isinstance(value, str) else value
     if depth > 0 and (parts := _opened(inner, depth - 1)):
         return parts
-    return [Part(value if isinstance(value, str) else canonical(value))]
+    return [ResultPart(value if isinstance(value, str) else canonical(value))]
 
 
-def _opened(value: Any, depth: int) -> list[Part] | None:
+def _opened(value: Any, depth: int) -> list[ResultPart] | None:
     """The parts in an envelope. None: it is not one."""
     if isinstance(value, str):
         return _parts(value, depth)
@@ -105,20 +105,20 @@ def _is_block(item: dict[str, Any]) -> bool:
     return item.get("type") in _OTHER_BLOCKS
 
 
-def _blocks(blocks: list[dict[str, Any]], depth: int) -> list[Part]:
+def _blocks(blocks: list[dict[str, Any]], depth: int) -> list[ResultPart]:
     """MCP's content. The Vercel AI SDK sends this list alone, and drops the error flag."""
     parts = []
     for block in blocks:
         holder = block.get("resource", block)
         text = holder.get("text") if isinstance(holder, dict) else None
         if not isinstance(text, str):
-            parts.append(Part(canonical(block)))  # so that two images tell apart
+            parts.append(ResultPart(canonical(block)))  # so that two images tell apart
         elif not text.startswith(_SAVED):
             parts += _parts(text, depth)
     return parts
 
 
-def _mcp(value: dict[str, Any], depth: int) -> list[Part] | None:
+def _mcp(value: dict[str, Any], depth: int) -> list[ResultPart] | None:
     blocks, data = value.get("content", []), value.get("structuredContent", value.get("structured_content"))
     if not (value.keys() <= _MCP and _are_blocks(blocks) and ("content" in value or data is not None)):
         return None
@@ -126,25 +126,25 @@ def _mcp(value: dict[str, Any], depth: int) -> list[Part] | None:
     if data is not None:
         told = {_meaning(part) for part in parts}
         parts += [replace(new, structured=True) for new in _parts(data, depth) if _meaning(new) not in told]
-    return _flagged(parts or [Part("[]")], True in (value.get("isError"), value.get("is_error")))
+    return _flagged(parts or [ResultPart("[]")], True in (value.get("isError"), value.get("is_error")))
 
 
-def _meaning(part: Part) -> str:
+def _meaning(part: ResultPart) -> str:
     value = json_value(part.text)
     return part.text if value is None else canonical(value)
 
 
-def _vercel(value: dict[str, Any], depth: int) -> list[Part] | None:
+def _vercel(value: dict[str, Any], depth: int) -> list[ResultPart] | None:
     if value.keys() == {"type", "value"} and value["type"] in _VERCEL_OUTPUTS:
         return _flagged(_parts(value["value"], depth), value["type"].startswith("error"))
     return None
 
 
-def _cline(item: dict[str, Any], depth: int) -> list[Part]:
+def _cline(item: dict[str, Any], depth: int) -> list[ResultPart]:
     """One file that Cline read or edited, or one command or search that it ran."""
     parts = _parts(item["result"], depth)
     if isinstance(item["result"], str):
-        parts = [Part(part.text, quoted=True) for part in parts]
+        parts = [ResultPart(part.text, quoted=True) for part in parts]
     if item["success"] is not False:
         return parts
     if (error := item.get("error")) and str(error) not in parts[0].text:
@@ -152,21 +152,24 @@ def _cline(item: dict[str, Any], depth: int) -> list[Part]:
     return _flagged(parts, True)
 
 
-def _outcome(value: dict[str, Any], depth: int) -> list[Part] | None:
+def _outcome(value: dict[str, Any], depth: int) -> list[ResultPart] | None:
     """`success`, with a result or a complaint. Among other fields and with no complaint, it is a record."""
     success, is_plain = value.get("success"), value.keys() <= _OUTCOME
     if success is False and (is_plain or any(value.get(name) for name in _COMPLAINTS)):
-        return [Part(canonical(value), failed=True)]
+        return [ResultPart(canonical(value), failed=True)]
     carried = [value[name] for name in _CARRIERS if name in value]
     return _parts(carried[0], depth) if success is True and is_plain and len(carried) == 1 else None
 
 
-def _carried(value: dict[str, Any], depth: int) -> list[Part] | None:
-    """Gemini and Bedrock take only objects, so a result is put in one."""
+def _carried(value: dict[str, Any], depth: int) -> list[ResultPart] | None:
+    """Open an object whose one field carries the result.
+
+    Gemini and Bedrock take only objects, so a result is put in one.
+    """
     if depth and len(value) == 1 and (name := next(iter(value))) in _CARRIERS:
         return _opened(value[name], depth - 1)
     return None
 
 
-def _flagged(parts: list[Part], failed: bool) -> list[Part]:
+def _flagged(parts: list[ResultPart], failed: bool) -> list[ResultPart]:
     return [replace(part, failed=True) for part in parts] if failed else parts

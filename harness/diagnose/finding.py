@@ -1,4 +1,4 @@
-"""What a diagnosis is made of."""
+"""A case's diagnosis, and the helpers that word its reason."""
 
 from dataclasses import dataclass, field
 

@@ -220,7 +220,10 @@ def _opening(call: Call) -> _Conversation:
 
 
 def _told_apart(conversations: list[_Conversation], openings: list[_Conversation]) -> list[_Conversation]:
-    """A fallback may drop an opening. But where one conversation has several, each is another question."""
+    """Return the conversations, with their openings where only those tell them apart.
+
+    A fallback may drop an opening. But where one conversation has several, each is another question.
+    """
     openings_of = defaultdict(set)
     for conversation, opening in zip(conversations, openings, strict=True):
         if opening:
@@ -256,7 +259,10 @@ def _holds(conversation: _Conversation, earlier: _Conversation) -> bool:
 
 
 def _asks_again(now: _Conversation, asked: _Conversation) -> bool:
-    """A conversation that comes to the same last message a second time has gone on."""
+    """Return whether a conversation asks what an earlier one asked.
+
+    A conversation that comes to the same last message a second time has gone on.
+    """
     last = asked[-1]
     return now[-1] == last and now.count(last) == asked.count(last) and _holds(now, asked)
 
@@ -296,7 +302,10 @@ def _retries(call: Call, defect: Defect, other: Call) -> bool:
 
 
 def _same_task(call: Call, other: Call) -> bool:
-    """One text under other instructions is another task. A retry may add to them."""
+    """Return whether two calls have the same instructions.
+
+    One text under other instructions is another task. A retry may add to them.
+    """
     before, now = (
         "\n".join(message.text for message in each.messages if message.role == "system")
         for each in (call, other)

@@ -120,6 +120,9 @@ def _refusal(call: Call) -> str:
 
 
 def _asks_something(call: Call) -> bool:
-    """An agent may fall silent once its tools are done, and an empty prompt only loads a model."""
+    """Return whether the request's last message calls for an answer.
+
+    An agent may fall silent once its tools are done, and an empty prompt only loads a model.
+    """
     last = call.messages[-1] if call.messages else None
     return last is not None and last.role != "tool" and bool(last.text or last.attachments)

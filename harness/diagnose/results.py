@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from harness.diagnose.envelopes import Part, tool_replies, unwrap
+from harness.diagnose.envelopes import ResultPart, tool_replies, unwrap
 from harness.diagnose.finding import brief
 from harness.diagnose.jsontext import begins_json, json_value, nodes, scan
 from harness.diagnose.thresholds import Thresholds
@@ -59,7 +59,7 @@ PAGING = re.compile(r"offset|cursor|page|start|range|chunk|token", re.I)
 _SHORTEST_PREFIX = 32  # a shorter result may open a reply by chance
 
 
-def _reads_as_error(part: Part) -> bool:
+def _reads_as_error(part: ResultPart) -> bool:
     if part.quoted and not _INVALID.search(part.text[:2000].lstrip().partition("\n")[0]):
         return False  # a log may well open with an error
     value = json_value(part.text)
@@ -69,12 +69,12 @@ def _reads_as_error(part: Part) -> bool:
     return _ERROR.match(part.text.strip()[:2000]) is not None
 
 
-def errors_in(use: ToolCall) -> list[Part]:
+def errors_in(use: ToolCall) -> list[ResultPart]:
     """Return the parts of a tool's result that are flagged as errors, or read as such."""
     return [part for part in unwrap(use.result or "") if use.is_error or part.failed or _reads_as_error(part)]
 
 
-def rejects_arguments(error: Part) -> bool:
+def rejects_arguments(error: ResultPart) -> bool:
     """Return whether an error says that the tool's arguments were invalid."""
     return _INVALID.search(error.text[:2000]) is not None
 
@@ -119,7 +119,7 @@ def cut(use: ToolCall, bodies: Bodies, thresholds: Thresholds) -> str | None:
     return next(filter(None, signs), None)
 
 
-def _cut(part: Part, arguments: Any, bodies: Bodies, thresholds: Thresholds) -> str | None:
+def _cut(part: ResultPart, arguments: Any, bodies: Bodies, thresholds: Thresholds) -> str | None:
     text = part.text
     if mark := _marker(part):
         return f"carries the marker {brief(mark, 100)!r}"
@@ -151,7 +151,7 @@ def _cut(part: Part, arguments: Any, bodies: Bodies, thresholds: Thresholds) -> 
     return None
 
 
-def _marker(part: Part) -> str | None:
+def _marker(part: ResultPart) -> str | None:
     lowered = part.text.lower()
     if not any(word in lowered for word in ("truncated", "omitted", " more ")):
         return None

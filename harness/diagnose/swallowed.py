@@ -36,7 +36,7 @@ class _Answer:
 
     @cached_property
     def json_wordings(self) -> set[str]:
-        """Of what is left once the fence or the prose is taken off, and of the lists in that."""
+        """The wordings of what is left once the fence or the prose is off, and of the lists in that."""
         found = scan(self.text).candidates
         lists = (node for each in found for node in nodes(each.value) if node and isinstance(node, list))
         parts = [_FENCE_TAG.sub("", self.text), *(each.source for each in found), *map(dump, lists)]

@@ -29,6 +29,8 @@ class Conversation:
 
 @dataclass(slots=True)
 class _Link:
+    """An answered turn, which a later request may continue."""
+
     turn: Turn
     conversation: Conversation
     followed_by: int | None = None  # the history of the request that continued it
@@ -147,7 +149,10 @@ def _unanswered(queue: deque[ToolCall]) -> ToolCall | None:
 
 
 def _give_results(asked: list[ToolCall], sent: list[ToolCall]) -> None:
-    """The app may have minted its own ids, and may have changed the arguments."""
+    """Give each tool call that a reply asked for the result that the app sent back.
+
+    The app may have minted its own ids, and may have changed the arguments.
+    """
     left = [use for use in sent if use.result is not None]
     for key in (_by_id, _by_arguments, _by_name):
         queues: dict[Hashable, deque[ToolCall]] = defaultdict(deque)
@@ -178,7 +183,10 @@ def _by_name(use: ToolCall) -> Hashable:
 def _attempts_that_count(
     chats: list[tuple[int, Call]],
 ) -> Iterator[tuple[int, Call, list[Message], list[int]]]:
-    """Each with its history, and a digest of every prefix of it. A system prompt may change each turn."""
+    """Yield the calls that are turns, each with its history and a digest of every prefix of that.
+
+    The history leaves out the system prompt, which may change each turn.
+    """
     attempts = []
     last: dict[int, int] = {}
     succeeded = set()

@@ -105,15 +105,19 @@ def _entries(store: Store, histories: Histories, folder: Folder, file: str, name
 
 
 def _used(takes: Sequence[Sequence[Entry]], row: Row) -> list[Entry]:
-    """A file may hold the same reply more often than this case asked for it."""
+    """Return as many entries as the row has calls.
+
+    A file may hold the same reply more often than this case asked for it.
+    """
     firsts = [same[0] for same in takes if same]
     others = sorted((entry for same in takes for entry in same[1:]), key=lambda e: (e.n, e.sample))
     return firsts + others[: max(0, row.calls - row.repeats - len(takes))]
 
 
 def _in_order(entries: Sequence[Entry]) -> list[Entry]:
-    """A row keeps no order, and a take's date may be that of another case's run, or of a later one.
+    """Return the entries in the order in which the case most likely sent them.
 
+    A row keeps no order, and a take's date may be that of another case's run, or of a later one.
     So dates order only what no conversation does.
     """
 

@@ -58,7 +58,10 @@ def without_files(text: str) -> str:
 
 
 def _fields(data: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Some APIs keep their tools or messages one level down."""
+    """Yield a body's fields by name.
+
+    Some APIs keep their tools or messages one level down.
+    """
     for name, value in data.items():
         if isinstance(value, dict) and any(map(_is_items, value.values())):
             yield from ((f"{name}.{inner}", each) for inner, each in value.items())

@@ -76,7 +76,7 @@ class Sample:
     counted: set[str] = field(default_factory=set)  # metrics that gave an int
 
 
-class _Share:
+class _CallGroup:
     """The app's own calls among a sample's, or those that the suite set aside."""
 
     def __init__(self, entries: list[Entry], parsed: Mapping[int, Defect | None], is_aside: bool) -> None:
@@ -183,12 +183,12 @@ def _blames_a_metric(error: BaseException) -> bool:
     return isinstance(error, Unscored) and error.layer == "scorer"
 
 
-def _diagnose(suite: Suite, case: Case, sample: Sample) -> _Share:
+def _diagnose(suite: Suite, case: Case, sample: Sample) -> _CallGroup:
     """Give the sample its diagnosis, and return the app's own calls."""
     ran = sample.app
     parsed = parse_defects(ran.calls, ran.parses)  # the log counts all calls, aside or not
-    own = _Share(ran.entries, parsed, is_aside=False)
-    aside = _Share(ran.entries, parsed, is_aside=True)
+    own = _CallGroup(ran.entries, parsed, is_aside=False)
+    aside = _CallGroup(ran.entries, parsed, is_aside=True)
     calls = own.calls
     observed = own.parsed
     if suite.reply:
@@ -212,7 +212,7 @@ def _diagnose(suite: Suite, case: Case, sample: Sample) -> _Share:
 
 
 def _add_findings(
-    suite: Suite, sample: Sample, own: _Share, context: CaseContext, checks: Sequence[Check]
+    suite: Suite, sample: Sample, own: _CallGroup, context: CaseContext, checks: Sequence[Check]
 ) -> None:
     """Give the sample the findings of its diagnosis, of the checks, and of the suite itself."""
     with context.setting_aside():  # if a check asks a model, no metric takes that for the app's call

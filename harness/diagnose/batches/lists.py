@@ -49,14 +49,16 @@ class Listing:
 
 
 @dataclass
-class _Run:
+class _MarkedList:
+    """Items with one style of marker, as far as a text has been read."""
+
     style: str
     indent: int
     name: str
     marks: list[tuple[int, int, int]] = field(default_factory=list)  # marker's start, text's start, number
     end: int = 0
     has_inner: bool = False
-    parent: "_Run | None" = None  # the run whose latest item holds this one
+    parent: "_MarkedList | None" = None  # the list whose latest item holds this one
 
 
 def lists_in(text: str) -> list[Listing]:
@@ -82,8 +84,8 @@ def _lead(before: str) -> str:
 
 def marked_lists(text: str) -> Iterator[Listing]:
     """Yield the numbered and the bulleted lists, nested ones included."""
-    runs: list[_Run] = []
-    active: list[_Run] = []  # those that a later marker may continue, outermost first
+    runs: list[_MarkedList] = []
+    active: list[_MarkedList] = []  # those that a later marker may continue, outermost first
     end, after_blank, in_item, awaits_text = 0, False, False, False
     for line in text.split("\n"):
         start, end = end, end + len(line) + 1
@@ -132,7 +134,7 @@ def marked_lists(text: str) -> Iterator[Listing]:
             yield Listing(marks[0][0], run.end, items, run.name, numbers)
 
 
-def _run_for(marker: re.Match[str], active: list[_Run]) -> _Run:
+def _run_for(marker: re.Match[str], active: list[_MarkedList]) -> _MarkedList:
     """Return the run that a marker continues or begins, and close the runs inside it."""
     indent = len(marker["indent"])
     style = "bullet" if marker["bullet"] else marker["name"] + marker["close"].strip()[:1]
@@ -148,7 +150,7 @@ def _run_for(marker: re.Match[str], active: list[_Run]) -> _Run:
         fits = [run for run in (*level, *alike) if run.marks[-1][2] + 1 == number]
         fits = fits or (level if number > 1 else [])
     if not fits:
-        active.append(_Run(style, indent, name))
+        active.append(_MarkedList(style, indent, name))
         del active[:-_MAX_OPEN_RUNS]
         return active[-1]
     while active[-1] is not fits[0]:
