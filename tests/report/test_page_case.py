@@ -53,7 +53,7 @@ def test_a_long_conversation_is_whole_and_is_searched(visit, story):
     labels = ["parameters", "system", "user", *["assistant", "tool"] * 20]
     expect(last.locator(".request small").filter(has_not_text="headers")).to_have_text(labels)
     assert system in last.locator(".request pre").all_text_contents()
-    for wanted, rows in (("rule 699.", 1), ("rule 700.", 0)):
+    for wanted, rows in (("rule 0.", 1), ("rule 300.", 1), ("rule 699.", 1), ("rule 700.", 0)):
         expect(visit(receipt, f"#suite=demo&q={wanted}").locator(".cases tbody a")).to_have_count(rows)
 
 
