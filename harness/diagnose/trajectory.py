@@ -29,6 +29,8 @@ class Conversation:
 
 @dataclass(slots=True)
 class _Link:
+    """An answered turn, which a later request may continue."""
+
     turn: Turn
     conversation: Conversation
     followed_by: int | None = None  # the history of the request that continued it
@@ -69,6 +71,38 @@ def conversations(calls: Sequence[Call]) -> list[Conversation]:
             if call.id:
                 waiting["reply", call.id].append(link)
     return found
+
+
+def agent_conversations(calls: Sequence[Call]) -> list[Conversation]:
+    """Return the conversations that have several turns, or tools."""
+    if not any(map(_has_history_or_tools, calls)):
+        return []
+    return [
+        conversation
+        for conversation in conversations(calls)
+        if len(conversation.turns) > 1
+        or any(turn.call.tools or turn.uses or turn.sent for turn in conversation.turns)
+    ]
+
+
+def _has_history_or_tools(call: Call) -> bool:
+    if call.tools or call.tool_calls or call.previous_id:
+        return True
+    return any(message.role in ("assistant", "tool") for message in call.messages)
+
+
+def largest_turn(agents: Sequence[Conversation]) -> Turn | None:
+    """Return the turn whose prompt has the most tokens."""
+    turns = (turn for conversation in agents for turn in conversation.turns)
+    return max(turns, key=lambda turn: turn.call.input_tokens or 0, default=None)
+
+
+def peak_prompt_tokens(calls: Sequence[Call]) -> int:
+    """Return the size of the largest prompt that an agent sent, or 0 where there is no agent."""
+    turn = largest_turn(agent_conversations(calls))
+    if turn is None:
+        return 0
+    return turn.call.input_tokens or 0
 
 
 def uses_in(messages: Sequence[Message], open_calls: Sequence[ToolCall] = ()) -> list[ToolCall]:
@@ -115,7 +149,10 @@ def _unanswered(queue: deque[ToolCall]) -> ToolCall | None:
 
 
 def _give_results(asked: list[ToolCall], sent: list[ToolCall]) -> None:
-    """The app may have minted its own ids, and may have changed the arguments."""
+    """Give each tool call that a reply asked for the result that the app sent back.
+
+    The app may have minted its own ids, and may have changed the arguments.
+    """
     left = [use for use in sent if use.result is not None]
     for key in (_by_id, _by_arguments, _by_name):
         queues: dict[Hashable, deque[ToolCall]] = defaultdict(deque)
@@ -146,7 +183,10 @@ def _by_name(use: ToolCall) -> Hashable:
 def _attempts_that_count(
     chats: list[tuple[int, Call]],
 ) -> Iterator[tuple[int, Call, list[Message], list[int]]]:
-    """Each with its history, and a digest of every prefix of it. A system prompt may change each turn."""
+    """Yield the calls that are turns, each with its history and a digest of every prefix of that.
+
+    The history leaves out the system prompt, which may change each turn.
+    """
     attempts = []
     last: dict[int, int] = {}
     succeeded = set()
