@@ -5,8 +5,8 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 
 from harness.errors import DamagedFile, UsageError
-from harness.gate.baseline import Baseline, Conflicted, changes_to, read_baseline
-from harness.gate.baseline_files import baseline_names, read_files
+from harness.gate.baseline import Baseline, Conflicted, read_baseline
+from harness.gate.baseline_files import baseline_names
 from harness.gate.journal import Journal
 from harness.gate.prune import partly_run
 from harness.gate.receipt import Receipt, SuiteResult
@@ -122,15 +122,16 @@ def needs_writing(suite: SuiteResult) -> bool:
 
 
 def journal_for(cassettes: Cassettes, receipt: Receipt, stages: Sequence[str], reason: str) -> Journal:
-    """Return the whole change that accepting this run makes. Nothing is written yet."""
+    """Return the whole change that accepting this run makes. No file is written yet."""
+    from harness.gate.baseline_changes import changes_to  # here, since reports import us and need no syrupy
+
     project = cassettes.project
     journal = Journal(stages=list(stages))
     for suite in filter(needs_writing, receipt.suites):
         baseline = Baseline(
             **vars(suite.card), reason=cassettes.scrubber.text(reason), commit=receipt.git.commit
         )
-        files = read_files(project, project.baseline(suite.name))
-        journal.files |= changes_to(files, None if suite.orphan else baseline)
+        journal.files |= changes_to(project, suite.name, None if suite.orphan else baseline)
     for staged in stages:
         journal.moves += [
             (project.shown(source) if source else None, project.shown(target))

@@ -1,8 +1,9 @@
-"""The baseline: an accepted scorecard, read from its files and turned into changes to them."""
+"""The baseline: an accepted scorecard, read from its files."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from harness.errors import DamagedFile
 from harness.gate import baseline_format as stored
@@ -14,15 +15,13 @@ from harness.settings import Project
 from harness.store.format import describe_damage, has_conflict
 from harness.suites.figures import fill_figures
 from harness.suites.metric import Aggregate
-from harness.suites.plain import digest
 from harness.suites.scorecard import Row, Scorecard
 
 T = TypeVar("T")
-_BOM = b"\xef\xbb\xbf"
 
 
 class Conflicted(DamagedFile):
-    """The one kind of damage that `accept` mends."""
+    """A baseline has merge conflict markers: the one kind of damage that `accept` mends."""
 
 
 class Baseline(Scorecard):
@@ -59,7 +58,8 @@ def parse_baseline(files: BaselineFiles) -> Baseline:
             f'{first} has merge conflict markers{more}. Write it anew: harness accept --reason "..."'
         )
     assert head is not None
-    if not rows or not (newest := list(_newest(notes).values())):
+    newest = list(newest_notes(notes).values())
+    if not rows or not newest:
         raise reader.incomplete(f"{files.folder}/{'reasons' if rows else 'cases'}/{files.at} is missing")
     baseline = Baseline(
         **head.model_dump(exclude={MARKER, "order"}),
@@ -74,34 +74,36 @@ def parse_baseline(files: BaselineFiles) -> Baseline:
     return baseline
 
 
+def read_head(project: Project, name: str) -> Scorecard | None:
+    """Return what a baseline's head holds, or None if there is none or it has conflict markers.
+
+    Only in format 1 does that include rows. Raises `DamagedFile`.
+    """
+    files = read_files(project, project.baseline(name), parts=())
+    if files.head is None:
+        return None
+    head = _Reader(files).head(files.head)
+    if isinstance(head, Head):
+        return Scorecard(**head.model_dump(exclude={MARKER, "order"}), rows=[])
+    return head
+
+
+def parse_notes(files: BaselineFiles) -> dict[str, Note]:
+    """Return the notes in these files by name, but for any with conflict markers. Raises `DamagedFile`."""
+    return _Reader(files).notes()
+
+
+def newest_notes(notes: Mapping[str, Note]) -> dict[str, Note]:
+    """Return the notes that no other follows: one, or after a merge one for each branch."""
+    followed = {name for note in notes.values() for name in note.follows}
+    return {name: note for name, note in notes.items() if name not in followed}
+
+
 def reasons_since(earlier: BaselineFiles | None, files: BaselineFiles) -> str:
     """Return the reason of each accept that the earlier files lack, and of the newest, the oldest first."""
-    notes, known = _Reader(files).notes(), earlier.parts if earlier else {}
-    newest = _newest(notes)
+    notes, known = parse_notes(files), earlier.parts if earlier else {}
+    newest = newest_notes(notes)
     return _joined(note for name, note in notes.items() if name in newest or f"reasons/{name}" not in known)
-
-
-def changes_to(files: BaselineFiles, baseline: Baseline | None) -> dict[str, str | None]:
-    """Return the new text of each file that must change for the files to hold this baseline, or none.
-
-    None in place of a text removes the file.
-    """
-    texts: dict[str, str | None] = {
-        name: None for name in files.parts if CASE_HALF.fullmatch(name) or NOTE.fullmatch(name)
-    }
-    head = None
-    if baseline is not None:
-        head, notes = stored.dump_head(baseline), _Reader(files).notes()
-        for name in notes:  # one with conflict markers is not among them, and goes
-            del texts[f"reasons/{name}"]
-        texts |= _new_note(baseline, notes)
-        for row in baseline.rows:
-            texts |= stored.dump_row(row)
-    folder = files.folder
-    changes = {
-        f"{folder}/{name}": text for name, text in texts.items() if _differs(files.parts.get(name), text)
-    }
-    return changes | ({files.path: head} if _differs(files.head, head) else {})
 
 
 def ready_aggregates(card: Scorecard) -> dict[str, Aggregate]:
@@ -109,32 +111,16 @@ def ready_aggregates(card: Scorecard) -> dict[str, Aggregate]:
     return {name: AGGREGATES[o.aggregate] for name, o in card.metrics.items() if o.aggregate in AGGREGATES}
 
 
-def _differs(content: bytes | None, text: str | None) -> bool:
-    return content != (None if text is None else text.encode())
-
-
 def _joined(notes: Iterable[Note]) -> str:
     return "; ".join(dict.fromkeys(note.reason for note in notes))
 
 
-def _newest(notes: Mapping[str, Note]) -> dict[str, Note]:
-    followed = {name for note in notes.values() for name in note.follows}
-    return {name: note for name, note in notes.items() if name not in followed}
-
-
-def _new_note(baseline: Baseline, notes: Mapping[str, Note]) -> dict[str, str]:
-    fields = baseline.model_dump(include=set(Note.model_fields))
-    note = Note(**fields, follows=list(_newest(notes)), scores=stored.scores_digest(baseline))
-    number = max((int(name.partition("-")[0]) for name in notes), default=0) + 1
-    text = stored.dump_note(note)
-    return {f"reasons/{number:04}-{digest(text)[:12]}.json": text}
-
-
 def _derive_figures(baseline: Baseline) -> None:
-    """No accept saw these rows together. A custom aggregate is code, which a baseline does not hold."""
+    """Set the figures of rows that no accept saw together. A custom aggregate is code, so it gets none."""
     ready = ready_aggregates(baseline)
     known = {name: o for name, o in baseline.metrics.items() if o.aggregate is None or name in ready}
-    fill_figures(card := baseline.model_copy(update={"metrics": known}), ready)
+    card = baseline.model_copy(update={"metrics": known})
+    fill_figures(card, ready)
     baseline.figures, baseline.by_tag = card.figures, card.by_tag
 
 
@@ -164,12 +150,13 @@ class _Reader:
                         f"{self._folder}/{half}/{name}{self._files.at} is missing. Restore it from git or, "
                         f"to take the case out of the baseline, delete {self._folder}/{other}/{name} too."
                     )
-            row = self._part(f"cases/{name}", partial(stored.parse_case, name=name))
-            usage: dict[str, Any] | None = self._part(f"usage/{name}", partial(stored.parse_usage, name=name))
-            if row and usage:
-                if not parts[f"cases/{name}"].startswith(b'{\n "id": '):
-                    row.rewritten = f"{self._folder}/cases/{name}"
-                rows.append(row.model_copy(update=usage))
+            try:
+                rows.append(
+                    stored.parse_row(parts[f"cases/{name}"], parts[f"usage/{name}"], name, self._folder)
+                )
+            except ValueError:  # find the file that is at fault
+                self._part(f"cases/{name}", partial(stored.check_case, name=name))
+                self._part(f"usage/{name}", partial(stored.check_usage, name=name))
         return sorted(rows, key=lambda row: row.id)
 
     def notes(self) -> dict[str, Note]:
@@ -192,7 +179,7 @@ class _Reader:
         return self._parse(f"{self._folder}/{name}", self._files.parts[name], parse)
 
     def _parse(self, path: str, content: bytes, parse: Callable[[bytes], T]) -> T | None:
-        content, shown = content.removeprefix(_BOM), path + self._files.at
+        content, shown = content.removeprefix(BOM_UTF8), path + self._files.at
         try:
             return parse(content)
         except ValueError as error:

@@ -9,7 +9,9 @@ NAME/reasons/    a note for each accept
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -69,6 +71,7 @@ def folder_of(head: Path) -> Path:
     return head.parent / re.sub(r"(?i)\.(json)$", r"%2E\1", name)
 
 
+@cache  # asked several times for each case
 def case_file(case: str) -> str:
     """Return the name of a case's two files. The digest parts ids that a cut or a file system would join."""
     return f"{portable_name(case)[:_LONGEST_ID]}-{digest(case)[:12]}.json"
@@ -80,16 +83,20 @@ def is_part(name: str) -> bool:
     return part in PARTS and rest[:1] not in ("", ".")
 
 
-def read_files(project: Project, head: Path) -> BaselineFiles:
-    """Return those of a baseline's files that are there. Raises `DamagedFile` if one cannot be read."""
-    folder, parts = folder_of(head), {}
+def read_files(project: Project, head: Path, parts: Sequence[str] = PARTS) -> BaselineFiles:
+    """Return a baseline's head and the files in these parts of its folder, as far as they are there.
+
+    Raises `DamagedFile` if one cannot be read.
+    """
+    folder, contents = folder_of(head), {}
     try:
-        for part in (part for part in PARTS if (folder / part).is_dir()):
+        for part in (part for part in parts if (folder / part).is_dir()):
             for entry in list(os.scandir(folder / part)):
-                if is_part(name := f"{part}/{entry.name}"):
+                name = f"{part}/{entry.name}"
+                if is_part(name):
                     with open(entry, "rb", buffering=0) as file:  # noqa: PTH123 (a Path for each is slow)
-                        parts[name] = file.read()
-        return BaselineFiles(project.shown(head), head.read_bytes() if head.exists() else None, parts)
+                        contents[name] = file.read()
+        return BaselineFiles(project.shown(head), head.read_bytes() if head.exists() else None, contents)
     except OSError as error:
         shown = project.shown(Path(error.filename or head))
         raise DamagedFile(f"{shown} cannot be read: {error.strerror}.") from None

@@ -1,6 +1,7 @@
-"""What each file of a baseline holds, as text."""
+"""What each file of a baseline holds. A case's two files are serialised in `snapshot.py`."""
 
 import json
+from codecs import BOM_UTF8
 from typing import Any, Literal
 
 from pydantic_core import from_json
@@ -12,7 +13,7 @@ from harness.suites.scorecard import Figure, MetricOptions, Row, Scorecard
 
 FORMAT = 2
 # What a new prompt or model changes in every row, whether or not the case then behaves otherwise.
-_USAGE = {
+USAGE_FIELDS = {
     "recordings",
     "effects",
     "input_tokens",
@@ -23,6 +24,9 @@ _USAGE = {
     "unpriced",
     "seconds",
 }
+_AS_WRITTEN = (b'{\n "id": ', b'{\r\n "id": ')  # how a case's file starts until a formatter goes over it
+_ONE_LINE = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
+_INDENTED = json.JSONEncoder(ensure_ascii=False, allow_nan=False, indent=1)
 
 
 class Head(Stored):
@@ -68,41 +72,55 @@ def dump_head(card: Scorecard) -> str:
     fields = head.model_dump(exclude={"order"})
     if list(card.metrics) != sorted(card.metrics):
         fields["order"] = list(card.metrics)
-    return _text(fields, indent=1)
+    return indented(fields)
 
 
 def dump_note(note: Note) -> str:
     """Return a note's text, with a line for each field."""
-    lines = (f' "{name}": {_text(value).rstrip()}' for name, value in note.model_dump().items())
+    lines = (f' "{name}": {one_line(value).rstrip()}' for name, value in note.model_dump().items())
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def dump_row(row: Row) -> dict[str, str]:
-    """Return the texts of a case's two files, by their path in the folder."""
-    fields, name = row.model_dump(exclude_defaults=True, exclude={"rewritten"}), case_file(row.id)
-    usage = {"id": row.id} | {key: fields.pop(key) for key in list(fields) if key in _USAGE}
-    # Usage is one line, so that git never mixes two branches' bookkeeping.
-    return {f"cases/{name}": _text(fields, indent=1), f"usage/{name}": _text(usage)}
-
-
-def parse_case(content: bytes, name: str) -> Row:
-    """Return the row in a file of `cases/`, without its usage, or raise `ValueError`."""
-    row = Row.model_validate(from_json(content, allow_inf_nan=False))
-    if case_file(row.id) != name:
-        raise ValueError(f"it holds the case {row.id!r}, whose file is {case_file(row.id)}")
+def parse_row(case: bytes, usage: bytes, name: str, folder: str) -> Row:
+    """Return the row in a case's two files, or raise `ValueError`. `folder` is as messages give it."""
+    case_fields, usage_fields = _fields_in(case, name, "the case"), _usage_in(usage, name)
+    row = Row.model_validate(case_fields | usage_fields)
+    if not case.startswith(_AS_WRITTEN):
+        row.rewritten = f"{folder}/cases/{name}"
     return row
 
 
-def parse_usage(content: bytes, name: str) -> dict[str, Any]:
-    """Return the fields of a row that a file of `usage/` holds, or raise `ValueError`."""
-    data = from_json(content, allow_inf_nan=False)
-    if not isinstance(data, dict) or not data.keys() <= {"id", *_USAGE}:
+def check_case(content: bytes, name: str) -> None:
+    """Raise `ValueError` if this file of `cases/` is why `parse_row` does."""
+    Row.model_validate(_fields_in(content, name, "the case"))
+
+
+def check_usage(content: bytes, name: str) -> None:
+    """Raise `ValueError` if this file of `usage/` is why `parse_row` does."""
+    Row.model_validate(_usage_in(content, name) | {"case": "", "status": "scored"})
+
+
+def _usage_in(content: bytes, name: str) -> dict[str, Any]:
+    fields = _fields_in(content, name, "the usage of")
+    if not fields.keys() - {"id"} <= USAGE_FIELDS:
         raise ValueError("it holds other things than a case's usage")
-    row = Row.model_validate(data | {"case": "", "status": "scored"})
-    if case_file(row.id) != name:
-        raise ValueError(f"it holds the usage of {row.id!r}, whose file is {case_file(row.id)}")
-    return {key: getattr(row, key) for key in _USAGE}
+    return fields
 
 
-def _text(value: object, indent: int | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False, indent=indent) + "\n"
+def _fields_in(content: bytes, name: str, what: str) -> dict[str, Any]:
+    fields = from_json(content.removeprefix(BOM_UTF8), allow_inf_nan=False)
+    if not isinstance(fields, dict) or not isinstance(fields.get("id"), str):
+        raise ValueError("it has no case's id")
+    if case_file(fields["id"]) != name:
+        raise ValueError(f"it holds {what} {fields['id']!r}, whose file is {case_file(fields['id'])}")
+    return fields
+
+
+def one_line(value: object) -> str:
+    """Return a value as a line of JSON."""
+    return _ONE_LINE.encode(value) + "\n"
+
+
+def indented(value: object) -> str:
+    """Return a value as JSON with a line for each item."""
+    return _INDENTED.encode(value) + "\n"

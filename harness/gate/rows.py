@@ -16,9 +16,10 @@ _EXTRAS = "a table's order or labels, a class, or a field that to_dict leaves ou
 def compare_row(before: Row, after: Row, *, upgraded: bool) -> tuple[Row, list[Change]]:
     """Return the baseline's row as today's diagnosis reads it, and how the new row differs from that.
 
-    The verdict calls this, and so does a pytest item, which has to fail in its own worker.
+    A case's snapshot calls this in its own item, and the verdict for the whole suite.
     """
-    before = rediagnosed(before, after) if upgraded else before
+    if upgraded:
+        before = rediagnosed(before, after)
     return before, list(row_changes(before, after))
 
 

@@ -8,11 +8,10 @@ from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.errors import DamagedFile, UsageError
 from harness.faults.trials import trials_of
 from harness.gate.baseline import Baseline
-from harness.gate.comparison import Comparison
+from harness.gate.comparison import Comparison, compare
 from harness.gate.growth import evidence_with_growth, with_growth
 from harness.gate.manifest import CollectedSuite, Manifest
 from harness.gate.receipt import Receipt, SuiteResult
-from harness.gate.snapshot import compare_snapshot
 from harness.suites.figures import fill_figures
 from harness.suites.metric import Aggregate
 from harness.suites.result import CaseResult
@@ -154,7 +153,10 @@ def _compare_suite(
     ran = card.model_copy(update={"rows": [row for row in card.rows if row.case]})
     # A skipped case counts as gone: its row in the baseline is no longer being checked.
     not_run = set(collected.cases) - {row.id for row in ran.rows} - set(suite.skipped)
-    suite.comparison = compare_snapshot(suite.baseline, ran, aggregates, not_run, collected.looks)
+    if suite.baseline is None:
+        suite.comparison = compare(None, ran, aggregates, not_run)
+    else:
+        suite.comparison = compare(suite.baseline, ran, aggregates, not_run, collected.looks)
     suite.comparison.lead = collected.lead or suite.comparison.lead
 
 

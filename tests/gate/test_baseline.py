@@ -9,9 +9,13 @@ from hypothesis import given
 from harness.errors import DamagedFile
 from harness.files import write_whole
 from harness.gate import accept, journal, staging
-from harness.gate.baseline import Conflicted, changes_to, parse_baseline, read_baseline
+from harness.gate.baseline import Conflicted, parse_baseline, read_baseline
+from harness.gate.baseline_changes import changes_to
 from harness.gate.baseline_files import BaselineFiles, baseline_names, case_file
 from harness.gate.comparison import compare
+from harness.gate.rows import compare_row
+from harness.gate.snapshot import SuiteSnapshots
+from harness.settings import Project
 from harness.suites.plain import plain
 from tests.support.properties import json_values, quick
 from tests.support.runs import accepted, judged, manifest, result, write_baseline
@@ -60,13 +64,37 @@ def test_a_baseline_reads_back_whole(project):
 
 @quick
 @given(json_values)
-def test_any_output_reads_back_the_same_with_either_line_end(output):
+def test_any_output_reads_back_the_same_with_either_line_end(tmp_path_factory, output):
     made = accepted(result("a", output=plain(output)), reason="two\nlines")
-    texts = changes_to(BaselineFiles("demo.json"), made)
+    texts = changes_to(Project.at(tmp_path_factory.mktemp("project")), "demo", made)
+    texts = {path.removeprefix("baselines/"): text for path, text in texts.items()}
     for end in ("\n", "\r\n"):
         parts = {path.removeprefix("demo/"): text.replace("\n", end).encode() for path, text in texts.items()}
         files = BaselineFiles("demo.json", parts.pop("demo.json"), parts)
         assert compare(parse_baseline(files), made, {}).differs == []
+
+
+@quick
+@given(json_values, json_values)
+def test_a_snapshot_and_the_verdict_agree_on_any_output(tmp_path_factory, first, second):
+    project = Project.at(tmp_path_factory.mktemp("project"))
+    before, after = result("a", output=plain(first)), result("a", output=plain(second))
+    write_baseline(project, accepted(before))
+    snapshot = SuiteSnapshots(project, "demo", checks_replies=False).read("a")
+    for row in (before.row, after.row):
+        assert snapshot.compare(row) == compare_row(before.row, row, upgraded=False)
+
+
+def test_no_file_is_no_baseline(tmp_path):
+    assert read_baseline(Project.at(tmp_path), "demo") is None
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.touch(), lambda path: path.mkdir()])
+def test_a_baseline_that_cannot_be_read_is_not_taken_for_none(damage, tmp_path):
+    (tmp_path / "baselines").mkdir()
+    damage(tmp_path / "baselines/demo.json")
+    with pytest.raises(DamagedFile, match=r"baselines/demo\.json"):
+        read_baseline(Project.at(tmp_path), "demo")
 
 
 def test_a_new_prompt_changes_the_reviewed_file_only_where_behaviour_did(project):
@@ -131,6 +159,8 @@ def test_other_tools_files_are_left_alone(project):
         ("baselines/demo.json", FORMAT_1, "has format 1"),
         (CASE, "", "is damaged"),
         (CASE, '{"id": "b", "case": "1", "status": "scored"}', "is damaged (it holds the case 'b'"),
+        (CASE, "[]", "is damaged (it has no case's id"),
+        (CASE, '{"id": "a", "case": "1", "status": "fine"}', "is damaged (status"),
         (USAGE, '{"id": "b"}', "is damaged (it holds the usage of 'b'"),
         (USAGE, '{"id": "a", "output": 1}', "is damaged"),
         (USAGE, '{"id": "a", "cost": "free"}', "is damaged (cost"),

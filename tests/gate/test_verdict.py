@@ -5,7 +5,6 @@ import pytest
 from harness.capture.problem import Problem
 from harness.errors import DamagedFile
 from harness.gate.manifest import Manifest
-from harness.gate.snapshot import BaselineExtension
 from harness.models import Finding
 from harness.suites.evidence import CallNote, Evidence
 from harness.suites.result import CaseResult
@@ -31,16 +30,6 @@ def test_a_suite_with_no_baseline_fails():
 
 def test_a_changed_output_fails():
     assert outcome(judged(A, result("b", output="other"), baseline=BASELINE)) == ("changed", 1)
-
-
-def test_the_syrupy_extension_makes_the_comparison(monkeypatch):
-    serialize = BaselineExtension.serialize
-    monkeypatch.setattr(
-        BaselineExtension,
-        "serialize",
-        lambda self, data: serialize(self, data).replace('"A"', '"A"' if data is BASELINE else '"other"'),
-    )
-    assert outcome(judged(A, B, baseline=BASELINE)) == ("changed", 1)
 
 
 def test_a_deleted_case_fails():

@@ -3,8 +3,8 @@
 import json
 
 from harness.gate import journal
-from harness.gate.baseline import Baseline, changes_to
-from harness.gate.baseline_files import read_files
+from harness.gate.baseline import Baseline
+from harness.gate.baseline_changes import changes_to
 from harness.gate.manifest import CollectedSuite, Manifest
 from harness.gate.verdict import verdict
 from harness.suites.result import CaseResult, MarkedTest
@@ -58,7 +58,7 @@ def accepted(*results, reason="as intended", **options):
 
 def write_baseline(project, baseline, name="demo"):
     """Put a baseline on the disk as accept does, and return the changes."""
-    changes = changes_to(read_files(project, project.baseline(name)), baseline)
+    changes = changes_to(project, name, baseline)
     journal.commit(project, journal.Journal(files=changes))
     return changes
 
