@@ -22,15 +22,12 @@ from harness.capture.plain_root import root_warnings
 from harness.capture.problem import SEE_SHARED, Problem
 from harness.capture.recorder import Recorder
 from harness.capture.today import date_warnings
-from harness.diagnose.layers import DIAGNOSIS_VERSION
-from harness.errors import LAYER_OF, CallRefused, DamagedFile, HarnessError
-from harness.gate.baseline import read_baseline
+from harness.errors import LAYER_OF, CallRefused, HarnessError
 from harness.gate.growth import with_growth
 from harness.gate.job import Job
 from harness.gate.precedents import Precedents
 from harness.gate.rehearsal import Rehearsal
-from harness.gate.rows import compare_row
-from harness.gate.upgrade import is_upgrade
+from harness.gate.snapshot import SuiteSnapshots
 from harness.plugin.collection import CaseItem, Collection, Work
 from harness.plugin.item_proof import ItemProof
 from harness.plugin.marked import changed_calls, record_calls
@@ -58,7 +55,7 @@ class Items:
         self._cassettes = recorder.cassettes
         self._caller = Caller(recorder)
         self._proof = ItemProof(recorder, job)
-        self._baselines: dict[str, tuple[dict[str, Row] | None, bool]] = {}
+        self._baselines: dict[str, SuiteSnapshots] = {}
         self._precedents = cache(Precedents)  # by store
         self._running: RunningItem | None = None
         self._sends_before = 0  # unowned ones, when the running unmarked test began
@@ -168,8 +165,8 @@ class Items:
     def _run_case(self, item: CaseItem) -> None:
         assert self._running is not None
         work, result = item.work, self._running.result
-        rows, upgraded = self._baseline(work)
-        before = rows.get(work.case.id) if rows else None
+        snapshot = self._baseline(work).read(work.case.id)
+        before = snapshot.row
         fixtures = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
         started, timer = clock.real_time(), clock.elapsed()
         self._running.context.mapping.case_data = [work.case.input, work.case.expected]
@@ -185,7 +182,7 @@ class Items:
             effects = self._running.context.effects
             result.row.write_order, result.row.out_of_step = effects.write_order, effects.out_of_step
         row = with_growth(before, result.row, work.suite.thresholds.context_ratio)
-        before, changes = compare_row(before, row, upgraded=upgraded) if before else (None, [])
+        before, changes = snapshot.compare(row)
         full = self._job.full or bool(changes) or row.status != "scored" or bool(row.findings)
         full |= self._job.faults is not None and bool(row.output_digest)  # a trial is set against it
         result.evidence = builder.evidence(work.case, row, full=full, whole=self._job.full)
@@ -193,16 +190,13 @@ class Items:
         self._running.has_changed = bool(changes)
         # A run that is proved shows no item, and a failed one could be run again by a plugin.
         if (changes or before is None) and not (self._job.live or self._job.is_proved):
-            self._running.failure = item_failure(rows is not None, before, row, result.evidence, changes)
+            self._running.failure = item_failure(snapshot.has_baseline, before, row, result.evidence, changes)
 
-    def _baseline(self, work: Work) -> tuple[dict[str, Row] | None, bool]:
-        """Its rows, and whether another version diagnosed them."""
+    def _baseline(self, work: Work) -> SuiteSnapshots:
         if work.variant not in self._baselines:
-            self._baselines[work.variant] = None, False
-            with contextlib.suppress(DamagedFile):  # the controller names it
-                if baseline := read_baseline(self._cassettes.project, work.variant):
-                    upgraded = is_upgrade(baseline, DIAGNOSIS_VERSION, work.suite.reply is not None)
-                    self._baselines[work.variant] = {row.id: row for row in baseline.rows}, upgraded
+            self._baselines[work.variant] = SuiteSnapshots(
+                self._cassettes.project, work.variant, checks_replies=work.suite.reply is not None
+            )
         return self._baselines[work.variant]
 
     @pytest.hookimpl(tryfirst=True)
