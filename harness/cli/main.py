@@ -46,6 +46,8 @@ def run(root: Path) -> None:
             from harness.cli import standby
 
             standby.load_what_both_need()
+            if name == "accept":  # it writes through syrupy, which imports pytest, as the fork will too
+                import pytest  # noqa: F401
     if forks:
         standby.fork()
     with _plain_errors():
