@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus
 
 from harness.providers.strings import Span
-from harness.store.substitution import longest, occurrences
+from harness.store.substitution import whole_words
 from harness.store.volatile import is_id, is_moment, is_short_id
 
 Pair = tuple[str, str]  # recorded and present
@@ -42,16 +42,19 @@ class Swap:
 
     def find(self, text: str) -> list[Span]:
         """Return where the text holds one of the values, and what goes there."""
-        return longest(
-            (start, end, new)
-            for start, end, new in occurrences(text, self._spelled)
-            if not (_GOES_ON.match(text, end) or re.fullmatch(r"\d\.", text[max(0, start - 2) : start]))
-        )
+        return whole_words(text, self._spelled, _is_whole_value)
+
+
+def _is_whole_value(text: str, span: Span) -> bool:
+    """Return whether a span is no part of a longer word or number."""
+    start, end, _ = span
+    return not (_GOES_ON.match(text, end) or re.fullmatch(r"\d\.", text[max(0, start - 2) : start]))
 
 
 class Bindings:
-    """Ids pair off one to one. A date, a time or a short number is mapped only while it does.
+    """The pairs of a recorded value and a present one that a case has met.
 
+    Ids pair off one to one. A date, a time or a short number is mapped only while it does.
     An `origin` is the run of a case in which a take was recorded: two runs have two ids for one thing.
     """
 
@@ -94,7 +97,8 @@ class Bindings:
     def note_given(self, pairs: Iterable[Pair]) -> None:
         """Map these back from now on. A date is not until a reply has it: any date may be today's once."""
         with self._lock:
-            if new := {present: recorded for recorded, present in pairs if present not in self._first}:
+            new = {present: recorded for recorded, present in pairs if present not in self._first}
+            if new:
                 self._first |= new
                 self.back = Swap(self._first.items())
 
@@ -120,14 +124,16 @@ def _ids(pairs: Iterable[Pair]) -> Iterator[Pair]:
     """Yield the ids among the pairs and in them, since a mask may take in the words around one."""
     for old, new in dict.fromkeys(pairs):
         ones, others = _WORD.findall(old), _WORD.findall(new)
-        words = zip(ones, others, strict=True) if len(ones) == len(others) else ()
-        for one, other in dict.fromkeys([(old, new), *words]):
+        candidates = [(old, new)]
+        if len(ones) == len(others):
+            candidates += zip(ones, others, strict=True)
+        for one, other in dict.fromkeys(candidates):
             if min(len(one), len(other)) > 2 and (is_id(one) or is_id(other)):
                 yield one, other
 
 
 def _leads_back(start: str, present: Mapping[str, str]) -> bool:
-    """Ids that only trade places did not change by themselves."""
+    """Return whether an id only trades places with others, and so did not change by itself."""
     value, seen = present[start], set()
     while value in present and value not in seen:
         seen.add(value)

@@ -30,7 +30,7 @@ from harness.store.private import DIGEST_PREFIX, EXCHANGED_PREFIX, digest, is_ma
 from harness.store.shapes import LONG
 from harness.store.spellings import Finder
 from harness.store.stand_ins import stand_in_for
-from harness.store.substitution import merged, replaced
+from harness.store.substitution import edit_bytes, merged, replaced
 
 # recorded: it is itself a stand-in, which a replayed reply gave the app.
 Origin = Literal["variable", "request", "reply", "recorded"]
@@ -230,10 +230,8 @@ class Secrets:
         return replaced(text, self.spans(text))
 
     def body(self, body: bytes) -> bytes:
-        """Do the same for bytes."""
-        text = body.decode(errors="surrogateescape")
-        spans = self.spans(text)
-        return replaced(text, spans).encode(errors="surrogateescape") if spans else body
+        """Return bytes with markers in the place of their secrets."""
+        return edit_bytes(body, self.spans)
 
     def without_pieces(self, text: str) -> str:
         """Return a text without what is left of a secret that was cut short, as pytest does."""
@@ -271,6 +269,42 @@ class Secrets:
                     if f"{mark}-{kind}" in self._notes:
                         self._add_new(word, "request" if marker else "reply", "", marker)
                         self._notes.pop(f"{mark}-{kind}", None)
+
+
+class ReplySecrets:
+    """The `Rewrite` of one reply's secrets. `stand_ins` are those that its take lists, if it is recorded."""
+
+    def __init__(self, secrets: Secrets, stand_ins: Iterable[StandIn] = ()) -> None:
+        self._secrets = secrets
+        self.used: dict[str, StandIn] = {}  # the stand-ins that it has put in, by their text
+        self.real: dict[str, str] = {}  # by stand-in: the secrets that this run has as well
+        self._stand_in_finder = Finder()
+        for stand_in in stand_ins:
+            secret = secrets.behind(stand_in.text)
+            if secret and not secret.is_word:
+                self._stand_in_finder.add(stand_in.text)
+                self.real[stand_in.text] = secret.value
+
+    def to_stored(self, text: str) -> list[Span]:
+        return self._secrets.finder.spans(text, self._in_text)
+
+    def to_stored_in_binary(self, text: str) -> list[Span]:
+        """Return the same with stand-ins alone, since binary formats count their bytes."""
+        return self._secrets.finder.spans(text, self._stand_in)
+
+    def to_present(self, text: str) -> list[Span]:
+        return self._stand_in_finder.spans(text, self.real.__getitem__)
+
+    def _in_text(self, value: str) -> str:
+        text = self._secrets.in_reply(value)
+        if text == self._secrets[value].stand_in:
+            return self._stand_in(value)
+        return text
+
+    def _stand_in(self, value: str) -> str:
+        secret = self._secrets[value]
+        self.used[secret.stand_in] = secret.as_stored()
+        return secret.stand_in
 
 
 def write_note(cassettes: Path, secret: Secret) -> Path | None:

@@ -8,11 +8,12 @@ import re
 import secrets
 from collections.abc import Collection
 from pathlib import Path
+from typing import Literal
 from urllib.parse import quote, quote_plus
 
 from harness.models import Request
 from harness.providers.strings import Span
-from harness.store.substitution import edit_request, edit_text, longest, occurrences
+from harness.store.substitution import edit_request, edit_text, whole_words
 
 _MARK = "harness-path"
 PROJECT, TEMP = f"/{_MARK}/project", f"/{_MARK}/tmp"
@@ -37,7 +38,7 @@ def names_temp(request: Request) -> bool:
 
 
 class Folders:
-    """The folders of this process that have markers."""
+    """The folders of this process that have markers, and each way to spell them."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -68,13 +69,17 @@ class Folders:
             return str(folder)
         if folder not in self._plain:
             # `find`, `du` and `cp` do not follow a link that ends a path.
-            target = folder if _needs_quotes(Path(folder.name)) else folder.parent
+            target = folder.parent
+            if _needs_quotes(Path(folder.name)):
+                target = folder
             if target not in self._links:
                 self._links[target] = link = Path("/tmp", f"{_LINK}{secrets.token_hex(6)}")
                 link.symlink_to(target)
                 atexit.register(link.unlink, missing_ok=True)
             link = self._links[target]
-            names = [f"{link}/.", str(link)] if target == folder else [f"{link}/{folder.name}"]
+            names = [f"{link}/{folder.name}"]
+            if target == folder:
+                names = [f"{link}/.", str(link)]
             self._plain = self._plain | {folder: names}
             self._respell()
         return self._plain[folder][0]
@@ -91,8 +96,10 @@ class Folders:
         }
         # Each spelling of a folder holds its clue, so most requests cost one search for each.
         tops = [*self._roots, *(folder for folder, marker in temporary if marker == TEMP)]
-        self.clues = {max(re.findall(r"[A-Za-z\d_.-]*", str(top)), key=len) for top in tops}
-        self.clues |= {_LINK} if links else set()
+        clues = {max(re.findall(r"[A-Za-z\d_.-]*", str(top)), key=len) for top in tops}
+        if links:
+            clues.add(_LINK)
+        self.clues = {clue: clue.encode() for clue in clues}
 
 
 def _needs_quotes(folder: Path) -> bool:
@@ -100,7 +107,7 @@ def _needs_quotes(folder: Path) -> bool:
 
 
 def _names_of(root: Path) -> list[Path]:
-    """A shell, and so a child, may know the root by a link."""
+    """Return each name of the root. A shell, and so a child, may know it by a link."""
     real, shell = root.resolve(), Path(os.environ.get("PWD", root))
     linked = [each for each in (shell, *shell.parents) if each.is_absolute() and each.resolve() == real]
     return list(dict.fromkeys([root, real, *linked]))
@@ -121,54 +128,56 @@ def _spellings(folder: Path | str) -> dict[str, str]:
 
 
 class Paths:
-    """Maps the folders to their markers and back, for one case."""
+    """The `Rewrite` of one case's paths: folders to their markers, and back."""
 
     def __init__(self, folders: Folders) -> None:
-        self._folders = folders
+        self.folders = folders
         # Under a root such as `/app`, `/app/login` may be a route. Each name is judged once, when first met.
         self._is_ours: dict[str, bool] = {}
 
     def portable(self, request: Request) -> Request:
         """Return the request with markers, or the same object if it names no folder."""
         head, body = " ".join([request.url, *request.headers.values()]), request.body
-        for clue in self._folders.clues:
-            if clue in head or clue.encode() in body or "content-encoding" in request.headers:
-                return edit_request(request, self.to_markers)
+        for clue, in_bytes in self.folders.clues.items():
+            if clue in head or in_bytes in body or "content-encoding" in request.headers:
+                return edit_request(request, self.to_stored)
         return request
 
-    def to_markers(self, text: str, *, in_reply: bool = False) -> list[Span]:
+    def shown(self, text: str) -> str:
+        """Return a text as a baseline holds it."""
+        return edit_text(text, self.to_stored).replace(PROJECT, "<project>").replace(TEMP, "<tmp>")
+
+    def to_stored(self, text: str, *, in_reply: bool = False) -> list[Span]:
         """Return where a text names a folder, and the markers to put there."""
-        if not any(clue in text for clue in self._folders.clues):
+        if not any(clue in text for clue in self.folders.clues):
             return []
-        found = (
-            (start, end, marker)
-            for start, end, marker in occurrences(text, self._folders.markers)
-            if not (_GOES_ON.match(text, end) or text.startswith("..", end - 1))
-            and self._is_start(text, start, marker)
-        )
-        return [span for span in longest(found) if self._is_folder(text, span, in_reply)]
+        spans = whole_words(text, self.folders.markers, self._is_whole_path)
+        return [span for span in spans if self._is_folder(text, span, in_reply)]
 
-    def _is_short(self, marker: str) -> bool:
-        return len(self._folders.root.parts) <= 2 and marker.endswith("project")
+    def _is_short_root(self, marker: str) -> bool:
+        return len(self.folders.root.parts) <= 2 and marker.endswith("project")
 
-    def _is_start(self, text: str, start: int, marker: str) -> bool:
+    def _is_whole_path(self, text: str, span: Span) -> bool:
+        start, end, marker = span
+        if not _ends_a_name(text, span) or text.startswith("..", end - 1):
+            return False
         before = text[max(0, start - 60) : start]
-        if self._is_short(marker) and _IS_NO_START.search(before):
+        if self._is_short_root(marker) and _IS_NO_START.search(before):
             return bool(_SHELL_DEFAULT.search(before))
         return not _IS_RELATIVE.search(before[-3:])
 
     def _is_folder(self, text: str, span: Span, in_reply: bool) -> bool:
-        root = self._folders.root
-        if not self._is_short(span[2]):
+        _, end, marker = span
+        if not self._is_short_root(marker):
             return True
-        name = _name_after(text, span[1])
+        name = _name_after(text, end)
         if name not in self._is_ours:
             # A model that has been told of the folder may name a file that is yet to be made.
             is_told = in_reply and any(self._is_ours.values())
-            self._is_ours[name] = is_told or os.path.lexists(root / name)
+            self._is_ours[name] = is_told or os.path.lexists(self.folders.root / name)
         return self._is_ours[name]
 
-    def to_folders(self, text: str, *, may_be_unquoted: bool = False) -> list[Span]:
+    def to_present(self, text: str, *, may_be_unquoted: bool = False) -> list[Span]:
         """Return where a text holds a marker, and this run's folders to put there.
 
         A model that saw a plain name had no reason to quote it. A shell would split one with a space, and
@@ -176,41 +185,67 @@ class Paths:
         """
         if _MARK not in text:
             return []
-        folders = self._folders.by_marker
+        folders = self.folders.by_marker
         meanings = {
             marker.replace("/", slash): (folders[marker], slash) for marker in folders for slash in _SLASHES
         }
-        found = occurrences(text, {spelled: spelled for spelled in meanings})
-        spans = longest(span for span in found if not _GOES_ON.match(text, span[1]))
-        for index, (start, end, spelled) in enumerate(spans):
+        spans = []
+        for start, end, spelled in whole_words(text, {each: each for each in meanings}, _ends_a_name):
             folder, slash = meanings[spelled]
             if text.endswith("file://", 0, start):
-                spans[index] = start, end, quote(os.fsencode(folder), safe="/:")
+                spans.append((start, end, quote(os.fsencode(folder), safe="/:")))
             else:
-                is_alone = slash.startswith("%") or _is_alone(text, start, end)
-                name = self._folders.plain_name(folder) if may_be_unquoted and not is_alone else str(folder)
-                name = name.removesuffix("/.") if text.startswith(".", end) else name  # or it would be `..`
-                spans[index] = start, end, _written(name, slash, text)
+                name = str(folder)
+                if may_be_unquoted and not (slash.startswith("%") or _is_alone(text, start, end)):
+                    name = self.folders.plain_name(folder)
+                if text.startswith(".", end):
+                    name = name.removesuffix("/.")  # or it would be `..`
+                spans.append((start, end, _written(name, slash, text)))
             if text.endswith("project", 0, end):
                 self._is_ours[_name_after(text, end)] = True
         return spans
 
-    def shown(self, text: str) -> str:
-        """Return a text as a baseline holds it."""
-        return edit_text(text, self.to_markers).replace(PROJECT, "<project>").replace(TEMP, "<tmp>")
+
+class ReplyPaths:
+    """The `Rewrite` of one reply's paths. `names` is what its take says of them, or has to."""
+
+    def __init__(self, paths: Paths, names: Literal["plain", "odd"] | None = None) -> None:
+        self._paths = paths
+        self.names = names
+
+    def to_stored(self, text: str) -> list[Span]:
+        spans = self._paths.to_stored(text, in_reply=True)
+        if spans:
+            self.names = "plain" if self._paths.folders.are_plain else "odd"
+        return spans
+
+    def to_present(self, text: str) -> list[Span]:
+        if self.names is None:  # no marker in it is of our making
+            return []
+        return self._paths.to_present(text, may_be_unquoted=self.names == "plain")
+
+
+def _ends_a_name(text: str, span: Span) -> bool:
+    return not _GOES_ON.match(text, span[1])
 
 
 def _is_alone(text: str, start: int, end: int) -> bool:
-    """Whether a path is a whole value, and so no part of a command."""
+    """Return whether a path is a whole value, and so no part of a command."""
     return bool(_STARTS_A_VALUE.search(text, max(0, start - 20), start) and _ENDS_AS_A_PATH.match(text, end))
 
 
 def _name_after(text: str, end: int) -> str:
-    return found[1] if (found := _NEXT_NAME.match(text, end)) else ""
+    """Return the name of the file or the folder with which a path goes on, if it does."""
+    found = _NEXT_NAME.match(text, end)
+    if found is None:
+        return ""
+    return found[1]
 
 
-def _written(folder: Path | str, slash: str, text: str) -> str:
+def _written(name: str, slash: str, text: str) -> str:
+    """Return a folder's name, spelled as its marker is in a text."""
     if slash.startswith("%"):
-        return quote(os.fsencode(folder), safe="").replace("%2F", slash)
-    is_json = slash != "/" or text.lstrip().startswith(("{", "["))
-    return (json.dumps(str(folder), ensure_ascii=False)[1:-1] if is_json else str(folder)).replace("/", slash)
+        return quote(os.fsencode(name), safe="").replace("%2F", slash)
+    if slash != "/" or text.lstrip().startswith(("{", "[")):
+        name = json.dumps(name, ensure_ascii=False)[1:-1]
+    return name.replace("/", slash)

@@ -5,22 +5,22 @@ import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from harness.models import Call, Response, header_lines
+from harness.models import Call, Response
 from harness.providers.strings import Find, Span, edit_strings, is_binary
 from harness.store.cookies import cookies_in
 from harness.store.credentials import PLACEHOLDER
 from harness.store.downloads import is_download
 from harness.store.format import StandIn
 from harness.store.handed import in_effect, in_headers
-from harness.store.headers import is_checksum, is_kept_in_reply
-from harness.store.known import Secrets
+from harness.store.headers import is_kept_in_reply
+from harness.store.known import ReplySecrets, Secrets
 from harness.store.private import DIGEST_PREFIX, digest, exchanged
 from harness.store.scrub import Scrubber
-from harness.store.substitution import edit_text, replaced
+from harness.store.substitution import edit_bytes, edit_joined, headers_for, replaced
 
 _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)', re.DOTALL)
 _LARGEST_UNPACKED = 100 * 2**20
@@ -73,69 +73,53 @@ def scrub_reply(scrubber: Scrubber, call: Call, key: str) -> CleanReply:
 
 def with_stand_ins(secrets: Secrets, response: Response, scrubber: Scrubber | None = None) -> CleanReply:
     """Return a response with a stand-in for each secret that is known. A `scrubber` redacts it too."""
-    used: dict[str, StandIn] = {}
-
-    def stand_in(value: str) -> str:
-        secret = secrets[value]
-        used[secret.stand_in] = secret.as_stored()
-        return secret.stand_in
-
-    def in_text(value: str) -> str:
-        text = secrets.in_reply(value)
-        return stand_in(value) if text == secrets[value].stand_in else text
+    rewrite = ReplySecrets(secrets)
 
     def find(text: str) -> list[Span]:
-        found = secrets.finder.spans(text, in_text)
-        return scrubber.with_redactions(text, found) if scrubber else found
+        spans = rewrite.to_stored(text)
+        if scrubber:
+            return scrubber.with_redactions(text, spans)
+        return spans
 
     content_type, chunks = response.headers.get("content-type", "").lower(), response.chunks
     if is_binary(content_type, response.body):
-        # Binary formats count their bytes, and only a stand-in has the secret's length.
-        chunks = _edit_whole(chunks, partial(_edit_packed, find=lambda t: secrets.finder.spans(t, stand_in)))
+        chunks = edit_joined(chunks, partial(_edit_packed, find=rewrite.to_stored_in_binary))
     elif secrets.version or (scrubber and scrubber.redacts):
         chunks = edit_strings(content_type, chunks, find)
         if secrets.words and "amazon.eventstream" not in content_type:  # only the name before it shows one
-            chunks = _edit_whole(
-                chunks, partial(_edit_bytes, find=lambda t: secrets.finder.spans(t, in_text))
-            )
+            chunks = edit_joined(chunks, partial(edit_bytes, find=rewrite.to_stored))
     if scrubber and scrubber.redacts and "json" in content_type:
-        chunks = _edit_whole(chunks, partial(_without_private_numbers, scrubber))
-    is_changed, headers = b"".join(chunks) != response.body, []
-    for name, value in header_lines(response.headers):
-        if not (is_changed and is_checksum(name.lower())):
-            head = f"{name}: "
-            spans = (span for span in find(head + value) if span[0] >= len(head))
-            headers.append((name, replaced(head + value, spans).removeprefix(head)))
-    return CleanReply(headers, chunks, list(used.values()))
-
-
-def _edit_whole(chunks: Sequence[bytes], edit: Callable[[bytes], bytes]) -> Sequence[bytes]:
-    body = b"".join(chunks)
-    edited = edit(body)
-    return chunks if edited == body else [edited]
-
-
-def _edit_bytes(body: bytes, find: Find) -> bytes:
-    return edit_text(body.decode(errors="surrogateescape"), find).encode(errors="surrogateescape")
+        chunks = edit_joined(chunks, partial(_without_private_numbers, scrubber))
+    headers = []
+    for name, value in headers_for(response, chunks):
+        head = f"{name}: "  # a plain word is a secret only after its name
+        spans = (span for span in find(head + value) if span[0] >= len(head))
+        headers.append((name, replaced(head + value, spans).removeprefix(head)))
+    return CleanReply(headers, chunks, list(rewrite.used.values()))
 
 
 def _edit_packed(body: bytes, find: Find) -> bytes:
-    """A body that is itself gzipped or deflated is edited inside."""
+    """Return a binary body edited. One that is itself gzipped or deflated is edited inside."""
     with contextlib.suppress(zlib.error):
         unpacker = zlib.decompressobj(wbits=32 + zlib.MAX_WBITS)  # either header
         content = unpacker.decompress(body, _LARGEST_UNPACKED)
         if unpacker.eof:
-            edited = _edit_bytes(content, find)
+            edited = edit_bytes(content, find)
             if edited == content:
                 return body
-            packed = gzip.compress(edited, mtime=0) if body.startswith(b"\x1f") else zlib.compress(edited)
-            return packed + unpacker.unused_data
-    return _edit_bytes(body, find)
+            if body.startswith(b"\x1f"):
+                return gzip.compress(edited, mtime=0) + unpacker.unused_data
+            return zlib.compress(edited) + unpacker.unused_data
+    return edit_bytes(body, find)
 
 
 def _without_private_numbers(scrubber: Scrubber, body: bytes) -> bytes:
+    """Return JSON with a marker for each number that a `redact` rule matches."""
+
     def literal(found: re.Match[bytes]) -> bytes:
-        marker = scrubber.redacted(found[1].decode()) if found[1] else None
-        return f'"{marker}"'.encode() if marker else found[0]
+        marker = found[1] and scrubber.redacted(found[1].decode())
+        if marker:
+            return f'"{marker}"'.encode()
+        return found[0]
 
     return _STRING_OR_NUMBER.sub(literal, body)

@@ -1,9 +1,10 @@
-"""Putting one text in another's place throughout a request or a reply."""
+"""Finding spans in a text, and putting them in place throughout a text, a request or a reply."""
 
 import gzip
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from harness.models import Headers, Request, Response, header_lines
 from harness.providers.strings import Find, Span, edit_strings
@@ -14,16 +15,32 @@ _NO_WORD = re.compile(r"(?:\\[nrt]|\\u[0-9a-fA-F]{4}|%[0-9A-F]{2}|\[[\d;]*[mK]|\
 _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[-+.\deE]+', re.DOTALL)
 
 
-def occurrences(text: str, pairs: Mapping[str, str]) -> Iterator[Span]:
-    """Yield each place where one of the keys starts a word, with its value."""
-    for old, new in pairs.items():
-        start = -1
-        while (start := text.find(old, start + 1)) >= 0:
-            before = text[start - 1 : start]
-            if not (before.isascii() and before.isalnum()) or _NO_WORD.search(
-                text, max(0, start - 12), start
-            ):
-                yield start, start + len(old), new
+def whole_words(text: str, table: Mapping[str, str], is_whole: Callable[[str, Span], bool]) -> list[Span]:
+    """Return the spans in which a key of the table starts a word, each with the key's value.
+
+    `is_whole` rules out those that are only a part of a longer path, id or number.
+    """
+    found = []
+    for old, new in table.items():
+        start = text.find(old)
+        while start >= 0:
+            span = start, start + len(old), new
+            if _starts_a_word(text, start) and is_whole(text, span):
+                found.append(span)
+            start = text.find(old, start + 1)
+    return longest(found)
+
+
+def _starts_a_word(text: str, start: int) -> bool:
+    before = text[start - 1 : start]
+    if before.isascii() and before.isalnum():
+        return bool(_NO_WORD.search(text, max(0, start - 12), start))
+    return True
+
+
+def together(finds: Sequence[Find]) -> Find:
+    """Return one search that makes all of these in the same text, so that none sees another's result."""
+    return lambda text: longest([span for find in finds for span in find(text)])
 
 
 def longest(spans: Iterable[Span]) -> list[Span]:
@@ -52,12 +69,32 @@ def replaced(text: str, spans: Iterable[Span]) -> str:
     for start, end, new in spans:
         parts += [text[done:start], new]
         done = end
-    return "".join([*parts, text[done:]]) if parts else text
+    if not parts:
+        return text
+    return "".join([*parts, text[done:]])
 
 
 def edit_text(text: str, find: Find) -> str:
     """Return the text with what `find` finds replaced."""
     return replaced(text, find(text))
+
+
+def edit_bytes(body: bytes, find: Find) -> bytes:
+    """Return bytes edited as one text, whatever their format, or the same object if nothing is found."""
+    text = body.decode(errors="surrogateescape")
+    spans = find(text)
+    if not spans:
+        return body
+    return replaced(text, spans).encode(errors="surrogateescape")
+
+
+def edit_joined(chunks: Sequence[bytes], edit: Callable[[bytes], bytes]) -> Sequence[bytes]:
+    """Return a body edited as a whole: as one chunk, or in the same chunks if that changes nothing."""
+    body = b"".join(chunks)
+    edited = edit(body)
+    if edited == body:
+        return chunks
+    return [edited]
 
 
 def edit_request(request: Request, find: Find) -> Request:
@@ -70,24 +107,34 @@ def edit_request(request: Request, find: Find) -> Request:
         request.method,
         edit_text(request.url, find),
         {name: edit_text(value, find) for name, value in headers.items()},
-        edit_text(body.decode(errors="surrogateescape"), find).encode(errors="surrogateescape"),
+        edit_bytes(body, find),
     )
-    return request if (edited.url, edited.headers, edited.body) == (request.url, headers, body) else edited
+    if (edited.url, edited.headers, edited.body) == (request.url, headers, body):
+        return request
+    return edited
 
 
-def edit_response(response: Response, find: Find, numbers: Mapping[str, str]) -> Response:
+def edit_response(response: Response, find: Find, numbers: Mapping[str, str] | None = None) -> Response:
     """Return the response edited, also where a stream splits a text. `numbers` replaces JSON's own."""
-    content_type, body = response.headers.get("content-type", ""), response.body
-    chunks = edit_strings(content_type, response.chunks, find)
+    content_type = response.headers.get("content-type", "")
+    chunks: Sequence[bytes] = edit_strings(content_type, response.chunks, find)
     if numbers and "json" in content_type:
-        spelled, whole = {old.encode(): new.encode() for old, new in numbers.items()}, b"".join(chunks)
-        edited = _STRING_OR_NUMBER.sub(lambda found: spelled.get(found[0], found[0]), whole)
-        chunks = chunks if edited == whole else [edited]
-    is_same = b"".join(chunks) == body
-    headers = Headers(
-        (name, edit_text(value, find))
-        for name, value in header_lines(response.headers)
-        if is_same or not is_checksum(name.lower())
-    )
+        chunks = edit_joined(chunks, partial(_with_numbers, numbers))
+    if b"".join(chunks) == response.body:
+        chunks = response.chunks
+    headers = Headers((name, edit_text(value, find)) for name, value in headers_for(response, chunks))
     error = response.error and replace(response.error, message=edit_text(response.error.message, find))
-    return replace(response, headers=headers, chunks=response.chunks if is_same else chunks, error=error)
+    return replace(response, headers=headers, chunks=chunks, error=error)
+
+
+def _with_numbers(numbers: Mapping[str, str], body: bytes) -> bytes:
+    spelled = {old.encode(): new.encode() for old, new in numbers.items()}
+    return _STRING_OR_NUMBER.sub(lambda found: spelled.get(found[0], found[0]), body)
+
+
+def headers_for(response: Response, chunks: Sequence[bytes]) -> list[tuple[str, str]]:
+    """Return a response's headers for an edited body, which its checksums may no longer fit."""
+    lines = header_lines(response.headers)
+    if chunks is response.chunks or b"".join(chunks) == response.body:
+        return lines
+    return [(name, value) for name, value in lines if not is_checksum(name.lower())]

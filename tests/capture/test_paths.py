@@ -160,7 +160,7 @@ def test_a_recording_with_a_plain_path_serves_where_it_did(here, provider, monke
         return [client.post(provider.url, json={"path": f"{here}/{name}"}).json() for name in "ab"]
 
     with monkeypatch.context() as unmapped:
-        unmapped.setattr(Paths, "to_markers", lambda *_, **__: [])
+        unmapped.setattr(Paths, "to_stored", lambda *_, **__: [])
         with running(here, live=True):
             recorded = write()
     assert str(here) in stored(here)
@@ -191,7 +191,7 @@ def test_the_calls_that_are_diagnosed_hold_what_the_app_saw(here, provider):
 
 
 def marked(root, text):
-    return edit_text(text, Paths(Folders(Path(root))).to_markers)
+    return edit_text(text, Paths(Folders(Path(root))).to_stored)
 
 
 @pytest.mark.parametrize(
@@ -217,9 +217,9 @@ def test_the_top_folder_is_no_root_to_map():
 
 def test_under_a_short_root_a_route_is_told_from_a_file():
     paths = Paths(Folders(Path("/usr")))
-    asked = edit_text("In /usr, see /usr/bin/x, /usr/login and http://usr/bin", paths.to_markers)
+    asked = edit_text("In /usr, see /usr/bin/x, /usr/login and http://usr/bin", paths.to_stored)
     assert asked == f"In {PROJECT}, see {PROJECT}/bin/x, /usr/login and http://usr/bin"
-    said = edit_text("Write /usr/new.py for /usr/login", lambda text: paths.to_markers(text, in_reply=True))
+    said = edit_text("Write /usr/new.py for /usr/login", lambda text: paths.to_stored(text, in_reply=True))
     assert said == f"Write {PROJECT}/new.py for /usr/login"
 
 

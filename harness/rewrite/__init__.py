@@ -1,0 +1,1 @@
+"""What files hold in the place of secrets, paths and ids, and the way back."""
