@@ -16,6 +16,7 @@ from harness.store.bodies import Stored as Stored
 from harness.store.json_body import parse_json, parse_nested
 from harness.store.losses import Loss
 from harness.store.packing import body_digest
+from harness.store.stand_ins import StandIn
 
 FORMAT = 2
 # The request comes last in a file, so that replay can stop before it.
@@ -58,14 +59,6 @@ class Step(Stored):
     # What later steps know a write by, once a secret has been swept out of its request or its reply.
     swept_key: str | None = None
     swept_digest: str | None = None
-
-
-class StandIn(Stored):
-    """What a reply holds in place of a secret."""
-
-    text: str
-    name: str = ""  # of the field, header or cookie that handed the secret out
-    marker: str | None = None  # what stands for it in requests and outputs, if not the text itself
 
 
 class Credential(Stored):

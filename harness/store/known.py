@@ -25,11 +25,10 @@ from harness.store.credentials import (
     is_plain_word,
     is_secret,
 )
-from harness.store.format import StandIn
 from harness.store.private import DIGEST_PREFIX, EXCHANGED_PREFIX, digest, is_marker
 from harness.store.shapes import LONG
 from harness.store.spellings import Finder
-from harness.store.stand_ins import stand_in_for
+from harness.store.stand_ins import StandIn, stand_in_for
 from harness.store.substitution import edit_bytes, merged, replaced
 
 # recorded: it is itself a stand-in, which a replayed reply gave the app.

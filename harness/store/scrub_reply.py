@@ -13,13 +13,12 @@ from harness.models import Call, Response
 from harness.providers.strings import Find, Span, edit_strings, is_binary
 from harness.store.cookies import cookies_in
 from harness.store.credentials import PLACEHOLDER
-from harness.store.downloads import is_download
-from harness.store.format import StandIn
 from harness.store.handed import in_effect, in_headers
 from harness.store.headers import is_kept_in_reply
 from harness.store.known import ReplySecrets, Secrets
 from harness.store.private import DIGEST_PREFIX, digest, exchanged
 from harness.store.scrub import Scrubber
+from harness.store.stand_ins import StandIn
 from harness.store.substitution import edit_bytes, edit_joined, headers_for, replaced
 
 _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)', re.DOTALL)
@@ -33,11 +32,15 @@ class CleanReply(NamedTuple):
     chunks: Sequence[bytes]
     stand_ins: list[StandIn]
     token: bool = False  # it is a token exchange
-    issued: bool = False  # it gave the app a cookie or a secret, which only the live service knows
+    issued: bool = False  # an effect gave the app a cookie or a secret, which only the live service knows
 
 
-def scrub_reply(scrubber: Scrubber, call: Call, key: str) -> CleanReply:
-    """Learn what a call's response hands out, and return it without its secrets. `key` is its request's."""
+def scrub_reply(scrubber: Scrubber, call: Call, key: str, *, may_hand_out: bool) -> CleanReply:
+    """Learn what a call's response hands out, and return it without its secrets. `key` is its request's.
+
+    Only with `may_hand_out` is a value in its body taken for a secret by its field's name or by its shape.
+    A model's answer must never be changed for those.
+    """
     request, response = call.request, call.response
     cookies = list(cookies_in(response))
     scrubber.issued_cookies.update(cookies)
@@ -45,8 +48,7 @@ def scrub_reply(scrubber: Scrubber, call: Call, key: str) -> CleanReply:
         scrubber.secrets.note_refusal(response.body)
     handed = list(in_headers(response))
     for_signing = {each.value for each in handed}
-    # A model's answer is never changed for a field's name or a value's shape.
-    if not call.provider and not is_download(request.method, request.url):
+    if may_hand_out:
         handed += in_effect(request, response)
     handed = [each for each in handed if each.is_token or each.name.lower() not in scrubber.not_secret]
     sent = f"{request.url} {request.headers} {request.body!r}" if handed else ""
@@ -68,7 +70,8 @@ def scrub_reply(scrubber: Scrubber, call: Call, key: str) -> CleanReply:
         scrubber.secrets.add_handed(each.value, each.name, marker)
     clean = with_stand_ins(scrubber.secrets, response, scrubber)
     headers = [(name, value) for name, value in clean.headers if is_kept_in_reply(name.lower())]
-    return clean._replace(headers=headers, token=is_exchange, issued=bool(cookies or set(handed) - echoes))
+    is_issued = not call.provider and bool(cookies or set(handed) - echoes)
+    return clean._replace(headers=headers, token=is_exchange, issued=is_issued)
 
 
 def with_stand_ins(secrets: Secrets, response: Response, scrubber: Scrubber | None = None) -> CleanReply:

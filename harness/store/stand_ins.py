@@ -8,6 +8,8 @@ import string
 from itertools import count
 from typing import Any
 
+from pydantic import BaseModel, ConfigDict
+
 from harness.providers.values import load, obj
 from harness.store.credentials import PLACEHOLDER
 from harness.store.shapes import JWT, KEY_PREFIX, LONG
@@ -19,6 +21,16 @@ _UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 _UNSIGNED = "eyJhbGciOiJub25lIiwia2lkIjoic3RhbmQtaW4ifQ"  # {"alg":"none","kid":"stand-in"}
 _OF_ONE_TOKEN = ("iat", "nbf", "exp", "jti")
 _UUID_VERSION = (14, 19)  # the places that say which kind it is
+
+
+class StandIn(BaseModel):
+    """What a reply holds in place of a secret, as its take lists it."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    text: str
+    name: str = ""  # of the field, header or cookie that handed the secret out
+    marker: str | None = None  # what stands for it in requests and outputs, if not the text itself
 
 
 def stand_in_for(value: str, seed: str) -> str:

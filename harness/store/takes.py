@@ -10,6 +10,7 @@ from harness.models import Call, Request, Response, Timeouts
 from harness.providers.decode import decode
 from harness.providers.prices import price
 from harness.store.bodies import compact_fields, readable_fields
+from harness.store.downloads import is_download
 from harness.store.format import Packed, Take
 from harness.store.packing import body_digest
 from harness.store.scrub import Scrubber
@@ -32,7 +33,8 @@ def make_take(
     """Return the take and the decoded call. `request` is scrubbed already, and `response` is as it came."""
     call = decode(request, response)
     call.cost = price(call)
-    headers, chunks, stand_ins, token, issued = scrub_reply(scrubber, call, key)
+    is_effect = not call.provider and not is_download(request.method, request.url)
+    headers, chunks, stand_ins, token, issued = scrub_reply(scrubber, call, key, may_hand_out=is_effect)
     content = b"".join(chunks)
     is_vectors = call.operation == "embeddings" and not call.failure
     body = (compact_fields if is_vectors else readable_fields)(content)
@@ -56,7 +58,7 @@ def make_take(
         error=response.error and replace(response.error, message=scrubber.text(response.error.message)),
         stand_ins=stand_ins,
         token=token,
-        issued=issued and not call.provider,
+        issued=issued,
     )
     return take, call
 
