@@ -285,7 +285,7 @@ class Claims:
         asked, owner, store = entry.asked, context.names, entry.store
         is_effect = entry.is_effect(take) or take.token
         case = None if entry.is_download else owner.effects if is_effect or claim.is_variants else owner.case
-        private = case is not None and (is_effect or claim.private)
+        private = case is not None and (is_effect or claim.private or asked.is_private)
         key = private_key(asked.key, case) if case is not None and (private or asked.masked) else asked.key
         same = (
             each for each in context.ledger.entries if (each.key, each.sample) == (asked.key, take.sample)

@@ -38,6 +38,7 @@ class Asked:
     traffic: Traffic
     values: Values
     is_mapped: bool = False  # `request` has markers, or recorded ids, where `raw` has this run's
+    is_private: bool = False  # its recording must say that it is one case's, since its text does not
     present: Values | None = None  # `values` as they are in this run, if that is otherwise
 
 
