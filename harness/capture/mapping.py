@@ -1,6 +1,7 @@
 """Applying one case's rewrites to its requests, its replies and its outputs."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from secrets import token_hex
 from typing import Any
@@ -10,8 +11,9 @@ from harness.capture.fitting import TakeChooser
 from harness.capture.ledger import Entry
 from harness.capture.quotes import Quotes, ReplyIds
 from harness.models import Request, Response
-from harness.rewrite.protocol import Rewrite
+from harness.rewrite.protocol import Rewrite, RewriteFactory
 from harness.settings import SHARED
+from harness.store.added import AddedRewrites
 from harness.store.cassettes import Asked, Store
 from harness.store.cookies import cookies_in, with_lasting_cookies
 from harness.store.format import Masked, Take
@@ -24,12 +26,15 @@ from harness.store.substitution import edit_request, edit_response, edit_text, t
 class CaseMapping:
     """Puts requests, live replies and outputs into the recordings' terms, and recorded replies back.
 
-    Paths and ids are rewritten first, and then the scrubber takes out the secrets.
+    The order is paths, ids, secrets, and then the added `rewrites`, whose result is scrubbed once more.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, rewrites: Sequence[RewriteFactory] = ()) -> None:
         self._store, self._scrubber = store, store.cassettes.scrubber
         self.paths, self.bindings = Paths(store.cassettes.folders), Bindings()
+        self._added: AddedRewrites | None = None
+        if rewrites:
+            self._added = AddedRewrites(self._scrubber, rewrites)
         self.case_data: Any = None  # the case's input and label, which may hold what a reply hands out
         self._origin = ""  # names this run of the case in the takes that it records
         self._takes = takes = TakeChooser(store, self.bindings)
@@ -39,8 +44,10 @@ class CaseMapping:
     def identify(self, raw: Request, owner: Owner) -> Asked:
         """Scrub and key a request: in the first of its forms that is recorded, or else wholly rewritten."""
         portable = self.paths.portable(raw)
-        if portable is not raw or self.bindings.back.pairs:
+        if portable is not raw or self.bindings.back.pairs or self._added:
             forms = self._forms(raw, portable, self._store.identify)
+            if self._added:  # a recording may be from before they were added
+                forms = chain(self._forms(raw, portable, self._identify_with_added), forms)
             first = next(forms)
             if first.is_mapped:
                 return self._recorded_form(first, forms, owner)
@@ -75,6 +82,15 @@ class CaseMapping:
                 if earlier:
                     yield earlier
 
+    def _identify_with_added(self, request: Request) -> Asked:
+        assert self._added
+        asked = self._store.identify(request)
+        rewritten = self._added.stored_request(asked.request, request.headers.get("content-type", ""))
+        if rewritten is asked.request:
+            return asked
+        # As under a mask, two cases whose requests are equal only now have not asked the same question.
+        return replace(self._store.identify(rewritten), masked=True, is_private=True, traffic=asked.traffic)
+
     def _as_keyed_earlier(self, asked: Asked, request: Request) -> Asked | None:
         return self._store.cassettes.as_keyed_earlier(asked, request, self._store.suite)
 
@@ -97,6 +113,8 @@ class CaseMapping:
         rewrites: list[Rewrite] = [paths, ids]
         response = edit_response(response, together([each.to_stored for each in rewrites]), ids.back.numbers)
         fields: dict[str, Any] = {}
+        if self._added:
+            response, fields = self._added.stored_reply(entry.as_sent, response, entry.key)
         if paths.names:
             fields["paths"] = paths.names
         if entry.asked.values:
@@ -118,6 +136,8 @@ class CaseMapping:
                 numbers = ids.numbers_to_present()
         if take.paths:
             rewrites.append(ReplyPaths(self.paths, take.paths))
+        if self._added:
+            rewrites.append(self._added)
         if not rewrites:
             return response
         return edit_response(response, together([each.to_present for each in rewrites]), numbers)
@@ -153,6 +173,8 @@ class CaseMapping:
         text = self.paths.shown(text)
         if back.pairs:
             text = edit_text(text, back.find)
+        if self._added:
+            text = self._added.stored_text(text)
         return text
 
     def shown_number(self, value: Any) -> Any:

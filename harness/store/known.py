@@ -113,6 +113,12 @@ class Secrets:
         """Return the real secret that has this stand-in, if it is known."""
         return self._by_stand_in.get(stand_in)
 
+    def stand_ins_in(self, text: str) -> list[tuple[int, int]]:
+        """Return the start and the end of each stand-in in a text."""
+        stand_ins = self._stand_ins | {secret.stand_in for secret in self}
+        held = (re.escape(each) for each in stand_ins if each in text)
+        return [found.span() for pattern in held for found in re.finditer(pattern, text)]
+
     def in_reply(self, value: str) -> str:
         """Return what a reply's text has for a secret. For a variable's, replay has the placeholder."""
         secret = self._by_value[value]

@@ -28,6 +28,7 @@ _LINK = "harness-link-"
 _SPECIAL_TO_A_SHELL = re.compile(r"""[\s"'`$\\;&|<>()*?\[\]{}]""")
 _STARTS_A_VALUE = re.compile(r'(?:\A"?|[:,\[]\s*\\*")\Z')
 _ENDS_AS_A_PATH = re.compile(r'(?:(?!\\[nrt])[^\s";&|<>])*(?:"|\s*\Z)')
+PATH_MARKER = re.compile(rf"{_MARK}(?:\\*/|%2[Ff])(?:project|tmp)|<project>|<tmp>")
 _NAMES_TEMP = re.compile(rf"{_MARK}(?:\\*/|%2[Ff])tmp".encode())
 
 

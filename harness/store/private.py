@@ -20,7 +20,7 @@ _REDACTION = r"\[redacted(?::[0-9a-f]{16})?\]"
 DIGEST_PREFIX = "harness-digest-"
 DIGEST = re.compile(f"{DIGEST_PREFIX}[0-9a-f]{{16}}")
 EXCHANGED_PREFIX = "harness-exchanged-"
-_MARKER = re.compile(
+MARKER = re.compile(
     f"{PLACEHOLDER}(?:-[A-Z0-9_]*WEBHOOK[A-Z0-9_]*)?|{_REDACTION}|{DIGEST.pattern}"
     f"|{EXCHANGED_PREFIX}[0-9a-f]{{16}}"
 )
@@ -32,7 +32,7 @@ def _hash(text: str) -> str:
 
 def is_marker(text: str) -> bool:
     """Return whether a text is what stands for a secret or for private text."""
-    return bool(_MARKER.fullmatch(text))
+    return bool(MARKER.fullmatch(text))
 
 
 def digest(text: str) -> str:
@@ -155,7 +155,7 @@ class PrivateText:
         if not self._redact:
             return secrets
         # Our own markers stay whole, so that scrubbing twice gives what scrubbing once gave.
-        found = [*secrets, *((*match.span(), match[0]) for match in _MARKER.finditer(text))]
+        found = [*secrets, *((*match.span(), match[0]) for match in MARKER.finditer(text))]
         for pattern in self._redact:
             found += [(*m.span(), self._redaction(m[0])) for m in pattern.finditer(text) if m[0]]
         return [span for span in merged(found) if text[span[0] : span[1]] != span[2]]

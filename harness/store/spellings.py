@@ -20,8 +20,9 @@ _ANCHOR = 8  # characters
 _FEW_ANCHORS = 100
 _RUN = re.compile("[A-Za-z0-9]+")
 _LONG_RUN = re.compile(f"[A-Za-z0-9]{{{_ANCHOR},}}")
+_URL_ESCAPE = re.compile(r"(?i:%[c-f][0-9a-f](?:%[89ab][0-9a-f])+|%[0-7][0-9a-f])")
 _ESCAPE = re.compile(
-    r"(?i:%[c-f][0-9a-f](?:%[89ab][0-9a-f])+|%[0-7][0-9a-f])"
+    rf"{_URL_ESCAPE.pattern}"
     r"|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|\\u[0-9a-fA-F]{4}|\\[\\/\"'nrt]"
     r"|&#?\w{2,8};"
     r"|\r?\n(?:(?<=[A-Za-z0-9+/]{64}\n)|(?<=[A-Za-z0-9+/]{64}\r\n))"  # base64 in lines
@@ -208,10 +209,15 @@ def _is_word_after(pattern: re.Pattern[str], text: str, start: int, end: int) ->
     return not text[end : end + 1].isalnum() and bool(pattern.search(text, max(start - 200, 0), start))
 
 
-def _unescaped(text: str, starts: Sequence[int]) -> tuple[str, list[int]]:
+def unquoted(text: str) -> tuple[str, list[int]]:
+    """Return a text without the escapes of a URL, and where each of its characters began."""
+    return _unescaped(text, range(len(text) + 1), _URL_ESCAPE)
+
+
+def _unescaped(text: str, starts: Sequence[int], escapes: re.Pattern[str] = _ESCAPE) -> tuple[str, list[int]]:
     """Undo one level of escapes, and return the text with the start of each of its characters."""
     pieces, places, done = [], list[int](), 0
-    for escape in _ESCAPE.finditer(text):
+    for escape in escapes.finditer(text):
         meaning = _meaning(escape[0])
         if len(meaning) <= 1:
             pieces += [text[done : escape.start()], meaning]
