@@ -9,8 +9,8 @@ from harness.providers import framing
 from harness.providers.framing import Body, Event
 from harness.providers.values import dump_bytes, load, obj
 
-Span = tuple[int, int, str]
-Find = Callable[[str], list[Span]]
+Span = tuple[int, int, str]  # the start and the end of a part of a text, and what goes in its place
+Find = Callable[[str], list[Span]]  # gives a text's spans, in order and without overlaps
 
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _SSE_OTHER_LINE = re.compile(r"^(?!data:).+", re.MULTILINE)
@@ -28,9 +28,9 @@ _LABEL = re.compile("type|object|event|role|status|model.*|created.*|obfuscation
 
 
 def edit_strings(content_type: str, chunks: Sequence[bytes], find: Find) -> list[bytes]:
-    """Return a body with each text edited. `find` gives a text's sorted `(start, end, replacement)` spans.
+    """Return a body with each text edited.
 
-    In a stream it sees each field joined over the events, and a replacement goes into the first of
+    In a stream `find` sees each field joined over the events, and a replacement goes into the first of
     its pieces. When nothing matches, and for a binary body, the same chunks come back.
     """
     content_type, data = content_type.lower(), b"".join(chunks)
@@ -39,15 +39,20 @@ def edit_strings(content_type: str, chunks: Sequence[bytes], find: Find) -> list
     body = framing.read(content_type, data)
     if not _is_stream(body):
         edited = _edit_bytes(data, find)
-        return list(chunks) if edited == data else [edited]
+        if edited == data:
+            return list(chunks)
+        return [edited]
     changed = False
     if body.framing == "sse":  # comments, names and ids
         edited = _encode(_SSE_OTHER_LINE.sub(lambda line: _edit(line[0], find), _decode(data)))
-        if changed := edited != data:
+        changed = edited != data
+        if changed:
             body = framing.read(content_type, edited)
     changed |= _edit_events(body.events, find)
     tail, body.tail = body.tail, _edit_bytes(body.tail, find)
-    return framing.write(body) if changed or tail != body.tail else list(chunks)
+    if changed or tail != body.tail:
+        return framing.write(body)
+    return list(chunks)
 
 
 def is_binary(content_type: str, data: bytes) -> bool:
@@ -82,13 +87,16 @@ def _edit_bytes(data: bytes, find: Find) -> bytes:
 
 
 def _edit_document(text: str, find: Find) -> str:
-    """JSON is edited string by string, in place, so that all else keeps its bytes."""
+    """Return a whole body edited. JSON is edited string by string, so that all else keeps its bytes."""
 
     def edit_literal(literal: re.Match[str]) -> str:
         closing, value = "", load(literal[0]) if "\\" in literal[0] else literal[0][1:-1]
         if value is None:  # a cut body may end inside a string
             closing, value = '"', load(literal[0] + '"')
-        if value is None or (edited := _edit(value, find)) == value:
+        if value is None:
+            return literal[0]
+        edited = _edit(value, find)
+        if edited == value:
             return literal[0]
         return dump_bytes(edited).decode().removesuffix(closing)
 
@@ -105,6 +113,7 @@ def _edit(text: str, find: Find) -> str:
 
 
 def _edit_pieces(pieces: list[str], find: Find) -> list[str]:
+    """Return the pieces of one text edited. A replacement goes into the piece in which its span begins."""
     text = "".join(pieces)
     spans = deque(find(text) if text else ())
     if not spans:
@@ -126,7 +135,7 @@ def _edit_pieces(pieces: list[str], find: Find) -> list[str]:
 
 
 def _splits_an_escape(text: str, start: int) -> bool:
-    r"""In an answer that is itself JSON, a match on `\nann@example.com` begins at the `n`."""
+    r"""Return whether a span begins inside an escape, as a match on JSON's `\nann@example.com` does."""
     first = start
     while first and text[first - 1] == "\\":
         first -= 1
@@ -134,6 +143,7 @@ def _splits_an_escape(text: str, start: int) -> bool:
 
 
 def _edit_events(events: Sequence[Event], find: Find) -> bool:
+    """Edit a stream's events in place, and return whether any changed."""
     values = [event.value for event in events]
     changed = False
     fields: dict[tuple[Hashable, str], list[tuple[Any, Any]]] = defaultdict(list)
@@ -159,6 +169,7 @@ def _edit_events(events: Sequence[Event], find: Find) -> bool:
 
 
 def _edit_field(name: str, pieces: list[str], find: Find) -> list[str]:
+    """Return the values that one field has over a stream's events, edited."""
     if _PIECEWISE.fullmatch(name):
         return _edit_pieces(pieces, find)
     alone = {piece: _edit(piece, find) for piece in set(pieces)}
@@ -167,6 +178,7 @@ def _edit_field(name: str, pieces: list[str], find: Find) -> list[str]:
 
 
 def _edit_keys(node: dict[str, Any], find: Find) -> bool:
+    """Edit an object's keys in place, and return whether any changed."""
     keys = [_edit(key, find) for key in node]
     if keys == list(node):
         return False
@@ -177,7 +189,7 @@ def _edit_keys(node: dict[str, Any], find: Find) -> bool:
 
 
 def _walk(values: list[Any], index: int) -> Iterator[tuple[Any, Any, Hashable, str]]:
-    """Each value of one event: its container, its key, its lane in the stream, its field's name."""
+    """Yield each value of one event: its container, its key, its lane in the stream, its field's name."""
     kind = str(obj(values[index]).get("type"))
     queue: deque[tuple[Any, Any, Hashable, str]] = deque([(values, index, kind, "")])
     while queue:

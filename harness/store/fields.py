@@ -66,18 +66,22 @@ class FieldScrubber(PrivateText):
         return self.parsed(request)[0]
 
     def parsed(self, request: Request) -> tuple[Request, Any]:
-        """Return that, and what `parse_json` makes of its body."""
+        """Return the request as it is keyed and stored, and what `parse_json` makes of its body."""
         kept = []
         for name, value in request.headers.items():
             if name == "content-length":  # noise too, but each new value would miss the cache
                 continue
-            if (role := self._role_of(name, value)) == "credential":
+            role = self._role_of(name, value)
+            if role == "credential":
                 self._learn_header(value)
             elif name == "cookie":
-                kept += [(name, own, "plain")] if (own := self._own_cookies(value)) else []
+                own = self._own_cookies(value)
+                if own:
+                    kept.append((name, own, "plain"))
             elif role != "noise" and not (name == "host" and _is_host_of(request.url, value)):
                 kept.append((name, value, role))
-        url, content = self.url(request.url), CONTENT_FIELDS if is_model_url(request.url) else ()
+        url = self.url(request.url)
+        content = CONTENT_FIELDS if is_model_url(request.url) else ()
         body, content_type = unpacked(request), request.headers.get("content-type", "")
         data = parse_json(body)
         clean = self._body(body, content_type, content, data)
@@ -85,21 +89,26 @@ class FieldScrubber(PrivateText):
             name: self._hidden_field(name, value) if role == "doubtful" else self.text(value)
             for name, value, role in sorted(kept)
         }
-        return Request(request.method, url, headers, clean), data if clean is body else parse_json(clean)
+        if clean is not body:
+            data = parse_json(clean)
+        return Request(request.method, url, headers, clean), data
 
     _role_of = staticmethod(role_of)
 
     def _header(self, value: str) -> None:
+        """Learn the credentials in an authorization header's value."""
         for token in tokens_in(value):
             self.adopt_variable(token)
             self.learn(token)
 
     def _own_cookies(self, header: str) -> str:
+        """Return the cookies that the app set by itself, with their values hidden."""
         settings = []
         for name, _, value in (part.strip().partition("=") for part in header.split(";")):
             if cookie_of(f"{name}={value}") not in self.issued_cookies:
                 hidden = self._key(value) if is_secret_cookie(name, value) else self._hidden(value)
-                settings += [] if hidden == PLACEHOLDER else [f"{name}={hidden}"]
+                if hidden != PLACEHOLDER:
+                    settings.append(f"{name}={hidden}")
         return "; ".join(sorted(settings))
 
     def _url(self, url: str) -> str:
@@ -122,14 +131,19 @@ class FieldScrubber(PrivateText):
         return urlunsplit((parts.scheme, host, path, urlencode(query, errors="surrogateescape"), ""))
 
     def _body(self, body: bytes, content_type: str, content: Sequence[str], data: Any) -> bytes:
+        """Return a body scrubbed. `data` is its JSON, in which `content` names what a model reads."""
         if "x-www-form-urlencoded" in content_type and b"=" in body and not body.startswith((b"{", b"[")):
             fields = parse_qsl(body.decode("latin-1"), keep_blank_values=True, errors="surrogateescape")
             grant = "grant_type" in dict(fields)
             pairs = [(name, self.text(self._member(name, value, grant))) for name, value in fields]
-            return body if pairs == fields else urlencode(pairs, errors="surrogateescape").encode()
+            if pairs == fields:
+                return body
+            return urlencode(pairs, errors="surrogateescape").encode()
         if data is not None:
             clean = self._fields(data, content)
-            if (clean := self.data(clean) if self.redacts else clean) != data:
+            if self.redacts:
+                clean = self.data(clean)
+            if clean != data:
                 body = json.dumps(clean, ensure_ascii=False).encode()
             return self._secrets.body(body)
         if content_type.startswith("multipart/"):
@@ -143,6 +157,7 @@ class FieldScrubber(PrivateText):
         return part[1] + self._member(name, value, grant=False).encode(errors="surrogateescape")
 
     def _fields(self, value: Any, content: Sequence[str]) -> Any:
+        """Return JSON-like data with each member scrubbed by its name."""
         if isinstance(value, list):
             return [self._fields(item, content) for item in value]
         if not isinstance(value, dict):
@@ -156,14 +171,18 @@ class FieldScrubber(PrivateText):
         return clean
 
     def _member(self, name: str, value: str, grant: bool) -> str:
+        """Return what stands for a member of a form or an object, which may be an OAuth `grant`."""
         if name == "WebIdentityToken" or (
             grant and (name in _GRANT_FIELDS or _GRANT_CREDENTIAL.fullmatch(name))
         ):
             self._header(value)
             return PLACEHOLDER
-        return self._field(name, value, _DOUBTFUL_FIELDS) if _may_be_secret(name) else value
+        if _may_be_secret(name):
+            return self._field(name, value, _DOUBTFUL_FIELDS)
+        return value
 
     def _field(self, name: str, value: str, doubtful: Sequence[str]) -> str:
+        """Return what stands for a named value. Under a `doubtful` name it may be a secret, or not."""
         scheme, token = split_scheme(value)
         if name.lower().endswith("id") and not _KEY_LIKE.fullmatch(value) and KEY_FIELD.fullmatch(name):
             return self._hidden(value)  # such as `com.example.app`, which replies and prompts may name
@@ -196,7 +215,7 @@ def _may_be_secret(name: str) -> bool:
 
 @functools.lru_cache(1024)
 def _is_host_of(url: str, header: str) -> bool:
-    """Or else it picks one of several sites at an address."""
+    """Return whether a Host header only repeats the URL. Another picks one of several sites at an address."""
     return urlsplit(f"//{header}").hostname == urlsplit(url).hostname
 
 
@@ -209,10 +228,12 @@ def split_scheme(value: str) -> tuple[str, str]:
 
 def tokens_in(header: str) -> list[str]:
     """Return the credentials in an authorization header's value."""
-    if signed := re.search(r"Credential=([^/]+)/", header):
+    signed = re.search(r"Credential=([^/]+)/", header)
+    if signed:
         return [signed[1]]
     tokens = [header.strip().rpartition(" ")[2]]
-    if login := basic_login(header):
+    login = basic_login(header)
+    if login:
         user, password = login
         tokens.append(password or user)
     return tokens
@@ -229,5 +250,6 @@ def basic_login(header: str) -> tuple[str, str] | None:
 
 def unpacked(request: Request) -> bytes:
     """Return a request's body, decompressed."""
-    is_packed = request.headers.get("content-encoding") == "gzip"
-    return gzip.decompress(request.body) if is_packed else request.body
+    if request.headers.get("content-encoding") == "gzip":
+        return gzip.decompress(request.body)
+    return request.body

@@ -60,14 +60,15 @@ def is_login(request: Request) -> bool:
 
 
 def _is_id(name: str, value: str) -> bool:
-    """A UUID, or a hash that is a key, is far more often an id, and apps compare those with their own."""
+    """Return whether a value is a UUID, or a hash that is a key. Apps compare those with their own ids."""
     return bool(HEX.fullmatch(value)) and ("-" in value or name.lower().endswith("key"))
 
 
 def in_headers(response: Response) -> Iterator[Handed]:
     """Yield the secrets in a reply's cookies, and in the headers that are made for credentials."""
     for name, value in cookies_in(response):
-        if isinstance(data := load(value), dict):
+        data = load(value)
+        if isinstance(data, dict):
             yield from Reader().in_data(data, name, None)
         elif is_secret(value) and (is_secret_cookie(name, value) or len(value) >= LONG):
             yield Handed(name, value)
@@ -94,7 +95,7 @@ def in_effect(request: Request, response: Response) -> Iterator[Handed]:
 
 
 class Reader:
-    """Reads one reply's data."""
+    """Finds the secrets in one reply's data."""
 
     def __init__(self, request: Request | None = None, *, is_error: bool = False) -> None:
         path = urlsplit(request.url).path if request else ""
@@ -129,9 +130,12 @@ class Reader:
                 yield from reader.in_data(item, member, inside, depth + 1)
 
     def _in_string(self, text: str, name: str, naming: Naming | None, depth: int) -> Iterator[Handed]:
-        if text.lstrip().startswith(("{", "[")) and isinstance(data := load(text), dict | list):
-            yield from self.in_data(data, name, naming, depth + 1)
-            return
+        """Yield the secrets in a string: the whole of it, or those inside it."""
+        if text.lstrip().startswith(("{", "[")):
+            data = load(text)
+            if isinstance(data, dict | list):
+                yield from self.in_data(data, name, naming, depth + 1)
+                return
         inside = list(self._in_text(text, name))
         whole = self._named(name, split_scheme(text)[1], naming)
         # A plain word is left to `_named`, since it could not be hidden where the app passes it on.
@@ -144,6 +148,7 @@ class Reader:
         yield from inside
 
     def _named(self, name: str, value: str, naming: Naming | None) -> Handed | None:
+        """Return a value as a secret, if its name makes it one."""
         is_token = bool(_TOKENS.fullmatch(name)) or (self._is_login and name.lower() in ("token", "jwt"))
         if is_token and self._asks_for_token and value and " " not in value:
             return Handed(name, value, is_token=True)
@@ -156,13 +161,18 @@ class Reader:
             return None  # as in {"secret": "confidential"}
         if naming == "value" and HEX.fullmatch(value) and self._was_sent(value):
             return None  # an id that the app asked about
-        return Handed(name, value) if is_secret_under("password" if is_token else naming, value) else None
+        if is_token:
+            naming = "password"
+        if is_secret_under(naming, value):
+            return Handed(name, value)
+        return None
 
     def _was_sent(self, value: str) -> bool:
         request = self._request
         return request is not None and (value in request.url or value.encode() in request.body)
 
     def _in_text(self, text: str, name: str) -> Iterator[Handed]:
+        """Yield the secrets in a text's links, markup and prose, and those with a key's shape."""
         if len(text) < 8:
             return
         for field, spelled in _IN_LINK.findall(text):

@@ -51,14 +51,16 @@ class Secret(NamedTuple):
 
     def as_stored(self) -> StandIn:
         """Return what a take says of it."""
-        marker = None if self.marker == self.stand_in else self.marker
-        return StandIn(text=self.stand_in, name=self.name, marker=marker)
+        if self.marker == self.stand_in:
+            return StandIn(text=self.stand_in, name=self.name, marker=None)
+        return StandIn(text=self.stand_in, name=self.name, marker=self.marker)
 
 
 def _secret(value: str, origin: Origin, name: str, marker: str | None) -> Secret:
-    """A stand-in comes from its secret, so that all workers and runs agree on it.
+    """Return a new secret with its stand-in.
 
-    That would give away a secret that can be guessed, so it is then random, unless its digest is in a key.
+    A stand-in comes from its secret, so that all workers and runs agree on it. That would give away a
+    secret that can be guessed, so it is then random, unless its digest is in a key.
     """
     seed = f"{marker} {value}"
     if is_guessable(value) and marker != digest(value):
@@ -68,7 +70,10 @@ def _secret(value: str, origin: Origin, name: str, marker: str | None) -> Secret
 
 
 def _is_word(value: str, origin: Origin) -> bool:
-    """The more that a run has seen of a value's use as a credential, the less it is taken for a word."""
+    """Return whether any text may hold a value by chance.
+
+    The more that a run has seen of its use as a credential, the less it is taken for a word.
+    """
     if not is_secret(value) or is_plain_word(value):
         return True
     if origin == "request":
@@ -77,14 +82,14 @@ def _is_word(value: str, origin: Origin) -> bool:
 
 
 def _with_news(known: Secret, heard: Secret) -> Secret:
-    """What had a digest, or was taken for a word, may prove to be a credential."""
+    """Return a known secret brought up to date: a digest or a word may prove to be a credential."""
     if heard.marker == PLACEHOLDER and known.marker.startswith(DIGEST_PREFIX):
         known = known._replace(marker=PLACEHOLDER)
     return known._replace(is_word=known.is_word and heard.is_word)
 
 
 class Secrets:
-    """Any thread may add to them."""
+    """The secrets that this process knows. Any thread may add to them."""
 
     def __init__(self) -> None:
         self.version = 0
@@ -122,7 +127,9 @@ class Secrets:
     def in_reply(self, value: str) -> str:
         """Return what a reply's text has for a secret. For a variable's, replay has the placeholder."""
         secret = self._by_value[value]
-        return secret.marker if secret.origin == "variable" else secret.stand_in
+        if secret.origin == "variable":
+            return secret.marker
+        return secret.stand_in
 
     def knows(self, value: str) -> bool:
         """Return whether a value is a credential, and so in no key."""
@@ -171,8 +178,8 @@ class Secrets:
         with self._lock:
             if value not in self._by_value:
                 self._add_new(value, "reply", name, marker)
-            if secret := self._by_value.get(value):
-                self._hide_under(secret, name)
+            if value in self._by_value:
+                self._hide_under(self._by_value[value], name)
 
     def add_recorded(self, stand_ins: Iterable[StandIn]) -> None:
         """Know the stand-ins that a recorded reply gives the app."""
@@ -192,7 +199,8 @@ class Secrets:
     def take_over(self, secret: Secret) -> None:
         """Know a secret as it is given, or else what is news of a value that is known already."""
         with self._lock:
-            if known := self._by_value.get(secret.value):
+            known = self._by_value.get(secret.value)
+            if known:
                 secret = _with_news(known, secret)
                 if secret == known:
                     return
@@ -257,8 +265,9 @@ class Secrets:
         }
         for length, marker in {(len(each.text), each.marker) for each in unknown.values()}:
             for word in _words(text, length):
-                if each := unknown.get(_secret(word, "reply", "", marker).stand_in):
-                    self.add_handed(word, each.name, marker)
+                stand_in = unknown.get(_secret(word, "reply", "", marker).stand_in)
+                if stand_in:
+                    self.add_handed(word, stand_in.name, marker)
 
     def read_notes(self, cassettes: Path) -> None:
         """Know from the start the secrets that the app holds by itself, wherever they first turn up."""
@@ -267,6 +276,7 @@ class Secrets:
         self.version += len(self._notes)
 
     def _recognise_noted(self, text: str) -> None:
+        """Learn each secret in a text whose fingerprint a note has."""
         for length in set(self._notes.copy().values()):
             for word in _words(text, length):
                 mark = _fingerprint(word)
@@ -316,9 +326,12 @@ def write_note(cassettes: Path, secret: Secret) -> Path | None:
     """Note the fingerprint of a secret that the app holds by itself, and return the file if it is new."""
     if secret.marker.startswith(EXCHANGED_PREFIX):  # only its exchange can tell of that marker
         return None
-    kind = "digest" if secret.marker == digest(secret.value) else "key"
     if secret.marker == secret.stand_in:
         kind = "reply"
+    elif secret.marker == digest(secret.value):
+        kind = "digest"
+    else:
+        kind = "key"
     path = cassettes / NAMES_FOLDER / f"{_fingerprint(secret.value)}-{kind}"
     if path.exists() or secret.is_word or secret.value not in _words(secret.value, len(secret.value)):
         return None
@@ -337,5 +350,6 @@ def _words(text: str, length: int) -> set[str]:
 
 
 def _pieces(text: str) -> Iterator[str]:
+    """Yield each piece of a text that is just long enough to give a secret away."""
     starts = range(len(text) - _SHORTEST_PIECE + 1)
     return (text[start : start + _SHORTEST_PIECE] for start in starts)

@@ -37,7 +37,9 @@ def is_marker(text: str) -> bool:
 
 def digest(text: str) -> str:
     """Return what stands for text that may be secret."""
-    return text if not text or is_marker(text) else f"{DIGEST_PREFIX}{_hash(text)}"
+    if not text or is_marker(text):
+        return text
+    return f"{DIGEST_PREFIX}{_hash(text)}"
 
 
 def exchanged(place: str) -> str:
@@ -52,7 +54,9 @@ def is_digest(text: str) -> bool:
 
 def without_digests(text: str) -> str:
     """Return scrubbed text as a baseline holds it, with no digest of private text. A secret's stays."""
-    return re.sub(_REDACTION, REDACTED, text) if "[redacted:" in text else text
+    if "[redacted:" not in text:
+        return text
+    return re.sub(_REDACTION, REDACTED, text)
 
 
 class KnownSecrets(Protocol):
@@ -64,7 +68,7 @@ class KnownSecrets(Protocol):
         """Hide a value from now on, if it is fit to be searched for."""
 
     def add_variable(self, name: str, value: str, marker: str) -> None:
-        """Do the same for the credential in a variable."""
+        """Hide the credential in a variable."""
 
     def knows(self, value: str) -> bool:
         """Return whether a value is a credential, and so in no key."""
@@ -77,7 +81,7 @@ class KnownSecrets(Protocol):
 
 
 class PrivateText:
-    """Knows the credentials in the environment, the secrets that it is told of, and the `redact` rules."""
+    """Takes out of a text the environment's credentials, other known secrets, and what `redact` matches."""
 
     def __init__(self, secrets: KnownSecrets, redact: Sequence[str] = ()) -> None:
         self._secrets = secrets
@@ -93,11 +97,13 @@ class PrivateText:
         Apps load `.env` files and fixtures set variables at any time, so call this often.
         """
         # As the system holds it, since decoding every variable costs as much as a replayed call.
-        if (held := getattr(os.environ, "_data", os.environ).copy()) == self._environment:
+        held = getattr(os.environ, "_data", os.environ).copy()
+        if held == self._environment:
             return False
         version = self._secrets.version
         for name, value in os.environ.copy().items():
-            if credential := self._credential_in(name, value.strip()):
+            credential = self._credential_in(name, value.strip())
+            if credential:
                 self.variables[name] = value.strip(), credential
                 if not is_only_a_name(name, credential):
                     self._secrets.add_variable(name, credential, self._marker_for(name, value.strip()))
@@ -134,7 +140,7 @@ class PrivateText:
         self._learn(value, PLACEHOLDER)
 
     def learn_from(self, env: Mapping[str, str]) -> None:
-        """Do the same for each credential in a child's environment."""
+        """Learn each credential in a child's environment."""
         for name, value in env.items():
             credential = credential_in(name, value.strip())
             if credential and not self.knows(credential):
@@ -162,16 +168,24 @@ class PrivateText:
 
     def text(self, text: str) -> str:
         """Return text without its credentials and private parts."""
-        return replaced(text, self.spans(text)) if self.has_secrets else text
+        if not self.has_secrets:
+            return text
+        return replaced(text, self.spans(text))
 
     def redacted(self, text: str) -> str | None:
         """Return the marker for a text that a `redact` rule matches whole."""
-        return self._redaction(text) if any(pattern.fullmatch(text) for pattern in self._redact) else None
+        if any(pattern.fullmatch(text) for pattern in self._redact):
+            return self._redaction(text)
+        return None
 
     def number(self, value: Any) -> Any:
         """Return the marker for a private number, and any other value as it is."""
-        return (self.redacted(str(value)) or value) if self.redacts and type(value) in (int, float) else value
+        if self.redacts and type(value) in (int, float):
+            return self.redacted(str(value)) or value
+        return value
 
     def data(self, value: Any) -> Any:
         """Return JSON-like data without its credentials and private parts."""
-        return map_strings(value, self.text, self.number) if self.has_secrets else value
+        if not self.has_secrets:
+            return value
+        return map_strings(value, self.text, self.number)

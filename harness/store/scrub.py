@@ -26,9 +26,12 @@ _OPENS_A_DOOR = re.compile("session|auth|^code$", re.IGNORECASE)
 def keys_in_header(value: str) -> list[str]:
     """Return the credentials in an authorization header's value, the innermost last."""
     tokens = tokens_in(value)
-    if login := basic_login(value):
+    login = basic_login(value)
+    if login:
         user, password = login
-        return [*tokens, user] if password.lower() in _NO_PASSWORDS and is_random(user) else tokens
+        if password.lower() in _NO_PASSWORDS and is_random(user):
+            return [*tokens, user]
+        return tokens
     if "signature" in value.lower():  # the rest of it is new in each request
         return tokens
     # As in `Token token="KEY"` and `Bot id:KEY`.
@@ -44,7 +47,9 @@ class EarlierScrubber(FieldScrubber):
 
     @staticmethod
     def _role_of(name: str, value: str) -> Role:  # type: ignore[override]
-        return "plain" if name in _ONCE_KEYED else role_of(name, value)
+        if name in _ONCE_KEYED:
+            return "plain"
+        return role_of(name, value)
 
     def _url(self, url: str) -> str:
         for secret, marker in self.exact.standing.items():
@@ -54,7 +59,10 @@ class EarlierScrubber(FieldScrubber):
 
 
 class Scrubber(FieldScrubber):
-    """Hides each known secret in every spelling. `not_secret` has names whose values are only data."""
+    """Takes secrets out of requests and outputs, in every spelling, and learns those that requests carry.
+
+    `not_secret` has names whose values are only data.
+    """
 
     def __init__(
         self, redact: Sequence[str] = (), not_secret: Collection[str] = (), ignore_headers: Sequence[str] = ()
@@ -74,7 +82,9 @@ class Scrubber(FieldScrubber):
         """Return text without its secrets and private parts."""
         # One after the other, so that a rule sees a stand-in live as it will in replay.
         text = self.secrets.text(text)
-        return super().text(text) if self.redacts else text
+        if self.redacts:
+            return super().text(text)
+        return text
 
     def printed(self, text: str) -> str:
         """Return `text`, also without the pieces of secrets that pytest leaves when it shortens one."""
@@ -122,7 +132,8 @@ class Scrubber(FieldScrubber):
 
     def _learn(self, value: str, marker: str) -> None:
         super()._learn(value, marker)
-        if (secret := self.secrets.get(value)) and secret.origin in ("request", "variable"):
+        secret = self.secrets.get(value)
+        if secret and secret.origin in ("request", "variable"):
             self.earlier.exact.add(value, marker)
 
     def _header(self, value: str) -> None:
@@ -153,7 +164,8 @@ class Scrubber(FieldScrubber):
         return super()._key(value)
 
     def _hidden_field(self, name: str, value: str) -> str:
-        if secret := self.secrets.get(value):
+        secret = self.secrets.get(value)
+        if secret:
             self.secrets.note_sent(value)
             return digest(secret.marker)
         hidden, naming = self._hidden(value), naming_of(name)

@@ -78,7 +78,9 @@ def naming_of(name: str) -> Naming | None:
         return "password"
     if _TOKEN_NAME.search(words):
         return "token"
-    return "value" if _VALUE_NAME.fullmatch(words) else None
+    if _VALUE_NAME.fullmatch(words):
+        return "value"
+    return None
 
 
 def is_secret_under(naming: Naming | None, value: str) -> bool:

@@ -45,6 +45,7 @@ class _Needle(NamedTuple):
 class Finder:
     """Finds values as they are, in hex, in base64, and under the escapes of URLs, JSON and HTML.
 
+    Unlike `whole_words`, it finds a value inside a longer word too, as a secret must be.
     Escapes leave letters and digits alone. So each form has a run of those, its anchor, and a text
     with no anchor is passed over.
     """
@@ -108,6 +109,7 @@ class Finder:
     def _matches(
         self, text: str, needle: _Needle, replacement: Replacement, places: _Places | None
     ) -> Iterator[Span]:
+        """Yield the spans of one needle, in a text whose escapes are taken as they stand."""
         for start in _starts(needle, text, places):
             end = start + len(needle.text)
             if needle.encode is None:
@@ -142,6 +144,7 @@ class Finder:
 
 
 def _needles(value: str) -> list[_Needle]:
+    """Return the forms in which a value is sought."""
     forms: list[Callable[[str], str]] = [
         str,
         lambda text: text.replace(" ", "+"),
@@ -164,17 +167,22 @@ def _bytes(text: str) -> bytes:
 
 
 def _anchors(needle: _Needle) -> set[str]:
-    """From the end, since keys of one kind begin alike. base64 has two, as a line's end may split one."""
+    """Return the runs of letters and digits by which a needle is sought.
+
+    They are from its end, since keys of one kind begin alike. base64 has two, as a line's end may split one.
+    """
     runs = _LONG_RUN.findall(needle.text)
     if not runs:
         return {max(_RUN.findall(needle.text), key=len, default="")}
     ends = ((run, end) for run in reversed(runs) for end in range(len(run), _ANCHOR - 1, -_ANCHOR))
     pieces = [run[end - _ANCHOR : end] for run, end in ends]
-    return set(pieces[:1] if needle.encode else pieces[:2])
+    if needle.encode is None:
+        return set(pieces[:2])
+    return set(pieces[:1])
 
 
 def _places_of(anchors: set[str], text: str) -> _Places:
-    """One pass, where a search for each of thousands of needles would take as many."""
+    """Return where a text has each anchor. It takes one pass, and not one for each of thousands."""
     places: _Places = {}
     for run in _LONG_RUN.finditer(text):
         for start in range(run.start(), run.end() - _ANCHOR + 1):
@@ -227,13 +235,16 @@ def _unescaped(text: str, starts: Sequence[int], escapes: re.Pattern[str] = _ESC
 
 
 def _meaning(escape: str) -> str:
+    """Return the text that an escape stands for."""
     if escape.startswith("%"):
         return unquote(escape)
     if escape.startswith("&"):
         return html.unescape(escape)
     if escape == "\\'":
         return "'"
-    return str(json.loads(f'"{escape}"')) if escape.startswith("\\") else ""
+    if escape.startswith("\\"):
+        return str(json.loads(f'"{escape}"'))
+    return ""  # the end of a line of base64
 
 
 def _spelled_alike(text: str, starts: Sequence[int], old: str, new: str) -> str:

@@ -38,14 +38,16 @@ def stand_in_for(value: str, seed: str) -> str:
 
     All else of it comes from the seed.
     """
-    if token := JWT.fullmatch(value):
+    token = JWT.fullmatch(value)
+    if token:
         if not token[3]:  # with no signature to change, it gets another header
             return f"{_UNSIGNED}.{token[2]}."
         start, end = token.span(3)
     else:
         prefix = KEY_PREFIX.match(value) or _SHORT_PREFIX.match(value)
         foot = _PEM_FOOT.search(value)
-        start, end = prefix.end() if prefix else 0, foot.start() if foot else len(value)
+        start = prefix.end() if prefix else 0
+        end = foot.start() if foot else len(value)
     places = [place for place in range(start, end) if value[place] not in _SEPARATORS]
     if _UUID.fullmatch(value):
         places = [place for place in places if place not in _UUID_VERSION]
@@ -63,8 +65,9 @@ def stand_in_for(value: str, seed: str) -> str:
 
 def lasting_claims(token: str) -> dict[str, Any]:
     """Return the claims of a JWT that would be the same if it were minted again. Other values have none."""
-    with contextlib.suppress(ValueError):
-        if parts := JWT.fullmatch(token):
+    parts = JWT.fullmatch(token)
+    if parts:
+        with contextlib.suppress(ValueError):
             claims = obj(load(base64.urlsafe_b64decode(parts[2] + "==")))
             return {name: value for name, value in claims.items() if name not in _OF_ONE_TOKEN}
     return {}

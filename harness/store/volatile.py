@@ -119,14 +119,17 @@ def spots(before: str, after: str) -> list[Spot]:
     found: list[Spot] = []
     for change in changes(before, after, re.compile(_TOKEN), _MOST_TOKENS):
         old, new = tokens(before[change.old]), tokens(after[change.new])
-        found += _spots(old, new, change.old.start) if len(old) == len(new) else ()
+        if len(old) == len(new):
+            found += _spots(old, new, change.old.start)
     return joined(before, found)
 
 
 def _spots(old: list[str], new: list[str], start: int) -> Iterator[Spot]:
     for one, other, at in zip(old, new, accumulate(map(len, old), initial=start), strict=False):
-        if one != other and (spot := spot_of(one, other, at)):
-            yield spot
+        if one != other:
+            spot = spot_of(one, other, at)
+            if spot:
+                yield spot
 
 
 def spot_of(old: str, new: str, start: int) -> Spot | None:
@@ -156,8 +159,9 @@ def joined(text: str, found: list[Spot]) -> list[Spot]:
     """Return the spots, with those as one that no word stands between, since each needs one to go by."""
     kept: list[Spot] = []
     for spot in found:
-        if kept and re.fullmatch(r"[\W_]{,4}", gap := text[kept[-1].end : spot.start]):
+        if kept and re.fullmatch(r"[\W_]{,4}", text[kept[-1].end : spot.start]):
             last = kept.pop()
+            gap = text[last.end : spot.start]
             old, new = last.old + gap + spot.old, last.new + gap + spot.new
             shape = last.shape + escaped(gap) + spot.shape
             spot = Spot(old, new, shape, last.start, last.is_known and spot.is_known)

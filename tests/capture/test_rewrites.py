@@ -1,4 +1,4 @@
-"""A `Rewrite` from outside the package takes part in requests, replies and outputs, and uncovers no secret."""
+"""A `Rewrite` from outside the package is applied to requests, replies and outputs. No secret gets past."""
 
 import contextlib
 import gzip
