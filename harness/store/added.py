@@ -11,6 +11,7 @@ from harness.models import Headers, Request, Response
 from harness.providers.decode import decode
 from harness.providers.strings import Span, edit_strings
 from harness.rewrite.protocol import Rewrite, RewriteFactory
+from harness.store.known import Change
 from harness.store.paths import PATH_MARKER
 from harness.store.private import MARKER
 from harness.store.scrub import Scrubber
@@ -76,8 +77,10 @@ class AddedRewrites:
             return []
         ours = self._markers_in(text)
         spans = [span for span in spans if not any(span[0] < end and start < span[1] for start, end in ours)]
-        self._scrubber.altered.changes.update((text[start:end], new) for start, end, new in spans)
-        return longest(spans)
+        spans = longest(spans)
+        for start, end, new in spans:
+            self._scrubber.secrets.note_change(Change(text[start:end], new))
+        return spans
 
     def to_present(self, text: str) -> list[Span]:
         return longest(self._spans("to_present", text))

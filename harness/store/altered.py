@@ -3,31 +3,21 @@
 from collections.abc import Iterable, Iterator
 
 from harness.store.credentials import is_secret
-from harness.store.known import Secret, Secrets
+from harness.store.known import Change, Secrets
 from harness.store.stand_ins import stand_in_for
 
-Change = tuple[str, str]  # a text, and what a rewrite put in its place
 
+def add_altered_forms(secrets: Secrets) -> None:
+    """Add to the secrets each form that the added rewrites may have given them.
 
-class AlteredSecrets:
-    """Adds to each new secret the forms that the added rewrites may have given it.
-
-    Those never see a known secret. But a text may prove to be one later, as when a key that holds a
-    tenant's name is first quoted and then sent. The sweep must then find it with the tenant's marker inside.
+    Those never see a known secret. But a text may prove to be one later, or in another process, as when a
+    key that holds a tenant's name is first quoted and then sent. It is then stored with the marker inside.
     """
-
-    def __init__(self, secrets: Secrets) -> None:
-        self._secrets = secrets
-        self.changes: set[Change] = set()  # those that have been made in this process
-        self._forms: set[str] = set()  # they are known as secrets too, and have no further forms
-        secrets.listeners.append(self._add_forms)
-
-    def _add_forms(self, secret: Secret) -> None:
-        if not self.changes or secret.is_word or secret.origin == "recorded" or secret.value in self._forms:
-            return
-        for form in _forms_of(secret.value, sorted(self.changes.copy())):
-            self._forms.add(form)
-            self._secrets.take_over(secret._replace(value=form, stand_in=stand_in_for(form, secret.stand_in)))
+    changes = sorted(secrets.changes)
+    for secret in secrets:
+        if not secret.is_word and secret.origin != "recorded":
+            for form in _forms_of(secret.value, changes):
+                secrets.take_over(secret._replace(value=form, stand_in=stand_in_for(form, secret.stand_in)))
 
 
 def _forms_of(value: str, changes: Iterable[Change]) -> set[str]:

@@ -56,6 +56,13 @@ class Secret(NamedTuple):
         return StandIn(text=self.stand_in, name=self.name, marker=self.marker)
 
 
+class Change(NamedTuple):
+    """A text that an added rewrite has replaced. It may have been a part of a secret that was not known."""
+
+    old: str
+    new: str
+
+
 def _secret(value: str, origin: Origin, name: str, marker: str | None) -> Secret:
     """Return a new secret with its stand-in.
 
@@ -94,6 +101,8 @@ class Secrets:
     def __init__(self) -> None:
         self.version = 0
         self.listeners: list[Callable[[Secret], None]] = []  # each hears of every new secret
+        self.changes: set[Change] = set()
+        self.change_listeners: list[Callable[[Change], None]] = []  # each hears of every new change
         self.finder = Finder()
         self.words: list[Secret] = []  # those that any text may hold by chance
         self._by_value: dict[str, Secret] = {}
@@ -164,6 +173,14 @@ class Secrets:
         for value in list(self._sent_phrases):
             if value.encode() in body and not value.isdecimal():
                 self.take_over(self._by_value[value]._replace(is_word=False))
+
+    def note_change(self, change: Change) -> None:
+        """Note what an added rewrite has replaced, for the sweep."""
+        with self._lock:
+            if change not in self.changes:
+                self.changes.add(change)
+                for listener in self.change_listeners:
+                    listener(change)
 
     def add_variable(self, name: str, value: str, marker: str) -> None:
         """Hide the credential in a variable."""

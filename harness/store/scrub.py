@@ -7,7 +7,6 @@ from typing import Any
 
 from harness.models import Request
 from harness.providers.strings import Span
-from harness.store.altered import AlteredSecrets
 from harness.store.credentials import OWN_PLACEHOLDER, PLACEHOLDER, is_made_up
 from harness.store.exact import ExactSecrets
 from harness.store.fields import FieldScrubber, basic_login, split_scheme, tokens_in
@@ -68,7 +67,6 @@ class Scrubber(FieldScrubber):
         self, redact: Sequence[str] = (), not_secret: Collection[str] = (), ignore_headers: Sequence[str] = ()
     ) -> None:
         self.secrets = Secrets()
-        self.altered = AlteredSecrets(self.secrets)
         self.not_secret = {name.lower() for name in not_secret}
         # The app makes such an id anew in each run, and masks must still see it elsewhere.
         self.not_secret |= {name.lower() for name in ignore_headers if name.lower().endswith("id")}
