@@ -13,7 +13,7 @@ import time
 from multiprocessing.connection import Client, Connection, Listener
 
 from harness.store.credentials import PLACEHOLDER
-from harness.store.known import Secret, Secrets
+from harness.store.known import Change, Secret, Secrets
 
 _LONGEST_FOLDER = 70  # characters; a socket's whole path may have about 100
 _POLL_SECONDS = 0.05
@@ -21,7 +21,7 @@ _HELLO, _LAST = b"hello", b"last"
 
 
 def tell(address: str, secrets: Secrets) -> None:
-    """Pass on each real secret that this process learns from now on."""
+    """Pass on each real secret that this process learns from now on, and each change that may hide one."""
     connection = Client(address)
     connection.send_bytes(_HELLO)
 
@@ -30,9 +30,14 @@ def tell(address: str, secrets: Secrets) -> None:
             with contextlib.suppress(OSError):  # the command was killed, and the next one sweeps
                 connection.send_bytes(json.dumps(secret).encode())
 
+    def send_change(change: Change) -> None:
+        with contextlib.suppress(OSError):
+            connection.send_bytes(json.dumps(change._asdict()).encode())
+
     for secret in secrets:
         send(secret)
     secrets.listeners.append(send)
+    secrets.change_listeners.append(send_change)
 
 
 class Hearing:
@@ -66,7 +71,11 @@ class Hearing:
             while True:
                 is_late = time.monotonic() > self._deadline
                 if connection.poll(0 if is_late else _POLL_SECONDS):
-                    self._secrets.take_over(Secret(*json.loads(connection.recv_bytes())))
+                    told = json.loads(connection.recv_bytes())
+                    if isinstance(told, dict):
+                        self._secrets.note_change(Change(**told))
+                    else:
+                        self._secrets.take_over(Secret(*told))
                 elif is_late:
                     return
 

@@ -16,6 +16,7 @@ from harness.models import Request, header_lines
 from harness.providers.strings import Span, edit_strings
 from harness.providers.values import obj
 from harness.settings import SHARED
+from harness.store.altered import add_altered_forms
 from harness.store.bodies import Body, compact_fields, readable_fields
 from harness.store.cassettes import Cassettes
 from harness.store.credentials import NAMES_FOLDER, is_guessable
@@ -76,6 +77,7 @@ class Sweep:
         self._cassettes, self._project = cassettes, cassettes.project
         self._since, self._started = since, started
         self._secrets = cassettes.scrubber.secrets
+        add_altered_forms(self._secrets)
         # A request holds the digest of what only might have been a secret then.
         self._by_digest = {digest(secret.value): secret for secret in self._secrets}
         self._outdated = self._secrets.outdated_digests()

@@ -12,6 +12,9 @@ import pytest
 
 from harness.capture.mapping import CaseMapping
 from harness.errors import CallRefused
+from harness.settings import Project
+from harness.store.cassettes import Cassettes
+from harness.store.channel import Hearing, tell
 from harness.store.sweep import Sweep
 from tests.support.in_process import hooks_in_place
 from tests.support.provider import Reply, events, stream
@@ -256,6 +259,21 @@ def test_a_text_that_proves_to_be_a_secret_later_is_swept_with_the_marker_in_it(
     assert OPAQUE not in office.stored()
     with office.case(*rewrites):
         assert office.ask(f"It is {key} now").startswith("It ")
+
+
+def test_a_rewritten_text_is_swept_where_only_another_process_knows_it_for_a_secret(office):
+    key, command = f"acme-{OPAQUE}", Cassettes(Project.at(office.root))
+    hearing = Hearing(command.scrubber.secrets)
+    with office.case(live=True, name="sends it") as run:
+        tell(hearing.address, run.recorder.cassettes.scrubber.secrets)
+        office.tool(json={}, headers={"authorization": f"Bearer {key}"})
+    with office.case(tenant("acme"), live=True, name="quotes it") as run:
+        tell(hearing.address, run.recorder.cassettes.scrubber.secrets)
+        office.ask(f"It is {key}")
+    hearing.close(0)
+    assert OPAQUE in office.stored()
+    Sweep(command, since=0).run()
+    assert OPAQUE not in office.stored()
 
 
 @pytest.mark.parametrize(
