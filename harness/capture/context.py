@@ -13,9 +13,11 @@ from harness.capture.problem import Problem
 from harness.capture.sending import is_sending
 from harness.capture.waits import Waits
 from harness.data import writable
+from harness.diagnose.check import Check
 from harness.diagnose.parse_log import ParseLog
 from harness.errors import CallRefused, Halt
 from harness.models import Finding
+from harness.rewrite.protocol import RewriteFactory
 from harness.store.cassettes import Store
 from harness.store.lookup import Owner
 
@@ -59,6 +61,8 @@ class CaseContext:
     effects: Effects = field(default_factory=lambda: Effects(""))
     halts: bool = True  # False where pytest cannot carry a BaseException: imports and wide fixtures
     closing_steps: Sequence["ClosingStep"] = ()
+    rewrites: Sequence[RewriteFactory] = ()  # besides those for paths, ids and secrets
+    checks: Sequence[Check] = ()
     is_of_a_suite: bool = False  # so that advice can name an option of `harness.suite`
     sample: int = 0
     by_metric: bool = False
@@ -73,7 +77,7 @@ class CaseContext:
     mapping: CaseMapping = field(init=False)
 
     def __post_init__(self) -> None:
-        self.mapping = CaseMapping(self.store)
+        self.mapping = CaseMapping(self.store, self.rewrites)
 
     @contextlib.contextmanager
     def setting_aside(self) -> Iterator[None]:

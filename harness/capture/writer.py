@@ -46,7 +46,7 @@ def keep(context: CaseContext, claims: Claims, entry: Entry, claim: Claim, take:
     asked, owner, store = entry.asked, context.names, entry.store
     is_effect = entry.is_effect(take) or take.token
     case = owner.effects if is_effect or claim.is_variants else owner.case
-    private = is_effect or claim.private
+    private = is_effect or claim.private or asked.is_private
     key = private_key(asked.key, case) if private or asked.masked else asked.key
     same = (each for each in context.ledger.entries if (each.key, each.sample) == (asked.key, take.sample))
     own = {earlier.n for earlier in same if earlier.live} if take.n else set()

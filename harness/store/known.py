@@ -25,12 +25,11 @@ from harness.store.credentials import (
     is_plain_word,
     is_secret,
 )
-from harness.store.format import StandIn
 from harness.store.private import DIGEST_PREFIX, EXCHANGED_PREFIX, digest, is_marker
 from harness.store.shapes import LONG
 from harness.store.spellings import Finder
-from harness.store.stand_ins import stand_in_for
-from harness.store.substitution import merged, replaced
+from harness.store.stand_ins import StandIn, stand_in_for
+from harness.store.substitution import edit_bytes, merged, replaced
 
 # recorded: it is itself a stand-in, which a replayed reply gave the app.
 Origin = Literal["variable", "request", "reply", "recorded"]
@@ -52,14 +51,23 @@ class Secret(NamedTuple):
 
     def as_stored(self) -> StandIn:
         """Return what a take says of it."""
-        marker = None if self.marker == self.stand_in else self.marker
-        return StandIn(text=self.stand_in, name=self.name, marker=marker)
+        if self.marker == self.stand_in:
+            return StandIn(text=self.stand_in, name=self.name, marker=None)
+        return StandIn(text=self.stand_in, name=self.name, marker=self.marker)
+
+
+class Change(NamedTuple):
+    """A text that an added rewrite has replaced. It may have been a part of a secret that was not known."""
+
+    old: str
+    new: str
 
 
 def _secret(value: str, origin: Origin, name: str, marker: str | None) -> Secret:
-    """A stand-in comes from its secret, so that all workers and runs agree on it.
+    """Return a new secret with its stand-in.
 
-    That would give away a secret that can be guessed, so it is then random, unless its digest is in a key.
+    A stand-in comes from its secret, so that all workers and runs agree on it. That would give away a
+    secret that can be guessed, so it is then random, unless its digest is in a key.
     """
     seed = f"{marker} {value}"
     if is_guessable(value) and marker != digest(value):
@@ -69,7 +77,10 @@ def _secret(value: str, origin: Origin, name: str, marker: str | None) -> Secret
 
 
 def _is_word(value: str, origin: Origin) -> bool:
-    """The more that a run has seen of a value's use as a credential, the less it is taken for a word."""
+    """Return whether any text may hold a value by chance.
+
+    The more that a run has seen of its use as a credential, the less it is taken for a word.
+    """
     if not is_secret(value) or is_plain_word(value):
         return True
     if origin == "request":
@@ -78,18 +89,20 @@ def _is_word(value: str, origin: Origin) -> bool:
 
 
 def _with_news(known: Secret, heard: Secret) -> Secret:
-    """What had a digest, or was taken for a word, may prove to be a credential."""
+    """Return a known secret brought up to date: a digest or a word may prove to be a credential."""
     if heard.marker == PLACEHOLDER and known.marker.startswith(DIGEST_PREFIX):
         known = known._replace(marker=PLACEHOLDER)
     return known._replace(is_word=known.is_word and heard.is_word)
 
 
 class Secrets:
-    """Any thread may add to them."""
+    """The secrets that this process knows. Any thread may add to them."""
 
     def __init__(self) -> None:
         self.version = 0
         self.listeners: list[Callable[[Secret], None]] = []  # each hears of every new secret
+        self.changes: set[Change] = set()
+        self.change_listeners: list[Callable[[Change], None]] = []  # each hears of every new change
         self.finder = Finder()
         self.words: list[Secret] = []  # those that any text may hold by chance
         self._by_value: dict[str, Secret] = {}
@@ -114,10 +127,18 @@ class Secrets:
         """Return the real secret that has this stand-in, if it is known."""
         return self._by_stand_in.get(stand_in)
 
+    def stand_ins_in(self, text: str) -> list[tuple[int, int]]:
+        """Return the start and the end of each stand-in in a text."""
+        stand_ins = self._stand_ins | {secret.stand_in for secret in self}
+        held = (re.escape(each) for each in stand_ins if each in text)
+        return [found.span() for pattern in held for found in re.finditer(pattern, text)]
+
     def in_reply(self, value: str) -> str:
         """Return what a reply's text has for a secret. For a variable's, replay has the placeholder."""
         secret = self._by_value[value]
-        return secret.marker if secret.origin == "variable" else secret.stand_in
+        if secret.origin == "variable":
+            return secret.marker
+        return secret.stand_in
 
     def knows(self, value: str) -> bool:
         """Return whether a value is a credential, and so in no key."""
@@ -153,6 +174,14 @@ class Secrets:
             if value.encode() in body and not value.isdecimal():
                 self.take_over(self._by_value[value]._replace(is_word=False))
 
+    def note_change(self, change: Change) -> None:
+        """Note what an added rewrite has replaced, for the sweep."""
+        with self._lock:
+            if change not in self.changes:
+                self.changes.add(change)
+                for listener in self.change_listeners:
+                    listener(change)
+
     def add_variable(self, name: str, value: str, marker: str) -> None:
         """Hide the credential in a variable."""
         with self._lock:
@@ -166,8 +195,8 @@ class Secrets:
         with self._lock:
             if value not in self._by_value:
                 self._add_new(value, "reply", name, marker)
-            if secret := self._by_value.get(value):
-                self._hide_under(secret, name)
+            if value in self._by_value:
+                self._hide_under(self._by_value[value], name)
 
     def add_recorded(self, stand_ins: Iterable[StandIn]) -> None:
         """Know the stand-ins that a recorded reply gives the app."""
@@ -187,7 +216,8 @@ class Secrets:
     def take_over(self, secret: Secret) -> None:
         """Know a secret as it is given, or else what is news of a value that is known already."""
         with self._lock:
-            if known := self._by_value.get(secret.value):
+            known = self._by_value.get(secret.value)
+            if known:
                 secret = _with_news(known, secret)
                 if secret == known:
                     return
@@ -230,10 +260,8 @@ class Secrets:
         return replaced(text, self.spans(text))
 
     def body(self, body: bytes) -> bytes:
-        """Do the same for bytes."""
-        text = body.decode(errors="surrogateescape")
-        spans = self.spans(text)
-        return replaced(text, spans).encode(errors="surrogateescape") if spans else body
+        """Return bytes with markers in the place of their secrets."""
+        return edit_bytes(body, self.spans)
 
     def without_pieces(self, text: str) -> str:
         """Return a text without what is left of a secret that was cut short, as pytest does."""
@@ -254,8 +282,9 @@ class Secrets:
         }
         for length, marker in {(len(each.text), each.marker) for each in unknown.values()}:
             for word in _words(text, length):
-                if each := unknown.get(_secret(word, "reply", "", marker).stand_in):
-                    self.add_handed(word, each.name, marker)
+                stand_in = unknown.get(_secret(word, "reply", "", marker).stand_in)
+                if stand_in:
+                    self.add_handed(word, stand_in.name, marker)
 
     def read_notes(self, cassettes: Path) -> None:
         """Know from the start the secrets that the app holds by itself, wherever they first turn up."""
@@ -264,6 +293,7 @@ class Secrets:
         self.version += len(self._notes)
 
     def _recognise_noted(self, text: str) -> None:
+        """Learn each secret in a text whose fingerprint a note has."""
         for length in set(self._notes.copy().values()):
             for word in _words(text, length):
                 mark = _fingerprint(word)
@@ -273,13 +303,52 @@ class Secrets:
                         self._notes.pop(f"{mark}-{kind}", None)
 
 
+class ReplySecrets:
+    """The `Rewrite` of one reply's secrets. `stand_ins` are those that its take lists, if it is recorded."""
+
+    def __init__(self, secrets: Secrets, stand_ins: Iterable[StandIn] = ()) -> None:
+        self._secrets = secrets
+        self.used: dict[str, StandIn] = {}  # the stand-ins that it has put in, by their text
+        self.real: dict[str, str] = {}  # by stand-in: the secrets that this run has as well
+        self._stand_in_finder = Finder()
+        for stand_in in stand_ins:
+            secret = secrets.behind(stand_in.text)
+            if secret and not secret.is_word:
+                self._stand_in_finder.add(stand_in.text)
+                self.real[stand_in.text] = secret.value
+
+    def to_stored(self, text: str) -> list[Span]:
+        return self._secrets.finder.spans(text, self._in_text)
+
+    def to_stored_in_binary(self, text: str) -> list[Span]:
+        """Return the same with stand-ins alone, since binary formats count their bytes."""
+        return self._secrets.finder.spans(text, self._stand_in)
+
+    def to_present(self, text: str) -> list[Span]:
+        return self._stand_in_finder.spans(text, self.real.__getitem__)
+
+    def _in_text(self, value: str) -> str:
+        text = self._secrets.in_reply(value)
+        if text == self._secrets[value].stand_in:
+            return self._stand_in(value)
+        return text
+
+    def _stand_in(self, value: str) -> str:
+        secret = self._secrets[value]
+        self.used[secret.stand_in] = secret.as_stored()
+        return secret.stand_in
+
+
 def write_note(cassettes: Path, secret: Secret) -> Path | None:
     """Note the fingerprint of a secret that the app holds by itself, and return the file if it is new."""
     if secret.marker.startswith(EXCHANGED_PREFIX):  # only its exchange can tell of that marker
         return None
-    kind = "digest" if secret.marker == digest(secret.value) else "key"
     if secret.marker == secret.stand_in:
         kind = "reply"
+    elif secret.marker == digest(secret.value):
+        kind = "digest"
+    else:
+        kind = "key"
     path = cassettes / NAMES_FOLDER / f"{_fingerprint(secret.value)}-{kind}"
     if path.exists() or secret.is_word or secret.value not in _words(secret.value, len(secret.value)):
         return None
@@ -298,5 +367,6 @@ def _words(text: str, length: int) -> set[str]:
 
 
 def _pieces(text: str) -> Iterator[str]:
+    """Yield each piece of a text that is just long enough to give a secret away."""
     starts = range(len(text) - _SHORTEST_PIECE + 1)
     return (text[start : start + _SHORTEST_PIECE] for start in starts)

@@ -8,6 +8,8 @@ import string
 from itertools import count
 from typing import Any
 
+from pydantic import BaseModel, ConfigDict
+
 from harness.providers.values import load, obj
 from harness.store.credentials import PLACEHOLDER
 from harness.store.shapes import JWT, KEY_PREFIX, LONG
@@ -21,19 +23,31 @@ _OF_ONE_TOKEN = ("iat", "nbf", "exp", "jti")
 _UUID_VERSION = (14, 19)  # the places that say which kind it is
 
 
+class StandIn(BaseModel):
+    """What a reply holds in place of a secret, as its take lists it."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    text: str
+    name: str = ""  # of the field, header or cookie that handed the secret out
+    marker: str | None = None  # what stands for it in requests and outputs, if not the text itself
+
+
 def stand_in_for(value: str, seed: str) -> str:
     """Return another value with the same prefix, length, separators and alphabet. A JWT keeps its claims.
 
     All else of it comes from the seed.
     """
-    if token := JWT.fullmatch(value):
+    token = JWT.fullmatch(value)
+    if token:
         if not token[3]:  # with no signature to change, it gets another header
             return f"{_UNSIGNED}.{token[2]}."
         start, end = token.span(3)
     else:
         prefix = KEY_PREFIX.match(value) or _SHORT_PREFIX.match(value)
         foot = _PEM_FOOT.search(value)
-        start, end = prefix.end() if prefix else 0, foot.start() if foot else len(value)
+        start = prefix.end() if prefix else 0
+        end = foot.start() if foot else len(value)
     places = [place for place in range(start, end) if value[place] not in _SEPARATORS]
     if _UUID.fullmatch(value):
         places = [place for place in places if place not in _UUID_VERSION]
@@ -51,8 +65,9 @@ def stand_in_for(value: str, seed: str) -> str:
 
 def lasting_claims(token: str) -> dict[str, Any]:
     """Return the claims of a JWT that would be the same if it were minted again. Other values have none."""
-    with contextlib.suppress(ValueError):
-        if parts := JWT.fullmatch(token):
+    parts = JWT.fullmatch(token)
+    if parts:
+        with contextlib.suppress(ValueError):
             claims = obj(load(base64.urlsafe_b64decode(parts[2] + "==")))
             return {name: value for name, value in claims.items() if name not in _OF_ONE_TOKEN}
     return {}

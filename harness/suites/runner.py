@@ -1,6 +1,6 @@
 """Runs a case: for each sample the app, its diagnosis, the checks, then the metrics."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -13,12 +13,11 @@ from harness.capture.parsers import watching_parsers
 from harness.capture.problem import Problem
 from harness.data import copied
 from harness.diagnose.asides import aside_failure
-from harness.diagnose.check import Check
 from harness.diagnose.finding import Diagnosis
 from harness.diagnose.jsontext import nodes
 from harness.diagnose.layers import diagnose
 from harness.diagnose.parse_log import ParseLog
-from harness.diagnose.registry import BUILT_IN_CHECKS, CheckFailed, run_checks
+from harness.diagnose.registry import CheckFailed, run_checks
 from harness.diagnose.replies import Defect
 from harness.diagnose.swallowed import parse_defects
 from harness.diagnose.trajectory import peak_prompt_tokens
@@ -99,13 +98,11 @@ def run_case(
     context: CaseContext,
     caller: Caller,
     *,
-    checks: Sequence[Check] = BUILT_IN_CHECKS,
     is_trial: bool = False,
 ) -> list[Sample]:
     """Return the case's samples. They stop at the first that leaves a problem in the ledger.
 
-    `checks` is the whole list, so give the built-in ones too. The trial of a fault asks only whether each
-    sample can be scored, so it runs none.
+    The trial of a fault asks only whether each sample can be scored, so it runs no checks.
     """
     samples: list[Sample] = []
     while len(samples) < suite.samples and not context.ledger.problems:
@@ -117,7 +114,7 @@ def run_case(
                 run_app = partial(caller.call, context, suite.function, _own_copy(case), **arguments)
                 sample = Sample(_attempt(context, run_app), notes)
                 samples.append(sample)
-                _evaluate(suite, case, sample, context, caller, checks, is_trial)
+                _evaluate(suite, case, sample, context, caller, is_trial)
         except UsageError as error:
             context.ledger.note(Problem(kind="usage", message=str(error)))
         except CheckFailed as error:
@@ -148,7 +145,6 @@ def _evaluate(
     sample: Sample,
     context: CaseContext,
     caller: Caller,
-    checks: Sequence[Check],
     is_trial: bool,
 ) -> None:
     """Fill in a sample whose app has run: its output, diagnosis, findings and scores."""
@@ -166,7 +162,7 @@ def _evaluate(
     else:
         own = _diagnose(suite, case, sample)
         if not is_trial:
-            _add_findings(suite, sample, own, context, checks)
+            _add_findings(suite, sample, own, context)
     if sample.diagnosis.cause is None and {e.by_metric for e in app.entries if e.call.provider} == {True}:
         raise UsageError(_ALL_ASIDE)
     sample.finished = not context.ledger.problems  # `normalize` and `reply` may have sent requests too
@@ -211,12 +207,10 @@ def _diagnose(suite: Suite, case: Case, sample: Sample) -> _CallGroup:
     return own
 
 
-def _add_findings(
-    suite: Suite, sample: Sample, own: _CallGroup, context: CaseContext, checks: Sequence[Check]
-) -> None:
+def _add_findings(suite: Suite, sample: Sample, own: _CallGroup, context: CaseContext) -> None:
     """Give the sample the findings of its diagnosis, of the checks, and of the suite itself."""
     with context.setting_aside():  # if a check asks a model, no metric takes that for the app's call
-        checked = run_checks(checks, own.calls, suite.thresholds)
+        checked = run_checks(context.checks, own.calls, suite.thresholds)
     placed = [own.placed(finding) for finding in (*sample.diagnosis.findings, *checked)]
     sample.findings = [*placed, *sample.notes.findings]
     sample.peak_prompt_tokens = peak_prompt_tokens(own.calls)

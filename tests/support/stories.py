@@ -67,7 +67,8 @@ class Story:
         case = Case("a", "A ticket.")
         declared = getattr(suite(cases=[case], **options)(demo), ATTRIBUTE)
         with running(self.root, live=True) as run:
-            samples = run_case(declared, "demo", case, {}, run.context, Caller(run.recorder), checks=checks)
+            run.context.checks = checks
+            samples = run_case(declared, "demo", case, {}, run.context, Caller(run.recorder))
             builder = ResultBuilder(declared, samples, run.context)
             row = builder.row(case, "1")
             evidence = builder.evidence(case, row, full=True, whole=whole)
