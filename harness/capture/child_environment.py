@@ -16,7 +16,7 @@ from harness.capture.upstreams import moved_to, origin_of, upstreams
 from harness.store.credentials import is_secret, noted_variables
 
 _STARTUP = Path(__file__).with_name("startup")
-_NO_HOST = "harness.invalid"  # for NO_PROXY, since some clients take an empty one for leave to spare loopback
+_NO_HOST = "harness.invalid"  # for NO_PROXY, since Windows drops a variable that is empty
 
 
 class ChildEnvironment:
@@ -65,7 +65,7 @@ class ChildEnvironment:
             parts, origin = urlsplit(url), origin_of(url)
             if parts.hostname == "127.0.0.1" and parts.port in self._ports.origins:  # as from posix_spawn
                 ports.add(parts.port)
-            elif origin and env.get(name) and not self._recorder.passthrough.covers_url(url):
+            elif origin and not self._recorder.passthrough.covers_url(url):
                 port = self._ports.for_origin(origin)
                 ports.add(port)
                 changes[name] = moved_to(url, port)

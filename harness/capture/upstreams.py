@@ -12,13 +12,14 @@ _PORTS = {"http": 80, "https": 443}
 
 
 def upstreams(env: Mapping[str, str]) -> dict[str, str]:
-    """Return the base URL that each variable stands for in this environment."""
+    """Return the base URL of each variable that is set in this environment."""
     urls = {}
     for provider in PROVIDERS.values():
-        for name, default in provider.url_variables.items():
-            if url := env.get(name) or default:
-                urls[name] = url.strip()
-        provider.adjust_urls(env, urls)
+        for name in provider.url_variables:
+            value = env.get(name, "").strip()
+            if value:
+                with contextlib.suppress(ValueError):  # the child's own client says what is wrong with it
+                    urls[name] = provider.url_readers.get(name, str)(value)
     return {name: url for name, url in urls.items() if origin_of(url)}
 
 

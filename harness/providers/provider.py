@@ -61,7 +61,6 @@ class Provider(NamedTuple):
     unpriced: bool = False  # no listed price applies to its calls
     key_variables: tuple[str, ...] = ()  # an imported call names these, so that its replay needs no key
     key_hosts: tuple[str, ...] = ()  # here that holds for every request, such as for a list of models
-    # The variables that hold its base URL, each with its default. None: followed only when it is set.
-    url_variables: Mapping[str, str | None] = {}
-    # Given the environment, changes the base URLs that were found, for rules that a default cannot state.
-    adjust_urls: Callable[[Mapping[str, str], dict[str, str]], None] = lambda env, urls: None
+    url_variables: tuple[str, ...] = ()  # those that may hold its base URL
+    # By variable, where its value is no plain URL: what gives the URL, or raises `ValueError`.
+    url_readers: Mapping[str, Callable[[str], str]] = {}

@@ -144,10 +144,10 @@ PROVIDER = Provider(
     },
     key_variables=("ANTHROPIC_API_KEY",),
     key_hosts=("api.anthropic.com",),
-    url_variables={
-        "ANTHROPIC_BASE_URL": API_URL,
-        "ANTHROPIC_BEDROCK_BASE_URL": None,
-        "ANTHROPIC_FOUNDRY_BASE_URL": None,
-        "ANTHROPIC_VERTEX_BASE_URL": None,
-    },
+    url_variables=(
+        "ANTHROPIC_BASE_URL",
+        "ANTHROPIC_BEDROCK_BASE_URL",
+        "ANTHROPIC_FOUNDRY_BASE_URL",
+        "ANTHROPIC_VERTEX_BASE_URL",
+    ),
 )

@@ -6,6 +6,6 @@ OPENAI = Provider(
     "azure.ai.openai",
     host=r"(openai|cognitiveservices)\.azure\.com",
     key_variables=("AZURE_OPENAI_API_KEY",),
-    url_variables={"AZURE_OPENAI_ENDPOINT": None},
+    url_variables=("AZURE_OPENAI_ENDPOINT",),
 )
 INFERENCE = Provider("azure.ai.inference", host=r"ai\.azure\.com")

@@ -1,7 +1,6 @@
 """Ollama, and its own /api/chat and /api/generate."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from harness.models import Call, Message
@@ -57,11 +56,6 @@ def _set_finish(events: Sequence[Event], finish: NewFinish) -> None:
             event.value["done_reason"] = finish
 
 
-def _adjust_urls(env: Mapping[str, str], urls: dict[str, str]) -> None:
-    with suppress(ValueError):  # the child's own client says what is wrong with it
-        urls["OLLAMA_HOST"] = _host_url(env.get("OLLAMA_HOST", "").strip())
-
-
 def _host_url(host: str) -> str:
     """Read it as Ollama's clients do: any part may be missing, and a scheme brings its own port."""
     parts = urlsplit(host if "://" in host else f"//{host}")
@@ -88,6 +82,6 @@ PROVIDER = Provider(
         "credits": ErrorReply(402, {"error": "payment required"}),
     },
     unpriced=True,  # its models share names with hosted ones, but not their prices
-    url_variables={"OLLAMA_BASE_URL": None},
-    adjust_urls=_adjust_urls,
+    url_variables=("OLLAMA_HOST", "OLLAMA_BASE_URL"),
+    url_readers={"OLLAMA_HOST": _host_url},
 )

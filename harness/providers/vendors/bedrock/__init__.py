@@ -1,7 +1,5 @@
 """Amazon Bedrock: Converse, invoke and rerank."""
 
-from collections.abc import Mapping
-
 from harness.providers import embeddings, rerank
 from harness.providers.provider import ErrorReply, Provider, Route
 from harness.providers.vendors.bedrock import converse, invoke
@@ -12,14 +10,6 @@ _MODEL = r"/model/(?P<model>[^/]+)"
 
 def _error(status: int, kind: str, message: str) -> ErrorReply:
     return ErrorReply(status, {"message": message}, {"x-amzn-errortype": kind})
-
-
-def _adjust_urls(env: Mapping[str, str], urls: dict[str, str]) -> None:
-    # AWS signatures cover the host, so Bedrock can be relayed only with an API key.
-    region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION")
-    if region and env.get("AWS_BEARER_TOKEN_BEDROCK"):
-        url = env.get("AWS_ENDPOINT_URL") or f"https://bedrock-runtime.{region}.amazonaws.com"
-        urls.setdefault("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", url)
 
 
 PROVIDER = Provider(
@@ -43,6 +33,5 @@ PROVIDER = Provider(
     },
     price_list="aws",
     key_variables=("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
-    url_variables={"AWS_BEDROCK_BASE_URL": None, "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": None},
-    adjust_urls=_adjust_urls,
+    url_variables=("AWS_BEDROCK_BASE_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
 )

@@ -34,7 +34,7 @@ GEMINI = Provider(
     errors=_ERRORS | {"credits": _error(429, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted.")},
     key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
     key_hosts=("generativelanguage.googleapis.com",),
-    url_variables={"GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com"},
+    url_variables=("GOOGLE_GEMINI_BASE_URL",),
 )
 VERTEX = Provider(
     "gcp.vertex_ai",
@@ -45,5 +45,5 @@ VERTEX = Provider(
         "credits": _error(403, "PERMISSION_DENIED", "This API method requires billing to be enabled."),
     },
     rewrites_errors=True,
-    url_variables={"GOOGLE_VERTEX_BASE_URL": None},
+    url_variables=("GOOGLE_VERTEX_BASE_URL",),
 )

@@ -1,7 +1,5 @@
 """OpenAI: Chat Completions, legacy Completions, Responses, Decisions and embeddings."""
 
-from collections.abc import Mapping
-
 from harness.providers import embeddings
 from harness.providers.provider import ErrorReply, Provider, Route
 from harness.providers.vendors.openai import chat, decisions, responses
@@ -11,14 +9,6 @@ _DEPLOYMENT = r"(?:/deployments/(?P<model>[^/]+))?"  # Azure names the model in 
 
 def _error(status: int, kind: str, code: str | None, message: str) -> ErrorReply:
     return ErrorReply(status, {"error": {"message": message, "type": kind, "param": None, "code": code}})
-
-
-def _adjust_urls(env: Mapping[str, str], urls: dict[str, str]) -> None:
-    if env.get("AZURE_OPENAI_ENDPOINT") and not (env.get("OPENAI_BASE_URL") or env.get("OPENAI_API_KEY")):
-        del urls["OPENAI_BASE_URL"]  # an Azure client that reads it would send its key to OpenAI
-    else:
-        # Clients that read the older name prefer it, so it must not lead anywhere new.
-        urls.setdefault("OPENAI_API_BASE", urls["OPENAI_BASE_URL"])
 
 
 PROVIDER = Provider(
@@ -42,6 +32,5 @@ PROVIDER = Provider(
     },
     key_variables=("OPENAI_API_KEY",),
     key_hosts=("api.openai.com",),
-    url_variables={"OPENAI_BASE_URL": "https://api.openai.com/v1", "OPENAI_API_BASE": None},
-    adjust_urls=_adjust_urls,
+    url_variables=("OPENAI_BASE_URL", "OPENAI_API_BASE"),
 )
