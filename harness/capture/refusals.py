@@ -12,7 +12,7 @@ def not_sealed(reason: str) -> str:
     """Return the line of a run that has no seal."""
     unseen = (
         "Native code, and a child that ignores the proxy variables, can go live unseen. "
-        "If a child needs a base-URL variable, set that under env in [tool.harness]."
+        "If a child or its recording needs OPENAI_BASE_URL or the like, set that under env in [tool.harness]."
     )
     return f"This run is not sealed: {reason}. {unseen}"
 

@@ -22,8 +22,11 @@ from harness.capture.seal.names import Names
 from harness.capture.seal.watch import Watch, Watches
 from harness.capture.sending import mark_as_ours
 from harness.capture.unmarked_workers import UnmarkedWorkers, refusal_for
+from harness.errors import CallRefused, Halt
 
 _CONNECT_SECONDS = 30
+# If we only hung up, Node's fetch would ask again for ever.
+_NO_TUNNEL = b"HTTP/1.1 502 Bad Gateway\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
 
 
 class Tunnel(NamedTuple):
@@ -107,9 +110,11 @@ class Tunnels:
     def _serve(self, tunnel: Tunnel, sock: socket.socket, asker: Asker) -> bool:
         """Return whether the intake has the connection, and so will settle it."""
         host, port = tunnel.host, tunnel.port
-        if self._recorder.blocked.covers(host, port) and not tunnel.is_left_alone:
+        try:
+            address = None if tunnel.is_left_alone else self._address_to_divert(asker.watch, host, port)
+        except (CallRefused, Halt, ConnectionRefusedError):
+            sock.sendall(_NO_TUNNEL)
             return False
-        address = None if tunnel.is_left_alone else self._address_to_divert(asker.watch, host, port)
         if address is None:
             asker.settle()
             _let_go(tunnel, sock)
@@ -130,6 +135,8 @@ class Tunnels:
 
     def _address_to_divert(self, watch: Watch | None, host: str, port: int) -> Address | None:
         """Return None for a connection that is to be made, or to fail, as it would without us."""
+        if self._recorder.blocked.covers(host, port):
+            raise ConnectionRefusedError
         if self._recorder.passthrough.covers_ip(host, port):
             return None
         self._check_server(watch, host, port)
@@ -159,6 +166,11 @@ def _let_go(tunnel: Tunnel, sock: socket.socket) -> None:
     if tunnel.wants_port:
         sock.sendall(b"0")
         return
-    with socket.create_connection((tunnel.host, tunnel.port), _CONNECT_SECONDS) as server:
+    try:
+        server = socket.create_connection((tunnel.host, tunnel.port), _CONNECT_SECONDS)
+    except OSError:
+        sock.sendall(_NO_TUNNEL)
+        return
+    with server:
         sock.sendall(TUNNEL_IS_OPEN)
         carrier.carry(sock, server)

@@ -153,6 +153,25 @@ def test_a_closed_port_stays_closed_and_recording_says_so(talker, tmp_path, prov
     assert f"nothing listening at localhost:{provider.port}" in live.recorder.warnings[0]
 
 
+def test_a_tunnel_to_a_closed_port_is_answered_so_that_its_client_gives_up(tmp_path, provider):
+    provider.close()
+    with running(tmp_path) as replay:
+        assert "502" in ask(f"https://127.0.0.1:{provider.port}")
+    assert messages(replay) == []
+
+
+def test_a_child_cannot_use_the_server_of_an_unmarked_test(tmp_path):
+    command = [sys.executable, "-u", "-m", "http.server", "0", "--bind", "127.0.0.1"]
+    with hooks_in_place(tmp_path) as replay:
+        server = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=tmp_path)
+        port = server.stdout.readline().split()[5]
+        with replay.case():
+            ask(f"http://127.0.0.1:{port}")
+        server.kill()
+        server.communicate()
+    assert "Blocked the use of a process that the unmarked test" in messages(replay)[0]
+
+
 def test_a_request_for_a_closed_port_is_dropped_and_not_recorded(tmp_path, provider):
     provider.close()
     with running(tmp_path, live=True) as live:

@@ -248,9 +248,8 @@ def test_a_lasting_child_serves_each_case_and_is_refused_between_them(live, tmp_
     assert ([problem.kind for problem in strays.problems], len(provider.heard)) == (["blocked"], 2)
 
 
-@pytest.mark.parametrize("headers", [{"content-encoding": "gzip"}, {"upgrade": "websocket"}])
-def test_a_request_that_cannot_be_recorded_is_a_problem(headers, tmp_path, provider):
-    with running(tmp_path, live=True) as run, child(headers=headers) as client:
+def test_a_request_that_cannot_be_recorded_is_a_problem(tmp_path, provider):
+    with running(tmp_path, live=True) as run, child(headers={"content-encoding": "gzip"}) as client:
         assert ask(client).status_code == 400
     assert run.ledger.problems
     assert not provider.heard

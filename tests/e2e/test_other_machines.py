@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from harness.errors import CallRefused
-from tests.support.children import messages
-from tests.support.in_process import running
+from tests.support.children import CLIENTS, messages
+from tests.support.in_process import own_seal, running
 
 AS_ON_WINDOWS = """
 import sys, time, zoneinfo
@@ -18,6 +18,20 @@ import sys, time, zoneinfo
 vars(time).pop("tzset", None)
 zoneinfo.reset_tzpath([])
 sys.modules["tzdata"] = None
+"""
+WITHOUT_UNIX = """
+import asyncio, os, psutil, select, selectors, signal, socket, sys
+
+sys.modules.update(fcntl=None, resource=None)
+for owner, names in [
+    (os, ["fork", "register_at_fork", "posix_spawn", "posix_spawnp", "sched_getaffinity"]),
+    (select, ["poll"]),
+    (selectors, ["PollSelector"]),
+    (signal, ["SIGURG", "pthread_kill"]),
+    (socket, ["MSG_DONTWAIT"]),
+]:
+    for name in names:
+        vars(owner).pop(name, None)
 """
 SEND_TO_FAKE = """
 from harness.capture.senders import Senders
@@ -62,6 +76,29 @@ def test_langchain_sends_the_same_with_and_without_the_seal(project, provider):
     assert provider.heard[0].json["stream_options"] == {"include_usage": True}
     project.settings("")
     assert project.check().cases["a"]["output"] == "A"
+
+
+def test_a_childs_tunnel_needs_nothing_that_windows_lacks(project, provider):
+    project.cases("a")
+    project.settings("seal = false")
+    project.write("first/sitecustomize.py", WITHOUT_UNIX)
+    project.env["PYTHONPATH"] = str(project.root / "first")
+    command = [*CLIENTS["curl"](f"{provider.url}/v1/chat/completions"), "--proxytunnel"]
+    body = f"return json.loads(subprocess.check_output({command!r}))['choices'][0]['message']['content']"
+    project.suite(body, top="import subprocess")
+    project.prepare()
+    project.pytest()
+    assert (project.outputs(), len(provider.heard)) == ({"a": "HI"}, 1)
+
+
+def test_a_child_that_gets_around_the_proxy_is_red_where_the_seal_recorded_it(project, provider):
+    own_seal()
+    project.cases("a")
+    command = [*CLIENTS["curl"](f"{provider.url}/v1/chat/completions"), "--noproxy", "*"]
+    project.suite(f"return subprocess.check_output({command!r}, text=True)", top="import subprocess")
+    project.prepare()
+    project.settings("seal = false")
+    assert project.harness("check", code=None).code in (1, 3)  # 3 if its connection lasted until a look
 
 
 def test_now_works_with_no_zone_database_and_says_that_the_zone_stays(project):
