@@ -28,7 +28,10 @@ from harness.capture.refuser import Refuser
 from harness.capture.replay import Replay
 from harness.capture.source import Source, SourceWrapper
 from harness.capture.tools.mcp_listener import listening
+from harness.diagnose.check import Check
+from harness.diagnose.registry import BUILT_IN_CHECKS
 from harness.providers.prices import load_price_list
+from harness.rewrite.protocol import RewriteFactory
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 from harness.store.credentials import noted_variables
@@ -64,14 +67,18 @@ class Session:
         seal: bool = False,
         stages: Mapping[str, bool] | None = None,
         sources: Sequence[SourceWrapper] = (),
+        rewrites: Sequence[RewriteFactory] = (),
+        checks: Sequence[Check] = (),
         run: Run | None = None,
     ) -> None:
         """With `record`, what has no recording is sent. `seal` cannot be undone.
 
         `stages` is as for `Cassettes`. Each of `sources` is put round those before it.
+        `rewrites` and `checks` are applied after the built-in ones.
         """
         self.project, self.run = project, run or Run()
         self.is_recording, self._wants_seal = record, seal
+        self._rewrites, self._checks = rewrites, (*BUILT_IN_CHECKS, *checks)
         self.cassettes = cassettes = Cassettes(project, stages)
         self.claims = Claims(cassettes, run=self.run.id, started=self.run.started, command=self.run.command)
         own_servers = OwnServers(self.run.controller)
@@ -133,7 +140,9 @@ class Session:
     ) -> CaseContext:
         """Return a scope that is not open yet, for a caller that opens it with `recorder.owning`."""
         store = self.cassettes.store(suite)
-        return CaseContext(words, store, ledger, names, effects, halts, closing_steps=self._closing_steps)
+        return CaseContext(
+            words, store, ledger, names, effects, halts, self._closing_steps, self._rewrites, self._checks
+        )
 
     def _noted_keys(self) -> dict[str, str]:
         """Return a placeholder for each variable that held a credential when the project was recorded."""

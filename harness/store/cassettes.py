@@ -38,6 +38,7 @@ class Asked:
     traffic: Traffic
     values: Values
     is_mapped: bool = False  # `request` has markers, or recorded ids, where `raw` has this run's
+    is_private: bool = False  # its recording must say that it is one case's, since its text does not
     present: Values | None = None  # `values` as they are in this run, if that is otherwise
 
 
@@ -53,6 +54,15 @@ class Store:
     def identify(self, raw: Request) -> Asked:
         """Scrub and key a request under this suite's rules."""
         return self.cassettes.identify(raw, self.suite)
+
+    def alias(self, asked: Asked, raw: Request) -> Asked | None:
+        """Return a request under the key that earlier releases gave it, if that is another."""
+        earlier = self.cassettes.scrubber.earlier_form(raw, asked.request)
+        if earlier:
+            key = self.cassettes.keying_for(self.suite).of(*earlier).digest[:KEY_LENGTH]
+            if key != asked.key:
+                return replace(asked, key=key)
+        return None
 
     def leaves(self, request: Request) -> Leaves:
         """Return each value that a request's key covers, as a mask would see it."""
@@ -159,14 +169,6 @@ class Cassettes:
             traffic = "model" if endpoint.certain else "doubtful"
         digest, masked, values = self.keying_for(suite).of(request, data)
         return Asked(raw, request, digest[:KEY_LENGTH], masked, traffic, values)
-
-    def as_keyed_earlier(self, asked: Asked, raw: Request, suite: str) -> Asked | None:
-        """Return a request with the key that earlier releases gave it, if that is another."""
-        if earlier := self.scrubber.earlier_form(raw, asked.request):
-            key = self.keying_for(suite).of(*earlier).digest[:KEY_LENGTH]
-            if key != asked.key:
-                return replace(asked, key=key)
-        return None
 
     def loose_request(self, raw: Request, given: Collection[str] | None = None) -> Request:
         """Return the form from which a request's loose key is made. `given` is as for `as_replayed`."""

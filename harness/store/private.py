@@ -20,7 +20,7 @@ _REDACTION = r"\[redacted(?::[0-9a-f]{16})?\]"
 DIGEST_PREFIX = "harness-digest-"
 DIGEST = re.compile(f"{DIGEST_PREFIX}[0-9a-f]{{16}}")
 EXCHANGED_PREFIX = "harness-exchanged-"
-_MARKER = re.compile(
+MARKER = re.compile(
     f"{PLACEHOLDER}(?:-[A-Z0-9_]*WEBHOOK[A-Z0-9_]*)?|{_REDACTION}|{DIGEST.pattern}"
     f"|{EXCHANGED_PREFIX}[0-9a-f]{{16}}"
 )
@@ -32,12 +32,14 @@ def _hash(text: str) -> str:
 
 def is_marker(text: str) -> bool:
     """Return whether a text is what stands for a secret or for private text."""
-    return bool(_MARKER.fullmatch(text))
+    return bool(MARKER.fullmatch(text))
 
 
 def digest(text: str) -> str:
     """Return what stands for text that may be secret."""
-    return text if not text or is_marker(text) else f"{DIGEST_PREFIX}{_hash(text)}"
+    if not text or is_marker(text):
+        return text
+    return f"{DIGEST_PREFIX}{_hash(text)}"
 
 
 def exchanged(place: str) -> str:
@@ -52,7 +54,9 @@ def is_digest(text: str) -> bool:
 
 def without_digests(text: str) -> str:
     """Return scrubbed text as a baseline holds it, with no digest of private text. A secret's stays."""
-    return re.sub(_REDACTION, REDACTED, text) if "[redacted:" in text else text
+    if "[redacted:" not in text:
+        return text
+    return re.sub(_REDACTION, REDACTED, text)
 
 
 class KnownSecrets(Protocol):
@@ -64,7 +68,7 @@ class KnownSecrets(Protocol):
         """Hide a value from now on, if it is fit to be searched for."""
 
     def add_variable(self, name: str, value: str, marker: str) -> None:
-        """Do the same for the credential in a variable."""
+        """Hide the credential in a variable."""
 
     def knows(self, value: str) -> bool:
         """Return whether a value is a credential, and so in no key."""
@@ -77,7 +81,7 @@ class KnownSecrets(Protocol):
 
 
 class PrivateText:
-    """Knows the credentials in the environment, the secrets that it is told of, and the `redact` rules."""
+    """Takes out of a text the environment's credentials, other known secrets, and what `redact` matches."""
 
     def __init__(self, secrets: KnownSecrets, redact: Sequence[str] = ()) -> None:
         self._secrets = secrets
@@ -98,7 +102,8 @@ class PrivateText:
             return False
         held, version = held.copy(), self._secrets.version
         for name, value in os.environ.copy().items():
-            if credential := self._credential_in(name, value.strip()):
+            credential = self._credential_in(name, value.strip())
+            if credential:
                 self.variables[name] = value.strip(), credential
                 if not is_only_a_name(name, credential):
                     self._secrets.add_variable(name, credential, self._marker_for(name, value.strip()))
@@ -135,7 +140,7 @@ class PrivateText:
         self._learn(value, PLACEHOLDER)
 
     def learn_from(self, env: Mapping[str, str]) -> None:
-        """Do the same for each credential in a child's environment."""
+        """Learn each credential in a child's environment."""
         for name, value in env.items():
             credential = credential_in(name, value.strip())
             if credential and not self.knows(credential):
@@ -156,23 +161,31 @@ class PrivateText:
         if not self._redact:
             return secrets
         # Our own markers stay whole, so that scrubbing twice gives what scrubbing once gave.
-        found = [*secrets, *((*match.span(), match[0]) for match in _MARKER.finditer(text))]
+        found = [*secrets, *((*match.span(), match[0]) for match in MARKER.finditer(text))]
         for pattern in self._redact:
             found += [(*m.span(), self._redaction(m[0])) for m in pattern.finditer(text) if m[0]]
         return [span for span in merged(found) if text[span[0] : span[1]] != span[2]]
 
     def text(self, text: str) -> str:
         """Return text without its credentials and private parts."""
-        return replaced(text, self.spans(text)) if self.has_secrets else text
+        if not self.has_secrets:
+            return text
+        return replaced(text, self.spans(text))
 
     def redacted(self, text: str) -> str | None:
         """Return the marker for a text that a `redact` rule matches whole."""
-        return self._redaction(text) if any(pattern.fullmatch(text) for pattern in self._redact) else None
+        if any(pattern.fullmatch(text) for pattern in self._redact):
+            return self._redaction(text)
+        return None
 
     def number(self, value: Any) -> Any:
         """Return the marker for a private number, and any other value as it is."""
-        return (self.redacted(str(value)) or value) if self.redacts and type(value) in (int, float) else value
+        if self.redacts and type(value) in (int, float):
+            return self.redacted(str(value)) or value
+        return value
 
     def data(self, value: Any) -> Any:
         """Return JSON-like data without its credentials and private parts."""
-        return map_strings(value, self.text, self.number) if self.has_secrets else value
+        if not self.has_secrets:
+            return value
+        return map_strings(value, self.text, self.number)

@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from harness.capture import recorder
+from harness.capture import downloads
 from harness.store.downloads import is_download
 from tests.support.in_process import hooks_in_place
 from tests.support.provider import Reply
@@ -56,7 +56,7 @@ def test_a_file_that_was_stored_as_a_download_serves_every_case(tmp_path, provid
     monkeypatch.setenv("HF_ENDPOINT", provider.url)
     provider.answer, client = lambda heard: Reply({"rows": 1}), httpx.Client(verify=False)
     with monkeypatch.context() as earlier_version:
-        earlier_version.setattr(recorder, "is_download", lambda method, url: True)
+        earlier_version.setattr(downloads, "is_download", lambda method, url: True)
         with hooks_in_place(tmp_path, live=True) as run, run.case("saab"):
             client.get(provider.url + DATA_FILE)
     with hooks_in_place(tmp_path) as run, run.case("fiat"):

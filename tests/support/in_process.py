@@ -64,13 +64,13 @@ def own_seal():
 
 
 @contextlib.contextmanager
-def hooks_in_place(root, *, live=False, sealed=False):
+def hooks_in_place(root, *, live=False, sealed=False, **added):
     accept_waiting_connections()
     if sealed:
         own_seal()
     project = Project.at(root)
     project = replace(project, settings=project.settings.model_copy(update={"budget": 10}))
-    with Session(project, record=live, seal=sealed) as session:
+    with Session(project, record=live, seal=sealed, **added) as session:
         yield Run(session)
 
 

@@ -2,6 +2,7 @@
 
 import httpx
 
+from harness.diagnose.registry import BUILT_IN_CHECKS
 from harness.gate.assemble import assemble
 from harness.gate.baseline import Baseline
 from harness.gate.earlier import add_earlier_calls
@@ -59,13 +60,14 @@ class Story:
 
         self.provider.answer = answer
 
-    def run(self, app, *, whole=True, **options):
+    def run(self, app, *, whole=True, checks=BUILT_IN_CHECKS, **options):
         def demo(case):
             return app()
 
         case = Case("a", "A ticket.")
         declared = getattr(suite(cases=[case], **options)(demo), ATTRIBUTE)
         with running(self.root, live=True) as run:
+            run.context.checks = checks
             samples = run_case(declared, "demo", case, {}, run.context, Caller(run.recorder))
             builder = ResultBuilder(declared, samples, run.context)
             row = builder.row(case, "1")
@@ -73,7 +75,7 @@ class Story:
         cassettes, collected = run.recorder.cassettes, manifest(["a"])
         options = collected.suites[0].metrics["m"]
         collected.suites[0].metrics = {metric.name: options for metric in declared.metrics}
-        result = CaseResult(suite="demo", case="a", row=row, evidence=evidence)
+        result = CaseResult(suite="demo", case="a", row=row, evidence=evidence, problems=run.ledger.problems)
         receipt = assemble(cassettes, Job.new(), collected, [result])
         if whole:
             add_earlier_calls(cassettes, receipt)
