@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from harness.capture.destinations import is_this_machine
+from harness.capture.listeners import is_surely_closed
 from harness.capture.off_loop import off_loop
 from harness.capture.sending import is_sending, sending
 from harness.models import Request
@@ -85,6 +86,9 @@ class OwnServers:
             self._checked.add(port)
             root = self._controller
         elif spawns == self._childless_at:
+            return False
+        # Asking each process costs ten times as much as the call, and a program may send thousands.
+        if is_surely_closed(port):
             return False
         import psutil
 
