@@ -6,6 +6,7 @@ import inspect
 import pkgutil
 import sys
 import traceback
+import weakref
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -137,6 +138,14 @@ class ClientHook:
         return False
 
 
+def _patch_while_open(
+    patcher: "weakref.ref[Callable[[str, ModuleType], None]]", name: str, module: ModuleType
+) -> None:
+    patch_client = patcher()
+    if patch_client:
+        patch_client(name, module)
+
+
 @contextlib.contextmanager
 def hooked(recorder: Recorder, seal: "Seal | None" = None) -> Iterator[None]:
     """No client is imported for this: each is patched when the app imports it."""
@@ -150,6 +159,8 @@ def hooked(recorder: Recorder, seal: "Seal | None" = None) -> Iterator[None]:
             seen.add(identity)
             clients[name.partition(".")[0]].install(module, _CLIENTS[name])
 
+    # wrapt keeps a hook until its module is imported, which may be never. It must not keep the session too.
+    patcher = weakref.ref(patch_client)
     with Patches() as patches:
         patches.enter_context(guard.auditing())
         patches.set(guard.patches())
@@ -159,7 +170,7 @@ def hooked(recorder: Recorder, seal: "Seal | None" = None) -> Iterator[None]:
         for client in clients.values():
             patches.callback(client.close)
         for name in _CLIENTS:
-            wrapt.register_post_import_hook(functools.partial(patch_client, name), name)
+            wrapt.register_post_import_hook(functools.partial(_patch_while_open, patcher, name), name)
         children = patches.enter_context(
             contextlib.closing(Children(recorder, seal.outside if seal else None))
         )
