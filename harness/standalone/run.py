@@ -35,6 +35,7 @@ _START_AGAIN = (
     "A live effect must not follow a replayed write, so it was stopped. Record once more: all its effects "
     "will then run for real, and model calls that stay the same are reused."
 )
+_REPEATED = "A request was sent more often than it is recorded, and got its last reply again."
 _ASK_AGAIN = f"{OUTDATED} Record once more, and the model is asked again."
 
 
@@ -64,6 +65,7 @@ class StandaloneRun:
         check_name(name)
         finish_interrupted(project)
         self.name, self.problems = name, list[Problem]()
+        self._is_command = is_command
         self.has_failed = False  # the block raised, or the program exited with an error
         source = CopySuiteCalls if record else partial(ReplaySuiteCalls, repeats_own=is_command)
         # The same each time, so that the next run finds the mark of one that has to start again.
@@ -112,11 +114,8 @@ class StandaloneRun:
         session.recorder.warnings += [*result.warnings, *sorted(session.cassettes.signers.warnings)]
         if result.effects_ran_again:
             session.recorder.warnings.append("Effects that were recorded before ran live again.")
-        if scope.ledger.repeats:
-            repeats = display.count(scope.ledger.repeats, "request")
-            session.recorder.warnings.append(
-                f"{repeats} came more often than recorded, and got the last reply again."
-            )
+        if scope.ledger.repeats and not self._is_command:
+            session.recorder.warnings.append(_REPEATED)
         self._tell_warnings()
 
     def _tell_warnings(self) -> None:

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import os
 import threading
 import time
 import urllib.request
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -186,6 +188,14 @@ def test_replay_needs_no_key_and_leaves_none(provider, root, monkeypatch):
         assert hello().choices[0].message.content == "HELLO"
     assert "OPENAI_API_KEY" not in os.environ
     assert KEY.encode() not in stored(root)
+
+
+def test_nothing_keeps_a_block_that_has_ended():
+    with harness.replay("notes") as run:
+        recorder = weakref.ref(run._run.session.recorder)
+    del run
+    gc.collect()
+    assert recorder() is None
 
 
 def test_a_secret_that_shows_late_is_swept_out_though_the_block_raises(provider, root):

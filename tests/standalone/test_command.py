@@ -176,6 +176,23 @@ def test_a_script_with_no_project_is_swept_when_it_is_terminated_and_loads_no_py
     assert not any(b"Zq8mW3xT" in content for content in project.files("cassettes").values())
 
 
+@posix_only
+def test_a_program_that_crashes_is_swept(project):
+    script = """
+    import os
+    from app import ask
+    ask("Is Zq8mW3xT7vK1pL5nR9dY2hB6cF4jS0gU good?")
+    os.environ["OPENAI_API_KEY"] = "Zq8mW3xT7vK1pL5nR9dY2hB6cF4jS0gU"
+    ask("hello")
+    os.kill(os.getpid(), 9)
+    """
+    project.write("script.py", script)
+    project.harness("run", "notes", "--record", *python("script.py"), env=project.keys, code=137)
+    assert not any(b"Zq8mW3xT" in content for content in project.files("cassettes").values())
+    project.harness("run", "notes", *python("script.py"), code=137)
+    assert len(project.harness("calls", "notes", "--json").json) == 2
+
+
 def test_a_block_leaves_no_patch_behind(project):
     project.write("script.py", COUNTS_PATCHES)
     lines = project.run("python", "script.py", env=project.keys).stdout.splitlines()
