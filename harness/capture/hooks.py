@@ -139,7 +139,7 @@ class ClientHook:
 
 
 def _patch_while_open(
-    patcher: "weakref.ref[Callable[[str, ModuleType], None]]", name: str, module: ModuleType
+    patcher: Callable[[], Callable[[str, ModuleType], None] | None], name: str, module: ModuleType
 ) -> None:
     patch_client = patcher()
     if patch_client:
