@@ -35,6 +35,9 @@ _START_AGAIN = (
     "A live effect must not follow a replayed write, so it was stopped. Record once more: all its effects "
     "will then run for real, and model calls that stay the same are reused."
 )
+_OUTAGE_REPLAYED = (
+    "A call went unanswered when it was recorded, and so it did now. Record again to mend that."
+)
 _REPEATED = "A request was sent more often than it is recorded, and got its last reply again."
 _ASK_AGAIN = f"{OUTDATED} Record once more, and the model is asked again."
 
@@ -114,6 +117,9 @@ class StandaloneRun:
         session.recorder.warnings += [*result.warnings, *sorted(session.cassettes.signers.warnings)]
         if result.effects_ran_again:
             session.recorder.warnings.append("Effects that were recorded before ran live again.")
+        takes = [entry.take for entry in scope.ledger.entries if entry.take]
+        if not session.is_recording and any(take.ask_again for take in takes):
+            session.recorder.warnings.append(_OUTAGE_REPLAYED)
         if scope.ledger.repeats and not self._is_command:
             session.recorder.warnings.append(_REPEATED)
         self._tell_warnings()

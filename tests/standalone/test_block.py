@@ -240,7 +240,7 @@ def test_recording_keeps_to_the_projects_limits(provider, root, setting, words):
         ask(provider, "one more")
 
 
-def test_an_outage_is_no_success_and_is_asked_again(provider):
+def test_an_outage_is_no_success_and_is_asked_again(provider, capsys):
     provider.answer = lambda _: failure(500)
     with (
         pytest.raises(harness.ReplayError, match="server_error"),
@@ -248,6 +248,9 @@ def test_an_outage_is_no_success_and_is_asked_again(provider):
         contextlib.suppress(Exception),
     ):
         ask(provider, "hello")
+    with harness.replay("notes"), pytest.raises(httpx.HTTPStatusError):
+        ask(provider, "hello")
+    assert "went unanswered when it was recorded" in capsys.readouterr().err
     provider.answer = lambda _: "Back."
     with recording():
         assert ask(provider, "hello") == "Back."
