@@ -36,7 +36,7 @@ _START_AGAIN = (
     "will then run for real, and model calls that stay the same are reused."
 )
 _OUTAGE_REPLAYED = (
-    "A call went unanswered when it was recorded, and so it did now. Record again to mend that."
+    "A call went unanswered when it was recorded, and so failed now. Record again to mend that."
 )
 _REPEATED = "A request was sent more often than it is recorded, and got its last reply again."
 _ASK_AGAIN = f"{OUTDATED} Record once more, and the model is asked again."

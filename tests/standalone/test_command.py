@@ -23,6 +23,7 @@ COUNTS_SIGNALS = """
 import signal, sys
 awaited = {signal.SIGINT, signal.SIGHUP}
 signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+signal.alarm(120)  # so that a test which fails also ends
 print("ready", sys.stdin.isatty(), flush=True)
 while True:
     print(signal.Signals(signal.sigwait(awaited)).name, flush=True)

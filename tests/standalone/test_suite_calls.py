@@ -40,13 +40,20 @@ api = FastAPI()
 def answer(text: str):
     return ask(f"Ticket {uuid.uuid4()}: {text}")
 """
+ORDERS = {"Where is order 6?": "Shipped.", "Where is order 11?": "Lost."}
 CLIENT = httpx.Client(verify=False, trust_env=False, timeout=60)
+
+
+def answer(heard):
+    if heard.method == "GET":
+        return Reply({})
+    return ORDERS.get(heard.prompt, f"Re {heard.prompt}")
 
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     with closing(Provider()) as provider:
-        provider.answer = lambda heard: Reply({}) if heard.method == "GET" else f"Re {heard.prompt}"
+        provider.answer = answer
         project = UserProject(tmp_path_factory.mktemp("suite") / "project", provider)
         project.cases("refund", "late parcel")
         project.suite(BODY, top="import uuid\nask('Warm up')", options=MASK)
@@ -88,8 +95,7 @@ def test_every_cases_calls_are_given_any_number_of_times_and_nothing_else_is(pro
             converse(project, "refund")
             assert ask(project, "Say hello") == "Re Say hello"
         converse(project, "late parcel")
-        assert ask(project, "Where is order 6?") == "Re Where is order 6?"
-        assert ask(project, "Where is order 11?") == "Re Where is order 11?"
+        assert {question: ask(project, question) for question in ORDERS} == ORDERS
         assert ask(project, "Warm up") == "Re Warm up"
     assert len(run._run.scope.mapping.bindings.back.pairs) <= suite_calls._CALLS_REMEMBERED
 
