@@ -10,54 +10,26 @@ from __future__ import annotations
 
 import glob
 import importlib.util
-import json
 import os
-import re
 import shlex
 import sys
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pluggy  # not pytest, which the command has no need to load
 
+from replay_harness_roots import find_root, gated_files, has_any, has_baseline_for, is_used_by
+
 if TYPE_CHECKING:
     import pytest
 
     from harness.plugin.run import Plugin
 
-_PACKAGE_FILES = ("pyproject.toml", "setup.py")
-_ROOT_MARKERS = (*_PACKAGE_FILES, "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini", ".git")
 _SIGNS_OF_USE = ("pyproject.toml", "baselines", "cassettes")
 _ACTIVE, _PROJECTS = "harness-run", "harness-projects"
 _hook = pluggy.HookimplMarker("pytest")
-
-
-def find_root(start: Path) -> Path:
-    """Return the root of the project that holds a folder, or else the folder itself.
-
-    That is the nearest one with a project's files, unless those are only settings for the tests of a project
-    further up, as in `tests/pytest.ini`.
-    """
-    folders = (start, *start.parents)
-    nearest = next((folder for folder in folders if _has_any(folder, _ROOT_MARKERS)), start)
-    if _has_recorded(nearest):
-        return nearest
-    is_package = _has_any(nearest, _PACKAGE_FILES)
-    for below, folder in pairwise((nearest, *nearest.parents)):
-        if _has_any(below, [".git"]):
-            break
-        if _has_baseline_for(folder, nearest):
-            return folder
-        if not is_package and _is_used_by(folder):
-            return folder
-        is_package = is_package or _has_any(folder, _PACKAGE_FILES)
-    return nearest
-
-
-def _has_any(folder: Path, names: Iterable[str]) -> bool:
-    return any(os.access(f"{folder}/{name}", os.F_OK) for name in names)
 
 
 def name_clash(root: Path) -> str | None:
@@ -87,40 +59,9 @@ def main() -> None:
     run(root)
 
 
-def _is_used_by(root: Path) -> bool:
-    if (settings := root / "pyproject.toml").is_file() and b"[tool.harness" in settings.read_bytes():
-        return True
-    return _has_recorded(root)
-
-
-def _has_recorded(root: Path) -> bool:
-    if (root / "cassettes/_credentials").is_dir() or (root / "cassettes/_shared").is_dir():
-        return True
-    baselines = (path for path in root.glob("baselines/*.json") if path.is_file())
-    if any(b'"harness_baseline"' in path.read_bytes() for path in baselines):
-        return True
-    firsts = (name for folder in root.glob("cassettes/*/") for name in os.listdir(folder)[:4])  # noqa: PTH208
-    return any(re.match(r"[0-9a-f]{40}([0-9a-f]{24})?\b", name) for name in firsts)
-
-
 def _has_suite_or_marker(path: Path) -> bool:
     source = path.read_bytes() if path.suffix == ".py" and path.is_file() else b""
     return b"@harness.suite(" in source or b"pytest.mark.replay" in source
-
-
-def _gated_files(project: Path) -> list[Path]:
-    """Return the files that a project's baselines name. Its own folder stands for unknown ones."""
-    heads = [path.read_bytes() for path in project.glob("baselines/*.json") if path.is_file()]
-    try:
-        files = [project / json.loads(head)["source"] for head in heads if b'"harness_baseline"' in head]
-    except (ValueError, LookupError, TypeError):  # a run of its own names the damage
-        return [project]
-    return files or ([project] if (project / "cassettes").is_dir() else [])
-
-
-def _has_baseline_for(project: Path, member: Path) -> bool:
-    """Return whether a project's baselines name a file in one of its folders."""
-    return any(source.is_relative_to(member) for source in _gated_files(project))
 
 
 class _Projects:
@@ -155,8 +96,8 @@ class _Projects:
         if self._starts:
             is_sent_here = any(start.is_relative_to(self._here) for start in self._starts)
         else:
-            is_sent_here = not _is_used_by(other)
-        return self._here if is_sent_here and _is_used_by(self._here) else other
+            is_sent_here = not is_used_by(other)
+        return self._here if is_sent_here and is_used_by(self._here) else other
 
     def _paths(self, arguments: list[str]) -> list[Path]:
         paths = (os.path.normpath(self._invoked / str(each).partition("::")[0]) for each in arguments)
@@ -166,8 +107,8 @@ class _Projects:
         """Return the project that uses us and holds the path, unless that is the run's own."""
         if path not in self._found:
             # This runs for each file and folder of any project, so the quickest test comes first.
-            is_used = _has_any(path, _SIGNS_OF_USE) and _is_used_by(path)
-            if is_used and find_root(path) == path and not _has_baseline_for(self._here, path):
+            is_used = has_any(path, _SIGNS_OF_USE) and is_used_by(path)
+            if is_used and find_root(path) == path and not has_baseline_for(self._here, path):
                 self._found[path] = path
             else:
                 self._found[path] = None if (parent := path.parent) == path else self._project_of(parent)
@@ -181,7 +122,7 @@ class _Projects:
         return any(
             any(map(source.is_relative_to, self._starts))
             and not any(map(source.is_relative_to, self._ignored))
-            for source in _gated_files(project)
+            for source in gated_files(project)
         )
 
     def _refusal(self, project: Path) -> str:
@@ -253,7 +194,7 @@ def pytest_load_initial_conftests(
     early_config.pluginmanager.register(projects, _PROJECTS)
     if not early_config.known_args_namespace.help:
         projects.check_starts()  # before their conftest.py files are imported
-    wanted = early_config.known_args_namespace.harness_job or _is_used_by(projects.root)
+    wanted = early_config.known_args_namespace.harness_job or is_used_by(projects.root)
     run = _activate(early_config) if wanted else None
     try:
         return (yield)

@@ -93,9 +93,9 @@ class Bypasses:
         _thread.start_new_thread(look, ())  # a test may count `threading`'s threads
 
     def _look(self) -> Iterator[Bypass]:
-        spawns = self._recorder.own_servers.spawns
+        spawns = self._recorder.traffic.own_servers.spawns
         children = self._children()
-        self._may_have_children = bool(children) or spawns != self._recorder.own_servers.spawns
+        self._may_have_children = bool(children) or spawns != self._recorder.traffic.own_servers.spawns
         connections: list[tuple[str, Any]] = []
         for child in children:
             with unreadable_process():
@@ -127,8 +127,8 @@ class Bypasses:
     def _is_allowed(self, ip: str, port: int) -> bool:
         recorder = self._recorder
         return (
-            recorder.passthrough.covers_ip(ip, port)
-            or recorder.own_servers.has(ip, port)
+            recorder.traffic.passthrough.covers_ip(ip, port)
+            or recorder.traffic.own_servers.has(ip, port)
             or is_telemetry_address(ip, port)
         )
 

@@ -65,7 +65,7 @@ class ChildEnvironment:
             parts, origin = urlsplit(url), origin_of(url)
             if parts.hostname == "127.0.0.1" and parts.port in self._ports.origins:  # as from posix_spawn
                 ports.add(parts.port)
-            elif origin and not self._recorder.passthrough.covers_url(url):
+            elif origin and not self._recorder.traffic.passthrough.covers_url(url):
                 port = self._ports.for_origin(origin)
                 ports.add(port)
                 changes[name] = moved_to(url, port)
@@ -90,7 +90,7 @@ class ChildEnvironment:
                 yield host
                 continue
             for name in ("localhost", "127.0.0.1"):
-                if self._recorder.passthrough.covers(name, parts.port or 0):
+                if self._recorder.traffic.passthrough.covers(name, parts.port or 0):
                     yield f"{name}:{parts.port}" if parts.port else name
 
     @cached_property

@@ -96,7 +96,7 @@ class Children:
         try:
             yield
         finally:
-            self._recorder.own_servers.spawns += 1
+            self._recorder.traffic.own_servers.spawns += 1
 
     def _with_env(self, spawn: Callable[..., Any], position: int) -> Callable[..., Any]:
         @functools.wraps(spawn)

@@ -12,7 +12,7 @@ from harness.providers.routes import is_model_url
 from harness.settings import Settings
 
 # Whether a recorded request is a model call or an effect takes its parsed body: see `Asked.traffic`.
-Kind = Literal["blocked", "telemetry", "own server", "let out", "own model server", "recorded"]
+Kind = Literal["blocked", "telemetry", "own server", "websocket", "let out", "own model server", "recorded"]
 
 
 class Traffic:
@@ -39,6 +39,8 @@ class Traffic:
         is_own = self.own_servers.has(host, port)
         if is_own and not self.is_for_model_server(request):
             return "own server"
+        if is_websocket(request):
+            return "websocket"
         if self._is_let_out and self._is_let_out(request):
             self.hosts_let_out.add(host)
             return "let out"
@@ -64,3 +66,8 @@ class Traffic:
             return True
         # Its reads are a fixture's wait for it to start. With no port, the setting may cover the app too.
         return request.method not in READS and self._model_servers.names_port(*address_of(request.url))
+
+
+def is_websocket(request: Request) -> bool:
+    """Return whether a request asks to open a WebSocket."""
+    return request.headers.get("upgrade", "").lower() == "websocket"

@@ -13,12 +13,13 @@ from urllib.parse import urlsplit
 
 from harness.capture.advice import shown, way_round
 from harness.capture.audit import listening_to
+from harness.capture.classify import is_websocket
 from harness.capture.destinations import is_loopback
 from harness.capture.problem import Problem
 from harness.capture.recorder import Recorder
 from harness.capture.sending import is_sending
 from harness.capture.telemetry import is_telemetry, is_telemetry_address
-from harness.capture.websocket import blocked_websocket, is_websocket
+from harness.capture.websocket import blocked_websocket
 from harness.models import Request
 
 _REQUEST_LINE = re.compile(rb"(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS|CONNECT|PRI) (\S+) HTTP/\d")
@@ -63,7 +64,9 @@ class Guard:
         elif event in _LOOKUPS and arguments[0] and _text(arguments[0]) != socket.gethostname():
             host, port = _text(arguments[0]), arguments[1] if len(arguments) > 1 else None
             recorder, port = self._recorder, port if isinstance(port, int) and port else None
-            if recorder.blocked.covers(host, port) or not (recorder.live or host in recorder.download_hosts):
+            if recorder.traffic.blocked.covers(host, port) or not (
+                recorder.live or host in recorder.traffic.hosts_let_out
+            ):
                 self.check_host(host, port)
 
     def check_host(self, host: str, port: int | None) -> None:
@@ -71,11 +74,11 @@ class Guard:
         recorder = self._recorder
         if is_sending() or recorder.context() is None:
             return
-        if recorder.blocked.covers(host, port):
+        if recorder.traffic.blocked.covers(host, port):
             raise ConnectionRefusedError(errno.ECONNREFUSED, f"{host} is under `block` in [tool.harness]")
-        if is_loopback(host) or recorder.passthrough.covers_ip(host, port):
+        if is_loopback(host) or recorder.traffic.passthrough.covers_ip(host, port):
             return
-        if port and recorder.own_servers.has(host, port):
+        if port and recorder.traffic.own_servers.has(host, port):
             return
         if is_telemetry_address(host, port):
             raise ConnectionRefusedError("harness does not let telemetry out of a case")
@@ -106,11 +109,11 @@ class Guard:
             self._recorder.unowned_sends += 1
             return
         host, port = sock.getpeername()[:2]
-        if self._recorder.passthrough.covers_ip(host, port):
+        if self._recorder.traffic.passthrough.covers_ip(host, port):
             return
         request = _request(line, head, host, port) if line else None
-        if self._recorder.own_servers.has(host, port):
-            is_for_model = request is not None and self._recorder.is_for_model_server(request)
+        if self._recorder.traffic.own_servers.has(host, port):
+            is_for_model = request is not None and self._recorder.traffic.is_for_model_server(request)
             if not is_for_model:
                 return
         if request and is_telemetry(request):

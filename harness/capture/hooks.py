@@ -153,7 +153,7 @@ def hooked(recorder: Recorder, seal: "Seal | None" = None) -> Iterator[None]:
     with Patches() as patches:
         patches.enter_context(guard.auditing())
         patches.set(guard.patches())
-        patches.set(recorder.own_servers.patches())
+        patches.set(recorder.traffic.own_servers.patches())
         patches.set(effects.patches())
         patches.set(sleeps.patches())
         for client in clients.values():

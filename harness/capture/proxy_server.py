@@ -132,18 +132,18 @@ class ProxyServer:
         send = functools.partial(self._senders.send, server=destination.server)
         relay = Relay(child, send, self._redirected if destination.is_moved else None)
         is_left_alone = destination.is_proxied and self._is_for_unmarked_test(child, context)
-        if recorder.blocked.covers_url(url) and not is_left_alone:
+        if recorder.traffic.blocked.covers_url(url) and not is_left_alone:
             return child.close()
         request = Request(child.method, url, headers, await child.read_body())
-        if is_left_alone or recorder.passthrough.covers_url(url):
+        if is_left_alone or recorder.traffic.passthrough.covers_url(url):
             return await relay.forward(request, None)
         if is_telemetry(request):
             return await respond(child, 200, {})
         if destination.is_proxied:
             if not self._tunnels.would_connect(host, port):
                 return child.close()
-            may_be_model = recorder.is_for_model_server(request) or (context and is_model_url(url))
-            if recorder.own_servers.has(host, port) and not may_be_model:
+            may_be_model = recorder.traffic.is_for_model_server(request) or (context and is_model_url(url))
+            if recorder.traffic.own_servers.has(host, port) and not may_be_model:
                 return await relay.forward(request, None)
         if recorder.live and destination.is_moved and _is_signed_for_aws(request):
             refuse_elsewhere(

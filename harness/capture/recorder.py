@@ -28,7 +28,7 @@ from harness.capture.source import Source, Wait
 from harness.capture.telemetry import may_be_telemetry
 from harness.capture.threads import Threads
 from harness.capture.waits import runner
-from harness.capture.websocket import decline, is_websocket
+from harness.capture.websocket import decline
 from harness.models import Request, Response
 from harness.providers.routes import is_model_url
 from harness.settings import SHARED
@@ -63,12 +63,6 @@ class Recorder:
         self.refuse, self._attempt = refuser.refuse, refuser.attempt
         self.threads, self.forks, self.stopper = Threads(), refuser.forks, refuser.stopper
         self.shared = cassettes.store(SHARED)
-        self.passthrough, self.blocked, self.own_servers = (
-            traffic.passthrough,
-            traffic.blocked,
-            traffic.own_servers,
-        )
-        self.download_hosts, self.is_for_model_server = traffic.hosts_let_out, traffic.is_for_model_server
         self.unhooked: dict[str, str] = {}  # by package: why a client is left to the socket guard
         # Each is entered for as long as a context is open.
         self.watchers: list[Callable[[CaseContext], contextlib.AbstractContextManager[None]]] = []
@@ -157,7 +151,7 @@ class Recorder:
         if kind == "own server":
             note_unnamed_server(context, request)
             return LiveCall.unrecorded()
-        if is_websocket(request):
+        if kind == "websocket":
             return decline(context, request)
         if kind == "let out":
             return LiveCall.unrecorded()

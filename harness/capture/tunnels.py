@@ -59,7 +59,7 @@ class Tunnels:
         """Take over a connection whose CONNECT has been read."""
         watch = self._watches.current
         # We do not learn which process it is. The count tells it from those that were started earlier.
-        asker = Asker(id(sock), watch, self._recorder.own_servers.spawns, tunnel.program)
+        asker = Asker(id(sock), watch, self._recorder.traffic.own_servers.spawns, tunnel.program)
         if watch:
             watch.diverted(asker.call)
         _thread.start_new_thread(self._run, (tunnel, sock, asker))  # a test may count `threading`'s threads
@@ -73,7 +73,7 @@ class Tunnels:
         return self._local_address(watch, host, port) is not None
 
     def _is_own(self, watch: Watch | None, host: str, port: int) -> bool:
-        is_own = self._recorder.own_servers.has(host, port)
+        is_own = self._recorder.traffic.own_servers.has(host, port)
         if is_own and watch:
             watch.reached(port)
         return is_own
@@ -135,9 +135,9 @@ class Tunnels:
 
     def _address_to_divert(self, watch: Watch | None, host: str, port: int) -> Address | None:
         """Return None for a connection that is to be made, or to fail, as it would without us."""
-        if self._recorder.blocked.covers(host, port):
+        if self._recorder.traffic.blocked.covers(host, port):
             raise ConnectionRefusedError
-        if self._recorder.passthrough.covers_ip(host, port):
+        if self._recorder.traffic.passthrough.covers_ip(host, port):
             return None
         self._check_server(watch, host, port)
         if self._is_own(watch, host, port) and not self._model_servers.covers(host, port):

@@ -182,7 +182,11 @@ class UnmarkedWorkers:
 
     def starter_of_server(self, host: str, port: int) -> str | None:
         """Return the test that started the server at an address, unless `passthrough` lets a case use it."""
-        if self._has_any and is_this_machine(host) and not self._recorder.passthrough.covers_ip(host, port):
+        if (
+            self._has_any
+            and is_this_machine(host)
+            and not self._recorder.traffic.passthrough.covers_ip(host, port)
+        ):
             return self._starter_of_listener(port)
         return None
 

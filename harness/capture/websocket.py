@@ -12,11 +12,6 @@ from harness.providers.routes import is_model_url
 _USE_HTTP = b'{"error": {"message": "harness: a WebSocket cannot be recorded. Send the call over HTTP."}}'
 
 
-def is_websocket(request: Request) -> bool:
-    """Return whether a request asks to open a WebSocket."""
-    return request.headers.get("upgrade", "").lower() == "websocket"
-
-
 def blocked_websocket(host: str, port: int | None, path: str) -> str:
     """Return the message for one that is refused."""
     message = f"Blocked a WebSocket to {shown(host, port)}, since it cannot be recorded. {KEEP_OUT}"

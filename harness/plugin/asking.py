@@ -18,7 +18,8 @@ from harness.gate.baseline import read_baseline
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
 from harness.gate.until_clear import Asking, Referee, shuffled
-from harness.plugin.collection import CaseItem, Collection, Work
+from harness.plugin.case_run import Work
+from harness.plugin.collection import CaseItem, Collection
 from harness.plugin.shared import Shared
 from harness.settings import Project
 from harness.suites.result import CaseResult

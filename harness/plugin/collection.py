@@ -4,7 +4,7 @@ import inspect
 import re
 import shlex
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,24 +16,13 @@ from harness.errors import UsageError
 from harness.gate.job import Job
 from harness.gate.manifest import CollectedSuite, Manifest
 from harness.plugin.afresh import is_set_up_afresh
+from harness.plugin.case_run import Work
 from harness.plugin.shared import Shared
 from harness.settings import Project
-from harness.suites.case import Case
 from harness.suites.metric import Aggregate
 from harness.suites.plain import digest
 from harness.suites.suite import ATTRIBUTE, Suite
-from replay_harness import find_root
-
-
-@dataclass
-class Work:
-    """What one pytest item runs: a case, in a variant, under a fault or none."""
-
-    suite: Suite
-    variant: str
-    case: Case
-    digest: str
-    fault: str | None
+from replay_harness_roots import find_root
 
 
 class CaseItem(pytest.Function):
@@ -45,6 +34,10 @@ class CaseItem(pytest.Function):
 
     def runtest(self) -> None:
         self.run(self)
+
+    def fixtures(self) -> dict[str, Any]:
+        """Return the values of the fixtures that the suite's function names."""
+        return {name: self.funcargs[name] for name in self._fixtureinfo.argnames}
 
     def reportinfo(self) -> tuple[Any, int | None, str]:
         code = getattr(inspect.unwrap(self.work.suite.function), "__code__", None)

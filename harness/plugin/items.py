@@ -17,12 +17,12 @@ from harness.capture.ledger import Ledger
 from harness.capture.problem import SEE_SHARED, Problem
 from harness.data import writable
 from harness.errors import LAYER_OF, CallRefused, HarnessError
-from harness.gate.growth import with_growth
 from harness.gate.job import Job
 from harness.gate.precedents import Precedents
 from harness.gate.rehearsal import Rehearsal
-from harness.gate.snapshot import SuiteSnapshots
-from harness.plugin.collection import CaseItem, Collection, Work
+from harness.plugin.case_run import CaseRunner
+from harness.plugin.collection import CaseItem, Collection
+from harness.plugin.finishing import finish
 from harness.plugin.item_proof import ItemProof
 from harness.plugin.marked import changed_calls, record_calls
 from harness.plugin.replayed_set_up import is_skipped_by_own_file
@@ -30,15 +30,11 @@ from harness.plugin.running import RunningItem
 from harness.plugin.shared import Shared
 from harness.plugin.temp_folders import TempFolders
 from harness.plugin.tries import Tries
-from harness.report.case_lines import item_failure
 from harness.session import Session
 from harness.store.call_counts import Calls
 from harness.store.lookup import Owner
 from harness.suites.calling import Caller
 from harness.suites.result import CaseResult, MarkedTest
-from harness.suites.result_builder import ResultBuilder
-from harness.suites.runner import run_case
-from harness.suites.scorecard import Row
 
 
 class Items:
@@ -49,7 +45,7 @@ class Items:
         self._recorder, self._cassettes = session.recorder, session.cassettes
         self._caller = Caller(session.recorder)
         self._proof = ItemProof(session.recorder, job)
-        self._baselines: dict[str, SuiteSnapshots] = {}
+        self._cases = CaseRunner(session.cassettes, job, self._caller)
         self._precedents = cache(Precedents)  # by store
         self._running: RunningItem | None = None
         self._sends_before = 0  # unowned ones, when the running unmarked test began
@@ -86,7 +82,7 @@ class Items:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         if self._running:
-            self._running.scope.close()
+            self._running.exits.close()
             self._tries.end_unreported(self._finish(self._running))
         self._running = self._begin(item)
         with self._watched():
@@ -119,7 +115,7 @@ class Items:
             )
             context.is_of_a_suite = True
             if work.suite.now:
-                running.scope.enter_context(clock.fixed_at(work.suite.now))
+                running.exits.enter_context(clock.fixed_at(work.suite.now))
                 running.result.warnings += clock.zone_warnings()
             item.run = self._run_case
         elif folder := self._collection.manifest.tests.get(item.nodeid):
@@ -145,7 +141,7 @@ class Items:
                 Rehearsal, context=context, precedents=past, variant=variant, samples=samples, fresh=is_fresh
             )
             running.rehearsal = self._recorder.wrap_source(context, rehearsal)
-        running.scope.enter_context(self._recorder.owning(context))
+        running.exits.enter_context(self._recorder.owning(context))
         return running
 
     def _context(
@@ -157,40 +153,7 @@ class Items:
 
     def _run_case(self, item: CaseItem) -> None:
         assert self._running is not None
-        work, result = item.work, self._running.result
-        snapshot = self._baseline(work).read(work.case.id)
-        before = snapshot.row
-        fixtures = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
-        started, timer = clock.real_time(), clock.elapsed()
-        self._running.context.mapping.case_data = [work.case.input, work.case.expected]
-        samples = run_case(work.suite, work.variant, work.case, fixtures, self._running.context, self._caller)
-        self._cassettes.scrubber.read_environment()
-        builder = ResultBuilder(work.suite, samples, self._running.context)
-        if before:
-            builder.hide_as_in(before)
-        result.row = builder.row(work.case, work.digest)
-        if self._job.is_proved and result.row.output_digest:
-            result.large_output = builder.output
-        if result.row.status != "no_verdict":
-            effects = self._running.context.effects
-            result.row.write_order, result.row.out_of_step = effects.write_order, effects.out_of_step
-        row = with_growth(before, result.row, work.suite.thresholds.context_ratio)
-        before, changes = snapshot.compare(row)
-        full = self._job.full or bool(changes) or row.status != "scored" or bool(row.findings)
-        full |= self._job.faults is not None and bool(row.output_digest)  # a trial is set against it
-        result.evidence = builder.evidence(work.case, row, full=full, whole=self._job.full)
-        result.evidence.started, result.evidence.seconds = started, clock.elapsed() - timer
-        self._running.has_changed = bool(changes)
-        # A run that is proved shows no item, and a failed one could be run again by a plugin.
-        if (changes or before is None) and not (self._job.live or self._job.is_proved):
-            self._running.failure = item_failure(snapshot.has_baseline, before, row, result.evidence, changes)
-
-    def _baseline(self, work: Work) -> SuiteSnapshots:
-        if work.variant not in self._baselines:
-            self._baselines[work.variant] = SuiteSnapshots(
-                self._cassettes.project, work.variant, checks_replies=work.suite.reply is not None
-            )
-        return self._baselines[work.variant]
+        self._cases.run(item.work, item.fixtures(), self._running)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
@@ -224,7 +187,7 @@ class Items:
         if not report.passed or report.sections:
             self._cassettes.scrubber.read_environment()
         if call.when == "teardown":
-            running.scope.close()
+            running.exits.close()
             self._running = None
         if call.when == "call":
             running.context.end_open_calls()
@@ -289,45 +252,13 @@ class Items:
         report.sections = [(title, scrub(text)) for title, text in report.sections]
 
     def _finish(self, running: RunningItem) -> CaseResult:
-        ledger, result = running.context.ledger, running.result
-        if running.rehearsal:
-            result.planned = running.rehearsal.finish(result)
-        self._require_recorded_teardown(running)
-        passed = result.test is not None and result.test.outcome == "passed"
-        raised = result.row.raised is not None if result.row else not passed
-        closed = running.context.close(raised=raised, intended=running.intended if passed else ())
-        result.problems, result.used = closed.problems, closed.used
-        result.effects_ran_again = closed.effects_ran_again
-        if result.test:
-            result.test.calls, result.test.repeats = ledger.calls - ledger.withdrawn, ledger.repeats
-            if result.problems:
-                result.test.outcome, result.test.message = "failed", result.problems[0].message
-        self._proof.describe(running)
-        result.warnings += closed.warnings
-        result.problems += closed.outages
-        if self._job.live:
-            result.problems += self._proof.await_it(result, has_raised=raised)
-        if result.row and ledger.problems and result.row.status != "no_verdict":  # as in a fixture's teardown
-            result.row = Row(
-                id=result.row.id, case=result.row.case, tags=result.row.tags, status="no_verdict"
-            )
-        result.damage = sorted(set(result.damage))
-        return result
-
-    def _require_recorded_teardown(self, running: RunningItem) -> None:
-        """A row is made before its case's teardown, so it cannot show a change in that."""
-        ledger, effects, row = running.context.ledger, running.context.effects, running.result.row
-        if row is None or ledger.problems or running.result.fault or self._job.live:
-            return
-        if (effects.out_of_step and not row.out_of_step) or ledger.repeats > running.repeats:
-            message = "A fixture's teardown makes other calls than were recorded. Run `harness record`."
-            ledger.note(Problem(kind="miss", message=message))
+        return finish(running, self._job, self._proof)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         if self._running:  # Ctrl-C
             self._running.context.discard_open_calls()
-            self._running.scope.close()
+            self._running.exits.close()
         self._caller.close()
         if hasattr(session.config, "workeroutput"):
             parts = (self._collection.manifest, self._shared.result())

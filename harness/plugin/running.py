@@ -14,7 +14,7 @@ class RunningItem:
 
     context: CaseContext
     result: CaseResult
-    scope: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    exits: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     rehearsal: Rehearsal | None = None
     failure: str | None = None
     intended: tuple[str, ...] = ()  # causes of failure that a marked test may pass on

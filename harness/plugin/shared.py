@@ -119,7 +119,7 @@ class Shared:
         return self._recorder.cassettes.project.shown(path)
 
     def _count_unowned(self) -> int:
-        return self._recorder.unowned_sends + self._recorder.own_servers.spawns - self._owned_spawns
+        return self._recorder.unowned_sends + self._recorder.traffic.own_servers.spawns - self._owned_spawns
 
     def note_what_was_let_go(self, ours: set[Path]) -> None:
         """Take the verdict if an import went live for one of these files, whose tests are ours."""
@@ -169,12 +169,12 @@ class Shared:
     @contextlib.contextmanager
     def _open(self, context: CaseContext, serves_unmarked: bool) -> Iterator[None]:
         threads = set(threading.enumerate())
-        spawns, self._has_opened = self._recorder.own_servers.spawns, True
+        spawns, self._has_opened = self._recorder.traffic.own_servers.spawns, True
         with self._recorder.owning(context), self.placeholders.shown(serves_unmarked=serves_unmarked):
             try:
                 yield
             finally:
-                self._owned_spawns += self._recorder.own_servers.spawns - spawns
+                self._owned_spawns += self._recorder.traffic.own_servers.spawns - spawns
                 if context.in_flight:
                     self._recorder.threads.wait(context, threads)
 

@@ -72,7 +72,7 @@ class ItemsWithTrials(Items):
         with warnings.catch_warnings():  # as pytest does for an item
             super()._run_case(item)
         if item.runs_trials and not self._running.context.ledger.problems:
-            self._running.scope.close()
+            self._running.exits.close()
             self._run_trials(item, self._running)
 
     def _applies(self, fault: str) -> bool:
@@ -87,7 +87,7 @@ class ItemsWithTrials(Items):
                 self._running = running = self._begin(item)
                 assert running is not None
                 with (
-                    running.scope,
+                    running.exits,
                     warnings.catch_warnings(),
                     suppress(pytest.skip.Exception, pytest.xfail.Exception),
                 ):
@@ -101,7 +101,7 @@ class ItemsWithTrials(Items):
         work, context = item.work, running.context
         if self._before and self._before.survey.largest_call > _HEAVY:
             gc.collect()  # the last trial's bodies hang on its exception, and the collector counts no bytes
-        fixtures = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
+        fixtures = item.fixtures()
         samples = run_case(
             work.suite, work.variant, work.case, fixtures, context, self._caller, is_trial=True
         )

@@ -18,11 +18,11 @@ from harness.report import display
 from harness.settings import Project
 from harness.standalone.run import StandaloneRun, check_name
 from harness.store.credentials import PLACEHOLDER
-from harness.store.format import StandIn
 from harness.store.known import Secret
+from harness.store.stand_ins import StandIn
 from harness.suites.calling import wait_for_tasks
 from harness.suites.running import calls_of
-from replay_harness import find_root
+from replay_harness_roots import find_root
 
 _LIMITS = "A block takes budget, max_calls and max_unpriced from [tool.harness] in pyproject.toml."
 _one_at_a_time = threading.Lock()

@@ -150,7 +150,7 @@ class ReplaySuiteCalls:
         """A server gets new ids without end, and each would be sought in every later request."""
         self._served += 1
         if self._served % _CALLS_BEFORE_AFRESH == 0:
-            mapping = CaseMapping(context.store)
+            mapping = CaseMapping(context.store, context.rewrites)
             for entry, candidate in list(self._latest):
                 mapping.bind(entry, *candidate)
             context.mapping = mapping

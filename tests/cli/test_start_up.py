@@ -61,9 +61,12 @@ def test_options_given_to_the_commands_python_do_not_reach_the_app(project):
 def test_pytest_neither_recompiles_nor_warns_of_our_modules_once_they_are_installed(project):
     """An editable install lists none of them, so this stands in for a wheel's list."""
     project.write("site/listed-1.dist-info/METADATA", "Name: listed\nVersion: 1\n")
-    project.write("site/listed-1.dist-info/RECORD", "harness/__init__.py,,\nreplay_harness.py,,\n")
+    project.write(
+        "site/listed-1.dist-info/RECORD",
+        "harness/__init__.py,,\nreplay_harness.py,,\nreplay_harness_roots.py,,\n",
+    )
     project.write("site/listed-1.dist-info/entry_points.txt", "[pytest11]\nlisted = listed\n")
-    for name in ("listed.py", "harness/__init__.py", "replay_harness.py"):
+    for name in ("listed.py", "harness/__init__.py", "replay_harness.py", "replay_harness_roots.py"):
         project.write(f"site/{name}", "")
     project.write("pytest.ini", "[pytest]\nfilterwarnings = error\n")
     project.suite("return type(harness.metrics.__loader__).__name__")

@@ -147,5 +147,5 @@ def test_a_process_whose_environment_cannot_be_read_is_passed_over(error, tmp_pa
     ):
         parent.wait()
         with subprocess.Popen([sys.executable, "-c", SERVER], **pipes) as child:
-            assert replay.recorder.own_servers.has("127.0.0.1", int(child.stdout.readline()))
+            assert replay.recorder.traffic.own_servers.has("127.0.0.1", int(child.stdout.readline()))
     assert asked

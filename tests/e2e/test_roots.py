@@ -2,7 +2,7 @@
 
 import pytest
 
-from replay_harness import find_root
+from replay_harness_roots import find_root
 
 ORPHAN = "No suite runs this baseline"
 BASELINE = '{"harness_baseline": 2, "source": "tests/test_demo.py"}'

@@ -102,7 +102,7 @@ def tools(tmp_path_factory):
     shutil.copytree(
         REPOSITORY / "harness", place / "us/harness", ignore=shutil.ignore_patterns("__pycache__")
     )
-    for name in ("pyproject.toml", "README.md", "replay_harness.py"):
+    for name in ("pyproject.toml", "README.md", "replay_harness.py", "replay_harness_roots.py"):
         shutil.copy(REPOSITORY / name, place / "us")
     shell(
         f"{sys.executable} -m venv ../env; ../env/bin/pip install -q uv poetry\n"

@@ -71,7 +71,9 @@ async def _answer(recorder: Recorder, options: _Options, request: Any, handler: 
     context = recorder.context_for(url)
     options.is_recorded = False
     # aiohttp must keep the connection of an upgrade that succeeds, which only an own server's can.
-    if context is None or ("upgrade" in request.headers and recorder.own_servers.has(*address_of(url))):
+    if context is None or (
+        "upgrade" in request.headers and recorder.traffic.own_servers.has(*address_of(url))
+    ):
         return await handler(request)
     options.is_recorded = True
     headers = {name.lower(): value for name, value in request.headers.items()}

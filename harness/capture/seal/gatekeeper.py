@@ -155,10 +155,10 @@ class Gatekeeper:
             return "let go", Address()
         if protocol[1] == socket.SOCK_DGRAM:
             return "divert" if address.is_name_server and not recorder.live else "let go", address
-        if address.ip and recorder.blocked.covers(*address):
+        if address.ip and recorder.traffic.blocked.covers(*address):
             return "refuse", address
         is_proxy = address.ip == "127.0.0.1" and self._children.is_proxy(address.port)
-        if is_proxy or (address.ip and recorder.passthrough.covers_ip(*address)):
+        if is_proxy or (address.ip and recorder.traffic.passthrough.covers_ip(*address)):
             return "let go", address
         if asker.watch and address.ip:
             starter = self._children.unmarked.starter_of_server(*address)
@@ -173,14 +173,16 @@ class Gatekeeper:
     def look_up(self, message: bytes, name_server: Address) -> bytes:
         """Return the answer to a DNS query in replay."""
         recorder, query = self._recorder, Query.read(message)
-        real = [*recorder.passthrough.hosts(None), *recorder.download_hosts.copy()]
+        real = [*recorder.traffic.passthrough.hosts(None), *recorder.traffic.hosts_let_out.copy()]
         if any(f".{name}." in f".{query.name}." for name in real):  # a resolver may add its domain
             return forward(message, name_server)
         if is_loopback(query.name):
             return query.answer("127.0.0.1")
         if not query.is_for_address or f"{query.name}.".startswith(f"{socket.gethostname().lower()}."):
             return query.answer(None)
-        is_unwanted = recorder.blocked.covers(query.name, None) or is_telemetry_address(query.name, None)
+        is_unwanted = recorder.traffic.blocked.covers(query.name, None) or is_telemetry_address(
+            query.name, None
+        )
         if (watch := self._watches.current) and not is_unwanted:
             watch.looked_up(query.name)
         return query.answer(self._names.ip_for(query.name))

@@ -78,10 +78,10 @@ class Intake:
         `is_proxied`: its client follows the proxy variables, so a live call goes through a company's proxy.
         """
         recorder, (ip, port) = self._recorder, address
-        if not asker.program and recorder.passthrough.covers_ip(ip, port):
+        if not asker.program and recorder.traffic.passthrough.covers_ip(ip, port):
             return "carry"
         # An own server may be reached by this machine's public address.
-        is_own = not address.is_local and bool(ip) and recorder.own_servers.has(ip, port)
+        is_own = not address.is_local and bool(ip) and recorder.traffic.own_servers.has(ip, port)
         if (looked_up := self._names.name_at(ip)) and asker.watch:
             asker.watch.reached(looked_up)
         is_patient = address.is_local or port in _WEB_PORTS
@@ -95,12 +95,14 @@ class Intake:
             url = f"https://{greeting.target}" if greeting.method == "CONNECT" else greeting.target
             (host, port), server = address_of(url), ""
         host = greeting.server_name or host
-        if recorder.blocked.covers(host, port):
+        if recorder.traffic.blocked.covers(host, port):
             return asker.settle()
-        is_passed = recorder.passthrough.covers(host, port) and not looked_up  # or the address is made up
+        is_passed = (
+            recorder.traffic.passthrough.covers(host, port) and not looked_up
+        )  # or the address is made up
         if is_passed or (address.is_local and _is_for_database(asker, greeting)):
             return "carry"
-        if is_own or (address.is_local and recorder.own_servers.has(*address)):
+        if is_own or (address.is_local and recorder.traffic.own_servers.has(*address)):
             if not (asker.program and greeting.kind == "http"):
                 return "carry"
             if not is_model_url(greeting.target):  # or the server may be a model that the run has started
