@@ -36,7 +36,7 @@ lowest: $(VENV)/pyvenv.cfg
 # Versions inside the ranges that behave like neither end.
 between: $(VENV)/pyvenv.cfg
 	$(call fresh,.venv-between,$(PYTHON),-e . "time-machine==2.19.*" "wrapt==1.17.*")
-	.venv-between/bin/pytest tests/capture/test_clock.py tests/capture/test_waits.py
+	.venv-between/bin/pytest tests/recording/test_clock.py tests/recording/test_waits.py
 	for major in 5 6 7; do \
 		$(call install,.venv-between,"syrupy==$$major.*") && .venv-between/bin/pytest tests/gate/test_snapshot.py \
 			tests/e2e/test_gate.py::test_nothing_but_accept_with_a_reason_touches_a_baseline || exit 1; \
@@ -45,7 +45,7 @@ between: $(VENV)/pyvenv.cfg
 # The same core on the newest Python, with the hooks that lean on the standard library.
 python-3.14: $(VENV)/pyvenv.cfg
 	$(call fresh,.venv-3.14,"$$(bash scripts/python.sh 3.14)",-c constraints.txt -e . aiohttp anthropic boto3 hypothesis json-repair openai requests)
-	.venv-3.14/bin/pytest @tests/core.txt tests/capture/test_clients_contract.py tests/capture/test_hooks.py $(WORKERS)
+	.venv-3.14/bin/pytest @tests/core.txt tests/recording/test_clients_contract.py tests/recording/test_hooks.py $(WORKERS)
 
 # Apps with pins of their own. Each is resolved with us in one install, as its owner would do it.
 # uv comes first, or two jobs would install it at once.

@@ -9,11 +9,11 @@ from concurrent.futures import ProcessPoolExecutor
 from statistics import fmean, median, quantiles
 from typing import NamedTuple
 
+from harness.decide.until_clear import Referee
 from harness.gate.comparison import compare
-from harness.gate.until_clear import Referee
 from harness.metrics.classification import micro_f1
-from harness.suites.figures import fill_figures
-from harness.suites.scorecard import MetricOptions, Row, Scorecard
+from harness.suites.results.figures import fill_figures
+from harness.suites.results.scorecard import MetricOptions, Row, Scorecard
 
 MEAN_CHANCE = 0.8
 

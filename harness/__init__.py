@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness import metrics
-    from harness.capture.tools.mcp_command import mcp_command
     from harness.errors import AlignError, ParseError, ReplayError
+    from harness.intercept.mcp.command import mcp_command
     from harness.standalone.block import replay
     from harness.suites.case import Case
     from harness.suites.metric import Score, metric
@@ -37,7 +37,7 @@ __all__ = [
 
 # Each name is imported when it is first used, so that the command and the plugin load only what they need.
 _HOMES = {
-    "harness.capture.tools.mcp_command": ("mcp_command",),
+    "harness.intercept.mcp.command": ("mcp_command",),
     "harness.errors": ("AlignError", "ParseError", "ReplayError"),
     "harness.standalone.block": ("replay",),
     "harness.suites.case": ("Case",),

@@ -6,7 +6,7 @@ names says, and not at a fixed count, so a history that grows, or is trimmed or 
 runs.
 
 `History` holds the pieces in memory: for the ledger, a receipt and the page. `store.parts` holds them in
-files, and `report/page/calls.js` has `unfold` in JavaScript.
+files, and `report/html/page/calls.js` has `unfold` in JavaScript.
 """
 
 import itertools

@@ -9,37 +9,37 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
-from harness.capture import closing
-from harness.capture.claims import Claims
-from harness.capture.classify import Traffic
-from harness.capture.clock import real_time
-from harness.capture.context import CaseContext
-from harness.capture.downloads import RecordDownloads, ReplayDownloads, may_be_download
-from harness.capture.effects import Effects
-from harness.capture.hooks import hooked
-from harness.capture.knocks import StartupProbes
-from harness.capture.ledger import Ledger
-from harness.capture.own_servers import RUN_VARIABLE, OwnServers
-from harness.capture.placeholders import Placeholders
-from harness.capture.record import Record
-from harness.capture.recorder import Recorder
-from harness.capture.refusals import not_sealed
-from harness.capture.refuser import Refuser
-from harness.capture.replay import Replay
-from harness.capture.source import Source, SourceWrapper
-from harness.capture.tools.mcp_listener import listening
-from harness.diagnose.check import Check
-from harness.diagnose.registry import BUILT_IN_CHECKS
+from harness.downloads import RecordDownloads, ReplayDownloads, may_be_download
+from harness.findings.check import Check
+from harness.findings.registry import BUILT_IN_CHECKS
+from harness.host.clock import real_time
+from harness.intercept.hooks import hooked
+from harness.intercept.mcp.listener import listening
+from harness.intercept.network.refusals import not_sealed
+from harness.intercept.placeholders import Placeholders
 from harness.providers.prices import load_price_list
+from harness.recording import closing
+from harness.recording.control.refuser import Refuser
+from harness.recording.effects import Effects
+from harness.recording.ledger import Ledger
+from harness.recording.recorder import Recorder
+from harness.recording.scope import Scope
+from harness.recording.source import Source, SourceWrapper
+from harness.recording.sources.claims import Claims
+from harness.recording.sources.record import Record
+from harness.recording.sources.replay import Replay
+from harness.recording.traffic.classify import Traffic
+from harness.recording.traffic.own_servers import RUN_VARIABLE, OwnServers
+from harness.recording.unrecorded.startup_probes import StartupProbes
 from harness.rewrite.protocol import RewriteFactory
+from harness.rewrite.secrets.credentials import noted_variables
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
-from harness.store.credentials import noted_variables
-from harness.store.downloads import BUNDLED_LISTS
 from harness.store.lookup import Owner
+from harness.wire.downloads import BUNDLED_LISTS
 
 if TYPE_CHECKING:
-    from harness.capture.seal.process import Seal
+    from harness.intercept.seal.process import Seal
 
 
 @dataclass(frozen=True)
@@ -126,21 +126,21 @@ class Session:
         self._turn_to_record.close()
 
     @contextlib.contextmanager
-    def scope(self, suite: str, name: str) -> Iterator[CaseContext]:
+    def scope(self, suite: str, name: str) -> Iterator[Scope]:
         """Record or replay all that the block sends, in a suite's folder and as the case of this name.
 
         Afterwards, `close()` gives the scope's result.
         """
-        context = self.new_scope(name, suite, Ledger(name), Owner.of(name), Effects(name), halts=False)
-        with self.placeholders.shown(), self.recorder.owning(context):
-            yield context
+        scope = self.new_scope(name, suite, Ledger(name), Owner.of(name), Effects(name), halts=False)
+        with self.placeholders.shown(), self.recorder.owning(scope):
+            yield scope
 
     def new_scope(
         self, words: str, suite: str, ledger: Ledger, names: Owner, effects: Effects, *, halts: bool = True
-    ) -> CaseContext:
+    ) -> Scope:
         """Return a scope that is not open yet, for a caller that opens it with `recorder.owning`."""
         store = self.cassettes.store(suite)
-        return CaseContext(
+        return Scope(
             words, store, ledger, names, effects, halts, self._closing_steps, self._rewrites, self._checks
         )
 
@@ -178,7 +178,7 @@ class Session:
         elif sys.platform != "linux":
             reason = "that needs Linux"
         else:
-            from harness.capture.seal.process import seal_here
+            from harness.intercept.seal.process import seal_here
 
             found = seal_here()
             if not isinstance(found, str):

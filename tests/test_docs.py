@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.gate.baseline import read_baseline
-from harness.gate.baseline_files import baseline_names
+from harness.baselines.baseline import read_baseline
+from harness.baselines.files import baseline_names
 from harness.settings import Project
 
 REPOSITORY = Path(__file__).parents[1]

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from harness.history import History, Run, cut
 from harness.store.parts import Parts
-from harness.suites.evidence import CallNote, Evidence
 from harness.suites.request_log import join_histories, requests_of
+from harness.suites.results.evidence import CallNote, Evidence
 from tests.support.properties import quick
 
 requests = st.lists(st.lists(st.sampled_from("abcdefg"), max_size=80), max_size=6)

@@ -4,19 +4,19 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
+from harness.baselines import journal
+from harness.baselines.staging import asking_in
 from harness.cli.committing import say_what_git_ignores
-from harness.cli.driver import drive
 from harness.cli.options import SuiteName, Workers, open_cassettes, say
 from harness.cli.parser import Option
-from harness.cli.proving import run_proof
-from harness.gate import accept as rules
-from harness.gate import journal
 from harness.gate.git import lacks_attribute
 from harness.gate.job import Job
-from harness.gate.staging import asking_in
-from harness.gate.unproved import Unproved
+from harness.jobs.driver import drive
+from harness.jobs.proving import run_proof
+from harness.proof.unproved import Unproved
 from harness.report import display, terminal
 from harness.report.destinations import publish
+from harness.upkeep import accept as rules
 
 _FOLD = "A pull request will show recordings and usage in full. To fold them in .gitattributes:  harness init"
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-from harness.cli.driver import drive
+from harness.baselines.staging import asking_in, read_stage
 from harness.cli.options import (
     AsJson,
     Keyword,
@@ -22,7 +22,7 @@ from harness.files import write_whole
 from harness.gate.git import merge_base
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
-from harness.gate.staging import asking_in, read_stage
+from harness.jobs.driver import drive
 from harness.report import json_output, terminal
 from harness.report.destinations import publish
 from harness.store.cassettes import Cassettes

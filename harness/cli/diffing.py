@@ -10,8 +10,8 @@ from harness.errors import UsageError
 from harness.gate import stored
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
-from harness.report import display, json_output, ranking_layouts, terminal
-from harness.report.ranking import common_metrics, rank
+from harness.report import display, json_output, terminal
+from harness.report.ranking import common_metrics, rank, ranking_layouts
 from harness.settings import Project
 
 

@@ -44,7 +44,7 @@ def run(root: Path) -> None:
         command = _command(name)
         arguments = parse_arguments(command, f"harness {name}", sys.argv[2:])
         if forks:
-            from harness.cli import standby
+            from harness.jobs import standby
 
             standby.load_what_both_need()
             if name == "accept":  # it writes through syrupy, which imports pytest, as the fork will too

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
+from harness.baselines.journal import finish_interrupted
 from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
-from harness.gate.journal import finish_interrupted
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 

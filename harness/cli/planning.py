@@ -4,14 +4,14 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 
-from harness.cli.driver import drive
 from harness.cli.options import say
 from harness.gate.job import Job
-from harness.gate.plan import Total, budget_for, planned_calls, with_effects
+from harness.jobs.driver import drive
+from harness.plan.summary import Total, budget_for, planned_calls, with_effects
 from harness.report import display, terminal
 from harness.settings import Settings
 from harness.store.cassettes import Cassettes
-from harness.suites.planned import PlannedCall
+from harness.suites.results.planned import PlannedCall
 
 _GROUNDS = {
     "follows": "recorded already, but after a reply that will be new. Free if the request stays the same.",

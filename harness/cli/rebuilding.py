@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-from harness.capture.clock import real_time
+from harness.baselines import staging
+from harness.baselines.journal import writing
 from harness.cli.options import (
     AsJson,
     Budget,
@@ -21,14 +22,13 @@ from harness.cli.options import (
 from harness.cli.parser import Argument, Option
 from harness.cli.planning import show_plan
 from harness.cli.recording import record_and_prove, show, with_stops
+from harness.decide.statistics import MIN_PAIRS
+from harness.decide.until_clear import Asking
 from harness.errors import UsageError
-from harness.gate import staging
 from harness.gate.comparison import MetricChange
 from harness.gate.job import Job
-from harness.gate.journal import writing
 from harness.gate.receipt import Receipt
-from harness.gate.statistics import MIN_PAIRS
-from harness.gate.until_clear import Asking
+from harness.host.clock import real_time
 from harness.report import display, json_output
 from harness.store.cassettes import Cassettes
 from harness.store.takes import timestamp

@@ -4,9 +4,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from harness.capture.restarts import OUTDATED, Restarts
+from harness.baselines.journal import writing
 from harness.cli.committing import say_what_git_ignores
-from harness.cli.driver import drive
 from harness.cli.options import (
     Budget,
     Keyword,
@@ -18,17 +17,18 @@ from harness.cli.options import (
     open_cassettes,
     say,
 )
-from harness.cli.proving import run_proof
-from harness.cli.sweeping import name_stand_ins
+from harness.decide.until_clear import Asking
 from harness.gate.job import Job
-from harness.gate.journal import writing
 from harness.gate.receipt import Receipt, SuiteResult
-from harness.gate.unproved import NOT_PROVED, Unproved
-from harness.gate.until_clear import Asking
+from harness.jobs.driver import drive
+from harness.jobs.proving import run_proof
+from harness.jobs.sweeping import name_stand_ins
+from harness.proof.unproved import NOT_PROVED, Unproved
+from harness.recording.restarts import OUTDATED, Restarts
 from harness.report import display, terminal
 from harness.report.destinations import publish
 from harness.store.cassettes import Cassettes
-from harness.suites.result import CaseResult
+from harness.suites.results.result import CaseResult
 
 _MOST_PASSES = 5  # an import, a fixture, a case and its variant may each need one more
 

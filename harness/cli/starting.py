@@ -7,14 +7,14 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from harness.cli import workflow
+from harness import workflow
+from harness.baselines.files import baseline_names
 from harness.cli.options import open_cassettes, say
-from harness.cli.workflow.declared import read_toml
-from harness.cli.workflow.installers import find_declared, plan_install
-from harness.cli.workflow.python_version import python_version
 from harness.errors import UsageError
 from harness.files import write_whole
-from harness.gate.baseline_files import baseline_names
+from harness.workflow.declared import read_toml
+from harness.workflow.installers import find_declared, plan_install
+from harness.workflow.python_version import python_version
 
 _NEXT = """
 Next, with OPENAI_API_KEY set:

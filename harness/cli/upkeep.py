@@ -4,15 +4,15 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from harness.cli.driver import drive
+from harness.baselines.journal import writing
 from harness.cli.options import SuiteName, Workers, open_cassettes, say
 from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
 from harness.files import remove_with_empty_folders
 from harness.gate.job import Job
-from harness.gate.journal import writing
-from harness.gate.prune import is_clean, partly_run, perhaps_cached, uncollected, unused
+from harness.jobs.driver import drive
 from harness.report import display, terminal
+from harness.upkeep.prune import is_clean, partly_run, perhaps_cached, uncollected, unused
 
 
 def prune(
@@ -60,8 +60,8 @@ def import_(
     suite: Annotated[str, Option(metavar="NAME", help="The suite or marked test that will use them.")],
 ) -> None:
     """Take in vcrpy cassettes, scrubbed on the way."""
-    from harness.capture.telemetry import is_telemetry
-    from harness.store.vcr_import import import_cassettes
+    from harness.imports.vcr_import import import_cassettes
+    from harness.recording.traffic.telemetry import is_telemetry
 
     name = suite.partition(".")[0]
     if not name or name.startswith("_"):

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar, overload
 from uuid import UUID
 
-from harness.diagnose.finding import listed
+from harness.diagnose.diagnosis import listed
 from harness.errors import AlignError
 
 Item = TypeVar("Item")

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from harness.diagnose.blame import blame
-from harness.diagnose.finding import Diagnosis
+from harness.diagnose.diagnosis import Diagnosis
+from harness.diagnose.exceptions.blame import blame
 from harness.diagnose.layers import transcript_of
 from harness.diagnose.questions import Transcript
 from harness.diagnose.replies import Defect, given_up

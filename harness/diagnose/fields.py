@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from harness.diagnose.finding import brief, listed
+from harness.diagnose.diagnosis import brief, listed
 from harness.diagnose.jsontext import nodes
 
 _KINDS = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", type(None): "null"}

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from harness.diagnose.blame import blame
-from harness.diagnose.finding import Diagnosis
+from harness.diagnose.diagnosis import Diagnosis
+from harness.diagnose.exceptions.blame import blame
 from harness.diagnose.questions import Transcript
 from harness.diagnose.replies import Defect, defect_of
 from harness.models import Call, Finding

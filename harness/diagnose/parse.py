@@ -6,8 +6,8 @@ from collections import Counter
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from harness.diagnose.diagnosis import brief
 from harness.diagnose.fields import describe_errors
-from harness.diagnose.finding import brief
 from harness.diagnose.jsontext import Candidate, canonical, control_bytes, scan
 from harness.errors import ParseError
 

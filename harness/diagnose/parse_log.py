@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from harness.diagnose.finding import said
+from harness.diagnose.diagnosis import said
 from harness.errors import ParseError
 
 _NOT_WORDS = re.compile(r"\W+")

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
-from harness.diagnose.finding import Diagnosis, precedence
+from harness.diagnose.diagnosis import Diagnosis, precedence
 from harness.diagnose.jsontext import canonical, scan
 from harness.diagnose.replies import Defect, answer_text, given_up
 from harness.errors import LAYER_OF

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from harness.diagnose.diagnosis import brief
 from harness.diagnose.fields import schema_violation
-from harness.diagnose.finding import brief
 from harness.diagnose.jsontext import begins_json, control_bytes, scan
 from harness.models import Call
 

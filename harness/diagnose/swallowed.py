@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from harness.diagnose.envelopes import tool_replies
+from harness.diagnose.exceptions.shapes import ReplyData, validation_reason
 from harness.diagnose.fields import describe_errors
 from harness.diagnose.jsontext import begins_json, nodes, scan
 from harness.diagnose.parse_log import Failure, ParseLog, Success, wording
 from harness.diagnose.replies import Defect, answer_text, choices, defect_of, why_not_json
-from harness.diagnose.shapes import ReplyData, validation_reason
 from harness.errors import LAYER_OF
 from harness.models import Call
 from harness.providers.values import dump

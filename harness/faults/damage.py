@@ -7,9 +7,9 @@ from random import Random
 
 from pydantic_core import to_json
 
-from harness.capture.tools import wire
 from harness.faults.answer_damage import EDITS, LIST_KINDS
 from harness.faults.tool_damage import damage_tool
+from harness.intercept.tools import wire
 from harness.models import TOOL_SCHEME, Request, Response
 from harness.providers import framing
 from harness.providers.decode import decode, parse_reply

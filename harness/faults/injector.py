@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from harness.capture.context import CaseContext
-from harness.capture.ledger import Entry
-from harness.capture.live import LiveCall
-from harness.capture.source import Source
 from harness.faults.damage import KINDS, LASTING, TOOL_KINDS, Damaged, Target
 from harness.models import Response
+from harness.recording.ledger import Entry
+from harness.recording.live import LiveCall
+from harness.recording.scope import Scope
+from harness.recording.source import Source
 
 _MOST_ATTEMPTS = 50  # an app that never gives up must end too
 _LARGEST_KEPT = 2**16  # bytes
@@ -27,15 +27,15 @@ class Faults:
     def __init__(self, inner: Source, substitute: Substitute) -> None:
         self._inner, self._substitute = inner, substitute
 
-    def answer(self, context: CaseContext, entry: Entry) -> Response | LiveCall | None:
+    def answer(self, scope: Scope, entry: Entry) -> Response | LiveCall | None:
         """Return the app's reply, damaged or not. A metric's, and a token, are left as they are."""
-        recorded = self._inner.answer(context, entry)
+        recorded = self._inner.answer(scope, entry)
         if not isinstance(recorded, Response) or entry.take is None or entry.take.token or entry.by_metric:
             return recorded
         response, uses_take = self._substitute(entry, recorded)
         entry.invites_retry |= response is not recorded
         if not uses_take:
-            context.ledger.release_take(entry)
+            scope.ledger.release_take(entry)
         return response
 
 

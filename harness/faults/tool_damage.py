@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from harness.capture.tools import wire
-from harness.capture.tools.values import TYPE, to_data
+from harness.intercept.tools import wire
+from harness.intercept.tools.values import TYPE, to_data
 from harness.models import Request
 from harness.providers.values import Json, dump, obj
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from harness.suites.result import CaseResult
-from harness.suites.trial import Trial
+from harness.suites.results.result import CaseResult
+from harness.suites.results.trial import Trial
 
 
 def trials_of(results: Sequence[CaseResult]) -> list[Trial]:

@@ -1,1 +1,1 @@
-"""Compares results with baselines, and moves baselines. Start at `verdict`."""
+"""Compares results with baselines, and reaches the verdict. Start at `verdict`."""

@@ -4,28 +4,28 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 
-from harness.capture.clock import real_time
-from harness.capture.problem import Problem
+from harness.baselines.baseline import Baseline, read_baseline
+from harness.baselines.files import baseline_names
+from harness.baselines.staging import staged_suites
 from harness.data import map_strings
 from harness.errors import DamagedFile
-from harness.gate.baseline import Baseline, read_baseline
-from harness.gate.baseline_files import baseline_names
+from harness.explain.explanation import MissGroup
+from harness.explain.misses import explain
 from harness.gate.git import provenance
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
 from harness.gate.receipt import Receipt, SuiteResult
-from harness.gate.staging import staged_suites
 from harness.gate.verdict import verdict
+from harness.host.clock import real_time
+from harness.recording.problem import Problem
+from harness.rewrite.secrets.private import without_digests
+from harness.rewrite.secrets.scrub import Scrubber
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
-from harness.store.explain import explain
-from harness.store.explanation import MissGroup
-from harness.store.private import without_digests
-from harness.store.scrub import Scrubber
 from harness.suites.metric import Aggregate
 from harness.suites.request_log import join_histories
-from harness.suites.result import CaseResult
-from harness.suites.scorecard import Row
+from harness.suites.results.result import CaseResult
+from harness.suites.results.scorecard import Row
 
 
 def assemble(

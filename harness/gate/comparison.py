@@ -2,7 +2,18 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from harness.gate.decision import (
+from harness.baselines.rows import (
+    DIFFERENCES,
+    Change,
+    Difference,
+    compare_row,
+    is_formatters_change,
+    recordings_words,
+    row_changes,
+    unchecked_in,
+)
+from harness.baselines.upgrade import is_upgrade
+from harness.decide.decision import (
     Decision,
     Looks,
     Needed,
@@ -15,22 +26,11 @@ from harness.gate.decision import (
     needed_for,
     scores_in,
 )
-from harness.gate.rows import (
-    DIFFERENCES,
-    Change,
-    Difference,
-    compare_row,
-    is_formatters_change,
-    recordings_words,
-    row_changes,
-    unchecked_in,
-)
-from harness.gate.until_clear import scale_in
-from harness.gate.upgrade import is_upgrade
+from harness.decide.until_clear import scale_in
 from harness.store.format import Stored
-from harness.suites.figures import score_of
 from harness.suites.metric import Aggregate
-from harness.suites.scorecard import MetricOptions, Row, Scorecard
+from harness.suites.results.figures import score_of
+from harness.suites.results.scorecard import MetricOptions, Row, Scorecard
 
 
 class MetricChange(Stored):

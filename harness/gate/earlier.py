@@ -8,22 +8,22 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from harness.capture.histories import Histories
-from harness.capture.ledger import Entry
-from harness.diagnose.trajectory import conversations
 from harness.errors import DamagedFile
+from harness.findings.trajectory import conversations
 from harness.gate.git import files_at
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.history import History
 from harness.providers.jobs import join_jobs
+from harness.recording.histories import Histories
+from harness.recording.ledger import Entry
+from harness.rewrite.paths import Paths
+from harness.rewrite.secrets.scrub_reply import with_stand_ins
 from harness.store import parts
 from harness.store.cassettes import Cassettes, Store
 from harness.store.folder import SHORT_NAME, Folder
-from harness.store.paths import Paths
-from harness.store.scrub_reply import with_stand_ins
 from harness.suites.call_notes import cleaner, note_whole_calls
-from harness.suites.evidence import Earlier, Piece
-from harness.suites.scorecard import Row
+from harness.suites.results.evidence import Earlier, Piece
+from harness.suites.results.scorecard import Row
 
 
 def add_earlier_calls(cassettes: Cassettes, receipt: Receipt) -> None:

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
+from harness.baselines.baseline import Baseline, parse_baseline
+from harness.baselines.files import MARKER, BaselineFiles, is_part
 from harness.errors import DamagedFile, UsageError
-from harness.gate.baseline import Baseline, parse_baseline
-from harness.gate.baseline_files import MARKER, BaselineFiles, is_part
 from harness.gate.receipt import Provenance
 from harness.settings import Project
 

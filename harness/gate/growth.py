@@ -1,8 +1,8 @@
 """The one finding that takes a baseline to see: an agent's largest prompt has grown."""
 
 from harness.models import Finding
-from harness.suites.evidence import Evidence
-from harness.suites.scorecard import Row
+from harness.suites.results.evidence import Evidence
+from harness.suites.results.scorecard import Row
 
 _NAME = "context_growth"
 

@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict
 
-from harness.capture.clock import real_time
-from harness.gate.until_clear import Asking
+from harness.decide.until_clear import Asking
+from harness.host.clock import real_time
 from harness.store.format import Stored
 
 

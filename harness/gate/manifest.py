@@ -1,8 +1,8 @@
 """What pytest collected, against which the verdict tells what did not run."""
 
-from harness.gate.decision import Looks
+from harness.decide.decision import Looks
 from harness.store.format import Stored
-from harness.suites.scorecard import MetricOptions
+from harness.suites.results.scorecard import MetricOptions
 
 
 class CollectedSuite(Stored):

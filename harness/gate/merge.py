@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.errors import UsageError
 from harness.gate.manifest import Manifest
 from harness.gate.receipt import Provenance, Receipt
-from harness.suites.result import CaseResult
+from harness.suites.results.result import CaseResult
 
 
 def merged_results(paths: Sequence[str], manifest: Manifest, here: Provenance) -> list[CaseResult]:

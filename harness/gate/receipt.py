@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
 
-from harness.capture.problem import Problem
+from harness.baselines.baseline import Baseline
 from harness.errors import UsageError
+from harness.explain.explanation import MissGroup
 from harness.files import write_whole
-from harness.gate.baseline import Baseline
 from harness.gate.comparison import Comparison
 from harness.gate.manifest import Manifest
 from harness.history import Run
+from harness.recording.problem import Problem
 from harness.settings import Project
-from harness.store.explanation import MissGroup
 from harness.store.format import Stored
-from harness.suites.evidence import Evidence, Piece
-from harness.suites.result import CaseResult, MarkedTest
-from harness.suites.scorecard import Row, Scorecard
-from harness.suites.trial import Trial
+from harness.suites.results.evidence import Evidence, Piece
+from harness.suites.results.result import CaseResult, MarkedTest
+from harness.suites.results.scorecard import Row, Scorecard
+from harness.suites.results.trial import Trial
 
 KEPT_RECEIPTS = 20
 Verdict = Literal["same", "changed", "new", "no_verdict"]

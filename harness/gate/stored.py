@@ -4,16 +4,22 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from harness.baselines.baseline import (
+    Baseline,
+    parse_baseline,
+    read_baseline,
+    ready_aggregates,
+    reasons_since,
+)
+from harness.baselines.files import MARKER, baseline_names, read_files
 from harness.errors import UsageError
-from harness.gate.baseline import Baseline, parse_baseline, read_baseline, ready_aggregates, reasons_since
-from harness.gate.baseline_files import MARKER, baseline_names, read_files
 from harness.gate.comparison import compare
 from harness.gate.git import baseline_files_at, baselines_at, commit_of
 from harness.gate.receipt import Base, Receipt, SuiteResult
 from harness.settings import Project
-from harness.store.json_body import parse_json
 from harness.suites.metric import Aggregate
-from harness.suites.scorecard import Scorecard
+from harness.suites.results.scorecard import Scorecard
+from harness.wire.json_body import parse_json
 
 
 def add_base(

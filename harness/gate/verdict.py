@@ -3,19 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from harness.capture.problem import SEE_SHARED, Problem
+from harness.baselines.baseline import Baseline
 from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.errors import DamagedFile, UsageError
 from harness.faults.trials import trials_of
-from harness.gate.baseline import Baseline
 from harness.gate.comparison import Comparison, compare
 from harness.gate.growth import evidence_with_growth, with_growth
 from harness.gate.manifest import CollectedSuite, Manifest
 from harness.gate.receipt import Receipt, SuiteResult
-from harness.suites.figures import fill_figures
+from harness.recording.problem import SEE_SHARED, Problem
 from harness.suites.metric import Aggregate
-from harness.suites.result import CaseResult
-from harness.suites.scorecard import Row, Scorecard
+from harness.suites.results.figures import fill_figures
+from harness.suites.results.result import CaseResult
+from harness.suites.results.scorecard import Row, Scorecard
 
 
 def verdict(

@@ -12,7 +12,7 @@ from harness.errors import UsageError
 from harness.metrics.checks import wrong_shape
 from harness.suites.case import Case
 from harness.suites.metric import Aggregate, Metric, Score, metric
-from harness.suites.plain import plain
+from harness.suites.outputs.plain import plain
 
 _LABEL = str | int | float
 

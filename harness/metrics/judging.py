@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import TYPE_CHECKING, Any
 
-from harness.capture.clock import real_time
 from harness.diagnose.jsontext import canonical, nodes, scan
 from harness.diagnose.parse import parse
 from harness.errors import Unscored, UsageError
+from harness.host.clock import real_time
 from harness.metrics.checks import require_text
 from harness.models import Headers, Request, Response
 from harness.providers.decode import decode
 from harness.suites import running
 from harness.suites.case import Case
 from harness.suites.metric import Metric, Score, metric
-from harness.suites.plain import plain
+from harness.suites.outputs.plain import plain
 
 if TYPE_CHECKING:
     import httpx

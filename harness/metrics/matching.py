@@ -5,7 +5,7 @@ from typing import Any
 from harness.metrics.checks import wrong_shape
 from harness.suites.case import Case
 from harness.suites.metric import metric
-from harness.suites.plain import plain
+from harness.suites.outputs.plain import plain
 
 
 @metric()

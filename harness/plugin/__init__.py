@@ -18,9 +18,9 @@ def start(config: pytest.Config, root: Path, arguments: list[str], name: str) ->
     """Start the plugin in this process, register it under `name`, and return it."""
     app_has_run = config.pluginmanager.has_plugin("session") or config.invocation_params.plugins
     with contextlib.nullcontext() if app_has_run else loading():
-        from harness.capture.own_servers import RUN_VARIABLE
         from harness.plugin.reused_process import ReusedProcess, runs_pytest_once
         from harness.plugin.run import Plugin, leave
+        from harness.recording.traffic.own_servers import RUN_VARIABLE
 
         parents_run = os.environ.get(RUN_VARIABLE)
         try:

@@ -11,18 +11,18 @@ from typing import Any
 
 import pytest
 
-from harness.capture.problem import Problem
+from harness.baselines.baseline import read_baseline
+from harness.decide.until_clear import Asking, Referee, shuffled
 from harness.errors import HarnessError, UsageError
 from harness.files import write_whole
-from harness.gate.baseline import read_baseline
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
-from harness.gate.until_clear import Asking, Referee, shuffled
-from harness.plugin.case_run import Work
+from harness.items.case_run import Work
 from harness.plugin.collection import CaseItem, Collection
 from harness.plugin.shared import Shared
+from harness.recording.problem import Problem
 from harness.settings import Project
-from harness.suites.result import CaseResult
+from harness.suites.results.result import CaseResult
 
 
 @dataclass

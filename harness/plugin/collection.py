@@ -10,17 +10,17 @@ from typing import Any, cast
 
 import pytest
 
-from harness.capture.problem import Problem
-from harness.capture.tools.functions import Functions
 from harness.errors import UsageError
 from harness.gate.job import Job
 from harness.gate.manifest import CollectedSuite, Manifest
+from harness.intercept.tools.functions import Functions
+from harness.items.case_run import Work
 from harness.plugin.afresh import is_set_up_afresh
-from harness.plugin.case_run import Work
 from harness.plugin.shared import Shared
+from harness.recording.problem import Problem
 from harness.settings import Project
 from harness.suites.metric import Aggregate
-from harness.suites.plain import digest
+from harness.suites.outputs.plain import digest
 from harness.suites.suite import ATTRIBUTE, Suite
 from replay_harness_roots import find_root
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import pytest
 
-from harness.capture.problem import Problem
 from harness.errors import HarnessError
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
@@ -17,10 +16,11 @@ from harness.plugin.asking import note_stops
 from harness.plugin.collection import Collection
 from harness.plugin.replayed_set_up import hidden_keys
 from harness.plugin.shared import Shared
+from harness.recording.problem import Problem
 from harness.report.destinations import publish
 from harness.report.progress import Progress
 from harness.session import Session
-from harness.suites.result import CaseResult
+from harness.suites.results.result import CaseResult
 
 _NOT_A_RUN = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 

@@ -11,30 +11,30 @@ from typing import Any
 
 import pytest
 
-from harness.capture import clock
-from harness.capture.context import CaseContext, Notes
-from harness.capture.ledger import Ledger
-from harness.capture.problem import SEE_SHARED, Problem
+from harness.baselines.call_counts import Calls
 from harness.data import writable
 from harness.errors import LAYER_OF, CallRefused, HarnessError
 from harness.gate.job import Job
-from harness.gate.precedents import Precedents
-from harness.gate.rehearsal import Rehearsal
-from harness.plugin.case_run import CaseRunner
+from harness.host import clock
+from harness.items.case_run import CaseRunner
+from harness.items.finishing import finish
+from harness.items.item_proof import ItemProof
+from harness.items.marked import changed_calls, record_calls
+from harness.items.running import RunningItem
+from harness.plan.precedents import Precedents
+from harness.plan.rehearsal import Rehearsal
 from harness.plugin.collection import CaseItem, Collection
-from harness.plugin.finishing import finish
-from harness.plugin.item_proof import ItemProof
-from harness.plugin.marked import changed_calls, record_calls
 from harness.plugin.replayed_set_up import is_skipped_by_own_file
-from harness.plugin.running import RunningItem
 from harness.plugin.shared import Shared
 from harness.plugin.temp_folders import TempFolders
 from harness.plugin.tries import Tries
+from harness.recording.ledger import Ledger
+from harness.recording.problem import SEE_SHARED, Problem
+from harness.recording.scope import Notes, Scope
 from harness.session import Session
-from harness.store.call_counts import Calls
 from harness.store.lookup import Owner
 from harness.suites.calling import Caller
-from harness.suites.result import CaseResult, MarkedTest
+from harness.suites.results.result import CaseResult, MarkedTest
 
 
 class Items:
@@ -92,12 +92,12 @@ class Items:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         if self._running is None or isinstance(item, CaseItem):
             return (yield)
-        with self._caller.running(self._running.context):
+        with self._caller.running(self._running.scope):
             return (yield)
 
     def _watched(self) -> contextlib.AbstractContextManager[None]:
         return (
-            self._recorder.stopper.watching(self._running.context)
+            self._recorder.stopper.watching(self._running.scope)
             if self._running
             else contextlib.nullcontext()
         )
@@ -107,13 +107,11 @@ class Items:
             work = item.work
             variants = tuple(name.partition(".")[2] for name in work.suite.variants)
             owner = Owner.of(work.case.id, work.variant.partition(".")[2], variants)
-            context = self._context(
+            scope = self._scope(
                 item, f"the case {work.case.id}", work.suite.name, Ledger(work.case.id), owner
             )
-            running = RunningItem(
-                context, CaseResult(suite=work.variant, case=work.case.id, fault=work.fault)
-            )
-            context.is_of_a_suite = True
+            running = RunningItem(scope, CaseResult(suite=work.variant, case=work.case.id, fault=work.fault))
+            scope.is_of_a_suite = True
             if work.suite.now:
                 running.exits.enter_context(clock.fixed_at(work.suite.now))
                 running.result.warnings += clock.zone_warnings()
@@ -122,12 +120,12 @@ class Items:
             ledger = Ledger(item.nodeid, most_kept=self._cassettes.project.settings.max_calls)
             # A node's id starts from pytest's root, which depends on how pytest was called.
             test = f"{self._cassettes.project.shown(item.path)}::{item.nodeid.partition('::')[2]}"
-            context = self._context(
+            scope = self._scope(
                 item, item.nodeid, folder, ledger, Owner.of(writable(self._cassettes.scrubber.text(test)))
             )
-            context.notes = Notes()
+            scope.notes = Notes()
             running = RunningItem(
-                context, CaseResult(test=MarkedTest(id=item.nodeid, suite=folder, outcome="passed"))
+                scope, CaseResult(test=MarkedTest(id=item.nodeid, suite=folder, outcome="passed"))
             )
             # A test that swallows an outage passes too, so passing shows no intent.
             marker = item.get_closest_marker("replay")
@@ -135,18 +133,16 @@ class Items:
         else:
             return None
         if self._job.plan:
-            past, samples = self._precedents(context.store), work.suite.samples if running.result.suite else 1
+            past, samples = self._precedents(scope.store), work.suite.samples if running.result.suite else 1
             variant, is_fresh = running.result.suite, self._job.plan == "fresh"
             rehearsal = partial(
-                Rehearsal, context=context, precedents=past, variant=variant, samples=samples, fresh=is_fresh
+                Rehearsal, scope=scope, precedents=past, variant=variant, samples=samples, fresh=is_fresh
             )
-            running.rehearsal = self._recorder.wrap_source(context, rehearsal)
-        running.exits.enter_context(self._recorder.owning(context))
+            running.rehearsal = self._recorder.wrap_source(scope, rehearsal)
+        running.exits.enter_context(self._recorder.owning(scope))
         return running
 
-    def _context(
-        self, item: pytest.Item, words: str, suite: str, ledger: Ledger, owner: Owner
-    ) -> CaseContext:
+    def _scope(self, item: pytest.Item, words: str, suite: str, ledger: Ledger, owner: Owner) -> Scope:
         resolved = item._request._fixture_defs if isinstance(item, pytest.Function) else {}
         effects = self._shared.new_effects(f"{suite} {owner.effects}", resolved.values)
         return self._session.new_scope(words, suite, ledger, owner, effects)
@@ -162,7 +158,7 @@ class Items:
         if self._running is None or claimed or not inspect.iscoroutinefunction(pyfuncitem.obj):
             return None
         arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
-        self._caller.call(self._running.context, pyfuncitem.obj, **arguments)
+        self._caller.call(self._running.scope, pyfuncitem.obj, **arguments)
         return True
 
     @pytest.hookimpl(wrapper=True)
@@ -183,17 +179,17 @@ class Items:
                 has_sent = self._recorder.unowned_sends > self._sends_before
                 self._shared.explain_unmarked(item, report, has_sent=has_sent)
             return report
-        ledger, result = running.context.ledger, running.result
+        ledger, result = running.scope.ledger, running.result
         if not report.passed or report.sections:
             self._cassettes.scrubber.read_environment()
         if call.when == "teardown":
             running.exits.close()
             self._running = None
         if call.when == "call":
-            running.context.end_open_calls()
+            running.scope.end_open_calls()
             running.repeats = ledger.repeats
             if self._job.live:
-                earlier = running.context.effects.with_earlier()[1:]
+                earlier = running.scope.effects.with_earlier()[1:]
                 running.live_set_up = [effects.name for effects in earlier if effects.has_sent]
         if result.test and call.when != "setup" and not ledger.problems:
             self._hold_to_its_calls(running, result.test, report)
@@ -201,7 +197,7 @@ class Items:
             result.test.outcome = report.outcome
             if report.skipped and not (hasattr(report, "wasxfail") or is_skipped_by_own_file(item, report)):
                 self._shared.note_left_out(item.nodeid)
-            result.test.message = running.context.shown(
+            result.test.message = running.scope.shown(
                 call.excinfo.exconly() if call.excinfo else report.longreprtext
             )
         elif result.suite and call.excinfo and not report.skipped and not ledger.problems:
@@ -209,7 +205,7 @@ class Items:
             message = (
                 SEE_SHARED if call.excinfo.errisinstance(CallRefused) else f"Its {call.when} failed: {words}"
             )
-            ledger.note(Problem(kind="error", message=running.context.shown(message)))
+            ledger.note(Problem(kind="error", message=running.scope.shown(message)))
         if call.when == "teardown" and not (self._job.live or ledger.problems):
             self._proof.hold_to_its_note(running)
         # The ledger has the last word, over an app that hid the error and over an xfail mark.
@@ -226,19 +222,19 @@ class Items:
         return report
 
     def _hold_to_its_calls(self, running: RunningItem, test: MarkedTest, report: pytest.TestReport) -> None:
-        context, in_teardown = running.context, report.when == "teardown"
-        calls = context.ledger.calls - context.ledger.withdrawn
+        scope, in_teardown = running.scope, report.when == "teardown"
+        calls = scope.ledger.calls - scope.ledger.withdrawn
         running.calls = running.calls if in_teardown else calls
         made = Calls(calls=running.calls, in_teardown=calls - running.calls)
         try:
             if self._job.live and in_teardown and test.outcome != "skipped":
-                record_calls(context, made)
+                record_calls(scope, made)
             elif not self._job.live and report.passed and test.outcome == "passed":
-                is_alone = self._tests_by_folder[context.store.suite] == 1
-                if change := changed_calls(context, made, is_over=in_teardown, has_folder_alone=is_alone):
+                is_alone = self._tests_by_folder[scope.store.suite] == 1
+                if change := changed_calls(scope, made, is_over=in_teardown, has_folder_alone=is_alone):
                     report.outcome, report.longrepr = "failed", change
         except HarnessError as error:
-            context.ledger.note(Problem(kind="storage", message=str(error)))
+            scope.ledger.note(Problem(kind="storage", message=str(error)))
 
     @cached_property
     def _tests_by_folder(self) -> Counter[str]:
@@ -257,7 +253,7 @@ class Items:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         if self._running:  # Ctrl-C
-            self._running.context.discard_open_calls()
+            self._running.scope.discard_open_calls()
             self._running.exits.close()
         self._caller.close()
         if hasattr(session.config, "workeroutput"):

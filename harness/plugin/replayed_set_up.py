@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import pytest
 
-from harness.capture.destinations import is_loopback
-from harness.capture.effects import Effects
-from harness.capture.own_servers import address_of, is_closed
-from harness.capture.problem import Problem
+from harness.recording.effects import Effects
+from harness.recording.problem import Problem
+from harness.recording.traffic.destinations import is_loopback
+from harness.recording.traffic.own_servers import address_of, is_closed
 
 _FIX = (
     "If an unmarked test needs it sent, send it from that test's file, or list the host under `passthrough`."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from harness.capture.problem import Problem
+from harness.recording.problem import Problem
 
 if TYPE_CHECKING:
     from harness.plugin.run import Plugin
@@ -33,7 +33,7 @@ class ReusedProcess:
     """The hook for a process that may have run pytest before, or may do so again."""
 
     def __init__(self, plugin: "Plugin") -> None:
-        from harness.plugin.process_memory import process_memory
+        from harness.plugin.reuse.process_memory import process_memory
 
         self._plugin, self._project, self._memory = plugin, plugin.cassettes.project, process_memory()
         self._memory.begin_run(self._project.root)

@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, NoReturn
 
 import pytest
 
-from harness.capture import clock
-from harness.capture.first_run import FirstRun
-from harness.capture.own_servers import RUN_VARIABLE
-from harness.capture.source import SourceWrapper
-from harness.capture.tools.functions import Functions
+from harness.baselines.journal import finish_interrupted
 from harness.gate.job import Job
-from harness.gate.journal import finish_interrupted
 from harness.gate.manifest import Manifest
+from harness.host import clock
+from harness.intercept.tools.functions import Functions
 from harness.plugin.asking import UntilClear
 from harness.plugin.collection import Collection
 from harness.plugin.items import Items
 from harness.plugin.replayed_set_up import hidden_keys
 from harness.plugin.shared import Shared
+from harness.proof.first_run import FirstRun
+from harness.recording.source import SourceWrapper
+from harness.recording.traffic.own_servers import RUN_VARIABLE
 from harness.session import Run, Session
 from harness.settings import Project
-from harness.suites.result import CaseResult
+from harness.suites.results.result import CaseResult
 
 if TYPE_CHECKING:
     from harness.plugin.controller import Controller
@@ -79,7 +79,7 @@ class Plugin:
         )
         self.cassettes = session.cassettes
         if job.secrets_to:
-            from harness.store.channel import tell
+            from harness.rewrite.secrets.channel import tell
 
             tell(job.secrets_to, self.cassettes.scrubber.secrets)
         if str(project.root) not in sys.path:

@@ -11,20 +11,20 @@ from typing import Any, TypeAlias
 
 import pytest
 
-from harness.capture.context import CaseContext
-from harness.capture.effects import Effects
-from harness.capture.first_run import varied_in
-from harness.capture.ledger import Ledger
-from harness.capture.problem import Problem
-from harness.capture.sent import sent_in
 from harness.data import writable
 from harness.gate.job import Job
 from harness.plugin import replayed_set_up
 from harness.plugin.unmarked import UnmarkedFiles, around_imports
+from harness.proof.first_run import varied_in
+from harness.recording.effects import Effects
+from harness.recording.ledger import Ledger
+from harness.recording.problem import Problem
+from harness.recording.scope import Scope
 from harness.session import Session
 from harness.settings import SHARED
 from harness.store.lookup import Owner
-from harness.suites.result import CaseResult
+from harness.suites.results.result import CaseResult
+from harness.suites.results.sent import sent_in
 
 Fixture: TypeAlias = "pytest.FixtureDef[Any]"
 
@@ -73,7 +73,7 @@ class Shared:
             add(fixture)
         return list(ordered)
 
-    def _context(self, effects: Effects) -> CaseContext:
+    def _scope(self, effects: Effects) -> Scope:
         ledger = Ledger(most_kept=math.inf if self._job.live or self._job.is_proved else 0)
         owner = Owner.of(effects.name)
         return self._session.new_scope("an import or a fixture", SHARED, ledger, owner, effects, halts=False)
@@ -83,25 +83,25 @@ class Shared:
         self, config: pytest.Config, arguments: Sequence[str], path: Path | None = None
     ) -> Iterator[Ledger]:
         """Open the ledger of a collector's imports or, with no `path`, of the first conftest.py files."""
-        context, is_driven = self._context(self._imports), self._job.driven
-        with self._accounted(context), contextlib.ExitStack() as stack:
+        scope, is_driven = self._scope(self._imports), self._job.driven
+        with self._accounted(scope), contextlib.ExitStack() as stack:
             if not is_driven and self._is_unmarked_run(config.invocation_params.dir, tuple(arguments)):
                 stack.enter_context(self._letting_go(None))
             elif path and self._unmarked.has(path):
                 if is_driven:  # none of its tests will run, so it need not pay, nor fail for want of a key
                     stack.enter_context(self.placeholders.shown())
-                    self._recorder.owner_of_model_calls = context
+                    self._recorder.owner_of_model_calls = scope
                     stack.callback(setattr, self._recorder, "owner_of_model_calls", None)
                 stack.enter_context(self._letting_go(path))
-                stack.enter_context(around_imports(path, lambda: self._open_for_import(context)))
+                stack.enter_context(around_imports(path, lambda: self._open_for_import(scope)))
             else:
-                stack.enter_context(self._open(context, not is_driven))
-            yield context.ledger
+                stack.enter_context(self._open(scope, not is_driven))
+            yield scope.ledger
 
-    def _open_for_import(self, context: CaseContext) -> contextlib.AbstractContextManager[None]:
-        if context.in_flight:  # a client imports as it sends, and closing the context would end its call
+    def _open_for_import(self, scope: Scope) -> contextlib.AbstractContextManager[None]:
+        if scope.in_flight:  # a client imports as it sends, and closing the scope would end its call
             return contextlib.nullcontext()
-        return self._open(context, not self._job.driven)
+        return self._open(scope, not self._job.driven)
 
     @contextlib.contextmanager
     def _letting_go(self, path: Path | None) -> Iterator[None]:
@@ -161,42 +161,42 @@ class Shared:
         return is_ignored
 
     @contextlib.contextmanager
-    def _owning(self, context: CaseContext, serves_unmarked: bool) -> Iterator[None]:
+    def _owning(self, scope: Scope, serves_unmarked: bool) -> Iterator[None]:
         """Open a wide fixture's ledger, so that takes count from the first on any worker."""
-        with self._accounted(context), self._open(context, serves_unmarked):
+        with self._accounted(scope), self._open(scope, serves_unmarked):
             yield
 
     @contextlib.contextmanager
-    def _open(self, context: CaseContext, serves_unmarked: bool) -> Iterator[None]:
+    def _open(self, scope: Scope, serves_unmarked: bool) -> Iterator[None]:
         threads = set(threading.enumerate())
         spawns, self._has_opened = self._recorder.traffic.own_servers.spawns, True
-        with self._recorder.owning(context), self.placeholders.shown(serves_unmarked=serves_unmarked):
+        with self._recorder.owning(scope), self.placeholders.shown(serves_unmarked=serves_unmarked):
             try:
                 yield
             finally:
                 self._owned_spawns += self._recorder.traffic.own_servers.spawns - spawns
-                if context.in_flight:
-                    self._recorder.threads.wait(context, threads)
+                if scope.in_flight:
+                    self._recorder.threads.wait(scope, threads)
 
     @contextlib.contextmanager
-    def _accounted(self, context: CaseContext) -> Iterator[None]:
-        """Add what a context's ledger holds at the end to the run's result."""
+    def _accounted(self, scope: Scope) -> Iterator[None]:
+        """Add what a scope's ledger holds at the end to the run's result."""
         try:
             yield
         finally:
-            self._require_recorded_calls(context)
-            closed, result = context.close(), self._result
+            self._require_recorded_calls(scope)
+            closed, result = scope.close(), self._result
             result.problems += closed.problems + closed.outages
             result.warnings += closed.warnings
             result.effects_ran_again |= closed.effects_ran_again
             self._used.update(closed.used)
             if self._job.is_proved:
-                result.sent.setdefault(context.effects.name, []).extend(sent_in(context.ledger))
-                result.varied += varied_in(context)
+                result.sent.setdefault(scope.effects.name, []).extend(sent_in(scope.ledger))
+                result.varied += varied_in(scope)
 
-    def _require_recorded_calls(self, context: CaseContext) -> None:
+    def _require_recorded_calls(self, scope: Scope) -> None:
         """A case's row shows a change in its calls. These have no row, so such a change is a miss."""
-        ledger, effects = context.ledger, context.effects
+        ledger, effects = scope.ledger, scope.effects
         if not (self._job.live or ledger.problems) and effects.has_order and effects.out_of_step:
             message = f"The effects of the {effects.name} do not come as they were recorded."
             ledger.note(Problem(kind="miss", message=message))
@@ -241,7 +241,7 @@ class Shared:
             return [*named, *(each for name, each in list(resolved.items()) if name not in known)]
 
         # Also when an unmarked test is the first to ask: the suite that asks next gets the same value.
-        is_ours = fixturedef.argname in self.fixtures or self._recorder.context()
+        is_ours = fixturedef.argname in self.fixtures or self._recorder.scope()
         if fixturedef.scope == "function" or not is_ours:
             return (yield)
         is_set_up = False
@@ -263,17 +263,17 @@ class Shared:
         """Own the calls of a wide fixture's set-up, and later those of its teardown."""
         if (before := self._left_standing.pop(effects.name, None)) and before.wrote_at:
             effects.is_still_there, effects.wrote_at = True, before.wrote_at
-        self._fixture_effects[fixture], context = effects, self._context(effects)
+        self._fixture_effects[fixture], scope = effects, self._scope(effects)
         # Finalizers run last to first, so these two enclose the fixture's own.
         teardown = contextlib.ExitStack()
         serves_unmarked = fixture.argname in self.unmarked_fixtures
         fixture.addfinalizer(teardown.close)
         try:
-            with self._owning(context, serves_unmarked):
+            with self._owning(scope, serves_unmarked):
                 yield
         finally:
             teardown.callback(self._torn_down, fixture, effects.written)
-            fixture.addfinalizer(lambda: teardown.enter_context(self._owning(context, serves_unmarked)))
+            fixture.addfinalizer(lambda: teardown.enter_context(self._owning(scope, serves_unmarked)))
 
     def _torn_down(self, fixture: Fixture, written_in_set_up: int) -> None:
         if (effects := self._fixture_effects.pop(fixture)).written == written_in_set_up:

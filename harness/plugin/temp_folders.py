@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from harness.store.paths import TEMP, Folders
+from harness.rewrite.paths import TEMP, Folders
 
 
 class TempFolders:

@@ -12,13 +12,13 @@ import pytest
 from harness.faults.damage import TRIAL_KINDS
 from harness.faults.injector import Faults, Injector, Survey
 from harness.faults.trials import trial_of
+from harness.items.running import RunningItem
 from harness.plugin.collection import CaseItem
 from harness.plugin.items import Items
-from harness.plugin.running import RunningItem
 from harness.store.cassettes import Store
-from harness.suites.evidence import Evidence
-from harness.suites.result import CaseResult
 from harness.suites.result_builder import ResultBuilder
+from harness.suites.results.evidence import Evidence
+from harness.suites.results.result import CaseResult
 from harness.suites.runner import run_case
 
 _MOST_REMEMBERED = 16  # recordings
@@ -50,17 +50,17 @@ class ItemsWithTrials(Items):
         running = super()._begin(item)
         if running is None:
             return None
-        context, result, clean, seed = running.context, running.result, self._before, self._job.faults or 0
+        scope, result, clean, seed = running.scope, running.result, self._before, self._job.faults or 0
         if result.fault is None:
-            clean = _Clean(result, Survey(seed), _remembering(context.store))
+            clean = _Clean(result, Survey(seed), _remembering(scope.store))
             substitute = clean.survey.watch
         else:
             if clean and (clean.result.suite, clean.result.case) != (result.suite, result.case):
                 clean = None
             survey = clean.survey if clean else None
             substitute = Injector(result.fault, seed, result.damage, survey).damage
-        self._recorder.wrap_source(context, partial(Faults, substitute=substitute))
-        self._before, context.store = clean, clean.store if clean else context.store
+        self._recorder.wrap_source(scope, partial(Faults, substitute=substitute))
+        self._before, scope.store = clean, clean.store if clean else scope.store
         return running
 
     def _run_case(self, item: CaseItem) -> None:
@@ -71,7 +71,7 @@ class ItemsWithTrials(Items):
             return
         with warnings.catch_warnings():  # as pytest does for an item
             super()._run_case(item)
-        if item.runs_trials and not self._running.context.ledger.problems:
+        if item.runs_trials and not self._running.scope.ledger.problems:
             self._running.exits.close()
             self._run_trials(item, self._running)
 
@@ -98,14 +98,12 @@ class ItemsWithTrials(Items):
             item.work, self._running = work, clean
 
     def _try(self, item: CaseItem, running: RunningItem) -> None:
-        work, context = item.work, running.context
+        work, scope = item.work, running.scope
         if self._before and self._before.survey.largest_call > _HEAVY:
             gc.collect()  # the last trial's bodies hang on its exception, and the collector counts no bytes
         fixtures = item.fixtures()
-        samples = run_case(
-            work.suite, work.variant, work.case, fixtures, context, self._caller, is_trial=True
-        )
-        builder = ResultBuilder(work.suite, samples, context)
+        samples = run_case(work.suite, work.variant, work.case, fixtures, scope, self._caller, is_trial=True)
+        builder = ResultBuilder(work.suite, samples, scope)
         running.result.row = row = builder.bare_row(work.case, work.digest)
         running.result.evidence = Evidence(output=builder.shown_output(row)) if row.output_digest else None
 

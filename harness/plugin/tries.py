@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.capture.problem import Problem
-from harness.suites.result import CaseResult
+from harness.recording.problem import Problem
+from harness.suites.results.result import CaseResult
 
 _REPEATED = "It failed, and a pytest plugin then ran it again. To see why, run it with no retries."
 

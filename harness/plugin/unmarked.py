@@ -13,10 +13,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from harness.capture.patches import Patches
+from harness.baselines import call_counts
+from harness.host.patches import Patches
 from harness.settings import Project
-from harness.store import call_counts
-from harness.suites.plain import as_text
+from harness.suites.outputs.plain import as_text
 
 _MARKER = re.compile(rb"""mark\.replay\b|(?:marker|mark,)\W+replay["']|\bharness\.suite\(""")
 _TEST = re.compile(rb"\bdef (test\w*)\(")

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
+from harness.explain.edits import word_edits
 from harness.gate.receipt import SuiteResult
 from harness.history import History
 from harness.report import display
-from harness.report.case_changes import drop_changes, drops, with_outputs
-from harness.report.case_lines import change_lines, edit_lines
+from harness.report.cases.case_changes import drop_changes, drops, with_outputs
+from harness.report.cases.case_lines import change_lines, edit_lines
+from harness.report.cases.turns import LONG_START, Pair, Side, aligned, earlier_note
 from harness.report.terminal import indented, joined
-from harness.report.turns import LONG_START, Pair, Side, aligned, earlier_note
-from harness.store.edits import word_edits
-from harness.suites.evidence import CallNote, Evidence
 from harness.suites.request_parts import RequestPart
-from harness.suites.scorecard import Row, Stage
+from harness.suites.results.evidence import CallNote, Evidence
+from harness.suites.results.scorecard import Row, Stage
 from harness.textdiff import shared_start
 
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from decimal import Decimal
 
-from harness.suites.scorecard import Row
+from harness.suites.results.scorecard import Row
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 

@@ -9,8 +9,7 @@ from harness.errors import LAYER_OF
 from harness.gate.comparison import MetricChange
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
 from harness.providers.decode import decode
-from harness.report import ranking_layouts
-from harness.report.ranking import variant_rankings
+from harness.report.ranking import ranking_layouts, variant_rankings
 from harness.store.cassettes import Store
 from harness.store.takes import cost_of
 

@@ -4,15 +4,15 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from harness.capture.problem import Problem
+from harness.explain.explanation import MissGroup
 from harness.gate.receipt import Receipt
-from harness.report import display, ranking_layouts
+from harness.recording.problem import Problem
+from harness.report import display
 from harness.report.markdown_escape import code, fenced, names, prose, table
 from harness.report.metric_rows import DECISION_NOTE
-from harness.report.ranking import variant_rankings
+from harness.report.ranking import ranking_layouts, variant_rankings
 from harness.report.summary import FORK_NOTE, PAIRED_NOTE, RunSummary, SuiteSummary, unexplained
-from harness.store.explanation import MissGroup
-from harness.suites.scorecard import Row
+from harness.suites.results.scorecard import Row
 from harness.textdiff import shared_length
 
 LIMIT = 65_000  # bytes, so that it is under GitHub's 65,536 characters however they are counted

@@ -4,8 +4,8 @@ import math
 
 from harness.gate.comparison import Comparison, MetricChange
 from harness.report import display
-from harness.suites.figures import score_of
-from harness.suites.scorecard import MetricOptions, Row
+from harness.suites.results.figures import score_of
+from harness.suites.results.scorecard import MetricOptions, Row
 
 DECISION_NOTE = (
     "Better and worse mean that the interval leaves out zero, and same that it lies within the cutoff."

@@ -4,9 +4,9 @@ import sys
 import time
 from collections.abc import Sequence
 
-from harness.capture.clock import elapsed
+from harness.host.clock import elapsed
 from harness.report import display
-from harness.suites.result import CaseResult
+from harness.suites.results.result import CaseResult
 
 _EVERY_LINE_UP_TO = 200  # cases; past that, a line a second
 _RECENT = 10  # cases that give the pace: a run that is resumed replays its first ones

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
-from harness.capture.problem import Problem
-from harness.gate.accept import NO_CALLS_CAUSES, lacking_replies, lacks_calls
-from harness.gate.baseline import Baseline
+from harness.baselines.baseline import Baseline
+from harness.explain.explanation import MissGroup
 from harness.gate.comparison import CaseChange, Comparison, MetricChange
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
+from harness.recording.problem import Problem
 from harness.report import display
 from harness.report.metric_rows import MetricRow, decision_words, gain
 from harness.settings import SHARED
-from harness.store.explanation import MissGroup
 from harness.suites.reply_check import DECLARE_REPLY
-from harness.suites.scorecard import Row
+from harness.suites.results.scorecard import Row
+from harness.upkeep.accept import NO_CALLS_CAUSES, lacking_replies, lacks_calls
 
 Tone = Literal["unknown", "bad", "notice", "good"]  # what most needs a look comes first
 

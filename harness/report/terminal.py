@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import filterfalse, islice
 
-from harness.capture.problem import Problem
+from harness.explain.explanation import MissGroup
 from harness.gate.receipt import Receipt, SuiteResult
-from harness.report import display, ranking_layouts
-from harness.report.case_lines import change_lines, edit_lines, reason_lines
-from harness.report.ranking import variant_rankings
+from harness.recording.problem import Problem
+from harness.report import display
+from harness.report.cases.case_lines import change_lines, edit_lines, reason_lines
+from harness.report.ranking import ranking_layouts, variant_rankings
 from harness.report.summary import REPEAT_NOTE, RunSummary, SuiteSummary
-from harness.store.explanation import MissGroup
 
 _MOST_CASES = 10
 _MOST_GROUPS = 5

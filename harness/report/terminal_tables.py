@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
-from harness.gate.proof import differences
+from harness.explain.edits import word_edits
 from harness.gate.receipt import Receipt
+from harness.proof.compare import differences
 from harness.report import display
-from harness.report.case_lines import edit_lines
+from harness.report.cases.case_lines import edit_lines
 from harness.report.json_output import OUTCOMES, faults_json
 from harness.report.terminal import indented, joined, table
-from harness.store.edits import word_edits
-from harness.suites.trial import Trial
+from harness.suites.results.trial import Trial
 
 _LEGEND = (
     "handled: the same output. loud: the case is unscored. silent: another output, and no error. "

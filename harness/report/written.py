@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from harness.gate.ignored import keep_in_git
 from harness.report import display
+from harness.rewrite.secrets.credentials import is_guessable
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
-from harness.store.credentials import is_guessable
-from harness.store.sweep import Swept
+from harness.upkeep.ignored import keep_in_git
+from harness.upkeep.sweep import Swept
 
 
 def sweep_warnings(cassettes: Cassettes, swept: Swept) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from harness.providers.strings import Span
+from harness.rewrite.strings import Span
 
 
 class Rewrite(Protocol):

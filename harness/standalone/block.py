@@ -9,17 +9,17 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, NoReturn, Self
 
-from harness.capture.context import current
-from harness.capture.ledger import Ledger
-from harness.capture.off_loop import off_loop
 from harness.errors import Halt, ReplayError, UsageError
+from harness.host.off_loop import off_loop
 from harness.models import Call
+from harness.recording.ledger import Ledger
+from harness.recording.scope import current
 from harness.report import display
+from harness.rewrite.secrets.credentials import PLACEHOLDER
+from harness.rewrite.secrets.known import Secret
+from harness.rewrite.secrets.stand_ins import StandIn
 from harness.settings import Project
 from harness.standalone.run import StandaloneRun, check_name
-from harness.store.credentials import PLACEHOLDER
-from harness.store.known import Secret
-from harness.store.stand_ins import StandIn
 from harness.suites.calling import wait_for_tasks
 from harness.suites.running import calls_of
 from replay_harness_roots import find_root

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from harness.capture.ledger import Ledger
-from harness.capture.problem import Problem
 from harness.errors import HarnessError
+from harness.recording.ledger import Ledger
+from harness.recording.problem import Problem
 from harness.report import display
 from harness.settings import Project
 from harness.standalone.program import Program

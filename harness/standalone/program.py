@@ -8,8 +8,8 @@ import subprocess
 import threading
 from collections.abc import Iterator, Sequence
 
-from harness.capture.sending import sending
 from harness.errors import HarnessError
+from harness.host.sending import sending
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 _WAKE_SECONDS = 0.5  # a signal that came to another thread is handled only once the main one wakes

@@ -9,22 +9,22 @@ import threading
 from collections.abc import Iterator
 from functools import cached_property, partial
 
-from harness.capture.context import Notes
-from harness.capture.effects import Effects
-from harness.capture.ledger import Ledger
-from harness.capture.own_servers import RUN_VARIABLE
-from harness.capture.problem import Problem
-from harness.capture.restarts import OUTDATED
+from harness.baselines.journal import finish_interrupted, writing
 from harness.errors import UsageError
-from harness.gate.journal import finish_interrupted, writing
-from harness.gate.last_sweep import LastSweep
+from harness.explain.misses import Explainer
+from harness.recording.effects import Effects
+from harness.recording.ledger import Ledger
+from harness.recording.problem import Problem
+from harness.recording.restarts import OUTDATED
+from harness.recording.scope import Notes
+from harness.recording.traffic.own_servers import RUN_VARIABLE
 from harness.report import display
 from harness.session import Run, Session
 from harness.settings import Project
 from harness.standalone.suite_calls import OWNER, CopySuiteCalls, ReplaySuiteCalls
 from harness.standalone.suite_masks import masks_of
-from harness.store.explain import Explainer
-from harness.store.sweep import Swept
+from harness.upkeep.last_sweep import LastSweep
+from harness.upkeep.sweep import Swept
 
 _NAME = re.compile(r"[^\W_][\w.-]{0,99}")
 _OUT_OF_STEP = (

@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from harness.capture import timeouts
-from harness.capture.context import CaseContext
-from harness.capture.ledger import Entry
-from harness.capture.live import LiveCall
-from harness.capture.mapping import CaseMapping
-from harness.capture.serving import Miss, offer
-from harness.capture.source import Source
 from harness.models import Response
+from harness.recording.ledger import Entry
+from harness.recording.live import LiveCall
+from harness.recording.mapping import CaseMapping
+from harness.recording.scope import Scope
+from harness.recording.serving import Miss, offer
+from harness.recording.source import Source
+from harness.recording.sources import timeouts
 from harness.settings import SHARED, Settings
 from harness.store import ask_again
 from harness.store.cassettes import Store
@@ -122,17 +122,17 @@ class ReplaySuiteCalls:
         self._latest: deque[tuple[Entry, Candidate]] = deque(maxlen=_CALLS_REMEMBERED)
         self._served = 0
 
-    def answer(self, context: CaseContext, entry: Entry) -> Response | LiveCall | None:
+    def answer(self, scope: Scope, entry: Entry) -> Response | LiveCall | None:
         """Return the answer from beneath, or else the reply that one of the suite's cases got."""
         try:
-            answer = self._beneath.answer(context, entry)
+            answer = self._beneath.answer(scope, entry)
         except Miss:
-            answer = self._from_any_case(context, entry)
+            answer = self._from_any_case(scope, entry)
             if answer is None:
                 raise
-        return answer or self._from_any_case(context, entry)
+        return answer or self._from_any_case(scope, entry)
 
-    def _from_any_case(self, context: CaseContext, entry: Entry) -> Response | None:
+    def _from_any_case(self, scope: Scope, entry: Entry) -> Response | None:
         if entry.asked.traffic == "effect":
             return None
         if self._calls is None:
@@ -142,18 +142,18 @@ class ReplaySuiteCalls:
         if candidate is None:
             return None
         if entry.asked.values:
-            self._forget_old_ids(context)
+            self._forget_old_ids(scope)
             self._latest.append((replace(entry), candidate))
-        return offer(context, entry, *candidate)
+        return offer(scope, entry, *candidate)
 
-    def _forget_old_ids(self, context: CaseContext) -> None:
+    def _forget_old_ids(self, scope: Scope) -> None:
         """A server gets new ids without end, and each would be sought in every later request."""
         self._served += 1
         if self._served % _CALLS_BEFORE_AFRESH == 0:
-            mapping = CaseMapping(context.store, context.rewrites)
+            mapping = CaseMapping(scope.store, scope.rewrites)
             for entry, candidate in list(self._latest):
                 mapping.bind(entry, *candidate)
-            context.mapping = mapping
+            scope.mapping = mapping
 
 
 class CopySuiteCalls:
@@ -166,13 +166,13 @@ class CopySuiteCalls:
         self._beneath = beneath
         self._calls: _ModelCalls | None = None
 
-    def answer(self, context: CaseContext, entry: Entry) -> Response | LiveCall | None:
+    def answer(self, scope: Scope, entry: Entry) -> Response | LiveCall | None:
         """Return the answer from beneath."""
         if entry.asked.traffic != "effect":
-            self._copy(context, entry)
-        return self._beneath.answer(context, entry)
+            self._copy(scope, entry)
+        return self._beneath.answer(scope, entry)
 
-    def _copy(self, context: CaseContext, entry: Entry) -> None:
+    def _copy(self, scope: Scope, entry: Entry) -> None:
         store, key = entry.store, private_key(entry.key, OWNER.case)
         for own in (store.folders[0].find(key), store.folders[0].find(entry.key)):
             if own and own.recording.take(entry.sample, entry.n):
@@ -181,7 +181,7 @@ class CopySuiteCalls:
             self._calls = _ModelCalls(store, _suite_folders(store))
         for found, take in self._calls.candidates(entry):
             if take.n == entry.n and not take.ask_again:
-                masked = context.mapping.masked_in(found, take, entry.asked)
+                masked = scope.mapping.masked_in(found, take, entry.asked)
                 copy = take.model_copy(
                     update={"sample": entry.sample, "masked": masked, "asked_again_by": None}
                 )

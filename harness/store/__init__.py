@@ -1,1 +1,1 @@
-"""Keys, takes and the store."""
+"""Recordings as files: keys, takes, and which recording answers whom. Start at `cassettes`."""

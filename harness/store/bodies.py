@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from harness.store.json_body import parse_nested
+from harness.wire.json_body import parse_nested
 
 _LARGEST_AS_DATA = 2**16  # bytes; indented, a long list of numbers would double
 _LAYOUTS: dict[str, dict[str, Any]] = {

@@ -11,17 +11,17 @@ from urllib.parse import unquote_plus
 from harness.errors import DamagedFile
 from harness.models import Request
 from harness.providers.routes import find_endpoint
+from harness.rewrite.paths import Folders, names_temp
+from harness.rewrite.secrets.scrub import Scrubber
 from harness.settings import RUNS, SHARED, Project
 from harness.store.folder import Folder, Found, is_loose
 from harness.store.format import Recording, Take
-from harness.store.json_body import parse_json
 from harness.store.key import KEY_LENGTH, Keying, Values, private_key
 from harness.store.locks import Locks
-from harness.store.loose import DIGEST_PREFIX, LooseScrubber
 from harness.store.nearest import Leaves, leaves_of
-from harness.store.paths import Folders, names_temp
-from harness.store.scrub import Scrubber
+from harness.store.older.loose import DIGEST_PREFIX, LooseScrubber
 from harness.store.signers import Signers
+from harness.wire.json_body import parse_json
 
 # doubtful: it has the look of a model call on a host that we do not know, and its reply will tell.
 Traffic = Literal["model", "doubtful", "effect"]

@@ -12,9 +12,9 @@ from harness.errors import DamagedFile
 from harness.files import write_whole
 from harness.models import Request
 from harness.settings import Project
-from harness.store import format1
 from harness.store.format import Recording, StoredRequest, damaged
-from harness.store.loose import LOOSE_KEY_LENGTH
+from harness.store.older import format1
+from harness.store.older.loose import LOOSE_KEY_LENGTH
 from harness.store.parts import Parts
 
 _BLOCK = 2**16

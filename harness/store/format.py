@@ -10,13 +10,13 @@ from pydantic import Field, ValidationError, model_validator
 
 from harness.errors import DamagedFile
 from harness.models import ClientError, Ending, HeadEncoding, Headers, Packing, Request, Response, Timeouts
+from harness.rewrite.secrets.stand_ins import StandIn
 from harness.store import layout
 from harness.store.bodies import Body, plain_fields
 from harness.store.bodies import Stored as Stored
-from harness.store.json_body import parse_json, parse_nested
 from harness.store.losses import Loss
-from harness.store.packing import body_digest
-from harness.store.stand_ins import StandIn
+from harness.wire.json_body import parse_json, parse_nested
+from harness.wire.packing import body_digest
 
 FORMAT = 2
 # The request comes last in a file, so that replay can stop before it.

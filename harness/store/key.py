@@ -9,7 +9,7 @@ from urllib.parse import unquote_plus
 
 from harness.models import Request
 from harness.settings import Settings
-from harness.store.json_body import parse_json
+from harness.wire.json_body import parse_json
 
 MASKED = "<masked>"
 KEY_LENGTH = 40

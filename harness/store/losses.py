@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import Literal
 
 from harness.models import Request
-from harness.store.json_body import parse_json
+from harness.wire.json_body import parse_json
 
 Loss = Literal["anthropic-beta", "anthropic-version", "key-order"]
 

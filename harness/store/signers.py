@@ -11,13 +11,13 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from harness.models import Request
-from harness.store.cookies import cookie_of, cookies_in
-from harness.store.credentials import PLACEHOLDER, credential_in, placeholder_for, read_env_file
-from harness.store.fields import DOUBTFUL_PARAMETERS, KEY_FIELD, basic_login, unpacked
+from harness.rewrite.secrets.credentials import PLACEHOLDER, credential_in, placeholder_for, read_env_file
+from harness.rewrite.secrets.fields import DOUBTFUL_PARAMETERS, KEY_FIELD, basic_login, unpacked
+from harness.rewrite.secrets.handed import is_login
+from harness.rewrite.secrets.scrub import Scrubber, keys_in_header
 from harness.store.format import Credential, Take
-from harness.store.handed import is_login
-from harness.store.headers import role_of
-from harness.store.scrub import Scrubber, keys_in_header
+from harness.wire.cookies import cookie_of, cookies_in
+from harness.wire.headers import role_of
 
 TEXT, PROMPT, _COOKIE = "text", "prompt", "cookie "  # places
 # AWS's SDKs take these, a profile or a role, whichever a machine has.

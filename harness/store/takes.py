@@ -9,12 +9,12 @@ from datetime import UTC, datetime
 from harness.models import Call, Request, Response, Timeouts
 from harness.providers.decode import decode
 from harness.providers.prices import price
+from harness.rewrite.secrets.scrub import Scrubber
+from harness.rewrite.secrets.scrub_reply import scrub_reply
 from harness.store.bodies import compact_fields, readable_fields
-from harness.store.downloads import is_download
 from harness.store.format import Packed, Take
-from harness.store.packing import body_digest
-from harness.store.scrub import Scrubber
-from harness.store.scrub_reply import scrub_reply
+from harness.wire.downloads import is_download
+from harness.wire.packing import body_digest
 
 
 def timestamp(seconds: float) -> str:

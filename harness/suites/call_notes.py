@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from harness.capture.ledger import Entry
 from harness.data import map_strings, writable
 from harness.diagnose.layers import call_cause
-from harness.diagnose.trajectory import conversations
 from harness.errors import LAYER_OF, UsageError
+from harness.findings.trajectory import conversations
 from harness.history import History
 from harness.models import TOOL_SCHEME, ToolCall
-from harness.store.scrub import Scrubber
-from harness.suites.evidence import CallNote, Piece
-from harness.suites.plain import plain
+from harness.recording.ledger import Entry
+from harness.rewrite.secrets.scrub import Scrubber
+from harness.suites.outputs.plain import plain
 from harness.suites.request_log import note_requests
+from harness.suites.results.evidence import CallNote, Piece
 
 BRIEF, FULL, WHOLE = 200, 20_000, 200_000  # characters of a text
 Clean = Callable[[str, int], str]  # scrubs a text, then cuts it

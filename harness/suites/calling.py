@@ -8,10 +8,10 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
-from harness.capture.clock import elapsed
-from harness.capture.context import CaseContext
-from harness.capture.recorder import Recorder
-from harness.suites.iterators import read_all, read_all_async
+from harness.host.clock import elapsed
+from harness.recording.recorder import Recorder
+from harness.recording.scope import Scope
+from harness.suites.outputs.iterators import read_all, read_all_async
 
 _TASK_LINGER_SECONDS = 1.0
 
@@ -24,29 +24,27 @@ class Caller:
         self._own: asyncio.Runner | None = None
         self.lent: list[asyncio.Runner] = []  # pytest-asyncio's, while a fixture that ran on it lives
 
-    def call(
-        self, context: CaseContext, function: Callable[..., Any], /, *arguments: Any, **keywords: Any
-    ) -> Any:
+    def call(self, scope: Scope, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         """Return the function's result: awaited if it is async, and read to its end if it is a generator."""
-        with self.running(context):
+        with self.running(scope):
             result = function(*arguments, **keywords)
             if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
-                result = self._run(_finished(result, context))
+                result = self._run(_finished(result, scope))
             return read_all(result) if isinstance(result, Iterator) else result
 
     @contextlib.contextmanager
-    def running(self, context: CaseContext) -> Iterator[None]:
+    def running(self, scope: Scope) -> Iterator[None]:
         """Run user code that a refusal may interrupt, then wait for the threads that it left busy."""
         threads = set(threading.enumerate())
         try:
-            with self._recorder.stopper.watching(context):
+            with self._recorder.stopper.watching(scope):
                 yield
         except KeyboardInterrupt:
-            context.discard_open_calls()
+            scope.discard_open_calls()
             threads = set(threading.enumerate())
             raise
         finally:
-            self._recorder.threads.wait(context, threads)
+            self._recorder.threads.wait(scope, threads)
 
     def _run(self, coroutine: Any) -> Any:
         self._own = self._own or asyncio.Runner(loop_factory=asyncio.new_event_loop)
@@ -67,26 +65,26 @@ async def _result_of(task: Awaitable[Any]) -> Any:
     return await task
 
 
-async def _finished(work: Awaitable[Any] | AsyncIterator[Any], context: CaseContext) -> Any:
+async def _finished(work: Awaitable[Any] | AsyncIterator[Any], scope: Scope) -> Any:
     await asyncio.sleep(0)  # the runner's own task goes first, and leaves the loop to the app
     earlier = asyncio.all_tasks()
     try:
         result = await work if inspect.isawaitable(work) else work
         return await read_all_async(result) if isinstance(result, AsyncIterator) else result
     finally:
-        await wait_for_tasks(context, earlier)
+        await wait_for_tasks(scope, earlier)
 
 
-async def wait_for_tasks(context: CaseContext, earlier: set[asyncio.Task[Any]]) -> None:
+async def wait_for_tasks(scope: Scope, earlier: set[asyncio.Task[Any]]) -> None:
     """Wait a while for the tasks that a scope has left running. After a refusal, cancel them."""
     me = asyncio.current_task()
     quiet_since = elapsed()
     while (left := asyncio.all_tasks() - earlier) and me and not me.cancelling():
-        if context.is_waiting_on_provider():
+        if scope.is_waiting_on_provider():
             quiet_since = elapsed()
         elif elapsed() - quiet_since > _TASK_LINGER_SECONDS:
             break
         await asyncio.wait(left, timeout=0.02)
-    if context.ledger.problems:
+    if scope.ledger.problems:
         for task in left:
             task.cancel()

@@ -9,8 +9,8 @@ from typing import Any, get_origin
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from harness.diagnose.blame import blame
-from harness.diagnose.finding import brief, said
+from harness.diagnose.diagnosis import brief, said
+from harness.diagnose.exceptions.blame import blame
 from harness.diagnose.jsontext import begins_json, scan
 from harness.diagnose.parse import parse
 from harness.diagnose.questions import Transcript

@@ -5,8 +5,8 @@ from functools import cache
 
 from harness.history import History, cut
 from harness.models import Request
-from harness.suites.evidence import CallNote, Evidence, Piece
 from harness.suites.request_parts import RequestPart, parts_of, without_files
+from harness.suites.results.evidence import CallNote, Evidence, Piece
 
 # Characters. Some agents keep their whole history in one message, so a long one is several pieces.
 _SHORTEST_PIECE = 2000

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from harness.models import TOOL_SCHEME, Request
-from harness.store.json_body import parse_nested
-from harness.suites.plain import digest
+from harness.suites.outputs.plain import digest
+from harness.wire.json_body import parse_nested
 
 HEADERS = "headers"
 _PROMPTS = ("system", "instructions", "prompt", "input")

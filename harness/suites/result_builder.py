@@ -8,20 +8,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.capture.context import CaseContext
 from harness.data import map_strings, writable
 from harness.errors import LAYER_OF
 from harness.history import History
 from harness.models import Finding
-from harness.store.credentials import PLACEHOLDER
+from harness.recording.scope import Scope
+from harness.rewrite.secrets.credentials import PLACEHOLDER
+from harness.rewrite.secrets.private import without_digests
 from harness.store.folder import SHORT_NAME
-from harness.store.private import without_digests
 from harness.suites.call_notes import FULL, cleaner, note_call, note_calls, note_whole_calls
 from harness.suites.case import Case
-from harness.suites.evidence import Evidence, Piece
-from harness.suites.plain import as_text, digest, key_orders, plain, steady
+from harness.suites.outputs.plain import as_text, digest, key_orders, plain, steady
+from harness.suites.results.evidence import Evidence, Piece
+from harness.suites.results.scorecard import Row, Stage
 from harness.suites.runner import Sample
-from harness.suites.scorecard import Row, Stage
 from harness.suites.suite import Suite
 
 LARGEST_OUTPUT = 4000  # characters that a baseline holds; past that, a digest
@@ -33,10 +33,10 @@ _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 class ResultBuilder:
     """Builds the parts of one `CaseResult`."""
 
-    def __init__(self, suite: Suite, samples: Sequence[Sample], context: CaseContext) -> None:
-        self._suite, self._samples, self._ledger = suite, samples, context.ledger
-        self._scrubber, self._mapping = context.store.cassettes.scrubber, context.mapping
-        self._signers = context.store.cassettes.signers
+    def __init__(self, suite: Suite, samples: Sequence[Sample], scope: Scope) -> None:
+        self._suite, self._samples, self._ledger = suite, samples, scope.ledger
+        self._scrubber, self._mapping = scope.store.cassettes.scrubber, scope.mapping
+        self._signers = scope.store.cassettes.signers
         self._broken = next((s for s in samples if s.diagnosis.cause), None)
         outputs = [map_strings(sample.output, self._portable, self._portable_number) for sample in samples]
         self.output = outputs if suite.samples > 1 else next(iter(outputs), None)

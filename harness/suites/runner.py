@@ -7,27 +7,27 @@ from typing import Any, TypeVar
 
 import pytest
 
-from harness.capture.context import CaseContext, Notes
-from harness.capture.ledger import Entry
-from harness.capture.parsers import watching_parsers
-from harness.capture.problem import Problem
 from harness.data import copied
 from harness.diagnose.asides import aside_failure
-from harness.diagnose.finding import Diagnosis
+from harness.diagnose.diagnosis import Diagnosis
 from harness.diagnose.jsontext import nodes
 from harness.diagnose.layers import diagnose
 from harness.diagnose.parse_log import ParseLog
-from harness.diagnose.registry import CheckFailed, run_checks
 from harness.diagnose.replies import Defect
 from harness.diagnose.swallowed import parse_defects
-from harness.diagnose.trajectory import peak_prompt_tokens
 from harness.errors import Unscored, UsageError
+from harness.findings.registry import CheckFailed, run_checks
+from harness.findings.trajectory import peak_prompt_tokens
+from harness.intercept.parsers import watching_parsers
 from harness.models import Call, Finding
+from harness.recording.ledger import Entry
+from harness.recording.problem import Problem
+from harness.recording.scope import Notes, Scope
 from harness.suites.calling import Caller
 from harness.suites.case import Case
-from harness.suites.iterators import Endless
 from harness.suites.metric import Metric, Score
-from harness.suites.plain import plain, plain_output
+from harness.suites.outputs.iterators import Endless
+from harness.suites.outputs.plain import plain, plain_output
 from harness.suites.reply_check import DECLARE_REPLY, checked_replies, is_checked
 from harness.suites.scorers import read_result
 from harness.suites.suite import Suite
@@ -95,7 +95,7 @@ def run_case(
     variant: str,
     case: Case,
     fixtures: Mapping[str, Any],
-    context: CaseContext,
+    scope: Scope,
     caller: Caller,
     *,
     is_trial: bool = False,
@@ -105,28 +105,28 @@ def run_case(
     The trial of a fault asks only whether each sample can be scored, so it runs no checks.
     """
     samples: list[Sample] = []
-    while len(samples) < suite.samples and not context.ledger.problems:
+    while len(samples) < suite.samples and not scope.ledger.problems:
         notes = Notes()
-        context.sample, context.notes = len(samples), notes
+        scope.sample, scope.notes = len(samples), notes
         arguments = {**fixtures, **copied(dict(suite.variants[variant]))}
         try:
             with watching_parsers():
-                run_app = partial(caller.call, context, suite.function, _own_copy(case), **arguments)
-                sample = Sample(_attempt(context, run_app), notes)
+                run_app = partial(caller.call, scope, suite.function, _own_copy(case), **arguments)
+                sample = Sample(_attempt(scope, run_app), notes)
                 samples.append(sample)
-                _evaluate(suite, case, sample, context, caller, is_trial)
+                _evaluate(suite, case, sample, scope, caller, is_trial)
         except UsageError as error:
-            context.ledger.note(Problem(kind="usage", message=str(error)))
+            scope.ledger.note(Problem(kind="usage", message=str(error)))
         except CheckFailed as error:
-            context.ledger.note(Problem(kind="error", message=str(error)))
+            scope.ledger.note(Problem(kind="error", message=str(error)))
         finally:
-            context.notes = None
+            scope.notes = None
     return samples
 
 
-def _attempt(context: CaseContext, run: Callable[[], Any]) -> Attempt:
+def _attempt(scope: Scope, run: Callable[[], Any]) -> Attempt:
     result, error = None, None
-    context.parses = parses = ParseLog(calls_before=context.ledger.calls)
+    scope.parses = parses = ParseLog(calls_before=scope.ledger.calls)
     try:
         result = run()
     except _NOT_THE_APPS:
@@ -134,16 +134,16 @@ def _attempt(context: CaseContext, run: Callable[[], Any]) -> Attempt:
     except BaseException as raised:
         error = raised
     finally:
-        context.parses = None
-    context.end_open_calls()
-    return Attempt(result, error, context.ledger.answered(since=parses.calls_before), parses)
+        scope.parses = None
+    scope.end_open_calls()
+    return Attempt(result, error, scope.ledger.answered(since=parses.calls_before), parses)
 
 
 def _evaluate(
     suite: Suite,
     case: Case,
     sample: Sample,
-    context: CaseContext,
+    scope: Scope,
     caller: Caller,
     is_trial: bool,
 ) -> None:
@@ -153,7 +153,7 @@ def _evaluate(
         raise UsageError(f"The output cannot be kept: {app.error}. Make it end, as with itertools.islice.")
     if isinstance(app.error, UsageError):
         raise app.error
-    if context.ledger.problems:
+    if scope.ledger.problems:
         return
     if app.error is None:
         sample.output, sample.output_extras = _comparable(suite, app.result)
@@ -162,13 +162,13 @@ def _evaluate(
     else:
         own = _diagnose(suite, case, sample)
         if not is_trial:
-            _add_findings(suite, sample, own, context)
+            _add_findings(suite, sample, own, scope)
     if sample.diagnosis.cause is None and {e.by_metric for e in app.entries if e.call.provider} == {True}:
         raise UsageError(_ALL_ASIDE)
-    sample.finished = not context.ledger.problems  # `normalize` and `reply` may have sent requests too
+    sample.finished = not scope.ledger.problems  # `normalize` and `reply` may have sent requests too
     if sample.finished and sample.diagnosis.cause is None:
         for metric in suite.metrics:
-            _score(metric, case, sample, context, caller)
+            _score(metric, case, sample, scope, caller)
 
 
 def _own_copy(case: Case) -> Case:
@@ -207,10 +207,10 @@ def _diagnose(suite: Suite, case: Case, sample: Sample) -> _CallGroup:
     return own
 
 
-def _add_findings(suite: Suite, sample: Sample, own: _CallGroup, context: CaseContext) -> None:
+def _add_findings(suite: Suite, sample: Sample, own: _CallGroup, scope: Scope) -> None:
     """Give the sample the findings of its diagnosis, of the checks, and of the suite itself."""
-    with context.setting_aside():  # if a check asks a model, no metric takes that for the app's call
-        checked = run_checks(context.checks, own.calls, suite.thresholds)
+    with scope.setting_aside():  # if a check asks a model, no metric takes that for the app's call
+        checked = run_checks(scope.checks, own.calls, suite.thresholds)
     placed = [own.placed(finding) for finding in (*sample.diagnosis.findings, *checked)]
     sample.findings = [*placed, *sample.notes.findings]
     sample.peak_prompt_tokens = peak_prompt_tokens(own.calls)
@@ -242,9 +242,9 @@ def _comparable(suite: Suite, result: Any) -> tuple[Any, list[Any]]:
     raise UsageError(message)
 
 
-def _score(metric: Metric, case: Case, sample: Sample, context: CaseContext, caller: Caller) -> None:
+def _score(metric: Metric, case: Case, sample: Sample, scope: Scope, caller: Caller) -> None:
     def run() -> Score | None:
-        result = caller.call(context, metric.function, _own_copy(case), copied(sample.app.result))
+        result = caller.call(scope, metric.function, _own_copy(case), copied(sample.app.result))
         if type(result) is int:
             sample.counted.add(metric.name)
         score, reason = read_result(result)
@@ -252,16 +252,16 @@ def _score(metric: Metric, case: Case, sample: Sample, context: CaseContext, cal
             sample.reasons[metric.name] = reason
         return score if score is None or isinstance(score, Score) else Score(score)
 
-    failure, context.by_metric = None, True
+    failure, scope.by_metric = None, True
     try:
-        ran = _attempt(context, run)
+        ran = _attempt(scope, run)
     finally:
-        context.by_metric = False
+        scope.by_metric = False
     if isinstance(ran.error, Unscored | UsageError):
         failure = str(ran.error)
     elif ran.error is not None:
         failure = f"{type(ran.error).__name__}: {ran.error}"
-    elif ran.entries and not context.ledger.problems:
+    elif ran.entries and not scope.ledger.problems:
         # A metric that turns its judge's outage, or an unread verdict, into a number has scored nothing.
         parsed = parse_defects(ran.calls, ran.parses)
         diagnosis = diagnose(ran.calls, None, parsed)

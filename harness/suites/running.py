@@ -6,25 +6,25 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar, cast, overload
 
-from harness.capture.context import CaseContext, Notes, current, current_case
-from harness.capture.off_loop import off_loop
-from harness.capture.parsers import note_failure, note_success
 from harness.diagnose.align import Alignment, By
 from harness.diagnose.align import align as align_verdicts
 from harness.diagnose.asides import RAISED_ASIDE
 from harness.diagnose.parse import parse as parse_text
 from harness.errors import CAUSES, ParseError, Unscored, UsageError
+from harness.host.off_loop import off_loop
+from harness.intercept.parsers import note_failure, note_success
 from harness.models import Call, Finding
+from harness.recording.scope import Notes, Scope, current, current_case
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 _NO_REASON = "dropped"
 
 
-def _running() -> tuple[CaseContext, Notes]:
-    if (context := current_case()) is None or context.notes is None:
+def _running() -> tuple[Scope, Notes]:
+    if (scope := current_case()) is None or scope.notes is None:
         raise UsageError("No case is running. Call this inside a suite, a metric or a marked test.")
-    return context, context.notes
+    return scope, scope.notes
 
 
 def notes() -> Notes:
@@ -34,7 +34,7 @@ def notes() -> Notes:
 
 def was_replayed() -> bool:
     """Return whether the running case's newest call was served from a recording."""
-    entries = context.ledger.entries if (context := current()) else []
+    entries = scope.ledger.entries if (scope := current()) else []
     return bool(entries) and not entries[-1].live
 
 
@@ -44,16 +44,14 @@ def calls() -> list[Call]:
 
 
 @off_loop
-def calls_of(context: CaseContext) -> list[Call]:
+def calls_of(scope: Scope) -> list[Call]:
     """Return the same for any scope, open or closed."""
-    ledger = context.ledger
+    ledger = scope.ledger
     if ledger.calls > ledger.most_kept:
         raise UsageError(
             f"A marked test or a block keeps only {ledger.most_kept:,} calls to look at. Raise max_calls."
         )
-    return [
-        entry.call for entry in ledger.answered() if entry.sample == context.sample and not entry.by_metric
-    ]
+    return [entry.call for entry in ledger.answered() if entry.sample == scope.sample and not entry.by_metric]
 
 
 @contextmanager
@@ -158,6 +156,6 @@ def parse(text: str | None, shape: Any = Any) -> Any:
 def align(items: Iterable[Any], verdicts: Any, *, by: By = None) -> Alignment[Any, Any]:
     """Match verdicts to items, by position or by id. Ids that do not match become a finding of the case."""
     alignment: Alignment[Any, Any] = align_verdicts(items, verdicts, by=by)
-    if alignment.problem and (context := current_case()) and context.notes:
-        context.notes.findings.append(Finding("id_mismatch", alignment.problem))
+    if alignment.problem and (scope := current_case()) and scope.notes:
+        scope.notes.findings.append(Finding("id_mismatch", alignment.problem))
     return alignment

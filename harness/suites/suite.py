@@ -9,14 +9,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from harness.diagnose.thresholds import Thresholds
 from harness.errors import UsageError
+from harness.findings.thresholds import Thresholds
 from harness.settings import checked_regex
 from harness.suites.case import Case
 from harness.suites.metric import Metric, ScoreFunction, metric
-from harness.suites.plain import digest, plain
+from harness.suites.outputs.plain import digest, plain
 from harness.suites.reply_check import ReplyCheck, reply_check
-from harness.suites.scorecard import MetricOptions
+from harness.suites.results.scorecard import MetricOptions
 
 ATTRIBUTE = "__harness_suite__"
 MOST_SAMPLES = 1000

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from harness.cli.starting import init
-from harness.cli.workflow import source
 from harness.errors import UsageError
+from harness.workflow import source
 
 PROJECT = '[project]\nname = "app"\nversion = "1"\n'
 URL = "https://git.example.com/team/harness.git"

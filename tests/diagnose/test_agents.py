@@ -2,9 +2,9 @@ import urllib.request
 
 import pytest
 
-from harness.diagnose.agents import Thresholds, agent_findings
-from harness.diagnose.trajectory import peak_prompt_tokens
 from harness.errors import UsageError
+from harness.findings.agents import Thresholds, agent_findings
+from harness.findings.trajectory import peak_prompt_tokens
 from harness.models import Message, ToolCall
 from tests.diagnose.build import LOOKUP, agent, chat, http
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.diagnose.batches import batch_findings
-from harness.diagnose.batches.prompt import Prompt
+from harness.findings.batches import batch_findings
+from harness.findings.batches.prompt import Prompt
 from harness.models import Message, ToolCall
 from tests.diagnose.build import agent, chat, failed, http
 from tests.support.properties import json_values, quick
@@ -365,7 +365,7 @@ def test_the_order_of_calls_does_not_order_the_findings():
 
 
 def test_a_reply_with_no_list_leaves_the_prompt_unread(monkeypatch):
-    monkeypatch.setattr("harness.diagnose.batches.Prompt", lambda *texts: pytest.fail("it was read"))
+    monkeypatch.setattr("harness.findings.batches.Prompt", lambda *texts: pytest.fail("it was read"))
     assert names(chat("keep", PROMPT), chat('{"score": 1}', PROMPT)) == []
 
 
@@ -392,7 +392,7 @@ def test_an_item_may_have_many_lines():
 
 def test_a_long_agent_reads_its_prompt_once(monkeypatch):
     read = mock.Mock(wraps=Prompt)
-    monkeypatch.setattr("harness.diagnose.batches.Prompt", read)
+    monkeypatch.setattr("harness.findings.batches.Prompt", read)
     prompt = f"{ASK}\n{lines('{n}. {text}', [f'Report on topic{n} ' * 50 for n in range(500)])}"
     calls = agent(*[("search", {"queries": [f"q{n}", "x"]}, "None.") for n in range(200)], prompt=prompt)
     for call in calls:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.diagnose.batches import batch_findings
+from harness.findings.batches import batch_findings
 from harness.providers.decode import decode
 from harness.settings import Project
 from harness.store.cassettes import Cassettes

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from harness.diagnose.agents import Thresholds, agent_findings
 from harness.diagnose.layers import diagnose
 from harness.diagnose.parse import parse
-from harness.diagnose.trajectory import conversations
+from harness.findings.agents import Thresholds, agent_findings
+from harness.findings.trajectory import conversations
 from harness.providers.decode import decode
 from tests.diagnose.build import chat
 from tests.support.corpus import exchanges

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.diagnose.agents import Thresholds, agent_findings
 from harness.diagnose.envelopes import unwrap
+from harness.findings.agents import Thresholds, agent_findings
 from harness.models import Message
 from harness.providers.decode import decode
 from tests.diagnose.build import agent, http

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.diagnose.trajectory import conversations
+from harness.findings.trajectory import conversations
 from harness.models import Message, ToolCall
 from tests.diagnose.build import agent, chat, failed, http
 

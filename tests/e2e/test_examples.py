@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.gate.baseline import read_baseline
+from harness.baselines.baseline import read_baseline
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness.gate.baseline import read_baseline
+from harness.baselines.baseline import read_baseline
 from harness.settings import Project
 
 

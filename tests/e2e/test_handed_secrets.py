@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
 
-from harness.store.credentials import PLACEHOLDER
+from harness.rewrite.secrets.credentials import PLACEHOLDER
 from tests.support.made_up import files_with, jwt, opaque
 from tests.support.project import wait_until
 from tests.support.provider import Reply, failure

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness.store.downloads import MOST_STORED_BYTES
+from harness.wire.downloads import MOST_STORED_BYTES
 from tests.support.provider import Reply
 
 HIDERS = """

@@ -34,7 +34,7 @@ for owner, names in [
         vars(owner).pop(name, None)
 """
 SEND_TO_FAKE = """
-from harness.capture.senders import Senders
+from harness.intercept.proxy.senders import Senders
 
 send = Senders.send
 

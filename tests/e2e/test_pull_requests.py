@@ -6,10 +6,10 @@ import shlex
 import pytest
 import yaml
 
+from harness.baselines.files import case_file
 from harness.cli.starting import init
-from harness.cli.workflow import render
-from harness.cli.workflow.installers import Install
-from harness.gate.baseline_files import case_file
+from harness.workflow import render
+from harness.workflow.installers import Install
 
 CASES = [f"case-{letter}" for letter in "abcdefgh"]
 

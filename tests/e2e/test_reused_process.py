@@ -121,7 +121,7 @@ def test_a_worker_that_serves_a_second_run_names_the_edit(project):
     "command", [("pytest",), ("python", "-m", "pytest", "-n", "1"), ("harness", "check")]
 )
 def test_an_ordinary_run_is_not_watched(project, command):
-    project.suite("return 'harness.plugin.process_memory' in sys.modules", top="import sys")
+    project.suite("return 'harness.plugin.reuse.process_memory' in sys.modules", top="import sys")
     project.settings("")
     project.run(*command, code=1)
     assert project.outputs() == {"a": False, "b": False}

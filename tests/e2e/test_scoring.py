@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness.gate.baseline import read_baseline
+from harness.baselines.baseline import read_baseline
 from harness.settings import Project
 from tests.support.provider import Reply, completion, failure
 from tests.support.runs import format_1

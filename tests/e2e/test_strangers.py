@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.cli.workflow import render
-from harness.cli.workflow.installers import Install
+from harness.workflow import render
+from harness.workflow.installers import Install
 
 REPOSITORY = Path(__file__).parents[2]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.capture.problem import Problem
+from harness.recording.problem import Problem
 from tests.support.runs import accepted, judged, marked, result, skipped
 
 FIRST = """

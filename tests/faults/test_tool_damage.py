@@ -6,9 +6,9 @@ from subprocess import CompletedProcess
 
 import pytest
 
-from harness.capture.tools import wire
-from harness.capture.tools.values import from_data, to_data
 from harness.faults.damage import KINDS, TOOL_KINDS, damage
+from harness.intercept.tools import wire
+from harness.intercept.tools.values import from_data, to_data
 from harness.models import Request, Response
 
 FUNCTION = wire.request_for(wire.PYTHON, "db:lookup", {})

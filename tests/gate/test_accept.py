@@ -2,12 +2,13 @@
 
 import pytest
 
+from harness.baselines import journal, staging
+from harness.baselines.baseline import read_baseline
 from harness.errors import DamagedFile, UsageError
 from harness.files import write_whole
-from harness.gate import accept, journal, staging
-from harness.gate.baseline import read_baseline
 from harness.gate.manifest import Manifest
 from harness.report.summary import RunSummary
+from harness.upkeep import accept
 from tests.support.runs import accepted, judged, manifest, result, skipped, unscored, write_baseline
 
 A, B = result("a"), result("b")

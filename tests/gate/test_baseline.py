@@ -6,17 +6,18 @@ import shutil
 import pytest
 from hypothesis import given
 
+from harness.baselines import journal, staging
+from harness.baselines.baseline import Conflicted, parse_baseline, read_baseline
+from harness.baselines.changes import changes_to
+from harness.baselines.files import BaselineFiles, baseline_names, case_file
+from harness.baselines.rows import compare_row
+from harness.baselines.snapshot import SuiteSnapshots
 from harness.errors import DamagedFile
 from harness.files import write_whole
-from harness.gate import accept, journal, staging
-from harness.gate.baseline import Conflicted, parse_baseline, read_baseline
-from harness.gate.baseline_changes import changes_to
-from harness.gate.baseline_files import BaselineFiles, baseline_names, case_file
 from harness.gate.comparison import compare
-from harness.gate.rows import compare_row
-from harness.gate.snapshot import SuiteSnapshots
 from harness.settings import Project
-from harness.suites.plain import plain
+from harness.suites.outputs.plain import plain
+from harness.upkeep import accept
 from tests.support.properties import json_values, quick
 from tests.support.runs import accepted, judged, manifest, result, write_baseline
 

@@ -2,14 +2,16 @@
 
 import pytest
 
+from harness.baselines import journal
+from harness.baselines.baseline import read_baseline
+from harness.baselines.files import case_file
 from harness.cli.starting import init
 from harness.errors import DamagedFile
-from harness.gate import accept, journal, stored
-from harness.gate.baseline import read_baseline
-from harness.gate.baseline_files import case_file
+from harness.gate import stored
 from harness.gate.git import baselines_at
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
+from harness.upkeep import accept
 from tests.support.runs import accepted, format_1, judged, manifest, result, write_baseline
 
 A, B, C = result("a"), result("b", tags=["new"], scores={"m": 0.0}), result("c", tags=["new"])

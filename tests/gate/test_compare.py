@@ -1,8 +1,8 @@
 import pytest
 
 from harness.gate.comparison import compare
-from harness.suites.figures import fill_figures
-from harness.suites.scorecard import MetricOptions, Row, Scorecard, Stage
+from harness.suites.results.figures import fill_figures
+from harness.suites.results.scorecard import MetricOptions, Row, Scorecard, Stage
 
 ROW = Row(id="a", case="1", status="scored", scores={"m": 1.0}, output=1, calls=1, recordings=["r:1"])
 

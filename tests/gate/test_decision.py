@@ -5,11 +5,11 @@ import random
 import pytest
 
 from benchmarks.decisions import Scenario, run
-from harness.gate.sequence import Bets, anytime_interval
-from harness.gate.until_clear import Referee, shuffled
+from harness.decide.sequence import Bets, anytime_interval
+from harness.decide.until_clear import Referee, shuffled
 from harness.report import markdown, terminal
 from harness.report.json_output import check_json
-from harness.suites.scorecard import MetricOptions
+from harness.suites.results.scorecard import MetricOptions
 from tests.support.runs import accepted, judged, manifest, result, unscored
 
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from harness.baselines.journal import Journal, commit, finish_interrupted, writing
 from harness.errors import DamagedFile, HarnessError
 from harness.files import write_whole
-from harness.gate.journal import Journal, commit, finish_interrupted, writing
 
 MOVES = [(f"cassettes/_staged/demo/{name}", f"cassettes/demo/{name}") for name in ("one", "two")]
 JOURNAL = Journal(

@@ -2,10 +2,10 @@
 
 import pytest
 
-from harness.capture.problem import Problem
 from harness.errors import UsageError
 from harness.gate.merge import merged_results
 from harness.gate.receipt import Provenance
+from harness.recording.problem import Problem
 from tests.support.runs import accepted, judged, manifest, result, skipped
 
 HERE = Provenance(commit="c0ffee", edits="none")

@@ -6,7 +6,7 @@ import random
 import pytest
 from scipy import stats
 
-from harness.gate.statistics import counted_interval, mean_interval
+from harness.decide.statistics import counted_interval, mean_interval
 from harness.metrics.classification import micro_f1, micro_precision, micro_recall
 from harness.suites.metric import Score
 

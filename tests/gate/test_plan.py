@@ -10,15 +10,15 @@ import pytest
 
 import harness
 from harness.cli.planning import plan_lines
-from harness.gate.plan import Total, planned_calls
-from harness.gate.precedents import Precedents
-from harness.gate.rehearsal import Rehearsal
+from harness.plan.precedents import Precedents
+from harness.plan.rehearsal import Rehearsal
+from harness.plan.summary import Total, planned_calls
 from harness.session import Session
 from harness.settings import Project, Settings
 from harness.suites.calling import Caller
-from harness.suites.planned import PlannedCall
-from harness.suites.result import CaseResult
 from harness.suites.result_builder import ResultBuilder
+from harness.suites.results.planned import PlannedCall
+from harness.suites.results.result import CaseResult
 from harness.suites.runner import run_case
 from harness.suites.suite import ATTRIBUTE
 from tests.support.provider import completion, failure
@@ -104,15 +104,15 @@ class Bench:
         suite = getattr(harness.suite(cases=[], **options)(demo), ATTRIBUTE)
         with Session(project, record=not plan, stages=stages) as session:
             for case in (harness.Case(name, f"Case {name}" + " word" * 100) for name in cases):
-                with session.scope("demo", case.id) as context:
-                    about = context, Precedents(context.store), variant, suite.samples
+                with session.scope("demo", case.id) as scope:
+                    about = scope, Precedents(scope.store), variant, suite.samples
                     if plan:
                         rehearsal = session.recorder.wrap_source(
-                            context,
+                            scope,
                             lambda inner, about=about: Rehearsal(inner, *about, fresh=plan == "fresh"),
                         )
-                    samples = run_case(suite, "demo", case, {}, context, Caller(session.recorder))
-                row = ResultBuilder(suite, samples, context).row(case, "1")
+                    samples = run_case(suite, "demo", case, {}, scope, Caller(session.recorder))
+                row = ResultBuilder(suite, samples, scope).row(case, "1")
                 results.append(result := CaseResult(suite="demo", case=case.id, row=row))
                 result.planned = rehearsal.finish(result) if plan else []
         return results, session.claims.budget.read()

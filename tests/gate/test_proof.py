@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.capture.problem import Problem
-from harness.gate.proof import prove
+from harness.proof.compare import prove
+from harness.recording.problem import Problem
 from tests.support.runs import judged, marked, result
 
 

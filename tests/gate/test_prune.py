@@ -2,11 +2,11 @@
 
 import pytest
 
-from harness.capture.problem import Problem
+from harness.baselines.staging import write_stage
 from harness.gate.manifest import Manifest
-from harness.gate.prune import is_clean, unused
-from harness.gate.staging import write_stage
-from harness.suites.result import CaseResult
+from harness.recording.problem import Problem
+from harness.suites.results.result import CaseResult
+from harness.upkeep.prune import is_clean, unused
 from tests.support.runs import accepted, judged, manifest, marked, result, skipped, unscored
 
 A = result("a")

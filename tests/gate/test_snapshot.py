@@ -8,12 +8,13 @@ from xml.etree import ElementTree
 
 import pytest
 
+from harness.baselines import journal
+from harness.baselines.baseline import read_baseline
+from harness.baselines.files import case_file
+from harness.baselines.snapshot import BaselineLocation, RowExtension, RowFiles, SuiteSnapshots
 from harness.errors import UsageError
 from harness.files import write_whole
-from harness.gate import accept, journal
-from harness.gate.baseline import read_baseline
-from harness.gate.baseline_files import case_file
-from harness.gate.snapshot import BaselineLocation, RowExtension, RowFiles, SuiteSnapshots
+from harness.upkeep import accept
 from tests.support.runs import accepted, format_1, judged, result, write_baseline
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # as syrupy's about a snapshot's name

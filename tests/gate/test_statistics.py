@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from harness.gate.statistics import MIN_PAIRS, Interval, paired, paired_aggregate
+from harness.decide.statistics import MIN_PAIRS, Interval, paired, paired_aggregate
 from harness.metrics.classification import micro_f1, micro_precision
 from harness.suites.metric import Score
 

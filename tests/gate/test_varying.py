@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.gate.varying import _Pair, _rules
-from harness.store.survey import Recorded, Survey
+from harness.explain.survey import Recorded, Survey
+from harness.proof.varying import _Pair, _rules
 
 
 def offered(path, steady=(), elsewhere=(), is_whole=True):

@@ -2,12 +2,12 @@
 
 import pytest
 
-from harness.capture.problem import Problem
 from harness.errors import DamagedFile
 from harness.gate.manifest import Manifest
 from harness.models import Finding
-from harness.suites.evidence import CallNote, Evidence
-from harness.suites.result import CaseResult
+from harness.recording.problem import Problem
+from harness.suites.results.evidence import CallNote, Evidence
+from harness.suites.results.result import CaseResult
 from tests.support.runs import SOURCE, accepted, judged, manifest, marked, result, skipped, unscored
 
 A, B = result("a"), result("b")

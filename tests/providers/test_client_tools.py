@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness.diagnose.agents import Thresholds, agent_findings
 from harness.diagnose.layers import diagnose
-from harness.diagnose.trajectory import conversations
+from harness.findings.agents import Thresholds, agent_findings
+from harness.findings.trajectory import conversations
 from harness.models import ToolCall
 from harness.providers.decode import decode
 from tests.support.damage import damaged

@@ -1,7 +1,7 @@
 import json
 
 from harness.providers.decode import decode
-from harness.providers.strings import edit_strings
+from harness.rewrite.strings import edit_strings
 from tests.support.corpus import exchanges
 from tests.support.damage import every_damage
 

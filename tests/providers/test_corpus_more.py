@@ -4,15 +4,15 @@ import json
 
 import pytest
 
-from harness.diagnose.agents import Thresholds, agent_findings
 from harness.diagnose.layers import diagnose
-from harness.diagnose.trajectory import conversations
+from harness.findings.agents import Thresholds, agent_findings
+from harness.findings.trajectory import conversations
+from harness.imports.vcr_import import import_cassettes
 from harness.providers.decode import decode
 from harness.providers.jobs import join_jobs
 from harness.providers.prices import price
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
-from harness.store.vcr_import import import_cassettes
 from tests.support.corpus import exchanges
 from tests.support.damage import every_damage
 

@@ -13,7 +13,7 @@ from harness.faults.damage import KINDS, damage
 from harness.providers import framing
 from harness.providers.decode import decode
 from harness.providers.prices import estimate, price
-from harness.providers.strings import edit_strings
+from harness.rewrite.strings import edit_strings
 from tests.providers.test_client_tools import SAMPLES as CLIENT_TOOL_SAMPLES
 from tests.providers.test_decisions import SAMPLE as DECISION
 from tests.providers.test_prices import BILLS

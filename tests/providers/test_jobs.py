@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from harness.diagnose.agents import Thresholds, agent_findings
 from harness.diagnose.layers import diagnose
-from harness.diagnose.trajectory import conversations
+from harness.findings.agents import Thresholds, agent_findings
+from harness.findings.trajectory import conversations
 from harness.providers.decode import decode
 from harness.providers.jobs import join_jobs
 from harness.providers.prices import estimate, price

@@ -6,8 +6,8 @@ import pytest
 from botocore.eventstream import EventStreamBuffer
 
 from harness.providers.decode import decode
-from harness.providers.strings import edit_strings
-from harness.store.scrub import Scrubber
+from harness.rewrite.secrets.scrub import Scrubber
+from harness.rewrite.strings import edit_strings
 from harness.store.takes import make_take
 from tests.support import replies
 from tests.support.replies import FORMATS, JSON, SSE, WITH_TOOLS, sse

@@ -1,6 +1,6 @@
 """Anthropic's threads, whose earlier turns stay on the server."""
 
-from harness.diagnose.trajectory import conversations
+from harness.findings.trajectory import conversations
 from harness.providers.decode import decode
 from tests.support.replies import ASKED, exchange
 

@@ -5,9 +5,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from harness.capture.problem import Problem
 from harness.gate.comparison import Comparison
 from harness.gate.receipt import Base
+from harness.recording.problem import Problem
 from harness.report.markdown import render
 from tests.support import receipts
 from tests.support.receipts import receipt, row, suite

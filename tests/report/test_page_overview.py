@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from harness.suites.result import MarkedTest
+from harness.suites.results.result import MarkedTest
 from tests.support import receipts
 from tests.support.receipts import compared, dropping, receipt, row, suite
 

@@ -4,8 +4,8 @@ import pytest
 
 from harness.report import progress
 from harness.report.progress import Progress, workers_hint
-from harness.suites.evidence import CallNote, Evidence
-from harness.suites.result import CaseResult
+from harness.suites.results.evidence import CallNote, Evidence
+from harness.suites.results.result import CaseResult
 
 LIMITED = Evidence(calls=[CallNote(key="k", method="POST", url="u", status=429)])
 

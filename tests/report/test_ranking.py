@@ -5,16 +5,16 @@ import random
 
 import pytest
 
+from harness.baselines.baseline import Baseline
 from harness.cli.diffing import diff
 from harness.errors import UsageError
-from harness.gate.baseline import Baseline
 from harness.gate.receipt import SuiteResult
 from harness.metrics.classification import AGGREGATES
-from harness.report import json_output, markdown, ranking_layouts, terminal
-from harness.report.ranking import rank, variant_rankings
+from harness.report import json_output, markdown, terminal
+from harness.report.ranking import rank, ranking_layouts, variant_rankings
 from harness.settings import Project
-from harness.suites.figures import fill_figures
-from harness.suites.scorecard import MetricOptions, Row, Scorecard
+from harness.suites.results.figures import fill_figures
+from harness.suites.results.scorecard import MetricOptions, Row, Scorecard
 from tests.support import receipts
 from tests.support.runs import write_baseline
 

@@ -1,7 +1,7 @@
 """A metric's reason, in the JSON and in the terminal."""
 
 from harness.report import json_output, terminal
-from harness.suites.evidence import Evidence
+from harness.suites.results.evidence import Evidence
 from tests.support.runs import accepted, judged, result
 
 

@@ -7,7 +7,7 @@ import sentry_sdk
 
 from harness.models import Finding, ToolCall
 from harness.report.sentry import send, sender
-from harness.suites.evidence import Evidence
+from harness.suites.results.evidence import Evidence
 from tests.support import receipts
 from tests.support.receipts import call, receipt, row, suite, unscored
 from tests.support.sentry import LIMITS, receiving

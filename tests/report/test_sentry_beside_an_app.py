@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import sentry_sdk
 
-from harness.capture import clock
+from harness.host import clock
 from harness.report.sentry import send
 from tests.support import receipts
 from tests.support.provider import completion

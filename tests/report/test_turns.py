@@ -9,7 +9,7 @@ from harness.gate.receipt import Receipt
 from harness.history import History
 from harness.report import html
 from harness.report.case_details import case_details
-from harness.report.turns import aligned
+from harness.report.cases.turns import aligned
 from tests.support.provider import events, stream
 
 

@@ -12,9 +12,9 @@ import httpx
 import pytest
 
 import harness
-from harness.capture.ledger import Entry
-from harness.capture.serving import NoRecording
 from harness.models import Request
+from harness.recording.ledger import Entry
+from harness.recording.serving import NoRecording
 from harness.settings import Project
 from harness.standalone import command, suite_calls
 from harness.standalone.run import StandaloneRun

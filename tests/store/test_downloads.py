@@ -3,8 +3,8 @@
 import httpx
 import pytest
 
-from harness.capture import downloads
-from harness.store.downloads import is_download
+from harness import downloads
+from harness.wire.downloads import is_download
 from tests.support.in_process import hooks_in_place
 from tests.support.provider import Reply
 

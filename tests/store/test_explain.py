@@ -3,8 +3,8 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.store.edits import word_edits
-from harness.store.masks import mask_for
+from harness.explain.edits import word_edits
+from harness.explain.masks import mask_for
 from harness.store.nearest import nearest
 from tests.support.properties import quick
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 
 from harness.models import Request
+from harness.rewrite.secrets.scrub import Scrubber
 from harness.settings import Settings
 from harness.store.key import Keying
-from harness.store.scrub import Scrubber
 from tests.support.properties import json_values, quick
 
 URL = "https://api.openai.com/v1/chat/completions"

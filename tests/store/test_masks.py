@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.store.masks import Field, are_equal, mask_for, masks_for, setting
+from harness.explain.masks import Field, are_equal, mask_for, masks_for, setting
 from tests.support.properties import quick
 
 

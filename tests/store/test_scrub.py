@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from harness.errors import DamagedFile
 from harness.files import write_whole
 from harness.models import Request, Response
-from harness.store.credentials import PLACEHOLDER, is_credential_variable, noted_variables
-from harness.store.scrub import Scrubber
+from harness.rewrite.secrets.credentials import PLACEHOLDER, is_credential_variable, noted_variables
+from harness.rewrite.secrets.scrub import Scrubber
 from harness.store.takes import make_take
 from tests.support.properties import quick
 

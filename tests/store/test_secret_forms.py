@@ -18,13 +18,13 @@ from hypothesis import strategies as st
 
 from harness.models import Headers, Request, Response
 from harness.providers.decode import decode
+from harness.rewrite.secrets.finder import Finder
+from harness.rewrite.secrets.scrub import Scrubber
+from harness.rewrite.substitution import replaced
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
-from harness.store.scrub import Scrubber
-from harness.store.spellings import Finder
-from harness.store.substitution import replaced
-from harness.store.sweep import Sweep
 from harness.store.takes import make_take
+from harness.upkeep.sweep import Sweep
 from tests.support.made_up import files_with, jwt, opaque
 from tests.support.properties import quick
 from tests.support.provider import events

@@ -11,11 +11,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from harness.errors import CallRefused, DamagedFile, UsageError
+from harness.imports import vcr_file
+from harness.imports.vcr_import import Imported, import_cassettes
+from harness.rewrite.secrets.credentials import PLACEHOLDER
 from harness.settings import SHARED, Project
-from harness.store import vcr_file
 from harness.store.cassettes import Cassettes
-from harness.store.credentials import PLACEHOLDER
-from harness.store.vcr_import import Imported, import_cassettes
 from tests.support.corpus import exchanges
 from tests.support.in_process import running
 from tests.support.made_up import opaque

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import harness
-from harness.diagnose.registry import BUILT_IN_CHECKS
+from harness.findings.registry import BUILT_IN_CHECKS
 from harness.models import Finding
 from harness.report import html, json_output, markdown
 from harness.report.case_details import case_details

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import pytest
 
 from harness.errors import UsageError
-from harness.suites import iterators
-from harness.suites.iterators import Endless, read_all, read_all_async
-from harness.suites.plain import plain
+from harness.suites.outputs import iterators
+from harness.suites.outputs.iterators import Endless, read_all, read_all_async
+from harness.suites.outputs.plain import plain
 
 
 @dataclass(slots=True)

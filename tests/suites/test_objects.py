@@ -13,11 +13,11 @@ import pandas as pd
 import pydantic
 import pytest
 
-from harness.gate.rows import row_changes, unchecked_in
+from harness.baselines.rows import row_changes, unchecked_in
 from harness.suites.case import Case
-from harness.suites.plain import plain_output
+from harness.suites.outputs.plain import plain_output
 from harness.suites.result_builder import ResultBuilder
-from harness.suites.scorecard import Scorecard
+from harness.suites.results.scorecard import Scorecard
 from tests.support.in_process import running
 
 FRAME = pd.DataFrame({"name": ["tea", "rain"], "score": [1, 2]})
@@ -79,7 +79,7 @@ def row_of(tmp_path):
         with running(tmp_path) as run:
             samples = run.samples(lambda case: output)
             suite = dataclasses.make_dataclass("Suite", ["samples", "metrics"])(1, [])
-            return ResultBuilder(suite, samples, run.context).row(Case("a"), "digest")
+            return ResultBuilder(suite, samples, run.scope).row(Case("a"), "digest")
 
     return row_of
 

@@ -9,7 +9,7 @@ import pytest
 from harness.errors import UsageError
 from harness.metrics import exact_match
 from harness.suites.case import Case
-from harness.suites.plain import as_text, key_orders, plain, plain_output
+from harness.suites.outputs.plain import as_text, key_orders, plain, plain_output
 
 
 class Model(pydantic.BaseModel):

@@ -3,7 +3,7 @@
 import contextlib
 
 import harness
-from harness.capture.context import CaseContext
+from harness.recording.scope import Scope
 from harness.store.key import Keying
 from tests.support.in_process import running
 
@@ -25,7 +25,7 @@ def test_a_swallowed_miss_in_normalize_leaves_the_sample_unscored(tmp_path, ask)
 
 def test_a_wide_fixture_notes_stages_for_the_case_that_asked_for_it(tmp_path):
     def app(case):
-        with run.recorder.owning(CaseContext("a fixture", run.recorder.shared)):
+        with run.recorder.owning(Scope("a fixture", run.recorder.shared)):
             harness.stage("fetched", ["x"])
 
     with running(tmp_path) as run:

@@ -22,7 +22,7 @@ def scored(root, *results):
     options = {"metrics": [harness.metric(lambda case, output: left.pop(0), name="m")], "samples": len(left)}
     declared = getattr(harness.suite(cases=[CASE], **options)(scored_suite), ATTRIBUTE)
     with running(root) as run:
-        builder = ResultBuilder(declared, run.samples(scored_suite, **options), run.context)
+        builder = ResultBuilder(declared, run.samples(scored_suite, **options), run.scope)
         row = builder.row(CASE, "1")
         return row, builder.evidence(CASE, row, full=False).metric_notes.get("m")
 

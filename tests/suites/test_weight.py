@@ -12,11 +12,11 @@ from dataclasses import replace
 import httpx
 import pytest
 
-from harness.capture.histories import Histories
 from harness.gate.earlier import add_earlier_calls
 from harness.history import History
 from harness.models import Request, Response
 from harness.providers.decode import decode
+from harness.recording.histories import Histories
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 from harness.store.parts import Parts

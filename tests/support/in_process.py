@@ -7,8 +7,8 @@ from functools import partial
 
 import pytest
 
-from harness.capture.context import CaseContext
 from harness.faults.injector import Faults, Injector
+from harness.recording.scope import Scope
 from harness.session import Session
 from harness.settings import Project
 from harness.suites.calling import Caller
@@ -21,7 +21,7 @@ from tests.support.provider import accept_waiting_connections
 @dataclass
 class Run:
     session: Session
-    context: CaseContext | None = None
+    scope: Scope | None = None
 
     @property
     def recorder(self):
@@ -29,17 +29,15 @@ class Run:
 
     @property
     def ledger(self):
-        return self.context.ledger
+        return self.scope.ledger
 
     @contextlib.contextmanager
     def case(self, name="a"):
-        with self.session.scope("demo", name) as self.context:
+        with self.session.scope("demo", name) as self.scope:
             yield self.ledger
 
     def inject(self, fault, damaged):
-        self.recorder.wrap_source(
-            self.context, partial(Faults, substitute=Injector(fault, 0, damaged).damage)
-        )
+        self.recorder.wrap_source(self.scope, partial(Faults, substitute=Injector(fault, 0, damaged).damage))
 
     def samples(self, app, *, input="A ticket.", **options):
         """Run one case of a suite whose function is `app`."""
@@ -49,14 +47,14 @@ class Run:
 
         case = Case("a", input)
         declared = getattr(suite(cases=[case], **options)(demo), ATTRIBUTE)
-        return run_case(declared, "demo", case, {}, self.context, Caller(self.recorder))
+        return run_case(declared, "demo", case, {}, self.scope, Caller(self.recorder))
 
 
 def own_seal():
     """This process's. Nothing undoes it, but with no recorder to hear it, it lets everything go."""
     if sys.platform != "linux":
         pytest.skip("The seal needs Linux")
-    from harness.capture.seal.process import seal_here
+    from harness.intercept.seal.process import seal_here
 
     if isinstance(seal := seal_here(), str):
         pytest.skip(f"No seal: {seal}")

@@ -10,12 +10,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.gate import journal
-from harness.gate.accept import journal_for
+from harness.baselines import journal
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
+from harness.upkeep.accept import journal_for
 
 KEY = "sk-canary-0123456789abcdef"
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT", "LD_LIBRARY_PATH")

@@ -2,16 +2,16 @@
 
 from statistics import mean
 
-from harness.capture.problem import Problem
-from harness.gate.baseline import Baseline
+from harness.baselines.baseline import Baseline
+from harness.explain.explanation import Edit, MissGroup
 from harness.gate.comparison import CaseChange, Comparison, MetricChange, Paired, compare
 from harness.gate.receipt import Base, Provenance, Receipt, SuiteResult
 from harness.models import Finding, ToolCall
-from harness.store.explanation import Edit, MissGroup
+from harness.recording.problem import Problem
 from harness.store.format import StoredRequest
-from harness.suites.evidence import CallNote, Evidence
-from harness.suites.result import MarkedTest
-from harness.suites.scorecard import Figure, MetricOptions, Row, Scorecard, Stage
+from harness.suites.results.evidence import CallNote, Evidence
+from harness.suites.results.result import MarkedTest
+from harness.suites.results.scorecard import Figure, MetricOptions, Row, Scorecard, Stage
 
 STARTED = 1_790_000_000.0
 COMMIT = "4f2a9c1d7e" * 4

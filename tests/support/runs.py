@@ -2,13 +2,13 @@
 
 import json
 
-from harness.gate import journal
-from harness.gate.baseline import Baseline
-from harness.gate.baseline_changes import changes_to
+from harness.baselines import journal
+from harness.baselines.baseline import Baseline
+from harness.baselines.changes import changes_to
 from harness.gate.manifest import CollectedSuite, Manifest
 from harness.gate.verdict import verdict
-from harness.suites.result import CaseResult, MarkedTest
-from harness.suites.scorecard import MetricOptions, Row
+from harness.suites.results.result import CaseResult, MarkedTest
+from harness.suites.results.scorecard import MetricOptions, Row
 
 SOURCE = "test_demo.py"
 

@@ -2,16 +2,16 @@
 
 import httpx
 
-from harness.diagnose.registry import BUILT_IN_CHECKS
+from harness.baselines.baseline import Baseline
+from harness.findings.registry import BUILT_IN_CHECKS
 from harness.gate.assemble import assemble
-from harness.gate.baseline import Baseline
 from harness.gate.earlier import add_earlier_calls
 from harness.gate.job import Job
 from harness.settings import Project
 from harness.suites.calling import Caller
 from harness.suites.case import Case
-from harness.suites.result import CaseResult
 from harness.suites.result_builder import ResultBuilder
+from harness.suites.results.result import CaseResult
 from harness.suites.runner import run_case
 from harness.suites.suite import ATTRIBUTE, suite
 from tests.support.in_process import running
@@ -67,9 +67,9 @@ class Story:
         case = Case("a", "A ticket.")
         declared = getattr(suite(cases=[case], **options)(demo), ATTRIBUTE)
         with running(self.root, live=True) as run:
-            run.context.checks = checks
-            samples = run_case(declared, "demo", case, {}, run.context, Caller(run.recorder))
-            builder = ResultBuilder(declared, samples, run.context)
+            run.scope.checks = checks
+            samples = run_case(declared, "demo", case, {}, run.scope, Caller(run.recorder))
+            builder = ResultBuilder(declared, samples, run.scope)
             row = builder.row(case, "1")
             evidence = builder.evidence(case, row, full=True, whole=whole)
         cassettes, collected = run.recorder.cassettes, manifest(["a"])

@@ -11,8 +11,8 @@ from uuid import uuid4
 
 from harness.errors import LAYER_OF
 from harness.report.display import visible
-from harness.suites.evidence import CallNote, Evidence
-from harness.suites.scorecard import Row
+from harness.suites.results.evidence import CallNote, Evidence
+from harness.suites.results.scorecard import Row
 
 Event = dict[str, Any]
 

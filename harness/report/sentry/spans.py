@@ -10,8 +10,8 @@ from uuid import uuid4
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.report.display import one_line
 from harness.report.sentry.events import case_events, each_kind_first
-from harness.suites.evidence import CallNote, Evidence
-from harness.suites.scorecard import Row
+from harness.suites.results.evidence import CallNote, Evidence
+from harness.suites.results.scorecard import Row
 
 Span = dict[str, Any]
 Facts = dict[str, Any]

@@ -1,0 +1,1 @@
+"""Accepted scorecards as files: reading them, each case's snapshot, stages, and changing them safely."""

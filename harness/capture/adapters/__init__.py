@@ -1,1 +1,0 @@
-"""One `*_hook` module for each HTTP client, and their helpers. `capture.hooks` lists and installs them."""

@@ -1,0 +1,1 @@
+"""Names the cause of an exception that a reply led to."""

@@ -1,0 +1,1 @@
+"""A hook for each client, and their helpers. `intercept.hooks` lists and installs them."""

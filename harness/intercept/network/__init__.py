@@ -1,0 +1,1 @@
+"""Stops the traffic that no hook has caught."""

@@ -1,0 +1,1 @@
+"""Brings the HTTP of child processes to the recorder. Start at `children`."""

@@ -1,0 +1,45 @@
+"""Ends a case or a marked test, once its teardown has run."""
+
+from harness.gate.job import Job
+from harness.items.item_proof import ItemProof
+from harness.items.running import RunningItem
+from harness.recording.problem import Problem
+from harness.suites.results.result import CaseResult
+from harness.suites.results.scorecard import Row
+
+
+def finish(running: RunningItem, job: Job, proof: ItemProof) -> CaseResult:
+    """Close an item's scope, and return its whole result."""
+    ledger, result = running.scope.ledger, running.result
+    if running.rehearsal:
+        result.planned = running.rehearsal.finish(result)
+    if not job.live:
+        _require_recorded_teardown(running)
+    passed = result.test is not None and result.test.outcome == "passed"
+    raised = result.row.raised is not None if result.row else not passed
+    closed = running.scope.close(raised=raised, intended=running.intended if passed else ())
+    result.problems, result.used = closed.problems, closed.used
+    result.effects_ran_again = closed.effects_ran_again
+    if result.test:
+        result.test.calls, result.test.repeats = ledger.calls - ledger.withdrawn, ledger.repeats
+        if result.problems:
+            result.test.outcome, result.test.message = "failed", result.problems[0].message
+    proof.describe(running)
+    result.warnings += closed.warnings
+    result.problems += closed.outages
+    if job.live:
+        result.problems += proof.await_it(result, has_raised=raised)
+    if result.row and ledger.problems and result.row.status != "no_verdict":  # as in a fixture's teardown
+        result.row = Row(id=result.row.id, case=result.row.case, tags=result.row.tags, status="no_verdict")
+    result.damage = sorted(set(result.damage))
+    return result
+
+
+def _require_recorded_teardown(running: RunningItem) -> None:
+    """A row is made before its case's teardown, so it cannot show a change in that."""
+    ledger, effects, row = running.scope.ledger, running.scope.effects, running.result.row
+    if row is None or ledger.problems or running.result.fault:
+        return
+    if (effects.out_of_step and not row.out_of_step) or ledger.repeats > running.repeats:
+        message = "A fixture's teardown makes other calls than were recorded. Run `harness record`."
+        ledger.note(Problem(kind="miss", message=message))

@@ -1,0 +1,32 @@
+"""Holds a marked test to the calls that it made when it was recorded."""
+
+from harness.baselines.call_counts import Calls, note_calls, recorded_calls
+from harness.recording.scope import Scope
+
+_FIX = "If that is intended, run `harness record`."
+
+
+def record_calls(scope: Scope, made: Calls) -> None:
+    """Keep the number of calls that a test has made live."""
+    if made.calls or made.in_teardown or scope.store.folders[-1].path.exists():
+        note_calls(scope.store, scope.names.case, made)
+
+
+def changed_calls(scope: Scope, made: Calls, *, is_over: bool, has_folder_alone: bool) -> str | None:
+    """Return why a replayed test fails although it passed, if its calls have changed."""
+    ledger, recorded = scope.ledger, recorded_calls(scope.store, scope.names.case)
+    if recorded is not None:
+        who, now, then = ("It", made.calls, recorded.calls)
+        if is_over:
+            who, now, then = ("Its teardown", made.in_teardown, recorded.in_teardown)
+        if now != then:
+            return f"{who} made {now:,} call{'s' * (now != 1)}, and {then:,} when it was recorded. {_FIX}"
+    if ledger.repeats:
+        return f"It sends a request more often than when it was recorded. {_FIX}"
+    if scope.effects.out_of_step:
+        return f"Its effects come in another order, or after other writes, than they were recorded. {_FIX}"
+    # Recordings that are older than the counts.
+    is_idle = is_over and not (made.calls or made.in_teardown)
+    if recorded is None and is_idle and has_folder_alone and scope.store.folders[-1].has_loose:
+        return f"It has recordings, and made no call. {_FIX}"
+    return None

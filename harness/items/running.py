@@ -1,0 +1,25 @@
+"""The case or the marked test that pytest is running."""
+
+import contextlib
+from dataclasses import dataclass, field
+
+from harness.plan.rehearsal import Rehearsal
+from harness.recording.scope import Scope
+from harness.suites.results.result import CaseResult
+
+
+@dataclass
+class RunningItem:
+    """An item's scope and result, and what its set-up and its call leave for its teardown."""
+
+    scope: Scope
+    result: CaseResult
+    exits: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    rehearsal: Rehearsal | None = None
+    failure: str | None = None
+    intended: tuple[str, ...] = ()  # causes of failure that a marked test may pass on
+    live_set_up: list[str] = field(default_factory=list)  # imports and wide fixtures that sent effects
+    has_changed: bool = False  # its row is not the baseline's
+    calls: int = 0  # this and `repeats` are from before its teardown
+    repeats: int = 0
+    told: int = 0  # problems that a report has carried already

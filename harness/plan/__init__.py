@@ -1,0 +1,1 @@
+"""Works out what a rebuild would send and cost, and sends nothing."""

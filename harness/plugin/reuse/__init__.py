@@ -1,0 +1,1 @@
+"""Finds the files that have been edited since a long-lived process read them."""

@@ -1,0 +1,1 @@
+"""The two main sources, `replay` and `record`, and the parts of recording."""

@@ -1,0 +1,116 @@
+"""Render a run as one HTML file that uses no network. Its template, styles and script are in `page/`."""
+
+import base64
+import hashlib
+import json
+from collections import Counter
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+from typing import get_args
+from urllib.parse import urlencode
+
+from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
+
+from harness.errors import CAUSES
+from harness.gate.receipt import Receipt
+from harness.report import display
+from harness.report.html.cases import moved_wrong_way, suite_data, wrong_way
+from harness.report.metric_rows import DECISION_NOTE
+from harness.report.ranking import ranking_words, variant_rankings
+from harness.report.summary import PAIRED_NOTE, RunSummary, SuiteSummary, Tone, unexplained
+from harness.textdiff import highlight
+
+_SCRIPTS = ("dom.js", "text.js", "calls.js", "case.js", "suite.js", "place.js")
+LAYER_WORDS = {
+    "provider": "No model ran, or the provider stopped it.",
+    "transport": "A reply did not arrive intact.",
+    "model": "It arrived intact and holds no answer.",
+    "parser": "It holds valid JSON that the app failed to read.",
+    "schema": "It was read and has the wrong shape.",
+    "scorer": "A metric raised or gave no finite number.",
+    "app": "An exception that no reply explains.",
+}
+
+
+def render(receipt: Receipt) -> str:
+    """Return the whole page."""
+    run = RunSummary(receipt)
+    suites = sorted(
+        run.ranked, key=lambda suite: (get_args(Tone).index(suite.standing.tone), not _is_worse(suite))
+    )
+    by_name = {suite.name: suite for suite in suites}
+    style = _asset("report.css")
+    script = "\n".join(_asset(name) for name in _SCRIPTS)
+    data = json.dumps([suite_data(suite) for suite in suites], ensure_ascii=False, separators=(",", ":"))
+    page = _template().render(
+        receipt=receipt,
+        standing=run.standing,
+        suites=suites,
+        rankings=[
+            (each, [by_name[place.name] for place in each.places]) for each in variant_rankings(receipt)
+        ],
+        started=datetime.fromtimestamp(receipt.started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; "
+        "base-uri 'none'; form-action 'none'",
+        style=style,
+        script=script,
+        data=data.replace("<", "\\u003c"),  # nothing in it can then close the script element
+    )
+    return page.encode(errors="backslashreplace").decode()  # a reply may end in half a surrogate pair
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=FunctionLoader(_asset),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: display.visible(value) if type(value) is str else value,
+    )
+    environment.filters["number"] = "{:,}".format
+    environment.globals |= {
+        "display": display,
+        "unexplained": unexplained,
+        "PAIRED_NOTE": PAIRED_NOTE,
+        "DECISION_NOTE": DECISION_NOTE,
+        "highlight": highlight,
+        "ranking_words": ranking_words,
+        "unscored": _unscored,
+        "wrong_way": wrong_way,
+        "moved_wrong_way": moved_wrong_way,
+        "cases_link": _cases_link,
+        "tag_sizes": lambda rows: Counter(tag for row in rows for tag in row.tags),
+        "quoted": lambda text: json.dumps(text, ensure_ascii=False),
+        "layer_words": LAYER_WORDS,
+    }
+    return environment.get_template("report.html")
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "page" / name).read_text(encoding="utf-8")
+
+
+def _source(inline: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"
+
+
+def _is_worse(suite: SuiteSummary) -> bool:
+    return bool(suite.lost) or any(row.decision == "worse" for row in suite.metrics)
+
+
+def _cases_link(suite: SuiteSummary, **state: str) -> str:
+    """Return the address of a suite's table of cases, filtered and sorted. `page/place.js` reads it."""
+    fields = {"suite": suite.name, **state}
+    return "#" + urlencode({name: display.visible(text) for name, text in fields.items()}, errors="replace")
+
+
+def _unscored(suite: SuiteSummary) -> dict[str, Counter[str]]:
+    """Count cases by layer, then cause. A case that lost only one metric counts under `scorer`."""
+    layers: dict[str, Counter[str]] = {layer: Counter() for layer in CAUSES}
+    for (layer, cause), rows in suite.unscored.items():
+        layers[layer][cause] = len(rows)
+    layers["scorer"].update("metric_error" for _ in suite.with_failed_metric)
+    return {layer: causes for layer, causes in layers.items() if causes}

@@ -1,0 +1,1 @@
+"""Turns whatever a suite returns into data that can be compared."""

@@ -1,0 +1,1 @@
+"""The data that running a case gives: its row, its evidence and its outcome."""

@@ -1,0 +1,1 @@
+"""Facts of HTTP: headers, cookies, bodies and their encodings, and the URLs of downloads."""
