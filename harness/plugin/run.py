@@ -53,7 +53,8 @@ def _sources_for(job: Job) -> list[SourceWrapper]:
 
 
 def _run_of(job: Job) -> Run:
-    is_worker = "PYTEST_XDIST_WORKER" in os.environ
+    # A command's own pytest is no worker, though it inherits the variable if a worker ran the command.
+    is_worker = "PYTEST_XDIST_WORKER" in os.environ and job.command != os.getppid()
     has_controller = is_worker and os.environ.get(RUN_VARIABLE) == str(os.getppid())
     return Run(job.id, job.started, job.command, os.getppid() if has_controller else None, is_worker)
 

@@ -59,7 +59,7 @@ class Effects:
         self._writes: list[tuple[Step, str, int]] = []  # each with its key, and a mark of that and its reply
         self.written = 0  # the sum of those marks, in which order plays no part
         self._latest: dict[tuple[int, int], tuple[int, int]] = {}  # effect and write, by lane now and then
-        self._loose_write = False  # of a recording that kept no order
+        self._unordered_write = False  # of a recording that kept no order
         self._disordered = False
 
     def with_earlier(self) -> list["Effects"]:
@@ -84,10 +84,10 @@ class Effects:
             self.replayed_state |= (writes or take.issued) and not self.is_still_there
             if (step := take.step) is None:
                 self._disordered |= bool(self._writes)
-                self._loose_write |= writes
+                self._unordered_write |= writes
                 return
             effect, write = self._latest.get((lane, step.lane), (0, 0))
-            self._disordered |= self._loose_write or step.sent <= (effect if writes else write)
+            self._disordered |= self._unordered_write or step.sent <= (effect if writes else write)
             self._add(lane, step, key, writes, take)
 
     def begin(self, method: str) -> Step:

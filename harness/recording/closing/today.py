@@ -1,4 +1,4 @@
-"""Warns of today's date in a child's request. The proof cannot show it, since it moves only our own clock."""
+"""Warns of today's date in a child's request. A second run cannot show it: we move only our own clock."""
 
 import functools
 import re
