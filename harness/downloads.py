@@ -9,12 +9,12 @@ from harness.recording.ledger import Entry
 from harness.recording.live import LiveCall
 from harness.recording.scope import Scope
 from harness.recording.serving import Miss
-from harness.recording.source import Source
 from harness.recording.sources.claims import Claim, Claims
 from harness.recording.sources.record import mark_overrun
 from harness.settings import SHARED
 from harness.store import ask_again
-from harness.store.folder import Found
+from harness.store.cassettes import Cassettes
+from harness.store.folder import RecordingFile
 from harness.store.lookup import unowned
 from harness.store.takes import make_take
 from harness.wire.cookies import without_cookies
@@ -27,33 +27,38 @@ def may_be_download(request: Request) -> bool:
 
 
 class ReplayDownloads:
-    """A `Source` that serves downloads from the shared folder, and passes all else on."""
+    """A `ProjectSource` that serves downloads from the shared folder."""
 
-    def __init__(self, inner: Source) -> None:
-        self._inner = inner
+    def __init__(self, cassettes: Cassettes) -> None:
+        self._shared = cassettes.store(SHARED)
 
-    def answer(self, scope: Scope, entry: Entry) -> Response | LiveCall | None:
-        """Return a download's stored bytes, or the inner source's answer to another request."""
-        download = _taken_out(scope, entry)
-        if download is None:
-            return self._inner.answer(scope, entry)
+    def entry_for(self, request: Request) -> Entry | None:
+        """Return a download's entry, or None for any other request."""
+        if not may_be_download(request):
+            return None
+        asked = self._shared.identify(request)
+        # A stored download serves as it did, whichever host it came from.
+        if is_download(request.method, request.url) or any(unowned(self._shared, asked)):
+            return Entry(self._shared, asked, is_withdrawn=True)
+        return None
+
+    def answer(self, scope: Scope, download: Entry) -> Response | LiveCall:
+        """Return a download's stored bytes."""
         found = next(unowned(download.store, download.asked), None)
         if found:
             return _served(scope, download, found)
         raise Miss(download, "has no recording", explain=True)
 
 
-class RecordDownloads:
-    """A `Source` that fetches each download once for the whole project, and passes all else on."""
+class RecordDownloads(ReplayDownloads):
+    """A `ProjectSource` that fetches each download once for the whole project."""
 
-    def __init__(self, inner: Source, claims: Claims, refuser: Refuser) -> None:
-        self._inner, self._claims, self._refuser = inner, claims, refuser
+    def __init__(self, claims: Claims, refuser: Refuser) -> None:
+        super().__init__(claims.cassettes)
+        self._claims, self._refuser = claims, refuser
 
-    def answer(self, scope: Scope, entry: Entry) -> Response | LiveCall | None:
-        """Return a download's stored bytes or its live call, or the inner source's answer."""
-        download = _taken_out(scope, entry)
-        if download is None:
-            return self._inner.answer(scope, entry)
+    def answer(self, scope: Scope, download: Entry) -> Response | LiveCall:
+        """Return a download's stored bytes, or its live call."""
         claims = self._claims
         claim = claims.hold(f"{download.key}-0-0")
         with claim.released_unless_permitted():
@@ -79,26 +84,11 @@ class RecordDownloads:
                 download.request, response, scrubber, at=real_time(), key=download.key
             )
             take.ask_again = claim.call.failure is not None
-            signer = download.store.cassettes.signers.sent_in(download.asked.raw).signer
-            found = download.store.change(download.key, download.request, lambda _: [take], signer=signer)
+            found = download.store.change(download.key, download.request, lambda _: [take])
             scope.ledger.used.add((found.folder.path.name, found.name))
 
 
-def _taken_out(scope: Scope, entry: Entry) -> Entry | None:
-    """If a request is a download, take it out of the case's calls and return it as the shared folder's."""
-    raw = entry.asked.raw
-    if not may_be_download(raw):
-        return None
-    shared = entry.store.cassettes.store(SHARED)
-    asked = shared.identify(raw)
-    # A stored download serves as it did, whichever host it came from.
-    if not (is_download(raw.method, raw.url) or any(unowned(shared, asked))):
-        return None
-    scope.ledger.withdraw(entry)
-    return Entry(shared, asked)
-
-
-def _served(scope: Scope, download: Entry, found: Found) -> Response:
+def _served(scope: Scope, download: Entry, found: RecordingFile) -> Response:
     take = found.recording.takes[0]
     response = take.response()
     download.set_answer(found.name, found.key, take, response)

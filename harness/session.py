@@ -24,11 +24,11 @@ from harness.recording.effects import Effects
 from harness.recording.ledger import Ledger
 from harness.recording.recorder import Recorder
 from harness.recording.scope import Scope
-from harness.recording.source import Source, SourceWrapper
+from harness.recording.source import ProjectSource, Source, SourceWrapper
 from harness.recording.sources.claims import Claims
 from harness.recording.sources.record import Record
 from harness.recording.sources.replay import Replay
-from harness.recording.traffic.classify import Traffic
+from harness.recording.traffic.classify import Classifier
 from harness.recording.traffic.own_servers import RUN_VARIABLE, OwnServers
 from harness.recording.unrecorded.startup_probes import StartupProbes
 from harness.rewrite.protocol import RewriteFactory
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Run:
+class RunIdentity:
     """What the sessions of one run share, when it has several processes or passes. One alone needs none."""
 
     id: str = field(default_factory=lambda: secrets.token_hex(6))  # they have one budget
@@ -69,14 +69,14 @@ class Session:
         sources: Sequence[SourceWrapper] = (),
         rewrites: Sequence[RewriteFactory] = (),
         checks: Sequence[Check] = (),
-        run: Run | None = None,
+        run: RunIdentity | None = None,
     ) -> None:
         """With `record`, what has no recording is sent. `seal` cannot be undone.
 
         `stages` is as for `Cassettes`. Each of `sources` is put round those before it.
         `rewrites` and `checks` are applied after the built-in ones.
         """
-        self.project, self.run = project, run or Run()
+        self.project, self.run = project, run or RunIdentity()
         self.is_recording, self._wants_seal = record, seal
         self._rewrites, self._checks = rewrites, (*BUILT_IN_CHECKS, *checks)
         self.cassettes = cassettes = Cassettes(project, stages)
@@ -84,18 +84,19 @@ class Session:
         own_servers = OwnServers(self.run.controller)
         refuser, probes = Refuser(cassettes.scrubber), StartupProbes(own_servers)
         source: Source
+        downloads: ProjectSource
         if record:
-            source = RecordDownloads(Record(self.claims, refuser, probes), self.claims, refuser)
+            source, downloads = Record(self.claims, refuser, probes), RecordDownloads(self.claims, refuser)
             self._closing_steps = closing.after_recording(self.claims.restarts)
         else:
-            source = ReplayDownloads(Replay())
+            source, downloads = Replay(), ReplayDownloads(cassettes)
             self._closing_steps = closing.after_replay()
         for wrapper in sources:
             source = wrapper(source)
         is_let_out = may_be_download if project.settings.allow_downloads else None
-        traffic = Traffic(project.settings, own_servers, is_let_out)
+        traffic = Classifier(project.settings, own_servers, is_let_out)
         self.recorder = Recorder(
-            cassettes, traffic, source, refuser, probes, self.claims.restarts, live=record
+            cassettes, traffic, source, downloads, refuser, probes, self.claims.restarts, live=record
         )
         self.placeholders = Placeholders(BUNDLED_LISTS | self._noted_keys(), project.root)
         self._installed = contextlib.ExitStack()
@@ -132,17 +133,23 @@ class Session:
         Afterwards, `close()` gives the scope's result.
         """
         scope = self.new_scope(name, suite, Ledger(name), Owner.of(name), Effects(name), halts=False)
+        self.hold_to_its_recordings(scope)
         with self.placeholders.shown(), self.recorder.owning(scope):
             yield scope
 
     def new_scope(
-        self, words: str, suite: str, ledger: Ledger, names: Owner, effects: Effects, *, halts: bool = True
+        self, label: str, suite: str, ledger: Ledger, owner: Owner, effects: Effects, *, halts: bool = True
     ) -> Scope:
         """Return a scope that is not open yet, for a caller that opens it with `recorder.owning`."""
         store = self.cassettes.store(suite)
         return Scope(
-            words, store, ledger, names, effects, halts, self._closing_steps, self._rewrites, self._checks
+            label, store, ledger, owner, effects, halts, self._closing_steps, self._rewrites, self._checks
         )
+
+    def hold_to_its_recordings(self, scope: Scope) -> None:
+        """Make a repeat or a change in the order of effects a miss, for a scope with no row to show them."""
+        if not self.is_recording:
+            scope.closing_steps = (closing.require_recorded_calls, *scope.closing_steps)
 
     def _noted_keys(self) -> dict[str, str]:
         """Return a placeholder for each variable that held a credential when the project was recorded."""

@@ -112,3 +112,14 @@ def test_the_classes_that_a_tools_recording_may_name_stay_where_they_are():
         "harness.models:Call",
         "harness.errors:ParseError",
     ]
+
+
+def test_a_scope_with_no_row_may_not_repeat_a_call(tmp_path, provider):
+    problems = []
+    for record, times in [(True, 1), (False, 1), (False, 2)]:
+        with Session(Project.at(tmp_path), record=record) as session:
+            with session.scope("support", "refund") as scope:
+                for _ in range(times):
+                    ask(provider, "Hello")
+            problems.append([problem.kind for problem in scope.close().problems])
+    assert problems == [[], [], ["miss"]]

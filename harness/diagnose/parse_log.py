@@ -85,7 +85,7 @@ class Success(NamedTuple):
 class ParseLog:
     """The parses of one run of a suite's function, or of a metric."""
 
-    calls_before: int = 0  # in the ledger, when it began
+    calls_before: int = 0  # the scope's own, when it began
     failures: list[Failure] = field(default_factory=list)
     successes: set[Success] = field(default_factory=set)
     # The texts that a mender took, or a parser of something other than JSON.

@@ -47,7 +47,7 @@ def _damage_of(kind: str) -> str:
     return "server_error" if kind == LASTING else kind
 
 
-class Survey:
+class FaultSurvey:
     """Watches a case's run with no fault. A kind that would damage none of its replies needs no trial."""
 
     def __init__(self, seed: int) -> None:
@@ -83,7 +83,7 @@ class Survey:
 class Injector:
     """Damages the replies of one case with one kind of fault, and adds what it did to `damaged`."""
 
-    def __init__(self, kind: str, seed: int, damaged: list[str], survey: Survey | None = None) -> None:
+    def __init__(self, kind: str, seed: int, damaged: list[str], survey: FaultSurvey | None = None) -> None:
         self._kind, self._seed, self._survey = kind, seed, survey
         self._tried: set[tuple[str, int]] = set()
         self._attempts: Counter[tuple[str, int]] = Counter()

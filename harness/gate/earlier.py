@@ -100,7 +100,7 @@ def _entries(store: Store, histories: Histories, folder: Folder, file: str, name
                 response = replace(response, chunks=clean.chunks)
             entry = Entry(store, asked, take.sample, n=take.n, histories=histories)
             entry.set_answer(file, "", take, response)
-            entry.settle()
+            entry.compact()
             entries.append(entry)
     return entries
 

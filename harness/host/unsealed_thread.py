@@ -17,7 +17,7 @@ def threads_are_real() -> bool:
     return isinstance(_thread.start_new_thread, BuiltinFunctionType)
 
 
-class Outside:
+class UnsealedThread:
     """It is unknown to `threading`, since a test may count the threads or join them all."""
 
     def __init__(self) -> None:

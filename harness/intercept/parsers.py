@@ -37,7 +37,7 @@ def note_failure(error: BaseException, text: str | None = None) -> None:
     scope = current()
     if scope is None or (log := scope.parses) is None or running_tool():
         return
-    if (calls_sent := scope.ledger.calls - log.calls_before) and (failure := failure_of(error)):
+    if (calls_sent := scope.ledger.own_calls - log.calls_before) and (failure := failure_of(error)):
         failure.calls_sent = calls_sent
         failure.text = text if failure.text is None else failure.text
         with contextlib.suppress(RecursionError):  # the app may mend its data in place

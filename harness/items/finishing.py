@@ -21,7 +21,7 @@ def finish(running: RunningItem, job: Job, proof: ItemProof) -> CaseResult:
     result.problems, result.used = closed.problems, closed.used
     result.effects_ran_again = closed.effects_ran_again
     if result.test:
-        result.test.calls, result.test.repeats = ledger.calls - ledger.withdrawn, ledger.repeats
+        result.test.calls, result.test.repeats = ledger.own_calls, ledger.repeats
         if result.problems:
             result.test.outcome, result.test.message = "failed", result.problems[0].message
     proof.describe(running)

@@ -9,12 +9,12 @@ _FIX = "If that is intended, run `harness record`."
 def record_calls(scope: Scope, made: Calls) -> None:
     """Keep the number of calls that a test has made live."""
     if made.calls or made.in_teardown or scope.store.folders[-1].path.exists():
-        note_calls(scope.store, scope.names.case, made)
+        note_calls(scope.store, scope.owner.case, made)
 
 
 def changed_calls(scope: Scope, made: Calls, *, is_over: bool, has_folder_alone: bool) -> str | None:
     """Return why a replayed test fails although it passed, if its calls have changed."""
-    ledger, recorded = scope.ledger, recorded_calls(scope.store, scope.names.case)
+    ledger, recorded = scope.ledger, recorded_calls(scope.store, scope.owner.case)
     if recorded is not None:
         who, now, then = ("It", made.calls, recorded.calls)
         if is_over:

@@ -13,7 +13,7 @@ from harness.errors import DamagedFile
 from harness.models import Call, Request
 from harness.providers.decode import decode
 from harness.store.cassettes import Store
-from harness.store.folder import SHORT_NAME, Found
+from harness.store.folder import SHORT_NAME, RecordingFile
 from harness.store.format import StoredRequest, Take
 from harness.suites.results.scorecard import Row
 
@@ -32,7 +32,7 @@ def words_of(request: Request) -> set[bytes]:
 class PastCall:
     """A recorded call."""
 
-    found: Found
+    found: RecordingFile
     take: Take
 
     @cached_property
@@ -86,7 +86,7 @@ class Precedents:
         for short, wanted in digests.items():
             if short not in self._names or not (recording := self._gate.read(self._names[short])):
                 return Precedent(totals=row, is_borrowed=is_borrowed)
-            found = Found(self._names[short], recording, self._gate)
+            found = RecordingFile(self._names[short], recording, self._gate)
             takes = [take for take in recording.takes if take.digest() in wanted] or recording.takes
             calls += [PastCall(found, take) for take in takes]
         return Precedent(calls, is_borrowed=is_borrowed)

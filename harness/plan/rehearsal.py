@@ -57,18 +57,16 @@ class Rehearsal:
 
     @cached_property
     def _past(self) -> Precedent:
-        return self._precedents.of(self._variant, self._scope.names.case)
+        return self._precedents.of(self._variant, self._scope.owner.case)
 
     def answer(self, scope: Scope, entry: Entry) -> Response | LiveCall | None:
         """Replay a request, note whether a rebuild would send it, and stand in for what is missing."""
         try:
             answer, refusal = self._inner.answer(scope, entry), None
         except Refusal as raised:
-            if entry.is_withdrawn:
-                raise
             answer, refusal = None, raised
         take = entry.take
-        if entry.is_withdrawn or (take and take.token):
+        if take and take.token:
             return answer
         with self._lock:
             if entry.sample != self._sample:
@@ -136,7 +134,7 @@ class Rehearsal:
         return nearest
 
     def _plan_request(self, entry: Entry, like: Call | None, basis: Basis) -> None:
-        names, is_effect = self._scope.names, entry.asked.traffic == "effect"
+        names, is_effect = self._scope.owner, entry.asked.traffic == "effect"
         owner = names.effects if is_effect else names.case if entry.asked.masked else ""
         self._plan(
             f"{entry.key} {entry.n} {owner}", as_stored(entry.request), like, basis, is_effect=is_effect
@@ -196,7 +194,7 @@ class Rehearsal:
         for blank, request in self._changes[:1]:
             like = replace(blank, input_tokens=tokens_in // calls, output_tokens=max(tokens_out, 0) // calls)
             for number in range(calls):
-                name = f"{self._scope.names.effects} {number}"
+                name = f"{self._scope.owner.effects} {number}"
                 self._plan(name, request, like if tokens_in > 0 else None, "totals", is_effect=False)
 
 

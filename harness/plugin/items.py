@@ -223,7 +223,7 @@ class Items:
 
     def _hold_to_its_calls(self, running: RunningItem, test: MarkedTest, report: pytest.TestReport) -> None:
         scope, in_teardown = running.scope, report.when == "teardown"
-        calls = scope.ledger.calls - scope.ledger.withdrawn
+        calls = scope.ledger.own_calls
         running.calls = running.calls if in_teardown else calls
         made = Calls(calls=running.calls, in_teardown=calls - running.calls)
         try:

@@ -23,7 +23,7 @@ from harness.plugin.shared import Shared
 from harness.proof.first_run import FirstRun
 from harness.recording.source import SourceWrapper
 from harness.recording.traffic.own_servers import RUN_VARIABLE
-from harness.session import Run, Session
+from harness.session import RunIdentity, Session
 from harness.settings import Project
 from harness.suites.results.result import CaseResult
 
@@ -52,11 +52,11 @@ def _sources_for(job: Job) -> list[SourceWrapper]:
     return [partial(FirstRun, sent=sent)]
 
 
-def _run_of(job: Job) -> Run:
+def _run_of(job: Job) -> RunIdentity:
     # A command's own pytest is no worker, though it inherits the variable if a worker ran the command.
     is_worker = "PYTEST_XDIST_WORKER" in os.environ and job.command != os.getppid()
     has_controller = is_worker and os.environ.get(RUN_VARIABLE) == str(os.getppid())
-    return Run(job.id, job.started, job.command, os.getppid() if has_controller else None, is_worker)
+    return RunIdentity(job.id, job.started, job.command, os.getppid() if has_controller else None, is_worker)
 
 
 class Plugin:

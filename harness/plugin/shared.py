@@ -76,7 +76,9 @@ class Shared:
     def _scope(self, effects: Effects) -> Scope:
         ledger = Ledger(most_kept=math.inf if self._job.live or self._job.is_proved else 0)
         owner = Owner.of(effects.name)
-        return self._session.new_scope("an import or a fixture", SHARED, ledger, owner, effects, halts=False)
+        scope = self._session.new_scope("an import or a fixture", SHARED, ledger, owner, effects, halts=False)
+        self._session.hold_to_its_recordings(scope)
+        return scope
 
     @contextlib.contextmanager
     def importing(
@@ -184,7 +186,6 @@ class Shared:
         try:
             yield
         finally:
-            self._require_recorded_calls(scope)
             closed, result = scope.close(), self._result
             result.problems += closed.problems + closed.outages
             result.warnings += closed.warnings
@@ -193,16 +194,6 @@ class Shared:
             if self._job.is_proved:
                 result.sent.setdefault(scope.effects.name, []).extend(sent_in(scope.ledger))
                 result.varied += varied_in(scope)
-
-    def _require_recorded_calls(self, scope: Scope) -> None:
-        """A case's row shows a change in its calls. These have no row, so such a change is a miss."""
-        ledger, effects = scope.ledger, scope.effects
-        if not (self._job.live or ledger.problems) and effects.has_order and effects.out_of_step:
-            message = f"The effects of the {effects.name} do not come as they were recorded."
-            ledger.note(Problem(kind="miss", message=message))
-        if ledger.repeats:
-            message = "An import or a shared fixture sends a request more often than it was recorded."
-            ledger.note(Problem(kind="miss", message=message))
 
     def note(self, problem: Problem) -> None:
         """Keep a problem of the whole run, scrubbed."""

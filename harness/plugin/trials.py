@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 import pytest
 
 from harness.faults.damage import TRIAL_KINDS
-from harness.faults.injector import Faults, Injector, Survey
+from harness.faults.injector import Faults, FaultSurvey, Injector
 from harness.faults.trials import trial_of
 from harness.items.running import RunningItem
 from harness.plugin.collection import CaseItem
@@ -30,7 +30,7 @@ class _Clean:
     """What a case's run with no fault hands on to its trials."""
 
     result: CaseResult
-    survey: Survey
+    survey: FaultSurvey
     store: Store
 
 
@@ -52,7 +52,7 @@ class ItemsWithTrials(Items):
             return None
         scope, result, clean, seed = running.scope, running.result, self._before, self._job.faults or 0
         if result.fault is None:
-            clean = _Clean(result, Survey(seed), _remembering(scope.store))
+            clean = _Clean(result, FaultSurvey(seed), _remembering(scope.store))
             substitute = clean.survey.watch
         else:
             if clean and (clean.result.suite, clean.result.case) != (result.suite, result.case):

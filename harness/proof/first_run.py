@@ -15,7 +15,7 @@ from harness.recording.source import Source
 from harness.recording.sources.replay import replay
 from harness.rewrite.ids.volatile import spots
 from harness.store.cassettes import Store
-from harness.store.folder import Found
+from harness.store.folder import RecordingFile
 from harness.store.format import StoredRequest, Take
 from harness.store.nearest import Leaves, nearest, without_headers
 from harness.suites.results.sent import Sent, Varied
@@ -44,7 +44,7 @@ class FirstRun:
         """Return the recorded response or else that of the request which the first run sent in its place."""
         answer = self._inner.answer(scope, entry)
         left = self._left.get(scope.effects.name)
-        if left is None or entry.is_withdrawn:  # the first run would not have noted it
+        if left is None:  # it did not run then
             return answer
         if answer is None:
             recorded = self._stand_in(scope, entry)
@@ -56,7 +56,7 @@ class FirstRun:
                 left.pop((entry.name, entry.take.sample, entry.take.n), None)
         return answer
 
-    def _stand_in(self, scope: Scope, entry: Entry) -> tuple[Found, Take] | None:
+    def _stand_in(self, scope: Scope, entry: Entry) -> tuple[RecordingFile, Take] | None:
         """Return the reply that a request with no recording got then, and note the request as varied.
 
         Raises `Miss` if it is too unlike that one to go on.
@@ -101,7 +101,7 @@ class FirstRun:
         return next((sent for sent in alike if self._leaves[sent.name] is best), None)
 
 
-def _recorded(store: Store, sent: Sent) -> tuple[Found, Take] | None:
+def _recorded(store: Store, sent: Sent) -> tuple[RecordingFile, Take] | None:
     found = store.named(sent.name)
     take = found.recording.take(sent.sample, sent.n) if found else None
     return (found, take) if found and take else None

@@ -15,7 +15,7 @@ from harness.recording.problem import Problem
 from harness.rewrite.ids.volatile import spots
 from harness.rewrite.secrets.private import is_digest
 from harness.store.cassettes import Cassettes
-from harness.store.folder import Found
+from harness.store.folder import RecordingFile
 from harness.store.nearest import HEADER, Leaves
 from harness.suites.results.sent import Sent, Varied
 
@@ -34,7 +34,7 @@ class _Pair:
 
     suite: str | None
     varied: Varied
-    found: Found
+    found: RecordingFile
     then: Leaves
     now: Leaves
 

@@ -7,8 +7,8 @@ from harness.models import Request
 from harness.recording.ledger import Entry
 from harness.rewrite.ids.bindings import Bindings, Pair, spellings, with_words
 from harness.rewrite.ids.quotes import holds, said
-from harness.store.cassettes import Asked, Store
-from harness.store.folder import Found
+from harness.store.cassettes import KeyedRequest, Store
+from harness.store.folder import RecordingFile
 from harness.store.format import Masked, Take
 from harness.store.nearest import without_headers
 
@@ -26,7 +26,7 @@ class TakeChooser:
         self._requests: deque[Request] = deque(maxlen=_MOST_REQUESTS)
         self.stale: dict[int, tuple[Entry, str]] = {}  # by sample: a reply with a value that is no longer so
 
-    def choose(self, entry: Entry, found: Found, take: Take) -> Take | None:
+    def choose(self, entry: Entry, found: RecordingFile, take: Take) -> Take | None:
         """Return the take that fits: its own, or that of a like request which came in another order.
 
         Ids must fit. Credentials do where any take's can.
@@ -42,14 +42,14 @@ class TakeChooser:
                 fitting = fitting or each
         return fitting
 
-    def misfit(self, entry: Entry, found: Found, take: Take) -> str | None:
+    def misfit(self, entry: Entry, found: RecordingFile, take: Take) -> str | None:
         """Return an id that stands in a request where the take's had another thing's, if there is one."""
         masked = entry.asked.values and self.masked_in(found, take, entry.asked)
         if not masked:
             return None
         return self._bindings.misfit(_pairs(masked, entry.asked), masked.origin)
 
-    def masked_in(self, found: Found, take: Take, asked: Asked) -> Masked | None:
+    def masked_in(self, found: RecordingFile, take: Take, asked: KeyedRequest) -> Masked | None:
         """Return what the masks matched when a take was recorded, if that is known."""
         known = take.masked
         if not asked.values or take.token or (known and known.values.keys() >= asked.values.keys()):
@@ -66,7 +66,7 @@ class TakeChooser:
             return Masked(origin=known.origin, values=values | known.values)
         return Masked(origin=rules and found.name, values=values)
 
-    def bind(self, entry: Entry, found: Found, take: Take) -> None:
+    def bind(self, entry: Entry, found: RecordingFile, take: Take) -> None:
         """Note that a take answers a request."""
         asked = entry.asked
         if self._store.keying.has_masks or self._bindings.has_any:
@@ -77,7 +77,7 @@ class TakeChooser:
         if masked:
             self._bindings.bind(_pairs(masked, asked), masked.origin)
 
-    def note_stale(self, entry: Entry, found: Found, take: Take) -> None:
+    def note_stale(self, entry: Entry, found: RecordingFile, take: Take) -> None:
         """Note a reply, just served, that still says a value which its request no longer has."""
         masked = entry.asked.values and entry.response and self.masked_in(found, take, entry.asked)
         if not masked:
@@ -99,7 +99,7 @@ class TakeChooser:
         return False
 
 
-def _pairs(masked: Masked, asked: Asked) -> Iterator[Pair]:
+def _pairs(masked: Masked, asked: KeyedRequest) -> Iterator[Pair]:
     """Yield each value that a mask matched in a take's request, with the one in its place now."""
     for pattern, present in (asked.present or asked.values).items():
         recorded = masked.values.get(pattern, ())

@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.history import History, cut
 from harness.models import Call, Message, Request
-from harness.store.cassettes import Asked
+from harness.store.cassettes import KeyedRequest
 
 _LONG_BODY = 2**14  # bytes; a shorter body is kept as it is
 _SHORTEST_PIECE = 2**8  # a shorter message, such as a tool call, costs less as the start of the next
@@ -64,7 +64,7 @@ class Histories:
         self._arguments: dict[str, tuple[str, Any]] = {}  # by their repr, in which 1, 1.0 and True differ
         self._messages: dict[Hashable, Message] = {}
 
-    def keep(self, asked: Asked) -> None:
+    def keep(self, asked: KeyedRequest) -> None:
         """Have a request that has been answered share its bytes with the earlier ones."""
         raw, request = asked.raw, self._held(asked.request)
         if isinstance(request, _HeldRequest) and raw.body is asked.request.body:  # nothing in it was scrubbed

@@ -1,6 +1,6 @@
 """The ledger: what one case asked for and got. It, not any exception, decides the verdict.
 
-The recorder writes it. When the app has returned, `suites.runner` reads its calls, and `plugin.items` its
+The recorder writes it. When the app has returned, `suites.runner` reads its calls, and `Scope.close` its
 problems.
 """
 
@@ -14,7 +14,7 @@ from harness.providers.decode import decode
 from harness.providers.jobs import join_jobs
 from harness.recording.histories import Histories
 from harness.recording.problem import Problem
-from harness.store.cassettes import Asked, Store
+from harness.store.cassettes import KeyedRequest, Store
 from harness.store.format import Take
 from harness.store.takes import cost_of
 
@@ -27,14 +27,14 @@ class Entry:
     """A line of the ledger: a request, and which take of which recording answered it."""
 
     store: Store
-    asked: Asked
+    asked: KeyedRequest
     sample: int = 0
     by_metric: bool = False
     n: int = 0  # how often this sample sent the same request before
     sender: object = None  # the thread or the task
     by_child: bool = False  # it came through the proxy
     histories: Histories | None = None  # its ledger's, if the ledger holds it
-    is_withdrawn: bool = False  # it proved to be none of the case's calls
+    is_withdrawn: bool = False  # it is none of its scope's calls
 
     # Its answer.
     name: str = ""  # the recording's file
@@ -73,7 +73,7 @@ class Entry:
         self.name, self.found_by, self.take, self.response = name, found_by, take, response
         self._call = None
 
-    def settle(self) -> None:
+    def compact(self) -> None:
         """Keep the answer for the rest of the case, in as little memory as will do."""
         take, response = self.take, self.response
         if self.histories is None or take is None or response is None:
@@ -120,6 +120,11 @@ class Ledger:
     _released: dict[tuple[str, int], list[int]] = field(default_factory=lambda: defaultdict(list))
     _refusals: Counter[str] = field(default_factory=Counter)
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def own_calls(self) -> int:
+        """The number of calls, without those that were withdrawn, as a token exchange is."""
+        return self.calls - self.withdrawn
 
     def add(self, entry: Entry) -> None:
         """Give a request its place, and its number among the same requests, as it is sent."""

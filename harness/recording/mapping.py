@@ -17,13 +17,13 @@ from harness.rewrite.protocol import Rewrite, RewriteFactory
 from harness.rewrite.secrets.known import ReplySecrets
 from harness.rewrite.substitution import edit_request, edit_response, edit_text, together
 from harness.settings import SHARED
-from harness.store.cassettes import Asked, Store
+from harness.store.cassettes import KeyedRequest, Store
 from harness.store.format import Masked, Take
 from harness.store.lookup import Owner, recordings_for, siblings_of, unowned
 from harness.wire.cookies import cookies_in, with_lasting_cookies
 
 
-class CaseMapping:
+class ScopeRewrites:
     """Puts requests, live replies and outputs into the recordings' terms, and recorded replies back.
 
     The order is paths, ids, secrets, and then the added `rewrites`, whose result is scrubbed once more.
@@ -41,7 +41,7 @@ class CaseMapping:
         self.choose, self.misfit, self.masked_in = takes.choose, takes.misfit, takes.masked_in
         self.bind, self.note_stale, self.stale = takes.bind, takes.note_stale, takes.stale
 
-    def identify(self, raw: Request, owner: Owner) -> Asked:
+    def identify(self, raw: Request, owner: Owner) -> KeyedRequest:
         """Scrub and key a request: in the first of its forms that is recorded, or else wholly rewritten."""
         portable = self.paths.portable(raw)
         if portable is not raw or self.bindings.back.pairs or self._added:
@@ -59,8 +59,8 @@ class CaseMapping:
         return first
 
     def _forms(
-        self, raw: Request, portable: Request, identify: Callable[[Request], Asked]
-    ) -> Iterator[Asked]:
+        self, raw: Request, portable: Request, identify: Callable[[Request], KeyedRequest]
+    ) -> Iterator[KeyedRequest]:
         """Yield a request's forms, the most rewritten first.
 
         A recording may hold as plain text what is a path or an id here.
@@ -82,7 +82,7 @@ class CaseMapping:
                 if alias:
                     yield alias
 
-    def _identify_with_added(self, request: Request) -> Asked:
+    def _identify_with_added(self, request: Request) -> KeyedRequest:
         assert self._added
         asked = self._store.identify(request)
         rewritten = self._added.stored_request(asked.request, request.headers.get("content-type", ""))
@@ -91,7 +91,9 @@ class CaseMapping:
         # As under a mask, two cases whose requests are equal only now have not asked the same question.
         return replace(self._store.identify(rewritten), masked=True, is_private=True, traffic=asked.traffic)
 
-    def _recorded_form(self, first: Asked, others: Iterable[Asked], owner: Owner) -> Asked:
+    def _recorded_form(
+        self, first: KeyedRequest, others: Iterable[KeyedRequest], owner: Owner
+    ) -> KeyedRequest:
         """Return the first form that has a recording, or else `first`."""
         store = self._store
         for form in chain([first], others):

@@ -23,8 +23,8 @@ from harness.recording.problem import Problem, Refusal
 from harness.recording.restarts import Restarts
 from harness.recording.scope import Scope, current, opened
 from harness.recording.serving import NoRecording, deliver, refuse_overrun
-from harness.recording.source import Source, Wait
-from harness.recording.traffic.classify import Traffic
+from harness.recording.source import ProjectSource, Source, Wait
+from harness.recording.traffic.classify import Classifier
 from harness.recording.traffic.own_servers import steadied
 from harness.recording.traffic.telemetry import may_be_telemetry
 from harness.recording.unrecorded.model_servers import note_unnamed_server
@@ -47,8 +47,9 @@ class Recorder:
     def __init__(
         self,
         cassettes: Cassettes,
-        traffic: Traffic,
+        traffic: Classifier,
         source: Source,
+        project_source: ProjectSource,
         refuser: Refuser,
         probes: StartupProbes,
         restarts: Restarts,
@@ -56,7 +57,7 @@ class Recorder:
         live: bool,
     ) -> None:
         self.cassettes, self.traffic, self.restarts = cassettes, traffic, restarts
-        self._source, self._probes = source, probes
+        self._source, self._project_source, self._probes = source, project_source, probes
         self._own_sources: dict[Scope, Source] = {}
         self.live = live  # for the hooks: whether the source may send, so that the network must work
         self._skips_sleeps = cassettes.project.settings.skip_sleeps and not live
@@ -162,12 +163,12 @@ class Recorder:
     def _enter(self, scope: Scope, request: Request) -> Entry:
         """Rewrite and key a request, and give it its place in the ledger."""
         self.cassettes.scrubber.read_environment()  # a fixture or a `.env` file may have set a credential
-        asked = scope.mapping.identify(request, scope.names)
-        clean = asked.request
-        if reason := self._why_unowned(scope):
-            raise Refusal(Problem(kind="blocked", message=f"{clean.method} {clean.url} {reason}"))
-        if len(clean.body) > MOST_BODY_BYTES:
-            raise Refusal(Problem(kind="limit", message=f"The request to {clean.url} {TOO_LARGE}."))
+        entry = self._project_source.entry_for(request)
+        if entry:
+            self._require_allowed(scope, entry.request)
+            return entry
+        asked = scope.mapping.identify(request, scope.owner)
+        self._require_allowed(scope, asked.request)
         entry = Entry(scope.store, asked, scope.sample, scope.is_aside)
         entry.sender, entry.by_child = runner(), is_sending()
         scope.ledger.add(entry)
@@ -175,8 +176,11 @@ class Recorder:
 
     def _ask(self, scope: Scope, entry: Entry) -> Response | LiveCall | Entry:
         """Put an entry to the sources."""
+        source = self._own_sources.get(scope, self._source)
+        if entry.is_withdrawn:
+            source = self._project_source
         try:
-            answer = self._own_sources.get(scope, self._source).answer(scope, entry)
+            answer = source.answer(scope, entry)
             if answer is None:
                 raise NoRecording(entry)
         except Wait:
@@ -208,6 +212,12 @@ class Recorder:
             on_overrun = on_overrun or partial(refuse_overrun, entry, response)
             response.on_overrun = partial(self._attempt, scope, on_overrun)
         return response
+
+    def _require_allowed(self, scope: Scope, request: Request) -> None:
+        if reason := self._why_unowned(scope):
+            raise Refusal(Problem(kind="blocked", message=f"{request.method} {request.url} {reason}"))
+        if len(request.body) > MOST_BODY_BYTES:
+            raise Refusal(Problem(kind="limit", message=f"The request to {request.url} {TOO_LARGE}."))
 
     def _why_unowned(self, scope: Scope) -> str | None:
         if self.forks.is_fork():

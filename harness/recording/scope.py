@@ -1,4 +1,7 @@
-"""The case that is running. A process runs one at a time, so every thread and task is that case's."""
+"""The `Scope`: a stretch of code that owns every request which the process sends while it is open.
+
+A process runs one case at a time, so every thread and task belongs to the scope that is current.
+"""
 
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -14,7 +17,7 @@ from harness.models import Finding
 from harness.recording.effects import Effects
 from harness.recording.ledger import Ledger
 from harness.recording.live import LiveCall
-from harness.recording.mapping import CaseMapping
+from harness.recording.mapping import ScopeRewrites
 from harness.recording.problem import Problem
 from harness.recording.waits import Waits
 from harness.rewrite.protocol import RewriteFactory
@@ -52,12 +55,12 @@ ClosingStep = Callable[["Scope", ScopeResult], None]
 
 @dataclass(eq=False)
 class Scope:
-    """The state of a case or a marked test or, with no `ledger.case`, of an import or a wide fixture."""
+    """A case, a marked test, a block or a command or, with no `ledger.case`, an import or a wide fixture."""
 
-    owner: str  # in words, for messages
+    label: str  # what messages call it
     store: Store
     ledger: Ledger = field(default_factory=Ledger)
-    names: Owner = field(default_factory=lambda: Owner.of(""))
+    owner: Owner = field(default_factory=lambda: Owner.of(""))
     effects: Effects = field(default_factory=lambda: Effects(""))
     halts: bool = True  # False where pytest cannot carry a BaseException: imports and wide fixtures
     closing_steps: Sequence["ClosingStep"] = ()
@@ -74,10 +77,10 @@ class Scope:
     at_rest: list[Callable[[], None]] = field(default_factory=list)  # run once, when the app has returned
     _live_calls: set[LiveCall] = field(default_factory=set)
     _asides: list[None] = field(default_factory=list)  # one for each that is open, on any thread
-    mapping: CaseMapping = field(init=False)
+    mapping: ScopeRewrites = field(init=False)
 
     def __post_init__(self) -> None:
-        self.mapping = CaseMapping(self.store, self.rewrites)
+        self.mapping = ScopeRewrites(self.store, self.rewrites)
 
     @contextlib.contextmanager
     def setting_aside(self) -> Iterator[None]:

@@ -7,11 +7,11 @@ from harness.recording.ledger import Entry
 from harness.recording.problem import Problem, Refusal
 from harness.recording.scope import Scope
 from harness.recording.traffic.own_servers import address_of
-from harness.store.folder import Found
+from harness.store.folder import RecordingFile
 from harness.store.format import StoredRequest, Take
 
 
-def offer(scope: Scope, entry: Entry, found: Found, take: Take) -> Response:
+def offer(scope: Scope, entry: Entry, found: RecordingFile, take: Take) -> Response:
     """Return a take's response, with this run's paths and ids, and note on the entry where it came from.
 
     A source that wraps the caller may yet put another response in its place.
@@ -21,10 +21,10 @@ def offer(scope: Scope, entry: Entry, found: Found, take: Take) -> Response:
     scope.ledger.used.add((found.folder.path.name, found.name))
     entry.set_answer(found.name, found.key, take, response)
     following = found.recording.take(entry.sample, entry.n + 1)
-    if following:
+    if following and not take.token:  # a token's further takes are for other credentials
         # That another case asks twice says nothing of this one's next sleep.
         asker = following.asked_again_by or found.recording.case
-        entry.invites_retry = found.recording.private or asker in (None, scope.names.case)
+        entry.invites_retry = found.recording.private or asker in (None, scope.owner.case)
     return response
 
 
@@ -44,7 +44,7 @@ def deliver(scope: Scope, entry: Entry, response: Response) -> Response:
                 effects.replayed_failures[request.url] = None
     if response is not entry.response:
         entry.set_answer(entry.name, entry.found_by, take, response)
-    entry.settle()
+    entry.compact()
     return scope.mapping.for_the_app(entry, take, response)
 
 

@@ -39,7 +39,7 @@ class Standing(NamedTuple):
     detail: str
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     """What to do next: some words, and the command."""
 
     lead: str
@@ -260,36 +260,36 @@ class SuiteSummary:
         lost = comparison.lost if comparison.upgraded else []
         return [case for case in lost if case in evidence and DECLARE_REPLY in (evidence[case].reason or "")]
 
-    def next_step(self, *, with_variants: bool = False) -> Step | None:
+    def next_step(self, *, with_variants: bool = False) -> NextStep | None:
         """Return what to do about the suite, if anything."""
         suite, name = self.result, self.result.card.suite
         lacking = [] if suite.problems else lacking_replies(suite)
         if (suite.misses or lacking) and suite.staged:
-            return Step("A staged rebuild is waiting. To promote it", _accept(name))
+            return NextStep("A staged rebuild is waiting. To promote it", _accept(name))
         if suite.misses:
             size = f"at least {display.count(sum(group.count for group in suite.misses), 'call')}"
             if suite.baseline is not None and any(group.edits for group in suite.misses):
                 lead = f"Stage the new requests ({size}; --plan gives the cost)"
-                return Step(lead, display.command("rebuild", name))
-            return Step(f"Record them ({size})", display.command("record", name))
+                return NextStep(lead, display.command("rebuild", name))
+            return NextStep(f"Record them ({size})", display.command("record", name))
         if suite.comparison.looks == "stopped" and not suite.problems:
-            return Step("To accept it, first ask for the other cases", display.command("rebuild", name))
+            return NextStep("To accept it, first ask for the other cases", display.command("rebuild", name))
         if suite.orphan:
-            return Step("If the suite is gone for good", _accept(suite.name))
+            return NextStep("If the suite is gone for good", _accept(suite.name))
         if lacking:
             lead = f"Replies were repeated or out of order in {display.listed(lacking)}. Get the real ones"
-            return Step(lead, display.command("record", name))
+            return NextStep(lead, display.command("record", name))
         lost = bool(suite.comparison.lost)
         if suite.passed and suite.whole and self.newly_unread:
             lead = (
                 f"Give {display.one_line(name)} that reply= or, if those scores were only the app's fallbacks"
             )
-            return Step(lead, _accept(suite.name, lost=True))
+            return NextStep(lead, _accept(suite.name, lost=True))
         if suite.passed and suite.whole and suite.comparison.upgraded:
-            return Step(UPGRADE_STEP, _accept(suite.name, lost=lost))
+            return NextStep(UPGRADE_STEP, _accept(suite.name, lost=lost))
         if suite.passed and suite.whole and (unchecked := suite.comparison.unchecked):
             lead = f"The baseline of {display.one_line(suite.name)} does not hold {display.listed(unchecked)}"
-            return Step(f"{lead}. To gate on that too", _accept(suite.name))
+            return NextStep(f"{lead}. To gate on that too", _accept(suite.name))
         if suite.is_broken and not suite.problems:
             return self._step_when_broken()
         if suite.problems or suite.passed or suite.breaches or suite.skipped:
@@ -297,19 +297,19 @@ class SuiteSummary:
         target = name if with_variants else suite.name
         if lacks_calls(suite):
             lead = f"No case made a call. {NO_CALLS_CAUSES} If it is meant to make none"
-            return Step(lead, _accept(target, lost=lost, no_calls=True))
+            return NextStep(lead, _accept(target, lost=lost, no_calls=True))
         lead = "Keep these results as the baseline" if suite.baseline is None else "If this is intended"
-        return Step(lead, _accept(target, lost=lost))
+        return NextStep(lead, _accept(target, lost=lost))
 
-    def _step_when_broken(self) -> Step:
+    def _step_when_broken(self) -> NextStep:
         suite, case = self.result, next(row.id for row in self.rows if row.layer == "app")
         if suite.baseline or any(row.calls for row in self.rows):
             staged = ["--staged"] * (suite.from_stage and any(row.calls for row in self.rows))
-            return Step("For the whole traceback", display.command("show", suite.name, case, *staged))
+            return NextStep("For the whole traceback", display.command("show", suite.name, case, *staged))
         reason = (evidence.reason or "") if (evidence := suite.evidence.get(case)) else ""
         fix = "With the API key set" if _WANTS_A_KEY.search(reason) else "Once that exception is mended"
         command = display.command("rebuild" if suite.from_stage else "record", suite.card.suite)
-        return Step(f"No case got as far as a call. {fix}", command)
+        return NextStep(f"No case got as far as a call. {fix}", command)
 
 
 class RunSummary:
@@ -368,7 +368,7 @@ class RunSummary:
         folders = {problem.folder for problem in self.receipt.problems if problem.kind == "miss"}
         return display.command("record", *([] if len(folders) > 1 else filter(None, folders - {SHARED})))
 
-    def next_steps(self) -> list[Step]:
+    def next_steps(self) -> list[NextStep]:
         """Return what to do about the whole run, each command once."""
         results = self.receipt.suites
         failing = Counter(result.card.suite for result in results if not result.passed)
@@ -376,11 +376,13 @@ class RunSummary:
         steps = list(dict.fromkeys(filter(None, found)))
         if sum(step.lead == UPGRADE_STEP for step in steps) > 1 and self.receipt.exit_code == 0:
             steps = [step for step in steps if step.lead != UPGRADE_STEP]
-            steps.append(Step(UPGRADE_STEP, _accept(lost=any(result.comparison.lost for result in results))))
+            steps.append(
+                NextStep(UPGRADE_STEP, _accept(lost=any(result.comparison.lost for result in results)))
+            )
         if any(problem.kind == "miss" for problem in self.receipt.problems):
-            steps.append(Step("Record what is missing", self.record_command))
+            steps.append(NextStep("Record what is missing", self.record_command))
         if self.receipt.left_out:
-            steps.append(Step("To check every baseline", display.command("check")))
+            steps.append(NextStep("To check every baseline", display.command("check")))
         return list({step.command: step for step in steps}.values())
 
 

@@ -19,14 +19,15 @@ class TellingLedger(Ledger):
     """A ledger that tells of each problem at once, and stays small however long a server runs."""
 
     on_problem: Callable[[Problem], None] = lambda _: None
-    refused: int = 0
+    missed: int = 0
 
     def note(self, problem: Problem, identity: str | None = None) -> int:
         """Enter a problem, and tell of it unless it is a retry."""
         # Its request may be large, and is needed only to tell of it.
         tries = super().note(problem.model_copy(update={"request": None}), identity)
         with self._lock:
-            self.refused += 1
+            if problem.kind == "miss" and identity:
+                self.missed += 1
             if len(self._refusals) > _MOST_REMEMBERED:
                 self._refusals.clear()
             if problem.request and identity:
@@ -50,8 +51,8 @@ def run_command(project: Project, name: str, command: Sequence[str], *, record: 
         return code
     tell(run.explained(run.problems[len(ledger.problems) :]))  # those that only its end has shown
     words = [f"The program exited with {code}."]
-    if ledger.refused:
-        words.append(f"Refused: {display.count(ledger.refused, 'request')}.")
+    if ledger.missed:
+        words.append(f"Not recorded: {display.count(ledger.missed, 'request')}.")
     if run.needs_recording:
         again = display.command("run", name, "--record", "--", *command)
         words.append(f"Record what is missing:  {run.scope.shown(again)}")

@@ -19,8 +19,9 @@ from harness.recording.restarts import OUTDATED
 from harness.recording.scope import Notes
 from harness.recording.traffic.own_servers import RUN_VARIABLE
 from harness.report import display
-from harness.session import Run, Session
+from harness.session import RunIdentity, Session
 from harness.settings import Project
+from harness.standalone.left_running import LeftRunning
 from harness.standalone.suite_calls import OWNER, CopySuiteCalls, ReplaySuiteCalls
 from harness.standalone.suite_masks import masks_of
 from harness.upkeep.last_sweep import LastSweep
@@ -73,7 +74,9 @@ class StandaloneRun:
         source = CopySuiteCalls if record else partial(ReplaySuiteCalls, repeats_own=is_command)
         # The same each time, so that the next run finds the mark of one that has to start again.
         self._id = f"run-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
-        self.session = Session(project, record=record, seal=is_command, sources=[source], run=Run(self._id))
+        self.session = Session(
+            project, record=record, seal=is_command, sources=[source], run=RunIdentity(self._id)
+        )
         cassettes = self.session.cassettes
         cassettes.locks.has_workers = False
         cassettes.use_masks({name: masks_of(cassettes, name, warn=tell)})
@@ -96,7 +99,8 @@ class StandaloneRun:
     @contextlib.contextmanager
     def _to_the_end(self) -> Iterator[None]:
         """Wait for the threads that the code leaves busy, or their calls would go live."""
-        threads = set(threading.enumerate())
+        recorder = self.session.recorder
+        threads, left_running = set(threading.enumerate()), LeftRunning(recorder)
         try:
             yield
         except BaseException as error:
@@ -106,7 +110,8 @@ class StandaloneRun:
                 threads = set(threading.enumerate())
             raise
         finally:
-            self.session.recorder.threads.wait(self.scope, threads)
+            recorder.threads.wait(self.scope, threads)
+            recorder.warnings += left_running.warnings(self.scope)
 
     def _close(self) -> None:
         scope, session = self.scope, self.session

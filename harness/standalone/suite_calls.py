@@ -10,7 +10,7 @@ from typing import NamedTuple
 from harness.models import Response
 from harness.recording.ledger import Entry
 from harness.recording.live import LiveCall
-from harness.recording.mapping import CaseMapping
+from harness.recording.mapping import ScopeRewrites
 from harness.recording.scope import Scope
 from harness.recording.serving import Miss, offer
 from harness.recording.source import Source
@@ -18,7 +18,7 @@ from harness.recording.sources import timeouts
 from harness.settings import SHARED, Settings
 from harness.store import ask_again
 from harness.store.cassettes import Store
-from harness.store.folder import Folder, Found
+from harness.store.folder import Folder, RecordingFile
 from harness.store.format import Take
 from harness.store.key import Keying, Values, private_key
 from harness.store.lookup import Owner
@@ -32,7 +32,7 @@ _CALLS_BEFORE_AFRESH = 4 * _CALLS_REMEMBERED
 class Candidate(NamedTuple):
     """A take of a request that is the same as the present one, once both are masked."""
 
-    found: Found
+    found: RecordingFile
     take: Take
 
 
@@ -76,7 +76,7 @@ class _ModelCalls:
             recording = file.folder.read(file.name)
             if recording is None:
                 continue
-            found = Found(file.name, recording, file.folder, entry.key)
+            found = RecordingFile(file.name, recording, file.folder, entry.key)
             take = _take_for(entry, found)
             if take and _fits(entry, found, take):
                 yield Candidate(found, take)
@@ -90,7 +90,7 @@ def _suite_folders(store: Store) -> list[Folder]:
     return [suite, *store.cassettes.store(SHARED).folders]
 
 
-def _take_for(entry: Entry, found: Found) -> Take | None:
+def _take_for(entry: Entry, found: RecordingFile) -> Take | None:
     """Return the take for this try of the request, or else the last, from the first sample that sent it."""
     takes = found.recording.takes
     sample = min(take.sample for take in takes)
@@ -102,14 +102,14 @@ def _take_for(entry: Entry, found: Found) -> Take | None:
     return found.recording.take(sample, entry.n)
 
 
-def _fits(entry: Entry, found: Found, take: Take) -> bool:
+def _fits(entry: Entry, found: RecordingFile, take: Take) -> bool:
     """Return whether a take is a model's reply that holds for a request."""
     if take.token or entry.is_effect(take):
         return False
     if timeouts.misfit(entry.asked.raw, take) or entry.other_credentials(take):
         return False
     # By a mapping of its own, since a server's earlier requests may be of other conversations.
-    return not CaseMapping(entry.store).misfit(entry, found, take)
+    return not ScopeRewrites(entry.store).misfit(entry, found, take)
 
 
 class ReplaySuiteCalls:
@@ -150,7 +150,7 @@ class ReplaySuiteCalls:
         """A server gets new ids without end, and each would be sought in every later request."""
         self._served += 1
         if self._served % _CALLS_BEFORE_AFRESH == 0:
-            mapping = CaseMapping(scope.store, scope.rewrites)
+            mapping = ScopeRewrites(scope.store, scope.rewrites)
             for entry, candidate in list(self._latest):
                 mapping.bind(entry, *candidate)
             scope.mapping = mapping

@@ -14,8 +14,6 @@ from harness.files import portable_name
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 
-_collected: dict[tuple[Path, str, bytes], list[str]] = {}  # by a suite's file, its name and that file's text
-
 
 def masks_of(cassettes: Cassettes, name: str, *, warn: Callable[[str], None]) -> list[str]:
     """Return the masks of the suite with this name. With none, a request can only match fewer recordings."""
@@ -28,8 +26,6 @@ def masks_of(cassettes: Cassettes, name: str, *, warn: Callable[[str], None]) ->
     had_other_rules = any(file.partition("-")[2] != cassettes.keying.rules for file in files)
     if not had_other_rules and b"mask" not in text:
         return []  # spares most suites the second that it takes
-    if source and (source, name, text) in _collected:
-        return _collected[source, name, text]
     masks = _collect(project, name, source)
     if masks is None:
         warn(
@@ -37,8 +33,6 @@ def masks_of(cassettes: Cassettes, name: str, *, warn: Callable[[str], None]) ->
             f"To see why:  harness check {name}"
         )
         return []
-    if source:
-        _collected[source, name, text] = masks
     return masks
 
 

@@ -14,7 +14,7 @@ from harness.providers.routes import find_endpoint
 from harness.rewrite.paths import Folders, names_temp
 from harness.rewrite.secrets.scrub import Scrubber
 from harness.settings import RUNS, SHARED, Project
-from harness.store.folder import Folder, Found, is_loose
+from harness.store.folder import Folder, RecordingFile, is_loose
 from harness.store.format import Recording, Take
 from harness.store.key import KEY_LENGTH, Keying, Values, private_key
 from harness.store.locks import Locks
@@ -28,7 +28,7 @@ Traffic = Literal["model", "doubtful", "effect"]
 
 
 @dataclass(slots=True)
-class Asked:
+class KeyedRequest:
     """A request, scrubbed and keyed."""
 
     raw: Request = field(repr=False)
@@ -51,11 +51,11 @@ class Store:
         self.cassettes = cassettes
         self.keying = cassettes.keying_for(suite)
 
-    def identify(self, raw: Request) -> Asked:
+    def identify(self, raw: Request) -> KeyedRequest:
         """Scrub and key a request under this suite's rules."""
         return self.cassettes.identify(raw, self.suite)
 
-    def alias(self, asked: Asked, raw: Request) -> Asked | None:
+    def alias(self, asked: KeyedRequest, raw: Request) -> KeyedRequest | None:
         """Return a request under the key that earlier releases gave it, if that is another."""
         earlier = self.cassettes.scrubber.earlier_form(raw, asked.request)
         if earlier:
@@ -69,19 +69,19 @@ class Store:
         form = self.keying.canonical(self.cassettes.scrubber.request(request))
         return leaves_of(form if self.keying.has_masks else form | {"url": unquote_plus(form["url"])})
 
-    def named(self, name: str) -> Found | None:
+    def named(self, name: str) -> RecordingFile | None:
         """Return the recording in a file, if it is there."""
-        found = (Found(name, each, folder) for folder in self.folders if (each := folder.read(name)))
+        found = (RecordingFile(name, each, folder) for folder in self.folders if (each := folder.read(name)))
         return next(found, None)
 
-    def find(self, key: str) -> Found | None:
+    def find(self, key: str) -> RecordingFile | None:
         """Return the recording that answers a key, if any."""
         for folder in self.folders:
             if found := folder.find(key):
                 return found
         return None
 
-    def __iter__(self) -> Iterator[Found]:
+    def __iter__(self) -> Iterator[RecordingFile]:
         seen: set[str] = set()
         for folder in self.folders:
             for found in folder:
@@ -98,7 +98,7 @@ class Store:
 
     def change(
         self, key: str, request: Request, edit: Callable[[list[Take]], list[Take]], **fields: Any
-    ) -> Found:
+    ) -> RecordingFile:
         """Rewrite a recording's takes, safely beside other processes, and return it.
 
         `fields` are those of a recording that is new.
@@ -119,7 +119,7 @@ class Store:
                 name = self.folders[0].name_for(key)
                 recording = Recording(harness_recording=2, takes=takes, **fields)
             self.folders[0].write(name, recording, request)
-            return Found(name, recording, self.folders[0], key)
+            return RecordingFile(name, recording, self.folders[0], key)
 
 
 class Cassettes:
@@ -160,7 +160,7 @@ class Cassettes:
         """Return a suite's rules."""
         return self._keyings.get(suite, self.keying)
 
-    def identify(self, raw: Request, suite: str = SHARED) -> Asked:
+    def identify(self, raw: Request, suite: str = SHARED) -> KeyedRequest:
         """Scrub and key a request, and tell which kind of traffic it is."""
         request, data = self.scrubber.parsed(raw)
         endpoint = find_endpoint(request.method, request.url, data if type(data) is dict else request.body)
@@ -168,7 +168,7 @@ class Cassettes:
         if endpoint and endpoint.is_stateless:
             traffic = "model" if endpoint.certain else "doubtful"
         digest, masked, values = self.keying_for(suite).of(request, data)
-        return Asked(raw, request, digest[:KEY_LENGTH], masked, traffic, values)
+        return KeyedRequest(raw, request, digest[:KEY_LENGTH], masked, traffic, values)
 
     def loose_request(self, raw: Request, given: Collection[str] | None = None) -> Request:
         """Return the form from which a request's loose key is made. `given` is as for `as_replayed`."""
@@ -178,7 +178,7 @@ class Cassettes:
         """Return the loose key of a request that has been through `loose_scrubber`."""
         return self.keying_for(suite).of(request, parse_json(request.body)).digest
 
-    def key_of(self, found: Found, suite: str = SHARED) -> str:
+    def key_of(self, found: RecordingFile, suite: str = SHARED) -> str:
         """Return a recording's key under today's rules."""
         if is_loose(found.name):
             return self.loose_key(self.loose_scrubber.request(found.request()), suite)

@@ -28,7 +28,7 @@ def is_loose(name: str) -> bool:
 
 
 @dataclass(slots=True)
-class Found:
+class RecordingFile:
     """A recording, and where it is."""
 
     name: str  # the file's stem
@@ -64,7 +64,9 @@ class Folder:
     So a file made under today's rules is found by name, and only the others go through `key_of`.
     """
 
-    def __init__(self, path: Path, project: Project, rules: str, key_of: Callable[[Found], str]) -> None:
+    def __init__(
+        self, path: Path, project: Project, rules: str, key_of: Callable[[RecordingFile], str]
+    ) -> None:
         self.path, self.parts = path, Parts(path)
         self._prefix = f"{path}{os.sep}"
         self._project, self._rules, self._key_of = project, rules, key_of
@@ -119,17 +121,17 @@ class Folder:
         packed = self.parts.pack(StoredRequest.of(request).model_dump(exclude_defaults=True))
         write_whole(self.file(name), recording.model_copy(update={"request": packed}).dump())
 
-    def __iter__(self) -> Iterator[Found]:
+    def __iter__(self) -> Iterator[RecordingFile]:
         for name in self.names():
             if recording := self.read(name):
-                yield Found(name, recording, self)
+                yield RecordingFile(name, recording, self)
 
     @cached_property
     def _listing(self) -> tuple[bool, dict[str, list[str]]]:
         names, rekeyed = self.names(), defaultdict(list)
         for name in names:
             if name.partition("-")[2] != self._rules and (recording := self.read(name)):
-                rekeyed[self._key_of(Found(name, recording, self))].append(name)
+                rekeyed[self._key_of(RecordingFile(name, recording, self))].append(name)
         return any(map(is_loose, names)), dict(rekeyed)
 
     @property
@@ -141,15 +143,15 @@ class Folder:
         """Return the files that answer this key, though other rules named them."""
         return self._listing[1].get(key, [])
 
-    def find(self, key: str) -> Found | None:
+    def find(self, key: str) -> RecordingFile | None:
         """Return the recording that answers a key, if any."""
         own = self.name_for(key)
         recording = self.read(own)
-        found = [Found(own, recording, self, key)] if recording else []
+        found = [RecordingFile(own, recording, self, key)] if recording else []
         # With no rules nothing can merge.
         if (found and not self._rules) or not (older := self.older_names(key)):
             return found[0] if found else None
-        found[:0] = [Found(name, each, self, key) for name in older if (each := self.read(name))]
+        found[:0] = [RecordingFile(name, each, self, key) for name in older if (each := self.read(name))]
         if len({tuple(take.digest() for take in each.recording.takes) for each in found}) > 1:
             files = "".join(f"\n  {self.shown(each.name)}" for each in found[:5])
             raise DamagedFile(

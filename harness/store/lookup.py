@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from harness.store.cassettes import Asked, Store
-from harness.store.folder import Found
+from harness.store.cassettes import KeyedRequest, Store
+from harness.store.folder import RecordingFile
 from harness.store.key import private_key
 from harness.store.losses import lossy_forms
 
@@ -24,7 +24,7 @@ class Owner(NamedTuple):
         return cls(case, f"{case} in {variant}" if variant else case, others)
 
 
-def recordings_for(store: Store, asked: Asked, owner: Owner) -> Iterator[Found]:
+def recordings_for(store: Store, asked: KeyedRequest, owner: Owner) -> Iterator[RecordingFile]:
     """Yield the case's own recording, then one that it may share."""
     # A variant has a model call of its own where the reply that they shared did not fit its masked values.
     may_be_own = asked.traffic != "model" or (asked.masked and owner.effects != owner.case)
@@ -45,21 +45,21 @@ def recordings_for(store: Store, asked: Asked, owner: Owner) -> Iterator[Found]:
     yield from _loose(store, asked)
 
 
-def siblings_of(store: Store, asked: Asked, owner: Owner) -> Iterator[Found]:
+def siblings_of(store: Store, asked: KeyedRequest, owner: Owner) -> Iterator[RecordingFile]:
     """Yield the same effect as the case's other variants recorded it, so that all see the same replies."""
     for sibling in owner.siblings if asked.traffic != "model" else ():
         if found := store.find(private_key(asked.key, sibling)):
             yield found
 
 
-def unowned(store: Store, asked: Asked) -> Iterator[Found]:
+def unowned(store: Store, asked: KeyedRequest) -> Iterator[RecordingFile]:
     """Yield the recordings of what belongs to no case: a download or a token exchange."""
     if found := store.find(asked.key):
         yield found
     yield from _loose(store, asked)
 
 
-def _loose(store: Store, asked: Asked) -> Iterator[Found]:
+def _loose(store: Store, asked: KeyedRequest) -> Iterator[RecordingFile]:
     if not any(folder.has_loose for folder in store.folders):
         return
     cassettes = store.cassettes

@@ -25,7 +25,7 @@ _AWS_CHAIN = ("AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN")
 _ANY_CREDENTIAL = re.compile(f"{PLACEHOLDER}(?!-for-)")  # as a recorded reply holds a variable's
 
 
-class Sent(NamedTuple):
+class SentCredentials(NamedTuple):
     """The credentials that a request carried."""
 
     variables: dict[str, str]  # those that held them, each with its placeholder
@@ -49,7 +49,7 @@ class Signers:
         """Some apps read it without setting a variable, and are given the variable in CI."""
         return read_env_file(self._root / ".env")
 
-    def sent_in(self, request: Request) -> Sent:
+    def sent_in(self, request: Request) -> SentCredentials:
         """Return the variables to note for a request, and its signer."""
         scrubber, variables = self._scrubber, {}
         headers = (value for name, value in request.headers.items() if role_of(name, value) == "credential")
@@ -67,7 +67,9 @@ class Signers:
         if "AWS_ACCESS_KEY_ID" in variables:  # its partner signs, and is never sent
             variables["AWS_SECRET_ACCESS_KEY"] = PLACEHOLDER
         identity = repr([sorted(variables), sorted(found)]).encode()
-        return Sent(variables, hashlib.sha256(identity).hexdigest()[:4] if variables or found else "")
+        return SentCredentials(
+            variables, hashlib.sha256(identity).hexdigest()[:4] if variables or found else ""
+        )
 
     def credentials_of(self, request: Request, expected: Sequence[str] = ()) -> list[Credential]:
         """Return those that an effect carries. `expected` has more variables that may hold one."""

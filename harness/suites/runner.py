@@ -126,7 +126,8 @@ def run_case(
 
 def _attempt(scope: Scope, run: Callable[[], Any]) -> Attempt:
     result, error = None, None
-    scope.parses = parses = ParseLog(calls_before=scope.ledger.calls)
+    first_entry = scope.ledger.calls
+    scope.parses = parses = ParseLog(calls_before=scope.ledger.own_calls)
     try:
         result = run()
     except _NOT_THE_APPS:
@@ -136,7 +137,7 @@ def _attempt(scope: Scope, run: Callable[[], Any]) -> Attempt:
     finally:
         scope.parses = None
     scope.end_open_calls()
-    return Attempt(result, error, scope.ledger.answered(since=parses.calls_before), parses)
+    return Attempt(result, error, scope.ledger.answered(since=first_entry), parses)
 
 
 def _evaluate(

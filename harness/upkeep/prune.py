@@ -12,7 +12,7 @@ from harness.gate.receipt import Receipt
 from harness.proof import unproved
 from harness.settings import RUNS, SHARED, Project
 from harness.store.cassettes import Cassettes
-from harness.store.folder import SHORT_NAME, Found
+from harness.store.folder import SHORT_NAME, RecordingFile
 from harness.wire.downloads import names_model_file
 
 _FUNCTION = re.compile(r"\bdef (\w+)\(")
@@ -128,7 +128,7 @@ def unused(
             yield from sorted((path / call_counts.FOLDER).glob("*.json"))
 
 
-def _is_kept_for_all(found: Found) -> bool:
+def _is_kept_for_all(found: RecordingFile) -> bool:
     """A warm cache hides the use of a token exchange or a download, and a fresh machine needs it."""
     if found.recording.case is not None:
         return False

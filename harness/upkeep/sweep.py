@@ -25,7 +25,7 @@ from harness.rewrite.substitution import edit_request, merged, replaced
 from harness.settings import RUNS, SHARED
 from harness.store.bodies import Body, compact_fields, readable_fields
 from harness.store.cassettes import Cassettes
-from harness.store.folder import SHORT_NAME, Folder, Found, is_loose
+from harness.store.folder import SHORT_NAME, Folder, RecordingFile, is_loose
 from harness.store.format import Credential, Recording, Take
 from harness.store.signers import PROMPT, TEXT, tag_of
 from harness.wire.json_body import parse_json
@@ -211,7 +211,7 @@ class Sweep:
             return
         if not is_new:
             swept.older.append(folder.file(name))
-        found = Found(name, recording.model_copy(update={"takes": takes}), folder)
+        found = RecordingFile(name, recording.model_copy(update={"takes": takes}), folder)
         folder.write(name, found.recording, clean)
         new_name = name
         if clean is not request:
@@ -276,7 +276,7 @@ class Sweep:
             new["step"] = step.model_copy(update=kept)
         return take if new == old else Take(**new)
 
-    def _rekey(self, found: Found, suite: str, *, is_new: bool) -> str:
+    def _rekey(self, found: RecordingFile, suite: str, *, is_new: bool) -> str:
         """Move a recording to where its changed request is looked for, and return its name there."""
         folder, recording, request = found.folder, found.recording, found.request()
         key = self._cassettes.key_of(found, suite)
@@ -287,7 +287,7 @@ class Sweep:
                 break
         if twin and twin.case != recording.case and recording.case is not None and not recording.private:
             # Another case has its own reply to what is now the same request.
-            private = Found(found.name, recording.model_copy(update={"private": True}), folder)
+            private = RecordingFile(found.name, recording.model_copy(update={"private": True}), folder)
             return self._rekey(private, suite, is_new=is_new)
         if twin is None:
             folder.write(name, recording, request)

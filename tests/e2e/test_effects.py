@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.project import UserProject
-from tests.support.provider import Provider
+from tests.support.provider import Provider, failure
 from tests.support.shop import SHOP_CLIENT, shop_for
 
 SAYS_LIVE = re.compile(r"\blive\b", re.IGNORECASE)
@@ -377,3 +377,23 @@ def test_a_fixture_cleans_up_live_after_a_case_that_wrote_live(project, shop):
     project.cases("a", "b", "c")
     project.record_once()
     assert shop.requests == ["POST /all/cart", "POST /all/delete"]
+
+
+def test_a_fixture_that_starts_again_keeps_no_mark_of_an_outage_that_it_made_good(project, shop):
+    project.provider.answer = lambda heard: failure(503) if heard.json["model"] == "gpt-4o" else "Yes."
+    fixture = """
+@pytest.fixture(scope="session")
+def cart():
+    shop("POST", "/all/cart", item="pear")
+    # More.
+"""
+    project.cases("a")
+    project.suite(top=SHOP_CLIENT + fixture, head="def demo(case, cart)")
+    project.record()
+    more = """try:
+        ask("Warm up", model="gpt-4o")
+    except httpx.HTTPError:
+        ask("Warm up")
+    shop("POST", "/all/cart", item="fig")"""
+    project.edit("tests/test_demo.py", "# More.", more)
+    assert "start again" in project.record().text

@@ -13,6 +13,7 @@ import pytest
 
 from harness.recording.control import sleeps
 from tests.support.in_process import hooks_in_place, running
+from tests.support.made_up import opaque
 from tests.support.provider import Reply, failure
 
 HOUR = 3600
@@ -238,3 +239,17 @@ def test_the_stand_in_passes_for_a_built_in_function(tmp_path):
 
         Cache().pause(0)
         assert pickle.loads(pickle.dumps(Cache().pause)) is time.sleep
+
+
+def test_a_sleep_between_two_logins_is_real(app, provider, monkeypatch):
+    provider.answer = lambda heard: Reply({"access_token": opaque(f"token {len(provider.heard)}")})
+    for name in ("GUEST_SECRET", "ADMIN_SECRET"):
+        monkeypatch.setenv(name, opaque(name))
+
+    def log_in_twice():
+        for name in ("GUEST_SECRET", "ADMIN_SECRET"):
+            headers, grant = {"authorization": f"Bearer {opaque(name)}"}, {"grant_type": "client_credentials"}
+            httpx.post(f"{provider.url}/oauth/token", data=grant, headers=headers, verify=False)
+            time.sleep(HOUR)
+
+    assert app.sleeps_of(log_in_twice) == ([HOUR, HOUR], [HOUR, HOUR])

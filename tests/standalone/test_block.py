@@ -4,12 +4,15 @@ import asyncio
 import contextlib
 import gc
 import json
+import multiprocessing
 import os
+import subprocess
+import sys
 import threading
 import time
 import urllib.request
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import httpx
 import openai
@@ -311,3 +314,28 @@ def test_the_project_is_found_from_a_folder_inside_it(provider, root, monkeypatc
     with recording():
         ask(provider, "hello")
     assert len(list(root.glob("cassettes/notes/runs/*.json"))) == 1
+
+
+def test_a_process_pool_that_is_older_than_the_block_is_refused(provider):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(int).result()
+        refused = pytest.raises(harness.ReplayError, match="started before harness")
+        with refused, harness.replay("notes"), contextlib.suppress(Exception):
+            pool.submit(urllib.request.urlopen, provider.url).result()
+    assert provider.heard == []
+
+
+def test_what_outlasts_a_block_is_named(provider, capsys):
+    async def leave_things_running():
+        with recording():
+            task = asyncio.create_task(asyncio.sleep(60), name="poller")
+            child = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
+            request = CLIENT.build_request(
+                "POST", f"{provider.url}/v1/chat/completions", json=payload("hello") | {"stream": True}
+            )
+            reply = CLIENT.send(request, stream=True)
+        task.cancel(), child.communicate(b"\n"), reply.close()
+
+    asyncio.run(leave_things_running())
+    told = capsys.readouterr().err
+    assert "is live: poller" in told and "Still running: " in told and "not read to its end" in told

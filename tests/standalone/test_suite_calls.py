@@ -189,5 +189,5 @@ def test_a_servers_misses_leave_nothing_that_grows(tmp_path, monkeypatch):
         ledger.add(entry)
         miss = NoRecording(entry)
         ledger.note(miss.problem, miss.identity)
-    assert len(told) == ledger.refused == 50
+    assert len(told) == ledger.missed == 50
     assert len(ledger._asked) + len(ledger._refusals) <= 5

@@ -6,6 +6,7 @@ import pytest
 from harness import downloads
 from harness.wire.downloads import is_download
 from tests.support.in_process import hooks_in_place
+from tests.support.made_up import opaque
 from tests.support.provider import Reply
 
 DATA_FILE = "/datasets/me/log/resolve/main/state.json"
@@ -61,3 +62,16 @@ def test_a_file_that_was_stored_as_a_download_serves_every_case(tmp_path, provid
             client.get(provider.url + DATA_FILE)
     with hooks_in_place(tmp_path) as run, run.case("fiat"):
         assert client.get(provider.url + DATA_FILE).json() == {"rows": 1}
+
+
+def test_a_download_is_in_none_of_a_cases_counts_and_names_no_credential(tmp_path, provider, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", provider.url)
+    monkeypatch.setenv("HF_TOKEN", token := opaque("hub"))
+    provider.answer, client = lambda heard: Reply(b"vocabulary"), httpx.Client(verify=False)
+    for live in (True, False):
+        with hooks_in_place(tmp_path, live=live) as run, run.case() as ledger:
+            url = f"{provider.url}/maker/small/resolve/main/vocab.json"
+            assert client.get(url, headers={"authorization": f"Bearer {token}"}).text == "vocabulary"
+        assert (ledger.calls, ledger.entries, len(provider.heard)) == (0, [], 1)
+    [stored] = (tmp_path / "cassettes/_shared").glob("*.json")
+    assert '"signer"' not in stored.read_text()

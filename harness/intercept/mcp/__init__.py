@@ -1,1 +1,4 @@
-"""Records a stdio MCP server, through a relay that its client starts in the server's place."""
+"""Records a stdio MCP server.
+
+Its client starts `mcp_relay`, which `listener` accepts and `session` records. `server` is the real one.
+"""

@@ -7,6 +7,7 @@ pair of the app's own making cannot be seen, so no case runs while a process tha
 
 import contextlib
 import functools
+import multiprocessing
 import os
 import socket
 import ssl
@@ -29,6 +30,7 @@ from harness.recording.traffic.own_servers import RUN_VARIABLE
 
 _MCP_RELAY = str(Path(__file__).parents[1] / "mcp" / "mcp_relay.py")
 _TEST_VARIABLE = "PYTEST_CURRENT_TEST"
+_EARLIER = "(earlier)"  # the starter of a worker that is older than the session
 _STOP_IT = "Stop the process when that test ends, or start it in a fixture that the suite asks for."
 _SENDERS = [(socket.socket, name) for name in ("send", "sendall", "sendmsg") if hasattr(socket.socket, name)]
 # By module and class: the methods that hand work over, and for a pool the attribute that holds its workers.
@@ -56,6 +58,9 @@ class UnmarkedWorkers:
         self._fed_unseen: dict[Any, str] = {}  # starters, by psutil's process
         self._starts_only_unmarked: dict[str, bool] = {}  # by starter. If so, its orphans are unmarked too
         self._not_theirs: set[int | str] = set()  # ports and paths at which none of them listens
+        for worker in multiprocessing.active_children():  # as from a notebook's earlier cell
+            if worker.pid is not None:
+                self._starters[worker.pid], self._workers[worker.pid] = _EARLIER, worker
 
     def note(self, pid: int | None, process: object = None) -> None:
         """Note a process that an unmarked test has started, with its `Popen` or the like."""
@@ -164,6 +169,8 @@ class UnmarkedWorkers:
 
         with contextlib.suppress(psutil.Error, ValueError):  # it has ended, or has been closed
             if worker.is_alive():
+                if self._starters.get(worker.pid or 0) == _EARLIER:  # it is older than any seal
+                    return True
                 return not self._is_sealed or any(
                     each.raddr for each in psutil.Process(worker.pid).net_connections("tcp")
                 )
@@ -219,6 +226,11 @@ class UnmarkedWorkers:
 
 def refusal_for(starter: str) -> str:
     """Return the message for work that was to be handed to a process of this test's."""
+    if starter == _EARLIER:
+        return (
+            "Blocked the use of a worker process that was started before harness was, since its calls "
+            "would go live. Stop it first, or use threads."
+        )
     return (
         f"Blocked the use of a process that {_named(starter)} started, since the calls that it makes would "
         f"go live. {_STOP_IT} If it is a server that calls no model, list its address under passthrough in "

@@ -140,7 +140,7 @@ class Bypasses:
             f"{_FIX}{way_round(ip, port)}"
         )
         may_be_database = is_loopback(ip) and not self._watches.may_be_recorded(watch, port)
-        has_nothing_else = not scope.effects.is_shared and not scope.ledger.calls
+        has_nothing_else = not scope.effects.is_shared and not scope.ledger.own_calls
         if not may_be_database or has_nothing_else:
             scope.ledger.note(Problem(kind="blocked", message=message))
         elif message not in self._recorder.warnings:

@@ -12,7 +12,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from harness.host.sending import is_sending
-from harness.host.unsealed_thread import Outside
+from harness.host.unsealed_thread import UnsealedThread
 from harness.intercept.network.unmarked_workers import UnmarkedWorkers
 from harness.intercept.proxy.authority import Authority
 from harness.intercept.proxy.bypasses import UNKNOWN_PID, Bypasses
@@ -29,7 +29,7 @@ _POPEN_ENV, _SPAWN_ENV = 11, 2  # where `env` stands among the positional argume
 class Children:
     """Rewrites the environment of each process that a case starts. `os.environ` keeps its real values."""
 
-    def __init__(self, recorder: Recorder, outside: Outside | None) -> None:
+    def __init__(self, recorder: Recorder, outside: UnsealedThread | None) -> None:
         """`outside` is given when the run is sealed."""
         self._recorder, self._outside = recorder, outside
         self._authority = Authority()

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from harness.host.sending import mark_as_ours
-from harness.host.unsealed_thread import GREEN_THREADS, Outside, threads_are_real
+from harness.host.unsealed_thread import GREEN_THREADS, UnsealedThread, threads_are_real
 from harness.intercept.seal import caller, kernel
 from harness.intercept.seal.address import Address
 from harness.intercept.seal.kernel import Held
@@ -58,7 +58,7 @@ class Seal:
             if not (hello := self._link.receive()[0]):
                 raise OSError("its supervisor did not start")
             kernel.allow_reading_by(hello[0])
-            self.outside = Outside()
+            self.outside = UnsealedThread()
             listener = kernel.install_filter()
             on_error.pop_all()
         self.filters = caller.own_filters()

@@ -3,7 +3,4 @@
 Python functions: `finding` looks one up, `swap` takes it over, `functions` records it, and `values` keeps
 what goes in and out. `state` reads its `self` and closure, `state_requests` puts those in its request, and
 `unread` sees whether it calls a model.
-
-MCP servers: the client starts `mcp_relay`, which `mcp_listener` accepts, `mcp_session` records, and
-`mcp_server` is the real one.
 """

@@ -36,7 +36,7 @@ def with_state(scope: Scope, request: Request, state: dict[str, Any]) -> Request
         holder: {name: _shortened(scope, value) for name, value in fields.items()}
         for holder, fields in state.items()
     }
-    stored = scope.mapping.identify(replace(request, body=wire.encoded(state)), scope.names).request
+    stored = scope.mapping.identify(replace(request, body=wire.encoded(state)), scope.owner).request
     hidden = _with_digests(state, parse_json(stored.body))
     return replace(request, body=wire.encoded(json.loads(request.body) | hidden))
 
@@ -61,6 +61,6 @@ def _with_digests(value: Any, stored: Any) -> Any:
 
 def is_recorded(scope: Scope, request: Request) -> bool:
     """Return whether the case, or another variant of it, has a recording of a request."""
-    store, owner = scope.store, scope.names
+    store, owner = scope.store, scope.owner
     asked = scope.mapping.identify(request, owner)
     return any(chain(recordings_for(store, asked, owner), siblings_of(store, asked, owner)))

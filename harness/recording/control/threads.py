@@ -64,13 +64,17 @@ class Threads:
     def _case_and_suite(self) -> tuple[str | None, str | None]:
         return (self._left_by.get(threading.current_thread()) if self._left_by else None) or (None, None)
 
+    def given_up(self) -> list[str]:
+        """Return the names of the threads that were still busy when a wait for them ended."""
+        return sorted(thread.name for thread in self._given_up if thread.is_alive())
+
     def note_new(self, scope: Scope, before: set[threading.Thread]) -> None:
         """Remember the threads that were started in a scope and outlive it."""
         for thread in set(threading.enumerate()) - before:
             self._apps.add(thread)
             # A pool serves unmarked tests too, and the proxy serves every case.
             if scope.ledger.case is not None and not _is_of_a_pool(thread) and thread.name != PROXY_THREAD:
-                self._left_by[thread] = scope.owner, scope.store.suite
+                self._left_by[thread] = scope.label, scope.store.suite
 
     def wait(self, scope: Scope, before: set[threading.Thread]) -> None:
         """Return when a case's requests have ended, also those of threads that it did not wait for."""
@@ -85,7 +89,7 @@ class Threads:
             if scope.is_waiting_on_provider():
                 quiet_since = elapsed()
             elif elapsed() - quiet_since > linger:
-                self._left_by.update(dict.fromkeys(busy, (scope.owner, scope.store.suite)))
+                self._left_by.update(dict.fromkeys(busy, (scope.label, scope.store.suite)))
                 self._given_up.update(busy)
                 return
             time.sleep(0.002)

@@ -66,7 +66,7 @@ class Claims:
         settings = self.cassettes.project.settings
         return Budget(self.cassettes.locks, self._run, settings.budget, settings.max_unpriced)
 
-    def receipt(self, claim: Claim) -> Path:
+    def paid_note(self, claim: Claim) -> Path:
         """Return the file that tells a case with the very same request where the reply is."""
         return self.cassettes.locks.file(f"{claim.name}.paid")
 

@@ -10,7 +10,7 @@ from harness.recording.serving import Miss, offer
 from harness.recording.sources import timeouts
 from harness.settings import SHARED
 from harness.store import ask_again
-from harness.store.folder import Found
+from harness.store.folder import RecordingFile
 from harness.store.format import Take
 from harness.store.lookup import recordings_for, siblings_of, unowned
 
@@ -34,8 +34,8 @@ class Replay:
         return replay(scope, entry, found, take)
 
 
-def _recorded_take(scope: Scope, entry: Entry) -> tuple[Found, Take] | None:
-    asked, owner, seen, untimely = entry.asked, scope.names, [], None
+def _recorded_take(scope: Scope, entry: Entry) -> tuple[RecordingFile, Take] | None:
+    asked, owner, seen, untimely = entry.asked, scope.owner, [], None
     for found in chain(recordings_for(entry.store, asked, owner), siblings_of(entry.store, asked, owner)):
         if take := found.recording.take(entry.sample, entry.n):
             if words := timeouts.misfit(asked.raw, take):
@@ -52,7 +52,7 @@ def _recorded_take(scope: Scope, entry: Entry) -> tuple[Found, Take] | None:
     return token_exchange(entry) or (_repeated(scope, entry, seen) if seen else None)
 
 
-def token_exchange(entry: Entry) -> tuple[Found, Take] | None:
+def token_exchange(entry: Entry) -> tuple[RecordingFile, Take] | None:
     """Return the recording of an entry that any case may need, since an app keeps its token between them."""
     if entry.asked.traffic == "model":
         return None
@@ -63,7 +63,7 @@ def token_exchange(entry: Entry) -> tuple[Found, Take] | None:
     return found, next((take for take in takes if not entry.other_credentials(take)), takes[0])
 
 
-def replay(scope: Scope, entry: Entry, found: Found, take: Take) -> Response:
+def replay(scope: Scope, entry: Entry, found: RecordingFile, take: Take) -> Response:
     """Serve a take in a run that sends nothing."""
     response = offer(scope, entry, found, take)
     if take.ask_again and scope.effects.is_shared and not take.token and ask_again.lost_answer(entry.call):
@@ -81,7 +81,7 @@ def _misfit(entry: Entry, value: str | None) -> Miss:
     return Miss(entry, words)
 
 
-def _repeated(scope: Scope, entry: Entry, seen: list[Found]) -> tuple[Found, Take]:
+def _repeated(scope: Scope, entry: Entry, seen: list[RecordingFile]) -> tuple[RecordingFile, Take]:
     lasts = [(found, last) for found in seen if (last := found.recording.last(entry.sample))]
     if not lasts or lasts[0][1].n > entry.n:
         raise Miss(entry, f"is recorded, but not for sample {entry.sample + 1}, try {entry.n + 1}")

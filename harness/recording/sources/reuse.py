@@ -13,7 +13,7 @@ from harness.recording.sources.claims import Claim, Claims
 from harness.recording.sources.replay import token_exchange
 from harness.recording.sources.writer import keep
 from harness.store import ask_again
-from harness.store.folder import Found
+from harness.store.folder import RecordingFile
 from harness.store.format import Take
 from harness.store.key import private_key
 from harness.store.lookup import recordings_for, siblings_of
@@ -43,7 +43,7 @@ class Reuse:
                     claim.old = take
                     old = replace(entry)
                     old.set_answer(found.name, found.key, take, take.response())
-                    old.settle()
+                    old.compact()
                     scope.ledger.replaced.append(old)
                 elif timeouts.misfit(entry.asked.raw, take):
                     claim.private = claim.is_variants = True  # other cases may still fit it
@@ -76,32 +76,32 @@ class Reuse:
         scope.effects.ran_again |= is_stale
         return None
 
-    def _own(self, scope: Scope, entry: Entry, claim: Claim) -> Iterator[Found]:
+    def _own(self, scope: Scope, entry: Entry, claim: Claim) -> Iterator[RecordingFile]:
         """Yield what replay would serve, but no model call that another case made with other credentials."""
-        for found in recordings_for(entry.store, entry.asked, scope.names):
+        for found in recordings_for(entry.store, entry.asked, scope.owner):
             recording = found.recording
-            is_anothers = found.key == entry.key and recording.case not in (None, scope.names.case)
-            claim.private |= recording.private and found.key == private_key(entry.key, scope.names.case)
-            claim.is_variants |= entry.asked.masked and recording.case == scope.names.effects
+            is_anothers = found.key == entry.key and recording.case not in (None, scope.owner.case)
+            claim.private |= recording.private and found.key == private_key(entry.key, scope.owner.case)
+            claim.is_variants |= entry.asked.masked and recording.case == scope.owner.effects
             if is_anothers and recording.signer != claim.signer:
                 claim.private = True
             else:
                 yield found
 
-    def _borrowed(self, scope: Scope, entry: Entry, claim: Claim) -> Iterator[Found]:
+    def _borrowed(self, scope: Scope, entry: Entry, claim: Claim) -> Iterator[RecordingFile]:
         """Yield what has been paid for elsewhere: by another variant, a stage, or a case in this run."""
-        asked, store, owner = entry.asked, entry.store, scope.names
+        asked, store, owner = entry.asked, entry.store, scope.owner
         if asked.traffic != "model" and len(self._claims.restarts.marks(scope.effects)) > 1:
             return  # what it borrowed the last time did not fit
         staged = recordings_for(store.waiting, asked, owner) if store.waiting else ()
         for found in chain(siblings_of(store, asked, owner), staged):
             if found.serves_any_case or found.key != asked.key or found.recording.signer == claim.signer:
                 yield found
-        if asked.masked and asked.traffic != "effect" and self._claims.receipt(claim).exists():
-            paid = store.find(self._claims.receipt(claim).read_text(encoding="utf-8"))
+        if asked.masked and asked.traffic != "effect" and self._claims.paid_note(claim).exists():
+            paid = store.find(self._claims.paid_note(claim).read_text(encoding="utf-8"))
             yield from [paid] if paid else []
 
-    def _serve(self, scope: Scope, entry: Entry, found: Found, take: Take) -> Response:
+    def _serve(self, scope: Scope, entry: Entry, found: RecordingFile, take: Take) -> Response:
         response = offer(scope, entry, found, take)
         if not take.token:
             scope.mapping.note_stale(entry, found, take)

@@ -13,7 +13,7 @@ from harness.rewrite.secrets.shapes import HEX
 from harness.rewrite.secrets.stand_ins import lasting_claims
 from harness.settings import SHARED
 from harness.store import ask_again
-from harness.store.folder import Found
+from harness.store.folder import RecordingFile
 from harness.store.format import Take
 from harness.store.key import private_key
 from harness.store.takes import make_take
@@ -39,9 +39,9 @@ def finish(scope: Scope, claims: Claims, entry: Entry, claim: Claim, response: R
         _save(scope, claims, entry, claim, take, call)
 
 
-def keep(scope: Scope, claims: Claims, entry: Entry, claim: Claim, take: Take) -> Found:
+def keep(scope: Scope, claims: Claims, entry: Entry, claim: Claim, take: Take) -> RecordingFile:
     """Write a take into the recording that this case will look for."""
-    asked, owner, store = entry.asked, scope.names, entry.store
+    asked, owner, store = entry.asked, scope.owner, entry.store
     is_effect = entry.is_effect(take) or take.token
     case = owner.effects if is_effect or claim.is_variants else owner.case
     private = is_effect or claim.private or asked.is_private
@@ -59,7 +59,7 @@ def keep(scope: Scope, claims: Claims, entry: Entry, claim: Claim, take: Take) -
         signer="" if is_effect else claim.signer,
     )
     if asked.masked and not is_effect:
-        claims.receipt(claim).write_text(key, encoding="utf-8")
+        claims.paid_note(claim).write_text(key, encoding="utf-8")
     return found
 
 
@@ -101,7 +101,7 @@ def _save(scope: Scope, claims: Claims, entry: Entry, claim: Claim, take: Take, 
         entry.live = True
         scope.mapping.bind(entry, found, take)
         entry.set_answer(found.name, found.key, take, scope.mapping.present(entry, take))
-        entry.settle()
+        entry.compact()
     # A model call may name a file that a replayed write made, and that is long gone.
     if unforeseen or (call.provider and call.status in (400, 403, 404)):
         claims.replayed.require_no_replayed_state(scope)

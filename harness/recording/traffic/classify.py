@@ -11,11 +11,11 @@ from harness.recording.traffic.own_servers import OwnServers, address_of
 from harness.recording.traffic.telemetry import is_telemetry
 from harness.settings import Settings
 
-# Whether a recorded request is a model call or an effect takes its parsed body: see `Asked.traffic`.
+# Whether a recorded request is a model call or an effect takes its parsed body: see `KeyedRequest.traffic`.
 Kind = Literal["blocked", "telemetry", "own server", "websocket", "let out", "own model server", "recorded"]
 
 
-class Traffic:
+class Classifier:
     """What the settings, and the servers that the run has started, say of each address."""
 
     def __init__(

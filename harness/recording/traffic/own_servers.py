@@ -93,7 +93,7 @@ class OwnServers:
         import psutil
 
         with unreadable_process():
-            family = [each for each in _family(psutil.Process(root)) if each.pid != os.getpid()]
+            family = [each for each in family_of(psutil.Process(root)) if each.pid != os.getpid()]
             if not family:
                 self._childless_at = spawns
             for process in family:
@@ -114,8 +114,8 @@ def unreadable_process() -> contextlib.AbstractContextManager[None]:
     return contextlib.suppress(psutil.Error, OSError, SystemError)
 
 
-def _family(top: Any) -> set[Any]:
-    """A process and its descendants, with those whose parent has gone, as after `sh -c "server &"`."""
+def family_of(top: Any) -> set[Any]:
+    """Return a process and its descendants, with those whose parent has gone, as after `sh -c "server &"`."""
     import psutil
 
     family = {top, *top.children(recursive=True)}

@@ -14,8 +14,8 @@ def note_unnamed_server(scope: Scope, request: Request) -> None:
     """Note a model's request to a server that runs as the app, so that the run can name the setting."""
     if request.method != "POST" or not is_model_url(request.url):
         return
-    asked = scope.mapping.identify(steadied(request), scope.names)
-    is_recorded = any(recordings_for(scope.store, asked, scope.names))
+    asked = scope.mapping.identify(steadied(request), scope.owner)
+    is_recorded = any(recordings_for(scope.store, asked, scope.owner))
     servers, address = scope.ledger.unnamed_servers, urlsplit(request.url).netloc.rpartition("@")[2]
     servers[address] = is_recorded or servers.get(address, False)
 

@@ -43,7 +43,7 @@ def outcome_of(scope: Scope, ended: Row | str, live_set_up: list[str], code: str
     return Outcome(
         suite=store.suite,
         effects=scope.effects.name,
-        siblings=[f"{store.suite} {sibling}" for sibling in scope.names.siblings],
+        siblings=[f"{store.suite} {sibling}" for sibling in scope.owner.siblings],
         code=code,
         calls=len(entries),
         recordings=digest(sorted(f"{entry.name} {entry.digest}" for entry in entries)),
