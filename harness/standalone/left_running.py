@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Iterator
 
 from harness.host.off_loop import current_task
@@ -9,6 +10,9 @@ from harness.recording.recorder import Recorder
 from harness.recording.scope import Scope
 from harness.recording.traffic.own_servers import RUN_VARIABLE, family_of, unreadable_process
 from harness.report import display
+
+_PYTHONS_HELPERS = re.compile(r"multiprocessing\.(resource_tracker|forkserver)")
+_named_processes: set[object] = set()  # so that no later block is blamed for one
 
 
 class LeftRunning:
@@ -42,12 +46,13 @@ class LeftRunning:
         import psutil
 
         names = set()
-        for process in family_of(psutil.Process()):
+        for process in family_of(psutil.Process()) - _named_processes:
             with unreadable_process():
                 is_marked = process.environ().get(RUN_VARIABLE) == str(os.getpid())
-                is_pythons_helper = "multiprocessing.resource_tracker" in " ".join(process.cmdline())
+                is_pythons_helper = _PYTHONS_HELPERS.search(" ".join(process.cmdline()))
                 if is_marked and not is_pythons_helper and process.pid != os.getpid():
                     names.add(process.name())
+                    _named_processes.add(process)
         return sorted(names)
 
 
@@ -55,4 +60,6 @@ def _tasks() -> set[asyncio.Task[object]]:
     task = current_task()
     if task is None:
         return set()
-    return asyncio.all_tasks(task.get_loop())
+    # An SDK's client closes itself in a task when it is dropped, which nobody can await.
+    tasks = asyncio.all_tasks(task.get_loop())
+    return {each for each in tasks if getattr(each.get_coro(), "__name__", "") != "aclose"}

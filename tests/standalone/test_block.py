@@ -319,7 +319,7 @@ def test_the_project_is_found_from_a_folder_inside_it(provider, root, monkeypatc
 def test_a_process_pool_that_is_older_than_the_block_is_refused(provider):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         pool.submit(int).result()
-        refused = pytest.raises(harness.ReplayError, match="started before harness")
+        refused = pytest.raises(harness.ReplayError, match="older than this block")
         with refused, harness.replay("notes"), contextlib.suppress(Exception):
             pool.submit(urllib.request.urlopen, provider.url).result()
     assert provider.heard == []
@@ -339,3 +339,12 @@ def test_what_outlasts_a_block_is_named(provider, capsys):
     asyncio.run(leave_things_running())
     told = capsys.readouterr().err
     assert "is live: poller" in told and "Still running: " in told and "not read to its end" in told
+
+
+def test_a_child_is_named_only_by_the_block_that_left_it(capsys):
+    with harness.replay("notes"):
+        child = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
+    with harness.replay("notes"):
+        subprocess.run([sys.executable, "-c", ""], check=True)
+    child.communicate(b"\n")
+    assert capsys.readouterr().err.count("Still running: ") == 1

@@ -228,7 +228,7 @@ def refusal_for(starter: str) -> str:
     """Return the message for work that was to be handed to a process of this test's."""
     if starter == _EARLIER:
         return (
-            "Blocked the use of a worker process that was started before harness was, since its calls "
+            "Blocked the use of a worker process that is older than this block or run, since its calls "
             "would go live. Stop it first, or use threads."
         )
     return (
