@@ -1,1 +1,1 @@
-"""Pure functions of calls: which layer broke, and what the checks find."""
+"""Pure functions of calls: which layer broke."""

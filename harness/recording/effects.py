@@ -40,9 +40,8 @@ class Effects:
         has_order: bool = True,
     ) -> None:
         self.name, self.is_shared = name, is_shared
-        self.has_order = (
-            has_order  # False for imports, since the selection decides which modules are imported
-        )
+        # False for imports, since the selection decides which modules are imported.
+        self.has_order = has_order
         self._fixtures, self._imports = fixtures, imports
         self.is_still_there = False  # this run has set the fixture up before, live, and undone nothing
         self.must_clean_up = False  # a case that uses the fixture wrote live, so its teardown must run too

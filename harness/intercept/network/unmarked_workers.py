@@ -26,7 +26,7 @@ from harness.recording.problem import Problem
 from harness.recording.recorder import Recorder
 from harness.recording.scope import Scope
 from harness.recording.traffic.destinations import is_this_machine
-from harness.recording.traffic.own_servers import RUN_VARIABLE
+from harness.recording.traffic.own_servers import RUN_VARIABLE, unreadable_process
 
 _MCP_RELAY = str(Path(__file__).parents[1] / "mcp" / "mcp_relay.py")
 _TEST_VARIABLE = "PYTEST_CURRENT_TEST"
@@ -216,7 +216,7 @@ class UnmarkedWorkers:
                 for process in (family[pid], *family[pid].children(recursive=True)):
                     yield process, self._starters[pid]
         for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error, OSError, SystemError):
+            with unreadable_process():
                 if process.pid not in family and process.create_time() >= ours.create_time():
                     given = process.environ()
                     starter = given.get(_TEST_VARIABLE, "")

@@ -42,9 +42,8 @@ class ChildEnvironment:
             changes |= trust | _past_own_proxy(env)
         else:
             way_in = trust | self._proxy_variables(ports, is_a_cases) | _startup_variables(env)
-            way_in["HARNESS_VARIABLES"] = ",".join(
-                [*way_in, "HARNESS_VARIABLES"]
-            )  # to pass on to its children
+            # Their names, so that a child can pass them on to its own.
+            way_in["HARNESS_VARIABLES"] = ",".join([*way_in, "HARNESS_VARIABLES"])
             changes |= way_in
             if not self._recorder.live:
                 changes |= self._placeholders(env)

@@ -17,6 +17,7 @@ from harness.intercept.proxy.authority import Authority
 from harness.intercept.proxy.ports import ProxyPorts
 from harness.intercept.seal.diverted import Diverted
 from harness.intercept.seal.watch import Watches
+from harness.recording.control.threads import PROXY_THREAD
 from harness.recording.recorder import Recorder
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class Proxy:
             self._running, self._server, self._pid = None, None, os.getpid()
         if self._running is None:
             loop = asyncio.SelectorEventLoop()
-            thread = threading.Thread(target=_run, args=(loop,), name="harness-proxy", daemon=True)
+            thread = threading.Thread(target=_run, args=(loop,), name=PROXY_THREAD, daemon=True)
             self._start_outside(thread.start)
             self._running = loop, thread
         return self._running[0]

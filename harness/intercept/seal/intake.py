@@ -97,9 +97,8 @@ class Intake:
         host = greeting.server_name or host
         if recorder.traffic.blocked.covers(host, port):
             return asker.settle()
-        is_passed = (
-            recorder.traffic.passthrough.covers(host, port) and not looked_up
-        )  # or the address is made up
+        # An address that we answered a lookup with is made up, so nothing can be carried to it.
+        is_passed = recorder.traffic.passthrough.covers(host, port) and not looked_up
         if is_passed or (address.is_local and _is_for_database(asker, greeting)):
             return "carry"
         if is_own or (address.is_local and recorder.traffic.own_servers.has(*address)):
