@@ -23,7 +23,7 @@ _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT", "LD_LIBRARY_PATH")
 _INHERITED += ("TZ", "LD_PRELOAD", "FAKETIME", "FAKETIME_SHARED", "FAKETIME_DONT_FAKE_MONOTONIC")
 # The plugins of our dev tools, and the one of pytest's own that collects garbage as a run ends.
 _SLOW_PLUGINS = ("asyncio", "cassetter", "hypothesispytest", "langsmith_plugin", "unraisableexception")
-_SLOW_PLUGINS += ("rerunfailures",)
+_SLOW_PLUGINS += ("recording", "rerunfailures", "vcr")
 
 APP = """
 import os
@@ -126,6 +126,11 @@ class UserProject:
 
     def settings(self, text):
         self.write("pyproject.toml", f'[project]\nname = "app"\nversion = "1"\n[tool.harness]\n{text}\n')
+
+    def turn_on(self, plugin):
+        """Load one of the dev tools' plugins. `recording` and `vcr` refuse to run together."""
+        off = [name for name in self.env["PYTEST_ADDOPTS"].split()[1::2] if name != f"no:{plugin}"]
+        self.env["PYTEST_ADDOPTS"] = " ".join(f"-p {name}" for name in off)
 
     def cases(self, *inputs):
         """Each is a dict, or a text that is both id and input and is expected in capitals."""
