@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy  # not pytest, which the command has no need to load
 
-from replay_harness_roots import find_root, gated_files, has_any, has_baseline_for, is_used_by
+from replay_harness_roots import VCR_BASELINE, find_root, gated_files, has_any, has_baseline_for, is_used_by
 
 if TYPE_CHECKING:
     import pytest
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from harness.plugin.run import Plugin
 
 _SIGNS_OF_USE = ("pyproject.toml", "baselines", "cassettes")
-_ACTIVE, _PROJECTS = "harness-run", "harness-projects"
+_ACTIVE, _PROJECTS, _VCR_GATE = "harness-run", "harness-projects", "harness-vcr-gate"
 _hook = pluggy.HookimplMarker("pytest")
 
 
@@ -184,14 +184,21 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     # pytest rewrites the asserts in a plugin's package, and compiling ours anew would double a run in CI.
     getattr(pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("harness")
     parser.addoption("--harness-job", help="(internal) what the harness command asks of this run")
+    parser.addoption("--harness-audit", help="(internal) where `harness audit` takes this run's records")
 
 
 @_hook(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None, None, None]:
+    if early_config.known_args_namespace.harness_audit:
+        from harness.audit.observer import observe
+
+        observe(early_config)
+        return (yield)
     projects = _Projects(early_config, _known_paths(parser, args))
     early_config.pluginmanager.register(projects, _PROJECTS)
+    _vcr_gate(early_config).start_for(projects.root)
     if not early_config.known_args_namespace.help:
         projects.check_starts()  # before their conftest.py files are imported
     wanted = early_config.known_args_namespace.harness_job or is_used_by(projects.root)
@@ -208,8 +215,46 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "replay(name=None, outage=False): record this test's HTTP calls once, and replay them"
     )
+    if config.known_args_namespace.harness_audit:
+        return
+    _vcr_gate(config)
     if not config.pluginmanager.has_plugin(_ACTIVE):
         config.pluginmanager.register(_FirstUse(config))
+
+
+def _vcr_gate(config: pytest.Config) -> _VcrGate:
+    if not config.pluginmanager.has_plugin(_VCR_GATE):
+        config.pluginmanager.register(_VcrGate(config), _VCR_GATE)
+    return config.pluginmanager.get_plugin(_VCR_GATE)  # type: ignore[return-value]
+
+
+class _VcrGate:
+    """Starts the gate on vcrpy's tests when the run comes to a project that has accepted them."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._is_waiting = not config.known_args_namespace.harness_job  # a command runs only our own tests
+        self._roots: dict[Path, Path | None] = {}
+
+    def root_for(self, path: Path) -> Path | None:
+        """Return the nearest project that holds a path, and has accepted."""
+        if path not in self._roots:
+            if has_any(path, [VCR_BASELINE]):
+                self._roots[path] = path
+            else:
+                self._roots[path] = None if path.parent == path else self.root_for(path.parent)
+        return self._roots[path]
+
+    def start_for(self, path: Path) -> None:
+        """Start the gate, if it applies to a path."""
+        if self._is_waiting and self.root_for(path):
+            from harness.audit.ratchet import Ratchet
+
+            self._is_waiting = False
+            self._config.pluginmanager.register(Ratchet(self._config, self.root_for))
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        self.start_for(collector.path)
 
 
 class _FirstUse:

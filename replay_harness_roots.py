@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 
+VCR_BASELINE = "baselines/_vcr"  # the folder that `harness accept --vcr` writes
+
 _PACKAGE_FILES = ("pyproject.toml", "setup.py")
 _ROOT_MARKERS = (*_PACKAGE_FILES, "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini", ".git")
 

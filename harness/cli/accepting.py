@@ -7,8 +7,9 @@ from typing import Annotated
 from harness.baselines import journal
 from harness.baselines.staging import asking_in
 from harness.cli.committing import say_what_git_ignores
-from harness.cli.options import SuiteName, Workers, open_cassettes, say
-from harness.cli.parser import Option
+from harness.cli.options import Workers, open_cassettes, say
+from harness.cli.parser import Argument, Option
+from harness.errors import UsageError
 from harness.gate.git import lacks_attribute
 from harness.gate.job import Job
 from harness.jobs.driver import drive
@@ -24,14 +25,25 @@ _FOLD = "A pull request will show recordings and usage in full. To fold them in 
 def accept(
     root: Path,
     reason: Annotated[str, Option(metavar="TEXT", help="Why the baseline moves. Reviewers will read it.")],
-    suite: SuiteName = None,
+    names: Annotated[
+        list[str] | None,
+        Argument(metavar="SUITE", help="A suite or suite.variant; with --vcr, test paths. Default: all."),
+    ] = None,
     workers: Workers = None,
     keyword: Annotated[str | None, Option("-k", hidden=True)] = None,
     allow_unscored: Annotated[bool, Option("--allow-unscored", help="Accept lost coverage too.")] = False,
     allow_no_calls: Annotated[bool, Option(help="Accept a suite that made no call.")] = False,
+    vcr: Annotated[bool, Option(help="Accept the stale requests of tests that use vcrpy.")] = False,
 ) -> None:
     """Replay twice, show the difference, write the baseline, and promote a staged rebuild."""
     rules.check_accept_allowed(reason, keyword)
+    if vcr:
+        from harness.cli.auditing import accept_vcr
+
+        return accept_vcr(root, reason, names or [], workers)
+    if names and len(names) > 1:
+        raise UsageError(f"accept takes one suite, or none for all, and was given {display.listed(names)}.")
+    suite = names[0] if names else None
     cassettes = open_cassettes(root)
     project = cassettes.project
     with journal.writing(project):

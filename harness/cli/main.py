@@ -24,10 +24,11 @@ _COMMANDS = {
     "report": "checking:report",
     "faults": "checking:faults",
     "run": "running:run",
+    "audit": "auditing:audit",
     "import": "upkeep:import_",
     "prune": "upkeep:prune",
 }
-_WITHOUT_PYTEST = ("init", "diff", "calls", "run", "import")
+_WITHOUT_A_JOB = ("init", "diff", "calls", "run", "audit", "import")
 # Fixed, so that what follows a set's order is the same each time. A proof runs under the next number.
 _HASH_SEEDS = {"record": "1", "rebuild": "1", "accept": "3"}
 
@@ -37,7 +38,7 @@ def run(root: Path) -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with _plain_errors(), loading():
         name = _command_name(sys.argv[1:2])
-        forks = name not in _WITHOUT_PYTEST and _can_fork(root)
+        forks = name not in _WITHOUT_A_JOB and _can_fork(root)
         _use_hash_seed(_HASH_SEEDS.get(name), forks=forks)
         from harness.cli.parser import parse_arguments
 

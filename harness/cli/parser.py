@@ -33,6 +33,7 @@ class Option:
     help: str | None = None
     hidden: bool = False
     convert: Callable[[str], object] | None = None  # in place of the parameter's type
+    alone: object = None  # its value when it is given with none, if it may be
 
 
 def parse_arguments(command: Callable[..., None], name: str, words: Sequence[str]) -> dict[str, Any]:
@@ -84,6 +85,8 @@ def _add(parser: argparse.ArgumentParser, parameter: inspect.Parameter) -> None:
         return
     if many:
         settings["action"] = "append"
+    if mark.alone is not None:
+        settings |= {"nargs": "?", "const": mark.alone}
     if mark.hidden:
         settings["help"] = argparse.SUPPRESS
     flag = mark.flag or f"--{parameter.name.replace('_', '-')}"

@@ -50,8 +50,18 @@ class Interaction:
     parsed: bool  # the request's body was kept as data, so the order of its keys is lost
 
 
-class _BadCassette(Exception):
+class BadCassette(Exception):
     """What is wrong and how to mend it, in words that follow the place."""
+
+
+class PastLimit(BadCassette):
+    """A cassette is too large or too deep for any reader to be given it."""
+
+
+def check_size(size: int) -> None:
+    """Raise `PastLimit` for a cassette of this many bytes, if that is too many."""
+    if size > MOST_BYTES:
+        raise PastLimit(f"it holds {_TOO_LARGE}")
 
 
 def read_cassette(path: Path, shown: str) -> list[Interaction]:
@@ -60,10 +70,10 @@ def read_cassette(path: Path, shown: str) -> list[Interaction]:
     try:
         for number, item in enumerate(_items(_parse(_content(path))), 1):
             place = f"{shown}, interaction {number}"
-            interactions.append(read := _interaction(place, item))
+            interactions.append(read := read_interaction(place, item))
             if (room := room - len(read.response.body) - len(read.request.body)) < 0:
-                raise _BadCassette(f"the bodies so far hold {_TOO_LARGE}")
-    except _BadCassette as error:
+                raise BadCassette(f"the bodies so far hold {_TOO_LARGE}")
+    except BadCassette as error:
         raise UsageError(f"{place}: {error}") from None
     except UnicodeError:
         raise UsageError(f"{place}: it holds text that is not valid Unicode. {_MEND}") from None
@@ -77,13 +87,12 @@ def _content(path: Path) -> bytes:
         if len(content) <= MOST_BYTES and content.startswith(_MAGIC["gzip"]):
             content = _inflated(content, "gzip")
     except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise _BadCassette("its gzip data is damaged. Restore the file.") from None
+        raise BadCassette("its gzip data is damaged. Restore the file.") from None
     except OSError as error:
-        raise _BadCassette(f"it cannot be read ({error.strerror}). Name a cassette file.") from None
-    if len(content) > MOST_BYTES:
-        raise _BadCassette(f"it holds {_TOO_LARGE}")
+        raise BadCassette(f"it cannot be read ({error.strerror}). Name a cassette file.") from None
+    check_size(len(content))
     if content.startswith(b"version https://git-lfs"):
-        raise _BadCassette("it is a Git LFS pointer. Run `git lfs pull`.")
+        raise BadCassette("it is a Git LFS pointer. Run `git lfs pull`.")
     return content
 
 
@@ -95,51 +104,50 @@ def _parse(content: bytes) -> Any:
         text = content.decode("utf-8-sig")
         if text.lstrip().startswith("{"):
             return json.loads(text)
-        _check_yaml(text)
+        check_yaml(text)
         return deserialize(text)
     except UnicodeDecodeError:
-        raise _BadCassette("it is not UTF-8 text. Name a vcrpy cassette in YAML or JSON.") from None
+        raise BadCassette("it is not UTF-8 text. Name a vcrpy cassette in YAML or JSON.") from None
     except json.JSONDecodeError as error:
-        raise _BadCassette(
-            f"line {error.lineno} is not valid JSON ({error.msg}). Restore the file."
-        ) from None
+        raise BadCassette(f"line {error.lineno} is not valid JSON ({error.msg}). Restore the file.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise _BadCassette(f"line {line} is not valid YAML ({error.problem}). Restore the file.") from None
+        raise BadCassette(f"line {line} is not valid YAML ({error.problem}). Restore the file.") from None
     except RecursionError:
-        raise _BadCassette(_TOO_DEEP) from None
+        raise BadCassette(_TOO_DEEP) from None
     except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
-        raise _BadCassette("it holds a character or a value that cannot be read. Restore the file.") from None
+        raise BadCassette("it holds a character or a value that cannot be read. Restore the file.") from None
 
 
-def _check_yaml(text: str) -> None:
+def check_yaml(text: str, *, allows_objects: bool = False) -> None:
     """Refuse objects, and bound the nesting and the aliases, before anything is built.
 
-    vcrpy 7 would run whatever code a tag names.
+    Older versions of vcrpy would run whatever code a tag names.
     """
     anchors: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     weight = repeated = 0
     for event in yaml.parse(text, yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader):
-        if (tag := getattr(event, "tag", None)) not in (None, "!") and tag not in _DATA_TAGS:
+        tag = getattr(event, "tag", None)
+        if tag not in (None, "!") and tag not in _DATA_TAGS and not allows_objects:
             line = event.start_mark.line + 1 if event.start_mark else 1
-            raise _BadCassette(f"line {line} holds an object, not data. Remove that field.")
+            raise BadCassette(f"line {line} holds an object, not data. Remove that field.")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
-                raise _BadCassette("an alias comes before the end of its anchor. Restore the file.")
+                raise BadCassette("an alias comes before the end of its anchor. Restore the file.")
             weight += anchors[event.anchor]
             if (repeated := repeated + anchors[event.anchor]) > MOST_BYTES:
-                raise _BadCassette(f"its aliases expand to {_TOO_LARGE}")
+                raise PastLimit(f"its aliases expand to {_TOO_LARGE}")
         elif isinstance(event, yaml.ScalarEvent):
             if (event.tag or not event.style) and _ENDLESS_NUMBER.match(event.value):
-                raise ValueError
+                raise PastLimit("it holds a character or a value that cannot be read. Restore the file.")
             anchors[event.anchor] = _VALUE_BYTES + len(event.value)
             weight += anchors[event.anchor]
         elif isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, weight))
             weight += _VALUE_BYTES
             if len(opened) > MOST_DEPTH:
-                raise _BadCassette(_TOO_DEEP)
+                raise PastLimit(_TOO_DEEP)
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = opened.pop()
             anchors[anchor] = weight - before
@@ -147,28 +155,29 @@ def _check_yaml(text: str) -> None:
 
 def _items(cassette: Any) -> list[Any]:
     if not isinstance(cassette, dict) or not isinstance(items := cassette.get("interactions"), list):
-        raise _BadCassette("it has no list of `interactions`. Name a cassette that vcrpy 1.0 or later wrote.")
+        raise BadCassette("it has no list of `interactions`. Name a cassette that vcrpy 1.0 or later wrote.")
     if cassette.get("version", 1) != 1:
-        raise _BadCassette("it is not of cassette version 1, the one that harness reads. Record it again.")
+        raise BadCassette("it is not of cassette version 1, the one that harness reads. Record it again.")
     return items
 
 
-def _interaction(place: str, item: Any) -> Interaction:
+def read_interaction(place: str, item: Any) -> Interaction:
+    """Return one entry of a cassette's list, or raise `BadCassette`."""
     request, response = (
         item.get(side) if isinstance(item, dict) else None for side in ("request", "response")
     )
     if not isinstance(request, dict) or not isinstance(response, dict):
-        raise _BadCassette(f"it needs a `request` and a `response`. {_MEND}")
+        raise BadCassette(f"it needs a `request` and a `response`. {_MEND}")
     method = _text(request.get("method"), "request.method").upper()
     if not _TOKEN.fullmatch(method):
-        raise _BadCassette(f"request.method is not an HTTP method. {_MEND}")
+        raise BadCassette(f"request.method is not an HTTP method. {_MEND}")
     status = response.get("status", response.get("status_code"))  # the second is from vcrpy 4's httpx stub
     status = status.get("code") if isinstance(status, dict) else status
     if type(status) is not int or not 100 <= status <= 599:
-        raise _BadCassette(f"response.status.code is not an HTTP status. {_MEND}")
-    sent, received = _headers(request, "request"), _headers(response, "response")
-    asked = Request(method, _url(request), sent, _body(request, "request", sent))
-    body = _body(response, "response", received)
+        raise BadCassette(f"response.status.code is not an HTTP status. {_MEND}")
+    sent, received = read_headers(request, "request"), read_headers(response, "response")
+    asked = Request(method, _url(request), sent, read_body(request, "request", sent))
+    body = read_body(response, "response", received)
     return Interaction(place, asked, Response(status, received, [body]), "parsed_body" in request)
 
 
@@ -176,7 +185,7 @@ def _text(value: Any, field: str) -> str:
     if isinstance(value, bytes):
         return value.decode("latin-1")
     if not isinstance(value, str | int | float):
-        raise _BadCassette(f"{field} is missing or is not text. {_MEND}")
+        raise BadCassette(f"{field} is missing or is not text. {_MEND}")
     return str(value).encode().decode()  # a lone surrogate fails here, not while it is being written
 
 
@@ -189,12 +198,13 @@ def _url(request: dict[Any, Any]) -> str:
             return url
     except (httpx.InvalidURL, ValueError):
         pass
-    raise _BadCassette(f"request.uri is not an http or https URL. {_MEND}")
+    raise BadCassette(f"request.uri is not an http or https URL. {_MEND}")
 
 
-def _headers(side: dict[Any, Any], name: str) -> dict[str, str]:
+def read_headers(side: dict[Any, Any], name: str) -> dict[str, str]:
+    """Return the headers of a request or a response, which `name` says, with their names in lower case."""
     if not isinstance(given := side.get("headers") or {}, dict):
-        raise _BadCassette(f"{name}.headers is not a mapping. {_MEND}")
+        raise BadCassette(f"{name}.headers is not a mapping. {_MEND}")
     headers = {}
     for header, values in given.items():
         listed = values if isinstance(values, list | tuple) else [values]
@@ -204,7 +214,7 @@ def _headers(side: dict[Any, Any], name: str) -> dict[str, str]:
     return headers
 
 
-def _body(side: dict[Any, Any], name: str, headers: dict[str, str]) -> bytes:
+def read_body(side: dict[Any, Any], name: str, headers: dict[str, str]) -> bytes:
     """Return the body unpacked, and take `content-encoding` out of the headers."""
     encoding = headers.pop("content-encoding", "").lower()
     if side.get("parsed_body") is not None:
@@ -221,7 +231,7 @@ def _json(data: Any, field: str) -> bytes:
     try:
         return json.dumps(data, ensure_ascii=False).encode(errors="backslashreplace")
     except (TypeError, ValueError, RecursionError):
-        raise _BadCassette(f"{field} is not JSON data. {_MEND}") from None
+        raise BadCassette(f"{field} is not JSON data. {_MEND}") from None
 
 
 def _bytes(body: Any, field: str) -> bytes:
@@ -229,7 +239,7 @@ def _bytes(body: Any, field: str) -> bytes:
         return io.BytesIO.getvalue(body)  # a cassette can set attributes on it
     parts = list(body) if isinstance(body, Iterator | list | tuple) else [] if body is None else [body]
     if not all(isinstance(part, str | bytes) for part in parts):
-        raise _BadCassette(f"{field} is neither text nor bytes. {_MEND}")
+        raise BadCassette(f"{field} is neither text nor bytes. {_MEND}")
     return b"".join(part.encode() if isinstance(part, str) else part for part in parts)
 
 
@@ -244,11 +254,11 @@ def _unpacked(body: bytes, encoding: str, name: str) -> bytes:
     try:
         unpacked = _inflated(body, encoding) if encoding in ("gzip", "deflate") else _decoded(body, encoding)
     except (gzip.BadGzipFile, EOFError, zlib.error, httpx.DecodingError):
-        raise _BadCassette(f"{name}.body is damaged {encoding} data. {_MEND}") from None
+        raise BadCassette(f"{name}.body is damaged {encoding} data. {_MEND}") from None
     if len(unpacked) > MOST_BYTES:
-        raise _BadCassette(f"{name}.body unpacks to {_TOO_LARGE}")
+        raise BadCassette(f"{name}.body unpacks to {_TOO_LARGE}")
     if unpacked == body and encoding in _PACKAGES:
-        raise _BadCassette(f"{name}.body is packed with {encoding}. Run: pip install '{_PACKAGES[encoding]}'")
+        raise BadCassette(f"{name}.body is packed with {encoding}. Run: pip install '{_PACKAGES[encoding]}'")
     return unpacked
 
 

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.rewrite.secrets.private import is_digest
 from harness.textdiff import changes, shared_length
@@ -101,6 +101,22 @@ def with_dates_of(text: str, later: str) -> str:
     if len(dates) != len(re.findall(_DATE, text)):
         return text
     return re.sub(_DATE, lambda _: dates.pop(0), text)
+
+
+def with_dates(value: Any, later: Any) -> Any:
+    """Return plain data with the dates that stand in the same places in `later`."""
+    if isinstance(value, dict) and isinstance(later, dict):
+        if value.keys() != later.keys() and len(value) == len(later):  # its keys may be dates
+            value = dict(zip(map(with_dates_of, value, later), value.values(), strict=True))
+        return {name: with_dates(item, later.get(name)) for name, item in value.items()}
+    if isinstance(value, list) and isinstance(later, list) and len(value) == len(later):
+        return list(map(with_dates, value, later))
+    if isinstance(value, str) and isinstance(later, str):
+        return with_dates_of(value, later)
+    is_number = type(value) in (int, float) and type(later) in (int, float)
+    if is_number and with_dates_of(str(value), str(later)) == str(later):
+        return later
+    return value
 
 
 def tokens(text: str) -> list[str]:

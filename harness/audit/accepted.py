@@ -1,0 +1,96 @@
+"""The requests that `harness accept --vcr` has accepted: a file for each cassette, with no prompt in it."""
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any, Self
+
+from harness.audit.forms import Form, Mask, digest_of, masked
+from harness.errors import DamagedFile
+from harness.files import portable_name
+from replay_harness_roots import VCR_BASELINE
+
+HEAD = "gate.json"  # keeps the folder in git when nothing is stale
+VERSION_FIELD, VERSION = "harness_vcr", 1
+_LONGEST_STEM = 40  # Windows limits a whole path to 260 characters
+
+
+class NewerFile(DamagedFile):
+    """A later release wrote it, so it must not be written anew."""
+
+
+@dataclass(frozen=True, slots=True)
+class AcceptedRequest:
+    """A request that may differ from its cassette's, in just one way."""
+
+    test: str
+    reason: str
+    edits: tuple[str, ...]  # see `mark_of`
+    recorded: str | None  # the digest of the request whose reply it gets. None: it gets none
+    sent: str  # the digest of its own form, under the masks
+    masks: tuple[Mask, ...] = ()
+
+    def covers(self, sent: Form, recorded: str | None) -> bool:
+        """Return whether a request is this one, and gets the same recording."""
+        return recorded == self.recorded and digest_of(masked(sent, self.masks)) == self.sent
+
+    def as_data(self) -> dict[str, Any]:
+        """Return it as its file holds it."""
+        data = asdict(self) | {"masks": [mask._asdict() for mask in self.masks]}
+        return {name: value for name, value in data.items() if value or name == "recorded"}
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> Self:
+        """Return the request that a file holds. Raises what any wrong type would."""
+        masks = (
+            Mask(tuple(each["place"]), re.compile(each["pattern"]).pattern) for each in data.get("masks", ())
+        )
+        edits = tuple(map(str, data.get("edits", ())))
+        return cls(
+            str(data["test"]), str(data["reason"]), edits, data["recorded"], data["sent"], tuple(masks)
+        )
+
+
+class Accepted:
+    """One project's accepted requests."""
+
+    def __init__(self, root: Path) -> None:
+        self.root, self.folder = root, root / VCR_BASELINE
+        self._read: dict[str, list[AcceptedRequest]] = {}
+
+    def path_for(self, cassette: str) -> Path:
+        """Return the file for a cassette. The digest parts names that a cut or a file system would join."""
+        stem = portable_name(PurePosixPath(cassette).stem)[:_LONGEST_STEM]
+        return self.folder / f"{stem}-{digest_of(cassette)[:12]}.json"
+
+    def of(self, cassette: str) -> list[AcceptedRequest]:
+        """Return a cassette's accepted requests. Raises `DamagedFile`."""
+        if cassette not in self._read:
+            path = self.path_for(cassette)
+            self._read[cassette] = self.read(path)[1] if path.exists() else []
+        return self._read[cassette]
+
+    def has(self, cassette: str, sent: Form, recorded: str | None) -> bool:
+        """Return whether a request is accepted. Raises `DamagedFile`."""
+        return any(each.covers(sent, recorded) for each in self.of(cassette))
+
+    def read(self, path: Path) -> tuple[str, list[AcceptedRequest]]:
+        """Return a file's cassette and its requests. Raises `DamagedFile`."""
+        shown = path.relative_to(self.root).as_posix()
+        try:
+            data = json.loads(path.read_bytes())
+            if data[VERSION_FIELD] > VERSION:
+                raise NewerFile(f"{shown} is from a newer harness. Upgrade replay-harness.")
+            return str(data["cassette"]), [AcceptedRequest.from_data(each) for each in data["requests"]]
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, re.error):
+            raise DamagedFile(
+                f"{shown} is damaged, or has a merge conflict. Restore it from git, or write it anew:  "
+                'harness accept --vcr --reason "..."'
+            ) from None
+
+
+def text_of(cassette: str, requests: list[AcceptedRequest]) -> str:
+    """Return the file for a cassette's accepted requests."""
+    data = {VERSION_FIELD: VERSION, "cassette": cassette, "requests": [each.as_data() for each in requests]}
+    return json.dumps(data, indent=1) + "\n"

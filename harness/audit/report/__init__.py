@@ -1,0 +1,1 @@
+"""What an audit prints: one summary, for the terminal, as Markdown and as JSON."""

@@ -1,0 +1,45 @@
+"""vcrpy's cassettes as files: their names, and where a project has them."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+_HEAD = re.compile(rb'^(?:\xef\xbb\xbf)?interactions:|"interactions":\s*\[', re.MULTILINE)
+_HEAD_BYTES = 512
+_USUAL_SUFFIXES = (".yaml", ".yml", ".json")
+_NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__")
+
+
+def name_of(path: str | os.PathLike[str], root: Path) -> str:
+    """Return a cassette's path as it is in every clone. A folder outside the project is not."""
+    absolute = Path(os.path.normpath(Path(path).absolute()))
+    for each in (absolute, absolute.resolve()):
+        if each.is_relative_to(root):
+            return each.relative_to(root).as_posix()
+    return absolute.name
+
+
+def looks_like_a_cassette(path: Path) -> bool:
+    """Return whether a file begins as vcrpy's own serializers begin one."""
+    try:
+        with path.open("rb") as file:
+            return bool(_HEAD.search(file.read(_HEAD_BYTES)))
+    except OSError:
+        return False
+
+
+def cassettes_under(top: Path, known: Collection[Path]) -> Iterator[Path]:
+    """Yield the cassettes in a folder and below it, but for the `known` ones, whose suffixes count too."""
+    suffixes = {*_USUAL_SUFFIXES, *(path.suffix for path in known)}
+    for folder, folders, files in os.walk(top):
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in _NOT_THE_PROJECTS]
+        for name in files:
+            path = Path(folder, name)
+            if (
+                path.suffix in suffixes
+                and path not in known
+                and path.is_file()
+                and looks_like_a_cassette(path)
+            ):
+                yield path
