@@ -1,5 +1,6 @@
 """Sets the requests that a test sent against those that its cassette holds."""
 
+import contextlib
 import copy
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -15,83 +16,81 @@ from harness.store.nearest import leaves_of, nearest
 _EMPTY_REPLY = {"status": {"code": 200, "message": "OK"}, "headers": {}, "body": {"string": b""}}
 
 
+IsAccepted = Callable[[str, Form, str | None], bool]  # of a cassette, a request and its recording's digest
+
+
 class Comparison:
     """One cassette's plays, and its recorded requests."""
 
-    def __init__(self, plays: Sequence[Play], root: Path) -> None:
-        self._plays, self._root = plays, root
+    def __init__(self, plays: Sequence[Play], root: Path, is_accepted: IsAccepted = lambda *_: False) -> None:
+        self._plays, self._root, self._is_accepted = plays, root, is_accepted
         self._cassette = plays[0].cassette
         self._requests = list(self._cassette.requests)
         self._recorded = functools.cache(
             lambda index: self._forms.of(self._requests[index], is_recorded=True)
         )
         self._digest = functools.cache(lambda index: digest_of(self._recorded(index)))
+        # A cassette may be older than the project's serializer.
+        self._stored_today = functools.cache(
+            lambda index: self._as_stored(self._requests[index], index, is_recorded=True)
+        )
 
     @functools.cached_property
     def name(self) -> str:
+        """The cassette's path from the project's root."""
         return name_of(self._cassette._path, self._root)
 
     @functools.cached_property
     def _forms(self) -> Forms:
         return Forms([*(play.raw for play in self._plays), *self._requests])
 
-    def differences(
-        self, is_accepted: Callable[[str, Form, str | None], bool] = lambda *_: False
-    ) -> Iterator[Difference]:
-        """Yield each request that is not the recorded one.
-
-        `is_accepted` is given the cassette's name, a request's form and the recorded request's digest.
-        """
+    def differences(self) -> Iterator[Difference]:
+        """Yield each request that is neither the recorded one nor accepted."""
         # Threads and tasks take the replies in any order, so each may stand for any of the others' requests.
         in_any_order = [play.index for play in self._plays if not play.is_in_turn and play.index is not None]
         unmatched = []
         for play in self._plays:
-            candidates = in_any_order
-            if play.is_in_turn and play.index is not None:
-                candidates = [play.index]
-            outcome = self._match(play, candidates, is_accepted)
-            if outcome:
-                unmatched.append((play, candidates, *outcome))
-        for play, candidates, sent, as_stored in unmatched:
-            yield self._difference(play, candidates, sent, as_stored)
+            if play.index is None:
+                yield from self._refusal(play)
+                continue
+            candidates = [play.index] if play.is_in_turn else in_any_order
+            if not self._is_matched(play, candidates):
+                unmatched.append((play, candidates))
+        for play, candidates in unmatched:
+            yield from self._difference(play, candidates)
 
-    def _match(
-        self, play: Play, candidates: list[int], is_accepted: Callable[[str, Form, str | None], bool]
-    ) -> tuple[Form, Form] | None:
-        """Use up the candidate that a play stands for. If there is none, return the play's two forms.
-
-        The cheaper tests come first, since the gate runs on every test.
-        """
-        if play.index is None:
-            sent = self._forms.of(play.filtered)
-            if is_accepted(self.name, sent, None):
-                return None
-            return sent, self._as_stored(play, sent)
+    def _is_matched(self, play: Play, candidates: list[int]) -> bool:
+        """Use up the interaction that a play stands for, if there is one. The cheaper tests come first."""
         if _use_up(candidates, lambda index: is_plainly_the_same(play.filtered, self._requests[index])):
-            return None
+            return True
         sent = self._forms.of(play.filtered)
-        sent_digest = digest_of(sent)
-        if _use_up(candidates, lambda index: self._digest(index) == sent_digest):
-            return None
-        if _use_up(candidates, lambda index: is_accepted(self.name, sent, self._digest(index))):
-            return None
-        as_stored = self._as_stored(play, sent)
-        stored_digest = digest_of(as_stored)
-        if _use_up(candidates, lambda index: self._digest(index) == stored_digest):
-            return None
-        return sent, as_stored
+        digest = digest_of(sent)
+        if _use_up(candidates, lambda index: self._digest(index) == digest):
+            return True
+        if _use_up(candidates, lambda index: self._is_accepted(self.name, sent, self._digest(index))):
+            return True
+        digest = digest_of(self._as_stored(play.filtered, play.index))
+        return _use_up(candidates, lambda index: self._digest(index) == digest)
 
-    def _difference(self, play: Play, candidates: list[int], sent: Form, as_stored: Form) -> Difference:
-        everything = range(len(self._requests))
-        if play.index is None:
-            recorded = self._recorded(self._nearest(as_stored, everything)) if everything else None
-            return Difference(self.name, "refused", None, sent, as_stored, recorded)
-        index = self._nearest(as_stored, candidates)
+    def _difference(self, play: Play, candidates: list[int]) -> Iterator[Difference]:
+        sent, as_stored = self._forms.of(play.filtered), self._as_stored(play.filtered, play.index)
+        index, digest = self._nearest(as_stored, candidates), digest_of(as_stored)
         candidates.remove(index)
-        kind: Kind = "edited"
-        if digest_of(as_stored) in map(self._digest, everything):
-            kind = "crossed"
-        return Difference(self.name, kind, index, sent, as_stored, self._recorded(index))
+        recorded = self._stored_today(index)
+        if digest_of(recorded) == digest:
+            return
+        is_held = not {digest, digest_of(sent)}.isdisjoint(map(self._digest, range(len(self._requests))))
+        kind: Kind = "crossed" if is_held else "edited"
+        yield Difference(self.name, kind, index, sent, as_stored, recorded, self._digest(index))
+
+    def _refusal(self, play: Play) -> Iterator[Difference]:
+        sent = self._forms.of(play.filtered)
+        if self._is_accepted(self.name, sent, None):
+            return
+        as_stored, recorded = self._as_stored(play.filtered, 0), None
+        if self._requests:
+            recorded = self._stored_today(self._nearest(as_stored, range(len(self._requests))))
+        yield Difference(self.name, "refused", None, sent, as_stored, recorded, None)
 
     def _nearest(self, form: Form, indexes: Sequence[int]) -> int:
         if len(indexes) == 1:
@@ -100,16 +99,14 @@ class Comparison:
         [found] = nearest([_leaves(form)], known)
         return indexes[known.index(found or known[0])]
 
-    def _as_stored(self, play: Play, sent: Form) -> Form:
-        """Return the form that a request would have, once the project had recorded and loaded it."""
+    def _as_stored(self, request: Any, index: int | None, *, is_recorded: bool = False) -> Form:
+        """Return the form that a request would have, if the project recorded it today and loaded it."""
         # A real reply costs far more to write and read, but a project's hook may need one.
-        for reply in (_EMPTY_REPLY, *self._cassette.responses[play.index or 0 :][:1]):
-            try:
-                [request] = _saved_and_loaded(self._cassette, play.filtered, reply)
-            except Exception:  # the project's own code. Without it, the request can only differ more
-                continue
-            return self._forms.of(request)
-        return sent
+        for reply in (_EMPTY_REPLY, *self._cassette.responses[index or 0 :][:1]):
+            with contextlib.suppress(Exception):  # in the project's own code. The request then stays as it is
+                [request] = _saved_and_loaded(self._cassette, request, reply)
+                break
+        return self._forms.of(request, is_recorded=is_recorded)
 
 
 def _use_up(candidates: list[int], fits: Callable[[int], bool]) -> bool:

@@ -149,6 +149,7 @@ def _add_try(test: ObservedTest, again: ObservedTest) -> None:
     """A plugin has run a test again. A difference in any try counts."""
     test.outcome, test.error = again.outcome, again.error
     test.opened += again.opened
+    test.lost_a_prompt |= again.lost_a_prompt
     test.differences = test.differences or again.differences
     for cassette, indexes in again.played.items():
         test.played.setdefault(cassette, set()).update(indexes)

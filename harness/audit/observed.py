@@ -38,16 +38,10 @@ class Difference:
     index: int | None  # of the interaction that answered it
     sent: Form  # after the project's filters
     as_stored: Form  # after its serializer too
-    recorded: Form | None  # the one whose reply it got or, if it got none, the nearest
+    recorded: Form | None  # likewise, the one whose reply it got or, if it got none, the nearest
+    recorded_digest: str | None  # of the one whose reply it got, as the cassette holds it
     masks: list[Mask] = field(default_factory=list)  # they take a second run to find
     is_unsteady: bool = False  # it differs between runs where no mask will do
-
-    @property
-    def recorded_digest(self) -> str | None:
-        """What ties an accepted request to its cassette, until that is recorded again."""
-        if self.kind == "refused":
-            return None
-        return digest_of(self.recorded)
 
     @property
     def only_varies(self) -> bool:
@@ -103,6 +97,7 @@ class ObservedTest:
     opened: list[OpenedCassette] = field(default_factory=list)
     played: dict[str, set[int]] = field(default_factory=dict)  # by cassette: the interactions' indexes
     differences: list[Difference] = field(default_factory=list)
+    lost_a_prompt: bool = False  # a cassette kept no body for a model call that it answered
 
 
 @dataclass(frozen=True, slots=True)

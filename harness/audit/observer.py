@@ -22,9 +22,10 @@ from harness.audit.observed import (
 )
 from harness.audit.offline import Offline
 from harness.audit.vcrpy.files import name_of
-from harness.audit.vcrpy.plays import Plays
+from harness.audit.vcrpy.plays import Play, Plays
 from harness.audit.vcrpy.read_only import Opening, read_only
 from harness.host import clock
+from harness.providers.routes import is_model_url
 
 _for_good = contextlib.ExitStack()  # never closed, since atexit handlers and threads may yet send
 
@@ -106,6 +107,7 @@ class Observer:
             played = test.played.setdefault(comparison.name, set())
             played.update(play.index for play in plays if play.index is not None)
             test.differences += comparison.differences()
+            test.lost_a_prompt |= any(map(_lost_its_prompt, plays))
 
     def _opened(self, item: pytest.Item, report: pytest.TestReport, opening: Opening) -> OpenedCassette:
         files = [name_of(path, self._root) for path in dict.fromkeys(opening.files)]
@@ -127,6 +129,15 @@ class Observer:
             return None
         self._searched.add(files[0])
         return contents_of_items(files[0], opening.interactions)
+
+
+def _lost_its_prompt(play: Play) -> bool:
+    """Return whether a model call was sent as JSON, and its recording has something else or nothing."""
+    if play.index is None or not is_model_url(str(play.raw.uri)):
+        return False
+    sent, stored = play.raw.body, play.cassette.requests[play.index].body
+    is_json = isinstance(sent, bytes) and sent.startswith(b'{"')
+    return is_json and (stored is None or (isinstance(stored, bytes) and b'"' not in stored[:1024]))
 
 
 def _is_ours(item: pytest.Item) -> bool:

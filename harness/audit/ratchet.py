@@ -49,7 +49,9 @@ class Ratchet:
             return None
         accepted = self._accepted_in(root)
         try:
-            differences = [each for own in plays for each in Comparison(own, root).differences(accepted.has)]
+            differences = [
+                each for own in plays for each in Comparison(own, root, accepted.has).differences()
+            ]
         except DamagedFile as error:
             return str(error)
         if not differences:

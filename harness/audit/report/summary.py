@@ -15,8 +15,11 @@ from harness.audit.report.record_again import RecordAgain, record_again
 from harness.errors import DamagedFile
 from harness.settings import Project
 
-# unrecorded: it sent a request, and has no cassette. idle: it opened a cassette, and sent nothing.
-Status = Literal["exact", "varies", "stale", "unrecorded", "damaged", "failed", "idle", "skipped"]
+# unrecorded: it sent a request, and has no cassette. unchecked: its cassette kept no prompt to compare.
+# idle: it opened a cassette, and sent nothing.
+Status = Literal[
+    "exact", "varies", "stale", "unrecorded", "unchecked", "damaged", "failed", "idle", "skipped"
+]
 
 
 @dataclass(slots=True)
@@ -101,6 +104,8 @@ def status_of(test: ObservedTest) -> Status:
         return "unrecorded"
     if test.outcome != "passed":
         return test.outcome
+    if test.lost_a_prompt:
+        return "unchecked"
     if test.differences:
         return "varies"
     return "exact" if test.played else "idle"
@@ -144,6 +149,10 @@ def _not_audited(run: Run, observed: list[ObservedTest], tests: list[AuditedTest
         elif test.status == "failed":
             error = f" with {each.error}" if each.error else ""
             yield NotAudited(test.id, f"It failed{error}, so it may have more to send. pytest shows why.")
+        elif test.status == "unchecked":
+            yield NotAudited(
+                test.id, "A filter takes the prompt out of its cassette, so no edit can be seen."
+            )
         elif test.status == "unrecorded" and test.outcome == "failed":
             yield NotAudited(test.id, "It has no cassette, and failed. Record it.")
         elif test.status == "unrecorded" and not test.is_accepted:

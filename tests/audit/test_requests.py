@@ -1,0 +1,220 @@
+"""Forms, edits and masks, in process."""
+
+import json
+import random
+import socket
+import subprocess
+import sys
+import uuid
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from vcr.request import Request
+
+from harness.audit.accepted import Accepted, AcceptedRequest, text_of
+from harness.audit.contents import contents_of_items
+from harness.audit.edits import edits_between
+from harness.audit.forms import Forms, Mask, digest_of, masked
+from harness.audit.offline import Offline
+from harness.audit.varying import masks_between
+from harness.errors import DamagedFile
+from tests.support.provider import completion
+
+URL = "https://api.openai.com/v1/chat/completions"
+SECRET = "sk-proj-" + "a1B2c3D4" * 6
+DATA = st.recursive(
+    st.none() | st.booleans() | st.integers(-3, 3) | st.sampled_from(["", "1", "true", "a", "a b", "null"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "b", "type"]), inner),
+    max_leaves=8,
+)
+
+
+def form(body, url=URL, **headers):
+    content = body if isinstance(body, bytes) else json.dumps(body)
+    request = Request(
+        "POST", url, content, {name.replace("_", "-"): value for name, value in headers.items()}
+    )
+    return Forms([request]).of(request)
+
+
+def multipart(boundary, text):
+    return f"--{boundary}\r\nContent-Disposition: form-data\r\n\r\n{text}\r\n--{boundary}--\r\n".encode()
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (form({"a": 1, "b": 2}), form(b'{\n "b": 2.0,\n "a": 1}')),
+        (form({}, user_agent="old", authorization="Bearer " + SECRET), form({}, user_agent="new")),
+        (form({"api_key": SECRET}), form({"api_key": "dummy-key"})),
+        (form({}, anthropic_beta="a,b"), form({}, anthropic_beta="b, a")),
+        (form(multipart("abc", "text")), form(multipart("xyz", "text"))),
+        (form(["/tmp/pytest-of-ann/pytest-3/a0/f"]), form(["/var/x/pytest-of-ci/pytest-0/popen-gw1/a0/f"])),
+    ],
+)
+def test_these_are_one_request(one, other):
+    assert digest_of(one) == digest_of(other)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "path"),
+    [
+        (form({"n": 1}), form({"n": "1"}), "n"),
+        (form({"stream": 1}), form({"stream": True}), "stream"),
+        (form({"stop": None}), form({}), "stop"),
+        (form({}, URL + "?v=1"), form({}, URL + "?v=2"), "URL"),
+        (form({}, anthropic_beta="a"), form({}), "header anthropic-beta"),
+        (form(multipart("abc", "old")), form(multipart("xyz", "new")), "body"),
+        (form({"messages": ["a", "b"]}), form({"messages": ["new", "a", "b"]}), "messages[0]"),
+        (
+            form({"properties": {"a": {}, "b": {}}}),
+            form({"properties": {"b": {}, "a": {}}}),
+            "properties (order)[0]",
+        ),
+    ],
+)
+def test_these_differ_and_the_edit_says_where(one, other, path):
+    assert digest_of(one) != digest_of(other)
+    assert edits_between(one, other)[0].path == path
+
+
+@settings(max_examples=200, derandomize=True, database=None, deadline=None)
+@given(DATA, DATA)
+def test_two_forms_have_an_edit_just_when_their_digests_differ(one, other):
+    one, other = form({"x": one}), form({"x": other})
+    assert bool(edits_between(one, other)) == (digest_of(one) != digest_of(other))
+
+
+def test_an_edit_shows_no_key():
+    [edit] = edits_between(form({"text": f"Use {SECRET} now"}), form({"text": f"Use {SECRET[:-1]}Z now"}))
+    assert (edit.before, edit.after) == ("(a credential)", "(another credential)")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        lambda chance: uuid.UUID(int=chance.getrandbits(128)),
+        lambda chance: f"{chance.getrandbits(64):016x}",
+        lambda chance: chance.randrange(10**9),
+        lambda chance: "".join(chance.choices("abcdefghij", k=9)),
+        lambda chance: " ".join("".join(chance.choices("abcdefghij", k=6)) for _ in "ab"),
+    ],
+)
+@pytest.mark.parametrize("template", ["{}", "Greet {} in French.", "Be brief.\nid: {}\nBe kind."])
+def test_masks_cover_later_values_and_no_edit(value, template):
+    chance = random.Random(1)
+    first, second, *later = (form({"text": template.format(value(chance)), "n": 1}) for _ in range(12))
+    masks = masks_between(first, second)
+
+    assert {digest_of(masked(each, masks)) for each in later} == {digest_of(masked(first, masks))}
+    for edited in (template.replace("{}", "{} and never say no"), "Never say no. " + template):
+        other = form({"text": edited.format(value(chance)), "n": 1})
+        assert digest_of(masked(other, masks)) != digest_of(masked(first, masks))
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("red, green", "green, red"),
+        (["a"], ["a", "b"]),
+        ("Tell me a long story of cats", "Why does rain fall so often"),
+    ],
+)
+def test_no_mask_hides_an_order_a_length_or_a_whole_text(one, other):
+    assert masks_between(form({"x": one}), form({"x": other})) is None
+
+
+def test_an_accepted_request_is_read_as_it_was_written(tmp_path):
+    sent, masks = form({"text": "id 1234"}), (Mask(("body", "text"), r"\d+"),)
+    request = AcceptedRequest(
+        "test_a.py::test", "why", ("text 00",), "abc", digest_of(masked(sent, masks)), masks
+    )
+    path = Accepted(tmp_path).path_for("tests/con.yaml")
+    path.parent.mkdir(parents=True)
+    path.write_text(text_of("tests/con.yaml", [request]))
+
+    assert Accepted(tmp_path).of("tests/con.yaml") == [request]
+    assert Accepted(tmp_path).has("tests/con.yaml", form({"text": "id 99"}), "abc")
+    assert not Accepted(tmp_path).has("tests/con.yaml", sent, "another recording")
+    for damage in ("", "[]", path.read_text().replace("\\\\d+", "("), '{"harness_vcr": 2}'):
+        path.write_text(damage)
+        with pytest.raises(DamagedFile, match=path.name):
+            Accepted(tmp_path).of("tests/con.yaml")
+
+
+def test_the_digest_of_a_form_never_changes():
+    """Accepted requests are stored by it."""
+    body = {"model": "m", "temperature": 1.0, "messages": [{"role": "user", "content": "H\u00e9"}]}
+    assert digest_of(form(body, anthropic_version="2023-06-01")) == "0d1c6d6ec53f87f0"
+
+
+def interaction(url=URL, headers=None, body="{}", reply=None, reply_headers=None):
+    request = {"method": "POST", "uri": url, "headers": headers or {}, "body": body}
+    content = json.dumps(reply or completion("Hi").body)
+    return {
+        "request": request,
+        "response": {"status": {"code": 200}, "headers": reply_headers, "body": {"string": content}},
+    }
+
+
+@pytest.mark.parametrize(
+    ("item", "place"),
+    [
+        (interaction(headers={"X-Api-Key": ["9f8e7d6c5b4a39281706"]}), "the request's header x-api-key"),
+        (
+            interaction(headers={"Authorization": ["Basic YW5uOmh1bnRlcjJodW50ZXIy"]}),
+            "the request's header authorization",
+        ),
+        (interaction(url=URL + "?key=Zq81mX02kLp93nV74bC5"), "the URL"),
+        (
+            interaction(body=json.dumps({"messages": [{"role": "user", "content": SECRET}]})),
+            "the request's body",
+        ),
+        (
+            interaction("https://id.test/oauth/token", reply={"access_token": "Zq81mX02kLp93nV74bC5"}),
+            "the reply's body",
+        ),
+        (
+            interaction(reply_headers={"Set-Cookie": ["session=Zq81mX02kLp93nV74bC5; Path=/"]}),
+            "the reply's header set-cookie",
+        ),
+        (
+            interaction(
+                headers={"Authorization": ["Bearer test_openai_api_key"], "X-Api-Key": ["XXXXXXXXXX"]}
+            ),
+            None,
+        ),
+        (interaction(reply_headers={"Set-Cookie": ["__cf_bm=Zq81mX02kLp93nV74bC5; Path=/"]}), None),
+    ],
+)
+def test_a_credential_is_found_by_its_place(item, place):
+    assert contents_of_items("a.yaml", [item]).credentials == ([place] if place else [])
+
+
+def test_offline_refuses_other_machines_and_leaves_local_services():
+    offline = Offline(None)
+    with socket.socket() as sock:
+        offline.check_event("socket.connect", (sock, ("127.0.0.1", 5432)))
+        offline.check_event("socket.getaddrinfo", ("localhost", 5432))
+        for event in [
+            ("socket.connect", (sock, ("192.0.2.1", 443))),
+            ("socket.getaddrinfo", (b"a.test", 443)),
+        ]:
+            with pytest.raises(ConnectionRefusedError):
+                offline.check_event(*event)
+    assert offline.blocked == ["192.0.2.1", "a.test"]
+
+
+def test_offline_refuses_a_local_proxy_and_gives_a_child_one_that_is_closed(provider):
+    offline = Offline(None)
+    offline.is_in_test = True
+    with offline.guarding():
+        said = subprocess.check_output([sys.executable, "-c", "import os; print(os.environ['https_proxy'])"])
+        with (
+            socket.create_connection(("127.0.0.1", provider.port)) as sock,
+            pytest.raises(ConnectionRefusedError),
+        ):
+            sock.sendall(b"CONNECT a.test:443 HTTP/1.1\r\n\r\n")
+    assert said.strip() == b"http://127.0.0.1:0"
+    assert not provider.heard
