@@ -71,7 +71,8 @@ def test_a_project_that_does_not_use_us_is_not_touched(project):
 
 
 def test_other_plugins_and_their_tests_behave_as_before(project):
-    project.env["PYTEST_ADDOPTS"] = "-p no:cassetter -p no:hypothesispytest -p no:langsmith_plugin"
+    for plugin in ("asyncio", "recording", "rerunfailures", "unraisableexception"):
+        project.turn_on(plugin)
     project.write("pyproject.toml", '[tool.pytest.ini_options]\nasyncio_mode = "auto"\npythonpath = ["."]')
     project.write(
         "tests/test_theirs.py",
