@@ -5,6 +5,8 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Each run starts several processes, which would otherwise compile the same libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 WORKERS ?= -n auto --dist worksteal
+# pytest before 8.2 reads no arguments from a file.
+CORE = $$(cat tests/core.txt)
 
 # $(call install,ENVIRONMENT,REQUIREMENTS). uv is several times faster, but only pip knows a mirror that is
 # set in pip's own configuration. uv would reuse a wheel that it built from older source.
@@ -32,7 +34,7 @@ lint: $(VENV)/dev-installed
 lowest: $(VENV)/pyvenv.cfg
 	$(call fresh,.venv-lowest,"$$(bash scripts/python.sh 3.11)",-c constraints-lowest.txt -e . anthropic hypothesis json-repair openai \
 		pytest-recording==0.13.2 pytest-vcr==1.0.2)
-	.venv-lowest/bin/pytest @tests/core.txt $(WORKERS)
+	.venv-lowest/bin/pytest $(CORE) $(WORKERS)
 
 # Versions inside the ranges that behave like neither end.
 between: $(VENV)/pyvenv.cfg
@@ -47,7 +49,7 @@ between: $(VENV)/pyvenv.cfg
 python-3.14: $(VENV)/pyvenv.cfg
 	$(call fresh,.venv-3.14,"$$(bash scripts/python.sh 3.14)",-c constraints.txt -e . aiohttp anthropic boto3 hypothesis json-repair openai \
 		pytest-recording pytest-vcr requests)
-	.venv-3.14/bin/pytest @tests/core.txt tests/recording/test_clients_contract.py tests/recording/test_hooks.py $(WORKERS)
+	.venv-3.14/bin/pytest $(CORE) tests/recording/test_clients_contract.py tests/recording/test_hooks.py $(WORKERS)
 
 # Apps with pins of their own. Each is resolved with us in one install, as its owner would do it.
 # uv comes first, or two jobs would install it at once.
