@@ -117,6 +117,10 @@ class _Projects:
     def pytest_configure(self, config: pytest.Config) -> None:
         if config.args_source == config.ArgsSource.ARGS:
             self._starts = self._paths(config.args)
+        import pytest
+
+        if not hasattr(pytest, "Dir"):
+            config.pluginmanager.register(_FolderWalk(self))
 
     def _asks_for_the_gate_of(self, project: Path) -> bool:
         return any(
@@ -125,7 +129,17 @@ class _Projects:
             for source in gated_files(project)
         )
 
-    def _refusal(self, project: Path) -> str:
+    def is_another_gate(self, path: Path) -> bool:
+        """Return whether a path is the root of another project, whose suites the run is sent to."""
+        return self._project_of(path) == path and self._asks_for_the_gate_of(path)
+
+    def other_gates_at_starts(self) -> set[Path]:
+        """Return the other projects at whose suites the run starts."""
+        others = {project for start in self._starts if (project := self._project_of(start))}
+        return set(filter(self._asks_for_the_gate_of, others))
+
+    def refusal(self, project: Path) -> str:
+        """Return the message for a project that this run cannot check."""
         name = shlex.quote(os.path.relpath(project, self._invoked))
         return (
             f"Not checked: {name} is a project with its own recordings, and a pytest run checks one.\n"
@@ -135,11 +149,10 @@ class _Projects:
 
     def check_starts(self) -> None:
         """Raise pytest's `UsageError` if the run starts at another project's suites."""
-        others = {project for start in self._starts if (project := self._project_of(start))}
-        if asked := sorted(filter(self._asks_for_the_gate_of, others)):
+        if asked := sorted(self.other_gates_at_starts()):
             import pytest
 
-            raise pytest.UsageError("\n\n".join(map(self._refusal, asked)))
+            raise pytest.UsageError("\n\n".join(map(self.refusal, asked)))
 
     @_hook(tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> pytest.CollectReport | None:
@@ -151,7 +164,34 @@ class _Projects:
             return None
         import pytest
 
-        return pytest.CollectReport(collector.nodeid, "failed", self._refusal(project), [])
+        return pytest.CollectReport(collector.nodeid, "failed", self.refusal(project), [])
+
+
+class _FolderWalk:
+    """Refuses another project's gate on pytest 7, which has no collector for a folder."""
+
+    def __init__(self, projects: _Projects) -> None:
+        self._projects = projects
+        self._refused: set[Path] = set()
+
+    # Both are innermost, so that the plugin's own wrappers see the refusal.
+    @_hook(wrapper=True, trylast=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> Generator[None, Any, Any]:
+        is_ignored = yield
+        if is_ignored or not collection_path.is_dir() or not self._projects.is_another_gate(collection_path):
+            return is_ignored
+        self._refused.add(collection_path)
+        return True
+
+    @_hook(wrapper=True, trylast=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        report = yield
+        if collector is not collector.session:
+            return report
+        refused = sorted(self._refused | self._projects.other_gates_at_starts())
+        if refused:
+            report.outcome, report.longrepr = "failed", "\n\n".join(map(self._projects.refusal, refused))
+        return report
 
 
 def _known_paths(parser: pytest.Parser, words: list[str]) -> list[str]:

@@ -66,7 +66,9 @@ class Collection:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
-        with self._shared.importing(collector.config, collector.config.args, collector.path) as ledger:
+        # The session's own path says nothing of the folders that it searches.
+        path = None if collector is collector.session else collector.path
+        with self._shared.importing(collector.config, collector.config.args, path) as ledger:
             report = yield
         if report.skipped:
             self.manifest.skipped_files.append(self._project.shown(collector.path))

@@ -162,7 +162,7 @@ class Items:
         return True
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+    def pytest_fixture_setup(self, fixturedef: "pytest.FixtureDef[Any]") -> Generator[None, Any, Any]:
         value = yield
         if isinstance(value, asyncio.Runner):  # what an async fixture makes works only on its own loop
             self._caller.lent.append(value)

@@ -27,6 +27,7 @@ from harness.suites.results.result import CaseResult
 from harness.suites.results.sent import sent_in
 
 Fixture: TypeAlias = "pytest.FixtureDef[Any]"
+_HAS_FOLDER_COLLECTORS = hasattr(pytest, "Dir")  # from pytest 8
 
 
 class Shared:
@@ -43,6 +44,7 @@ class Shared:
         self._unmarked = UnmarkedFiles(session.project)
         self._is_unmarked_run = functools.cache(self._unmarked.are_all_in)
         self._let_go: set[Path | None] = set()  # files whose import sent something. None may be any file
+        self._search: tuple[Scope, contextlib.ExitStack] | None = None  # and what holds that scope open
         self._owned_spawns = 0
         self._has_opened = False  # some import or fixture ran as ours
         self._result = CaseResult()
@@ -84,7 +86,7 @@ class Shared:
     def importing(
         self, config: pytest.Config, arguments: Sequence[str], path: Path | None = None
     ) -> Iterator[Ledger]:
-        """Open the ledger of a collector's imports or, with no `path`, of the first conftest.py files."""
+        """Open the ledger of a collector's imports or, with no `path`, of pytest's search for conftest.py."""
         scope, is_driven = self._scope(self._imports), self._job.driven
         with self._accounted(scope), contextlib.ExitStack() as stack:
             if not is_driven and self._is_unmarked_run(config.invocation_params.dir, tuple(arguments)):
@@ -97,8 +99,25 @@ class Shared:
                 stack.enter_context(self._letting_go(path))
                 stack.enter_context(around_imports(path, lambda: self._open_for_import(scope)))
             else:
-                stack.enter_context(self._open(scope, not is_driven))
+                opened = stack.enter_context(contextlib.ExitStack())
+                opened.enter_context(self._open(scope, not is_driven))
+                if path is None and not _HAS_FOLDER_COLLECTORS:
+                    self._search = scope, opened
+                    stack.callback(setattr, self, "_search", None)
             yield scope.ledger
+
+    def _import_unmarked_conftest(self, config: pytest.Config, folder: Path) -> None:
+        """pytest 7 is about to import it as part of its search, whose calls are ours. So step out of that."""
+        if self._search is None or not folder.is_dir() or not self._unmarked.has(folder):
+            return
+        scope, opened = self._search
+        session: Any = config.pluginmanager.get_plugin("session")
+        opened.close()
+        try:
+            with self.importing(config, config.args, folder):
+                session.gethookproxy(folder)
+        finally:
+            opened.enter_context(self._open(scope, not self._job.driven))
 
     def _open_for_import(self, scope: Scope) -> contextlib.AbstractContextManager[None]:
         if scope.in_flight:  # a client imports as it sends, and closing the scope would end its call
@@ -160,6 +179,8 @@ class Shared:
             by_option = [config.invocation_params.dir / each for each in config.getoption("ignore") or ()]
             if collection_path not in by_option and self._unmarked.has_recorded_tests(collection_path):
                 self.note_left_out(self._shown(collection_path))
+        if not is_ignored:
+            self._import_unmarked_conftest(config, collection_path)
         return is_ignored
 
     @contextlib.contextmanager
@@ -215,6 +236,8 @@ class Shared:
         words = [getattr(fixture.func, "__module__", "").rpartition(".")[2]]
         if fixture.scope != "session":
             path, inner = request.node.path, request.node.nodeid.partition("::")[2]
+            if isinstance(request.node, pytest.Package) and path.name == "__init__.py":  # as in pytest 7
+                path = path.parent
             words += [f"for {self._shown(path)} {inner}".strip()]
         parameters = ((each.argname, self._parameters.get(each)) for each in self._with_needs([fixture]))
         words += [f"{name} {number}" for name, number in parameters if number]

@@ -62,7 +62,7 @@ class TempFolders:
         self._item, self._of_item, self._makers = nodeid.rpartition("::")[2], set(), [(None, Counter())]
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+    def pytest_fixture_setup(self, fixturedef: "pytest.FixtureDef[Any]") -> Generator[None, Any, Any]:
         self._makers.append((fixturedef, Counter()))
         try:
             return (yield)
