@@ -44,6 +44,8 @@ between: $(VENV)/pyvenv.cfg
 		$(call install,.venv-between,"syrupy==$$major.*") && .venv-between/bin/pytest tests/gate/test_snapshot.py \
 			tests/e2e/test_gate.py::test_nothing_but_accept_with_a_reason_touches_a_baseline || exit 1; \
 	done
+	$(call install,.venv-between,"pytest==8.3.*" "pluggy==1.5.*")
+	.venv-between/bin/pytest tests/e2e/test_folders.py tests/e2e/test_clashing_plugins.py $(WORKERS)
 
 # The same core on the newest Python, with the hooks that lean on the standard library.
 python-3.14: $(VENV)/pyvenv.cfg
@@ -56,7 +58,7 @@ python-3.14: $(VENV)/pyvenv.cfg
 guests: $(VENV)/pyvenv.cfg
 	-$(PIP) uv
 	$(MAKE) --jobs 2 --output-sync stack-litellm stack-langgraph stack-agents stack-instructor stack-dspy \
-		guest-news_scorer guest-eval_runner
+		guest-news_scorer guest-eval_runner guest-snapshot_user
 
 # Some libraries call their makers unasked. Where Linux allows it, a guest has no network but loopback.
 LOOPBACK_ONLY = $(shell unshare -rn ip link set lo up 2>/dev/null \

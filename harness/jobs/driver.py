@@ -12,7 +12,9 @@ from harness.errors import HarnessError, UsageError
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
 from harness.gate.receipt import Receipt
+from harness.jobs import pytest_main
 from harness.jobs.standby import Standby, take_standby
+from harness.jobs.syrupy_clash import NoResult, around_clash
 from harness.recording.problem import Problem
 from harness.report.display import visible
 from harness.store.cassettes import Cassettes
@@ -36,7 +38,7 @@ def drive(
         options = [f"--numprocesses={workers}", *options]
     run = _run_and_sweep if job.live or job.is_proved else _run_pytest
     try:
-        receipt = run(cassettes, job, options)
+        receipt = around_clash(lambda more: run(cassettes, job, [*options, *more]))
     except _Crash as crash:
         raise crash.explained(cassettes) from None
     receipt.command = command
@@ -48,11 +50,8 @@ def drive(
     return receipt
 
 
-class _Crash(Exception):
+class _Crash(NoResult):
     """pytest left no receipt."""
-
-    def __init__(self, status: int, output: str) -> None:
-        self.status, self.output = status, output
 
     def explained(self, cassettes: Cassettes) -> HarnessError:
         """Return the error to show. Call it once all the run's secrets are known."""
@@ -104,7 +103,7 @@ def _start(job: Job, arguments: list[str], root: Path, output: Path) -> _Process
             standby.start(arguments, root, output, keeps_stderr=job.live)
             return standby
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "pytest", *arguments],
+            [sys.executable, "-P", pytest_main.__file__, *arguments],
             cwd=root,
             env=environment,
             stdin=subprocess.DEVNULL,

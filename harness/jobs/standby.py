@@ -5,7 +5,6 @@ A new interpreter would load them all again.
 
 import marshal
 import os
-import runpy
 import signal
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from typing import NoReturn
 
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
+from harness.jobs import pytest_main
 from harness.loading import loading
 
 _waiting: list["Standby"] = []
@@ -84,5 +84,4 @@ def _become_pytest(pipe: int) -> NoReturn:
     sys.argv[1:] = arguments
     with loading():
         import pytest  # noqa: F401
-    runpy.run_module("pytest", run_name="__main__", alter_sys=True)
-    sys.exit()
+    pytest_main.main()
