@@ -81,10 +81,8 @@ def test_nothing_but_accept_with_a_reason_touches_a_baseline(settled):
     settled.record()
     assert "CI is set" in settled.accept(env={"CI": "true"}, code=2).stderr
     settled.harness("accept", code=2)
-    assert (
-        "only part"
-        in settled.accept(env={"PYTEST_ADDOPTS": "--deselect tests/test_demo.py::demo[a]"}, code=1).stdout
-    )
+    deselecting = settled.env["PYTEST_ADDOPTS"] + " --deselect tests/test_demo.py::demo[a]"
+    assert "only part" in settled.accept(env={"PYTEST_ADDOPTS": deselecting}, code=1).stdout
     assert settled.files("baselines") == before
     settled.accept()
     assert read_baseline(Project.at(settled.root), "demo").reason == "as intended"

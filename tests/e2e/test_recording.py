@@ -211,7 +211,8 @@ def test_prune_lists_what_a_deleted_test_used_and_spares_what_did_not_run(projec
     project.record_once()
     before = project.files("cassettes")
     project.harness("prune", "-k", "c1", code=2)
-    project.harness("prune", env={"PYTEST_ADDOPTS": "--deselect tests/test_demo.py::demo[c1]"})
+    deselecting = project.env["PYTEST_ADDOPTS"] + " --deselect tests/test_demo.py::demo[c1]"
+    project.harness("prune", env={"PYTEST_ADDOPTS": deselecting})
     (project.root / "tests/test_gone.py").unlink()
     project.edit("tests/test_skipped.py", "def test", "@pytest.mark.skip\ndef test")
     assert "cassettes/test_gone/" in project.harness("prune", "--dry-run").stdout
