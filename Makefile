@@ -33,7 +33,7 @@ lint: $(VENV)/dev-installed
 # The end-to-end core with Python and every dependency at its floor.
 lowest: $(VENV)/pyvenv.cfg
 	$(call fresh,.venv-lowest,"$$(bash scripts/python.sh 3.11)",-c constraints-lowest.txt -e . anthropic hypothesis json-repair openai \
-		pytest-recording==0.13.2 pytest-vcr==1.0.2)
+		pytest-asyncio==0.21.0 pytest-recording==0.13.2 pytest-vcr==1.0.2)
 	.venv-lowest/bin/pytest $(CORE) $(WORKERS)
 
 # Versions inside the ranges that behave like neither end.
@@ -50,7 +50,7 @@ between: $(VENV)/pyvenv.cfg
 # The same core on the newest Python, with the hooks that lean on the standard library.
 python-3.14: $(VENV)/pyvenv.cfg
 	$(call fresh,.venv-3.14,"$$(bash scripts/python.sh 3.14)",-c constraints.txt -e . aiohttp anthropic boto3 hypothesis json-repair openai \
-		pytest-recording pytest-vcr requests)
+		pytest-asyncio pytest-recording pytest-vcr requests)
 	.venv-3.14/bin/pytest $(CORE) tests/recording/test_clients_contract.py tests/recording/test_hooks.py $(WORKERS)
 
 # Apps with pins of their own. Each is resolved with us in one install, as its owner would do it.

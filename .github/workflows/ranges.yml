@@ -52,6 +52,6 @@ jobs:
           python -m venv .venv
           if [ "$RUNNER_OS" = Windows ]; then bin=.venv/Scripts; else bin=.venv/bin; fi
           echo "BIN=$bin" >> "$GITHUB_ENV"
-          "$bin/python" -m pip install -c constraints.txt -e . aiohttp anthropic hypothesis json-repair openai pytest-recording pytest-vcr requests
+          "$bin/python" -m pip install -c constraints.txt -e . aiohttp anthropic hypothesis json-repair openai pytest-asyncio pytest-recording pytest-vcr requests
       - name: Test the core
         run: '"$BIN/pytest" @tests/core.txt -n auto --dist worksteal'

@@ -164,9 +164,14 @@ class Items:
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: "pytest.FixtureDef[Any]") -> Generator[None, Any, Any]:
         value = yield
-        if isinstance(value, asyncio.Runner):  # what an async fixture makes works only on its own loop
-            self._caller.lent.append(value)
-            fixturedef.addfinalizer(lambda: self._caller.lent.remove(value))
+        runner = value
+        # Older versions of pytest-asyncio keep a bare loop, in `event_loop` or a fixture named after it.
+        is_loop = "event_loop" in fixturedef.argname and isinstance(value, asyncio.AbstractEventLoop)
+        if is_loop and not value.is_running():
+            runner = asyncio.Runner(loop_factory=lambda: value)
+        if isinstance(runner, asyncio.Runner):  # what an async fixture makes works only on its own loop
+            self._caller.lent.append(runner)
+            fixturedef.addfinalizer(lambda: self._caller.lent.remove(runner))
         return value
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
