@@ -5,6 +5,8 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Each run starts several processes, which would otherwise compile the same libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 WORKERS ?= -n auto --dist worksteal
+# pytest before 8.2 reads no arguments from a file.
+CORE = $$(cat tests/core.txt)
 
 # $(call install,ENVIRONMENT,REQUIREMENTS). uv is several times faster, but only pip knows a mirror that is
 # set in pip's own configuration. uv would reuse a wheel that it built from older source.
@@ -30,8 +32,9 @@ lint: $(VENV)/dev-installed
 
 # The end-to-end core with Python and every dependency at its floor.
 lowest: $(VENV)/pyvenv.cfg
-	$(call fresh,.venv-lowest,"$$(bash scripts/python.sh 3.11)",-c constraints-lowest.txt -e . anthropic hypothesis json-repair openai)
-	.venv-lowest/bin/pytest @tests/core.txt $(WORKERS)
+	$(call fresh,.venv-lowest,"$$(bash scripts/python.sh 3.11)",-c constraints-lowest.txt -e . anthropic hypothesis json-repair openai \
+		pytest-asyncio==0.21.0 pytest-recording==0.13.2 pytest-vcr==1.0.2)
+	.venv-lowest/bin/pytest $(CORE) $(WORKERS)
 
 # Versions inside the ranges that behave like neither end.
 between: $(VENV)/pyvenv.cfg
@@ -41,18 +44,21 @@ between: $(VENV)/pyvenv.cfg
 		$(call install,.venv-between,"syrupy==$$major.*") && .venv-between/bin/pytest tests/gate/test_snapshot.py \
 			tests/e2e/test_gate.py::test_nothing_but_accept_with_a_reason_touches_a_baseline || exit 1; \
 	done
+	$(call install,.venv-between,"pytest==8.3.*" "pluggy==1.5.*")
+	.venv-between/bin/pytest tests/e2e/test_folders.py tests/e2e/test_clashing_plugins.py $(WORKERS)
 
 # The same core on the newest Python, with the hooks that lean on the standard library.
 python-3.14: $(VENV)/pyvenv.cfg
-	$(call fresh,.venv-3.14,"$$(bash scripts/python.sh 3.14)",-c constraints.txt -e . aiohttp anthropic boto3 hypothesis json-repair openai requests)
-	.venv-3.14/bin/pytest @tests/core.txt tests/recording/test_clients_contract.py tests/recording/test_hooks.py $(WORKERS)
+	$(call fresh,.venv-3.14,"$$(bash scripts/python.sh 3.14)",-c constraints.txt -e . aiohttp anthropic boto3 hypothesis json-repair openai \
+		pytest-asyncio pytest-recording pytest-vcr requests)
+	.venv-3.14/bin/pytest $(CORE) tests/recording/test_clients_contract.py tests/recording/test_hooks.py $(WORKERS)
 
 # Apps with pins of their own. Each is resolved with us in one install, as its owner would do it.
 # uv comes first, or two jobs would install it at once.
 guests: $(VENV)/pyvenv.cfg
 	-$(PIP) uv
 	$(MAKE) --jobs 2 --output-sync stack-litellm stack-langgraph stack-agents stack-instructor stack-dspy \
-		guest-news_scorer guest-eval_runner
+		guest-news_scorer guest-eval_runner guest-snapshot_user
 
 # Some libraries call their makers unasked. Where Linux allows it, a guest has no network but loopback.
 LOOPBACK_ONLY = $(shell unshare -rn ip link set lo up 2>/dev/null \
