@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +30,13 @@ class SentCredentials(NamedTuple):
 
     variables: dict[str, str]  # those that held them, each with its placeholder
     signer: str  # tells one set of credentials from another, and is too short to show them
+
+
+def signer_of(variables: Collection[str], others: Collection[str] = ()) -> str:
+    """Return what stands for the credentials in these variables, and those that no variable holds."""
+    if not variables and not others:
+        return ""
+    return hashlib.sha256(repr([sorted(variables), sorted(others)]).encode()).hexdigest()[:4]
 
 
 class Signers:
@@ -66,10 +73,7 @@ class Signers:
         found.update(each.tag for each in self.in_prompt(request) if each.tag)
         if "AWS_ACCESS_KEY_ID" in variables:  # its partner signs, and is never sent
             variables["AWS_SECRET_ACCESS_KEY"] = PLACEHOLDER
-        identity = repr([sorted(variables), sorted(found)]).encode()
-        return SentCredentials(
-            variables, hashlib.sha256(identity).hexdigest()[:4] if variables or found else ""
-        )
+        return SentCredentials(variables, signer_of(variables, found))
 
     def credentials_of(self, request: Request, expected: Sequence[str] = ()) -> list[Credential]:
         """Return those that an effect carries. `expected` has more variables that may hold one."""
