@@ -14,6 +14,7 @@ from harness.findings.check import Check
 from harness.findings.registry import BUILT_IN_CHECKS
 from harness.host.clock import real_time
 from harness.intercept.hooks import hooked
+from harness.intercept.key_choices import key_choices
 from harness.intercept.mcp.listener import listening
 from harness.intercept.network.refusals import not_sealed
 from harness.intercept.placeholders import Placeholders
@@ -98,7 +99,9 @@ class Session:
         self.recorder = Recorder(
             cassettes, traffic, source, downloads, refuser, probes, self.claims.restarts, live=record
         )
-        self.placeholders = Placeholders(BUNDLED_LISTS | self._noted_keys(), project.root)
+        noted = self._noted_keys()
+        choices = key_choices(noted, project.cassettes)
+        self.placeholders = Placeholders(BUNDLED_LISTS | noted, project.root, choices)
         self._installed = contextlib.ExitStack()
         self._turn_to_record = contextlib.ExitStack()
 

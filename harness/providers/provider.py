@@ -60,6 +60,7 @@ class Provider(NamedTuple):
     price_list: str | None = None  # its id in genai-prices, where a model's name alone finds no price
     unpriced: bool = False  # no listed price applies to its calls
     key_variables: tuple[str, ...] = ()  # an imported call names these, so that its replay needs no key
+    takes_any_key_variable: bool = False  # they are names for one key, so replay sets only one
     key_hosts: tuple[str, ...] = ()  # here that holds for every request, such as for a list of models
     url_variables: tuple[str, ...] = ()  # those that may hold its base URL
     # By variable, where its value is no plain URL: what gives the URL, or raises `ValueError`.

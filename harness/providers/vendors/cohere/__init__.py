@@ -21,5 +21,6 @@ PROVIDER = Provider(
     own_statuses={498: "auth"},
     price_list="cohere",
     key_variables=("CO_API_KEY", "COHERE_API_KEY"),
+    takes_any_key_variable=True,
     key_hosts=("api.cohere.com", "api.cohere.ai"),
 )

@@ -33,6 +33,7 @@ GEMINI = Provider(
     ),
     errors=_ERRORS | {"credits": _error(429, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted.")},
     key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    takes_any_key_variable=True,
     key_hosts=("generativelanguage.googleapis.com",),
     url_variables=("GOOGLE_GEMINI_BASE_URL",),
 )
