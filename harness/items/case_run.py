@@ -41,6 +41,8 @@ class CaseRunner:
         scope, result = running.scope, running.result
         snapshot = self._baseline(work).read(work.case.id)
         before = snapshot.row
+        if before:
+            running.recorded_with = before.recordings
         started, timer = clock.real_time(), clock.elapsed()
         scope.mapping.case_data = [work.case.input, work.case.expected]
         samples = run_case(work.suite, work.variant, work.case, fixtures, scope, self._caller)

@@ -1,6 +1,7 @@
 """The case or the marked test that pytest is running."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.plan.rehearsal import Rehearsal
@@ -18,7 +19,9 @@ class RunningItem:
     rehearsal: Rehearsal | None = None
     failure: str | None = None
     intended: tuple[str, ...] = ()  # causes of failure that a marked test may pass on
+    has_named_folder: bool = False  # a marked test's marker gives the name of its recordings
     live_set_up: list[str] = field(default_factory=list)  # imports and wide fixtures that sent effects
+    recorded_with: Sequence[str] = ()  # the recordings that its row in the baseline names
     has_changed: bool = False  # its row is not the baseline's
     calls: int = 0  # this and `repeats` are from before its teardown
     repeats: int = 0
