@@ -1,5 +1,7 @@
 """Ends a case or a marked test, once its teardown has run."""
 
+import json
+
 from harness.gate.job import Job
 from harness.items.item_proof import ItemProof
 from harness.items.running import RunningItem
@@ -27,12 +29,26 @@ def finish(running: RunningItem, job: Job, proof: ItemProof) -> CaseResult:
     proof.describe(running)
     result.warnings += closed.warnings
     result.problems += closed.outages
+    if passed and any(problem.kind == "outage" for problem in closed.outages):
+        result.problems.append(_how_to_expect_an_outage(running))
     if job.live:
         result.problems += proof.await_it(result, has_raised=raised)
     if result.row and ledger.problems and result.row.status != "no_verdict":  # as in a fixture's teardown
         result.row = Row(id=result.row.id, case=result.row.case, tags=result.row.tags, status="no_verdict")
     result.damage = sorted(set(result.damage))
     return result
+
+
+def _how_to_expect_an_outage(running: RunningItem) -> Problem:
+    """A test that swallows an outage passes too, so only its marker can say that it is meant to meet one."""
+    arguments = "outage=True"
+    if running.has_named_folder:
+        arguments = f"{json.dumps(running.scope.store.suite, ensure_ascii=False)}, {arguments}"
+    message = (
+        "The test passed all the same. If it expects that failure, as at a closed port, mark it so and "
+        f"record again:\n  @pytest.mark.replay({arguments})"
+    )
+    return Problem(kind="outage", message=message, case=running.scope.ledger.case)
 
 
 def _require_recorded_teardown(running: RunningItem) -> None:

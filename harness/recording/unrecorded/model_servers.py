@@ -2,17 +2,20 @@
 
 from urllib.parse import urlsplit
 
+from harness.host.listeners import is_surely_closed
 from harness.models import Request
 from harness.providers.routes import is_model_url
 from harness.recording.ledger import Ledger
 from harness.recording.scope import Scope
-from harness.recording.traffic.own_servers import steadied
+from harness.recording.traffic.own_servers import address_of, steadied
 from harness.store.lookup import recordings_for
 
 
 def note_unnamed_server(scope: Scope, request: Request) -> None:
     """Note a model's request to a server that runs as the app, so that the run can name the setting."""
     if request.method != "POST" or not is_model_url(request.url):
+        return
+    if is_surely_closed(address_of(request.url)[1]):  # a test has found a free port, to be refused there
         return
     asked = scope.mapping.identify(steadied(request), scope.owner)
     is_recorded = any(recordings_for(scope.store, asked, scope.owner))
