@@ -23,3 +23,6 @@ class MissGroup(Stored):
     hint: str | None = None  # the cause in words, where it is not an edit
     mask: str | None = None  # a regular expression that covers the edit, when it looks volatile
     headers: list[str] = []  # those whose values differ
+    ignore_fields: list[str] = []  # the whole setting under which the edit is none, if it is to options alone
+    also: list["MissGroup"] = []  # what some of them have besides
+    part_of: "MissGroup | None" = None  # the whole run's group, when other suites have the same cause

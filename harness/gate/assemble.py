@@ -1,6 +1,5 @@
 """All that the verdict needs from outside: baselines before it; misses, stages and git after it."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 
@@ -9,15 +8,13 @@ from harness.baselines.files import baseline_names
 from harness.baselines.staging import staged_suites
 from harness.data import map_strings
 from harness.errors import DamagedFile
-from harness.explain.explanation import MissGroup
-from harness.explain.misses import explain
 from harness.gate.git import provenance
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
+from harness.gate.miss_groups import add_miss_groups
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.gate.verdict import verdict
 from harness.host.clock import real_time
-from harness.recording.problem import Problem
 from harness.rewrite.secrets.private import without_digests
 from harness.rewrite.secrets.scrub import Scrubber
 from harness.settings import Project
@@ -25,7 +22,6 @@ from harness.store.cassettes import Cassettes
 from harness.suites.metric import Aggregate
 from harness.suites.request_log import join_histories
 from harness.suites.results.result import CaseResult
-from harness.suites.results.scorecard import Row
 
 
 def assemble(
@@ -59,11 +55,10 @@ def assemble(
     receipt = verdict(results, baselines, manifest, aggregates=aggregates, stopped_early=stopped_early)
 
     receipt.left_out = [] if receipt.problems else left_out
-    receipt.misses = _explained(cassettes, receipt.problems, [])
+    add_miss_groups(cassettes, receipt)
     waiting = set(staged_suites(project)) - job.stages.keys()
     collected = {suite.name for suite in manifest.suites}
     for suite in receipt.suites:
-        suite.misses = _explained(cassettes, suite.problems, suite.baseline.rows if suite.baseline else [])
         suite.staged = suite.name in collected and suite.card.suite in waiting
         suite.from_stage = suite.card.suite in job.stages
         prepare_to_show(suite, cassettes.scrubber)
@@ -120,12 +115,3 @@ def _baselines(
         if found:
             source = found.source if isinstance(found, Baseline) else ""
             yield name, source, found if name in selected or searched(source) else None
-
-
-def _explained(cassettes: Cassettes, problems: Sequence[Problem], before: Sequence[Row]) -> list[MissGroup]:
-    missed = defaultdict(list)
-    for problem in problems:
-        if problem.request and problem.folder:
-            missed[problem.folder].append((problem.case or "an import or a shared fixture", problem.request))
-    used = {row.id: [name.partition(":")[0] for name in row.recordings] for row in before if missed}
-    return [group for folder, asked in missed.items() for group in explain(cassettes, folder, asked, used)]

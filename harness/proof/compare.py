@@ -103,6 +103,8 @@ def _compare(first: Receipt, second: Receipt) -> None:
 
 def _with_advice(group: MissGroup) -> MissGroup:
     """Only here is it known that a request changes by itself, and not by an edit."""
+    # The proof offers only settings that it has tried, and words each suite's group itself.
+    group = group.model_copy(update={"ignore_fields": [], "part_of": None})
     if group.hint == ANOTHERS:
         return group.model_copy(update={"hint": _ORDER})
     if not group.headers:

@@ -8,6 +8,7 @@ from itertools import chain
 
 from harness.errors import DamagedFile
 from harness.explain.edits import word_edits
+from harness.explain.fields import CONVERSATION
 from harness.explain.masks import Field, are_equal, argument, masks_for, setting
 from harness.explain.survey import Survey, survey
 from harness.gate.receipt import Receipt
@@ -21,10 +22,6 @@ from harness.suites.results.sent import Sent, Varied
 
 VARIES = "A request is not the same on a second run."
 _MOST_EDITS = 10
-_CONVERSATION = re.compile(
-    r"(?i)(?:^|[._])(?:messages?|contents?|parts|history|system\w*|instructions?|prompts?|inputs?|query"
-    r"|documents|\w*texts?)(?:\.|$)"
-)
 _TOOL_RESULT = re.compile(r"\]\.(?:content\[\d+\]\.content|output)|toolResult|function_?[rR]esponse")
 
 
@@ -124,7 +121,7 @@ def _rules(pairs: Sequence[_Pair], steady: list[Leaves], others: Survey) -> dict
     ignored = [
         name
         for name in sorted(fields)
-        if not (_CONVERSATION.search(name) or any(each.startswith(f"{name}.") for each in same))
+        if not (CONVERSATION.search(name) or any(each.startswith(f"{name}.") for each in same))
     ]
     return {"mask": masks, "ignore_fields": ignored, "ignore_headers": sorted(set(headers))}
 

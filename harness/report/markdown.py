@@ -5,11 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from harness.explain.explanation import MissGroup
+from harness.explain.masks import setting
 from harness.gate.receipt import Receipt
 from harness.recording.problem import Problem
 from harness.report import display
 from harness.report.markdown_escape import code, fenced, names, prose, table
 from harness.report.metric_rows import DECISION_NOTE
+from harness.report.miss_lines import MAY_IGNORE, also_differ
 from harness.report.ranking import ranking_layouts, variant_rankings
 from harness.report.summary import FORK_NOTE, PAIRED_NOTE, RunSummary, SuiteSummary, unexplained
 from harness.suites.results.scorecard import Row
@@ -77,6 +79,9 @@ def _outside(run: RunSummary, most: int) -> Iterator[str]:
         yield "### Marked tests that failed"
         yield "\n".join(f"- {code(test.id, 160)} {code(test.message, 200)}" for test in failed[:most])
         yield _more(len(failed) - most, "test")
+    if run.shared_misses:
+        yield "### Across the suites"
+        yield from _misses(run.shared_misses, most)
     if receipt.problems:
         yield "### Outside the suites"
         yield from _obstacles(receipt.problems, receipt.misses, most)
@@ -116,22 +121,39 @@ def _suite(suite: SuiteSummary, most: int) -> Iterator[str]:
         yield fenced([step.command], "sh")
 
 
-def _obstacles(problems: Sequence[Problem], misses: Sequence[MissGroup], most: int) -> Iterator[str]:
+def _misses(misses: Sequence[MissGroup], most: int) -> Iterator[str]:
     for group in misses[:most]:
-        cases = f", in {names(group.cases, 3)}" if group.cases else ""
-        hint = f" {prose(group.hint)}" if group.hint else ""
         requests = display.count(group.count, "request")
-        yield f"**No recording for {requests}** to {code(group.request, 160)}{cases}.{hint}"
-        lines = []
-        for edit in group.edits[:most]:
-            sides = [("-", edit.before), ("+", edit.after)]
-            lines += [f"  {edit.path}", *(f"{sign} {text}" for sign, text in sides if text is not None)]
-        if lines:
-            yield fenced(lines, "diff")
-        if group.mask:
-            yield f"That text looks volatile. To leave it out of the key, add to {code('[tool.harness]')}:"
-            yield fenced([f"mask = [{json.dumps(group.mask, ensure_ascii=False)}]"], "toml")
+        yield from _miss(f"**No recording for {requests}** to {code(group.request, 160)}", group, most)
     yield _more(len(misses) - most, "group")
+
+
+def _miss(lead: str, group: MissGroup, most: int) -> Iterator[str]:
+    cases = f", in {names(group.cases, 3)}" if group.cases else ""
+    hint = f" {prose(group.hint)}" if group.hint else ""
+    yield f"{lead}{cases}.{hint}"
+    lines, path = [], None
+    for edit in group.edits[:most]:
+        if edit.path != path:
+            path = edit.path
+            lines.append(f"  {path}")
+        sides = [("-", edit.before), ("+", edit.after)]
+        lines += [f"{sign} {text}" for sign, text in sides if text is not None]
+    if lines:
+        yield fenced(lines, "diff")
+    if group.mask:
+        yield f"That text looks volatile. To leave it out of the key, add to {code('[tool.harness]')}:"
+        yield fenced([f"mask = [{json.dumps(group.mask, ensure_ascii=False)}]"], "toml")
+    if group.ignore_fields:
+        yield f"{MAY_IGNORE}, in {code('[tool.harness]')}:"
+        yield fenced([setting("ignore_fields", group.ignore_fields)], "toml")
+    for other in group.also[:most]:
+        yield from _miss(also_differ(other), other, most)
+    yield _more(len(group.also) - most, "other difference")
+
+
+def _obstacles(problems: Sequence[Problem], misses: Sequence[MissGroup], most: int) -> Iterator[str]:
+    yield from _misses([group for group in misses if group.part_of is None], most)
     others = unexplained(problems, misses)
     yield "\n".join(
         f"- **{problem.kind}**{f' in {code(problem.case)}' if problem.case else ''}: "

@@ -362,6 +362,16 @@ class RunSummary:
             sentences.append(f"{display.count(len(receipt.problems), 'problem')} outside the suites")
         return " ".join(f"{sentence}." for sentence in sentences)
 
+    @cached_property
+    def shared_misses(self) -> list[MissGroup]:
+        """The groups of misses that reach across suites, each once, the largest first."""
+        parts = [*self.receipt.misses, *(group for suite in self.receipt.suites for group in suite.misses)]
+        wholes: list[MissGroup] = []
+        for part in parts:
+            if part.part_of and part.part_of not in wholes:
+                wholes.append(part.part_of)
+        return sorted(wholes, key=lambda group: -group.count)
+
     @property
     def record_command(self) -> str:
         """The command for misses outside the suites. Naming the test leaves a suite's own to be staged."""

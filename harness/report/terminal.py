@@ -8,7 +8,8 @@ from harness.explain.explanation import MissGroup
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.recording.problem import Problem
 from harness.report import display
-from harness.report.cases.case_lines import change_lines, edit_lines, reason_lines
+from harness.report.cases.case_lines import change_lines, reason_lines
+from harness.report.miss_lines import group_blocks
 from harness.report.ranking import ranking_layouts, variant_rankings
 from harness.report.summary import REPEAT_NOTE, RunSummary, SuiteSummary
 
@@ -63,6 +64,7 @@ def _blocks(run: RunSummary, advice: bool, accepted: bool) -> Iterator[Iterable[
     judged = [result for result in told if not result.problems]
     yield from map(ranking_layouts.terminal_lines, variant_rankings(run.receipt, judged))
     yield from _outside_suites(run.receipt)
+    yield from _miss_blocks(run.shared_misses)
     yield from (display.visible(warning).splitlines() for warning in run.receipt.warnings[:_MOST_CASES])
     if (more := len(run.receipt.warnings) - _MOST_CASES) > 0:
         yield [f"and {display.count(more, 'more warning')}, in the run's receipt"]
@@ -228,24 +230,14 @@ def problem_blocks(problems: Sequence[Problem], misses: Sequence[MissGroup]) -> 
         yield [f"{display.listed(sorted(set(names)))}:", *indented(lines)] if names else lines
     if len(cases) > _MOST_CASES:
         yield [f"and {display.count(len(cases) - _MOST_CASES, 'more problem')}, in the run's receipt"]
+    yield from _miss_blocks([group for group in misses if group.part_of is None])
+
+
+def _miss_blocks(misses: Sequence[MissGroup]) -> Iterator[Iterable[str]]:
     for group in misses[:_MOST_GROUPS]:
-        yield from _miss(group)
+        yield from group_blocks(group)
     if rest := misses[_MOST_GROUPS:]:
         yield [f"and {display.count(sum(group.count for group in rest), 'more request')}, with other causes"]
-
-
-def _miss(group: MissGroup) -> Iterator[Iterable[str]]:
-    one_edit = ", all from one edit" if group.count > 1 and not group.hint else ""
-    have = "has" if group.count == 1 else "have"
-    cases = display.listed(group.cases, 3)
-    head = f"{display.count(group.count, 'request')} {have} no recording{one_edit} ({cases}):"
-    yield [head, *indented([display.one_line(group.request, 200), *filter(None, [group.hint])])]
-    yield indented(edit_lines(group.edits))
-    if group.mask:
-        yield [
-            "If that text changes by itself, leave it out of the key, in [tool.harness] of pyproject.toml:",
-            f"  mask = ['{group.mask}']",
-        ]
 
 
 def _outside_suites(receipt: Receipt) -> Iterator[Iterable[str]]:

@@ -13,10 +13,12 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
 
 from harness.errors import CAUSES
+from harness.explain.masks import setting
 from harness.gate.receipt import Receipt
 from harness.report import display
 from harness.report.html.cases import moved_wrong_way, suite_data, wrong_way
 from harness.report.metric_rows import DECISION_NOTE
+from harness.report.miss_lines import MAY_IGNORE, also_differ
 from harness.report.ranking import ranking_words, variant_rankings
 from harness.report.summary import PAIRED_NOTE, RunSummary, SuiteSummary, Tone, unexplained
 from harness.textdiff import highlight
@@ -74,6 +76,9 @@ def _template() -> Template:
     environment.globals |= {
         "display": display,
         "unexplained": unexplained,
+        "also_differ": also_differ,
+        "MAY_IGNORE": MAY_IGNORE,
+        "setting": setting,
         "PAIRED_NOTE": PAIRED_NOTE,
         "DECISION_NOTE": DECISION_NOTE,
         "highlight": highlight,
