@@ -56,6 +56,7 @@ _CLIENTS = {
     "botocore.auth": "botocore_hook:patch_signer",
     "botocore.crt.auth": "botocore_hook:patch_signer",
     "botocore.credentials": "botocore_hook:patch_credentials",
+    "vcr.patch": "vcr_hook:patch",
     "google.auth": "google_auth_hook:patch_default",
     **dict.fromkeys(_GOOGLE_CREDENTIALS, "google_auth_hook:patch_refresh"),
 }

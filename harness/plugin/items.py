@@ -16,10 +16,13 @@ from harness.data import writable
 from harness.errors import LAYER_OF, CallRefused, HarnessError
 from harness.gate.job import Job
 from harness.host import clock
+from harness.host.vcr_marker import IS_REPLAYED, refuse_unserved_markers
+from harness.intercept.clients.vcr_hook import note_cassettes
 from harness.items.case_run import CaseRunner
 from harness.items.finishing import finish
 from harness.items.item_proof import ItemProof
 from harness.items.marked import changed_calls, record_calls
+from harness.items.miss_failure import ProblemFailures
 from harness.items.running import RunningItem
 from harness.plan.precedents import Precedents
 from harness.plan.rehearsal import Rehearsal
@@ -54,6 +57,10 @@ class Items:
     def pytest_configure(self, config: pytest.Config) -> None:
         self._temp_folders = TempFolders(self._cassettes.folders)
         config.pluginmanager.register(self._temp_folders)
+        refuse_unserved_markers(config)
+        # A command shows its summary in the place of pytest's failures, but for those in JUnit XML.
+        is_read = not self._job.driven or bool(config.getoption("xmlpath", None))
+        self._failures = ProblemFailures(shows_edits=is_read)
 
     def pytest_collection_finish(self) -> None:
         self._proof.note_collected(self._collection.manifest)
@@ -69,6 +76,7 @@ class Items:
             self._sends_before = self._recorder.unowned_sends
             return (yield)
         self._tries = Tries()
+        item.stash[IS_REPLAYED] = True
         with self._shared.placeholders.shown():
             return (yield)
 
@@ -85,8 +93,14 @@ class Items:
             self._running.exits.close()
             self._tries.end_unreported(self._finish(self._running))
         self._running = self._begin(item)
+        self._note_cassettes()
         with self._watched():
-            return (yield)
+            yield
+        self._note_cassettes()  # only now are all the fixtures that it builds on known
+
+    def _note_cassettes(self) -> None:
+        if self._running:
+            note_cassettes(self._running.scope)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -130,6 +144,7 @@ class Items:
             # A test that swallows an outage passes too, so passing shows no intent.
             marker = item.get_closest_marker("replay")
             running.intended = tuple(LAYER_OF) if marker and marker.kwargs.get("outage") else ("bad_request",)
+            running.has_named_folder = folder != getattr(item, "originalname", item.name)
         else:
             return None
         if self._job.plan:
@@ -164,6 +179,8 @@ class Items:
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
         value = yield
+        if fixturedef.scope != "function":
+            self._note_cassettes()  # before the next fixture sends anything
         if isinstance(value, asyncio.Runner):  # what an async fixture makes works only on its own loop
             self._caller.lent.append(value)
             fixturedef.addfinalizer(lambda: self._caller.lent.remove(value))
@@ -209,10 +226,12 @@ class Items:
         if call.when == "teardown" and not (self._job.live or ledger.problems):
             self._proof.hold_to_its_note(running)
         # The ledger has the last word, over an app that hid the error and over an xfail mark.
-        untold = [problem.message for problem in ledger.problems[running.told :]]
+        untold = ledger.problems[running.told :]
         failure, running.told, running.failure = running.failure, len(ledger.problems), None
         if (untold or failure) and not result.fault:
-            report.outcome, report.longrepr = "failed", f"No verdict: {untold[0]}" if untold else failure
+            if untold:
+                failure = self._failures.text(running, untold[0])
+            report.outcome, report.longrepr = "failed", failure
             vars(report).pop("wasxfail", None)
         if not report.passed or report.sections:
             self._scrub(report)

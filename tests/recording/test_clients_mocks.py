@@ -11,7 +11,6 @@ import pytest
 import requests
 import responses
 import respx
-import vcr
 
 from tests.support.clients import Deck, outcome
 from tests.support.provider import Reply, stream
@@ -138,12 +137,9 @@ def test_a_request_is_keyed_as_a_layer_passed_it_on(deck, provider):
 
 
 @both_ways
-@pytest.mark.parametrize("watcher", ["tracer", "vcrpy"])
-def test_a_watcher_lets_no_new_call_go_live(deck, provider, tmp_path, post, watcher):
-    own = vcr.use_cassette(tmp_path / "own.yaml", record_mode="all")
-    with deck.hooks(live=False), deck.case() as ledger:  # noqa: SIM117
-        with own if watcher == "vcrpy" else watching(httpcore, id):
-            outcome(lambda: post(provider.url))
+def test_a_tracer_lets_no_new_call_go_live(deck, provider, post):
+    with deck.hooks(live=False), deck.case() as ledger, watching(httpcore, id):
+        outcome(lambda: post(provider.url))
     assert (len(ledger.problems), provider.heard) == (1, [])
 
 
