@@ -11,6 +11,8 @@ from typing import Any, NoReturn, Self
 
 from harness.errors import Halt, ReplayError, UsageError
 from harness.host.off_loop import off_loop
+from harness.host.vcr_patches import cassette_in_place
+from harness.intercept.clients.vcr_hook import two_recorders
 from harness.models import Call
 from harness.recording.ledger import Ledger
 from harness.recording.scope import current
@@ -88,6 +90,9 @@ class Block:
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._alone())
             project = Project.at(find_root(Path.cwd()))
+            cassette = cassette_in_place()
+            if cassette is not None:
+                raise ReplayError(two_recorders(project, cassette))
             ledger = Ledger(self._name, most_kept=project.settings.max_calls)
             run = StandaloneRun(project, self._name, record=self._record, ledger=ledger, is_command=False)
             earlier = _earlier_secrets.setdefault(project.root, _EarlierSecrets())
