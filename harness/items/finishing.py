@@ -29,8 +29,9 @@ def finish(running: RunningItem, job: Job, proof: ItemProof) -> CaseResult:
     proof.describe(running)
     result.warnings += closed.warnings
     result.problems += closed.outages
-    if passed and any(problem.kind == "outage" for problem in closed.outages):
-        result.problems.append(_how_to_expect_an_outage(running))
+    unanswered = [problem for problem in closed.outages if problem.kind == "outage"]
+    if passed and unanswered:
+        unanswered[-1].message += f"\n{_how_to_expect_an_outage(running)}"
     if job.live:
         result.problems += proof.await_it(result, has_raised=raised)
     if result.row and ledger.problems and result.row.status != "no_verdict":  # as in a fixture's teardown
@@ -39,16 +40,15 @@ def finish(running: RunningItem, job: Job, proof: ItemProof) -> CaseResult:
     return result
 
 
-def _how_to_expect_an_outage(running: RunningItem) -> Problem:
+def _how_to_expect_an_outage(running: RunningItem) -> str:
     """A test that swallows an outage passes too, so only its marker can say that it is meant to meet one."""
     arguments = "outage=True"
     if running.has_named_folder:
         arguments = f"{json.dumps(running.scope.store.suite, ensure_ascii=False)}, {arguments}"
-    message = (
+    return (
         "The test passed all the same. If it expects that failure, as at a closed port, mark it so and "
         f"record again:\n  @pytest.mark.replay({arguments})"
     )
-    return Problem(kind="outage", message=message, case=running.scope.ledger.case)
 
 
 def _require_recorded_teardown(running: RunningItem) -> None:
