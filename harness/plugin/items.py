@@ -13,7 +13,7 @@ import pytest
 
 from harness.baselines.call_counts import Calls
 from harness.data import writable
-from harness.errors import LAYER_OF, CallRefused, HarnessError
+from harness.errors import LAYER_OF, CallRefused, Halt, HarnessError
 from harness.gate.job import Job
 from harness.host import clock
 from harness.host.vcr_marker import IS_REPLAYED, refuse_unserved_markers
@@ -177,8 +177,16 @@ class Items:
         return True
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
-        value = yield
+    def pytest_fixture_setup(
+        self, fixturedef: "pytest.FixtureDef[Any]", request: Any
+    ) -> Generator[None, Any, Any]:
+        try:
+            value = yield
+        except Halt:
+            # pytest takes this for the end of the run, and leaves the fixture half set up for the next test.
+            fixturedef.cached_result = (None, fixturedef.cache_key(request), None)
+            fixturedef.finish(request)
+            raise
         if fixturedef.scope != "function":
             self._note_cassettes()  # before the next fixture sends anything
         if isinstance(value, asyncio.Runner):  # what an async fixture makes works only on its own loop

@@ -41,9 +41,12 @@ def test_both_markers_fail_before_vcrpy_answers_an_edited_prompt(project, plugin
     project.pytest(OPTIONS[plugin][0])
     project.edit("tests/test_it.py", "@pytest.mark.vcr", "@pytest.mark.replay\n@pytest.mark.vcr")
     project.edit("app.py", "in one word", "at length")
+    project.write("tests/test_later.py", "import pytest\n@pytest.mark.vcr\ndef test_unmoved(): pass")
     theirs = project.files("tests/cassettes")
 
-    for result in (project.pytest(code=3), project.record(code=3)):
+    replayed = project.pytest("-rA", code=3)
+    assert outcomes(replayed) == {"test_asks": False, "test_unmoved": True}
+    for result in (replayed, project.record(code=3)):
         assert IN_PLACE in result.stdout
         assert "test_asks.yaml is open" in result.stdout
     assert len(project.provider.heard) == 1
