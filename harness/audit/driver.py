@@ -11,10 +11,10 @@ from pathlib import Path
 from harness.audit.forms import Form, as_text
 from harness.audit.observed import Collected, Difference, Handover, ObservedTest, Orders, Uncollected
 from harness.errors import HarnessError, UsageError
+from harness.host.syrupy_clash import NoResult, around_clash
 
 _OPTIONS = ("-q", "--no-summary", "--tb=no", "--maxfail=0", "--continue-on-collection-errors")
-_STARTED = (0, 1, 5)  # pytest's exit codes for all passed, some failed and none collected
-_NOT_STARTED = (2, 4)
+_NOT_STARTED, _NO_TESTS = (1, 2, 4), 5  # pytest's exit codes
 _MOST_LINES = 20
 
 
@@ -103,6 +103,13 @@ def _take_twin(difference: Difference, left: list[Difference]) -> Form | None:
 
 
 def _run(orders: Orders, arguments: list[str]) -> Run:
+    try:
+        return around_clash(lambda more: _run_pytest(orders, [*more, *arguments]))
+    except NoResult as failure:
+        raise _not_started(failure.status, failure.output) from None
+
+
+def _run_pytest(orders: Orders, arguments: list[str]) -> Run:
     with tempfile.TemporaryDirectory(prefix="harness-") as folder:
         handover, output = Handover(Path(folder)), Path(folder, "output")
         handover.give(orders)
@@ -118,9 +125,9 @@ def _run(orders: Orders, arguments: list[str]) -> Run:
                 stderr=file,
             )
         run = _gathered(handover)
-        is_first = orders.only is None
-        if is_first and status not in _STARTED and not (run.unfinished or run.uncollected or run.tests):
-            raise _not_started(status, output.read_text("utf-8", "replace"))
+        # A second run that does not start only leaves each difference as it stands.
+        if orders.only is None and status != _NO_TESTS and not (run.collected or run.uncollected):
+            raise NoResult(status, output.read_text("utf-8", "replace"))
     return run
 
 

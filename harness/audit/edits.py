@@ -1,7 +1,6 @@
 """Where two requests differ, as short edits that hold no credential."""
 
 import json
-import re
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from typing import Any
@@ -84,11 +83,6 @@ def edits_in(difference: Difference, scrub: Callable[[Form], Form] = lambda form
 def mark_of(edit: Edit) -> str:
     """Return what an accepted edit is known by: its path, and a digest that gives none of its text away."""
     return f"{edit.path} {digest_of([edit.removed, edit.added])[:8]}"
-
-
-def field_of(path: str) -> str:
-    """Return a path without its indexes, since one edit lands at another index in each conversation."""
-    return re.sub(r"\[\d+\]", "[]", path)
 
 
 def _shown(value: Any) -> str | None:

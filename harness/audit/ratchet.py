@@ -11,6 +11,7 @@ from harness.audit.accepted import Accepted
 from harness.audit.compare import Comparison
 from harness.audit.vcrpy.plays import Plays
 from harness.errors import DamagedFile
+from harness.host.vcr_marker import refuse_unserved_markers
 
 _FAILURE = pytest.StashKey[str]()
 
@@ -24,6 +25,9 @@ class Ratchet:
         watching = contextlib.ExitStack()
         watching.enter_context(self._plays.watching())
         config.add_cleanup(watching.close)
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        refuse_unserved_markers(config)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

@@ -13,6 +13,11 @@ _DOTTED = re.compile(r"[\w-]+(\.[\w-]+)*")  # a path through no list
 _NEVER_IGNORED = re.compile(r"(?i)model|^stream$|schema|format|mime|tool|function|previous|conversation")
 
 
+def without_indexes(path: str) -> str:
+    """Return a path as all requests share it: one edit lands at another index in each conversation."""
+    return re.sub(r"\[\d+\]", "[]", path)
+
+
 def is_option(path: str, before: str | None, after: str | None) -> bool:
     """Return whether a difference is in a field of the body that holds one number or one word."""
     if path in ("method", "URL", "body") or path.startswith(HEADER):

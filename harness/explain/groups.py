@@ -1,6 +1,5 @@
 """Puts misses with one cause together, whichever suites and tests they are of."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from functools import cached_property
 
 from harness.explain.edits import word_edits
 from harness.explain.explanation import Edit, MissGroup
+from harness.explain.fields import without_indexes
 from harness.explain.masks import mask_for
 from harness.store.format import StoredRequest
 from harness.store.nearest import HEADER
@@ -38,7 +38,9 @@ class Miss:
         """What it shares with the misses of the same edit. An option's values may be each test's own."""
         if self.hint:
             return self.hint
-        edits = tuple((_general(edit.path), tuple(edit.removed), tuple(edit.added)) for edit in self.edits)
+        edits = tuple(
+            (without_indexes(edit.path), tuple(edit.removed), tuple(edit.added)) for edit in self.edits
+        )
         return frozenset(self.options), edits
 
     def only(self, paths: Collection[str]) -> "Miss":
@@ -71,17 +73,13 @@ def by_cause(misses: Sequence[Miss]) -> list[list[Miss]]:
         if len(group) > 1:
             groups.append(group)
         else:
-            by_place[group[0].hint, frozenset(map(_general, group[0].texts))].append(group[0])
+            by_place[group[0].hint, frozenset(map(without_indexes, group[0].texts))].append(group[0])
     return sorted([*groups, *by_place.values()], key=len, reverse=True)
 
 
 def _commonest_option(misses: Sequence[Miss]) -> str | None:
     counts = Counter(option for miss in misses for option in miss.options)
     return next((option for option, count in counts.most_common(1) if count > 1), None)
-
-
-def _general(path: str) -> str:
-    return re.sub(r"\[\d+\]", "[]", path)
 
 
 def describe(misses: Sequence[Miss], ignored: Sequence[str]) -> MissGroup:

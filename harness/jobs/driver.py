@@ -12,9 +12,9 @@ from harness.errors import HarnessError, UsageError
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
 from harness.gate.receipt import Receipt
+from harness.host.syrupy_clash import NoResult, around_clash
 from harness.jobs import pytest_main
 from harness.jobs.standby import Standby, take_standby
-from harness.jobs.syrupy_clash import NoResult, around_clash
 from harness.recording.problem import Problem
 from harness.report.display import visible
 from harness.store.cassettes import Cassettes

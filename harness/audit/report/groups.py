@@ -5,9 +5,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from harness.audit.edits import edits_in, field_of
+from harness.audit.edits import edits_in
 from harness.audit.observed import Difference
 from harness.audit.report.failure import what_happened
+from harness.explain.fields import without_indexes
 from harness.rewrite.secrets.scrub import Scrubber
 from harness.settings import Project
 
@@ -45,8 +46,8 @@ class ShownEdit:
             return self.note
         texts = [text for text in (self.before, self.after) if text is not None]
         if all(len(text.split()) <= 1 for text in texts):
-            return field_of(self.path), self.before is None, self.after is None
-        return field_of(self.path), self.removed, self.added
+            return without_indexes(self.path), self.before is None, self.after is None
+        return without_indexes(self.path), self.removed, self.added
 
 
 @dataclass(slots=True)
