@@ -17,6 +17,7 @@ _MEASURES = (
     commands.workers,
     calls.store_size,
     commands.unused,
+    commands.beside_vcrpy,
     calls.peers,
 )
 

@@ -40,6 +40,18 @@ def bench(case):
     reply = client.chat.completions.create(**payload(case.input))
     return [item["score"] for item in json.loads(reply.choices[0].message.content)]
 """
+_VCR_TESTS = """
+import openai, pytest
+from benchmarks.traffic import payload
+
+client = openai.OpenAI(api_key="no-key-here")
+
+@pytest.mark.vcr
+@pytest.mark.parametrize("number", range({count}))
+def test_it(number):
+    for turn in range(1 + number % 3):
+        client.chat.completions.create(**payload(3 * number + turn))
+"""
 
 
 def _with_suite(make, count, *, retries=False):
@@ -108,6 +120,24 @@ def workers(make):
     yield row(
         "Recording 200 calls of 2 s, serial over `-n 16` (wall)", "at least 10", record(), record("-n", "16")
     )
+
+
+def beside_vcrpy(make):
+    for count in (100, 5):
+        project = make()
+        project.turn_on("recording")
+        project.provider.answer = lambda _: Reply(REPLY)
+        project.write("test_it.py", _VCR_TESTS.format(count=count))
+        project.pytest("--record-mode=once")
+        project.accept("--vcr")
+        own, audit, gated = medians(
+            7,
+            _cpu(project, "pytest", "-q", "-p", "no:harness"),
+            _cpu(project, "harness", "audit"),
+            _cpu(project, "pytest", "-q"),
+        )
+        yield row(f"`audit` of {count} vcrpy tests, none stale, over their own run", "1.3", audit, own)
+        yield row(f"Those {count} after `accept --vcr`, over their own run", "1.05", gated, own)
 
 
 def unused(make):

@@ -1,4 +1,7 @@
+import importlib.util
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -87,7 +90,7 @@ def test_nothing_hides_the_failure(project):
     assert failed(result) == everyone
     assert result.stdout.count("  + edited") >= 5
     assert "more often than it was recorded" in result.stdout
-    if pytest.importorskip("pytest_rerunfailures"):
+    if importlib.util.find_spec("pytest_rerunfailures"):
         project.turn_on("rerunfailures")
         assert failed(app.pytest("--reruns=1", "-k", "wide", code=1)) == {"test_wide_fixture"}
 
@@ -175,3 +178,24 @@ def test_accept_needs_a_person_and_a_reason(project):
     assert "CI is set" in app.accept(code=2, env={"CI": "1"}).text
     assert "Say why" in app.accept(reason="...", code=2).text
     assert "one suite" in project.accept("a", "b", code=2).text
+
+
+def test_the_manual_shows_what_is_printed(project):
+    page = (Path(__file__).parents[2] / "docs/from-vcrpy.md").read_text(encoding="utf-8")
+    audit, failure = re.findall(
+        r"^```(?:console|text)\n(?:\$.*?\n)?(.*?)^```", page, re.MULTILINE | re.DOTALL
+    )
+    app = VcrProject(project)
+    app.write(
+        test_cat='ask("cat")',
+        test_dog='ask("dog")',
+        test_get="app.client.post(app.URL, json={'messages': [{'content': ''}]})",
+    )
+    project.provider.answer = lambda heard: "fine"
+    app.record()
+    project.edit("app.py", "one word", "two words")
+
+    assert app.harness("audit", code=1).stdout == audit
+    app.accept()
+    project.edit("tests/test_app.py", '"cat"', '"lion"')
+    assert failure in app.pytest(code=1).stdout.replace(project.provider.url, "https://api.openai.com")

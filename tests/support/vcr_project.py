@@ -36,7 +36,10 @@ class VcrProject:
         self, config="dict(filter_headers=['authorization'])", top="", file="tests/test_app.py", **bodies
     ):
         """Write a test for each name, with that body."""
-        parts = [_HEAD.format(config=config, bare_config=config if self.opener == "bare" else "{}"), textwrap.dedent(top)]
+        parts = [
+            _HEAD.format(config=config, bare_config=config if self.opener == "bare" else "{}"),
+            textwrap.dedent(top),
+        ]
         for name, body in bodies.items():
             lines = textwrap.indent(textwrap.dedent(body).strip("\n"), "    ")
             parts.append(f"{_MARK[self.opener].format(name=name)}\ndef {name}():\n{lines}\n")
