@@ -5,13 +5,17 @@ import copy
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from harness.audit.forms import Form, Forms, digest_of, is_plainly_the_same
+from harness.audit.forms import Form, digest_of
 from harness.audit.observed import Difference, Kind
 from harness.audit.vcrpy.files import name_of
 from harness.audit.vcrpy.plays import Play
 from harness.store.nearest import leaves_of, nearest
+from harness.wire.headers import KEPT_HEADERS
+
+if TYPE_CHECKING:
+    from harness.audit.vcrpy.requests import Forms
 
 _EMPTY_REPLY = {"status": {"code": 200, "message": "OK"}, "headers": {}, "body": {"string": b""}}
 
@@ -41,7 +45,9 @@ class Comparison:
         return name_of(self._cassette._path, self._root)
 
     @functools.cached_property
-    def _forms(self) -> Forms:
+    def _forms(self) -> "Forms":
+        from harness.audit.vcrpy.requests import Forms  # a run that sends the recorded bytes needs none
+
         return Forms([*(play.raw for play in self._plays), *self._requests])
 
     def differences(self) -> Iterator[Difference]:
@@ -61,7 +67,7 @@ class Comparison:
 
     def _is_matched(self, play: Play, candidates: list[int]) -> bool:
         """Use up the interaction that a play stands for, if there is one. The cheaper tests come first."""
-        if _use_up(candidates, lambda index: is_plainly_the_same(play.filtered, self._requests[index])):
+        if _use_up(candidates, lambda index: _is_plainly_the_same(play.filtered, self._requests[index])):
             return True
         sent = self._forms.of(play.filtered)
         digest = digest_of(sent)
@@ -107,6 +113,15 @@ class Comparison:
                 [request] = _saved_and_loaded(self._cassette, request, reply)
                 break
         return self._forms.of(request, is_recorded=is_recorded)
+
+
+def _is_plainly_the_same(one: Any, other: Any) -> bool:
+    """Return whether two of vcrpy's requests are alike to the byte, so that they need no form."""
+    if (one.method, one.uri) != (other.method, other.uri) or one.body != other.body:
+        return False
+    if isinstance(one.body, dict):  # Python has True equal 1
+        return False
+    return all(one.headers.get(name) == other.headers.get(name) for name in KEPT_HEADERS)
 
 
 def _use_up(candidates: list[int], fits: Callable[[int], bool]) -> bool:

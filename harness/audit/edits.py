@@ -80,6 +80,19 @@ def edits_in(difference: Difference, scrub: Callable[[Form], Form] = lambda form
     return edits_between(scrub(old), scrub(new))
 
 
+def what_happened(difference: Difference) -> str:
+    """Return what became of a request, in words that follow "The request"."""
+    if difference.kind == "crossed":
+        return "is in the cassette, but got the reply to another, since vcrpy plays them in recorded order"
+    if difference.kind == "edited":
+        return "is not the recorded one, and got its reply"
+    if difference.recorded is None:
+        return "has no recording"
+    if digest_of(difference.recorded) == digest_of(difference.as_stored):
+        return "is sent more often than it was recorded, or the project's matchers refuse it"
+    return "has no recording, and vcrpy refused it"
+
+
 def mark_of(edit: Edit) -> str:
     """Return what an accepted edit is known by: its path, and a digest that gives none of its text away."""
     return f"{edit.path} {digest_of([edit.removed, edit.added])[:8]}"

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness.audit.edits import differing
-from harness.audit.forms import Form, Mask, as_text, masked
+from harness.audit.forms import MASKED, Form, Mask, as_text, masked
 from harness.explain.masks import masks_for
-from harness.store.key import MASKED
 from harness.textdiff import changes
 
 _WORD = re.compile(r"[\w-]+|\s+|.", re.DOTALL)

@@ -14,8 +14,8 @@ from harness.store.cassettes import Store
 from harness.store.folder import SHORT_NAME, is_loose
 from harness.store.format import StoredRequest
 from harness.store.nearest import HEADER, Leaves, nearest
-from harness.store.older.loose import KEPT_HEADERS
 from harness.wire.downloads import is_download
+from harness.wire.headers import KEPT_HEADERS
 
 DOWNLOAD = (
     "This is a download, not a prompt change: a library fetches it when its cache is cold. To let replay "

@@ -4,12 +4,14 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote_plus
 
 from harness.models import Request
-from harness.settings import Settings
 from harness.wire.json_body import parse_json
+
+if TYPE_CHECKING:
+    from harness.settings import Settings
 
 MASKED = "<masked>"
 KEY_LENGTH = 40
@@ -41,13 +43,16 @@ def private_key(key: str, case: str) -> str:
 class Keying:
     """Keys scrubbed requests under a project's rules, and a suite's own `masks`."""
 
-    def __init__(self, settings: Settings, masks: Sequence[str] = ()) -> None:
-        masks = [*settings.mask, *masks]
+    def __init__(self, settings: "Settings | None" = None, masks: Sequence[str] = ()) -> None:
+        fields, headers, redact = [], [], []
+        if settings:
+            masks = [*settings.mask, *masks]
+            fields, headers, redact = settings.ignore_fields, settings.ignore_headers, settings.redact
         self._masks = [re.compile(pattern) for pattern in masks]
         self.has_masks = bool(masks)
-        self._ignored = [field.split(".") for field in settings.ignore_fields]
-        self._ignored_headers = sorted(name.lower() for name in settings.ignore_headers)
-        rules = [masks, sorted(settings.ignore_fields), settings.redact]
+        self._ignored = [field.split(".") for field in fields]
+        self._ignored_headers = sorted(name.lower() for name in headers)
+        rules = [masks, sorted(fields), redact]
         rules += [self._ignored_headers] if self._ignored_headers else []
         self.rules = hashlib.sha256(_encode(rules).encode()).hexdigest()[:8] if any(rules) else ""
 

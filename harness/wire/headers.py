@@ -6,6 +6,9 @@ from typing import Literal
 
 Role = Literal["credential", "noise", "doubtful", "plain"]
 
+# Those that change a model's answer. A loose key has no others, so the list can never change.
+KEPT_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
+
 _CREDENTIAL = re.compile(
     r"(^|-)(authorization|authentication|auth|api-?key|api-?token|api-secret|client-secret)$"
     r"|(^|-)(auth|access|bearer|private|security|subscription|secret|functions|master)-(token|key)$"

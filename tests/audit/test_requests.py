@@ -15,9 +15,10 @@ from vcr.request import Request
 from harness.audit.accepted import Accepted, AcceptedRequest, text_of
 from harness.audit.contents import contents_of_items
 from harness.audit.edits import edits_between
-from harness.audit.forms import Forms, Mask, digest_of, masked
+from harness.audit.forms import Mask, digest_of, masked
 from harness.audit.offline import Offline
 from harness.audit.varying import masks_between
+from harness.audit.vcrpy.requests import Forms
 from harness.errors import DamagedFile
 from tests.support.provider import completion
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from harness.audit.accepted import Accepted
-from harness.audit.edits import edits_in, mark_of
+from harness.audit.edits import edits_in, mark_of, what_happened
 from harness.audit.forms import digest_of
 from harness.audit.observed import Difference
 from harness.report import display
@@ -25,19 +25,6 @@ def failure_of(differences: Sequence[Difference], accepted: Accepted) -> str:
     if len(distinct) > _MOST_REQUESTS:
         blocks.append(f"And {display.count(len(distinct) - _MOST_REQUESTS, 'more request')}.")
     return "\n\n".join([*blocks, _ADVICE])
-
-
-def what_happened(difference: Difference) -> str:
-    """Return what became of a request, in words that follow "The request"."""
-    if difference.kind == "crossed":
-        return "is in the cassette, but got the reply to another, since vcrpy plays them in recorded order"
-    if difference.kind == "edited":
-        return "is not the recorded one, and got its reply"
-    if difference.recorded is None:
-        return "has no recording"
-    if digest_of(difference.recorded) == digest_of(difference.as_stored):
-        return "is sent more often than it was recorded, or the project's matchers refuse it"
-    return "has no recording, and vcrpy refused it"
 
 
 def _lines(difference: Difference, accepted: Accepted) -> Iterator[str]:

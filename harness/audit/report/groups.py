@@ -5,9 +5,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from harness.audit.edits import edits_in
+from harness.audit.edits import edits_in, what_happened
 from harness.audit.observed import Difference
-from harness.audit.report.failure import what_happened
 from harness.explain.fields import without_indexes
 from harness.rewrite.secrets.scrub import Scrubber
 from harness.settings import Project

@@ -18,11 +18,11 @@ from harness.models import Request
 from harness.rewrite.secrets.credentials import PLACEHOLDER, is_credential_variable, is_secret
 from harness.rewrite.secrets.exact import ExactSecrets
 from harness.rewrite.secrets.private import REDACTED, PrivateText
+from harness.wire.headers import KEPT_HEADERS
 from harness.wire.json_body import parse_json
 
 LOOSE_KEY_LENGTH = 64
 DIGEST_PREFIX = "sha256-"
-KEPT_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
 
 _SECRET_HEADER = re.compile(r"authorization|auth$|auth-|(?<!idempotency-)key$|token$|secret|password")
 _SECRET_FIELD = re.compile(
