@@ -1,7 +1,6 @@
 """Taking vcrpy cassettes into a suite's recordings."""
 
 import re
-import time
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -9,14 +8,16 @@ from email.utils import parsedate_to_datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from harness.data import writable
 from harness.errors import UsageError
+from harness.host.clock import real_time
 from harness.imports.vcr_file import Interaction, read_cassette
-from harness.models import Call, Request
+from harness.models import Call, Request, Response
 from harness.providers.registry import PROVIDERS
 from harness.rewrite.secrets.credentials import NAMES_FOLDER, PLACEHOLDER, note_variables
 from harness.rewrite.secrets.private import DIGEST_PREFIX
 from harness.rewrite.substitution import edit_request
-from harness.settings import SHARED
+from harness.settings import SHARED, Project
 from harness.store import ask_again
 from harness.store.cassettes import Cassettes, Store
 from harness.store.format import Take
@@ -34,6 +35,7 @@ class Imported:
     added: int
     already_there: int
     skipped: int  # another reply holds its place, or it is of a kind that is never recorded
+    rivals: tuple[str, ...] = ()  # the files that have another reply to a request than the first one
 
 
 @dataclass(slots=True)
@@ -68,15 +70,30 @@ def import_cassettes(
             _take(interaction, request, cassettes)
     plan = [
         series
-        for interactions in files
-        for series in _plan([each for each in interactions if not unrecorded(each.request)], cassettes, suite)
+        for path, interactions in zip(paths, files, strict=True)
+        for series in _plan(
+            [each for each in interactions if not unrecorded(each.request)],
+            _name_of(path, cassettes.project),
+            cassettes,
+            suite,
+        )
     ]
     for series in plan:
         series.store.find(series.key)  # raises on a damaged recording
     counts: Counter[str] = Counter()
+    rivals: set[str] = set()
     for series in plan:
-        _write(series, counts)
-    return Imported(counts["added"], counts["same"], sum(map(len, files)) - counts["added"] - counts["same"])
+        rivals |= _write(series, counts)
+    skipped = len(every) - counts["added"] - counts["same"]
+    return Imported(counts["added"], counts["same"], skipped, tuple(sorted(rivals)))
+
+
+def _name_of(path: Path, project: Project) -> str:
+    """Return a file's name for its takes. Of one outside the project, the end of its path must do."""
+    path, root = path.resolve(), project.root.resolve()
+    if path.is_relative_to(root):
+        return writable(path.relative_to(root).as_posix())
+    return writable("/".join(path.parts[1:][-3:]))
 
 
 def _scrubbed(interaction: Interaction, cassettes: Cassettes, given: Collection[str]) -> Request:
@@ -94,7 +111,7 @@ def _scrubbed(interaction: Interaction, cassettes: Cassettes, given: Collection[
         raise UsageError(f"{interaction.place}: the request cannot be read. Remove it.") from None
 
 
-def _plan(interactions: Sequence[Interaction], cassettes: Cassettes, suite: str) -> list[_Series]:
+def _plan(interactions: Sequence[Interaction], file: str, cassettes: Cassettes, suite: str) -> list[_Series]:
     plan: dict[tuple[str, bool], _Series] = {}
     given: set[str] = set()
     for interaction in interactions:
@@ -113,6 +130,9 @@ def _plan(interactions: Sequence[Interaction], cassettes: Cassettes, suite: str)
     for series in plan.values():
         for take, again in zip(series.takes, ask_again.after_import(series.calls), strict=True):
             take.ask_again = again
+    own = [take for (_, shared), series in plan.items() if not shared for take in series.takes]
+    for take in own:
+        take.files = {cassettes.scrubber.text(file): len(own)}
     return list(plan.values())
 
 
@@ -137,31 +157,55 @@ def _losses(interaction: Interaction, request: Request) -> list[Loss]:
     return lost
 
 
-def _take(interaction: Interaction, request: Request, cassettes: Cassettes) -> tuple[Take, Call]:
+def time_of(reply: Response) -> float:
+    """Return when a cassette's reply was recorded, by its `date` header, or else now."""
     try:
-        at = min(
-            time.time(),
-            max(0, parsedate_to_datetime(interaction.response.headers.get("date", "")).timestamp()),
-        )
+        dated = parsedate_to_datetime(reply.headers.get("date", "")).timestamp()
     except (ValueError, OverflowError):
-        at = time.time()
+        return real_time()
+    return min(real_time(), max(0, dated))
+
+
+def _take(interaction: Interaction, request: Request, cassettes: Cassettes) -> tuple[Take, Call]:
+    at = time_of(interaction.response)
     try:
         return make_take(request, interaction.response, cassettes.scrubber, at=at)
     except ValueError:
         raise UsageError(f"{interaction.place}: the reply's headers cannot be read. Remove it.") from None
 
 
-def _write(series: _Series, counts: Counter[str]) -> None:
-    def merge(old: list[Take]) -> list[Take]:
-        takes = {(take.sample, take.n): take for take in old}
-        for take in series.takes:
-            there = takes.get((0, take.n))
-            if there and there.digest() == take.digest():
-                counts["same"] += 1
-            elif there is None or (there.ask_again and not take.ask_again):
-                takes[0, take.n] = take
-                counts["added"] += 1
-        return list(takes.values())
+def _merge(takes: list[Take], new: Take) -> str:
+    """Put a take among a recording's, and return whether it was `added`, the `same` or `skipped`."""
+    there = [index for index, take in enumerate(takes) if (take.sample, take.n) == (0, new.n)]
+    same = [index for index in there if takes[index].digest() == new.digest()]
+    if same:
+        if takes[same[0]].files:
+            takes[same[0]] = takes[same[0]].model_copy(update={"files": takes[same[0]].files | new.files})
+        return "same"
+    for index in there:
+        old = takes[index]
+        # Another file's outage is what that file's test expects.
+        is_anothers = bool(old.files) and old.files.keys().isdisjoint(new.files)
+        if old.ask_again and not new.ask_again and not is_anothers:
+            takes[index] = new
+            return "added"
+        if not new.files:
+            return "skipped"
+        if old.files and not is_anothers:  # the file has changed since it was imported
+            takes[index] = old.model_copy(update={"files": old.files | new.files})
+            return "skipped"
+    # The first answers a suite, so a good one goes before any outage.
+    outages = [index for index in there if takes[index].ask_again and not new.ask_again]
+    takes.insert(min(outages, default=len(takes)), new)
+    return "added"
+
+
+def _write(series: _Series, counts: Counter[str]) -> set[str]:
+    """Store one file's replies to a request. Return the files whose reply a suite does not get."""
+
+    def merge(takes: list[Take]) -> list[Take]:
+        counts.update(_merge(takes, take) for take in series.takes)
+        return takes
 
     cassettes = series.store.cassettes
     note_variables(cassettes.project.cassettes, dict.fromkeys(series.credentials, PLACEHOLDER))
@@ -169,4 +213,6 @@ def _write(series: _Series, counts: Counter[str]) -> None:
     clean = cassettes.scrubber.request(series.request)
     is_same = all(mark not in f"{clean.url} {clean.body!r}" for mark in (DIGEST_PREFIX, PLACEHOLDER))
     request = edit_request(series.request, cassettes.scrubber.secrets.spans) if is_same else clean
-    series.store.change(series.key, request, merge, lost=series.lost)
+    recording = series.store.change(series.key, request, merge, lost=series.lost).recording
+    rivals = (take for take in recording.takes if take is not recording.take(take.sample, take.n))
+    return {file for take in rivals for file in take.files}

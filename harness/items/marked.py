@@ -2,6 +2,7 @@
 
 from harness.baselines.call_counts import Calls, note_calls, recorded_calls
 from harness.recording.scope import Scope
+from harness.store.older.imported import own_file
 
 _FIX = "If that is intended, run `harness record`."
 
@@ -20,13 +21,35 @@ def changed_calls(scope: Scope, made: Calls, *, is_over: bool, has_folder_alone:
         if is_over:
             who, now, then = ("Its teardown", made.in_teardown, recorded.in_teardown)
         if now != then:
-            return f"{who} made {now:,} call{'s' * (now != 1)}, and {then:,} when it was recorded. {_FIX}"
+            return _other_number(who, now, then)
     if ledger.repeats:
         return f"It sends a request more often than when it was recorded. {_FIX}"
     if scope.effects.out_of_step:
         return f"Its effects come in another order, or after other writes, than they were recorded. {_FIX}"
+    if recorded is None and is_over and (change := _unlike_its_file(scope, made.calls + made.in_teardown)):
+        return change
     # Recordings that are older than the counts.
     is_idle = is_over and not (made.calls or made.in_teardown)
     if recorded is None and is_idle and has_folder_alone and scope.store.folders[-1].has_loose:
         return f"It has recordings, and made no call. {_FIX}"
     return None
+
+
+def _other_number(who: str, now: int, then: int, where: str = "") -> str:
+    return f"{who} made {now:,} call{'s' * (now != 1)}, and {then:,} when it was recorded{where}. {_FIX}"
+
+
+def _unlike_its_file(scope: Scope, calls: int) -> str | None:
+    """Return how the number of a test's calls differs from that of the imported cassettes that answer it."""
+    takes = [entry.take for entry in scope.ledger.answered() if entry.take]
+    if not all(take.files for take in takes):
+        return None
+    files = {file: number for take in takes for file, number in take.files.items()}
+    own = own_file(scope.store.imported_files, scope.owner.case)
+    if own is not None:
+        # A file that was imported twice may have changed, and then the takes that answered know best.
+        files = {own: files.get(own, scope.store.imported_files[own])}
+    if not files or calls in (*files.values(), sum(files.values())):
+        return None
+    file = min(files)
+    return _other_number("It", calls, files[file], f" in {file}")

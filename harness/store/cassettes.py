@@ -19,6 +19,7 @@ from harness.store.format import Recording, Take
 from harness.store.key import KEY_LENGTH, Keying, Values, private_key
 from harness.store.locks import Locks
 from harness.store.nearest import Leaves, leaves_of
+from harness.store.older.imported import files_in
 from harness.store.older.loose import DIGEST_PREFIX, LooseScrubber
 from harness.store.signers import Signers
 from harness.wire.json_body import parse_json
@@ -88,6 +89,12 @@ class Store:
                 if found.name not in seen:
                     seen.add(found.name)
                     yield found
+
+    @cached_property
+    def imported_files(self) -> dict[str, int]:
+        """The cassettes that were imported as files, each with the number of its calls."""
+        loose = (self.named(name) for folder in self.folders for name in folder.names() if is_loose(name))
+        return files_in(found.recording for found in loose if found)
 
     @cached_property
     def waiting(self) -> "Store | None":

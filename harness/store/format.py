@@ -128,6 +128,9 @@ class Take(Body):
     # It holds markers in place of folders. odd: their names had a space or the like, as the model could see.
     paths: Literal["plain", "odd"] | None = None
     masked: Masked | None = None
+    # The cassettes that it was imported from, each with the number of its calls. Where they had different
+    # replies, several takes have one `n`.
+    files: dict[str, int] = Field(default_factory=dict)
     says: list[str] | None = None  # the model's answer, for people only, where the body hides it
 
     @model_validator(mode="after")

@@ -1,6 +1,7 @@
 """Which recordings may answer a case's request, best first."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from harness.store.cassettes import KeyedRequest, Store
 from harness.store.folder import RecordingFile
 from harness.store.key import private_key
 from harness.store.losses import lossy_forms
+from harness.store.older.imported import for_a_test, own_file
 
 
 class Owner(NamedTuple):
@@ -16,12 +18,18 @@ class Owner(NamedTuple):
     case: str  # for model calls, which its variants share
     effects: str  # with its variant
     siblings: tuple[str, ...] = ()  # the same of its other variants
+    is_test: bool = False  # a marked one, whose `case` is its id
 
     @classmethod
     def of(cls, case: str, variant: str = "", variants: tuple[str, ...] = ()) -> "Owner":
         """Return the owner for a case in one of its suite's variants."""
         others = tuple(f"{case} in {other}" for other in variants if other != variant)
         return cls(case, f"{case} in {variant}" if variant else case, others)
+
+    @classmethod
+    def of_test(cls, test: str) -> "Owner":
+        """Return the owner for a marked test."""
+        return cls(test, test, is_test=True)
 
 
 def recordings_for(store: Store, asked: KeyedRequest, owner: Owner) -> Iterator[RecordingFile]:
@@ -42,7 +50,13 @@ def recordings_for(store: Store, asked: KeyedRequest, owner: Owner) -> Iterator[
         # Where those do not fit the client's timeout, the case has recorded one that does.
         if not may_be_own and (found := store.find(private_key(asked.key, owner.effects))):
             yield found
-    yield from _loose(store, asked)
+    for loose in _loose(store, asked):
+        if not (owner.is_test and any(take.files for take in loose.recording.takes)):
+            yield loose
+            continue
+        recording = for_a_test(loose.recording, own_file(store.imported_files, owner.case))
+        if recording:
+            yield replace(loose, recording=recording)
 
 
 def siblings_of(store: Store, asked: KeyedRequest, owner: Owner) -> Iterator[RecordingFile]:
