@@ -135,7 +135,11 @@ class Items:
             # A node's id starts from pytest's root, which depends on how pytest was called.
             test = f"{self._cassettes.project.shown(item.path)}::{item.nodeid.partition('::')[2]}"
             scope = self._scope(
-                item, item.nodeid, folder, ledger, Owner.of(writable(self._cassettes.scrubber.text(test)))
+                item,
+                item.nodeid,
+                folder,
+                ledger,
+                Owner.of_test(writable(self._cassettes.scrubber.text(test))),
             )
             scope.notes = Notes()
             running = RunningItem(
