@@ -60,6 +60,7 @@ class Project:
 
     root: Path
     settings: Settings
+    cassettes_at: Path | None = None  # a copy of its recordings, for a run that must leave them alone
 
     @classmethod
     def at(cls, root: Path) -> Self:
@@ -68,7 +69,7 @@ class Project:
 
     @property
     def cassettes(self) -> Path:
-        return self.root / "cassettes"
+        return self.cassettes_at or self.root / "cassettes"
 
     @property
     def baselines(self) -> Path:

@@ -35,14 +35,14 @@ class Run:
 def run_audit(root: Path, paths: Sequence[str] = (), workers: str | None = None) -> Run:
     """Run the tests at these paths, or all. Each difference comes back with the masks for what varies."""
     options = [] if workers is None else [f"--numprocesses={workers}"]
-    first = _run(Orders(root), [*options, *_from_root(root, paths)])
+    first = _run(Orders(root), [*options, *from_root(root, paths)])
     differing = [test for test in first.tests.values() if _may_vary(test)]
     if differing:
         _find_what_varies(root, differing, options)
     return first
 
 
-def _from_root(root: Path, paths: Sequence[str]) -> list[str]:
+def from_root(root: Path, paths: Sequence[str]) -> list[str]:
     """Return the paths, which may be test ids, as pytest needs them when it starts in the root."""
     arguments = []
     for given in paths:

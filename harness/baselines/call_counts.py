@@ -17,6 +17,7 @@ class Calls(Stored):
     test: str = ""  # for people
     calls: int
     in_teardown: int = 0
+    imported_from: str | None = None  # a digest of the cassettes, if the numbers are theirs
 
 
 def count_file(folder: Path, test: str) -> Path:
