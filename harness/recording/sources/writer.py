@@ -25,18 +25,23 @@ def finish(scope: Scope, claims: Claims, entry: Entry, claim: Claim, response: R
         if response is None:
             scope.ledger.withdraw(entry)  # its retry is the first take
             return
-        scrubber, signers = claims.cassettes.scrubber, claims.cassettes.signers
-        scrubber.read_environment()
-        _note_own_ids(scope, entry)
-        response, fields = scope.mapping.portable(entry, response)
-        take, call = make_take(entry.request, response, scrubber, at=real_time(), key=entry.key)
+        take, call = take_for(scope, entry, response, at=real_time())
         claim.call = call
-        if call.provider:
-            fields["credentials"] = signers.in_prompt(entry.asked.raw) or None
-        else:
-            fields["credentials"] = signers.credentials_of(entry.asked.raw)
-        take = take.model_copy(update={"sample": entry.sample, "n": entry.n, **fields})
         _save(scope, claims, entry, claim, take, call)
+
+
+def take_for(scope: Scope, entry: Entry, response: Response, *, at: float) -> tuple[Take, Call]:
+    """Return the take to store for the reply that an entry got at this time, and the decoded call."""
+    scrubber, signers = entry.store.cassettes.scrubber, entry.store.cassettes.signers
+    scrubber.read_environment()
+    _note_own_ids(scope, entry)
+    response, fields = scope.mapping.portable(entry, response)
+    take, call = make_take(entry.request, response, scrubber, at=at, key=entry.key)
+    if call.provider:
+        fields["credentials"] = signers.in_prompt(entry.asked.raw) or None
+    else:
+        fields["credentials"] = signers.credentials_of(entry.asked.raw)
+    return take.model_copy(update={"sample": entry.sample, "n": entry.n, **fields}), call
 
 
 def keep(scope: Scope, claims: Claims, entry: Entry, claim: Claim, take: Take) -> RecordingFile:
@@ -86,7 +91,7 @@ def _save(scope: Scope, claims: Claims, entry: Entry, claim: Claim, take: Take, 
         entry.store.cassettes.signers.note_given(entry.request, entry.key, take, is_live=True)
     if take.token:
         ledger.withdraw(entry)
-        if _is_kept_for_all(scope, entry, take):
+        if is_kept_for_all(scope, entry, take):
             return
     # Until the case ends we cannot know that a failure was made good, so a killed run asks again.
     take.ask_again = call.failure is not None
@@ -107,7 +112,7 @@ def _save(scope: Scope, claims: Claims, entry: Entry, claim: Claim, take: Take, 
         claims.replayed.require_no_replayed_state(scope)
 
 
-def _is_kept_for_all(scope: Scope, entry: Entry, take: Take) -> bool:
+def is_kept_for_all(scope: Scope, entry: Entry, take: Take) -> bool:
     """Keep a token exchange apart: apps cache tokens, so which case asks is an accident.
 
     Return False if the case needs a copy of its own too, since its reply says more than the token.
