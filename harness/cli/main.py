@@ -25,8 +25,8 @@ _COMMANDS = {
     "faults": "checking:faults",
     "run": "running:run",
     "audit": "auditing:audit",
-    "import": "upkeep:import_",
-    "prune": "upkeep:prune",
+    "import": "upkeep.importing:import_",
+    "prune": "upkeep.pruning:prune",
 }
 _WITHOUT_A_JOB = ("init", "diff", "calls", "run", "audit", "import")
 # Fixed, so that what follows a set's order is the same each time. A proof runs under the next number.

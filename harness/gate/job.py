@@ -39,6 +39,8 @@ class Job(Stored):
     first_run: str | None = None  # for a proof: the file with those notes
     faults: int | None = None  # the seed
     plan: Literal["missing", "fresh"] | None = None  # rehearse a rebuild that asks for these
+    draft: str | None = None  # for `import`: the folder that names the tests to run as if they were marked
+    fills_draft: bool = False  # vcrpy's cassettes answer, and their replies are stored in that folder
 
     # These two need the suites' own aggregates, which only the pytest process has.
     base: tuple[str, str] | None = None  # the ref as given, and its merge base

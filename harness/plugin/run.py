@@ -28,6 +28,7 @@ from harness.settings import Project
 from harness.suites.results.result import CaseResult
 
 if TYPE_CHECKING:
+    from harness.moving.hooks import Move
     from harness.plugin.controller import Controller
 
 
@@ -52,6 +53,14 @@ def _sources_for(job: Job) -> list[SourceWrapper]:
     return [partial(FirstRun, sent=sent)]
 
 
+def _move_for(job: Job, root: Path) -> "Move | None":
+    if job.draft is None:
+        return None
+    from harness.moving.hooks import Move
+
+    return Move(Path(job.draft), root)
+
+
 def _run_of(job: Job) -> RunIdentity:
     # A command's own pytest is no worker, though it inherits the variable if a worker ran the command.
     is_worker = "PYTEST_XDIST_WORKER" in os.environ and job.command != os.getppid()
@@ -70,12 +79,16 @@ class Plugin:
         project = replace(project, settings=project.settings.model_copy(update=job.settings))
         if not job.driven:
             finish_interrupted(project)
+        sources, move = _sources_for(job), _move_for(job, root)
+        if move and job.fills_draft:
+            project = move.draft.seen_as(project)
+            sources.append(move.from_cassettes)
         self.session = session = Session(
             project,
             record=job.live,
             seal=True,
             stages=job.stages,
-            sources=_sources_for(job),
+            sources=sources,
             run=_run_of(job),
         )
         self.cassettes = session.cassettes
@@ -97,6 +110,8 @@ class Plugin:
             config.pluginmanager.register(part)
         if job.asking:  # last, so that its hooks lie round the others'
             config.pluginmanager.register(UntilClear(project, job, self.collection, self.shared))
+        if move:
+            self._stack.enter_context(move.plugged_into(config, session))
         self._starting = contextlib.ExitStack()
         self._stack.push(self._starting)
         config.add_cleanup(lambda: self._close(config))

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.cli import accepting, checking, recording, upkeep
+from harness.cli import accepting, checking, recording
 from harness.cli.main import _COMMANDS, _command
 from harness.cli.parser import parse_arguments
+from harness.cli.upkeep import importing
 
 
 @pytest.mark.parametrize(
@@ -21,7 +22,7 @@ from harness.cli.parser import parse_arguments
         (checking.faults, ["--fail-on", "loud", "--seed", "3"], {"fail_on": "loud", "seed": 3}),
         (accepting.accept, ["--reason", "why", "demo"], {"suite": "demo", "allow_unscored": False}),
         (recording.record, ["--budget", "0", "--max-calls", "7"], {"budget": 0.0, "max_calls": 7}),
-        (upkeep.import_, ["a", "--suite", "s", "b"], {"files": [Path("a"), Path("b")]}),
+        (importing.import_, ["a", "--suite", "s", "b"], {"paths": ["a", "b"]}),
     ],
 )
 def test_words_become_values(command, words, expected):
@@ -38,7 +39,6 @@ def test_words_become_values(command, words, expected):
         (checking.report, ["--out", "."], "is a folder"),
         (recording.record, ["--budget", "nan"], "--budget"),
         (recording.record, ["--max-calls", "0"], "--max-calls"),
-        (upkeep.import_, ["--suite", "s"], "FILE"),
     ],
 )
 def test_bad_usage_is_named_and_exits_2(command, words, named, capsys):

@@ -1,4 +1,4 @@
-"""The commands that tend the cassettes: prune and import."""
+"""`harness prune`."""
 
 import sys
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated
 
 from harness.baselines.journal import writing
 from harness.cli.options import SuiteName, Workers, open_cassettes, say
-from harness.cli.parser import Argument, Option
+from harness.cli.parser import Option
 from harness.errors import UsageError
 from harness.files import remove_with_empty_folders
 from harness.gate.job import Job
@@ -52,25 +52,3 @@ def prune(
             f"Spared {display.count(len(hidden), 'unused recording')} of {owners}, since a warm cache may "
             "hide a call that a fresh clone makes. With the app's caches emptied, run:  harness prune --cold"
         )
-
-
-def import_(
-    root: Path,
-    files: Annotated[list[Path], Argument(metavar="FILE", help="vcrpy cassettes.")],
-    suite: Annotated[str, Option(metavar="NAME", help="The suite or marked test that will use them.")],
-) -> None:
-    """Take in vcrpy cassettes, scrubbed on the way."""
-    from harness.imports.vcr_import import import_cassettes
-    from harness.recording.traffic.telemetry import is_telemetry
-
-    name = suite.partition(".")[0]
-    if not name or name.startswith("_"):
-        raise UsageError(f"--suite {suite}: give the name of the suite's or the marked test's function.")
-    cassettes = open_cassettes(root)
-    with writing(cassettes.project):
-        imported = import_cassettes(files, cassettes, name, unrecorded=is_telemetry)
-    folder = cassettes.project.shown(cassettes.project.folder(name))
-    say(
-        f"Imported {display.count(imported.added, 'call')} into {folder}/. "
-        f"{imported.already_there:,} were there already, and {imported.skipped:,} were skipped."
-    )

@@ -1,0 +1,1 @@
+"""The commands that tend the cassettes: prune and import."""
