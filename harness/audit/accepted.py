@@ -13,6 +13,7 @@ from replay_harness_roots import VCR_BASELINE
 
 HEAD = "gate.json"  # keeps the folder in git when nothing is stale
 VERSION_FIELD, VERSION = "harness_vcr", 1
+_OURS = re.compile(r".*-[0-9a-f]{12}\.json")
 _LONGEST_STEM = 40  # Windows limits a whole path to 260 characters
 
 
@@ -44,7 +45,8 @@ class AcceptedRequest:
     def from_data(cls, data: dict[str, Any]) -> Self:
         """Return the request that a file holds. Raises what any wrong type would."""
         masks = (
-            Mask(tuple(each["place"]), re.compile(each["pattern"]).pattern) for each in data.get("masks", ())
+            Mask(tuple(each["place"]), int(each["at"]), re.compile(each["pattern"]).pattern)
+            for each in data.get("masks", ())
         )
         edits = tuple(map(str, data.get("edits", ())))
         return cls(
@@ -74,6 +76,17 @@ class Accepted:
     def has(self, cassette: str, sent: Form, recorded: str | None) -> bool:
         """Return whether a request is accepted. Raises `DamagedFile`."""
         return any(each.covers(sent, recorded) for each in self.of(cassette))
+
+    def like(self, cassette: str, recorded: str | None) -> list[AcceptedRequest]:
+        """Return the accepted requests that get one recording. A damaged file has none."""
+        try:
+            return [each for each in self.of(cassette) if each.recorded == recorded]
+        except DamagedFile:  # the gate names it, and `accept --vcr` writes it anew
+            return []
+
+    def files(self) -> list[Path]:
+        """Return the files of all cassettes."""
+        return sorted(path for path in self.folder.glob("*.json") if _OURS.fullmatch(path.name))
 
     def read(self, path: Path) -> tuple[str, list[AcceptedRequest]]:
         """Return a file's cassette and its requests. Raises `DamagedFile`."""

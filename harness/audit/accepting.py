@@ -11,10 +11,12 @@ from harness.audit.edits import edits_in, mark_of
 from harness.audit.forms import digest_of, masked
 from harness.audit.observed import Difference
 from harness.errors import DamagedFile
+from harness.settings import Project
 
 
-def files_for(root: Path, run: Run, reason: str, *, is_whole: bool) -> dict[Path, str | None]:
+def files_for(project: Project, run: Run, reason: str, *, is_whole: bool) -> dict[Path, str | None]:
     """Return each file that must change, with its new text or None. `is_whole`: no path narrowed the run."""
+    root, redact = project.root, project.settings.redact
     accepted = Accepted(root)
     earlier = dict(_earlier(accepted))
     requests: dict[str, list[AcceptedRequest]] = defaultdict(list)
@@ -22,14 +24,12 @@ def files_for(root: Path, run: Run, reason: str, *, is_whole: bool) -> dict[Path
         for difference in test.differences:
             # A test that a refusal fails needs no gate, and one day the app may swallow that refusal.
             if difference.kind != "refused" or test.outcome != "failed":
-                _add(requests[difference.cassette], _request(test.id, difference, reason, earlier))
+                _add(requests[difference.cassette], _request(test.id, difference, reason, earlier, redact))
     for cassette, old in earlier.items():
         for request in old:
             if _may_still_be_sent(request, run, has_cassette=not is_whole or (root / cassette).exists()):
                 _add(requests[cassette], request)
-    files: dict[Path, str | None] = {
-        path: None for path in accepted.folder.glob("*.json") if path.name != HEAD
-    }
+    files: dict[Path, str | None] = dict.fromkeys(accepted.files())
     for cassette, own in requests.items():
         files[accepted.path_for(cassette)] = text_of(cassette, sorted(own, key=lambda each: each.test))
     if not (accepted.folder / HEAD).exists():
@@ -40,10 +40,9 @@ def files_for(root: Path, run: Run, reason: str, *, is_whole: bool) -> dict[Path
 
 
 def _earlier(accepted: Accepted) -> Iterator[tuple[str, list[AcceptedRequest]]]:
-    for path in sorted(accepted.folder.glob("*.json")):
+    for path in accepted.files():
         try:
-            if path.name != HEAD:
-                yield accepted.read(path)
+            yield accepted.read(path)
         except NewerFile:
             raise
         except DamagedFile:
@@ -51,16 +50,24 @@ def _earlier(accepted: Accepted) -> Iterator[tuple[str, list[AcceptedRequest]]]:
 
 
 def _request(
-    test: str, difference: Difference, reason: str, earlier: dict[str, list[AcceptedRequest]]
+    test: str,
+    difference: Difference,
+    reason: str,
+    earlier: dict[str, list[AcceptedRequest]],
+    redact: list[str],
 ) -> AcceptedRequest:
     """Return the request to keep. One that is accepted already stays as it is, with its reason."""
     for request in earlier.get(difference.cassette, ()):
-        has_its_masks = {mask.place for mask in difference.masks} <= {mask.place for mask in request.masks}
+        has_its_masks = {mask.place for mask in difference.sent_masks} <= {
+            mask.place for mask in request.masks
+        }
         if has_its_masks and request.covers(difference.sent, difference.recorded_digest):
             return request
-    sent = digest_of(masked(difference.sent, difference.masks))
-    edits = tuple(map(mark_of, edits_in(difference)))
-    return AcceptedRequest(test, reason, edits, difference.recorded_digest, sent, tuple(difference.masks))
+    sent = digest_of(masked(difference.sent, difference.sent_masks))
+    edits = tuple(map(mark_of, edits_in(difference, redact)))
+    return AcceptedRequest(
+        test, reason, edits, difference.recorded_digest, sent, tuple(difference.sent_masks)
+    )
 
 
 def _add(requests: list[AcceptedRequest], new: AcceptedRequest) -> None:

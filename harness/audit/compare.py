@@ -30,14 +30,10 @@ class Comparison:
         self._plays, self._root, self._is_accepted = plays, root, is_accepted
         self._cassette = plays[0].cassette
         self._requests = list(self._cassette.requests)
-        self._recorded = functools.cache(
-            lambda index: self._forms.of(self._requests[index], is_recorded=True)
-        )
+        self._recorded = functools.cache(lambda index: self._forms.of(self._requests[index]))
         self._digest = functools.cache(lambda index: digest_of(self._recorded(index)))
         # A cassette may be older than the project's serializer.
-        self._stored_today = functools.cache(
-            lambda index: self._as_stored(self._requests[index], index, is_recorded=True)
-        )
+        self._stored_today = functools.cache(lambda index: self._as_stored(self._requests[index], index))
 
     @functools.cached_property
     def name(self) -> str:
@@ -87,7 +83,9 @@ class Comparison:
             return
         is_held = not {digest, digest_of(sent)}.isdisjoint(map(self._digest, range(len(self._requests))))
         kind: Kind = "crossed" if is_held else "edited"
-        yield Difference(self.name, kind, index, sent, as_stored, recorded, self._digest(index))
+        yield Difference(
+            self.name, kind, index, sent, as_stored, recorded, self._digest(index), play.is_in_turn
+        )
 
     def _refusal(self, play: Play) -> Iterator[Difference]:
         sent = self._forms.of(play.filtered)
@@ -105,14 +103,22 @@ class Comparison:
         [found] = nearest([_leaves(form)], known)
         return indexes[known.index(found or known[0])]
 
-    def _as_stored(self, request: Any, index: int | None, *, is_recorded: bool = False) -> Form:
+    def _as_stored(self, request: Any, index: int | None) -> Form:
         """Return the form that a request would have, if the project recorded it today and loaded it."""
         # A real reply costs far more to write and read, but a project's hook may need one.
         for reply in (_EMPTY_REPLY, *self._cassette.responses[index or 0 :][:1]):
             with contextlib.suppress(Exception):  # in the project's own code. The request then stays as it is
                 [request] = _saved_and_loaded(self._cassette, request, reply)
                 break
-        return self._forms.of(request, is_recorded=is_recorded)
+        return self._forms.of(request)
+
+
+def why_not_compared(cassette: str, error: Exception) -> str:
+    """Return the message for an error in a comparison. Its own words may quote a credential."""
+    return (
+        f"harness could not compare the requests of {cassette} ({type(error).__name__}). "
+        "Look for one in it that a filter or an edit has left malformed."
+    )
 
 
 def _is_plainly_the_same(one: Any, other: Any) -> bool:

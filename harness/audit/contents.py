@@ -68,7 +68,10 @@ def _contents_of(interactions: Sequence[tuple[int, Interaction]]) -> Contents:
 @functools.lru_cache(1024)
 def label_of(method: str, url: str) -> str:
     """Return a request's method and address, with no credential."""
-    parts = urlsplit(Scrubber().url(url))
+    try:
+        parts = urlsplit(Scrubber().url(url))
+    except ValueError:  # a filter has put a placeholder in it
+        return method
     return f"{method} {parts.netloc}{parts.path}"
 
 

@@ -1,21 +1,23 @@
 """Runs a project's tests for an audit, and again those whose requests differ, to see what only varies."""
 
+import functools
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.audit.forms import Form, as_text
-from harness.audit.observed import Collected, Difference, Handover, ObservedTest, Orders, Uncollected
+from harness.audit.observed import Collected, Handover, ObservedTest, Orders, Uncollected
 from harness.errors import HarnessError, UsageError
 from harness.host.syrupy_clash import NoResult, around_clash
 
 _OPTIONS = ("-q", "--no-summary", "--tb=no", "--maxfail=0", "--continue-on-collection-errors")
 _NOT_STARTED, _NO_TESTS = (1, 2, 4), 5  # pytest's exit codes
 _MOST_LINES = 20
+
+_RunAgain = Callable[[list[ObservedTest], bool], dict[str, ObservedTest]]  # True: on a later date
 
 
 @dataclass(slots=True)
@@ -32,25 +34,25 @@ class Run:
         return [test for test in self.collected if test not in self.tests]
 
 
-def run_audit(root: Path, paths: Sequence[str] = (), workers: str | None = None) -> Run:
-    """Run the tests at these paths, or all. Each difference comes back with the masks for what varies."""
-    options = [] if workers is None else [f"--numprocesses={workers}"]
-    first = _run(Orders(root), [*options, *from_root(root, paths)])
-    differing = [test for test in first.tests.values() if _may_vary(test)]
-    if differing:
-        _find_what_varies(root, differing, options)
-    return first
+def run_audit(
+    root: Path, paths: Sequence[str], workers: str | None, *, folder: Path, finds_dates: bool = False
+) -> Run:
+    """Run the tests at these paths from a folder, or all. Each difference comes back with its masks.
 
-
-def from_root(root: Path, paths: Sequence[str]) -> list[str]:
-    """Return the paths, which may be test ids, as pytest needs them when it starts in the root."""
-    arguments = []
+    With `finds_dates`, a request that is the recorded one only today is among the differences too.
+    """
     for given in paths:
-        path, colons, names = given.partition("::")
-        if not Path(path).exists():
-            raise UsageError(f"There is no {path}. Name a test file or a folder of tests.")
-        arguments.append(os.path.join(".", os.path.relpath(path, root)) + colons + names)  # noqa: PTH118
-    return arguments
+        path = given.partition("::")[0]
+        if not (folder / path).exists():
+            raise UsageError(f"There is no {os.path.normpath(path)}. Name a test file or a folder of tests.")
+    options = [] if workers is None else [f"--numprocesses={workers}"]
+    orders = Orders(root, folder)
+    first = _run(orders, [*options, *paths])
+    differing = [test for test in first.tests.values() if _may_vary(test)]
+    exact = [test for test in first.tests.values() if finds_dates and test.played and not test.differences]
+    if differing or exact:
+        _find_what_varies(differing, exact, functools.partial(_run_again, orders, options), finds_dates)
+    return first
 
 
 def _may_vary(test: ObservedTest) -> bool:
@@ -58,48 +60,33 @@ def _may_vary(test: ObservedTest) -> bool:
     return any(each.kind != "refused" or test.outcome != "failed" for each in test.differences)
 
 
-def _find_what_varies(root: Path, tests: list[ObservedTest], options: list[str]) -> None:
-    """Run them on a later date and, where that changes anything, today too.
+def _find_what_varies(
+    differing: list[ObservedTest], exact: list[ObservedTest], run_again: _RunAgain, finds_dates: bool
+) -> None:
+    """Run the tests on a later date and, if that changes any that differ, today too."""
+    from harness.audit import second_runs
 
-    Only dates are taken from the later run. Anything else that it changes may be steady on a real day.
-    """
-    from harness.audit.varying import masks_between
-    from harness.rewrite.ids.volatile import with_dates
-
-    later = _sent_again(root, tests, options, moves_date=True)
-    changed = [
-        test for test in tests if as_text(later[test.id]) != as_text([e.sent for e in test.differences])
-    ]
-    if not changed:
-        return
-    today = _sent_again(root, changed, options, moves_date=False)
-    for test in changed:
-        for difference, now, then in zip(test.differences, today[test.id], later[test.id], strict=True):
-            masks = masks_between(difference.sent, with_dates(now or difference.sent, then))
-            difference.masks, difference.is_unsteady = masks or [], masks is None
-
-
-def _sent_again(
-    root: Path, tests: list[ObservedTest], options: list[str], *, moves_date: bool
-) -> dict[str, list[Form | None]]:
-    """Return, for each difference of each test, the request that stands in its place in another run."""
-    files = sorted({str(test.file) for test in tests})
-    again = _run(Orders(root, frozenset(test.id for test in tests), moves_date), [*options, *files])
-    everyones = [each for test in again.tests.values() for each in test.differences]
-    sent: dict[str, list[Form | None]] = {}
+    tests = [*differing, *exact]
+    later = run_again(tests, True)
+    twins = {test.id: second_runs.twins_in(later, test) for test in tests}
+    changed = [test for test in differing if not second_runs.is_repeated(test, twins[test.id])]
+    if changed:
+        today = run_again(tests, False)  # all of them, since a request may depend on the tests before it
+        for test in changed:
+            second_runs.note_what_varies(test, second_runs.twins_in(today, test), twins[test.id])
     for test in tests:
-        own = again.tests[test.id].differences if test.id in again.tests else []
-        # A wide fixture's requests may have gone to another test this time.
-        left = list(own or everyones)
-        sent[test.id] = [_take_twin(difference, left) for difference in test.differences]
-    return sent
+        if finds_dates and test.id in later:
+            test.differences += second_runs.dated(
+                [e for e in later[test.id].differences if e not in twins[test.id]]
+            )
 
 
-def _take_twin(difference: Difference, left: list[Difference]) -> Form | None:
-    for position, other in enumerate(left):
-        if (other.cassette, other.index) == (difference.cassette, difference.index):
-            return left.pop(position).sent
-    return None
+def _run_again(
+    orders: Orders, options: list[str], tests: list[ObservedTest], moves_date: bool
+) -> dict[str, ObservedTest]:
+    files = sorted({str(test.file) for test in tests})
+    only = frozenset(test.id for test in tests)
+    return _run(replace(orders, only=only, moves_date=moves_date), [*options, *files]).tests
 
 
 def _run(orders: Orders, arguments: list[str]) -> Run:
@@ -118,7 +105,7 @@ def _run_pytest(orders: Orders, arguments: list[str]) -> Run:
         with output.open("wb") as file:
             status = subprocess.call(
                 [sys.executable, "-P", "-m", "pytest", *ours, *arguments],
-                cwd=orders.root,
+                cwd=orders.folder,
                 env=_environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=file,
@@ -156,7 +143,8 @@ def _add_try(test: ObservedTest, again: ObservedTest) -> None:
     """A plugin has run a test again. A difference in any try counts."""
     test.outcome, test.error = again.outcome, again.error
     test.opened += again.opened
-    test.lost_a_prompt |= again.lost_a_prompt
+    test.hides_a_body |= again.hides_a_body
+    test.error_in_harness = test.error_in_harness or again.error_in_harness
     test.differences = test.differences or again.differences
     for cassette, indexes in again.played.items():
         test.played.setdefault(cassette, set()).update(indexes)

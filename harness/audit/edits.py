@@ -1,18 +1,23 @@
 """Where two requests differ, as short edits that hold no credential."""
 
+import functools
 import json
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
-from harness.audit.forms import Form, Place, as_text, digest_of, masked
+from harness.audit.forms import Form, Place, as_text, digest_of, roughly_masked
 from harness.audit.observed import Difference
+from harness.data import writable
 from harness.explain.edits import word_edits
 from harness.explain.explanation import Edit
 from harness.rewrite.secrets.credentials import PLACEHOLDER
-from harness.rewrite.secrets.shapes import keys_in, url_passwords_in
+from harness.rewrite.secrets.scrub import Scrubber
+from harness.rewrite.secrets.shapes import is_secret_under, keys_in, naming_of, url_passwords_in
 
 ABSENT: Any = object()
+_PARAMETER = re.compile(r"(?:^|[?&])([\w-]{1,40})=([^\s&#]+)")
 _MOST_ALIGNED = 500  # items of a list. Aligning them takes quadratic time
 
 
@@ -63,7 +68,7 @@ def edits_between(old: Form, new: Form) -> list[Edit]:
     """Return the edits that turn one form into another."""
     edits = []
     for place, before, after in differing(old, new):
-        texts = [_shown(before), _shown(after)]
+        texts = [_shown(before, place), _shown(after, place)]
         if texts[0] == texts[1] and type(before) is type(after):
             texts = ["(a credential)", "(another credential)"]
         elif texts[0] == texts[1]:  # such as 1 and "1"
@@ -72,12 +77,21 @@ def edits_between(old: Form, new: Form) -> list[Edit]:
     return edits
 
 
-def edits_in(difference: Difference, scrub: Callable[[Form], Form] = lambda form: form) -> list[Edit]:
+def edits_in(difference: Difference, redact: Sequence[str]) -> list[Edit]:
     """Return the edits from the recorded request to the one that was sent, without what only varies."""
-    if difference.recorded is None:
+    if difference.recorded is None or difference.only_varies:
         return []
-    old, new = (masked(form, difference.masks) for form in (difference.recorded, difference.as_stored))
-    return edits_between(scrub(old), scrub(new))
+    forms = [scrubbed(form, redact) for form in (difference.recorded, difference.as_stored)]
+    old, new = (roughly_masked(form, difference.masks) for form in forms)
+    return edits_between(old, new) or edits_between(*forms)
+
+
+def scrubbed(value: Any, redact: Sequence[str]) -> Any:
+    """Return a form, or a part of one, without known secrets and what the project's rules `redact`."""
+    return _scrubber(tuple(redact)).data(value)
+
+
+_scrubber = functools.cache(Scrubber)
 
 
 def what_happened(difference: Difference) -> str:
@@ -98,10 +112,25 @@ def mark_of(edit: Edit) -> str:
     return f"{edit.path} {digest_of([edit.removed, edit.added])[:8]}"
 
 
-def _shown(value: Any) -> str | None:
+def _shown(value: Any, place: Place) -> str | None:
     if value is ABSENT:
         return None
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    for secret in (*keys_in(text), *url_passwords_in(text)):
-        text = text.replace(secret, PLACEHOLDER)
-    return text.encode(errors="backslashreplace").decode()
+    value = _without_secrets(value, str(place[-1]))
+    return writable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def _without_secrets(value: Any, name: str) -> Any:
+    """Hide what may be a secret by its shape or its name. A form keeps that, to tell it from another."""
+    if isinstance(value, dict):
+        return {member: _without_secrets(item, member) for member, item in value.items()}
+    if isinstance(value, list):
+        return [_without_secrets(item, name) for item in value]
+    if not isinstance(value, str):
+        return value
+    if is_secret_under(naming_of(name), value):
+        return PLACEHOLDER
+    pairs = _PARAMETER.findall(value)
+    in_links = [text for parameter, text in pairs if is_secret_under(naming_of(parameter), text)]
+    for secret in (*keys_in(value), *url_passwords_in(value), *in_links):
+        value = value.replace(secret, PLACEHOLDER)
+    return value

@@ -1,9 +1,10 @@
 """A request as it is compared: plain data, with no credential and no header that says nothing to a model."""
 
+import functools
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 Form = dict[str, Any]  # `method`, `url`, `headers` and `body`
@@ -16,6 +17,7 @@ class Mask(NamedTuple):
     """A part of one value that differs from run to run."""
 
     place: Place
+    at: int  # in its text, once the masks before this one are applied
     pattern: str
 
 
@@ -32,20 +34,41 @@ def digest_of(value: Any) -> str:
 def masked(form: Form, masks: Iterable[Mask]) -> Form:
     """Return a form without the parts that vary."""
     for mask in masks:
-        form = _masked(form, mask.place, mask.pattern)
+        form = _edited(form, mask.place, functools.partial(_masked_at, mask))
     return form
 
 
-def _masked(value: Any, place: Place, pattern: str) -> Any:
+def roughly_masked(form: Form, masks: Iterable[Mask]) -> Form:
+    """Return a form without all that has a mask's shape in its value. It is to be shown, not judged.
+
+    An edit before a mask moves the part that varies, which would then show as an edit too.
+    """
+    for place, pattern in dict.fromkeys((mask.place, mask.pattern) for mask in masks):
+        form = _edited(form, place, functools.partial(_masked_anywhere, pattern))
+    return form
+
+
+def _masked_at(mask: Mask, text: str) -> str:
+    found = re.compile(mask.pattern).match(text, mask.at)
+    if found is None or mask.at > len(text):
+        return text
+    return text[: mask.at] + MASKED + text[found.end() :]
+
+
+def _masked_anywhere(pattern: str, text: str) -> str:
+    """A word may have the length of a random token, but it has no digit."""
+    whole = rf"(?<![A-Za-z\d])(?:{pattern})"
+    return re.sub(whole, lambda found: found[0] if found[0].isalpha() else MASKED, text)
+
+
+def _edited(value: Any, place: Place, edit: Callable[[str], str]) -> Any:
     if not place:
-        if isinstance(value, str):
-            return re.sub(pattern, MASKED, value)
-        if type(value) in (int, float) and re.fullmatch(pattern, str(value)):
-            return MASKED
+        if type(value) in (str, int, float) and edit(str(value)) != str(value):
+            return edit(str(value))
         return value
     step = place[0]
     if isinstance(value, dict) and step in value:
-        return value | {step: _masked(value[step], place[1:], pattern)}
+        return value | {step: _edited(value[step], place[1:], edit)}
     if isinstance(value, list) and isinstance(step, int) and step < len(value):
-        return [*value[:step], _masked(value[step], place[1:], pattern), *value[step + 1 :]]
+        return [*value[:step], _edited(value[step], place[1:], edit), *value[step + 1 :]]
     return value

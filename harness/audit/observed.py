@@ -10,7 +10,7 @@ from typing import Literal
 
 from harness.audit.forms import Form, Mask, digest_of, masked
 
-Outcome = Literal["passed", "failed", "skipped"]
+Outcome = Literal["passed", "failed", "skipped", "xfailed"]
 Opener = Literal["pytest-recording", "pytest-vcr", "vcrpy"]
 # edited: it got the reply to a request that differs from it.
 # crossed: the cassette holds it, and it got the reply to another.
@@ -25,6 +25,7 @@ class Orders:
     """What the command asks of one run."""
 
     root: Path
+    folder: Path  # where pytest starts
     only: frozenset[str] | None = None  # the tests of a second run, whose cassettes have been read already
     moves_date: bool = False
 
@@ -40,7 +41,10 @@ class Difference:
     as_stored: Form  # after its serializer too
     recorded: Form | None  # likewise, the one whose reply it got or, if it got none, the nearest
     recorded_digest: str | None  # of the one whose reply it got, as the cassette holds it
-    masks: list[Mask] = field(default_factory=list)  # they take a second run to find
+    is_in_turn: bool = True  # see `Play`
+    # It takes more runs to find these.
+    masks: list[Mask] = field(default_factory=list)  # for `as_stored` and `recorded`
+    sent_masks: list[Mask] = field(default_factory=list)
     is_unsteady: bool = False  # it differs between runs where no mask will do
 
     @property
@@ -75,7 +79,9 @@ class OpenedCassette:
     """A cassette as one test opened it."""
 
     name: str
-    files: list[str]  # those that were read for it. There are none, if it has not been recorded
+    files: list[
+        str
+    ]  # those that were read for it, from the root. There are none, if it has not been recorded
     opener: Opener
     record_mode: str
     is_mode_in_code: bool  # so no option of pytest's changes it
@@ -97,7 +103,8 @@ class ObservedTest:
     opened: list[OpenedCassette] = field(default_factory=list)
     played: dict[str, set[int]] = field(default_factory=dict)  # by cassette: the interactions' indexes
     differences: list[Difference] = field(default_factory=list)
-    lost_a_prompt: bool = False  # a cassette kept no body for a model call that it answered
+    hides_a_body: bool = False  # so an edit to it could not be seen
+    error_in_harness: str | None = None  # why its requests could not be compared
 
 
 @dataclass(frozen=True, slots=True)

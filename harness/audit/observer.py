@@ -4,12 +4,13 @@ import contextlib
 import os
 import sys
 from collections.abc import Generator
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from harness.audit.compare import Comparison
+from harness.audit.compare import Comparison, why_not_compared
 from harness.audit.contents import contents_of_items, label_of
 from harness.audit.observed import (
     Collected,
@@ -21,12 +22,14 @@ from harness.audit.observed import (
     Uncollected,
 )
 from harness.audit.offline import Offline
-from harness.audit.vcrpy.files import name_of
+from harness.audit.vcrpy.files import name_of, path_from
 from harness.audit.vcrpy.plays import Play, Plays
-from harness.audit.vcrpy.read_only import Opening, read_only
+from harness.audit.vcrpy.read_only import Opening, read_only, turn_recording_off
+from harness.audit.vcrpy.requests import hides_its_body
 from harness.host import clock
-from harness.providers.routes import is_model_url
 
+# The year, the month, the day, the weekday and each field of the time all change.
+_LATER = timedelta(days=398, hours=1, minutes=1, seconds=1)
 _for_good = contextlib.ExitStack()  # never closed, since atexit handlers and threads may yet send
 
 
@@ -47,15 +50,19 @@ class Observer:
         self._openings: list[Opening] = []
         self._searched: set[str] = set()
         self._test: ObservedTest | None = None
-        if str(self._root) not in sys.path:
-            sys.path.append(str(self._root))  # as under `python -m pytest`
+        sys.path += {str(self._orders.folder), str(self._root)} - set(sys.path)  # as for `python -m pytest`
         hooks = contextlib.ExitStack()
         config.add_cleanup(hooks.close)
         if self._orders.moves_date:
-            hooks.enter_context(clock.shifted())
+            hooks.enter_context(clock.shifted(_LATER))
         hooks.enter_context(self._plays.watching())
         _for_good.enter_context(read_only(self._root, self._openings.append))
         _for_good.enter_context(self._offline.guarding())
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        turn_recording_off(config.option)
+        config.option.xmlpath = None  # the project's own run writes its JUnit file
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -89,8 +96,8 @@ class Observer:
         test = self._test
         if report.failed and test.outcome != "failed":
             test.outcome, test.error = "failed", call.excinfo.typename if call.excinfo else None
-        elif report.skipped and test.outcome == "passed" and not hasattr(report, "wasxfail"):
-            test.outcome = "skipped"
+        elif report.skipped and test.outcome == "passed":
+            test.outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
         if report.when != "setup":
             self._note_plays(test)
             test.opened += [self._opened(item, report, opening) for opening in self._openings]
@@ -106,11 +113,14 @@ class Observer:
             comparison = Comparison(plays, self._root)
             played = test.played.setdefault(comparison.name, set())
             played.update(play.index for play in plays if play.index is not None)
-            test.differences += comparison.differences()
-            test.lost_a_prompt |= any(map(_lost_its_prompt, plays))
+            try:
+                test.differences += comparison.differences()
+                test.hides_a_body |= any(map(_hides_a_body, plays))
+            except Exception as error:  # or pytest would end, and the other tests go unaudited
+                test.error_in_harness = why_not_compared(comparison.name, error)
 
     def _opened(self, item: pytest.Item, report: pytest.TestReport, opening: Opening) -> OpenedCassette:
-        files = [name_of(path, self._root) for path in dict.fromkeys(opening.files)]
+        files = [path_from(self._root, path) for path in dict.fromkeys(opening.files)]
         name, opener = name_of(opening.cassette._path, self._root), _opener_of(item, opening)
         is_in_code = opener == "vcrpy"
         if opener == "pytest-recording" and report.when == "call":
@@ -131,13 +141,10 @@ class Observer:
         return contents_of_items(files[0], opening.interactions)
 
 
-def _lost_its_prompt(play: Play) -> bool:
-    """Return whether a model call was sent as JSON, and its recording has something else or nothing."""
-    if play.index is None or not is_model_url(str(play.raw.uri)):
+def _hides_a_body(play: Play) -> bool:
+    if play.index is None:
         return False
-    sent, stored = play.raw.body, play.cassette.requests[play.index].body
-    is_json = isinstance(sent, bytes) and sent.startswith(b'{"')
-    return is_json and (stored is None or (isinstance(stored, bytes) and b'"' not in stored[:1024]))
+    return hides_its_body(play.filtered) or hides_its_body(play.cassette.data[play.index][0])
 
 
 def _is_ours(item: pytest.Item) -> bool:

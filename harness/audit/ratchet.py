@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from harness.audit.accepted import Accepted
-from harness.audit.compare import Comparison
+from harness.audit.compare import Comparison, why_not_compared
+from harness.audit.observed import Difference
+from harness.audit.vcrpy.files import path_from
 from harness.audit.vcrpy.plays import Plays
 from harness.errors import DamagedFile
 from harness.host.vcr_marker import refuse_unserved_markers
@@ -52,17 +54,21 @@ class Ratchet:
         if not plays or root is None:
             return None
         accepted = self._accepted_in(root)
-        try:
-            differences = [
-                each for own in plays for each in Comparison(own, root, accepted.has).differences()
-            ]
-        except DamagedFile as error:
-            return str(error)
+        differences: list[Difference] = []
+        for own in plays:
+            comparison = Comparison(own, root, accepted.has)
+            try:
+                differences += comparison.differences()
+            except DamagedFile as error:
+                return str(error)
+            except Exception as error:  # or pytest would end here
+                return why_not_compared(comparison.name, error)
         if not differences:
             return None
         from harness.audit.report.failure import failure_of
 
-        return failure_of(differences, accepted)
+        file = path_from(item.config.invocation_params.dir, item.path)
+        return failure_of(differences, accepted, f"{file}::{item.nodeid.partition('::')[2]}")
 
 
 def _fail(report: pytest.TestReport, message: str) -> None:

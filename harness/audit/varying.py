@@ -1,55 +1,117 @@
-"""Finds what only varies, by setting a request against the same one in another run."""
+"""Finds what only varies, by setting a request against the same one in two more runs.
+
+Those two run the same tests in the same order, one of them on a later date. So a value that they share
+depends on what ran before, and one that only the later run changes depends on the clock.
+"""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from harness.audit.edits import differing
-from harness.audit.forms import MASKED, Form, Mask, as_text, masked
-from harness.explain.masks import masks_for
-from harness.textdiff import changes
+from harness.audit.forms import MASKED, Form, Mask, Place
+from harness.rewrite.ids.volatile import DATE_SHAPES, ID_SHAPES, MONTH
+from harness.textdiff import shared_start
 
-_WORD = re.compile(r"[\w-]+|\s+|.", re.DOTALL)
-_MOST_TOKENS = 1500
-_MOST_WORDS = 4  # of a value with no known shape. More is a text, in which an edit could hide
-_BEFORE = re.compile(r"(?:^|[^\W\d]{1,12}[^\w<>]{0,4})\Z")
-_AFTER = re.compile(r"\Z|[^\w<>]{1,4}(?:[^\W\d]{1,12}|\Z)")
+_END = r"(?![A-Za-z\d])"
+_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
+_OTHER_DATES = (
+    r"\d{1,4}[^\s\d]\d\d?[^\s\d]\d{1,4}",
+    rf"{_DAY} (?:of )?{MONTH}",
+    rf"{MONTH} {_DAY}",
+    r"2\d{3}",
+)
+_DATES = [re.compile(f"(?:{shape}){_END}") for shape in (*DATE_SHAPES, *_OTHER_DATES)]
+_IDS = [re.compile(f"(?:{shape}){_END}") for shape in ID_SHAPES]
+_NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e-?\d+)?(?=[a-zµ]{0,3}(?![A-Za-z\d]))")  # it may have a unit
+_DIGITS = re.compile(r"\d+")
+# Each with the least length at which it is taken for a random token. A word is no such thing.
+_TOKENS = (("[0-9a-f]", 4), (r"[A-Za-z\d_+/=-]", 8))
+_LONGEST_SHAPE = 48
+_MOST_MASKS = 1000  # in one value
 
 
-def masks_between(one: Form, other: Form) -> list[Mask] | None:
-    """Return masks under which two runs' requests are the same, or None if there are none."""
-    masks = []
-    for place, old, new in differing(one, other):
-        if not (_is_plain(old) and _is_plain(new)):
-            return None
-        masks += [Mask(place, pattern) for pattern in _patterns(str(old), str(new))]
-    if as_text(masked(one, masks)) != as_text(masked(other, masks)):
+class Varying(NamedTuple):
+    """What differs between a request's runs."""
+
+    masks: list[Mask]
+    is_unsteady: bool  # the masks do not cover all of it
+
+
+def what_varies(first: Form, today: Form, later: Form | None = None) -> Varying:
+    """Return the masks for a request. `later` is None if the run on a later date did not send it."""
+    others = [today] if later is None else [today, later]
+    places = dict.fromkeys(place for other in others for place, _, _ in differing(first, other))
+    masks, is_unsteady = [], False
+    for place in places:
+        values = [_value_at(form, place) for form in (first, *others)]
+        if all(type(value) in (str, int, float) for value in values):
+            found = _in_texts(place, [str(value) for value in values])
+            masks += found.masks
+            is_unsteady |= found.is_unsteady
+        else:
+            is_unsteady = True
+    return Varying(masks, is_unsteady)
+
+
+def _value_at(value: Any, place: Place) -> Any:
+    try:
+        for step in place:
+            value = value[step]
+    except (LookupError, TypeError):
         return None
-    return masks
+    return value
 
 
-def _is_plain(value: Any) -> bool:
-    return type(value) in (str, int, float)
+def _in_texts(place: Place, texts: list[str]) -> Varying:
+    """Mask each difference in turn, from the left, until the texts are the same or no shape fits."""
+    masks: list[Mask] = []
+    while len(set(texts)) > 1:
+        differs_at = min(shared_start(texts[0], other) for other in texts[1:])
+        found = next(_fitting(texts, differs_at), None)
+        if found is None or len(masks) == _MOST_MASKS:
+            return Varying(masks, is_unsteady=True)
+        start, shape = found
+        masks.append(Mask(place, start, shape.pattern))
+        texts = [text[:start] + shape.sub(MASKED, text[start:], count=1) for text in texts]
+    return Varying(masks, is_unsteady=False)
 
 
-def _patterns(old: str, new: str) -> Iterator[str]:
-    """Yield a pattern for each id, time or number that differs, and then for a few words of any kind."""
-    for pattern in masks_for([(old, new)]):
-        old, new = re.sub(pattern, MASKED, old), re.sub(pattern, MASKED, new)
-        yield pattern
-    if sorted(_WORD.findall(old)) == sorted(_WORD.findall(new)):
-        return  # a set's order. A mask would hide its members
-    found = changes(old, new, _WORD, _MOST_TOKENS)
-    if not found:
-        return
-    # What both texts begin and end with stays. So a mask is for one stretch, and cannot grow into a prompt.
-    start, old_end, new_end = found[0].old.start, found[-1].old.stop, found[-1].new.stop
-    words = max(len(old[start:old_end].split()), len(new[start:new_end].split()))
-    before = _BEFORE.search(old, max(0, start - 16), start)
-    after = _AFTER.match(old, old_end)
-    if before and after and 0 < words <= _MOST_WORDS:
-        left = f"(?<={re.escape(before[0])})" if before[0] else r"\A"
-        right = f"(?={re.escape(after[0])})" if after[0].strip() else r"(?=\s*\Z)"
-        pattern = rf"{left}\S+?(?: \S+?){{0,{words - 1}}}{right}"
-        if len(re.findall(pattern, old)) == 1:
-            yield pattern
+def _fitting(texts: list[str], differs_at: int) -> Iterator[tuple[int, re.Pattern[str]]]:
+    """Yield the start and the shape of each value that could hold a difference, the likeliest first."""
+    shared = texts[0][:differs_at]
+    nearby = range(max(0, differs_at - _LONGEST_SHAPE), differs_at + 1)
+    word_starts = [at for at in nearby if not re.match(r"[A-Za-z\d]", shared[at - 1 : at])]
+    digits_start = len(shared.rstrip("0123456789"))
+    for start in word_starts:
+        yield from ((start, shape) for shape in _IDS if _is_by_chance(_values(shape, texts, start), True))
+        dates = [(_values(shape, texts, start), shape) for shape in _DATES]
+        moved = [(len(values[0]), shape) for values, shape in dates if len(set(values[-2:])) > 1]
+        if moved:
+            yield start, max(moved, key=lambda date: date[0])[1]
+    for start in word_starts[-2:]:  # a fraction begins a word of its own
+        if _is_by_chance(_values(_NUMBER, texts, start), False):
+            yield start, _NUMBER
+    for start in word_starts[-1:]:
+        yield from ((start, shape) for shape in _token_shapes(texts, start))
+    if _is_by_chance(_values(_DIGITS, texts, digits_start), False):
+        yield digits_start, _DIGITS
+
+
+def _token_shapes(texts: list[str], start: int) -> Iterator[re.Pattern[str]]:
+    for characters, least in _TOKENS:
+        values = _values(re.compile(f"{characters}++{_END}"), texts, start)
+        lengths = set(map(len, values))
+        if len(lengths) == 1 and min(lengths) >= least and _is_by_chance(values, True):
+            yield re.compile(f"{characters}{{{min(lengths)}}}")
+
+
+def _values(shape: re.Pattern[str], texts: list[str], start: int) -> list[str]:
+    """Return the value of this shape that each text has at a place, or none if one text has none."""
+    found = [shape.match(text, start) for text in texts]
+    return [each[0] for each in found if each] if all(found) else []
+
+
+def _is_by_chance(values: Sequence[str], is_long: bool) -> bool:
+    """Return whether each run had a value of its own. Two runs cannot show that of a short one."""
+    return len(set(values)) == len(values) >= (2 if is_long else 3)

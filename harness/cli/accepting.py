@@ -27,7 +27,9 @@ def accept(
     reason: Annotated[str, Option(metavar="TEXT", help="Why the baseline moves. Reviewers will read it.")],
     names: Annotated[
         list[str] | None,
-        Argument(metavar="SUITE", help="A suite or suite.variant; with --vcr, test paths. Default: all."),
+        Argument(
+            metavar="SUITE|PATH", help="A suite or suite.variant; with --vcr, test paths. Default: all."
+        ),
     ] = None,
     workers: Workers = None,
     keyword: Annotated[str | None, Option("-k", hidden=True)] = None,

@@ -21,8 +21,10 @@ _STDOUT = Path("-")
 
 
 def _markdown_path(text: str) -> Path:
-    if text.partition("::")[0].endswith(".py"):
-        raise ArgumentTypeError(f"it would overwrite {text}. Put the tests to audit before --markdown")
+    if Path(text.partition("::")[0]).suffix in (".py", ".yaml", ".yml", ".json"):
+        raise ArgumentTypeError(
+            f"it would overwrite {text}. Name a .md file, and put any tests before --markdown"
+        )
     return file_path(text)
 
 
@@ -65,27 +67,31 @@ def accept_vcr(root: Path, reason: str, paths: list[str], workers: str | None) -
     from harness.cli.committing import say_what_git_ignores
 
     project = Project.at(root)
-    run, summary = _audited(project, paths, workers)
+    run, summary = _audited(project, paths, workers, finds_dates=True)
     if run.unfinished or not summary.tests:
-        say(layout.for_terminal(summary, advice=False))
+        say(layout.for_terminal(summary))
         say("\nNot accepted: pytest did not run all the tests.")
         sys.exit(3)
+    is_whole = not paths and Path.cwd() == root
     with journal.writing(project):
-        files = files_for(root, run, reason, is_whole=not paths)
+        files = files_for(project, run, reason, is_whole=is_whole)
         journal.commit(project, journal.Journal(files={project.shown(p): text for p, text in files.items()}))
-    say(layout.for_terminal(summary, advice=False))
+    say(layout.newly_accepted(summary))
     say_what_git_ignores(project)
     if not files:
-        return say("\nThere is nothing to accept.")
-    say(f"\nAccepted, in {display.count(len(files), 'file')}. Commit {VCR_BASELINE}/.")
-    say("pytest now fails a vcrpy test whose request is neither its cassette's nor an accepted one.")
-    if paths:
-        say("That holds for the project's other tests too. To accept theirs, give no path.")
-    return None
+        say("\nThere is nothing to accept.")
+        return
+    say(f"\nAccepted. Commit {VCR_BASELINE}/, where {display.count(len(files), 'file')} changed.")
+    if not summary.is_gated:
+        say("pytest now fails a vcrpy test whose request is neither its cassette's nor an accepted one.")
+    if not summary.is_gated and not is_whole:
+        say("That holds for the project's other tests too. To accept theirs, give no path, in its root.")
 
 
-def _audited(project: Project, paths: list[str], workers: str | None) -> tuple[Run, Summary]:
-    run = run_audit(project.root, paths, workers)
+def _audited(
+    project: Project, paths: list[str], workers: str | None, *, finds_dates: bool = False
+) -> tuple[Run, Summary]:
+    run = run_audit(project.root, paths, workers, folder=Path.cwd(), finds_dates=finds_dates)
     summary = summarise(project, run, paths)
     if not (summary.tests or summary.not_audited):
         raise UsageError(

@@ -66,9 +66,9 @@ def _in_utc() -> Iterator[None]:
         time.tzset()
 
 
-def shifted() -> contextlib.AbstractContextManager[None]:
+def shifted(by: timedelta = PROOF_SHIFT) -> contextlib.AbstractContextManager[None]:
     """Run on another day, as every later replay will."""
-    return _travel(real_time() + PROOF_SHIFT.total_seconds(), tick=True)
+    return _travel(real_time() + by.total_seconds(), tick=True)
 
 
 @contextlib.contextmanager

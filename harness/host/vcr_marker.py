@@ -4,12 +4,14 @@ It loads only pytest and the standard library, so that a project which keeps vcr
 """
 
 import contextlib
+import sys
 from collections.abc import Generator
 from typing import Any, NoReturn
 
 import pytest
 
 from harness.host.audit import listening_to
+from harness.host.patches import Patches
 from harness.host.vcr_patches import cassette_in_place
 
 # Set on a test that harness itself records or replays.
@@ -36,7 +38,7 @@ def refuse_unserved_markers(config: pytest.Config) -> None:
 class _UnservedMarkers:
     """With no plugin, a fixture of the project's own may yet open the test's cassette.
 
-    So the test's fixtures run, but open no connection without one, and the test itself needs one to start.
+    So may the test itself. Both run, but open no connection without one, and the test needs one by its end.
     """
 
     @pytest.hookimpl(wrapper=True)
@@ -46,10 +48,29 @@ class _UnservedMarkers:
                 stack.enter_context(listening_to(["socket.connect"], _require_cassette_to_connect))
             return (yield)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> None:
-        if _lacks_plugin(item) and cassette_in_place() is None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        if not _lacks_plugin(item) or cassette_in_place() is not None:
+            return (yield)
+        module: Any = sys.modules.get("vcr.cassette")
+        if module is None:
             _fail()
+        load, loaded = module.Cassette._load, []
+
+        def noted_load(cassette: Any) -> Any:
+            loaded.append(cassette)
+            return load(cassette)
+
+        with Patches() as patches, listening_to(["socket.connect"], _require_cassette_to_connect):
+            patches.set([(module.Cassette, "_load", noted_load)])
+            try:
+                yield
+            except Exception:  # as when it is offline. That would hide the cause
+                if loaded:
+                    raise
+        if not loaded:
+            _fail()
+        return None
 
 
 def _lacks_plugin(item: pytest.Item) -> bool:

@@ -62,7 +62,7 @@ class OpenCassette:
         filtered = self._cassette.filter_request(raw)
         if self.error or not filtered:
             return None
-        play = Play(self._cassette, raw, filtered, index=None, is_in_turn=True)
+        play = Play(self._cassette, raw, filtered, index=None)
         with self._lock:
             self._last_sent[urlsplit(request.url).netloc] = request, play
             index = self._choose(play)
@@ -88,7 +88,7 @@ class OpenCassette:
         # A matcher may go by how one of vcrpy's stubs spells a request, such as an empty body as None.
         for index in matching or sorted(left.intersection(self._played_by_vcrpy)):
             masks = self._played_by_vcrpy.get(index, ())
-            recorded = forms.of(requests[index], is_recorded=True)
+            recorded = forms.of(requests[index])
             if digest_of(masked(recorded, masks)) == digest_of(masked(sent, masks)):
                 return index
         return next(iter(matching), None)

@@ -23,7 +23,7 @@ class VcrTest(Stored):
 
     file: Path
     status: Status
-    lost_a_prompt: bool  # its cassette kept no body for a model call
+    hides_a_body: bool  # its cassette kept none that can be compared
     # By cassette, and then by the index of each interaction that it played: what varies in that request.
     played: dict[str, dict[int, list[Mask]]]
     shared: dict[str, int]  # its cassettes that another test uses too, each with the number of its calls

@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from harness.audit.vcrpy.read_only import turn_recording_off
 from harness.baselines.call_counts import Calls, note_calls, recorded_calls
 from harness.errors import DamagedFile, HarnessError
 from harness.imports.vcr_file import Interaction
@@ -51,6 +52,10 @@ class Move:
             self._cassettes.listeners.append(filling.note_opened)
         with self._cassettes.in_place_of_patches():
             yield
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        turn_recording_off(config.option)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if item.nodeid in self._tests and not item.get_closest_marker("replay"):

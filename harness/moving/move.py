@@ -1,11 +1,11 @@
 """The command's side of a move: fill a draft, sweep it, hand it over, and try the result."""
 
+import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.audit.driver import from_root
 from harness.errors import HarnessError
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
@@ -46,6 +46,12 @@ def move(project: Project, orders: Orders, paths: Sequence[str]) -> MoveResult:
         for test in orders.tests:
             outcome.tests.setdefault(test, Moved(error=_NOT_RUN))
         return MoveResult(outcome, trial, [draft.as_in_project(each) for each in warnings])
+
+
+def from_root(root: Path, paths: Sequence[str]) -> list[str]:
+    """Return the paths, which may be test ids, as pytest needs them when it starts in the root."""
+    parts = (given.partition("::") for given in paths)
+    return [f".{os.sep}{os.path.relpath(path, root)}{colons}{names}" for path, colons, names in parts]
 
 
 def _fill(draft: Draft, cassettes: Cassettes, paths: Sequence[str]) -> None:

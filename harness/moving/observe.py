@@ -10,13 +10,14 @@ from harness.audit.observed import ObservedTest, OpenedCassette
 from harness.audit.report.summary import status_of, uses_vcrpy
 from harness.errors import HarnessError, UsageError
 from harness.moving.draft import Orders, VcrTest
+from harness.moving.move import from_root
 from harness.report import display
 from harness.settings import Project
 
 
 def observe(project: Project, paths: Sequence[str]) -> Orders:
     """Run the tests at these paths, or all, under vcrpy, and return the orders for their move."""
-    run = run_audit(project.root, paths, workers="0")
+    run = run_audit(project.root, from_root(project.root, paths), workers="0", folder=project.root)
     if run.unfinished:
         raise HarnessError(f"Nothing was moved: pytest crashed or was stopped in {run.unfinished[0]}.")
     # One with only the marker will get ours by the same edit, so it is tried too.
@@ -34,6 +35,7 @@ def observe(project: Project, paths: Sequence[str]) -> Orders:
         orders.refused[each.file] = f"It cannot be imported ({each.error}). pytest shows why."
     for test in tests:
         damage = [cassette.damage for cassette in test.opened if cassette.damage]
+        damage += filter(None, [test.error_in_harness])
         if damage:
             orders.refused[test.id] = damage[0]
         elif test.outcome == "skipped":
@@ -72,7 +74,7 @@ def _described(
     return VcrTest(
         file=test.file,
         status=status,
-        lost_a_prompt=test.lost_a_prompt,
+        hides_a_body=test.hides_a_body,
         played=played,
         shared={each.name: len(each.calls) for each in shared},
         digest=digest.hexdigest()[:16],

@@ -33,7 +33,7 @@ def render(project: Project, orders: Orders, result: MoveResult) -> str:
             "These tests' cassettes lack a part of a request, so an edit to it went unseen. The recordings "
             "hold today's. If it is private, cover it with `redact` in [tool.harness], delete their "
             "folders in cassettes/ and import again:",
-            [test for test, each in tests.items() if each.is_filtered or orders.tests[test].lost_a_prompt],
+            [test for test, each in tests.items() if each.is_filtered or orders.tests[test].hides_a_body],
         ),
         *([display.visible(warning)] for warning in result.warnings),
         _edit(project, orders, tests),

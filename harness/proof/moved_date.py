@@ -4,9 +4,11 @@ Only Python's clock moves. So anything else may come of setting it against a dat
 would be the same on any real day. A mask for that would hide real changes.
 """
 
+from typing import Any
+
 from harness.gate.receipt import Receipt
 from harness.host.clock import PROOF_SHIFT
-from harness.rewrite.ids.volatile import with_dates
+from harness.rewrite.ids.volatile import with_dates_of
 from harness.store.cassettes import Cassettes
 from harness.store.format import StoredRequest
 from harness.suites.outputs.plain import as_text, digest
@@ -29,7 +31,7 @@ def carry_dates(cassettes: Cassettes, later: Receipt, today: Receipt) -> None:
             continue
         row = rows[place]
         output = result.large_output or row.output
-        dated = with_dates(output, moved.large_output or later_rows[place].output)
+        dated = _with_dates(output, moved.large_output or later_rows[place].output)
         if as_text(dated) == as_text(output):
             continue
         if row.output_digest:
@@ -55,8 +57,24 @@ def _carry_into_requests(cassettes: Cassettes, moved: CaseResult, result: CaseRe
             continue
         known = next((each for each in result.varied if each.sent == varied.sent), None)
         request = known.request if known else StoredRequest.of(found.request())
-        dated = StoredRequest.model_validate(with_dates(request.model_dump(), varied.request.model_dump()))
+        dated = StoredRequest.model_validate(_with_dates(request.model_dump(), varied.request.model_dump()))
         if known:
             known.request = dated
         elif store.identify(dated.request()).key != store.identify(request.request()).key:
             result.varied.append(Varied(sent=varied.sent, request=dated, case=varied.case))
+
+
+def _with_dates(value: Any, later: Any) -> Any:
+    """Return plain data with the dates that stand in the same places in `later`."""
+    if isinstance(value, dict) and isinstance(later, dict):
+        if value.keys() != later.keys() and len(value) == len(later):  # its keys may be dates
+            value = dict(zip(map(with_dates_of, value, later), value.values(), strict=True))
+        return {name: _with_dates(item, later.get(name)) for name, item in value.items()}
+    if isinstance(value, list) and isinstance(later, list) and len(value) == len(later):
+        return list(map(_with_dates, value, later))
+    if isinstance(value, str) and isinstance(later, str):
+        return with_dates_of(value, later)
+    is_number = type(value) in (int, float) and type(later) in (int, float)
+    if is_number and with_dates_of(str(value), str(later)) == str(later):
+        return later
+    return value

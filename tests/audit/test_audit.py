@@ -108,6 +108,9 @@ def test_nothing_is_sent_or_written_whatever_the_record_mode(project, opener, mo
         def test_deletes():
             with contextlib.suppress(FileNotFoundError):
                 os.remove(next(pathlib.Path("tests/cassettes").rglob("*.yaml")))
+            with contextlib.suppress(FileNotFoundError):
+                next(pathlib.Path("tests/cassettes").rglob("*.yaml")).write_text("")
+            shutil.rmtree("tests/cassettes")
     """
     app.write(
         f"dict(record_mode={mode!r})", unmarked, test_old='ask("old"); ask("more")', test_new='ask("new")'
@@ -193,7 +196,22 @@ def test_a_swallowed_refusal_and_swapped_calls_are_stale_but_the_order_of_thread
         with ThreadPoolExecutor(1) as pool:
             list(pool.map(ask, ["a", "b"]))
     """
-    app.write(test_more='ask("a")  # more', test_order='ask("a"); ask("b")', test_threads=threads)
+    top = """
+        async def in_turn(*prompts):
+            for prompt in prompts:
+                await asyncio.wait_for(app.ask_async(prompt), 60)
+
+        async def together(*prompts):
+            await asyncio.gather(*map(app.ask_async, prompts))
+    """
+    app.write(
+        top=top,
+        test_more='ask("a")  # more',
+        test_order='ask("a"); ask("b")',
+        test_threads=threads,
+        test_awaited='asyncio.run(in_turn(*["a", "b"]))',
+        test_tasks='asyncio.run(together(*["a", "b"]))',
+    )
     app.record()
     project.edit("tests/test_app.py", "  # more", '\n    with contextlib.suppress(Exception): ask("b")')
     project.edit("tests/test_app.py", 'ask("a"); ask("b")', 'ask("b"); ask("a")')
@@ -201,7 +219,13 @@ def test_a_swallowed_refusal_and_swapped_calls_are_stale_but_the_order_of_thread
 
     audit = app.audit(code=1)
 
-    assert statuses(audit) == {"test_more": "stale", "test_order": "stale", "test_threads": "exact"}
+    assert statuses(audit) == {
+        "test_more": "stale",
+        "test_order": "stale",
+        "test_threads": "exact",
+        "test_awaited": "stale",
+        "test_tasks": "exact",
+    }
     assert "got the reply to another" in audit["tests"][1]["edits"][0]["note"]
 
 
@@ -267,3 +291,50 @@ def test_bad_usage_is_told_in_words(project):
     assert "would overwrite" in app.harness("audit", "--markdown", "tests/test_plain.py", code=2).text
     project.write("conftest.py", "import not_there")
     assert "not_there" in project.harness("audit", code=2).text
+
+
+def test_a_new_order_or_a_count_of_earlier_tests_is_not_taken_for_what_varies(project):
+    app = VcrProject(project)
+    app.write(
+        top="import itertools; numbers = itertools.count(1)",
+        test_first="next(numbers)",
+        test_counted='ask("a", max_tokens=100 * next(numbers))',
+        test_set='[ask(f"Order {each}") for each in random.sample([f"a{n}b0c0d" for n in range(6)], 6)]',
+    )
+    app.record()
+    project.edit("tests/test_app.py", "100 *", "7 *")
+    project.edit("tests/test_app.py", "b0c0d", "e1f1a")
+
+    audit = app.audit(code=1)
+
+    assert [(test["status"], test["is_unsteady"]) for test in audit["tests"]] == [("stale", True)] * 2
+
+
+def test_from_a_subfolder_with_a_shared_cassette_outside_the_project(project):
+    app = VcrProject(project, "bare")
+    app.write(
+        "dict(record_mode='new_episodes')", test_a='ask("a")', test_b='ask("a")', test_skipped="pytest.skip()"
+    )
+    for name in "ab":
+        project.edit("tests/test_app.py", f"tests/cassettes/test_{name}.yaml", "../../shared.yaml")
+    project.env["PYTHONPATH"] += f"{os.pathsep}{project.root}"
+    project.root /= "tests"
+    app.record()
+    project.edit("test_app.py", 'ask("a")', 'ask("b")')
+
+    again = app.audit(code=1)["record_again"]
+
+    assert again["command"] == "rm -- ../../shared.yaml && pytest test_app.py::test_a test_app.py::test_b"
+    assert "no test outside this audit" in again["before"]
+
+
+def test_a_filters_placeholder_in_a_url_stops_nothing_and_skipped_tests_are_told(project):
+    app = VcrProject(project)
+    app.write("dict(match_on=['method'])", test_odd='ask("a")', test_keyed='ask("a")')
+    app.record()
+    odd = app.cassette("test_odd")
+    odd.write_text(odd.read_text().replace("127.0.0.1", "[HOST]"))
+    project.edit("tests/test_app.py", "def test_keyed", "@pytest.mark.skip\ndef test_keyed")
+
+    assert statuses(app.audit(code=1)) == {"test_odd": "stale", "test_keyed": "skipped"}
+    assert "pytest skips it" in app.harness("audit", "tests/test_app.py::test_keyed", code=3).stdout

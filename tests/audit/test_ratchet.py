@@ -199,3 +199,56 @@ def test_the_manual_shows_what_is_printed(project):
     app.accept()
     project.edit("tests/test_app.py", '"cat"', '"lion"')
     assert failure in app.pytest(code=1).stdout.replace(project.provider.url, "https://api.openai.com")
+
+
+def test_a_second_accept_shows_what_is_new_and_a_date_of_today_holds_tomorrow(project):
+    app = VcrProject(project)
+    app.write(
+        test_old='ask("Name a cat.")',
+        test_new='ask("Never give refunds.")',
+        test_date='ask(f"Patient Jane is due on {datetime.date.today() + AHEAD:%d-%m-%Y}.")',
+        top="AHEAD = datetime.timedelta(int(os.environ.get('AHEAD', 0)))",
+    )
+    app.record()
+    project.edit("tests/test_app.py", "a cat", "a dog")
+    app.accept()
+    app.pytest(env={"AHEAD": "400"})
+    assert b"Jane" not in b"".join(project.files("baselines").values())
+    project.edit("tests/test_app.py", "Never", "Always")
+
+    assert [group["is_accepted"] for group in app.audit(code=1)["groups"]] == [False, True]
+    said = app.accept().stdout
+
+    assert "+ Always give refunds." in said
+    assert "a dog" not in said
+
+
+def test_the_gate_shows_no_credential_and_nothing_that_is_redacted(project):
+    app = VcrProject(project)
+    project.settings("redact = ['\\w+@example.com']")
+    hook = 'app.client.post(app.URL + "?access_key=" + os.environ["WHO"], json=app.payload("Mail ann@example.com"))'
+    app.write("dict(match_on=['path'])", test_hook=hook)
+    app.record(env={"WHO": "q8Zr2LmN4vXy01aB"})
+    project.env["WHO"] = "made-up-0000"
+    assert statuses(app.audit(code=0)) == {"test_hook": "exact"}
+    app.accept()
+    project.edit("tests/test_app.py", "Mail", "Ring")
+
+    said = app.pytest(code=1).stdout + app.harness("audit", code=1).stdout
+
+    assert said.count("+ Ring [redacted") >= 2
+    assert "q8Zr" not in said
+    assert "ann@" not in said
+
+
+def test_a_marker_that_no_plugin_serves_needs_the_tests_own_cassette(project):
+    app = VcrProject(project, "bare")
+    app.write(test_own='ask("a")')
+    project.edit("tests/test_app.py", "@recorder", "@pytest.mark.vcr\n@recorder")
+    app.record()
+    app.accept()
+    app.pytest()
+    project.edit("tests/test_app.py", "@recorder", "# ")
+
+    assert "its calls would go live" in app.pytest(code=1).stdout
+    assert len(project.provider.heard) == 1

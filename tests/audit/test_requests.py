@@ -1,5 +1,7 @@
 """Forms, edits and masks, in process."""
 
+import base64
+import datetime
 import json
 import random
 import socket
@@ -17,7 +19,7 @@ from harness.audit.contents import contents_of_items
 from harness.audit.edits import edits_between
 from harness.audit.forms import Mask, digest_of, masked
 from harness.audit.offline import Offline
-from harness.audit.varying import masks_between
+from harness.audit.varying import what_varies
 from harness.audit.vcrpy.requests import Forms
 from harness.errors import DamagedFile
 from tests.support.provider import completion
@@ -49,6 +51,7 @@ def multipart(boundary, text):
         (form({"a": 1, "b": 2}), form(b'{\n "b": 2.0,\n "a": 1}')),
         (form({}, user_agent="old", authorization="Bearer " + SECRET), form({}, user_agent="new")),
         (form({"api_key": SECRET}), form({"api_key": "dummy-key"})),
+        (form({}, URL + "?appid=q8Zr2LmN4vXy01aB"), form({}, URL + "?appid=dummy0123456789ab")),
         (form({}, anthropic_beta="a,b"), form({}, anthropic_beta="b, a")),
         (form(multipart("abc", "text")), form(multipart("xyz", "text"))),
         (form(["/tmp/pytest-of-ann/pytest-3/a0/f"]), form(["/var/x/pytest-of-ci/pytest-0/popen-gw1/a0/f"])),
@@ -63,6 +66,7 @@ def test_these_are_one_request(one, other):
     [
         (form({"n": 1}), form({"n": "1"}), "n"),
         (form({"stream": 1}), form({"stream": True}), "stream"),
+        (form({"a": "keep\n/tmp/pytest-of-a/pytest-1"}), form({"a": "drop\n/tmp/pytest-of-a/pytest-1"}), "a"),
         (form({"stop": None}), form({}), "stop"),
         (form({}, URL + "?v=1"), form({}, URL + "?v=2"), "URL"),
         (form({}, anthropic_beta="a"), form({}), "header anthropic-beta"),
@@ -88,6 +92,8 @@ def test_two_forms_have_an_edit_just_when_their_digests_differ(one, other):
 
 
 def test_an_edit_shows_no_key():
+    [edit] = edits_between(form({"auth": {"key": "q8Zr2LmN4vXy01aB77"}}), form({}))
+    assert "q8Zr" not in edit.before
     [edit] = edits_between(form({"text": f"Use {SECRET} now"}), form({"text": f"Use {SECRET[:-1]}Z now"}))
     assert (edit.before, edit.after) == ("(a credential)", "(another credential)")
 
@@ -96,38 +102,59 @@ def test_an_edit_shows_no_key():
     "value",
     [
         lambda chance: uuid.UUID(int=chance.getrandbits(128)),
-        lambda chance: f"{chance.getrandbits(64):016x}",
+        lambda chance: f"req_{chance.getrandbits(64):016x}",
         lambda chance: chance.randrange(10**9),
-        lambda chance: "".join(chance.choices("abcdefghij", k=9)),
-        lambda chance: " ".join("".join(chance.choices("abcdefghij", k=6)) for _ in "ab"),
+        lambda chance: chance.random(),
+        lambda chance: f"{chance.randrange(10**4)}ms",
+        lambda chance: base64.b64encode(chance.randbytes(16)).decode(),
+        lambda chance: "".join(chance.choices("abcdefghijklmnopqrstuvwxyz", k=9)),
     ],
 )
-@pytest.mark.parametrize("template", ["{}", "Greet {} in French.", "Be brief.\nid: {}\nBe kind."])
-def test_masks_cover_later_values_and_no_edit(value, template):
-    chance = random.Random(1)
-    first, second, *later = (form({"text": template.format(value(chance)), "n": 1}) for _ in range(12))
-    masks = masks_between(first, second)
+@pytest.mark.parametrize("template", ["{}", "Greet {} in French.", "Be brief.\nid={}\nBe kind."])
+@pytest.mark.parametrize("seed", range(5))
+def test_masks_cover_later_values_and_no_edit(value, template, seed):
+    chance = random.Random(seed)
+    forms = [form({"text": template.format(value(chance)), "n": 1}) for _ in range(12)]
+    masks, is_unsteady = what_varies(*forms[:3])
 
-    assert {digest_of(masked(each, masks)) for each in later} == {digest_of(masked(first, masks))}
-    for edited in (template.replace("{}", "{} and never say no"), "Never say no. " + template):
+    assert not is_unsteady
+    assert len({digest_of(masked(each, masks)) for each in forms}) == 1
+    for edited in (template.replace("{}", "{} never"), "Never " + template, template.upper() + "!"):
         other = form({"text": edited.format(value(chance)), "n": 1})
-        assert digest_of(masked(other, masks)) != digest_of(masked(first, masks))
+        assert digest_of(masked(other, masks)) != digest_of(masked(forms[0], masks))
 
 
 @pytest.mark.parametrize(
-    ("one", "other"),
+    "layout",
+    ["%Y-%m-%d", "%d-%m-%Y", "%A, %d %B %Y", "%d %b", "%Y.%m.%d", "%Y", "%m/%d/%y", "%c", "%Y年%m月%d日"],
+)
+def test_a_date_is_masked_in_any_common_layout(layout):
+    def on(days):
+        day = datetime.datetime(2027, 1, 2, 11, 30) + datetime.timedelta(days, 3661 * (days > 0))
+        return form({"text": f"Today is {day.strftime(layout)}. Answer in 3 words."})
+
+    masks, is_unsteady = what_varies(on(0), on(0), on(398))
+
+    assert not is_unsteady
+    assert len({digest_of(masked(on(days), masks)) for days in range(0, 800, 7)}) == 1
+
+
+@pytest.mark.parametrize(
+    "values",
     [
-        ("red, green", "green, red"),
-        (["a"], ["a", "b"]),
-        ("Tell me a long story of cats", "Why does rain fall so often"),
+        ("red, green", "green, red", "red, green"),
+        (["a"], ["a", "b"], ["a"]),
+        ("Describe the cat", "Describe the dog", "Describe the hen"),
+        (300, 100, 100),  # it depends on the tests before it
+        ("Orders today: 1", "Orders today: 1", "Orders today: 0"),
     ],
 )
-def test_no_mask_hides_an_order_a_length_or_a_whole_text(one, other):
-    assert masks_between(form({"x": one}), form({"x": other})) is None
+def test_no_mask_hides_an_order_a_word_or_a_count(values):
+    assert what_varies(*(form({"x": value}) for value in values)) == ([], True)
 
 
 def test_an_accepted_request_is_read_as_it_was_written(tmp_path):
-    sent, masks = form({"text": "id 1234"}), (Mask(("body", "text"), r"\d+"),)
+    sent, masks = form({"text": "id 1234"}), (Mask(("body", "text"), 3, r"\d+"),)
     request = AcceptedRequest(
         "test_a.py::test", "why", ("text 00",), "abc", digest_of(masked(sent, masks)), masks
     )

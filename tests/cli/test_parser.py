@@ -20,7 +20,7 @@ from harness.cli.upkeep import importing
         (checking.show, ["demo", "--", "-1"], {"suite": "demo", "case": "-1"}),
         (checking.show, ["--", "demo", "--odd"], {"case": "--odd"}),
         (checking.faults, ["--fail-on", "loud", "--seed", "3"], {"fail_on": "loud", "seed": 3}),
-        (accepting.accept, ["--reason", "why", "demo"], {"suite": "demo", "allow_unscored": False}),
+        (accepting.accept, ["--reason", "why", "demo"], {"names": ["demo"], "allow_unscored": False}),
         (recording.record, ["--budget", "0", "--max-calls", "7"], {"budget": 0.0, "max_calls": 7}),
         (importing.import_, ["a", "--suite", "s", "b"], {"paths": ["a", "b"]}),
     ],

@@ -9,7 +9,7 @@ _MARK = {
 }
 _RECORD = {"recording": ["--record-mode=once"], "vcr": [], "bare": []}
 _HEAD = """
-import asyncio, contextlib, datetime, os, pathlib, random, time, uuid
+import asyncio, contextlib, datetime, os, pathlib, random, shutil, time, uuid
 import pytest, vcr
 import app
 from app import ask

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.audit.observed import Contents, ObservedTest
-from harness.audit.vcrpy.files import cassettes_under, name_of
+from harness.audit.vcrpy.files import cassettes_under, path_from
 
 
 @dataclass(slots=True)
@@ -52,7 +52,9 @@ def findings_in(root: Path, tests: Sequence[ObservedTest], folders: Sequence[Pat
     """Return the findings in the cassettes that these tests opened, and in all others under the folders."""
     opened = [cassette for test in tests for cassette in test.opened]
     known = {root / file for cassette in opened for file in cassette.files}
-    unopened = sorted({name_of(path, root) for folder in folders for path in cassettes_under(folder, known)})
+    unopened = sorted(
+        {path_from(root, path) for folder in folders for path in cassettes_under(folder, known)}
+    )
     searched = {cassette.files[0]: cassette.contents for cassette in opened if cassette.contents}
     sound = {file for cassette in opened if not cassette.damage for file in cassette.files}
     findings = CassetteFindings(list(_unplayed(tests)), unopened)

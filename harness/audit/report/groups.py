@@ -5,11 +5,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from harness.audit.edits import edits_in, what_happened
+from harness.audit.accepted import Accepted
+from harness.audit.edits import edits_in, mark_of, what_happened
 from harness.audit.observed import Difference
 from harness.explain.fields import without_indexes
-from harness.rewrite.secrets.scrub import Scrubber
-from harness.settings import Project
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,19 +21,26 @@ class ShownEdit:
     note: str | None = None
     removed: tuple[str, ...] = ()  # the changed words alone
     added: tuple[str, ...] = ()
+    is_accepted: bool = False
 
     @classmethod
-    def all_in(cls, difference: Difference, project: Project) -> list[Self]:
-        """Return a difference's edits, without what the project's `redact` rules match."""
-        if difference.recorded is None:
+    def all_in(cls, difference: Difference, accepted: Accepted, redact: Sequence[str]) -> list[Self]:
+        """Return a difference's edits."""
+        if difference.recorded is None or difference.only_varies:
             return []
-        edits = []
-        if difference.kind != "crossed":
-            edits = edits_in(difference, Scrubber(project.settings.redact).data)
-        shown = [cls(e.path, e.before, e.after, None, tuple(e.removed), tuple(e.added)) for e in edits]
-        if shown or difference.only_varies:
-            return shown
-        return [cls(None, note=f"A request {what_happened(difference)}.")]
+        earlier = accepted.like(difference.cassette, difference.recorded_digest)
+        is_accepted = any(each.covers(difference.sent, difference.recorded_digest) for each in earlier)
+        edits = [] if difference.kind == "crossed" else edits_in(difference, redact)
+        if not edits:
+            return [cls(None, note=f"A request {what_happened(difference)}.", is_accepted=is_accepted)]
+        marks = {mark for each in earlier for mark in each.edits}
+        are_old = [is_accepted or mark_of(edit) in marks for edit in edits]
+        if all(are_old) and not is_accepted:  # one of the accepted edits has been undone
+            are_old = [False] * len(edits)
+        return [
+            cls(edit.path, edit.before, edit.after, None, tuple(edit.removed), tuple(edit.added), is_old)
+            for edit, is_old in zip(edits, are_old, strict=True)
+        ]
 
     def kind(self) -> Hashable:
         """Return what it shares with the same edit in another test.
@@ -55,18 +61,22 @@ class EditGroup:
 
     tests: list[str]
     edits: list[ShownEdit]
-    has_other_values: bool  # in other tests of the group
+    is_accepted: bool
+    has_other_values: bool = False  # in other tests of the group
 
 
 def grouped(edits_by_test: Sequence[tuple[str, Sequence[ShownEdit]]]) -> list[EditGroup]:
-    """Return the groups, the largest first. A test with several edits may be in several."""
+    """Return the groups: the new before the accepted, and the largest first. A test may be in several."""
     tests: dict[Hashable, dict[str, ShownEdit]] = defaultdict(dict)
     for test, edits in edits_by_test:
         for edit in edits:
-            tests[edit.kind()].setdefault(test, edit)
-    groups: dict[tuple[str, ...], EditGroup] = {}
+            tests[edit.kind(), edit.is_accepted].setdefault(test, edit)
+    groups: dict[Hashable, EditGroup] = {}
     for edit_in in tests.values():
-        group = groups.setdefault(tuple(edit_in), EditGroup(list(edit_in), [], False))
-        group.edits.append(next(iter(edit_in.values())))
+        first = next(iter(edit_in.values()))
+        group = groups.setdefault(
+            (*edit_in, first.is_accepted), EditGroup(list(edit_in), [], first.is_accepted)
+        )
+        group.edits.append(first)
         group.has_other_values |= len({(edit.removed, edit.added) for edit in edit_in.values()}) > 1
-    return sorted(groups.values(), key=lambda group: -len(group.tests))
+    return sorted(groups.values(), key=lambda group: (group.is_accepted, -len(group.tests)))

@@ -2,20 +2,22 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, get_args
 
 from harness.audit.report.groups import EditGroup
-from harness.audit.report.summary import Status, Summary
+from harness.audit.report.summary import AuditedTest, NotAudited, Status, Summary
 from harness.report import markdown_escape
 from harness.report.display import count, listed, one_line
 
 ACCEPT = 'harness accept --vcr --reason "..."'
 _LONGEST_COMMAND = 400  # characters, on a terminal
+_DIFFERING = ("stale", "varies", "unrecorded")
 _COUNTED: dict[Status, str] = {
     "varies": "differ only in what varies",
-    "unrecorded": "without a cassette",
+    "unrecorded": "without a recording",
     "damaged": "with a damaged cassette",
+    "skipped": "skipped, and so not audited",
     "idle": "without a call",
 }
 
@@ -39,10 +41,29 @@ class Room(NamedTuple):
 _SCREEN, _PAGE = Room(5, 2, 3), Room(25, 5, 25)
 
 
-def for_terminal(summary: Summary, *, advice: bool = True) -> str:
+def for_terminal(summary: Summary) -> str:
     """Return the summary in about one screen."""
-    blocks = [_headline(summary)]
-    for section in [*_sections(summary, _SCREEN), *(_next_steps(summary, _SCREEN) if advice else ())]:
+    return _as_text(_headline(summary), [*_sections(summary, _SCREEN), *_next_steps(summary, _SCREEN)])
+
+
+def newly_accepted(summary: Summary) -> str:
+    """Return what an accept takes in that no earlier one did, and what it leaves ungated."""
+    new = [test for test in summary.tests if test.status in _DIFFERING and not test.is_accepted]
+    groups = [group for group in summary.groups if not group.is_accepted]
+    sections = list(_group_sections(groups, _SCREEN._replace(groups=_PAGE.groups, edits=_PAGE.edits)))
+    sections += _varying_sections(new, _SCREEN)
+    unrecorded = [test.id for test in new if test.status == "unrecorded" and test.outcome != "failed"]
+    if unrecorded:
+        sections.append(Section("These go on with no recording and no reply:", _first(unrecorded, _SCREEN)))
+    sections += _not_audited([each for each in summary.not_audited if each.name not in unrecorded], _SCREEN)
+    return _as_text(
+        f"Of {count(len(summary.tests), 'vcrpy test')}, {len(new):,} had something new.", sections
+    )
+
+
+def _as_text(headline: str, sections: Iterable[Section]) -> str:
+    blocks = [headline]
+    for section in sections:
         blocks.append("\n".join([section.heading, *(f"  {one_line(line, 600)}" for line in section.lines)]))
     return "\n\n".join(blocks)
 
@@ -72,20 +93,30 @@ def _headline(summary: Summary) -> str:
 
 
 def _sections(summary: Summary, room: Room) -> Iterator[Section]:
-    for group in summary.groups[: room.groups]:
+    yield from _group_sections(summary.groups, room)
+    yield from _varying_sections(summary.tests, room)
+    yield from _cassette_sections(summary, room)
+    yield from _not_audited(summary.not_audited, room)
+
+
+def _group_sections(groups: Sequence[EditGroup], room: Room) -> Iterator[Section]:
+    for group in groups[: room.groups]:
         yield _group(group, room)
-    if len(summary.groups) > room.groups:
-        rest = summary.groups[room.groups :]
+    rest = groups[room.groups :]
+    if rest:
         paths = dict.fromkeys(edit.path or "the calls" for group in rest for edit in group.edits)
         fuller = "--markdown" if room == _SCREEN else "--json"
-        yield Section(f"{count(len(rest), 'smaller group')}, which {fuller} has:", [listed(list(paths), 4)])
-    yield from _varying_sections(summary, room)
-    yield from _cassette_sections(summary, room)
-    if summary.not_audited:
-        names_by_reason = defaultdict(list)
-        for each in summary.not_audited:
-            names_by_reason[each.why].append(each.name)
-        lines = [f"{_one_and_more(names)}: {why}" for why, names in names_by_reason.items()]
+        yield Section(
+            f"{count(len(rest), 'more group')}, in `harness audit {fuller}`:", [listed(list(paths), 4)]
+        )
+
+
+def _not_audited(all_of_them: Sequence[NotAudited], room: Room) -> Iterator[Section]:
+    names_by_reason = defaultdict(list)
+    for each in all_of_them:
+        names_by_reason[each.why].append(each.name)
+    lines = [f"{_one_and_more(names)}: {why}" for why, names in names_by_reason.items()]
+    if lines:
         yield Section("Not audited:", _first(lines, room._replace(items=2 * room.items)))
 
 
@@ -99,28 +130,29 @@ def _group(group: EditGroup, room: Room) -> Section:
         lines += [edit.path, *(f"{sign} {'(absent)' if text is None else text}" for sign, text in sides)]
     if len(group.edits) > room.edits:
         lines.append(f"and {listed([edit.path or 'more' for edit in group.edits[room.edits :]], 3)}")
-    if room == _SCREEN:
+    if room != _PAGE:
         lines.append(f"in {_one_and_more(group.tests)}")
     else:
         lines += _first([f"in {test}" for test in group.tests], room)
     values = ", not all with these values" if group.has_other_values else ""
-    return Section(f"{count(len(group.tests), 'test')}{values}:", lines, "diff")
+    accepted = ", accepted" if group.is_accepted else ""
+    return Section(f"{count(len(group.tests), 'test')}{accepted}{values}:", lines, "diff")
 
 
-def _varying_sections(summary: Summary, room: Room) -> Iterator[Section]:
+def _varying_sections(tests: Sequence[AuditedTest], room: Room) -> Iterator[Section]:
     """Yield what differs from run to run."""
     tests_at = defaultdict(list)
-    for test in summary.tests:
+    for test in tests:
         for place in test.varying:
             tests_at[place].append(test.id)
     if tests_at:
-        lines = [f"{place}, in {_one_and_more(tests)}" for place, tests in tests_at.items()]
+        lines = [f"{place}, in {_one_and_more(names)}" for place, names in tests_at.items()]
         yield Section("A part of these varies between runs, which is no drift:", _first(lines, room))
-    unsteady = [test.id for test in summary.tests if test.is_unsteady]
+    unsteady = [test.id for test in tests if test.is_unsteady]
     if unsteady:
         yield Section(
-            "These send another request on each run, and not only another id or date, so the gate would fail "
-            "them at random. Make the request steady, as by sorting a set, or filter it in vcrpy:",
+            "These send another request on another run or day, and not only another id or date, so the gate "
+            "may fail them. Make the request steady, as by sorting a set, or filter it in vcrpy:",
             _first(unsteady, room),
         )
 
@@ -143,7 +175,8 @@ def _cassette_sections(summary: Summary, room: Room) -> Iterator[Section]:
         lines = [f"{each.file}, call {each.interaction}: {each.request}" for each in found.unplayed]
         yield Section(f"Recorded calls that were never played, {len(lines):,} in all:", _first(lines, room))
     if found.unopened:
-        heading = f"No test of this run opened {count(len(found.unopened), 'cassette')}:"
+        unopened = count(len(found.unopened), "cassette")
+        heading = f"No test of this run opened {unopened}. A skipped one may need them:"
         yield Section(heading, _first(found.unopened, room))
     if found.unsearched:
         yield Section("Not searched whole for credentials:", _first(found.unsearched, room))
@@ -160,7 +193,7 @@ def _next_steps(summary: Summary, room: Room) -> Iterator[Section]:
             yield Section(heading, [again.command])
         else:
             yield Section(f"{heading} This is for the first; --markdown has all:", [again.first_test])
-    differing = [test for test in summary.tests if test.status in ("stale", "varies", "unrecorded")]
+    differing = [test for test in summary.tests if test.status in _DIFFERING]
     accepted = sum(test.is_accepted for test in differing)
     if differing and accepted == len(differing):
         yield Section("All of this is accepted, and pytest fails any further drift.")

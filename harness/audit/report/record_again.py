@@ -1,59 +1,77 @@
 """The project's own command for recording stale tests again."""
 
-import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.audit.observed import ObservedTest, OpenedCassette
+from harness.audit.observed import ObservedTest
+from harness.audit.vcrpy.files import path_from
 
-_RECORD_ONCE = {"pytest-recording": "--record-mode=once", "pytest-vcr": "--vcr-record=once"}
+_MODE_OPTIONS = {"pytest-recording": "--record-mode", "pytest-vcr": "--vcr-record"}
 
 
 @dataclass(slots=True)
 class RecordAgain:
-    """Shell commands, to be run in the project's root."""
+    """Shell commands, to be run in the folder of the audit."""
 
     command: str
     first_test: str  # the same for the first test alone
-    before: str | None  # what must be edited first
+    before: str | None  # what to do first
+
+
+class _Plan:
+    """The files to delete and the tests to run, so that some stale tests are recorded again.
+
+    Files are deleted, since in mode `all` an older vcrpy adds to one and goes on playing its old calls.
+    """
+
+    def __init__(self, root: Path, stale: Sequence[ObservedTest], tests: Sequence[ObservedTest]) -> None:
+        self._root = root
+        # A wide fixture's cassette may have been opened for another test.
+        names = {each.cassette for test in stale for each in test.differences if not each.only_varies}
+        opened = [cassette for test in tests for cassette in test.opened]
+        self._cassettes = [cassette for cassette in opened if cassette.name in names]
+        self._files = {file for cassette in self._cassettes for file in cassette.files}
+        # Whoever shares a file loses its calls with it.
+        names |= {each.name for each in opened if not self._files.isdisjoint(each.files)}
+        sharers = (test for test in tests if not names.isdisjoint(test.played))
+        self._tests = list({test.id: test for test in [*stale, *sharers]}.values())
+        is_shared = len(self._cassettes) > len({each.name for each in self._cassettes})
+        self._mode = "new_episodes" if is_shared else "once"  # in `once`, only a file's first test records
+        is_each_its_own = all(each.files == [each.name] for each in self._cassettes) and not is_shared
+        by_option = all(
+            each.opener == "pytest-recording" and not each.is_mode_in_code for each in self._cassettes
+        )
+        self._can_rewrite = is_each_its_own and by_option
+
+    def command(self) -> str:
+        """Return the shell command."""
+        here = Path.cwd()
+        # A test's id starts from pytest's own root, which may be another.
+        tests = [f"{path_from(here, test.file)}::{test.id.partition('::')[2]}" for test in self._tests]
+        if self._can_rewrite:
+            return shlex.join(["pytest", "--record-mode=rewrite", *tests])
+        openers = sorted(_MODE_OPTIONS.keys() & {cassette.opener for cassette in self._cassettes})
+        options = [f"{_MODE_OPTIONS[opener]}={self._mode}" for opener in openers]
+        files = [path_from(here, self._root / file) for file in sorted(self._files)]
+        return f"{shlex.join(['rm', '--', *files])} && {shlex.join(['pytest', *options, *tests])}"
+
+    def cautions(self, *, is_whole: bool) -> Iterator[str]:
+        """Yield what to do before the command is run."""
+        will_do = {self._mode, "new_episodes", "all", "rewrite"}
+        if any(each.is_mode_in_code and each.record_mode not in will_do for each in self._cassettes):
+            yield f'First set record_mode to "{self._mode}" in your code.'
+        if not is_whole and not self._can_rewrite:
+            yield "Check that no test outside this audit uses these files."
 
 
 def record_again(
-    root: Path, stale: Sequence[ObservedTest], tests: Sequence[ObservedTest]
+    root: Path, stale: Sequence[ObservedTest], tests: Sequence[ObservedTest], *, is_whole: bool
 ) -> RecordAgain | None:
-    """Return the commands for the stale tests among all that use vcrpy."""
+    """Return the commands for the stale ones among these tests. `is_whole`: the project has no others."""
     if not stale:
         return None
-    before = None
-    if any(each.is_mode_in_code and each.record_mode == "none" for each in _cassettes_of(stale, tests)):
-        before = 'Your code sets record_mode to "none", so make that "once" first.'
-    return RecordAgain(_command(root, stale, tests), _command(root, stale[:1], tests), before)
-
-
-def _cassettes_of(stale: Sequence[ObservedTest], tests: Sequence[ObservedTest]) -> list[OpenedCassette]:
-    """A wide fixture's cassette may have been opened for another test."""
-    names = {each.cassette for test in stale for each in test.differences if not each.only_varies}
-    return [cassette for test in tests for cassette in test.opened if cassette.name in names]
-
-
-def _command(root: Path, stale: Sequence[ObservedTest], tests: Sequence[ObservedTest]) -> str:
-    """Files are deleted, since in mode `all` an older vcrpy adds to one and goes on playing its old calls."""
-    cassettes = _cassettes_of(stale, tests)
-    files = {file for cassette in cassettes for file in cassette.files}
-    names = {each.name for test in tests for each in test.opened if not files.isdisjoint(each.files)}
-    # Whoever shares a cassette loses its calls with it.
-    sharers = [test for test in tests if not names.isdisjoint(test.played)]
-    arguments = dict.fromkeys(_argument(root, test) for test in [*stale, *sharers])
-    openers = {cassette.opener for cassette in cassettes}
-    can_rewrite = not any(each.is_mode_in_code or each.files != [each.name] for each in cassettes)
-    if openers == {"pytest-recording"} and can_rewrite and len(cassettes) == len(files) == len(arguments):
-        return shlex.join(["pytest", "--record-mode=rewrite", *arguments])
-    options = [_RECORD_ONCE[opener] for opener in openers if opener in _RECORD_ONCE]
-    return f"{shlex.join(['rm', '--', *sorted(files)])} && {shlex.join(['pytest', *options, *arguments])}"
-
-
-def _argument(root: Path, test: ObservedTest) -> str:
-    """Return a test as pytest's argument. Its id starts from pytest's own root, which may be another."""
-    return f"{Path(os.path.relpath(test.file, root)).as_posix()}::{test.id.partition('::')[2]}"
+    plan = _Plan(root, stale, tests)
+    before = " ".join(plan.cautions(is_whole=is_whole)) or None
+    return RecordAgain(plan.command(), _Plan(root, stale[:1], tests).command(), before)

@@ -8,14 +8,13 @@ from typing import Literal
 from harness.audit.accepted import Accepted
 from harness.audit.driver import Run
 from harness.audit.edits import path_of
-from harness.audit.observed import ObservedTest
+from harness.audit.observed import Difference, ObservedTest
 from harness.audit.report.cassettes import CassetteFindings, findings_in
 from harness.audit.report.groups import EditGroup, ShownEdit, grouped
 from harness.audit.report.record_again import RecordAgain, record_again
-from harness.errors import DamagedFile
 from harness.settings import Project
 
-# unrecorded: it sent a request, and has no cassette. unchecked: its cassette kept no prompt to compare.
+# unrecorded: it sent a request, and has no recording. unchecked: its cassette kept no body to compare.
 # idle: it opened a cassette, and sent nothing.
 Status = Literal[
     "exact", "varies", "stale", "unrecorded", "unchecked", "damaged", "failed", "idle", "skipped"
@@ -68,14 +67,14 @@ def summarise(project: Project, run: Run, paths: Sequence[str] = ()) -> Summary:
     tests = [_audited(project, test, accepted) for test in observed]
     stale = [each for each, test in zip(observed, tests, strict=True) if test.status == "stale"]
     not_audited = list(dict.fromkeys(_not_audited(run, observed, tests)))
-    folders = [Path(path).resolve() for path in paths if Path(path).is_dir()] if paths else [project.root]
+    folders = [Path(path).resolve() for path in paths or ["."] if Path(path).is_dir()]
     findings = findings_in(project.root, observed, folders)
     return Summary(
         exit_code=_exit_code(bool(stale), not_audited),
         is_gated=accepted.folder.exists(),
         tests=tests,
         groups=grouped([(test.id, test.edits) for test in tests if test.status == "stale"]),
-        record_again=record_again(project.root, stale, observed),
+        record_again=record_again(project.root, stale, observed, is_whole=folders == [project.root]),
         cassettes=findings,
         not_audited=not_audited,
     )
@@ -91,20 +90,22 @@ def uses_vcrpy(test: ObservedTest) -> bool:
     """A marker alone does not show that: many a project gives one to every test of a file."""
     if test.played or any(cassette.files or cassette.damage for cassette in test.opened):
         return True
-    return test.outcome == "failed" and test.has_marker
+    return test.has_marker and test.outcome != "passed"
 
 
 def status_of(test: ObservedTest) -> Status:
     """Return the worst that is true of a test."""
-    if any(cassette.damage for cassette in test.opened):
+    if test.error_in_harness or any(cassette.damage for cassette in test.opened):
         return "damaged"
     if any(each.recorded is not None and not each.only_varies for each in test.differences):
         return "stale"
     if any(each.recorded is None for each in test.differences):
         return "unrecorded"
-    if test.outcome != "passed":
+    if test.outcome in ("failed", "skipped"):
         return test.outcome
-    if test.lost_a_prompt:
+    if test.outcome == "xfailed" and not test.played:
+        return "skipped"
+    if test.hides_a_body:
         return "unchecked"
     if test.differences:
         return "varies"
@@ -112,13 +113,17 @@ def status_of(test: ObservedTest) -> Status:
 
 
 def _audited(project: Project, test: ObservedTest, accepted: Accepted) -> AuditedTest:
-    edits = [edit for difference in test.differences for edit in ShownEdit.all_in(difference, project)]
+    edits = [
+        edit
+        for difference in test.differences
+        for edit in ShownEdit.all_in(difference, accepted, project.settings.redact)
+    ]
     varying = [path_of(mask.place) for difference in test.differences for mask in difference.masks]
     return AuditedTest(
         id=test.id,
         status=status_of(test),
         outcome=test.outcome,
-        is_accepted=_is_accepted(test, accepted),
+        is_accepted=bool(test.differences) and all(_is_accepted(each, accepted) for each in test.differences),
         cassettes=list(dict.fromkeys([*(cassette.name for cassette in test.opened), *test.played])),
         edits=list(dict.fromkeys(edits)),
         varying=list(dict.fromkeys(varying)),
@@ -126,12 +131,9 @@ def _audited(project: Project, test: ObservedTest, accepted: Accepted) -> Audite
     )
 
 
-def _is_accepted(test: ObservedTest, accepted: Accepted) -> bool:
-    try:
-        covered = [accepted.has(each.cassette, each.sent, each.recorded_digest) for each in test.differences]
-    except DamagedFile:  # the gate names it, and `accept --vcr` writes it anew
-        return False
-    return bool(covered) and all(covered)
+def _is_accepted(difference: Difference, accepted: Accepted) -> bool:
+    earlier = accepted.like(difference.cassette, difference.recorded_digest)
+    return any(each.covers(difference.sent, difference.recorded_digest) for each in earlier)
 
 
 def _not_audited(run: Run, observed: list[ObservedTest], tests: list[AuditedTest]) -> Iterator[NotAudited]:
@@ -140,7 +142,9 @@ def _not_audited(run: Run, observed: list[ObservedTest], tests: list[AuditedTest
     for name in run.unfinished:
         yield NotAudited(name, "pytest crashed or was stopped before the test had ended.")
     for each, test in zip(observed, tests, strict=True):
-        if test.status == "damaged":
+        if each.error_in_harness:
+            yield NotAudited(test.id, each.error_in_harness)
+        elif test.status == "damaged":
             yield from (NotAudited(test.id, cassette.damage) for cassette in each.opened if cassette.damage)
         elif test.status == "failed" and each.blocked:
             yield NotAudited(
@@ -149,13 +153,17 @@ def _not_audited(run: Run, observed: list[ObservedTest], tests: list[AuditedTest
         elif test.status == "failed":
             error = f" with {each.error}" if each.error else ""
             yield NotAudited(test.id, f"It failed{error}, so it may have more to send. pytest shows why.")
+        elif test.status == "skipped" and all(other.status == "skipped" for other in tests):
+            yield NotAudited(
+                test.id, "pytest skips it here. If that is for a key, set its variable to any value."
+            )
         elif test.status == "unchecked":
             yield NotAudited(
-                test.id, "A filter takes the prompt out of its cassette, so no edit can be seen."
+                test.id, "Its cassette has no body that can be compared, so no edit to it is seen or gated."
             )
         elif test.status == "unrecorded" and test.outcome == "failed":
-            yield NotAudited(test.id, "It has no cassette, and failed. Record it.")
+            yield NotAudited(test.id, "It has no recording, and failed. Record it.")
         elif test.status == "unrecorded" and not test.is_accepted:
             yield NotAudited(
-                test.id, "It has no cassette, and goes on with no reply. Record it, or accept that."
+                test.id, "It has no recording, and goes on with no reply. Record it, or accept that."
             )

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 
 _HEAD = re.compile(rb'^(?:\xef\xbb\xbf)?interactions:|"interactions":\s*\[', re.MULTILINE)
 _HEAD_BYTES = 512
@@ -11,13 +11,20 @@ _USUAL_SUFFIXES = (".yaml", ".yml", ".json")
 _NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__")
 
 
-def name_of(path: str | os.PathLike[str], root: Path) -> str:
-    """Return a cassette's path as it is in every clone. A folder outside the project is not."""
+def path_from(root: Path, path: str | os.PathLike[str]) -> str:
+    """Return the way to a file from the project's root."""
     absolute = Path(os.path.normpath(Path(path).absolute()))
-    for each in (absolute, absolute.resolve()):
-        if each.is_relative_to(root):
-            return each.relative_to(root).as_posix()
-    return absolute.name
+    if not absolute.is_relative_to(root):
+        absolute = absolute.resolve()  # the root has no links in it
+    if absolute.drive != root.drive:
+        return absolute.as_posix()
+    return Path(os.path.relpath(absolute, root)).as_posix()
+
+
+def name_of(path: str | os.PathLike[str], root: Path) -> str:
+    """Return a cassette's name as it is in every clone. The way to one outside the project is not."""
+    way = PurePath(path_from(root, path))
+    return way.name if way.is_absolute() or ".." in way.parts else way.as_posix()
 
 
 def looks_like_a_cassette(path: Path) -> bool:

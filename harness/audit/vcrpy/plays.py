@@ -5,10 +5,10 @@ import functools
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.audit.vcrpy.lazy_patches import Changes, LazyPatches
 
@@ -21,14 +21,22 @@ class Play:
     raw: Any  # as it was sent
     filtered: Any  # as the project's filters left it
     index: int | None  # of the interaction that answered it. None: vcrpy refused it
-    is_in_turn: bool  # no other thread or task was sending, so the test chose its place in the order
+    is_in_turn: bool = True  # no other thread or task was sending, so the test chose its place in the order
+
+
+class _Sender(NamedTuple):
+    """Who sent a request."""
+
+    is_tests_thread: bool
+    task: object  # None outside an event loop
+    alive: Collection[object] | None  # the loop's tasks at that moment. None: it does not tell
 
 
 class Plays:
     """The plays that have not been judged yet."""
 
     def __init__(self) -> None:
-        self._waiting: deque[Play] = deque()
+        self._waiting: deque[tuple[Play, _Sender]] = deque()
         self._tests_thread = threading.get_ident()
 
     @contextlib.contextmanager
@@ -41,11 +49,17 @@ class Plays:
 
     def take(self) -> list[list[Play]]:
         """Return the plays since the last time, in one list for each cassette."""
-        by_cassette: dict[int, list[Play]] = {}
+        by_cassette: dict[int, list[tuple[Play, _Sender]]] = {}
         while self._waiting:
-            play = self._waiting.popleft()
-            by_cassette.setdefault(id(play.cassette), []).append(play)
-        return list(by_cassette.values())
+            play, sender = self._waiting.popleft()
+            by_cassette.setdefault(id(play.cassette), []).append((play, sender))
+        taken = []
+        for own in by_cassette.values():
+            in_turn = _are_in_turn([sender for _, sender in own])
+            taken.append(
+                [replace(play, is_in_turn=each) for (play, _), each in zip(own, in_turn, strict=True)]
+            )
+        return taken
 
     def _watch_answers(self, module: ModuleType) -> Changes:
         play_response = module.Cassette.play_response
@@ -74,13 +88,30 @@ class Plays:
     def _note(self, cassette: Any, request: Any, index: int | None) -> None:
         filtered = cassette.filter_request(request)
         if filtered:
-            self._waiting.append(Play(cassette, request, filtered, index, self._is_in_turn()))
+            self._waiting.append((Play(cassette, request, filtered, index), self._sender()))
 
-    def _is_in_turn(self) -> bool:
-        if threading.get_ident() != self._tests_thread:
-            return False
-        asyncio = sys.modules.get("asyncio")
-        try:
-            return asyncio is None or len(asyncio.all_tasks()) <= 1
-        except RuntimeError:  # no loop is running
-            return True
+    def _sender(self) -> _Sender:
+        is_tests_thread = threading.get_ident() == self._tests_thread
+        asyncio, trio = sys.modules.get("asyncio"), sys.modules.get("trio")
+        # Each raises this where its loop is not running.
+        with contextlib.suppress(RuntimeError):
+            if asyncio:
+                return _Sender(is_tests_thread, asyncio.current_task(), asyncio.all_tasks())
+        with contextlib.suppress(RuntimeError):
+            if trio:
+                return _Sender(is_tests_thread, trio.lowlevel.current_task(), None)
+        return _Sender(is_tests_thread, None, ())
+
+
+def _are_in_turn(senders: Sequence[_Sender]) -> list[bool]:
+    """Return, for each sender of one cassette's requests, whether no other could have come before it."""
+    tasks = {sender.task for sender in senders if sender.task is not None}
+    racing = set()
+    for sender in senders:
+        beside = tasks if sender.alive is None else tasks.intersection(sender.alive)
+        if len(beside) > 1:
+            racing |= beside
+    # One thread of a pool may take all its jobs today and not tomorrow. Only a single task has an order.
+    elsewhere = {sender.task for sender in senders if not sender.is_tests_thread}
+    is_one_task = len(elsewhere) == 1 and None not in elsewhere
+    return [sender.task not in racing and (sender.is_tests_thread or is_one_task) for sender in senders]

@@ -5,7 +5,8 @@ import errno
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -13,10 +14,11 @@ from typing import Any
 
 import yaml
 
-from harness.audit.vcrpy.files import looks_like_a_cassette, name_of
+from harness.audit.vcrpy.files import cassettes_under, looks_like_a_cassette, path_from
 from harness.audit.vcrpy.lazy_patches import Changes, LazyPatches
 from harness.errors import DamagedFile, UsageError
 from harness.host.audit import listening_to
+from harness.host.clock import real_time
 from harness.imports.vcr_file import BadCassette, PastLimit, check_size, check_yaml, read_cassette
 
 _CODE = (".py", ".pyc")  # what a serializer may import as it reads
@@ -37,19 +39,42 @@ class Opening:
 @contextlib.contextmanager
 def read_only(root: Path, on_opening: Callable[[Opening], None] = lambda opening: None) -> Iterator[None]:
     """Open every cassette in record mode `none`. One that is damaged or too large raises `DamagedFile`."""
-
-    def refuse_to_delete(event: str, arguments: tuple[Any, ...]) -> None:
-        """Projects delete a cassette to record it again, and expect that it may not be there."""
-        if isinstance(arguments[0], int):
-            return
-        path = Path(os.fsdecode(arguments[0])).absolute()
-        if path.is_relative_to(root) and path.is_file() and looks_like_a_cassette(path):
-            raise FileNotFoundError(errno.ENOENT, "harness lets no cassette be deleted", str(path))
-
-    with LazyPatches() as patches, listening_to(["os.remove"], refuse_to_delete):
+    guard = functools.partial(_refuse_to_change, root, real_time())
+    with LazyPatches() as patches, listening_to(["os.remove", "os.rename", "shutil.rmtree", "open"], guard):
         patches.on_import("vcr.cassette", functools.partial(_never_record, root, on_opening))
         patches.on_import("pytest_recording._vcr", _never_rewrite)
         yield
+
+
+def turn_recording_off(options: Namespace) -> None:
+    """Change the plugins' options too, since a project's own fixtures may clear cassettes by them."""
+    for name in ("record_mode", "vcr_record", "deprecated_vcr_record"):
+        if getattr(options, name, None):
+            setattr(options, name, "none")
+
+
+def _refuse_to_change(root: Path, started: float, event: str, arguments: tuple[Any, ...]) -> None:
+    """Refuse the project's own code a change to a cassette that was there before the run.
+
+    Code that deletes one in order to record it again expects that it may not be there.
+    """
+    if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        return
+    if event == "os.remove" and arguments[1] not in (-1, None):  # a step of `rmtree`, which has been checked
+        return
+    for target in arguments[: 2 if event == "os.rename" else 1]:
+        if isinstance(target, int):
+            continue
+        path = Path(os.path.abspath(os.fsdecode(target)))  # noqa: PTH100 (it takes out each `..` too)
+        if not path.is_relative_to(root) or "__pycache__" in path.parts:
+            continue
+        cassettes: Iterable[Path] = []
+        if path.is_dir():
+            cassettes = cassettes_under(path, ())
+        elif path.is_file() and looks_like_a_cassette(path):
+            cassettes = [path]
+        if any(each.stat().st_ctime < started for each in cassettes):
+            raise FileNotFoundError(errno.ENOENT, "harness lets no cassette be changed", str(path))
 
 
 def _never_rewrite(module: ModuleType) -> Changes:
@@ -104,7 +129,7 @@ class _ReadOnlyPersister:
 
     def _damage(self, path: Path, error: Exception) -> str:
         """Say what is wrong with a file. The error's own words may quote it, and it may hold credentials."""
-        name = name_of(path, self._root)
+        name = path_from(self._root, path)
         if isinstance(error, PastLimit):
             return f"{name}: {error}"
         try:

@@ -2,16 +2,39 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from harness.audit.forms import Form
+from harness.data import map_strings
 from harness.imports.vcr_file import BadCassette, read_body, read_headers
 from harness.models import Request
+from harness.providers.routes import is_model_url
+from harness.rewrite.secrets.credentials import PLACEHOLDER
+from harness.rewrite.secrets.exact import ExactSecrets
+from harness.rewrite.secrets.fields import FieldScrubber
 from harness.store.key import Keying
-from harness.store.older.loose import LooseScrubber
+from harness.wire.headers import KEPT_HEADERS
 
 _KEYING = Keying()
-_PYTESTS_FOLDER = re.compile(rb"[\w/\\.:~-]{0,200}pytest-of-[^/\\]+[/\\]+pytest-\d+(?:[/\\]+popen-gw\d+)?")
+_UNREADABLE = b"(an object)"
+# It is named for the user, the run and the worker.
+_PYTESTS_FOLDER = re.compile(
+    r"(?<![\w.~-])(?:[A-Z]:)?(?:[/\\][\w.~-]{1,64}){0,12}?"
+    r"[/\\]pytest-of-[^/\\]+[/\\]pytest-\d+(?:[/\\]popen-gw\d+)?",
+    re.ASCII,
+)
+
+
+class _KeyBlindScrubber(FieldScrubber):
+    """A cassette has the key that recorded it, and a test a made-up one. So here all keys are the same."""
+
+    def _key(self, value: str) -> str:
+        super()._key(value)
+        return PLACEHOLDER
+
+    def _learn(self, value: str, marker: str) -> None:
+        super()._learn(value, PLACEHOLDER)
 
 
 class Forms:
@@ -19,41 +42,63 @@ class Forms:
 
     def __init__(self, requests: Iterable[Any]) -> None:
         """The credentials that these requests carry are hidden in every form."""
-        self._scrubber = LooseScrubber()
+        self._scrubber = _KeyBlindScrubber(ExactSecrets())
         for request in requests:
-            self._scrubber.request(Request(request.method, str(request.uri), _headers_of(request), b""))
+            self._scrubber.request(_head_of(request))
 
-    def of(self, request: Any, *, is_recorded: bool = False) -> Form:
+    def of(self, request: Any) -> Form:
         """Return a request's form."""
-        headers = _headers_of(request)
-        try:
-            body = read_body({"body": request.body}, "request", headers)
-        except BadCassette:  # an object of the client's. It must not pass for the recorded one
-            body = b"(a recorded object)" if is_recorded else b"(an object that cannot be compared)"
-        if b"pytest-of-" in body:  # it is named for the user, the run and the worker
-            body = _PYTESTS_FOLDER.sub(b"<temporary folder>", body)
-        clean = self._scrubber.request(Request(request.method.upper(), str(request.uri), headers, body))
+        head = _head_of(request)
+        clean = self._scrubber.request(replace(head, body=_body_of(request, head.headers)))
         form = _KEYING.canonical(clean)
         if "json" in form:
-            form["body"] = _with_whole_numbers(form.pop("json"))
-        lists = {name: sorted(map(str.strip, value.split(","))) for name, value in clean.headers.items()}
-        form["headers"] = {name: ",".join(items) for name, items in lists.items()}
+            form["body"] = map_strings(form.pop("json"), str, _as_whole_number)
+        if b"pytest-of-" in clean.body:
+            form["body"] = map_strings(form["body"], lambda text: _PYTESTS_FOLDER.sub("<temporary>", text))
+        form["headers"] = {
+            name: ",".join(sorted(map(str.strip, clean.headers[name].split(","))))
+            for name in KEPT_HEADERS
+            if name in clean.headers
+        }
         return form
 
 
-def _headers_of(request: Any) -> dict[str, str]:
+def hides_its_body(request: Any) -> bool:
+    """Return whether an edit to a request's body could not be seen.
+
+    The body is an object of the client's. Or it is a model call's, which a filter or vcrpy has left out.
+    """
+    body = request.body
+    if not isinstance(body, bytes):
+        body = _body_of(request, {})
+    if body is _UNREADABLE:
+        return True
+    is_blank = b'"' not in body[:1024] and "content-encoding" not in request.headers
+    return is_blank and request.method == "POST" and is_model_url(_url_of(request))
+
+
+def _head_of(request: Any) -> Request:
     try:
-        return read_headers({"headers": dict(request.headers)}, "request")
+        headers = read_headers({"headers": dict(request.headers)}, "request")
     except BadCassette:  # a value that is an object of the client's
-        return {str(name).lower(): str(value) for name, value in request.headers.items()}
+        headers = {str(name).lower(): str(value) for name, value in request.headers.items()}
+    return Request(request.method.upper(), _url_of(request), headers, b"")
 
 
-def _with_whole_numbers(value: Any) -> Any:
+def _url_of(request: Any) -> str:
+    """Return a URL that can be parsed, also where a filter has put such as `[HOST]` in it."""
+    return re.sub(r"\[([^\]:]*)\]", r"%5B\1%5D", str(request.uri))
+
+
+def _body_of(request: Any, headers: dict[str, str]) -> bytes:
+    try:
+        return read_body({"body": request.body}, "request", headers)
+    except BadCassette:
+        return _UNREADABLE
+
+
+def _as_whole_number(value: Any) -> Any:
     """1.0 and 1 are one number to a server, and clients differ in which they write."""
-    if isinstance(value, dict):
-        return {name: _with_whole_numbers(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_with_whole_numbers(item) for item in value]
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return value

@@ -4,12 +4,12 @@ import functools
 import re
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from harness.rewrite.secrets.private import is_digest
 from harness.textdiff import changes, shared_length
 
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?"
 _ENCODED_CLOCK = r"\d\d?%3A\d\d(?:%3A\d\d(?:\.\d+)?)?"
 _TIMES = (
@@ -24,14 +24,15 @@ _TIMES = (
     rf"{_CLOCK}\s[AP]M",
     _CLOCK,
     _ENCODED_CLOCK,
-    rf"{_MONTH} +\d\d?,? \d{{4}}",
-    rf"\d\d? {_MONTH} \d{{4}}",
-    rf"{_MONTH} \d{{4}}",
-    rf"{_MONTH} +\d\d?",
+    rf"{MONTH} +\d\d?,? \d{{4}}",
+    rf"\d\d? {MONTH} \d{{4}}",
+    rf"{MONTH} \d{{4}}",
+    rf"{MONTH} +\d\d?",
     r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:[a-z]*day)?",
     r"[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?",
 )
-_KINDS = (r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", *_TIMES, r"0x[0-9a-f]{8,}", r"tmp[a-z\d_]{8}")
+ID_SHAPES = (r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", r"0x[0-9a-f]{8,}", r"tmp[a-z\d_]{8}")
+_KINDS = (ID_SHAPES[0], *_TIMES, *ID_SHAPES[1:])
 NUMBER = r"\d+(?:\.\d+)?"
 NUMBERS = (r"\d+", NUMBER, r"\d+\.\d+")  # by how many of two values have decimals
 _UNIT = r"(?:[mµun]?s|sec(?:ond)?s?|min(?:ute)?s?|[mh]|[kKMG]i?B)\b"
@@ -53,7 +54,8 @@ _PARTS_OF_DATES = (
     r"(?:Jan|Febr)uary|March|April|May|June|July|August|(?:Septem|Octo|Novem|Decem)ber",
     r"Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sep|Oct|Nov|Dec",
 )
-_DATE = rf"(?<![A-Za-z\d])(?:{'|'.join((*_TIMES, *_PARTS_OF_DATES))})(?![A-Za-z\d])"
+DATE_SHAPES = (*_TIMES, *_PARTS_OF_DATES)
+_DATE = rf"(?<![A-Za-z\d])(?:{'|'.join(DATE_SHAPES)})(?![A-Za-z\d])"
 _MOST_TOKENS = 1500
 
 
@@ -101,22 +103,6 @@ def with_dates_of(text: str, later: str) -> str:
     if len(dates) != len(re.findall(_DATE, text)):
         return text
     return re.sub(_DATE, lambda _: dates.pop(0), text)
-
-
-def with_dates(value: Any, later: Any) -> Any:
-    """Return plain data with the dates that stand in the same places in `later`."""
-    if isinstance(value, dict) and isinstance(later, dict):
-        if value.keys() != later.keys() and len(value) == len(later):  # its keys may be dates
-            value = dict(zip(map(with_dates_of, value, later), value.values(), strict=True))
-        return {name: with_dates(item, later.get(name)) for name, item in value.items()}
-    if isinstance(value, list) and isinstance(later, list) and len(value) == len(later):
-        return list(map(with_dates, value, later))
-    if isinstance(value, str) and isinstance(later, str):
-        return with_dates_of(value, later)
-    is_number = type(value) in (int, float) and type(later) in (int, float)
-    if is_number and with_dates_of(str(value), str(later)) == str(later):
-        return later
-    return value
 
 
 def tokens(text: str) -> list[str]:
