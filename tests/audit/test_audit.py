@@ -333,7 +333,7 @@ def test_a_filters_placeholder_in_a_url_stops_nothing_and_skipped_tests_are_told
     app.write("dict(match_on=['method'])", test_odd='ask("a")', test_keyed='ask("a")')
     app.record()
     odd = app.cassette("test_odd")
-    odd.write_text(odd.read_text().replace("127.0.0.1", "[HOST]"))
+    odd.write_text(odd.read_text().replace("//127.0.0.1", "//[HOST]"))
     project.edit("tests/test_app.py", "def test_keyed", "@pytest.mark.skip\ndef test_keyed")
 
     assert statuses(app.audit(code=1)) == {"test_odd": "stale", "test_keyed": "skipped"}

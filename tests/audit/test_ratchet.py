@@ -226,7 +226,10 @@ def test_a_second_accept_shows_what_is_new_and_a_date_of_today_holds_tomorrow(pr
 def test_the_gate_shows_no_credential_and_nothing_that_is_redacted(project):
     app = VcrProject(project)
     project.settings("redact = ['\\w+@example.com']")
-    hook = 'app.client.post(app.URL + "?access_key=" + os.environ["WHO"], json=app.payload("Mail ann@example.com"))'
+    hook = """
+        url = app.URL + "?access_key=" + os.environ["WHO"]
+        app.client.post(url, json=app.payload("Mail ann@example.com"))
+    """
     app.write("dict(match_on=['path'])", test_hook=hook)
     app.record(env={"WHO": "q8Zr2LmN4vXy01aB"})
     project.env["WHO"] = "made-up-0000"
