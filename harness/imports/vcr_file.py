@@ -222,8 +222,8 @@ def read_body(side: dict[Any, Any], name: str, headers: dict[str, str]) -> bytes
     body = side.get("body", side.get("content"))
     if isinstance(body, dict) and name == "request":  # aiohttp's `json=`
         return _json(body, "request.body")
-    if isinstance(body, dict) and "string" in body:
-        body = body["string"]
+    if isinstance(body, dict) and ("string" in body or not body):  # aiohttp's redirects have none
+        body = body.get("string")
     return _unpacked(_bytes(body, f"{name}.body"), encoding, name)
 
 

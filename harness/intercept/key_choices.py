@@ -28,6 +28,8 @@ def _are_one_key(names: tuple[str, ...], cassettes: Path) -> bool:
             return False
         signers.update(_SIGNER.findall(content))
     sent_to_a_model = [variable for variable in names if signer_of([variable]).encode() in signers]
+    counts = cassettes.glob("*/tests/*.json")
+    has_imports = has_imports or any(b'"imported_from"' in path.read_bytes() for path in counts)
     return has_imports and len(sent_to_a_model) < 2
 
 

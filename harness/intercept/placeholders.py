@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import CodeType, FrameType
 from typing import Any
 
 from harness.host.audit import listening_to
@@ -20,7 +21,7 @@ class _Choice:
     """Variables that are names for one key. One at most has a placeholder: the one that the app asks for."""
 
     names: list[str]  # those that the project has not deleted
-    is_made: bool = False
+    made_by: CodeType | None = None  # the function that has it now. Its next question is for another name
 
 
 class Placeholders:
@@ -102,22 +103,28 @@ class Placeholders:
         others = [other for other in choice.names if other != name] if choice else []
         return next(filter(self._is_standing, others), None)
 
-    def move_to(self, name: str) -> None:
+    def _move_to(self, name: str) -> None:
         """Give this variable the placeholder that another name for its key has."""
         rival = self._standing_rival(name)
         if rival and name in self._choices[name].names:
             self.withdraw(rival)
             self._place(name)
 
+    def insist_on(self, name: str) -> None:
+        """Give a placeholder to code that cannot do with another name for its key, even one that is set."""
+        if name in self._choices and name in self._choices[name].names:
+            self.withdraw_rival(name)
+            self._place(name)
+
     def look_up(self, name: str) -> str | None:
-        """Return a variable for code that can do without it. Of several names, the first asked for is set."""
+        """Return a variable for code that can do without it. A function gets the first name it tries."""
         choice = self._choices.get(name)
-        if choice and not choice.is_made:
-            self.move_to(name)
+        if choice and choice.made_by is not _caller().f_code:
+            self._move_to(name)
         if self._is_hidden_from_caller(name):
             return None
         if choice:
-            choice.is_made = True
+            choice.made_by = _caller().f_code
         return self._held(name)
 
     def withdraw_rival(self, name: str) -> None:
@@ -131,7 +138,7 @@ class Placeholders:
         choice = self._choices.get(name)
         if choice and name in choice.names and name in self._standing:
             choice.names.remove(name)
-            choice.is_made = False
+            choice.made_by = None
             if choice.names and not any(map(self._held, choice.names)):
                 self._place(choice.names[0])
 
@@ -187,13 +194,18 @@ class Placeholders:
         """
         if not (self._serves_unmarked and self._is_standing(name)):
             return False
-        frame = sys._getframe(1)
-        while frame.f_back and frame.f_globals.get("__name__") in (__name__, "os"):
-            frame = frame.f_back
-        module = str(frame.f_globals.get("__name__"))
+        module = str(_caller().f_globals.get("__name__"))
         is_hidden = module.rpartition(".")[2] == "conftest" or module.startswith("pytest_")
         (self._hidden if is_hidden else self._asked_for).add(name)
         return is_hidden
+
+
+def _caller() -> FrameType:
+    """Return the frame of the code that asks for a variable."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__") in (__name__, "os"):
+        frame = frame.f_back
+    return frame
 
 
 def _yielding(plain_class: type[Any], placeholders: Placeholders) -> type[Any]:
@@ -209,7 +221,7 @@ def _yielding(plain_class: type[Any], placeholders: Placeholders) -> type[Any]:
             try:
                 return super().__getitem__(name)
             except KeyError:
-                placeholders.move_to(name)  # this code cannot do with another name
+                placeholders.insist_on(name)
             return super().__getitem__(name)
 
         def __delitem__(self, name: str) -> None:

@@ -48,7 +48,12 @@ def _unlike_its_file(scope: Scope, calls: int) -> str | None:
     own = own_file(scope.store.imported_files, scope.owner.case)
     if own is not None:
         # A file that was imported twice may have changed, and then the takes that answered know best.
-        files = {own: files.get(own, scope.store.imported_files[own])}
+        its_own = files.get(own, scope.store.imported_files[own])
+        # It may use another cassette too, as for a login.
+        others = {file: n for take in takes if own not in take.files for file, n in take.files.items()}
+        if calls - its_own in (*others.values(), sum(others.values())):
+            return None
+        return _other_number("It", calls, its_own, f" in {own}")
     if not files or calls in (*files.values(), sum(files.values())):
         return None
     file = min(files)

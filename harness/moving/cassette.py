@@ -20,6 +20,9 @@ from harness.wire import packing
 from harness.wire.headers import KEPT_HEADERS, role_of
 from harness.wire.on_wire import usual_reason
 
+# Projects filter these as noise, and we look after cookies ourselves.
+_PUBLIC = (*KEPT_HEADERS, "accept", "content-type", "cookie", "host")
+
 
 @dataclass(frozen=True)
 class Played:
@@ -28,6 +31,7 @@ class Played:
     index: int
     is_stale: bool  # the request is not the stored one, and does not only vary
     is_filtered: bool  # the project's filters keep a part of its URL or its body out of cassettes
+    hidden_headers: dict[str, str]  # those that they keep out, and that a recording would hold as they are
 
 
 class OpenCassette:
@@ -69,7 +73,9 @@ class OpenCassette:
             if index is None:
                 return None
             self._cassette.play_counts[index] += 1
-        return Played(index, self._is_stale(replace(play, index=index)), _is_filtered(play))
+        return Played(
+            index, self._is_stale(replace(play, index=index)), _is_filtered(play), _hidden_headers(play)
+        )
 
     def _choose(self, play: Play) -> int | None:
         """Return the interaction that vcrpy would play, or one that it might which holds the very request.
@@ -130,6 +136,16 @@ class OpenCassette:
             if is_plain and play.filtered.headers.get(name) != value:
                 edited.add(name)
         return edited
+
+
+def _hidden_headers(play: Play) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in play.raw.headers.items()
+        if role_of(name, value) == "plain"
+        and name not in _PUBLIC
+        and play.filtered.headers.get(name) != value
+    }
 
 
 def _is_filtered(play: Play) -> bool:

@@ -21,6 +21,7 @@ from harness.recording.closing.outages import mark_outages
 from harness.recording.problem import Problem
 from harness.recording.scope import Scope, ScopeResult
 from harness.recording.source import Source
+from harness.recording.traffic.own_servers import address_of
 from harness.session import Session
 from harness.wire.downloads import is_download
 
@@ -39,7 +40,8 @@ class Move:
 
     def from_cassettes(self, inner: Source) -> Source:
         """Return the source of the run that fills the draft."""
-        self._source = FromCassettes(inner, self._cassettes)
+        sound = {name for name, test in self._tests.items() if test.status in ("exact", "varies")}
+        self._source = FromCassettes(inner, self._cassettes, sound)
         return self._source
 
     @contextlib.contextmanager
@@ -102,9 +104,12 @@ class _Filling:
         except DamagedFile as error:
             scope.ledger.note(Problem(kind="damaged", message=str(error)))
             raise
-        if there and there.imported_from in (None, test.digest):
+        # With nothing to play, its cassettes have been deleted, and its recordings are all that is left.
+        if there and (there.imported_from in (None, test.digest) or not any(test.played.values())):
             moved.was_there = True
             pytest.skip("it has recordings already")
+        if there:
+            self._source.forget(scope)
         self._running = _Running(scope, test, moved)
         scope.closing_steps = (*scope.closing_steps, partial(self._complete, self._running))
 
@@ -155,12 +160,14 @@ class _Filling:
         """Yield the calls that are the test's own by its cassettes, though it has not made them now."""
         played = {(each.name, index) for each in running.cassettes for index in each.played()}
         for name, cassette in {each.name: each for each in running.cassettes}.items():
+            hosts = [address_of(interaction.request.url) for interaction in cassette.interactions]
+            answered = {host for index, host in enumerate(hosts) if (name, index) in played}
             for index, interaction in enumerate(cassette.interactions):
                 if (name, index) in played or not self._is_recorded(interaction):
                     continue
                 if index in running.test.played.get(name, ()):
-                    # If the test got through, the request went to what we take for the app: its own server.
-                    if has_failed:
+                    # vcrpy answered for this host, and we were never asked: it is the app's own server.
+                    if has_failed or hosts[index] in answered:
                         yield cassette, index
                 elif name not in running.test.shared:
                     yield cassette, index
@@ -173,6 +180,7 @@ class _Filling:
         return traffic.classify(request) in ("recorded", "own model server")
 
     def pytest_sessionfinish(self) -> None:
+        self._source.share_what_is_uncontested()
         self._draft.leave(self._outcome)
 
 

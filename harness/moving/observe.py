@@ -67,7 +67,7 @@ def _described(
             played[difference.cassette][difference.index] += difference.masks
     shared = [each for each in cassettes if any(users[file] > 1 for file in each.files)]
     status = status_of(test)
-    digest = hashlib.sha256(f"{status} {test.outcome}".encode())
+    digest = hashlib.sha256(f"{status} {test.outcome} {len(shared)}".encode())
     for path in (project.root / file for file in _files_of(cassettes)):
         if path.is_file():
             digest.update(path.read_bytes())

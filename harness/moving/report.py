@@ -65,16 +65,18 @@ def _headline(tests: dict[str, Moved], trial: Receipt) -> Iterator[str]:
 def _failing(orders: Orders, tests: dict[str, Moved], trial: Receipt) -> Iterator[Block]:
     """Yield each test that fails under our marker, by its cause, and then the edits behind the misses."""
     missed = {problem.case for problem in trial.problems if problem.request}
-    stale, varying, others = [], [], []
+    stale, mended, varying, others = [], [], [], []
     for test in trial.tests:
-        if test.outcome != "failed" or test.id not in tests:
+        if test.id not in tests:
             continue
-        status = orders.tests[test.id].status
-        if status == "stale":
-            stale.append(test.id)
-        elif status == "varies" and test.id in missed:
+        status, has_failed = orders.tests[test.id].status, test.outcome == "failed"
+        if status == "varies" and (test.id in missed or not has_failed):
             varying.append(test.id)
-        else:
+        elif status == "stale" and has_failed:
+            stale.append(test.id)
+        elif status == "stale" and test.outcome == "passed":
+            mended.append(test.id)
+        elif has_failed:
             others.append(f"{test.id}: {test.message}")
     yield _listing(
         "Stale: these no longer send what their cassettes hold, so they fail. After the edit below, "
@@ -82,7 +84,13 @@ def _failing(orders: Orders, tests: dict[str, Moved], trial: Receipt) -> Iterato
         stale,
     )
     yield _listing(
-        "These send a value that varies from run to run, and miss until a mask covers it:", varying
+        "These were stale and pass now, as when each reply has found its own request. Check them:",
+        mended,
+    )
+    yield _listing(
+        "These send a value that varies, such as an id or today's date. They miss, now or on another day, "
+        "until a mask covers it. The miss offers one:",
+        varying,
     )
     yield _listing("These fail for another reason:", others)
     yield from problem_blocks([problem for problem in trial.problems if not problem.case], trial.misses)
@@ -107,7 +115,11 @@ def _using_vcrpy(tests: dict[str, Moved]) -> Iterator[Block]:
     yield _listing(
         "These call vcrpy's `use_cassette`, or a fixture of theirs does. Take that out, and add "
         "`@pytest.mark.replay`:",
-        _functions(test for test, each in tests.items() if each.opens_cassette),
+        _functions(
+            test
+            for test, each in tests.items()
+            if each.opens_cassette or (each.calls and not each.has_marker)
+        ),
     )
     fixtures = sorted({name for each in tests.values() for name in each.vcr_users if name})
     yield _listing(

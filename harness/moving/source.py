@@ -1,7 +1,8 @@
 """The source of a move: it answers from vcrpy's open cassette, and stores the reply as its asker's own."""
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
@@ -10,6 +11,7 @@ from harness.imports.vcr_import import time_of
 from harness.models import Request, Response
 from harness.moving.cassette import OpenCassette
 from harness.moving.open_cassettes import OpenCassettes
+from harness.providers.registry import PROVIDERS
 from harness.recording.ledger import Entry
 from harness.recording.live import LiveCall
 from harness.recording.scope import Scope
@@ -19,7 +21,9 @@ from harness.recording.sources import writer
 from harness.recording.traffic.destinations import is_loopback
 from harness.recording.traffic.own_servers import address_of, is_closed
 from harness.recording.unrecorded.startup_probes import REFUSED
-from harness.rewrite.secrets.credentials import note_variables
+from harness.rewrite.paths import names_temp
+from harness.rewrite.secrets.credentials import PLACEHOLDER, is_secret, note_variables
+from harness.rewrite.secrets.known import write_note
 from harness.settings import SHARED
 from harness.store.cassettes import Cassettes
 from harness.store.folder import RecordingFile
@@ -43,8 +47,11 @@ class Kept:
 class FromCassettes:
     """A `Source` that asks the innermost open cassette, and then the recordings that were there."""
 
-    def __init__(self, inner: Source, cassettes: OpenCassettes) -> None:
-        self._inner, self._cassettes = inner, cassettes
+    def __init__(self, inner: Source, cassettes: OpenCassettes, sound: Collection[str]) -> None:
+        """`sound` has the tests that the audit found not stale. It saw requests as vcrpy spells them."""
+        self._inner, self._cassettes, self._sound = inner, cassettes, sound
+        self._askers: dict[tuple[str, str], set[str]] = defaultdict(set)  # by folder and key
+        self._model_calls: dict[tuple[str, str], Entry] = {}  # likewise: those that any test could share
         self._kept: WeakKeyDictionary[Scope, Kept] = WeakKeyDictionary()
         self._lock = threading.Lock()
 
@@ -55,15 +62,22 @@ class FromCassettes:
     def answer(self, scope: Scope, entry: Entry) -> Response | LiveCall | None:
         """Return the cassette's reply, as a replay will give it."""
         sent, cassettes = entry.asked.raw, entry.store.cassettes
-        note_variables(cassettes.project.cassettes, cassettes.signers.sent_in(sent).variables)
+        self._askers[entry.store.suite, entry.key].add(scope.owner.case)
         cassette = self._cassettes.innermost()
         played = cassette.play(sent) if cassette else None
+        hidden = played.hidden_headers if played else {}
+        for name, value in hidden.items():
+            _treat_as_credential(cassettes, name, value)
+        _note_credentials(cassettes, sent)
         if cassette and played:
             stored, reply = entry, cassette.interactions[played.index].response
-            if played.is_stale:  # so that the test will miss, and the miss show the edit
+            if played.is_stale and scope.label not in self._sound:
+                # So that the test will miss, and the miss show the edit.
                 stored = _entry_for(scope, cassette.stored_request(played.index))
-            elif played.is_filtered:
-                self.kept_for(scope).is_filtered = True
+            elif hidden:
+                stored = _entry_for(scope, sent)
+            is_readable = any(value in stored.request.headers.get(name, "") for name, value in hidden.items())
+            self.kept_for(scope).is_filtered |= is_readable or (played.is_filtered and not played.is_stale)
             return offer(scope, entry, *self._keep(scope, stored, reply, time_of(reply)))
         if not entry.asked.masked:
             self.kept_for(scope).unmatched.add(entry.key)
@@ -75,6 +89,22 @@ class FromCassettes:
         if take.ending == "connect":
             self.kept_for(scope).closed_ports.append(found)
         return offer(scope, entry, found, take)
+
+    def forget(self, scope: Scope) -> None:
+        """Delete what an earlier import stored for a test, or it would get a mix of old and new replies."""
+        for found in list(scope.store):
+            if found.recording.case == scope.owner.case:
+                found.folder.file(found.name).unlink()
+
+    def share_what_is_uncontested(self) -> None:
+        """Keep a model call that only one test makes as `record` would, so that it outlives the test's id."""
+        for place, entry in self._model_calls.items():
+            case, *others = self._askers[place]
+            found = entry.store.find(private_key(entry.key, case))
+            if found and not others and not entry.store.find(entry.key):
+                recording = found.recording.model_copy(update={"private": False})
+                found.folder.write(found.folder.name_for(entry.key), recording, found.request())
+                found.folder.file(found.name).unlink()
 
     def drop_closed_ports(self, scope: Scope) -> None:
         """Take back the refused connections of a test that has failed, and so did not expect them."""
@@ -116,11 +146,34 @@ class FromCassettes:
                 return old
             return [*old, take]
 
-        case = scope.owner.case
+        case, asked = scope.owner.case, entry.asked
+        self._askers[entry.store.suite, entry.key].add(case)
+        if asked.traffic == "model" and not (asked.masked or asked.is_private or names_temp(asked.request)):
+            self._model_calls[entry.store.suite, entry.key] = entry
         found = entry.store.change(
             private_key(entry.key, case), entry.request, with_this, case=case, private=True
         )
         return found, found.recording.take(0, take.n) or take
+
+
+def _treat_as_credential(cassettes: Cassettes, header: str, value: str) -> None:
+    """Hide a value that the project keeps out of its cassettes, and have a replay know it again."""
+    secrets = cassettes.scrubber.secrets
+    if is_secret(value):
+        cassettes.scrubber.adopt_variable(value)
+        secrets.add_sent(value, PLACEHOLDER, header)
+    secret = secrets.get(value)
+    if secret:
+        write_note(cassettes.project.cassettes, secret)
+
+
+def _note_credentials(cassettes: Cassettes, sent: Request) -> None:
+    """Note the variables that a request's credentials came from, and any other names for that key."""
+    variables = dict(cassettes.signers.sent_in(sent).variables)
+    for provider in PROVIDERS.values():
+        if provider.takes_any_key_variable and not variables.keys().isdisjoint(provider.key_variables):
+            variables = dict.fromkeys(provider.key_variables, PLACEHOLDER) | variables
+    note_variables(cassettes.project.cassettes, variables)
 
 
 def _entry_for(scope: Scope, request: Request) -> Entry:

@@ -39,6 +39,24 @@ def test_each_test_gets_its_own_files_replies_and_is_held_to_their_number(pets):
     assert set(outcomes(pets, *IMPORTED)[0].values()) == {"passed"}
 
 
+def test_a_test_may_use_another_file_beside_its_own_and_is_held_to_both(project):
+    tests = """
+        @pytest.mark.vcr
+        def test_x():
+            with vcrpy.use_cassette("login.yaml"):
+                ask("log in")
+            ask("a"); ask("b")
+    """
+    record_with_vcrpy(project, "recording", tests)
+    project.harness("import", "login.yaml", f"{FOLDER}/test_x.yaml", "--suite", "test_x")
+    change_marker(project)
+    project.edit("tests/test_old.py", 'with vcrpy.use_cassette("login.yaml")', "if True")
+
+    project.pytest()
+    project.edit("tests/test_old.py", '; ask("b")', "")
+    project.pytest(code=1)
+
+
 def test_rival_replies_from_files_with_other_names_answer_no_marked_test(pets):
     for number, path in enumerate(sorted((pets.root / FOLDER).glob("test_pet*"))):
         path.rename(pets.root / f"{number}.yaml")

@@ -353,3 +353,71 @@ def test_a_download_is_kept_for_all_and_telemetry_is_no_call(project):
     assert "Moved 1 test, with 1 call," in report
     assert "1 of 1 pass" in report
     assert len(project.recordings("_shared")) == 1
+
+
+def test_a_call_lost_anywhere_fails_and_a_moved_test_outlives_its_files_name(project):
+    tests = """
+        @pytest.mark.vcr
+        def test_lost():
+            ask("draft"); ask("check"); ask("final")
+
+        @pytest.mark.vcr
+        def test_whole():
+            ask("draft")
+    """
+    record_with_vcrpy(project, "recording", tests)
+    project.edit("tests/test_old.py", 'ask("check"); ', "")
+
+    project.harness("import")
+    change_marker(project)
+
+    found, text = outcomes(project)
+    assert found == {"test_lost": "failed", "test_whole": "passed"}
+    assert "It made 2 calls, and 3" in text
+    (project.root / "tests/test_old.py").rename(project.root / "tests/test_new.py")
+    assert outcomes(project)[0]["test_whole"] == "passed"
+
+
+def test_a_second_import_takes_a_cassette_that_was_recorded_again_whole(project):
+    tests = """
+        @pytest.mark.vcr
+        def test_turns():
+            assert ask(ask("first") + " old") == os.environ.get("LAST", "b")
+    """
+    project.provider.answer = one_after_another("a", "b", "c", "d")
+    record_with_vcrpy(project, "recording", tests)
+    project.edit("tests/test_old.py", " old", " new")
+    assert "0 of 1 pass" in project.harness("import").stdout
+    project.env["LAST"] = "d"
+    project.pytest("--record-mode=rewrite")
+
+    assert "1 of 1 pass" in project.harness("import").stdout
+
+
+def test_what_the_projects_header_filter_hid_stays_hidden_and_a_date_is_listed(project):
+    tests = """
+        import datetime
+
+        @pytest.mark.vcr(filter_headers=["x-passcode", "x-user"])
+        def test_headers():
+            headers = {"x-passcode": os.environ["PASSCODE"], "x-user": "ann77@example.com"}
+            client.post(URL, json=payload("hello"), headers=headers).raise_for_status()
+
+        @pytest.mark.vcr
+        def test_date():
+            ask(f"Today is {datetime.date.today() - datetime.timedelta(int(os.environ['AGO']))}")
+    """
+    project.env |= {"PASSCODE": "open-sesame-4711", "AGO": "9"}
+    record_with_vcrpy(project, "recording", tests)
+    project.env["AGO"] = "0"
+
+    report = project.harness("import").stdout
+
+    assert section(report, "These send a value that varies").endswith("::test_date")
+    written = b"".join(project.files("cassettes").values())
+    assert b"sesame" not in written
+    assert b"ann77" not in written
+    change_marker(project)
+    project.pytest()
+    del project.env["PASSCODE"]
+    project.pytest()

@@ -67,6 +67,16 @@ def test_googles_sdk_finds_one_key_and_logs_nothing(root, caplog):
     assert those_set(GEMINI) == []
 
 
+def test_the_app_finds_its_own_name_after_the_sdk_has_asked_for_the_other(root, caplog):
+    from google import genai
+
+    with replaying(root), caplog.at_level(logging.WARNING):
+        genai.Client().close()
+        assert os.getenv("GEMINI_API_KEY")
+        genai.Client().close()
+    assert caplog.messages == []
+
+
 @each_provider
 def test_one_is_set_and_both_of_a_pair_that_belongs_together(root, names):
     with replaying(root):

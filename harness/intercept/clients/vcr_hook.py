@@ -68,6 +68,6 @@ def two_recorders(project: Project, path: str, how: str = "is open") -> str:
         path = project.shown(Path(path).absolute())
     return (
         f"The vcrpy cassette {path} {how}, so vcrpy would answer in place of harness, and an edited prompt "
-        "could pass.\nRemove the `vcr` marker or the `use_cassette` that opens it. `harness import` keeps "
-        "its replies."
+        "could pass.\nRemove the `vcr` marker or the `use_cassette` that opens it. To keep its replies, "
+        "first run `harness import` while the test has vcrpy alone."
     )

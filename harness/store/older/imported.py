@@ -53,7 +53,7 @@ def for_a_test(recording: Recording, own: str | None) -> Recording | None:
     for same_place in rivals.values():
         fitting = [take for take in same_place if own in take.files]
         fitting += [take for take in same_place if not take.files]
-        if own is None and len(same_place) == 1:
+        if len(same_place) == 1:  # no other file has another
             fitting += same_place
         takes += fitting[:1]
     if not takes:
