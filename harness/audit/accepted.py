@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
@@ -50,7 +51,12 @@ class AcceptedRequest:
         )
         edits = tuple(map(str, data.get("edits", ())))
         return cls(
-            str(data["test"]), str(data["reason"]), edits, data["recorded"], data["sent"], tuple(masks)
+            str(data["test"]),
+            str(data["reason"]),
+            edits,
+            data["recorded"] and str(data["recorded"]),
+            str(data["sent"]),
+            tuple(masks),
         )
 
 
@@ -59,28 +65,29 @@ class Accepted:
 
     def __init__(self, root: Path) -> None:
         self.root, self.folder = root, root / VCR_BASELINE
-        self._read: dict[str, list[AcceptedRequest]] = {}
+        self._read: dict[str, dict[str | None, list[AcceptedRequest]]] = {}
 
     def path_for(self, cassette: str) -> Path:
         """Return the file for a cassette. The digest parts names that a cut or a file system would join."""
         stem = portable_name(PurePosixPath(cassette).stem)[:_LONGEST_STEM]
         return self.folder / f"{stem}-{digest_of(cassette)[:12]}.json"
 
-    def of(self, cassette: str) -> list[AcceptedRequest]:
-        """Return a cassette's accepted requests. Raises `DamagedFile`."""
+    def _by_recording(self, cassette: str) -> dict[str | None, list[AcceptedRequest]]:
         if cassette not in self._read:
-            path = self.path_for(cassette)
-            self._read[cassette] = self.read(path)[1] if path.exists() else []
+            path, requests = self.path_for(cassette), defaultdict(list)
+            for request in self.read(path)[1] if path.exists() else ():
+                requests[request.recorded].append(request)
+            self._read[cassette] = dict(requests)
         return self._read[cassette]
 
     def has(self, cassette: str, sent: Form, recorded: str | None) -> bool:
         """Return whether a request is accepted. Raises `DamagedFile`."""
-        return any(each.covers(sent, recorded) for each in self.of(cassette))
+        return any(each.covers(sent, recorded) for each in self._by_recording(cassette).get(recorded, ()))
 
     def like(self, cassette: str, recorded: str | None) -> list[AcceptedRequest]:
         """Return the accepted requests that get one recording. A damaged file has none."""
         try:
-            return [each for each in self.of(cassette) if each.recorded == recorded]
+            return self._by_recording(cassette).get(recorded, [])
         except DamagedFile:  # the gate names it, and `accept --vcr` writes it anew
             return []
 

@@ -17,6 +17,7 @@ from harness.wire.headers import KEPT_HEADERS
 if TYPE_CHECKING:
     from harness.audit.vcrpy.requests import Forms
 
+_MOST_COMPARED = 200
 _EMPTY_REPLY = {"status": {"code": 200, "message": "OK"}, "headers": {}, "body": {"string": b""}}
 
 
@@ -32,6 +33,7 @@ class Comparison:
         self._requests = list(self._cassette.requests)
         self._recorded = functools.cache(lambda index: self._forms.of(self._requests[index]))
         self._digest = functools.cache(lambda index: digest_of(self._recorded(index)))
+        self._leaves = functools.cache(lambda index: _leaves(self._recorded(index)))
         # A cassette may be older than the project's serializer.
         self._stored_today = functools.cache(lambda index: self._as_stored(self._requests[index], index))
 
@@ -99,7 +101,8 @@ class Comparison:
     def _nearest(self, form: Form, indexes: Sequence[int]) -> int:
         if len(indexes) == 1:
             return indexes[0]
-        known = [_leaves(self._recorded(index)) for index in indexes]
+        indexes = indexes[:_MOST_COMPARED]  # so that thousands of calls take no quadratic time
+        known = list(map(self._leaves, indexes))
         [found] = nearest([_leaves(form)], known)
         return indexes[known.index(found or known[0])]
 

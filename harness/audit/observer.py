@@ -29,7 +29,7 @@ from harness.audit.vcrpy.requests import hides_its_body
 from harness.host import clock
 
 # The year, the month, the day, the weekday and each field of the time all change.
-_LATER = timedelta(days=398, hours=1, minutes=1, seconds=1)
+_LATER = timedelta(days=400, hours=1, minutes=1, seconds=1)
 _for_good = contextlib.ExitStack()  # never closed, since atexit handlers and threads may yet send
 
 
@@ -138,7 +138,10 @@ class Observer:
         if self._orders.only is not None or len(files) != 1 or files[0] in self._searched or opening.damage:
             return None
         self._searched.add(files[0])
-        return contents_of_items(files[0], opening.interactions)
+        try:
+            return contents_of_items(files[0], opening.interactions)
+        except Exception as error:  # or pytest would end, and the other tests go unaudited
+            return Contents(unread=f"{files[0]}: harness could not read it ({type(error).__name__}).")
 
 
 def _hides_a_body(play: Play) -> bool:

@@ -53,6 +53,8 @@ def _unlike_its_file(scope: Scope, calls: int) -> str | None:
         others = {file: n for take in takes if own not in take.files for file, n in take.files.items()}
         if calls - its_own in (*others.values(), sum(others.values())):
             return None
+        if calls == its_own:
+            return f"It sent a request of {min(others)} in the place of one of {own}. {_FIX}"
         return _other_number("It", calls, its_own, f" in {own}")
     if not files or calls in (*files.values(), sum(files.values())):
         return None

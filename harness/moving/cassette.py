@@ -31,7 +31,7 @@ class Played:
     index: int
     is_stale: bool  # the request is not the stored one, and does not only vary
     is_filtered: bool  # the project's filters keep a part of its URL or its body out of cassettes
-    hidden_headers: dict[str, str]  # those that they keep out, and that a recording would hold as they are
+    hidden_headers: set[str]  # those that they keep out, and that a recording would hold as they are
 
 
 class OpenCassette:
@@ -138,9 +138,9 @@ class OpenCassette:
         return edited
 
 
-def _hidden_headers(play: Play) -> dict[str, str]:
+def _hidden_headers(play: Play) -> set[str]:
     return {
-        name: value
+        name
         for name, value in play.raw.headers.items()
         if role_of(name, value) == "plain"
         and name not in _PUBLIC

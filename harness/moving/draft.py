@@ -63,6 +63,7 @@ class Outcome(Stored):
     """What became of each test that ran, by its id."""
 
     tests: dict[str, Moved] = {}
+    hidden_headers: set[str] = set()  # the project filters them out of its cassettes, and we would not
 
 
 class Draft:

@@ -181,6 +181,7 @@ class _Filling:
 
     def pytest_sessionfinish(self) -> None:
         self._source.share_what_is_uncontested()
+        self._outcome.hidden_headers = self._source.hidden_headers
         self._draft.leave(self._outcome)
 
 

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.errors import HarnessError
+from harness.errors import HarnessError, UsageError
+from harness.explain.masks import setting
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
 from harness.jobs.driver import drive
 from harness.moving.draft import Draft, Moved, Orders, Outcome
+from harness.report import display
 from harness.report.written import note_warnings, sweep_warnings
 from harness.rewrite.secrets.channel import Hearing
 from harness.settings import Project
@@ -37,6 +39,7 @@ def move(project: Project, orders: Orders, paths: Sequence[str]) -> MoveResult:
         draft.begin(project, orders)
         cassettes = Cassettes(draft.seen_as(project))
         _fill(draft, cassettes, paths)
+        _require_no_hidden_header(project, draft.outcome())
         # A secret that a late test sends may be in an early one's reply.
         swept = Sweep(cassettes, draft.begun_at).run()
         warnings = [*sweep_warnings(cassettes, swept), *note_warnings(cassettes.project, swept)]
@@ -64,6 +67,19 @@ def _fill(draft: Draft, cassettes: Cassettes, paths: Sequence[str]) -> None:
     for problem in receipt.problems:
         if problem.kind in _SPOILS_THE_DRAFT:
             raise HarnessError(f"Nothing was moved. {draft.as_in_project(problem.message)}")
+
+
+def _require_no_hidden_header(project: Project, outcome: Outcome) -> None:
+    """Only the user knows whether a filtered header is private, or tells two requests apart."""
+    ignored = project.settings.ignore_headers
+    hidden = sorted(outcome.hidden_headers - {name.lower() for name in ignored})
+    if hidden:
+        raise UsageError(
+            f"Nothing was moved. Your filters keep {display.listed(hidden)} out of your cassettes, and our "
+            "recordings would hold and compare each. To leave them out, put this under [tool.harness] in "
+            f"pyproject.toml, and import again:\n  {setting('ignore_headers', [*ignored, *hidden])}\n"
+            "`harness record` does store such a header, so cover a private value with `redact` too."
+        )
 
 
 def _run(cassettes: Cassettes, job: Job, paths: Sequence[str]) -> Receipt:

@@ -3,7 +3,7 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 from harness.host.clock import real_time
@@ -11,7 +11,6 @@ from harness.imports.vcr_import import time_of
 from harness.models import Request, Response
 from harness.moving.cassette import OpenCassette
 from harness.moving.open_cassettes import OpenCassettes
-from harness.providers.registry import PROVIDERS
 from harness.recording.ledger import Entry
 from harness.recording.live import LiveCall
 from harness.recording.scope import Scope
@@ -22,8 +21,7 @@ from harness.recording.traffic.destinations import is_loopback
 from harness.recording.traffic.own_servers import address_of, is_closed
 from harness.recording.unrecorded.startup_probes import REFUSED
 from harness.rewrite.paths import names_temp
-from harness.rewrite.secrets.credentials import PLACEHOLDER, is_secret, note_variables
-from harness.rewrite.secrets.known import write_note
+from harness.rewrite.secrets.credentials import note_variables
 from harness.settings import SHARED
 from harness.store.cassettes import Cassettes
 from harness.store.folder import RecordingFile
@@ -52,6 +50,7 @@ class FromCassettes:
         self._inner, self._cassettes, self._sound = inner, cassettes, sound
         self._askers: dict[tuple[str, str], set[str]] = defaultdict(set)  # by folder and key
         self._model_calls: dict[tuple[str, str], Entry] = {}  # likewise: those that any test could share
+        self.hidden_headers: set[str] = set()  # see `Played`
         self._kept: WeakKeyDictionary[Scope, Kept] = WeakKeyDictionary()
         self._lock = threading.Lock()
 
@@ -65,19 +64,15 @@ class FromCassettes:
         self._askers[entry.store.suite, entry.key].add(scope.owner.case)
         cassette = self._cassettes.innermost()
         played = cassette.play(sent) if cassette else None
-        hidden = played.hidden_headers if played else {}
-        for name, value in hidden.items():
-            _treat_as_credential(cassettes, name, value)
-        _note_credentials(cassettes, sent)
+        note_variables(cassettes.project.cassettes, cassettes.signers.sent_in(sent).variables)
         if cassette and played:
             stored, reply = entry, cassette.interactions[played.index].response
             if played.is_stale and scope.label not in self._sound:
                 # So that the test will miss, and the miss show the edit.
                 stored = _entry_for(scope, cassette.stored_request(played.index))
-            elif hidden:
-                stored = _entry_for(scope, sent)
-            is_readable = any(value in stored.request.headers.get(name, "") for name, value in hidden.items())
-            self.kept_for(scope).is_filtered |= is_readable or (played.is_filtered and not played.is_stale)
+            elif played.is_filtered:
+                self.kept_for(scope).is_filtered = True
+            self.hidden_headers |= played.hidden_headers
             return offer(scope, entry, *self._keep(scope, stored, reply, time_of(reply)))
         if not entry.asked.masked:
             self.kept_for(scope).unmatched.add(entry.key)
@@ -91,10 +86,15 @@ class FromCassettes:
         return offer(scope, entry, found, take)
 
     def forget(self, scope: Scope) -> None:
-        """Delete what an earlier import stored for a test, or it would get a mix of old and new replies."""
+        """Take back what an earlier import gave a test, or it would get a mix of old and new replies."""
         for found in list(scope.store):
-            if found.recording.case == scope.owner.case:
+            if found.recording.case != scope.owner.case:
+                continue
+            if found.recording.private:
                 found.folder.file(found.name).unlink()
+            else:  # another test may have come to use it. A test's own recording outranks one of no case
+                disowned = found.recording.model_copy(update={"case": None})
+                found.folder.write(found.name, disowned, found.request())
 
     def share_what_is_uncontested(self) -> None:
         """Keep a model call that only one test makes as `record` would, so that it outlives the test's id."""
@@ -102,7 +102,8 @@ class FromCassettes:
             case, *others = self._askers[place]
             found = entry.store.find(private_key(entry.key, case))
             if found and not others and not entry.store.find(entry.key):
-                recording = found.recording.model_copy(update={"private": False})
+                signer = entry.store.cassettes.signers.sent_in(entry.asked.raw).signer
+                recording = found.recording.model_copy(update={"private": False, "signer": signer})
                 found.folder.write(found.folder.name_for(entry.key), recording, found.request())
                 found.folder.file(found.name).unlink()
 
@@ -150,30 +151,12 @@ class FromCassettes:
         self._askers[entry.store.suite, entry.key].add(case)
         if asked.traffic == "model" and not (asked.masked or asked.is_private or names_temp(asked.request)):
             self._model_calls[entry.store.suite, entry.key] = entry
-        found = entry.store.change(
-            private_key(entry.key, case), entry.request, with_this, case=case, private=True
-        )
+        # They are in no key, and the project may keep them out of its cassettes.
+        ignored = {name.lower() for name in cassettes.project.settings.ignore_headers}
+        headers = {name: value for name, value in entry.request.headers.items() if name not in ignored}
+        request = replace(entry.request, headers=headers)
+        found = entry.store.change(private_key(entry.key, case), request, with_this, case=case, private=True)
         return found, found.recording.take(0, take.n) or take
-
-
-def _treat_as_credential(cassettes: Cassettes, header: str, value: str) -> None:
-    """Hide a value that the project keeps out of its cassettes, and have a replay know it again."""
-    secrets = cassettes.scrubber.secrets
-    if is_secret(value):
-        cassettes.scrubber.adopt_variable(value)
-        secrets.add_sent(value, PLACEHOLDER, header)
-    secret = secrets.get(value)
-    if secret:
-        write_note(cassettes.project.cassettes, secret)
-
-
-def _note_credentials(cassettes: Cassettes, sent: Request) -> None:
-    """Note the variables that a request's credentials came from, and any other names for that key."""
-    variables = dict(cassettes.signers.sent_in(sent).variables)
-    for provider in PROVIDERS.values():
-        if provider.takes_any_key_variable and not variables.keys().isdisjoint(provider.key_variables):
-            variables = dict.fromkeys(provider.key_variables, PLACEHOLDER) | variables
-    note_variables(cassettes.project.cassettes, variables)
 
 
 def _entry_for(scope: Scope, request: Request) -> Entry:

@@ -201,6 +201,11 @@ def test_a_swallowed_refusal_and_swapped_calls_are_stale_but_the_order_of_thread
             for prompt in prompts:
                 await asyncio.wait_for(app.ask_async(prompt), 60)
 
+        async def then_a_task(*prompts):
+            for prompt in prompts:
+                await app.ask_async(prompt)
+            await asyncio.create_task(app.ask_async("c"))
+
         async def together(*prompts):
             await asyncio.gather(*map(app.ask_async, prompts))
     """
@@ -210,6 +215,7 @@ def test_a_swallowed_refusal_and_swapped_calls_are_stale_but_the_order_of_thread
         test_order='ask("a"); ask("b")',
         test_threads=threads,
         test_awaited='asyncio.run(in_turn(*["a", "b"]))',
+        test_before_a_task='asyncio.run(then_a_task(*["a", "b"]))',
         test_tasks='asyncio.run(together(*["a", "b"]))',
     )
     app.record()
@@ -224,6 +230,7 @@ def test_a_swallowed_refusal_and_swapped_calls_are_stale_but_the_order_of_thread
         "test_order": "stale",
         "test_threads": "exact",
         "test_awaited": "stale",
+        "test_before_a_task": "stale",
         "test_tasks": "exact",
     }
     assert "got the reply to another" in audit["tests"][1]["edits"][0]["note"]

@@ -18,7 +18,9 @@ from harness.audit.accepted import Accepted, AcceptedRequest, text_of
 from harness.audit.contents import contents_of_items
 from harness.audit.edits import edits_between
 from harness.audit.forms import Mask, digest_of, masked
+from harness.audit.observed import Difference, ObservedTest
 from harness.audit.offline import Offline
+from harness.audit.second_runs import twins_in
 from harness.audit.varying import what_varies
 from harness.audit.vcrpy.requests import Forms
 from harness.errors import DamagedFile
@@ -126,14 +128,28 @@ def test_masks_cover_later_values_and_no_edit(value, template, seed):
 
 @pytest.mark.parametrize(
     "layout",
-    ["%Y-%m-%d", "%d-%m-%Y", "%A, %d %B %Y", "%d %b", "%Y.%m.%d", "%Y", "%m/%d/%y", "%c", "%Y年%m月%d日"],
+    [
+        "%Y-%m-%d",
+        "%d-%m-%Y",
+        "%A, %d %B %Y",
+        "%d %b",
+        "%d-%b-%Y",
+        "%b",
+        "%Y-%m-%dT00:00:00",
+        "%Y-%m-%dT%H:%M:%S+00:00",
+        "%Y.%m.%d",
+        "%Y",
+        "%m/%d/%y",
+        "%c",
+        "%Y年%m月%d日",
+    ],
 )
 def test_a_date_is_masked_in_any_common_layout(layout):
     def on(days):
         day = datetime.datetime(2027, 1, 2, 11, 30) + datetime.timedelta(days, 3661 * (days > 0))
         return form({"text": f"Today is {day.strftime(layout)}. Answer in 3 words."})
 
-    masks, is_unsteady = what_varies(on(0), on(0), on(398))
+    masks, is_unsteady = what_varies(on(0), on(0), on(400))
 
     assert not is_unsteady
     assert len({digest_of(masked(on(days), masks)) for days in range(0, 800, 7)}) == 1
@@ -153,6 +169,38 @@ def test_no_mask_hides_an_order_a_word_or_a_count(values):
     assert what_varies(*(form({"x": value}) for value in values)) == ([], True)
 
 
+@pytest.mark.parametrize(
+    ("values", "template", "edited"),
+    [
+        (("2027-01-02", "2027-01-02", "2028-02-06"), "Book for {} 09:00", "Book for {} 17:30"),
+        (("January", "January", "February"), "The top 5 {} films", "The top 20 {} films"),
+        (("qwhzkeubalsm", "pcnvtyrdiogx", "mzlaqjwkeurb"), "Open {}/read_only", "Open {}/overwrite"),
+    ],
+)
+def test_a_mask_leaves_the_steady_text_beside_its_value(values, template, edited):
+    masks, is_unsteady = what_varies(*(form([template.format(value)]) for value in values))
+
+    assert not is_unsteady
+    assert masked(form([template.format(values[0])]), masks) != masked(
+        form([edited.format(values[0])]), masks
+    )
+
+
+def test_requests_out_of_turn_are_paired_by_what_they_ask():
+    def run(items):
+        test = ObservedTest("test", None)
+        for index, item in enumerate(items):
+            sent = form([f"Request {uuid.uuid4()}: grade item {item}"])
+            test.differences.append(
+                Difference("a.yaml", "edited", index, sent, sent, sent, "", is_in_turn=False)
+            )
+        return test
+
+    first, second = run([11, 22, 33]), run([33, 11, 22])
+
+    assert [twin.index for twin in twins_in({"test": second}, first)] == [1, 2, 0]
+
+
 def test_an_accepted_request_is_read_as_it_was_written(tmp_path):
     sent, masks = form({"text": "id 1234"}), (Mask(("body", "text"), 3, r"\d+"),)
     request = AcceptedRequest(
@@ -162,13 +210,13 @@ def test_an_accepted_request_is_read_as_it_was_written(tmp_path):
     path.parent.mkdir(parents=True)
     path.write_text(text_of("tests/con.yaml", [request]))
 
-    assert Accepted(tmp_path).of("tests/con.yaml") == [request]
+    assert Accepted(tmp_path).like("tests/con.yaml", "abc") == [request]
     assert Accepted(tmp_path).has("tests/con.yaml", form({"text": "id 99"}), "abc")
     assert not Accepted(tmp_path).has("tests/con.yaml", sent, "another recording")
     for damage in ("", "[]", path.read_text().replace("\\\\d+", "("), '{"harness_vcr": 2}'):
         path.write_text(damage)
         with pytest.raises(DamagedFile, match=path.name):
-            Accepted(tmp_path).of("tests/con.yaml")
+            Accepted(tmp_path).has("tests/con.yaml", sent, "abc")
 
 
 def test_the_digest_of_a_form_never_changes():

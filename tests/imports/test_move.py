@@ -134,6 +134,7 @@ def test_the_projects_filters_cause_no_miss_and_its_matchers_hide_no_edit(projec
             assert len(vcr) == 1
     """
     record_with_vcrpy(project, "recording", tests, conftest=conftest)
+    project.settings('ignore_headers = ["x-tenant"]')
     project.edit("tests/test_old.py", "old prompt", "new prompt")
     project.provider.close()  # a stale request is not taken for one that is meant to be refused
     cassettes = project.files("tests/cassettes")
@@ -378,6 +379,13 @@ def test_a_call_lost_anywhere_fails_and_a_moved_test_outlives_its_files_name(pro
     assert outcomes(project)[0]["test_whole"] == "passed"
 
 
+OTHER_TEST = """
+@pytest.mark.replay
+def test_turns():
+    assert ask("first") == "a"
+"""
+
+
 def test_a_second_import_takes_a_cassette_that_was_recorded_again_whole(project):
     tests = """
         @pytest.mark.vcr
@@ -391,7 +399,11 @@ def test_a_second_import_takes_a_cassette_that_was_recorded_again_whole(project)
     project.env["LAST"] = "d"
     project.pytest("--record-mode=rewrite")
 
+    project.write("tests/test_other.py", "from app import *\nimport pytest\n" + OTHER_TEST)
+    project.record_once()
+
     assert "1 of 1 pass" in project.harness("import").stdout
+    project.pytest("tests/test_other.py")
 
 
 def test_what_the_projects_header_filter_hid_stays_hidden_and_a_date_is_listed(project):
@@ -411,6 +423,10 @@ def test_what_the_projects_header_filter_hid_stays_hidden_and_a_date_is_listed(p
     record_with_vcrpy(project, "recording", tests)
     project.env["AGO"] = "0"
 
+    line = 'ignore_headers = ["x-passcode", "x-user"]'
+    assert line in project.harness("import", code=2).stderr
+    assert not (project.root / "cassettes").exists()
+    project.settings(line)
     report = project.harness("import").stdout
 
     assert section(report, "These send a value that varies").endswith("::test_date")
@@ -418,6 +434,22 @@ def test_what_the_projects_header_filter_hid_stays_hidden_and_a_date_is_listed(p
     assert b"sesame" not in written
     assert b"ann77" not in written
     change_marker(project)
+    project.pytest(env={"PASSCODE": "another"})
+
+
+def test_a_moved_project_gets_the_key_that_it_sent_and_none_beside_the_users_own(project):
+    tests = """
+        @pytest.mark.vcr
+        def test_key():
+            keys = {name: key for name, key in dict(os.environ).items() if name.startswith(("GEM", "GOO"))}
+            assert list(keys) == [os.environ["EXPECTED"]]
+            client.post(URL, json=payload("hi"), headers={"x-goog-api-key": keys.popitem()[1]})
+    """
+    project.env |= {"GOOGLE_API_KEY": "q8Zr2LmN4vXy01aB", "EXPECTED": "GOOGLE_API_KEY"}
+    record_with_vcrpy(project, "recording", tests)
+    project.harness("import")
+    change_marker(project)
+    del project.env["GOOGLE_API_KEY"]
+
     project.pytest()
-    del project.env["PASSCODE"]
-    project.pytest()
+    project.pytest(env={"GEMINI_API_KEY": "z9Xc8Vb7Nm6As5Df", "EXPECTED": "GEMINI_API_KEY"})

@@ -43,6 +43,10 @@ class _Plan:
         by_option = all(
             each.opener == "pytest-recording" and not each.is_mode_in_code for each in self._cassettes
         )
+        self._has_unplayed_calls = any(
+            len(each.calls) > len(set().union(*(test.played.get(each.name, ()) for test in self._tests)))
+            for each in self._cassettes
+        )
         self._can_rewrite = is_each_its_own and by_option
 
     def command(self) -> str:
@@ -62,7 +66,7 @@ class _Plan:
         will_do = {self._mode, "new_episodes", "all", "rewrite"}
         if any(each.is_mode_in_code and each.record_mode not in will_do for each in self._cassettes):
             yield f'First set record_mode to "{self._mode}" in your code.'
-        if not is_whole and not self._can_rewrite:
+        if not is_whole and (self._has_unplayed_calls or not self._can_rewrite):
             yield "Check that no test outside this audit uses these files."
 
 

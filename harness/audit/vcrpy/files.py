@@ -1,13 +1,17 @@
 """vcrpy's cassettes as files: their names, and where a project has them."""
 
+import gzip
 import os
 import re
+import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePath
 
-_HEAD = re.compile(rb'^(?:\xef\xbb\xbf)?interactions:|"interactions":\s*\[', re.MULTILINE)
+_HEAD = re.compile(
+    rb'(?:^(?:\xef\xbb\xbf)?interactions|"interactions"):[\s\[{"-]*(?:\]|re(?:quest|sponse)"?:)', re.MULTILINE
+)
 _HEAD_BYTES = 512
-_USUAL_SUFFIXES = (".yaml", ".yml", ".json")
+_USUAL_SUFFIXES = (".yaml", ".yml", ".json", ".gz")
 _NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__")
 
 
@@ -31,9 +35,13 @@ def looks_like_a_cassette(path: Path) -> bool:
     """Return whether a file begins as vcrpy's own serializers begin one."""
     try:
         with path.open("rb") as file:
-            return bool(_HEAD.search(file.read(_HEAD_BYTES)))
-    except OSError:
+            head = file.read(_HEAD_BYTES)
+        if head.startswith(b"\x1f\x8b"):  # a persister of the project's has gzipped it
+            with gzip.open(path) as unpacked:
+                head = unpacked.read(_HEAD_BYTES)
+    except (OSError, EOFError, zlib.error):
         return False
+    return bool(_HEAD.search(head))
 
 
 def cassettes_under(top: Path, known: Collection[Path]) -> Iterator[Path]:

@@ -106,12 +106,13 @@ class Plays:
 def _are_in_turn(senders: Sequence[_Sender]) -> list[bool]:
     """Return, for each sender of one cassette's requests, whether no other could have come before it."""
     tasks = {sender.task for sender in senders if sender.task is not None}
-    racing = set()
-    for sender in senders:
-        beside = tasks if sender.alive is None else tasks.intersection(sender.alive)
-        if len(beside) > 1:
-            racing |= beside
     # One thread of a pool may take all its jobs today and not tomorrow. Only a single task has an order.
     elsewhere = {sender.task for sender in senders if not sender.is_tests_thread}
     is_one_task = len(elsewhere) == 1 and None not in elsewhere
-    return [sender.task not in racing and (sender.is_tests_thread or is_one_task) for sender in senders]
+    racing, in_turn = set(), []
+    for sender in senders:
+        beside = tasks if sender.alive is None else tasks.intersection(sender.alive)
+        if len(beside) > 1:
+            racing |= beside  # from here on. What a task sent before it had company stays in turn
+        in_turn.append(sender.task not in racing and (sender.is_tests_thread or is_one_task))
+    return in_turn
