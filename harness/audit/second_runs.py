@@ -1,5 +1,6 @@
 """Sets a first run's differences against those of two more runs, and gives each its masks."""
 
+import functools
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -7,10 +8,9 @@ from dataclasses import replace
 from harness.audit.forms import as_text, digest_of
 from harness.audit.observed import Difference, ObservedTest
 from harness.audit.varying import what_varies
-from harness.rewrite.ids.volatile import DATE_SHAPES, ID_SHAPES
 
 Twins = list[Difference | None]  # for each of a test's differences, the one that stands for it in another run
-_IDS_AND_DATES = re.compile("|".join([*ID_SHAPES, *DATE_SHAPES, r"\b(?=\w{0,64}\d)\w{8,}", r"\d+\.\d{3,}"]))
+_WORD = re.compile(r"[\w.:+/=-]+")
 
 
 def twins_in(tests: dict[str, ObservedTest], test: ObservedTest) -> Twins:
@@ -25,7 +25,8 @@ def twins_in(tests: dict[str, ObservedTest], test: ObservedTest) -> Twins:
         each for other in tests.values() for each in other.differences if each.cassette in cassettes
     ]
     twins: Twins = [None] * len(test.differences)
-    for likeness in (_request_and_place, _request, _request_but_for_ids, _place):
+    in_both_runs = _words_of(left) & _words_of(test.differences)
+    for likeness in (_request_and_place, _request, functools.partial(_steady_part, in_both_runs)):
         waiting: dict[Hashable, list[Difference]] = {}
         for each in left:
             waiting.setdefault(likeness(each), []).append(each)
@@ -34,10 +35,6 @@ def twins_in(tests: dict[str, ObservedTest], test: ObservedTest) -> Twins:
             if alike:
                 twins[position] = alike.pop(0)
         left = [each for alike in waiting.values() for each in alike]
-    if twins.count(None) == len(left) == 1:  # there is no other that it could be taken for
-        position = twins.index(None)
-        if left[0].cassette == test.differences[position].cassette and not left[0].is_in_turn:
-            twins[position] = left[0]
     return twins
 
 
@@ -45,17 +42,17 @@ def _request(difference: Difference) -> Hashable:
     return difference.cassette, digest_of(difference.sent)
 
 
-def _request_but_for_ids(difference: Difference) -> Hashable:
-    """Only for a request that is out of turn, since its place says nothing of which it is."""
+def _steady_part(in_both_runs: set[str], difference: Difference) -> Hashable:
+    """Return its place or, where it was out of turn, its words that both runs have sent."""
     if difference.is_in_turn:
-        return id(difference)
-    return difference.cassette, _IDS_AND_DATES.sub("", as_text(difference.sent))
+        return difference.cassette, difference.index
+    words = _WORD.findall(as_text(difference.sent))
+    return difference.cassette, *filter(in_both_runs.__contains__, words)
 
 
-def _place(difference: Difference) -> Hashable:
-    if not difference.is_in_turn:
-        return id(difference)
-    return difference.cassette, difference.index
+def _words_of(differences: Sequence[Difference]) -> set[str]:
+    out_of_turn = (each for each in differences if not each.is_in_turn)
+    return {word for each in out_of_turn for word in _WORD.findall(as_text(each.sent))}
 
 
 def _request_and_place(difference: Difference) -> Hashable:

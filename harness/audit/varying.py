@@ -25,6 +25,7 @@ _OTHER_DATES = (
 _DATES = [re.compile(f"(?:{shape}){_END}") for shape in (MONTH, *DATE_SHAPES, *_OTHER_DATES)]
 _IDS = [re.compile(f"(?:{shape}){_END}") for shape in ID_SHAPES]
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e-?\d+)?(?=[a-zµ]{0,3}(?![A-Za-z\d]))")  # it may have a unit
+_DIGITS = re.compile(r"\d+")
 _LAST_DIGITS = re.compile(r"\d++(?![A-Za-z])")  # of a word, as in `job17`
 # Each with the least length at which it is taken for a random token.
 _HEXADECIMAL = (("[0-9a-f]", 4), ("[0-9A-F]", 6))
@@ -103,6 +104,8 @@ def _fitting(texts: list[str], differs_at: int) -> Iterator[tuple[int, re.Patter
         yield digits_start, _LAST_DIGITS
     for start in last_word:
         yield from ((start, shape) for shape in _token_shapes(texts, start, _ANY_TOKEN))
+    if _is_by_chance(_values(_DIGITS, texts, digits_start)):
+        yield digits_start, _DIGITS
 
 
 def _has_moved(dates: Sequence[str]) -> bool:

@@ -1,7 +1,6 @@
 """Finds the key variables that are noted only because an import could not tell which one the app reads."""
 
 import contextlib
-import os
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -16,23 +15,12 @@ _SIGNER = re.compile(rb'"signer"\s*:\s*"(\w+)"')
 def key_choices(noted: Collection[str], cassettes: Path) -> list[tuple[str, ...]]:
     """Return each group of noted variables of which the app needs one, whichever it is."""
     groups = [provider.key_variables for provider in PROVIDERS.values() if provider.takes_any_key_variable]
-    return [names for names in groups if _is_a_choice(names, noted, cassettes)]
+    return [names for names in groups if set(names) <= set(noted) and _are_one_key(names, cassettes)]
 
 
-def _is_a_choice(names: tuple[str, ...], noted: Collection[str], cassettes: Path) -> bool:
-    others = [name for name in names if name not in noted]
-    if not others:
-        return _are_one_key(names, cassettes, has_imports=False)
-    # A move has seen which name the app sent. That one gives way only to a key that the user has set.
-    if len(others) == len(names) or not all(map(os.environ.get, others)):
-        return False
-    is_moved = any(b'"imported_from"' in path.read_bytes() for path in cassettes.glob("*/tests/*.json"))
-    return is_moved and _are_one_key(names, cassettes, has_imports=True)
-
-
-def _are_one_key(names: tuple[str, ...], cassettes: Path, *, has_imports: bool) -> bool:
+def _are_one_key(names: tuple[str, ...], cassettes: Path) -> bool:
     """Return whether something was imported, and no recording shows that the app tells them apart."""
-    signers = set()
+    has_imports, signers = False, set()
     for name, content in _recordings(cassettes):
         has_imports |= is_loose(name)
         # An effect names the variable that it sent. So does all of format 1, where an import names each.

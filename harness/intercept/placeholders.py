@@ -39,8 +39,6 @@ class Placeholders:
         self._values = {name: in_file.get(name, value) for name, value in values.items()}
         self._groups = []
         for names in choices:
-            for name in names:
-                self._values.setdefault(name, PLACEHOLDER)
             if in_file.keys().isdisjoint(names):
                 self._groups.append(names)
             else:  # the file has chosen

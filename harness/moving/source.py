@@ -1,11 +1,13 @@
 """The source of a move: it answers from vcrpy's open cassette, and stores the reply as its asker's own."""
 
+import copy
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
+from harness.baselines.call_counts import count_file
 from harness.host.clock import real_time
 from harness.imports.vcr_import import time_of
 from harness.models import Request, Response
@@ -87,10 +89,12 @@ class FromCassettes:
 
     def forget(self, scope: Scope) -> None:
         """Take back what an earlier import gave a test, or it would get a mix of old and new replies."""
+        own_count = count_file(scope.store.folders[0].path, scope.owner.case)
+        is_alone = list(own_count.parent.iterdir()) == [own_count]
         for found in list(scope.store):
             if found.recording.case != scope.owner.case:
                 continue
-            if found.recording.private:
+            if found.recording.private or is_alone:
                 found.folder.file(found.name).unlink()
             else:  # another test may have come to use it. A test's own recording outranks one of no case
                 disowned = found.recording.model_copy(update={"case": None})
@@ -130,6 +134,7 @@ class FromCassettes:
         """Store a reply for its scope alone, unless one is there. Return the one that is stored."""
         take, call = writer.take_for(scope, entry, response, at=at)
         cassettes, kept = entry.store.cassettes, self.kept_for(scope)
+        entry = _without_ignored_headers(entry)
         if take.token and writer.is_kept_for_all(scope, entry, take):
             shared = cassettes.store(SHARED).find(entry.key)
             assert shared is not None
@@ -151,12 +156,19 @@ class FromCassettes:
         self._askers[entry.store.suite, entry.key].add(case)
         if asked.traffic == "model" and not (asked.masked or asked.is_private or names_temp(asked.request)):
             self._model_calls[entry.store.suite, entry.key] = entry
-        # They are in no key, and the project may keep them out of its cassettes.
-        ignored = {name.lower() for name in cassettes.project.settings.ignore_headers}
-        headers = {name: value for name, value in entry.request.headers.items() if name not in ignored}
-        request = replace(entry.request, headers=headers)
-        found = entry.store.change(private_key(entry.key, case), request, with_this, case=case, private=True)
+        found = entry.store.change(
+            private_key(entry.key, case), entry.request, with_this, case=case, private=True
+        )
         return found, found.recording.take(0, take.n) or take
+
+
+def _without_ignored_headers(entry: Entry) -> Entry:
+    """Return an entry as it is to be stored. They are in no key, and the project may keep them private."""
+    ignored = {name.lower() for name in entry.store.cassettes.project.settings.ignore_headers}
+    headers = {name: value for name, value in entry.request.headers.items() if name not in ignored}
+    stored = copy.copy(entry)
+    stored.asked = replace(entry.asked, request=replace(entry.request, headers=headers))
+    return stored
 
 
 def _entry_for(scope: Scope, request: Request) -> Entry:

@@ -196,7 +196,7 @@ def test_requests_out_of_turn_are_paired_by_what_they_ask():
             )
         return test
 
-    first, second = run([11, 22, 33]), run([33, 11, 22])
+    first, second = run(["2024-03-01", 10000002, 33]), run([33, "2024-03-01", 10000002])
 
     assert [twin.index for twin in twins_in({"test": second}, first)] == [1, 2, 0]
 

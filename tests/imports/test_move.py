@@ -414,11 +414,14 @@ def test_what_the_projects_header_filter_hid_stays_hidden_and_a_date_is_listed(p
         def test_headers():
             headers = {"x-passcode": os.environ["PASSCODE"], "x-user": "ann77@example.com"}
             client.post(URL, json=payload("hello"), headers=headers).raise_for_status()
+            client.post(URL.partition("/v1")[0] + "/oauth/token", data={"grant_type": "x"}, headers=headers)
 
         @pytest.mark.vcr
         def test_date():
             ask(f"Today is {datetime.date.today() - datetime.timedelta(int(os.environ['AGO']))}")
     """
+    token = Reply({"access_token": "Zq81mX02kLp93nV74bC5"})
+    project.provider.answer = lambda heard: token if "oauth" in heard.path else "fine"
     project.env |= {"PASSCODE": "open-sesame-4711", "AGO": "9"}
     record_with_vcrpy(project, "recording", tests)
     project.env["AGO"] = "0"
@@ -437,19 +440,18 @@ def test_what_the_projects_header_filter_hid_stays_hidden_and_a_date_is_listed(p
     project.pytest(env={"PASSCODE": "another"})
 
 
-def test_a_moved_project_gets_the_key_that_it_sent_and_none_beside_the_users_own(project):
+def test_a_moved_project_gets_the_key_variable_that_it_sent_and_no_other(project):
     tests = """
         @pytest.mark.vcr
         def test_key():
             keys = {name: key for name, key in dict(os.environ).items() if name.startswith(("GEM", "GOO"))}
-            assert list(keys) == [os.environ["EXPECTED"]]
+            assert list(keys) == ["GOOGLE_API_KEY"]
             client.post(URL, json=payload("hi"), headers={"x-goog-api-key": keys.popitem()[1]})
     """
-    project.env |= {"GOOGLE_API_KEY": "q8Zr2LmN4vXy01aB", "EXPECTED": "GOOGLE_API_KEY"}
+    project.env["GOOGLE_API_KEY"] = "q8Zr2LmN4vXy01aB"
     record_with_vcrpy(project, "recording", tests)
     project.harness("import")
     change_marker(project)
     del project.env["GOOGLE_API_KEY"]
 
     project.pytest()
-    project.pytest(env={"GEMINI_API_KEY": "z9Xc8Vb7Nm6As5Df", "EXPECTED": "GEMINI_API_KEY"})

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path, PurePath
 
 _HEAD = re.compile(
-    rb'(?:^(?:\xef\xbb\xbf)?interactions|"interactions"):[\s\[{"-]*(?:\]|re(?:quest|sponse)"?:)', re.MULTILINE
+    rb'^(?:\xef\xbb\xbf)?interactions:|"interactions":[\s\[{]*(?:\]|"request"|"response")', re.MULTILINE
 )
 _HEAD_BYTES = 512
 _USUAL_SUFFIXES = (".yaml", ".yml", ".json", ".gz")

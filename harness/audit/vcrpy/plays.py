@@ -106,13 +106,16 @@ class Plays:
 def _are_in_turn(senders: Sequence[_Sender]) -> list[bool]:
     """Return, for each sender of one cassette's requests, whether no other could have come before it."""
     tasks = {sender.task for sender in senders if sender.task is not None}
-    # One thread of a pool may take all its jobs today and not tomorrow. Only a single task has an order.
-    elsewhere = {sender.task for sender in senders if not sender.is_tests_thread}
-    is_one_task = len(elsewhere) == 1 and None not in elsewhere
-    racing, in_turn = set(), []
+    racing = set()
     for sender in senders:
         beside = tasks if sender.alive is None else tasks.intersection(sender.alive)
         if len(beside) > 1:
-            racing |= beside  # from here on. What a task sent before it had company stays in turn
-        in_turn.append(sender.task not in racing and (sender.is_tests_thread or is_one_task))
+            racing |= beside
+    # One thread of a pool may take all its jobs today and not tomorrow. Only a single task has an order.
+    elsewhere = {sender.task for sender in senders if not sender.is_tests_thread}
+    is_one_task = len(elsewhere) == 1 and None not in elsewhere
+    in_turn = []
+    for sender in senders:
+        was_alone = sender.task not in racing or len(sender.alive or ()) == 1
+        in_turn.append(was_alone and (sender.is_tests_thread or is_one_task))
     return in_turn
