@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
 from harness.audit.forms import Form, Mask, digest_of, masked
+from harness.audit.observed import Difference
 from harness.errors import DamagedFile
 from harness.files import portable_name
 from replay_harness_roots import VCR_BASELINE
@@ -90,6 +91,11 @@ class Accepted:
             return self._by_recording(cassette).get(recorded, [])
         except DamagedFile:  # the gate names it, and `accept --vcr` writes it anew
             return []
+
+    def covers(self, difference: Difference) -> bool:
+        """Return whether a request that an audit has seen is accepted. A damaged file accepts none."""
+        earlier = self.like(difference.cassette, difference.recorded_digest)
+        return any(each.covers(difference.sent, difference.recorded_digest) for each in earlier)
 
     def files(self) -> list[Path]:
         """Return the files of all cassettes."""

@@ -40,9 +40,8 @@ def contents_of_items(name: str, items: Sequence[dict[str, Any]]) -> Contents:
     for number, item in enumerate(items, 1):
         try:
             interactions.append((number, read_interaction(name, item)))
-        except (BadCassette, UnicodeError) as error:
-            said = error if isinstance(error, BadCassette) else "it holds text that is not valid Unicode."
-            unread = unread or f"{name}, interaction {number}: {said}"
+        except BadCassette as error:
+            unread = unread or f"{name}, interaction {number}: {error}"
     contents = _contents_of(interactions)
     contents.unread = unread
     return contents
@@ -55,8 +54,10 @@ def _contents_of(interactions: Sequence[tuple[int, Interaction]]) -> Contents:
     for _, call in calls:
         _learn_secrets(scrubber, call)
     secrets = [secret.value for secret in scrubber.secrets if _may_be_real(secret.value)]
-    places = (place for _, call in calls for place in _places_holding(secrets, call))
-    contents = Contents(list(dict.fromkeys(places)))
+    contents = Contents()
+    if secrets:  # most cassettes have none, and need not be gone through again
+        places = (place for _, call in calls for place in _places_holding(secrets, call))
+        contents.credentials = list(dict.fromkeys(places))
     for number, call in calls:
         defect = defect_of(call)
         if defect:

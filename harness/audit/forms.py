@@ -63,9 +63,10 @@ def _masked_anywhere(pattern: str, text: str) -> str:
 
 def _edited(value: Any, place: Place, edit: Callable[[str], str]) -> Any:
     if not place:
-        if type(value) in (str, int, float) and edit(str(value)) != str(value):
-            return edit(str(value))
-        return value
+        if type(value) not in (str, int, float):
+            return value
+        edited = edit(str(value))
+        return value if edited == str(value) else edited  # a number that is left alone stays a number
     step = place[0]
     if isinstance(value, dict) and step in value:
         return value | {step: _edited(value[step], place[1:], edit)}

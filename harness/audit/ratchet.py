@@ -10,7 +10,7 @@ import pytest
 from harness.audit.accepted import Accepted
 from harness.audit.compare import Comparison, why_not_compared
 from harness.audit.observed import Difference
-from harness.audit.vcrpy.files import path_from
+from harness.audit.vcrpy.files import argument_for
 from harness.audit.vcrpy.plays import Plays
 from harness.errors import DamagedFile
 from harness.host.vcr_marker import refuse_unserved_markers
@@ -67,8 +67,8 @@ class Ratchet:
             return None
         from harness.audit.report.failure import failure_of
 
-        file = path_from(item.config.invocation_params.dir, item.path)
-        return failure_of(differences, accepted, f"{file}::{item.nodeid.partition('::')[2]}")
+        test = argument_for(item.nodeid, item.path, item.config.invocation_params.dir)
+        return failure_of(differences, accepted, test)
 
 
 def _fail(report: pytest.TestReport, message: str) -> None:

@@ -75,8 +75,6 @@ def read_cassette(path: Path, shown: str) -> list[Interaction]:
                 raise BadCassette(f"the bodies so far hold {_TOO_LARGE}")
     except BadCassette as error:
         raise UsageError(f"{place}: {error}") from None
-    except UnicodeError:
-        raise UsageError(f"{place}: it holds text that is not valid Unicode. {_MEND}") from None
     return interactions
 
 
@@ -163,6 +161,13 @@ def _items(cassette: Any) -> list[Any]:
 
 def read_interaction(place: str, item: Any) -> Interaction:
     """Return one entry of a cassette's list, or raise `BadCassette`."""
+    try:
+        return _interaction(place, item)
+    except UnicodeError:
+        raise BadCassette(f"it holds text that is not valid Unicode. {_MEND}") from None
+
+
+def _interaction(place: str, item: Any) -> Interaction:
     request, response = (
         item.get(side) if isinstance(item, dict) else None for side in ("request", "response")
     )

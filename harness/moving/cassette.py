@@ -49,8 +49,8 @@ class OpenCassette:
             place = f"{self.name}, interaction {number}"
             try:
                 interaction = read_interaction(place, {"request": request._to_dict(), "response": response})
-            except (BadCassette, UnicodeError) as error:
-                self.error = f"{place}: {error if isinstance(error, BadCassette) else 'it is not Unicode.'}"
+            except BadCassette as error:
+                self.error = f"{place}: {error}"
                 break
             self.interactions.append(replace(interaction, response=_with_its_head(interaction, response)))
 

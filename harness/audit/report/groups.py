@@ -29,7 +29,7 @@ class ShownEdit:
         if difference.recorded is None or difference.only_varies:
             return []
         earlier = accepted.like(difference.cassette, difference.recorded_digest)
-        is_accepted = any(each.covers(difference.sent, difference.recorded_digest) for each in earlier)
+        is_accepted = accepted.covers(difference)
         edits = [] if difference.kind == "crossed" else edits_in(difference, redact)
         if not edits:
             return [cls(None, note=f"A request {what_happened(difference)}.", is_accepted=is_accepted)]

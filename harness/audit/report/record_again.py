@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.audit.observed import ObservedTest
-from harness.audit.vcrpy.files import path_from
+from harness.audit.vcrpy.files import argument_for, path_from
 
 _MODE_OPTIONS = {"pytest-recording": "--record-mode", "pytest-vcr": "--vcr-record"}
 
@@ -52,8 +52,7 @@ class _Plan:
     def command(self) -> str:
         """Return the shell command."""
         here = Path.cwd()
-        # A test's id starts from pytest's own root, which may be another.
-        tests = [f"{path_from(here, test.file)}::{test.id.partition('::')[2]}" for test in self._tests]
+        tests = [argument_for(test.id, test.file, here) for test in self._tests]
         if self._can_rewrite:
             return shlex.join(["pytest", "--record-mode=rewrite", *tests])
         openers = sorted(_MODE_OPTIONS.keys() & {cassette.opener for cassette in self._cassettes})

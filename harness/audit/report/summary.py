@@ -8,7 +8,7 @@ from typing import Literal
 from harness.audit.accepted import Accepted
 from harness.audit.driver import Run
 from harness.audit.edits import path_of
-from harness.audit.observed import Difference, ObservedTest
+from harness.audit.observed import ObservedTest
 from harness.audit.report.cassettes import CassetteFindings, findings_in
 from harness.audit.report.groups import EditGroup, ShownEdit, grouped
 from harness.audit.report.record_again import RecordAgain, record_again
@@ -123,17 +123,12 @@ def _audited(project: Project, test: ObservedTest, accepted: Accepted) -> Audite
         id=test.id,
         status=status_of(test),
         outcome=test.outcome,
-        is_accepted=bool(test.differences) and all(_is_accepted(each, accepted) for each in test.differences),
+        is_accepted=bool(test.differences) and all(map(accepted.covers, test.differences)),
         cassettes=list(dict.fromkeys([*(cassette.name for cassette in test.opened), *test.played])),
         edits=list(dict.fromkeys(edits)),
         varying=list(dict.fromkeys(varying)),
         is_unsteady=any(difference.is_unsteady for difference in test.differences),
     )
-
-
-def _is_accepted(difference: Difference, accepted: Accepted) -> bool:
-    earlier = accepted.like(difference.cassette, difference.recorded_digest)
-    return any(each.covers(difference.sent, difference.recorded_digest) for each in earlier)
 
 
 def _not_audited(run: Run, observed: list[ObservedTest], tests: list[AuditedTest]) -> Iterator[NotAudited]:

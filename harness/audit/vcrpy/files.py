@@ -25,6 +25,11 @@ def path_from(root: Path, path: str | os.PathLike[str]) -> str:
     return Path(os.path.relpath(absolute, root)).as_posix()
 
 
+def argument_for(test: str, file: Path, folder: Path) -> str:
+    """Return a test as pytest takes it in a folder. Its id may start from another root."""
+    return f"{path_from(folder, file)}::{test.partition('::')[2]}"
+
+
 def name_of(path: str | os.PathLike[str], root: Path) -> str:
     """Return a cassette's name as it is in every clone. The way to one outside the project is not."""
     way = PurePath(path_from(root, path))
