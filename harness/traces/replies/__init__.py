@@ -1,4 +1,4 @@
-"""Writing a traced answer as the reply that a request asks for: in its provider's dialect, streamed or not."""
+"""Writing a traced answer as the reply that a request asks for: in its dialect, streamed or not."""
 
 from copy import deepcopy
 from urllib.parse import unquote, urlsplit
@@ -11,11 +11,30 @@ from harness.providers.messages import tool_call
 from harness.providers.routes import find_endpoint
 from harness.providers.values import Json
 from harness.traces.model import Answer
-from harness.traces.replies import openai_chat
+from harness.traces.replies import (
+    anthropic,
+    bedrock,
+    embeddings,
+    gemini,
+    ollama,
+    openai_chat,
+    openai_responses,
+)
 from harness.traces.replies.draft import CannotWrite, Dialect, Draft
 
 __all__ = ["CannotWrite", "reply_to"]
 
+# By the end of a model call's path.
+_DIALECTS = {
+    ("/chat/completions",): openai_chat.DIALECT,
+    ("/responses",): openai_responses.DIALECT,
+    ("/messages", ":rawPredict", ":streamRawPredict"): anthropic.DIALECT,
+    (":generateContent", ":streamGenerateContent"): gemini.DIALECT,
+    ("/api/chat", "/api/generate"): ollama.DIALECT,
+    ("/converse", "/converse-stream"): bedrock.DIALECT,
+}
+_BEDROCK_INVOKE = ("/invoke", "/invoke-with-response-stream")  # which carry each maker's own API
+_LINE_BREAKS = "\x85\u2028\u2029"  # JSON may hold these bare, but some clients split a stream at them
 _CONTENT_TYPES = {
     "whole": "application/json",
     "array": "application/json",
@@ -37,7 +56,7 @@ def reply_to(request: Request, answer: Answer, *, call_id: str, at: float) -> Re
     draft = Draft(answer, endpoint, unquote(url.path).rstrip("/"), url.query, call_id, at)
     dialect = _find_dialect(draft)
     whole = _whole_reply(draft, dialect)
-    if dialect.is_streamed(draft):
+    if dialect.stream and dialect.is_streamed(draft):
         response = _response(dialect.stream(draft, whole))
     else:
         response = _response(Body("whole", [Event(whole)]))
@@ -46,8 +65,14 @@ def reply_to(request: Request, answer: Answer, *, call_id: str, at: float) -> Re
 
 
 def _find_dialect(draft: Draft) -> Dialect:
-    if draft.path.endswith("/chat/completions"):
-        return openai_chat.DIALECT
+    route = draft.endpoint.route
+    if route.reader.operation == "embeddings":
+        return embeddings.DIALECT
+    if draft.path.endswith(_BEDROCK_INVOKE) and {"anthropic_version", "messages"} <= draft.asked.keys():
+        return anthropic.DIALECT
+    for endings, dialect in _DIALECTS.items():
+        if route.method == "POST" and draft.path.endswith(endings):
+            return dialect
     raise CannotWrite(f"cannot be written for {draft.path}, an API that traces do not answer")
 
 
@@ -59,7 +84,7 @@ def _whole_reply(draft: Draft, dialect: Dialect) -> Json:
         restored = dialect.restore(draft, deepcopy(answer.whole))
         if restored is not None:
             return restored
-    if answer.has_more:
+    if answer.has_more and dialect is not embeddings.DIALECT:  # which says itself what it lacks
         raise CannotWrite("had more than text and tool calls, and the trace lacks it in this API's form")
     if draft.finish == "tool_calls" and not answer.tool_calls:
         raise CannotWrite("ended in tool calls that the trace does not hold")
@@ -67,7 +92,12 @@ def _whole_reply(draft: Draft, dialect: Dialect) -> Json:
 
 
 def _response(body: Body) -> Response:
-    return Response(200, {"content-type": _CONTENT_TYPES[body.framing]}, framing.write(body))
+    chunks = framing.write(body)
+    if body.framing in ("sse", "ndjson"):
+        for character in _LINE_BREAKS:
+            escaped = f"\\u{ord(character):04x}".encode()
+            chunks = [chunk.replace(character.encode(), escaped) for chunk in chunks]
+    return Response(200, {"content-type": _CONTENT_TYPES[body.framing]}, chunks)
 
 
 def _check(draft: Draft, call: Call) -> None:
@@ -75,6 +105,8 @@ def _check(draft: Draft, call: Call) -> None:
     answer = draft.answer
     if call.failure or call.pending:
         raise CannotWrite("is not that of a call which finished")
+    if call.operation == "embeddings":
+        return
     if call.text != answer.text:
         raise CannotWrite("would have another text in this API's form")
     traced = [tool_call(tool.name, tool.arguments) for tool in answer.tool_calls]

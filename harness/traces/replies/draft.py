@@ -68,9 +68,9 @@ class Dialect(NamedTuple):
     api: Api | None  # what an answer calls it. None if no trace holds its replies whole
     # The reply with no stream, from the answer's neutral fields.
     build: Callable[[Draft], Json]
-    is_streamed: Callable[[Draft], bool]
+    is_streamed: Callable[[Draft], bool] = lambda draft: False
     # The events that add up to a reply.
-    stream: Callable[[Draft, Json], Body]
+    stream: Callable[[Draft, Json], Body] | None = None
     # The reply with no stream, from a copy of `Answer.whole`. None if that has another shape.
     restore: Callable[[Draft, Json], Json | None] = lambda draft, whole: None
 

@@ -37,7 +37,8 @@ def _restore(draft: Draft, whole: Json) -> Json | None:
         for call in objects(choice["message"].get("tool_calls")):
             obj(call.get("function")).pop("parsed_arguments", None)
         choice.setdefault("index", position)
-        choice["finish_reason"] = choice.get("finish_reason") or _finish_reason(draft)
+        if choice.get("finish_reason") is None:
+            choice["finish_reason"] = _finish_reason(draft)
     # A reply that an instrumentor put together from a stream may still call itself a chunk.
     return _envelope(draft) | without_nulls(whole, "object")
 
