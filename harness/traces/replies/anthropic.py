@@ -67,7 +67,7 @@ def _stream(draft: Draft, whole: Json) -> Body:
 
 
 def _events(whole: Json) -> Iterator[Json]:
-    begun = whole | dict.fromkeys(_OUTCOME) | {"content": []}
+    begun: Json = whole | dict.fromkeys(_OUTCOME) | {"content": []}
     # Clients differ in whether they add the last count to this one or take it in its place.
     begun["usage"] = obj(whole["usage"]) | {"output_tokens": 0}
     yield {"type": "message_start", "message": begun}

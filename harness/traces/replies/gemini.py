@@ -69,9 +69,7 @@ def _wire_form(value: Any) -> Any:
         return value
     converted = {}
     for key, member in without_nulls(value).items():
-        name = key
-        if "_" in key:  # an early pydantic spoils a name that is in camel case already
-            name = to_camel(key)
+        name = to_camel(key)
         if name in _FREE_FORM:
             converted[name] = member
         else:

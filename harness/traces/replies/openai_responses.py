@@ -131,7 +131,7 @@ def _declaration(draft: Draft, name: str) -> tuple[Json, str]:
 
 
 def _stream(draft: Draft, whole: Json) -> Body:
-    begun = whole | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    begun: Json = whole | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
     steps: list[tuple[str, Json]] = [("created", {"response": begun}), ("in_progress", {"response": begun})]
     for index, item in enumerate(whole["output"]):
         steps.extend(_item_steps(index, item))
@@ -145,7 +145,7 @@ def _stream(draft: Draft, whole: Json) -> Body:
 
 def _item_steps(index: int, item: Json) -> Iterator[tuple[str, Json]]:
     lists = [key for key in _PARTS if objects(item.get(key))]
-    opening = _emptied(item) | {key: [] for key in lists}
+    opening: Json = _emptied(item) | {key: [] for key in lists}
     if "status" in item:
         opening["status"] = "in_progress"
     yield "output_item.added", {"output_index": index, "item": opening}
