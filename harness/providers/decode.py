@@ -73,7 +73,7 @@ def _parse_reply(request: Request, response: Response, endpoint: Endpoint) -> Pa
     if call.is_turn:
         call.sources = _sources(endpoint.request)
     if len(call.messages) > 1:
-        _name_tool_results(call)
+        name_tool_results(call)
     reply = ParsedReply(call, body)
     if status is not None and status >= 400:
         set_failure(call, error_in(body, response.body))
@@ -155,7 +155,8 @@ def _is_heartbeat(value: Any) -> bool:
     return obj(value).get("type") in ("ping", "keepalive")
 
 
-def _name_tool_results(call: Call) -> None:
+def name_tool_results(call: Call) -> None:
+    """Give each tool result that has only its call's id the name of that call."""
     names: dict[str | None, str] = {}
     for message in call.messages:
         for made in message.tool_calls:
