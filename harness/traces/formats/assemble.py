@@ -1,0 +1,195 @@
+"""A trace from its spans: its input and output, and each model call and run of a tool once."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from harness.models import Message
+from harness.providers.values import array
+from harness.traces.formats.content import gaps
+from harness.traces.formats.content.answers import FailedReply, read_answer, requested_tool
+from harness.traces.formats.content.conversation import fingerprint, is_conversation, last_step, read_messages
+from harness.traces.formats.content.turns import WrittenCall
+from harness.traces.formats.span import Span
+from harness.traces.model import Answer, Trace, TracedCall, TracedTool
+
+
+class _Place(NamedTuple):
+    """A span, and where it stands in its tree."""
+
+    span: Span
+    depth: int
+    parent: Span | None
+    wrapper: Span | None  # the nearest model call above it, unless a tool or an agent is between them
+    is_inner: bool  # some model call or tool is above it
+
+
+def assemble(trace: Trace, spans: list[Span]) -> Trace:
+    """Fill in a trace from its spans, which are in the order of the export."""
+    summaries = [span for span in spans if span.kind == "trace"]
+    steps = [span for span in spans if span.kind != "trace"]
+    if all(span.started for span in steps):
+        steps.sort(key=lambda span: span.started or 0)
+    places = _walk(steps)
+    kept = _model_calls(places)
+    calls = [(span, span.call) for span in steps if span.call and span.id in kept]
+    _restore_tool_calls(calls)
+    _check_histories(calls)
+    trace.calls = [call for _, call in calls]
+    if len({call.id for call in trace.calls}) < len(calls):  # a log may repeat its ids
+        for span, call in calls:
+            call.id = span.id
+    trace.tools = _tools(steps, places)
+    _set_input_and_output(trace, summaries, places)
+    return trace
+
+
+def _walk(spans: list[Span]) -> list[_Place]:
+    """Return each span once, a parent before its children, and the likeliest root first."""
+    children = defaultdict(list)
+    for span in spans:
+        children[span.parent_id].append(span)
+    ids = {span.id for span in spans}
+    orphans = [span for span in spans if span.parent_id not in ids]
+    orphans.sort(key=lambda span: bool(span.parent_id))
+    places: list[_Place] = []
+    seen = set()
+    for top in orphans + spans:  # a span that no orphan leads to has parents that go round in a circle
+        waiting = [_Place(top, 0, None, None, False)]
+        while waiting:
+            place = waiting.pop()
+            span = place.span
+            if span.id in seen:
+                continue
+            seen.add(span.id)
+            places.append(place)
+            wrapper = place.wrapper
+            if span.kind == "model":
+                wrapper = span
+            elif span.kind in ("tool", "agent"):
+                wrapper = None
+            is_inner = place.is_inner or span.kind in ("model", "tool")
+            waiting += [
+                _Place(each, place.depth + 1, span, wrapper, is_inner) for each in children[span.id][::-1]
+            ]
+    return places
+
+
+def _model_calls(places: list[_Place]) -> set[str]:
+    """Return the ids of the spans that stand for a call: of nested ones, the innermost with content."""
+    within: dict[str | None, list[Span]] = defaultdict(list)
+    for place in reversed(places):
+        span = place.span
+        if span.call is None:
+            continue
+        inner = within.pop(span.id, [])
+        # A span round several calls is a loop, whose last reply does not answer its first prompt.
+        is_loop = sum(not each.error for each in inner) > 1
+        if not inner or (not is_loop and _content(span) > max(map(_content, inner))):
+            inner = [span]
+        within[place.wrapper.id if place.wrapper else None] += inner
+    return {span.id for span in within[None]}
+
+
+def _content(span: Span) -> int:
+    assert span.call
+    return bool(span.call.messages) + bool(span.call.answer)
+
+
+def _restore_tool_calls(calls: list[tuple[Span, TracedCall]]) -> None:
+    """Give a reply whose tracer kept only its text the tool calls that a later request shows it made."""
+    if not any(span.may_lack_tool_calls for span, _ in calls):
+        return
+    later: dict[str, Message] = {}  # the model's turn, by the history before it
+    for span, call in reversed(calls):
+        if span.may_lack_tool_calls:
+            _restore(call, later.pop(fingerprint(call.messages, []), None))
+        step = last_step(call.messages)
+        if step:
+            later[fingerprint(step[0], [])] = step[1]
+
+
+def _restore(call: TracedCall, turn: Message | None) -> None:
+    answer = call.answer
+    if call.gap == gaps.NO_TOOL_CALL and turn:  # the arguments were run into its text
+        answer = Answer(text=turn.text, finish="tool_calls")
+    if answer is None or answer.tool_calls:
+        return
+    if turn:
+        made = [WrittenCall(each.name, each.arguments, each.id or "") for each in turn.tool_calls]
+        answer.tool_calls = [requested_tool(each) for each in made]
+        call.answer, call.gap = answer, None
+    elif not answer.text and not answer.finish:
+        call.answer, call.gap = None, gaps.NO_TOOL_CALL
+
+
+def _check_histories(calls: list[tuple[Span, TracedCall]]) -> None:
+    reply_ids = set()
+    for span, call in calls:
+        if span.conversation_id in reply_ids:
+            call.options.setdefault("previous_response_id", span.conversation_id)
+        if call.answer and call.answer.id:
+            reply_ids.add(call.answer.id)
+        if call.answer and "previous_response_id" not in call.options and _lacks_a_call(call.messages):
+            call.answer, call.gap = None, gaps.HISTORY_CUT
+
+
+def _lacks_a_call(messages: list[Message]) -> bool:
+    asked: set[str | None] = set()
+    for turn in messages:
+        asked.update(made.id for made in turn.tool_calls)
+        if turn.role == "tool" and (
+            not asked or (turn.tool_call_id and not asked & {turn.tool_call_id, None})
+        ):
+            return True
+    return False
+
+
+def _tools(spans: list[Span], places: list[_Place]) -> list[TracedTool]:
+    """Two tracers may each make a span of one run, one within the other."""
+    repeats = set()
+    for place in places:
+        inner, outer = place.span.tool, place.parent and place.parent.tool
+        if inner and outer and (inner.name, inner.arguments) == (outer.name, outer.arguments):
+            repeats.add(outer.id)
+    return [span.tool for span in spans if span.tool and span.id not in repeats]
+
+
+def _set_input_and_output(trace: Trace, summaries: list[Span], places: list[_Place]) -> None:
+    inputs = [span.input for span in summaries if span.input is not None]
+    outputs = [span.output for span in reversed(summaries) if span.output is not None]
+    root = places[0].span if places else None
+    if root and root.kind == "model":
+        # Langfuse copies a root's input and output to its trace.
+        if inputs in ([], [root.input]) and outputs in ([], [root.output]):
+            inputs, outputs = [], []
+    elif root:
+        inputs.append(root.input)
+        outputs.append(root.output)
+    for place in sorted(places, key=lambda place: place.depth):
+        if place.span.kind in ("agent", "other") and not place.is_inner:
+            inputs.append(place.span.input)
+    given = next((value for value in inputs if value is not None), None)
+    if is_conversation(given):
+        given = _as_input(read_messages(given))
+    elif given is None and trace.calls:
+        given = _as_input(trace.calls[0].messages)
+    trace.input = given
+    trace.output = _as_output(next((value for value in outputs if value is not None), None))
+
+
+def _as_input(messages: list[Message]) -> Any:
+    turns = [turn for turn in messages if turn.role != "system"]
+    if len(turns) == 1 and turns[0].role == "user":
+        return turns[0].text or None
+    return [{"role": turn.role, "content": turn.text} for turn in turns] or None
+
+
+def _as_output(value: Any) -> Any:
+    """Return the final text of output messages or of a provider's reply, and any other value as it is."""
+    try:
+        answer = read_answer(array(value)[-1:] if is_conversation(value) else value)
+    except FailedReply:
+        return value
+    if answer is None or answer.api == "embeddings":
+        return value
+    return answer.text

@@ -1,0 +1,132 @@
+"""A plain log: a `request` and its `response` on each line."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from harness.models import Request
+from harness.providers.messages import digest, tool_call
+from harness.providers.routes import find_endpoint
+from harness.providers.values import Json, array, dump, dump_bytes, obj, string
+from harness.traces.formats.content import gaps
+from harness.traces.formats.content.calls import Evidence
+from harness.traces.formats.content.conversation import HISTORY_FIELDS, fingerprint, last_step
+from harness.traces.formats.content.values import (
+    BadValue,
+    decoded,
+    first,
+    identifier,
+    unix_time,
+    whole_number,
+)
+from harness.traces.formats.span import Span
+from harness.traces.model import TracedCall
+
+_BODIES = ("body", "json", "data", "content", "text")
+_WRAPPING = {"url", "uri", "path", "method", "headers", "status", "status_code", "statusCode", *_BODIES}
+
+
+def is_line(record: Json) -> bool:
+    """Return whether a record is a line of a log."""
+    return "request" in record and ("response" in record or "error" in record)
+
+
+class LogReader:
+    """Reads lines, and joins each that carries tools' results to the line that asked for them."""
+
+    def __init__(self, database: sqlite3.Connection, on_request: Callable[[Request], object]) -> None:
+        self._database = database
+        self._on_request = on_request
+        database.execute("CREATE TABLE steps (key TEXT PRIMARY KEY, trace TEXT) WITHOUT ROWID")
+
+    def read_line(self, record: Json) -> Iterator[Span]:
+        """Yield a line's call, and what the line says of its whole trace."""
+        request, body = _unwrapped(record["request"])
+        response, reply = _unwrapped(record.get("response"))
+        url = string(first(record | request, "url", "uri", "path"))
+        method = string(request.get("method")).upper() or "POST"
+        headers = _headers(request.get("headers") or record.get("headers"))
+        if url or headers:
+            self._on_request(Request(method, url, headers, dump_bytes(body)))
+        if type(body) is not dict and not url:
+            raise BadValue("`request` is not a JSON object. Log the body that was sent to the model.")
+
+        line_id = digest([record])
+        started = unix_time(first(record, "timestamp", "time", "start_time"))
+        span = Span(line_id, line_id, started=started, error=_error(record, response, reply))
+        endpoint = find_endpoint(method, url, obj(body))
+        evidence = Evidence(
+            gaps.LOG_OFF, request=obj(body) or None, reply=reply, endpoint=endpoint, is_wire=True
+        )
+        if endpoint:
+            evidence.model = endpoint.model
+            span.kind = "model" if endpoint.route.reader.operation == "chat" else "embeddings"
+        # An address that is no model's, with a body that is no prompt, is the app's other traffic.
+        if endpoint or not url or ("model" in obj(body) and any(name in body for name in HISTORY_FIELDS)):
+            span.set_call(evidence)
+        span.trace_id = identifier(first(record, "trace_id", "traceId"))
+        if span.call:
+            span.call.id = identifier(record.get("id")) or line_id
+            span.trace_id = span.trace_id or self._continued_trace(span.call)
+        span.trace_id = span.trace_id or line_id
+        if span.call:
+            self._note_step(span.call, span.trace_id)
+        yield span
+        given, returned = record.get("input"), record.get("output")
+        if given is not None or returned is not None:
+            yield Span(span.trace_id, f"trace of {line_id}", kind="trace", input=given, output=returned)
+
+    def _note_step(self, call: TracedCall, trace_id: str) -> None:
+        if not call.answer or not call.answer.tool_calls:
+            return
+        made = [tool_call(each.name, each.arguments, each.id) for each in call.answer.tool_calls]
+        for key in filter(None, (fingerprint(call.messages, made), call.answer.id)):
+            self._database.execute("REPLACE INTO steps VALUES (?, ?)", (key, trace_id))
+
+    def _continued_trace(self, call: TracedCall) -> str:
+        if not call.messages or call.messages[-1].role != "tool":
+            return ""
+        keys = [string(call.options.get("previous_response_id"))]
+        step = last_step(call.messages)
+        if step:
+            history, turn = step
+            # Where a provider gives its calls no ids, a client may make some up.
+            nameless = [replace(made, id=None) for made in turn.tool_calls]
+            keys = [fingerprint(history, turn.tool_calls), fingerprint(history, nameless)]
+        for key in keys:
+            for (trace_id,) in self._database.execute("SELECT trace FROM steps WHERE key = ?", (key,)):
+                return string(trace_id)
+        return ""
+
+
+def _unwrapped(logged: Any) -> tuple[Json, Any]:
+    """Return what is logged round a body, and the body."""
+    value = decoded(logged)
+    fields = obj(value)
+    is_wrapped = "body" in fields or "json" in fields or "url" in fields
+    if is_wrapped or (fields.keys() <= _WRAPPING and fields.keys() - set(_BODIES)):
+        return fields, decoded(first(fields, *_BODIES))
+    if "headers" in fields:  # they stand among the body's own fields
+        return fields, {name: item for name, item in fields.items() if name != "headers"}
+    return {}, value
+
+
+def _headers(logged: Any) -> dict[str, str]:
+    pairs = list(obj(logged).items())
+    for item in array(logged):
+        if len(array(item)) == 2:
+            pairs.append((item[0], item[1]))
+        else:
+            pairs.append((obj(item).get("name"), obj(item).get("value")))
+    return {string(name).lower(): ", ".join(map(string, array(value) or [value])) for name, value in pairs}
+
+
+def _error(record: Json, response: Json, reply: Any) -> str | None:
+    status = whole_number(first(record | response, "status", "status_code", "statusCode")) or 200
+    error = record.get("error")
+    if status >= 400:
+        error = obj(reply).get("error") or error or f"HTTP {status}"
+    if not error:
+        return None
+    return string(error) or string(obj(error).get("message")) or dump(error)

@@ -1,0 +1,78 @@
+"""Reading a span's attributes, by whichever convention they follow."""
+
+from harness.providers.values import Json, string
+from harness.traces.formats.content.calls import Evidence
+from harness.traces.formats.content.values import decoded, first
+from harness.traces.formats.names import genai, openinference
+from harness.traces.formats.span import Kind, Span
+
+_INPUTS = ("traceloop.entity.input", *genai.INPUTS, "gen_ai.event.messages", "gen_ai.prompt", "input")
+_OUTPUTS = (
+    "traceloop.entity.output",
+    "final_result",
+    "gen_ai.output.messages",
+    "gen_ai.response.text",
+    "gen_ai.event.choices",
+    "gen_ai.completion",
+    "output",
+)
+_TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
+_TOOL_ARGUMENTS = (
+    "gen_ai.tool.call.arguments",
+    "gen_ai.tool.input",
+    "ai.toolCall.args",
+    "gcp.vertex.agent.tool_call_args",
+    "tool_arguments",
+    "traceloop.entity.input",
+    "input.value",
+)
+_TOOL_RESULTS = (
+    "gen_ai.tool.call.result",
+    "gen_ai.tool.output",
+    "ai.toolCall.result",
+    "gcp.vertex.agent.tool_response",
+    "tool_response",
+    "traceloop.entity.output",
+)
+
+
+def describe(span: Span, name: str, attributes: Json, lost_some: bool = False) -> None:
+    """Set what a span is, and what went into it and came out."""
+    span.kind = kind_of(attributes)
+    span.conversation_id = string(attributes.get("gen_ai.conversation.id"))
+    if span.kind in ("model", "embeddings"):
+        span.set_call(read_evidence(attributes, lost_some))
+        return
+    span.input = openinference.value_of(attributes, "input")
+    if span.input is None:
+        span.input = decoded(first(attributes, *_INPUTS))
+    span.output = openinference.value_of(attributes, "output")
+    if span.kind == "tool":
+        result = first(attributes, *_TOOL_RESULTS)
+        if result is None and span.output is not None:
+            result = attributes["output.value"]
+        span.set_tool(tool_name(attributes) or name, first(attributes, *_TOOL_ARGUMENTS), result)
+    if span.output is None:
+        span.output = decoded(first(attributes, *_OUTPUTS))
+
+
+def kind_of(attributes: Json) -> Kind:
+    """Return what a span is."""
+    if openinference.KIND in attributes:
+        return openinference.kind_of(attributes)
+    return genai.kind_of(attributes)
+
+
+def read_evidence(attributes: Json, lost_some: bool = False) -> Evidence:
+    """Return what the attributes say of a model call."""
+    if openinference.KIND not in attributes:
+        return genai.read_evidence(attributes, lost_some)
+    evidence = openinference.read_evidence(attributes, lost_some)
+    if not evidence.gap and (evidence.request is None or evidence.reply is None):
+        evidence.fill(genai.read_evidence(attributes, lost_some))  # a span may follow both
+    return evidence
+
+
+def tool_name(attributes: Json) -> str:
+    """Return the name of the tool that a span ran, if the attributes give it."""
+    return string(first(attributes, *_TOOL_NAMES))
