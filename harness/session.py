@@ -33,7 +33,7 @@ from harness.recording.traffic.classify import Classifier
 from harness.recording.traffic.own_servers import RUN_VARIABLE, OwnServers
 from harness.recording.unrecorded.startup_probes import StartupProbes
 from harness.rewrite.protocol import RewriteFactory
-from harness.rewrite.secrets.credentials import noted_variables
+from harness.rewrite.secrets.credentials import noted_variables, own_placeholder
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 from harness.store.lookup import Owner
@@ -71,11 +71,13 @@ class Session:
         rewrites: Sequence[RewriteFactory] = (),
         checks: Sequence[Check] = (),
         run: RunIdentity | None = None,
+        likely_keys: Sequence[str] = (),
     ) -> None:
         """With `record`, what has no recording is sent. `seal` cannot be undone.
 
         `stages` is as for `Cassettes`. Each of `sources` is put round those before it.
         `rewrites` and `checks` are applied after the built-in ones.
+        `likely_keys` are variables that get a placeholder, as long as no recording names any.
         """
         self.project, self.run = project, run or RunIdentity()
         self.is_recording, self._wants_seal = record, seal
@@ -101,7 +103,8 @@ class Session:
         )
         noted = self._noted_keys()
         choices = key_choices(noted, project.cassettes)
-        self.placeholders = Placeholders(BUNDLED_LISTS | noted, project.root, choices)
+        keys = noted or {name: own_placeholder(name) for name in likely_keys}
+        self.placeholders = Placeholders(BUNDLED_LISTS | keys, project.root, choices)
         self._installed = contextlib.ExitStack()
         self._turn_to_record = contextlib.ExitStack()
 

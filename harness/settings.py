@@ -14,6 +14,7 @@ from harness.files import portable_name, write_whole
 
 SHARED = "_shared"
 RUNS = "runs"  # inside a suite's folder, for what blocks and commands have recorded under that name
+TRACES = "traces"  # likewise, for the traces that its cases were imported from
 
 
 def checked_regex(pattern: str) -> str:

@@ -30,6 +30,7 @@ class Job(Stored):
 
     # How they run.
     mode: Literal["replay", "live", "proof"] = "replay"  # a proof replays in reverse
+    offline: bool = False  # a live run that sends nothing, and records only what traces answer
     moves_date: bool = False  # as a proof does at first
     stages: dict[str, bool] = {}  # suites to see through their stage, and whether it is fresh
     asking: dict[str, Asking] = {}  # of those stages

@@ -27,3 +27,4 @@ _IN_ORDER = (
     *compatible.PROVIDERS,
 )
 PROVIDERS = {provider.name: provider for provider in _IN_ORDER}
+KEY_VARIABLES = tuple(name for provider in _IN_ORDER for name in provider.key_variables)

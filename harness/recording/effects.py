@@ -101,6 +101,13 @@ class Effects:
                     fixture.must_clean_up = True
             return Step(lane=lane, sent=self._clock, after=_spelled(self._written_before() + self.written))
 
+    def next_step(self) -> Step:
+        """Return the place of an effect that is answered at once, with nothing sent. `replayed` enters it."""
+        lane = self.lane()
+        with self._lock:
+            after = _spelled(self._written_before() + self.written)
+            return Step(lane=lane, sent=self._clock + 1, ended=self._clock + 2, after=after)
+
     def end(self, step: Step, key: str, method: str, take: Take) -> None:
         """Give a live effect's take its place."""
         with self._lock:

@@ -83,10 +83,10 @@ def _encode(text: str) -> bytes:
 
 
 def _edit_bytes(data: bytes, find: Find) -> bytes:
-    return _encode(_edit_document(_decode(data), find))
+    return _encode(edit_document(_decode(data), find))
 
 
-def _edit_document(text: str, find: Find) -> str:
+def edit_document(text: str, find: Find) -> str:
     """Return a whole body edited. JSON is edited string by string, so that all else keeps its bytes."""
 
     def edit_literal(literal: re.Match[str]) -> str:
@@ -149,7 +149,7 @@ def _edit_events(events: Sequence[Event], find: Find) -> bool:
     fields: dict[tuple[Hashable, str], list[tuple[Any, Any]]] = defaultdict(list)
     for index, event in enumerate(events):
         if not event.is_json and event.value.startswith(("{", "[", '"')):
-            values[index] = _edit_document(event.value, find)
+            values[index] = edit_document(event.value, find)
             changed |= values[index] != event.value
             continue
         for node, key, lane, name in _walk(values, index):

@@ -14,7 +14,6 @@ from harness.rewrite.secrets.stand_ins import StandIn
 from harness.store import layout
 from harness.store.bodies import Body, plain_fields
 from harness.store.bodies import Stored as Stored
-from harness.store.losses import Loss
 from harness.wire.json_body import parse_json, parse_nested
 from harness.wire.packing import body_digest
 
@@ -131,6 +130,7 @@ class Take(Body):
     # The cassettes that it was imported from, each with the number of its calls. Where they had different
     # replies, several takes have one `n`.
     files: dict[str, int] = Field(default_factory=dict)
+    trace: str | None = None  # the ids of the trace and the span that it was rebuilt from
     says: list[str] | None = None  # the model's answer, for people only, where the body hides it
 
     @model_validator(mode="after")
@@ -187,7 +187,9 @@ class Recording(Stored):
     case: str | None = None  # the one that recorded it
     private: bool = False  # it answers no other case. Nor does one whose request a rule has masked
     signer: str = ""  # stands for the credentials that were sent
-    lost: list[Loss] = Field(default_factory=list)  # what an imported cassette did not keep of the request
+    lost: list[str] = Field(
+        default_factory=list
+    )  # what its cassette or its trace did not keep of the request
     takes: list[Take] = Field(min_length=1)
     request: Any = None  # a `StoredRequest`, with its long values in parts. Not read in replay
     layout: str = Field(default="", exclude=True)  # `dump` writes it anew

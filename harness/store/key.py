@@ -50,6 +50,7 @@ class Keying:
             fields, headers, redact = settings.ignore_fields, settings.ignore_headers, settings.redact
         self._masks = [re.compile(pattern) for pattern in masks]
         self.has_masks = bool(masks)
+        self.ignored_fields = list(fields)
         self._ignored = [field.split(".") for field in fields]
         self._ignored_headers = sorted(name.lower() for name in headers)
         rules = [masks, sorted(fields), redact]
@@ -71,6 +72,10 @@ class Keying:
     def canonical(self, request: Request) -> dict[str, Any]:
         """Return all that the key covers, as data."""
         return self._form(request, parse_json(request.body), {})[0]
+
+    def masked(self, text: str) -> str:
+        """Return a text as the key has it."""
+        return self._mask(text, {})
 
     def _form(self, request: Request, data: Any, values: Values) -> tuple[dict[str, Any], bool]:
         headers = request.headers

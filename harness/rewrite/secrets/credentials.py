@@ -142,9 +142,13 @@ def noted_variables(cassettes: Path) -> dict[str, str]:
             raise DamagedFile(
                 f"{path} is damaged. Restore it from git, or delete it and run `harness record`."
             )
-        own = f"{PLACEHOLDER}-for-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-        noted[name] = re.sub(f"{PLACEHOLDER}(?!-)", own, value)
+        noted[name] = re.sub(f"{PLACEHOLDER}(?!-)", own_placeholder(name), value)
     return noted
+
+
+def own_placeholder(variable: str) -> str:
+    """Return the placeholder that no other variable has."""
+    return f"{PLACEHOLDER}-for-{hashlib.sha256(variable.encode()).hexdigest()[:8]}"
 
 
 def read_env_file(path: Path) -> dict[str, str]:

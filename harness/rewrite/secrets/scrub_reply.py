@@ -92,7 +92,7 @@ def with_stand_ins(secrets: Secrets, response: Response, scrubber: Scrubber | No
         if secrets.words and "amazon.eventstream" not in content_type:  # only the name before it shows one
             chunks = edit_joined(chunks, partial(edit_bytes, find=rewrite.to_stored))
     if scrubber and scrubber.redacts and "json" in content_type:
-        chunks = edit_joined(chunks, partial(_without_private_numbers, scrubber))
+        chunks = edit_joined(chunks, partial(without_private_numbers, scrubber))
     headers = []
     for name, value in headers_for(response, chunks):
         head = f"{name}: "  # a plain word is a secret only after its name
@@ -116,7 +116,7 @@ def _edit_packed(body: bytes, find: Find) -> bytes:
     return edit_bytes(body, find)
 
 
-def _without_private_numbers(scrubber: Scrubber, body: bytes) -> bytes:
+def without_private_numbers(scrubber: Scrubber, body: bytes) -> bytes:
     """Return JSON with a marker for each number that a `redact` rule matches."""
 
     def literal(found: re.Match[bytes]) -> bytes:

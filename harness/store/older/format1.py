@@ -27,7 +27,7 @@ def parse(content: bytes, *, with_request: bool) -> Recording | None:
         return None
     old = _Recording.model_validate_json(as_written(content, with_request=with_request))
     request = inline(old.request.model_dump(exclude_defaults=True))
-    return Recording(harness_recording=2, lost=old.lost, takes=old.takes, request=request)
+    return Recording(harness_recording=2, lost=list(old.lost), takes=old.takes, request=request)
 
 
 def _is_format_1(content: bytes) -> bool:
