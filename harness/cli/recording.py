@@ -3,6 +3,7 @@
 import shutil
 import sys
 from pathlib import Path
+from typing import Annotated
 
 from harness.baselines.journal import writing
 from harness.cli.committing import say_what_git_ignores
@@ -17,6 +18,7 @@ from harness.cli.options import (
     open_cassettes,
     say,
 )
+from harness.cli.parser import Option
 from harness.decide.until_clear import Asking
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt, SuiteResult
@@ -29,6 +31,8 @@ from harness.report import display, terminal
 from harness.report.destinations import publish
 from harness.store.cassettes import Cassettes
 from harness.suites.results.result import CaseResult
+from harness.traces.kept import has_traces
+from harness.traces.serving.reproduction import reproduction_report
 
 _MOST_PASSES = 5  # an import, a fixture, a case and its variant may each need one more
 
@@ -41,13 +45,20 @@ def record(
     budget: Budget = None,
     max_calls: MaxCalls = None,
     max_unpriced: MaxUnpriced = None,
+    offline: Annotated[
+        bool, Option("--offline", help="Send nothing: answer from imported traces, or else miss.")
+    ] = False,
 ) -> None:
     """Call the model for what is missing, then prove that a replay gives the same."""
     cassettes = open_cassettes(root)
     with writing(cassettes.project):
-        job = Job.new(only=suite, keyword=keyword, settings=limits(budget, max_calls, max_unpriced))
+        settings = limits(budget, max_calls, max_unpriced)
+        job = Job.new(only=suite, keyword=keyword, settings=settings, offline=offline)
         receipt = record_and_prove("record", cassettes, job, workers)
-    sys.exit(show(cassettes, receipt))
+    code = show(cassettes, receipt)
+    if has_traces(cassettes.project):
+        say(reproduction_report(cassettes, receipt))
+    sys.exit(code)
 
 
 def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:

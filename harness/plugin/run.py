@@ -21,6 +21,7 @@ from harness.plugin.items import Items
 from harness.plugin.replayed_set_up import hidden_keys
 from harness.plugin.shared import Shared
 from harness.proof.first_run import FirstRun
+from harness.providers.registry import KEY_VARIABLES
 from harness.recording.source import SourceWrapper
 from harness.recording.traffic.own_servers import RUN_VARIABLE
 from harness.session import RunIdentity, Session
@@ -83,13 +84,18 @@ class Plugin:
         if move and job.fills_draft:
             project = move.draft.seen_as(project)
             sources.append(move.from_cassettes)
+        if job.live:
+            from harness.traces.serving.source import sources_for_traces
+
+            sources += sources_for_traces(project, offline=job.offline)
         self.session = session = Session(
             project,
-            record=job.live,
+            record=job.live and not job.offline,
             seal=True,
             stages=job.stages,
             sources=sources,
             run=_run_of(job),
+            likely_keys=KEY_VARIABLES if job.offline else (),
         )
         self.cassettes = session.cassettes
         if job.secrets_to:

@@ -73,3 +73,13 @@ class Trace(Stored):
     output: Any = None  # the app's own. None: the trace holds none
     calls: list[TracedCall] = Field(default_factory=list)  # in the order in which they began
     tools: list[TracedTool] = Field(default_factory=list)  # likewise
+
+    @property
+    def final_output(self) -> Any:
+        """The app's output or, if the trace has none, the text of its last reply. None: it has neither."""
+        if self.output is not None:
+            return self.output
+        texts = [call.answer.text for call in self.calls if call.answer and call.operation == "chat"]
+        if texts and texts[-1]:
+            return texts[-1]
+        return None

@@ -1,0 +1,1 @@
+"""Answering an app from the traces that its cases were imported from."""

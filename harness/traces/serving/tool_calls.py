@@ -1,0 +1,153 @@
+"""Setting a call of a function in `tools=` against a traced tool, and giving its result the right type."""
+
+import ast
+import contextlib
+import inspect
+import json
+import typing
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from harness.intercept.tools import wire
+from harness.intercept.tools.finding import find_tool
+from harness.intercept.tools.state import STATE_FIELDS
+from harness.intercept.tools.values import CannotKeep, from_data, to_data
+from harness.models import Request, Response, ToolCall
+from harness.providers.values import load, obj
+from harness.rewrite.secrets.scrub import Scrubber
+from harness.store.key import Keying
+from harness.traces.hiding import Hider
+from harness.traces.model import Trace, TracedTool
+from harness.traces.replies import CannotWrite
+from harness.traces.serving.comparison import Comparison, as_json
+
+UNTYPED = "return type"  # among what is lost
+_NO_JSON = object()
+
+
+class ToolRequest:
+    """A call of a recorded function, in the terms of a kept trace."""
+
+    def __init__(self, request: Request, scrubber: Scrubber, keying: Keying) -> None:
+        self.full_name = unquote(request.url.removeprefix(wire.PYTHON))
+        self.name = self.full_name.replace(":", ".").rpartition(".")[2]
+        self._function, self._keying = find_tool(self.full_name).functions[-1], keying
+        body = obj(load(request.body))
+        self._state = [name for name in STATE_FIELDS if body.get(name)]
+        self._defaults: dict[str, Any] = {}
+        arguments = {name: _plain(value) for name, value in obj(body.get("arguments")).items()}
+        for parameter in inspect.signature(self._function).parameters.values():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                arguments |= obj(arguments.pop(parameter.name, None))
+            elif parameter.default is not parameter.empty:
+                self._defaults[parameter.name] = to_jsonable_python(parameter.default, fallback=repr)
+        self._arguments = Hider(scrubber, iter([arguments])).data(arguments)
+        self._ignored = {path.removeprefix("arguments.") for path in keying.ignored_fields}
+
+    @property
+    def return_type(self) -> Any:
+        """What the function is annotated to return, or `Any`."""
+        try:
+            return typing.get_type_hints(self._function).get("return", Any)
+        except Exception:  # a name in its annotations is imported only for a type checker
+            return Any
+
+    def beside(self, traced: TracedTool) -> Comparison:
+        """Return how the call differs from a traced run of its tool, and what could not be compared."""
+        comparison = Comparison(traced, lost=list(self._state))
+        arguments = traced.arguments
+        if not isinstance(arguments, dict):  # a tool with one parameter may be traced with its bare value
+            arguments = {next(iter(self._arguments), "input"): arguments}
+        for name in (arguments | self._arguments).keys() - self._ignored:
+            now = as_json(self._arguments[name]) if name in self._arguments else None
+            if name in arguments:
+                comparison.compare(f"arguments.{name}", as_json(arguments[name]), now, self._keying)
+            elif name not in self._defaults:  # the app gives it, and not the model
+                comparison.lost.append(f"arguments.{name}")
+            else:
+                comparison.compare(f"arguments.{name}", as_json(self._defaults[name]), now, self._keying)
+        result = traced.result
+        if self.return_type is Any and isinstance(result, str) and load(result, _NO_JSON) is not _NO_JSON:
+            comparison.lost.append(UNTYPED)
+        return comparison
+
+    def reply(self, traced: TracedTool) -> Response:
+        """Return a traced result as the function's own recording would have it, or raise `CannotWrite`."""
+        try:
+            body = wire.encoded({"result": to_data(self._typed(traced.result))})
+        except CannotKeep as what:
+            raise CannotWrite(f"would be {what}, which cannot be recorded") from None
+        return Response(200, {"content-type": "application/json"}, [body])
+
+    def _typed(self, result: Any) -> Any:
+        kind = self.return_type
+        if kind is Any:
+            return next(_readings(result))
+        if kind is str and not isinstance(result, str):  # the tracer has parsed it
+            return json.dumps(result, ensure_ascii=False)
+        for reading in (*_readings(result), *_python_literal(result)):
+            # The type is the app's, and so are its validators and whatever they raise.
+            with contextlib.suppress(Exception):
+                return TypeAdapter(kind).validate_json(json.dumps(reading))
+        raise CannotWrite(f"cannot be read as {inspect.formatannotation(kind)}, which {self.name} returns")
+
+
+def tool_runs(trace: Trace) -> list[TracedTool]:
+    """Return a trace's tools: those with spans, and those whose results only a later request shows."""
+    runs = [tool for tool in trace.tools if tool.arguments is not None]
+    with_spans = {tool.name for tool in runs}
+    seen: Counter[tuple[str | None, str, str, str]] = Counter()  # each turn repeats the results before it
+    for call in trace.calls:
+        in_this: Counter[tuple[str | None, str, str, str]] = Counter()
+        unanswered: list[ToolCall] = []
+        for place, message in enumerate(call.messages):
+            unanswered = list(message.tool_calls) or unanswered
+            if message.role != "tool":
+                continue
+            by_id = (each for each in unanswered if each.id and each.id == message.tool_call_id)
+            by_name = (each for each in unanswered if not each.id and each.name == message.tool_name)
+            asked = next(by_id, None) or next(by_name, None)
+            if asked is None:
+                continue
+            unanswered.remove(asked)
+            identity = asked.id, asked.name, as_json(asked.arguments), message.text
+            in_this[identity] += 1
+            # A result in the first request is history: its tool ran before this trace began.
+            is_new = in_this[identity] > seen[identity] and call is not trace.calls[0]
+            if is_new and asked.name not in with_spans and not (message.is_error or message.attachments):
+                run = TracedTool(id=f"{call.id}.{place}", started=call.started, name=asked.name)
+                runs.append(run.model_copy(update={"arguments": asked.arguments, "result": message.text}))
+        seen |= in_this
+    return runs
+
+
+def _plain(argument: Any) -> Any:
+    """Return a recorded argument as the JSON that a model or a tracer would write for it."""
+    try:
+        return to_jsonable_python(from_data(argument, _no_gap), fallback=repr)
+    except (CannotKeep, ValueError):
+        return argument
+
+
+def _no_gap(name: str) -> typing.NoReturn:
+    raise CannotKeep(name)
+
+
+def _readings(result: Any) -> Iterator[Any]:
+    """Yield what a traced result may have been: the data that its text holds, and then itself."""
+    if isinstance(result, str) and (data := load(result, _NO_JSON)) is not _NO_JSON:
+        yield data
+    yield result
+
+
+def _python_literal(result: Any) -> list[Any]:
+    """Some frameworks show the model `str(result)`."""
+    try:
+        return [ast.literal_eval(result)]
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return []
