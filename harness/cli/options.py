@@ -20,7 +20,7 @@ def _workers(value: str) -> str:
     return value
 
 
-def _at_least(least: int, kind: Callable[[str], float]) -> Callable[[str], float]:
+def at_least(least: int, kind: Callable[[str], float]) -> Callable[[str], float]:
     def number(text: str) -> float:
         if not (value := kind(text)) >= least:  # NaN too
             raise ArgumentTypeError(f"{text} is not {least} or more")
@@ -41,14 +41,14 @@ Workers = Annotated[str | None, Option("-n", metavar="N", convert=_workers, help
 Keyword = Annotated[str | None, Option("-k", metavar="EXPR", help="Select cases, as in pytest.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Budget = Annotated[
-    float | None, Option(metavar="USD", convert=_at_least(0, float), help="The most to spend. Default: 10.")
+    float | None, Option(metavar="USD", convert=at_least(0, float), help="The most to spend. Default: 10.")
 ]
 MaxCalls = Annotated[
-    int | None, Option(metavar="N", convert=_at_least(1, int), help="The most calls a case. Default: 1,000.")
+    int | None, Option(metavar="N", convert=at_least(1, int), help="The most calls a case. Default: 1,000.")
 ]
 MaxUnpriced = Annotated[
     int | None,
-    Option(metavar="N", convert=_at_least(0, int), help="The most calls of unknown price. Default: 1,000."),
+    Option(metavar="N", convert=at_least(0, int), help="The most calls of unknown price. Default: 1,000."),
 ]
 
 

@@ -1,5 +1,6 @@
 """Reading a vcrpy cassette as plain requests and replies."""
 
+import codecs
 import gzip
 import io
 import json
@@ -36,6 +37,9 @@ _DATA_TAGS = {
     )
     for name in names
 }
+_YAML = (".yaml", ".yml")
+_YAML_CASSETTE = re.compile(rb"^(interactions|version)[: ]", re.MULTILINE)
+_JSON_CASSETTE = re.compile(rb'[^{\[]*\{\s*("version"\s*:[^,{\[]*,\s*)?"interactions"')
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _ENDLESS_NUMBER = re.compile(r"[-+]?[\d_]+:[\d_:.]{1000,}")  # PyYAML reads base 60 in quadratic time
 
@@ -62,6 +66,20 @@ def check_size(size: int) -> None:
     """Raise `PastLimit` for a cassette of this many bytes, if that is too many."""
     if size > MOST_BYTES:
         raise PastLimit(f"it holds {_TOO_LARGE}")
+
+
+def is_cassette(path: Path) -> bool:
+    """Return whether a file is meant as a cassette, and not as traces, by how it begins."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(4096)
+    except OSError:  # either reader says so
+        return path.suffix.lower() in _YAML
+    if head.startswith(_MAGIC["gzip"]):
+        return not {".jsonl", ".ndjson"} & set(path.suffixes)
+    if head.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")):
+        return bool(_JSON_CASSETTE.match(head))
+    return path.suffix.lower() in _YAML or bool(_YAML_CASSETTE.search(head))
 
 
 def read_cassette(path: Path, shown: str) -> list[Interaction]:

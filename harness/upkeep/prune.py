@@ -10,7 +10,7 @@ from harness.baselines import call_counts
 from harness.baselines.staging import staged_suites
 from harness.gate.receipt import Receipt
 from harness.proof import unproved
-from harness.settings import RUNS, SHARED, Project
+from harness.settings import RUNS, SHARED, TRACES, Project
 from harness.store.cassettes import Cassettes
 from harness.store.folder import SHORT_NAME, RecordingFile
 from harness.wire.downloads import names_model_file
@@ -41,14 +41,22 @@ def uncollected(project: Project, receipt: Receipt) -> list[str]:
     folders = {unquote(path.name) for path in project.cassettes.glob("[!_]*/") if not _has_only_runs(path)}
     collected, named = set(receipt.manifest.files), set()
     suites = {suite.card.suite for suite in receipt.suites if not suite.orphan}  # no two have one name
-    for folder, inner, files in os.walk(project.root):
-        inner[:] = [name for name in inner if not name.startswith(".") and name not in _NOT_THE_PROJECTS]
-        for path in (Path(folder, name) for name in files if name.endswith(".py")):
-            if path.is_file() and project.shown(path) not in collected:
-                source = path.read_text(encoding="utf-8", errors="replace")
-                if "replay" in source or "harness" in source or "test" in path.name:
-                    named |= set(_FUNCTION.findall(source)) - suites | set(_MARKER.findall(source))
+    for path in python_files(project):
+        if project.shown(path) not in collected:
+            source = path.read_text(encoding="utf-8", errors="replace")
+            if "replay" in source or "harness" in source or "test" in path.name:
+                named |= set(_FUNCTION.findall(source)) - suites | set(_MARKER.findall(source))
     return sorted(named & folders)
+
+
+def python_files(project: Project) -> Iterator[Path]:
+    """Yield the project's own Python files."""
+    for folder, inner, files in os.walk(project.root):
+        inner[:] = sorted(
+            name for name in inner if not name.startswith(".") and name not in _NOT_THE_PROJECTS
+        )
+        paths = (Path(folder, name) for name in sorted(files) if name.endswith(".py"))
+        yield from filter(Path.is_file, paths)
 
 
 def _has_only_runs(folder: Path) -> bool:
@@ -124,8 +132,18 @@ def unused(
         yield from folder.parts.unused(kept)
         notes = sorted((path / unproved.FOLDER).glob("*"))
         yield from (note for note in notes if (path.name, note.name) not in used)
+        yield from _traces_of_deleted_cases(path, suite, receipt)
         if not kept and suite not in ran:
             yield from sorted((path / call_counts.FOLDER).glob("*.json"))
+
+
+def _traces_of_deleted_cases(folder: Path, name: str, receipt: Receipt) -> list[Path]:
+    """Those of a suite that is not written yet stay, since an import comes before it."""
+    variants = [suite for suite in receipt.manifest.suites if suite.name.partition(".")[0] == name]
+    cases = {case for suite in variants for case in suite.cases}
+    if not variants:
+        return []
+    return [path for path in sorted((folder / TRACES).glob("*.json")) if unquote(path.stem) not in cases]
 
 
 def _is_kept_for_all(found: RecordingFile) -> bool:

@@ -22,7 +22,7 @@ from harness.rewrite.secrets.scrub_reply import with_stand_ins
 from harness.rewrite.secrets.shapes import HEX, is_random
 from harness.rewrite.strings import Span, edit_strings
 from harness.rewrite.substitution import edit_request, merged, replaced
-from harness.settings import RUNS, SHARED
+from harness.settings import RUNS, SHARED, TRACES
 from harness.store.bodies import Body, compact_fields, readable_fields
 from harness.store.cassettes import Cassettes
 from harness.store.folder import SHORT_NAME, Folder, RecordingFile, is_loose
@@ -109,6 +109,8 @@ class Sweep:
             unused = folder.parts.unused(list(map(folder.file, folder.names()))) if parts else []
             for path in set(parts).intersection(unused):
                 path.unlink()
+        for path in project.cassettes.glob(f"*/{TRACES}/*.json"):
+            _sweep_text(path, self._for_older)
         for path in project.baselines.rglob("*.json"):
             self._sweep_baseline(path)
         for pattern in ("*.json", "*.html"):

@@ -12,6 +12,7 @@ from harness.files import remove_with_empty_folders
 from harness.gate.job import Job
 from harness.jobs.driver import drive
 from harness.report import display, terminal
+from harness.settings import TRACES
 from harness.upkeep.prune import is_clean, partly_run, perhaps_cached, uncollected, unused
 
 
@@ -39,10 +40,13 @@ def prune(
         paths = list(unused(cassettes, receipt, suite, is_cold=cold))
         hidden = {} if cold or suite or partly_run(receipt) else perhaps_cached(cassettes, receipt)
         recordings = [path for path in paths if path.parent.parent == project.cassettes]
-        say("\n".join(map(project.shown, recordings)))
+        traces = [path for path in paths if path.parent.name == TRACES and path not in recordings]
+        say("\n".join(map(project.shown, [*recordings, *traces])))
         for path in () if dry_run else paths:
             remove_with_empty_folders(path, project.cassettes)
     found = display.count(len(recordings), "unused recording")
+    if traces:
+        found += f", and {display.count(len(traces), 'trace')} with no case"
     say(f"{found}. Nothing was deleted." if dry_run else f"Deleted {found}.")
     if spared := [*partly_run(receipt), *uncollected(project, receipt), *receipt.manifest.skipped_files]:
         say(f"Spared what these may use, since they did not run in full: {display.listed(spared)}")

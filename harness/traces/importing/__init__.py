@@ -1,0 +1,1 @@
+"""`harness import TRACES`: choosing traces, and writing their cases."""
