@@ -58,7 +58,7 @@ python-3.14: $(VENV)/pyvenv.cfg
 guests: $(VENV)/pyvenv.cfg
 	-$(PIP) uv
 	$(MAKE) --jobs 2 --output-sync stack-litellm stack-langgraph stack-agents stack-instructor stack-dspy \
-		guest-news_scorer guest-eval_runner guest-snapshot_user
+		guest-news_scorer guest-eval_runner guest-snapshot_user guest-traces
 
 # Some libraries call their makers unasked. Where Linux allows it, a guest has no network but loopback.
 LOOPBACK_ONLY = $(shell unshare -rn ip link set lo up 2>/dev/null \
@@ -117,6 +117,7 @@ bench: $(VENV)/dev-installed
 # Time, memory and .harness/ at ten times the usual size.
 growth: $(VENV)/dev-installed
 	$(BIN)/python -m benchmarks.growth
+	$(BIN)/python -m benchmarks.traces
 
 # The error rates and stopping times in docs/decisions.md.
 simulate: $(VENV)/dev-installed
