@@ -1,10 +1,12 @@
 """A trace from its spans: its input and output, and each model call and run of a tool once."""
 
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from harness.models import Message
 from harness.providers.values import array
+from harness.traces.formats import sentry
 from harness.traces.formats.content import gaps
 from harness.traces.formats.content.answers import FailedReply, read_answer, requested_tool
 from harness.traces.formats.content.conversation import fingerprint, is_conversation, last_step, read_messages
@@ -29,6 +31,7 @@ def assemble(trace: Trace, spans: list[Span]) -> Trace:
     steps = [span for span in spans if span.kind != "trace"]
     if all(span.started for span in steps):
         steps.sort(key=lambda span: span.started or 0)
+    _nest_twins(steps)
     places = _walk(steps)
     kept = _model_calls(places)
     calls = [(span, span.call) for span in steps if span.call and span.id in kept]
@@ -41,6 +44,29 @@ def assemble(trace: Trace, spans: list[Span]) -> Trace:
     trace.tools = _tools(steps, places)
     _set_input_and_output(trace, summaries, places)
     return trace
+
+
+def _nest_twins(spans: list[Span]) -> None:
+    """Put one span within the other where two tracers saw one reply, and made siblings of their spans."""
+    earlier: dict[tuple[str, str], Span] = {}
+    for span in spans:
+        if not span.reply_id:
+            continue
+        key = (span.parent_id, span.reply_id)
+        if key in earlier and _are_twins(earlier[key], span):
+            span.parent_id = earlier[key].id
+        else:
+            earlier[key] = span
+
+
+def _are_twins(outer: Span, inner: Span) -> bool:
+    """Some servers give all their replies one id, so that alone does not tell."""
+    assert outer.call
+    assert inner.call
+    overlap = inner.started and outer.ended and inner.started < outer.ended
+    prompts = [call.messages[-1].text for call in (outer.call, inner.call) if call.messages]
+    models = {outer.call.model, inner.call.model} - {None}
+    return bool(overlap) and outer.name != inner.name and len(set(prompts)) < 2 and len(models) < 2
 
 
 def _walk(spans: list[Span]) -> list[_Place]:
@@ -111,6 +137,9 @@ def _restore_tool_calls(calls: list[tuple[Span, TracedCall]]) -> None:
 def _restore(call: TracedCall, turn: Message | None) -> None:
     answer = call.answer
     if call.gap == gaps.NO_TOOL_CALL and turn:  # the arguments were run into its text
+        if any(sentry.may_hide_null(made.arguments) for made in turn.tool_calls):
+            call.gap = gaps.NO_NULLS
+            return
         answer = Answer(text=turn.text, finish="tool_calls")
     if answer is None or answer.tool_calls:
         return
@@ -170,7 +199,8 @@ def _set_input_and_output(trace: Trace, summaries: list[Span], places: list[_Pla
             inputs.append(place.span.input)
     given = next((value for value in inputs if value is not None), None)
     if is_conversation(given):
-        given = _as_input(read_messages(given))
+        with suppress(RecursionError):  # a tool's arguments in it are too deep, so it stays as it is
+            given = _as_input(read_messages(given))
     elif given is None and trace.calls:
         given = _as_input(trace.calls[0].messages)
     trace.input = given
@@ -188,7 +218,7 @@ def _as_output(value: Any) -> Any:
     """Return the final text of output messages or of a provider's reply, and any other value as it is."""
     try:
         answer = read_answer(array(value)[-1:] if is_conversation(value) else value)
-    except FailedReply:
+    except (FailedReply, RecursionError):
         return value
     if answer is None or answer.api == "embeddings":
         return value

@@ -82,10 +82,9 @@ def _formats(logs: log.LogReader) -> list[Format]:
 
 def _read_file(path: Path, formats: list[Format]) -> Iterator[tuple[Span, int | None]]:
     """Yield each span, and its line if it is in a file of lines."""
-    is_empty, skips_next = True, False
+    is_empty, envelopes = True, sentry.Envelopes()
     for value, line, is_one_line in read_documents(path):
-        if skips_next or sentry.is_header(obj(value)):
-            skips_next = not skips_next and sentry.announces_no_spans(value)
+        if envelopes.skips(obj(value)):
             continue
         try:
             for span in _read_value(value, formats):

@@ -76,6 +76,7 @@ def _describe(span: Span, record: Json) -> None:
     if record.get("level") == "ERROR":
         span.error = string(first(record, "statusMessage", "status_message")) or span.error or FAILED
     span.kind = _KINDS.get(string(record.get("type")).upper()) or spans.kind_of(attributes)
+    span.name = string(record.get("name"))
     span.conversation_id = string(attributes.get("gen_ai.conversation.id"))
     given, output = record.get("input"), record.get("output")
     if given not in ("", openinference.HIDDEN):
@@ -92,7 +93,7 @@ def _describe(span: Span, record: Json) -> None:
         if span.parent_id:  # only a root's are compared with the trace's own
             span.input = span.output = None
     elif span.kind == "tool" or tool_message(output):  # older SDKs have no type for a tool
-        name = spans.tool_name(attributes) or string(record.get("name"))
+        name = spans.tool_name(attributes) or span.name
         span.set_tool(name, span.input, None if span.output is None else output)
 
 
@@ -112,6 +113,7 @@ def _evidence(request: Any, reply: Any, record: Json, metadata: Json) -> Evidenc
         tools=metadata.get("tools"),
         parameters=parameters,
         reply=reply,
+        parses_text=True,
         finish=metadata.get("finish_reason") or parameters.get("finishReason"),
         reply_model=first(record, *_MODELS),
         input_tokens=first(usage, "input", "input_tokens", "prompt_tokens") or record.get("promptTokens"),

@@ -1,5 +1,6 @@
 """A plain log: a `request` and its `response` on each line."""
 
+import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -25,6 +26,7 @@ from harness.traces.model import TracedCall
 
 _BODIES = ("body", "json", "data", "content", "text")
 _WRAPPING = {"url", "uri", "path", "method", "headers", "status", "status_code", "statusCode", *_BODIES}
+_STREAM = re.compile(r"\s*(data:|event:|[:{[<])")  # or the start of another body that is not whole JSON
 
 
 def is_line(record: Json) -> bool:
@@ -55,6 +57,8 @@ class LogReader:
         line_id = digest([record])
         started = unix_time(first(record, "timestamp", "time", "start_time"))
         span = Span(line_id, line_id, started=started, error=_error(record, response, reply))
+        if not response and type(reply) is str and reply and not _STREAM.match(reply):
+            reply = {"role": "assistant", "content": reply}  # the app logged only the model's text
         endpoint = find_endpoint(method, url, obj(body))
         evidence = Evidence(
             gaps.LOG_OFF, request=obj(body) or None, reply=reply, endpoint=endpoint, is_wire=True
@@ -113,7 +117,7 @@ def _unwrapped(logged: Any) -> tuple[Json, Any]:
 
 
 def _headers(logged: Any) -> dict[str, str]:
-    pairs = list(obj(logged).items())
+    pairs: list[tuple[Any, Any]] = list(obj(logged).items())
     for item in array(logged):
         if len(array(item)) == 2:
             pairs.append((item[0], item[1]))
@@ -124,9 +128,9 @@ def _headers(logged: Any) -> dict[str, str]:
 
 def _error(record: Json, response: Json, reply: Any) -> str | None:
     status = whole_number(first(record | response, "status", "status_code", "statusCode")) or 200
-    error = record.get("error")
+    error = obj(reply).get("error") or record.get("error")
     if status >= 400:
-        error = obj(reply).get("error") or error or f"HTTP {status}"
+        error = error or f"HTTP {status}"
     if not error:
         return None
     return string(error) or string(obj(error).get("message")) or dump(error)

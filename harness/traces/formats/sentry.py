@@ -27,16 +27,24 @@ _LONGEST_TEXT = 10_000  # characters. sentry-sdk 2 may cut a message there, and 
 _NULL = "None"  # as the Python SDK writes it
 
 
-def is_header(record: Json) -> bool:
-    """Return whether a record is the header of an envelope, or of one of its items."""
-    if type(record.get("type")) is str:
-        return record.keys() <= _ITEM_FIELDS
-    return record.keys() <= _ENVELOPE_FIELDS and bool(record.keys() - {"trace"})
+class Envelopes:
+    """Tells which of a file's values are only the framing of envelopes, or items that are no spans."""
 
+    def __init__(self) -> None:
+        self._has_begun = self._skips_next = False
 
-def announces_no_spans(record: Json) -> bool:
-    """Return whether a record is the header of an item such as an error or a session."""
-    return is_header(record) and record.get("type") not in (None, "span", "transaction")
+    def skips(self, record: Json) -> bool:
+        """Return whether the file's next value is one of those."""
+        if self._skips_next:
+            self._skips_next = False
+            return True
+        if record.keys() <= _ENVELOPE_FIELDS and record.keys() - {"trace"}:
+            self._has_begun = True
+            return True
+        if self._has_begun and "type" in record and record.keys() <= _ITEM_FIELDS:
+            self._skips_next = record["type"] not in ("span", "transaction")
+            return True
+        return False
 
 
 def is_transaction(record: Json) -> bool:
@@ -62,6 +70,11 @@ def is_span(record: Json) -> bool:
 def read_span(record: Json) -> Iterator[Span]:
     """Yield the span that a record is."""
     yield _span(record, {})
+
+
+def may_hide_null(arguments: Any) -> bool:
+    """Return whether a tool's arguments, traced as data, have the text that the SDK writes for None."""
+    return dump(_NULL) in dump(obj(arguments))
 
 
 def _span(record: Json, notes: Json) -> Span:
@@ -143,7 +156,7 @@ def _gap(evidence: Evidence, attributes: Json, cut: Json) -> str | None:
     if any("[Blob substitute]" in text for text in content):
         return gaps.NO_MEDIA
     calls = listed(decoded(attributes.get("gen_ai.response.tool_calls")))
-    if any(dump(_NULL) in dump(obj(made.get("input"))) for made in calls):
+    if any(may_hide_null(made.get("input")) for made in calls):
         return gaps.NO_NULLS
     return evidence.gap
 

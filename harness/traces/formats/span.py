@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from harness.providers.values import dump, obj
+from harness.providers.values import dump, obj, string
 from harness.traces.formats.content.calls import Evidence, build_call
 from harness.traces.formats.content.turns import as_message
 from harness.traces.formats.content.values import BadValue, decoded, parse
@@ -25,6 +25,7 @@ class Span:
     trace_id: str
     id: str
     parent_id: str = ""
+    name: str = ""
     started: float | None = None
     ended: float | None = None
     error: str | None = None
@@ -33,6 +34,7 @@ class Span:
     output: Any = None
     call: TracedCall | None = None
     tool: TracedTool | None = None
+    reply_id: str = ""  # known even where the reply is not
     conversation_id: str = ""  # may be the id of the reply that its call continues
     may_lack_tool_calls: bool = False  # its tracer keeps only the text of a stream
 
@@ -49,6 +51,7 @@ class Span:
         if self.started and self.ended:
             call.seconds = max(0.0, round(self.ended - self.started, 6))
         self.kind, self.call = "model", call
+        self.reply_id = (call.answer and call.answer.id) or string(evidence.reply_id)
 
     def set_tool(self, name: str, arguments: Any, result: Any) -> None:
         """Make this a run of a tool."""

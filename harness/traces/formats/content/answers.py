@@ -1,7 +1,7 @@
 """A traced reply as an `Answer`: a provider's own, a tracer's output messages, or a text."""
 
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from pydantic.alias_generators import to_camel
 
@@ -20,8 +20,9 @@ from harness.traces.formats.content.turns import WrittenCall, as_message, read_t
 from harness.traces.formats.content.values import first, whole_number, writable
 from harness.traces.model import Answer, Api, RequestedTool
 
+_Shape = Api | Literal["converse"]
 # A path at which each API's reader is found.
-_PATHS = {
+_PATHS: dict[_Shape, str] = {
     "openai-chat": "/v1/chat/completions",
     "anthropic": "/v1/messages",
     "gemini": "/v1beta/models/any:generateContent",
@@ -30,7 +31,6 @@ _PATHS = {
     "embeddings": "/v1/embeddings",
     "converse": "/model/any/converse",
 }
-_WHOLE: tuple[Api, ...] = ("openai-chat", "openai-responses", "anthropic", "gemini", "ollama", "embeddings")
 # What Google's SDKs add to a reply.
 _NOT_SENT = ("sdkHttpResponse", "automaticFunctionCallingHistory", "parsed")
 _FINISH_FIELDS = ("finish_reason", "stop_reason", "finishReason", "stopReason", "done_reason")
@@ -41,7 +41,7 @@ class FailedReply(Exception):
 
 
 def read_answer(reply: Any, streamed: bool = False) -> Answer | None:
-    """Return the answer in a reply that is data, or None if we do not know its shape.
+    """Return the answer in a reply that is not a text, or None if we do not know its shape.
 
     Raises `FailedReply`. `streamed` says that the tracer put the reply together from a stream.
     """
@@ -50,22 +50,22 @@ def read_answer(reply: Any, streamed: bool = False) -> Answer | None:
         return _provider_answer(api, reply, streamed)
     if "generations" in obj(reply):
         return _langchain_answer(reply)
-    if obj(reply).get("error") and reply.keys() <= {"error", "type", "request_id"}:
-        raise FailedReply(string(obj(reply["error"]).get("message")) or dump(reply["error"]))
     if is_gemini_content(obj(obj(reply).get("content"))):  # ADK's
         return _provider_answer("gemini", reply | {"candidates": [reply]}, streamed=True)
     return _messages_answer(array(reply) or [reply])
 
 
 def read_wire(body: Any, endpoint: Endpoint | None) -> Answer | None:
-    """Return the answer in a body that may be a stream, by the endpoint's reader or else any that knows it."""
+    """Return the answer in a body that may be a stream. With no endpoint, each API's reader is tried."""
     data = body.encode() if type(body) is str else dump_bytes(body)
     for candidate in [endpoint] if endpoint else map(_endpoint, _PATHS):
         reply = _parsed(candidate, data)
-        if reply and reply.recognised:
-            answer = _answer_of(reply)
-            if reply.vectors and type(body) is dict:
-                answer.api, answer.whole = "embeddings", body
+        if not reply or not reply.recognised:
+            continue
+        answer = _answer_of(reply)
+        if reply.call.operation == "embeddings" and reply.vectors and type(body) is dict:
+            answer.api, answer.whole = "embeddings", body
+        if answer.text or answer.tool_calls or answer.finish or answer.has_more:
             return answer
     return None
 
@@ -86,19 +86,23 @@ def requested_tool(made: WrittenCall) -> RequestedTool:
     return RequestedTool(name=made.name, arguments=writable(arguments), id=made.id or None)
 
 
-def _api_of(reply: Json) -> str | None:
-    choices = objects(reply.get("choices"))
-    if choices and any(name in choices[0] for name in ("message", "text", "delta")):
+def _api_of(reply: Json) -> _Shape | None:
+    """An app's data, or JSON that a model wrote, may have a field such as `choices` too."""
+    if any(obj(each.get("message")) or "finish_reason" in each for each in objects(reply.get("choices"))):
         return "openai-chat"
-    if type(reply.get("output")) is list and (reply.get("object") == "response" or "status" in reply):
+    output = objects(reply.get("output"))
+    if reply.get("object") == "response" or any(
+        is_responses_item(each) or as_message(each) for each in output
+    ):
         return "openai-responses"
     if "stop_reason" in reply and type(reply.get("content")) is list and "tool_calls" not in reply:
         return "anthropic"
-    if any("content" in each or "finishReason" in _camel(each) for each in objects(reply.get("candidates"))):
+    for each in objects(reply.get("candidates")):
+        if "parts" in obj(each.get("content")) or first(each, *_FINISH_FIELDS):
+            return "gemini"
+    if first(reply, "promptFeedback", "prompt_feedback"):
         return "gemini"
-    if "promptFeedback" in reply or reply.get("prompt_feedback"):
-        return "gemini"
-    if "done" in reply and ("message" in reply or "response" in reply):
+    if "done" in reply and ("model" in reply or "role" in obj(reply.get("message"))):
         return "ollama"
     if "stopReason" in reply and "output" in reply:
         return "converse"
@@ -107,7 +111,7 @@ def _api_of(reply: Json) -> str | None:
     return None
 
 
-def _provider_answer(api: str, reply: Json, streamed: bool) -> Answer | None:
+def _provider_answer(api: _Shape, reply: Json, streamed: bool) -> Answer | None:
     # LangSmith's wrappers and Google's Python SDK put this in place of the provider's own field.
     is_as_sent = "usage_metadata" not in reply
     if api == "gemini":
@@ -117,6 +121,8 @@ def _provider_answer(api: str, reply: Json, streamed: bool) -> Answer | None:
     elif api == "openai-chat":
         has_messages = all("message" in choice for choice in objects(reply["choices"]))
         is_as_sent = is_as_sent and has_messages and reply.get("object") in (None, "chat.completion")
+    elif api == "openai-responses":
+        is_as_sent = is_as_sent and "id" in reply
     elif api == "ollama":
         is_as_sent = is_as_sent and "message" in reply
     answer = read_wire(reply, _endpoint(api))
@@ -124,10 +130,8 @@ def _provider_answer(api: str, reply: Json, streamed: bool) -> Answer | None:
         return None
     _read_langchain_usage(answer, reply)
     # A stream of OpenAI Responses ends with the whole reply.
-    if is_as_sent and (not streamed or api == "openai-responses"):
-        for whole in _WHOLE:
-            if whole == api:
-                answer.api, answer.whole = whole, reply
+    if api != "converse" and is_as_sent and (not streamed or api == "openai-responses"):
+        answer.api, answer.whole = api, reply
     if answer.finish == "refusal" and not api.startswith("openai"):
         answer.refusal = None  # the others give a reason, and no words of the model's
     return answer
@@ -146,7 +150,7 @@ def _camel(value: Any) -> Any:
 
 
 @cache
-def _endpoint(api: str) -> Endpoint:
+def _endpoint(api: _Shape) -> Endpoint:
     body = {"model": "any", "messages": [], "input": [], "contents": []}
     endpoint = find_endpoint("POST", f"http://localhost{_PATHS[api]}", body)
     assert endpoint
@@ -178,7 +182,7 @@ def _answer_of(reply: ParsedReply) -> Answer:
 def _langchain_answer(result: Json) -> Answer | None:
     batches = array(result["generations"])
     generations = objects(batches) or [each for batch in batches for each in objects(batch)]
-    if not generations:
+    if not generations or first(generations[0], "message", "text") is None:
         return None
     chosen = generations[0]
     said = as_message(chosen.get("message")) or {"role": "assistant", "content": chosen.get("text")}

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from harness.models import Message
+from harness.providers import embeddings
 from harness.providers.routes import Endpoint
 from harness.providers.values import Json, array, dump, obj, string
 from harness.traces.asked import read_options, read_tools
@@ -12,6 +13,8 @@ from harness.traces.formats.content.answers import FailedReply, read_answer, rea
 from harness.traces.formats.content.conversation import read_messages, read_with, system_messages
 from harness.traces.formats.content.values import decoded, first, whole_number, writable
 from harness.traces.model import Answer, TracedCall
+
+_NOTHING: tuple[Any, ...] = (None, "", [], {})
 
 
 @dataclass(slots=True)
@@ -32,6 +35,7 @@ class Evidence:
     output_tokens: Any = None
     endpoint: Endpoint | None = None  # where the request was sent
     is_wire: bool = False  # the reply is an HTTP body, so a text or a list is a stream
+    parses_text: bool = False  # the export gives a text that is JSON as data
     gap: str | None = None
 
     def fill(self, other: "Evidence") -> None:
@@ -66,6 +70,7 @@ def build_call(evidence: Evidence, call_id: str, error: str | None) -> TracedCal
         return call
     if answer and answer.api == "embeddings":
         call.operation = "embeddings"
+        call.messages = read_with(embeddings.READER, body or {"input": evidence.request})
     call.gap = evidence.gap or _gap(evidence, call, answer)
     if not call.gap:
         call.answer = answer
@@ -97,15 +102,15 @@ def _tools(evidence: Evidence, echo: Json) -> dict[str, Any] | None:
 
 
 def _answer(evidence: Evidence, reply: Any, call: TracedCall, streamed: bool) -> Answer | None:
-    if reply in (None, "", [], {}):
+    if evidence.reply in _NOTHING:
         return None
     answer = read_answer(reply, streamed and not evidence.is_wire)
     if answer is None and evidence.is_wire:
         answer = read_wire(reply, evidence.endpoint)
     elif answer is None and type(evidence.reply) is str:
         answer = Answer(text=evidence.reply)
-    elif answer is None and call.options.get("response_format") == "json":
-        answer = Answer(text=dump(reply))  # the tracer has parsed the model's JSON
+    elif answer is None and evidence.parses_text and call.options.get("response_format") == "json":
+        answer = Answer(text=dump(reply))
     if answer is None:
         return None
     reasons = decoded(evidence.finish)
@@ -125,7 +130,7 @@ def _answer(evidence: Evidence, reply: Any, call: TracedCall, streamed: bool) ->
 
 
 def _gap(evidence: Evidence, call: TracedCall, answer: Answer | None) -> str | None:
-    if evidence.request is None or not call.messages or decoded(evidence.reply) in (None, "", [], {}):
+    if evidence.request is None or not call.messages or evidence.reply in _NOTHING:
         return evidence.if_empty
     if answer is None:
         return gaps.UNKNOWN_REPLY

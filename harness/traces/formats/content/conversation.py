@@ -1,6 +1,8 @@
 """A traced request's messages, as the provider's reader would give those of the real one."""
 
 import json
+import re
+from collections import deque
 from itertools import groupby
 from typing import Any
 
@@ -17,16 +19,11 @@ from harness.traces.formats.content.values import first, writable
 
 HISTORY_FIELDS = ("messages", "contents", "input", "prompt", "prompts")
 _SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
-_ITEM_ENDINGS = (
-    "_call",
-    "_output",
-    "_request",
-    "_response",
-    "_tools",
-    "_reference",
-    "reasoning",
-    "compaction",
+# The types of the items of OpenAI Responses that are not messages.
+_ITEM_TYPE = re.compile(
+    r"\w+_call(_output)?|tool_search_output|mcp_\w+|reasoning|compaction|item_reference|additional_tools"
 )
+_ITEM_FIELDS = {"id", "call_id", "approval_request_id", "summary", "encrypted_content", "tools"}
 _CONVERSE_BLOCKS = ("toolUse", "toolResult", "reasoningContent", "cachePoint")
 
 
@@ -48,6 +45,9 @@ def read_messages(request: Any) -> list[Message]:
         else:
             for item in group:
                 _add(call, item)
+    if call.messages and obj(request).get("images"):  # beside a prompt of Ollama's
+        call.messages[-1].attachments = digest(array(request["images"]))
+    _pair_results(call.messages)
     return _finished(call)
 
 
@@ -78,7 +78,7 @@ def is_conversation(value: Any) -> bool:
 def is_responses_item(item: Any) -> bool:
     """Return whether a value is one of the items of OpenAI Responses that are not messages."""
     kind = string(obj(item).get("type"))
-    return kind.endswith(_ITEM_ENDINGS) and kind != "tool_call" and ("role" not in item or "tools" in item)
+    return kind != "tool_call" and bool(_ITEM_TYPE.fullmatch(kind) and item.keys() & _ITEM_FIELDS)
 
 
 def is_gemini_content(item: Json) -> bool:
@@ -123,6 +123,17 @@ def _has_content(item: Json | None) -> bool:
 
 def _empty_call() -> Call:
     return Call(Request("POST", "", {}, b""), Response(None))
+
+
+def _pair_results(messages: list[Message]) -> None:
+    """Traceloop gives a call of OpenAI Responses the id of its item, and its result the call's real id."""
+    answered = {turn.tool_call_id for turn in messages}
+    asked = {made.id for turn in messages for made in turn.tool_calls}
+    waiting: deque[ToolCall] = deque()
+    for turn in messages:
+        waiting.extend(made for made in turn.tool_calls if made.id and made.id not in answered)
+        if waiting and turn.tool_call_id and turn.tool_call_id not in asked:
+            waiting.popleft().id = turn.tool_call_id
 
 
 def _finished(call: Call) -> list[Message]:

@@ -10,6 +10,10 @@ VERCEL_OFF = (
     "The trace lacks the prompt or the reply: leave recordInputs and recordOutputs on in the AI SDK's "
     "experimental_telemetry."
 )
+ANTHROPIC_OFF = (
+    "The trace lacks the prompt or the reply: set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content in "
+    "the traced app, and stream with messages.stream."
+)
 SENTRY_OFF = (
     'The trace lacks the prompt or the reply: give sentry_sdk.init data_collection={"gen_ai": {"inputs": '
     'True, "outputs": True}} or, before sentry-sdk 3, send_default_pii=True.'
@@ -40,6 +44,10 @@ LENGTH_LIMIT = (
 COUNT_LIMIT = (
     "The span lost some of its attributes, and with them messages: raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT "
     "from its default of 128 in the traced app."
+)
+ANTHROPIC_CUT = (
+    "The prompt or the reply is cut short: raise ANTHROPIC_OPEN_TELEMETRY_TRACES_MAX_CONTENT_BYTES in the "
+    "traced app."
 )
 SENTRY_CUT = (
     "Sentry cut the history or a text: use sentry-sdk 3, or give sentry_sdk.init stream_gen_ai_spans=True, "

@@ -1,4 +1,4 @@
-"""OpenTelemetry's GenAI names: today's, the older flat ones and events, and ADK's and Vercel's beside them."""
+"""OpenTelemetry's GenAI names: today's, the older flat ones and events, and some SDKs' additions."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ INPUTS = ("gen_ai.input.messages", "gen_ai.request.messages", "ai.prompt.message
 _REQUESTS = (*INPUTS, "gcp.vertex.agent.llm_request")
 _REPLIES = ("gen_ai.output.messages", "gcp.vertex.agent.llm_response")
 _TOOLS = ("gen_ai.tool.definitions", "gen_ai.request.available_tools", "ai.prompt.tools")
+_FINISHES = ("gen_ai.response.finish_reasons", "ai.response.finishReason", "anthropic.message.stop_reason")
 _SYSTEM = "gen_ai.system_instructions"
 _KINDS: dict[str, Kind] = {
     "chat": "model",
@@ -37,7 +38,17 @@ _KINDS: dict[str, Kind] = {
 }
 _OPERATIONS = ("gen_ai.operation.name", "llm.request.type", "ai.operationId", "traceloop.span.kind")
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
-_BEDROCK_BLOCKS = {"text", "toolUse", "toolResult", "reasoningContent"}
+_PART_TYPES = (
+    "text",
+    "input_text",
+    "output_text",
+    "image",
+    "image_url",
+    "tool_use",
+    "tool_result",
+    "thinking",
+)
+_BEDROCK_BLOCKS = (["text"], ["toolUse"], ["toolResult"], ["reasoningContent"])  # by their only key
 
 
 def kind_of(attributes: Json) -> Kind:
@@ -82,8 +93,8 @@ def read_evidence(attributes: Json, lost_some: bool) -> Evidence:
         model=first(attributes, "gen_ai.request.model", "ai.model.id"),
         tools=first(attributes, *_TOOLS) or numbered(attributes, "llm.request.functions") or None,
         parameters=parameters,
-        reply=first(attributes, *_REPLIES) or _vercel_reply(attributes),
-        finish=first(attributes, "gen_ai.response.finish_reasons", "ai.response.finishReason"),
+        reply=decoded(first(attributes, *_REPLIES)) or _vercel_reply(attributes),
+        finish=first(attributes, *_FINISHES),
         reply_id=first(attributes, "gen_ai.response.id", "ai.response.id"),
         reply_model=first(attributes, "gen_ai.response.model", "ai.response.model"),
         input_tokens=first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
@@ -98,23 +109,25 @@ def read_evidence(attributes: Json, lost_some: bool) -> Evidence:
     if evidence.reply is None:
         flat = _flat(attributes, "gen_ai.completion", "assistant")
         evidence.reply = flat or attributes.get("gen_ai.event.choices")
-    if any(is_cut(attributes.get(name)) for name in (*_REQUESTS, *_REPLIES, *_TOOLS)) or _is_system_cut(
-        evidence
-    ):
-        evidence.request, evidence.gap = None, gaps.LENGTH_LIMIT
-    elif any(
-        item.get("parts") == [] and item.get("role") != "assistant" for item in objects(evidence.request)
-    ):
-        evidence.gap = gaps.NO_PARTS
+    _note_cuts(evidence, attributes)
     return evidence
 
 
-def _is_system_cut(evidence: Evidence) -> bool:
-    """Instructions may be a plain text, which may begin with a bracket."""
-    return string(evidence.system).startswith('[{"')
+def _note_cuts(evidence: Evidence, attributes: Json) -> None:
+    # Instructions may be a plain text, which may begin with a bracket.
+    is_system_cut = string(evidence.system).startswith('[{"')
+    prompts = [item for item in objects(evidence.request) if item.get("role") != "assistant"]
+    if attributes.get("anthropic.content.truncated"):
+        evidence.request, evidence.gap = None, gaps.ANTHROPIC_CUT
+    elif is_system_cut or any(is_cut(attributes.get(name)) for name in (*_REQUESTS, *_REPLIES, *_TOOLS)):
+        evidence.request, evidence.gap = None, gaps.LENGTH_LIMIT
+    elif any(item.get("parts") == [] for item in prompts):
+        evidence.gap = gaps.NO_PARTS
 
 
 def _setting(attributes: Json) -> str:
+    if "anthropic.message.stop_reason" in attributes:  # the SDK's own span
+        return gaps.ANTHROPIC_OFF
     if "ai.operationId" in attributes:
         return gaps.VERCEL_OFF
     if first(attributes, "llm.request.type", "gen_ai.is_streaming", "traceloop.workflow.name") is not None:
@@ -137,8 +150,11 @@ def _flat(attributes: Json, name: str, role: str) -> Any:
         return decoded(whole) if role == "user" else whole
     messages = []
     for fields in numbered(attributes, name):
-        said = {"role": role} | fields | {"content": _content(fields.get("content"))}
-        said["tool_calls"] = numbered(fields, "tool_calls")
+        said = {"role": role, "content": None} | fields | {"tool_calls": numbered(fields, "tool_calls")}
+        if said["tool_calls"] and said["content"] == "null":
+            said["content"] = None
+        if role == "user":
+            said["content"] = _content(said["content"])
         if said["role"] in (None, "", "unknown"):
             said["role"] = role
         if "function_call.name" in fields:
@@ -153,23 +169,16 @@ def _flat(attributes: Json, name: str, role: str) -> Any:
 def _content(content: Any) -> Any:
     """A list of parts is written as JSON, and so looks like a text that happens to be JSON."""
     parts = array(decoded(content))
-    if parts and all(_is_part(obj(part)) for part in parts):
+    if parts and all(obj(part).get("type") in _PART_TYPES for part in parts):
         return parts
     return content
 
 
-def _is_part(part: Json) -> bool:
-    if len(part) == 1:
-        return part.keys() <= _BEDROCK_BLOCKS
-    kind = string(part.get("type"))
-    return kind in ("tool_use", "tool_result", "image") or kind.rpartition("_")[2] in part or kind in part
-
-
 def _event_message(role: str, fields: Json) -> Json:
     body = obj(decoded(fields.get("gen_ai.event.content"))) or fields
-    return {
-        "role": role,
-        "content": _content(body.get("content")),
-        "tool_calls": decoded(body.get("tool_calls")),
-        "tool_call_id": body.get("id"),
-    }
+    content = _content(body.get("content"))
+    blocks = objects(decoded(content))
+    if blocks and all(list(block) in _BEDROCK_BLOCKS for block in blocks):
+        content = blocks
+    calls = decoded(body.get("tool_calls"))
+    return {"role": role, "content": content, "tool_calls": calls, "tool_call_id": body.get("id")}

@@ -65,8 +65,8 @@ def read_evidence(attributes: Json, lost_some: bool) -> Evidence:
     elif output:
         evidence.reply = [said | {"role": said["role"] or "assistant"} for said in output]
         flat += output
-    elif reply is not None:
-        evidence.reply = attributes["output.value"]
+    else:
+        evidence.reply = reply
 
     is_partial = bool(flat) or evidence.request is None or evidence.reply is None
     if _is_hidden(flat):
@@ -75,7 +75,7 @@ def read_evidence(attributes: Json, lost_some: bool) -> Evidence:
         evidence.request, evidence.gap = None, gaps.LENGTH_LIMIT
     elif is_partial and lost_some:
         evidence.gap = gaps.COUNT_LIMIT
-    elif HIDDEN in string(attributes.get("input.value")) and evidence.request is request is not None:
+    elif HIDDEN in string(attributes.get("input.value")) and request is not None and not flat:
         evidence.gap = gaps.OPENINFERENCE_IMAGE
     return evidence
 

@@ -34,11 +34,12 @@ _TOOL_RESULTS = (
     "tool_response",
     "traceloop.entity.output",
 )
+_NOT_CAPTURED = ("{}", "<not specified>", "<not serializable>")  # what ADK writes in place of a result
 
 
 def describe(span: Span, name: str, attributes: Json, lost_some: bool = False) -> None:
     """Set what a span is, and what went into it and came out."""
-    span.kind = kind_of(attributes)
+    span.kind, span.name = kind_of(attributes), name
     span.conversation_id = string(attributes.get("gen_ai.conversation.id"))
     if span.kind in ("model", "embeddings"):
         span.set_call(read_evidence(attributes, lost_some))
@@ -49,6 +50,8 @@ def describe(span: Span, name: str, attributes: Json, lost_some: bool = False) -
     span.output = openinference.value_of(attributes, "output")
     if span.kind == "tool":
         result = first(attributes, *_TOOL_RESULTS)
+        if attributes.get("gcp.vertex.agent.tool_response") in _NOT_CAPTURED:
+            result = attributes.get("gen_ai.tool.call.result")
         if result is None and span.output is not None:
             result = attributes["output.value"]
         span.set_tool(tool_name(attributes) or name, first(attributes, *_TOOL_ARGUMENTS), result)
