@@ -260,6 +260,7 @@ EXPORTS = {
     "spans by lines": spans(lambda *step: dotted(openinference(*step))),
     "spans in a field": [{"spans": [in_events(each) for each in spans(genai)]}],
     "phoenix": [{"data": [console(each) for each in spans(openinference)]}],
+    "sentry's names in otlp": [otlp(spans(sentry_names))],
     "sentry envelope": envelope(spans(sentry_names)),
     "sentry transaction": [transaction(spans(sentry_names))],
     "langfuse": [{"trace": LANGFUSE_TRACE, "observations": observations()}],

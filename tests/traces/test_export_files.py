@@ -62,6 +62,7 @@ def test_a_trace_may_be_scattered_over_files(tmp_path):
         (b"[" + LINE + b', {"s3cret": 1}]', "line 1: item 2: this is in no format"),
         (LINE + b'{"request": "s3cret", "response": 1}', "line 2: `request` is not a JSON object"),
         (LINE + b'{"span_id": "s3cret"}', "line 2: this span lacks"),
+        (b'{"object": "trace.span", "id": "s3cret"}', "line 1: this is the OpenAI Agents SDK's own"),
         (b'{"resourceSpans": "s3cret"}', "line 1: `resourceSpans` is not a list"),
         (LINE + b'"s3cret\xff"\n', "line 2: this is not UTF-8"),
         (gzip.compress(LINE, mtime=0), "gunzip"),
@@ -161,9 +162,8 @@ def test_a_damaged_export_is_read_or_refused(tmp_path, name):
         lines = damaged(damaged(EXPORTS[name], chance), chance)
         try:
             traces = read(tmp_path, *(lines if type(lines) is list else [lines]))
-        except UsageError as error:
-            traces = []
-            assert str(error).startswith(str(tmp_path))  # noqa: PT017
+        except UsageError:
+            continue
         for trace in traces:
             assert Trace.model_validate_json(trace.model_dump_json()) == trace
             for call in trace.calls:

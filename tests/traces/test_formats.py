@@ -317,6 +317,13 @@ def test_tool_calls_that_sentry_drops_from_a_stream_come_from_the_next_request(t
     assert (answer.text, [made.id for made in answer.tool_calls]) == ("I look.", ["call_1"])
 
 
+def test_sentry_lists_a_replys_text_except_in_its_python_integrations(tmp_path):
+    record = sentry_call(**{"response.text": '["Sunny"]'}) | {"sdk": {"name": "sentry.python"}}
+    assert only_call(tmp_path, record).answer.text == "Sunny"
+    record["spans"][0]["origin"] = "auto.ai.openai"
+    assert only_call(tmp_path, record).answer.text == '["Sunny"]'
+
+
 def call_ids(tmp_path, *records):
     return [call.id for call in read(tmp_path, *records)[0].calls]
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from harness.models import Message
 from harness.providers.values import array
-from harness.traces.formats import sentry
 from harness.traces.formats.content import gaps
 from harness.traces.formats.content.answers import FailedReply, read_answer, requested_tool
 from harness.traces.formats.content.conversation import fingerprint, is_conversation, last_step, read_messages
 from harness.traces.formats.content.turns import WrittenCall
+from harness.traces.formats.names import sentry
 from harness.traces.formats.span import Span
 from harness.traces.model import Answer, Trace, TracedCall, TracedTool
 

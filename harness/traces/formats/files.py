@@ -119,4 +119,9 @@ def _read_value(value: Any, formats: list[Format], trace_id: Any = None) -> Iter
         if type(record.get(name)) is list:
             yield from _read_value(record[name], formats, record.get("trace_id"))
             return
+    if record.get("object") in ("trace", "trace.span"):
+        raise BadValue(
+            "this is the OpenAI Agents SDK's own export, which holds no prompts or replies. "
+            "Trace the app with openinference-instrumentation-openai-agents."
+        )
     raise BadValue(f"this is in no format of traces that harness knows. Take it out. {_KNOWN}")

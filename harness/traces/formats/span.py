@@ -51,6 +51,7 @@ class Span:
         if self.started and self.ended:
             call.seconds = max(0.0, round(self.ended - self.started, 6))
         self.kind, self.call = "model", call
+        self.may_lack_tool_calls = evidence.may_lack_tool_calls
         self.reply_id = (call.answer and call.answer.id) or string(evidence.reply_id)
 
     def set_tool(self, name: str, arguments: Any, result: Any) -> None:

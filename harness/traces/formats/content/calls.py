@@ -36,6 +36,7 @@ class Evidence:
     endpoint: Endpoint | None = None  # where the request was sent
     is_wire: bool = False  # the reply is an HTTP body, so a text or a list is a stream
     parses_text: bool = False  # the export gives a text that is JSON as data
+    may_lack_tool_calls: bool = False  # the tracer keeps only the text of a stream
     gap: str | None = None
 
     def fill(self, other: "Evidence") -> None:

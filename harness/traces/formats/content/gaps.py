@@ -54,8 +54,8 @@ SENTRY_CUT = (
     "and leave max_value_length unset."
 )
 SENTRY_FILTERED = (
-    "Sentry's data scrubbing replaced the prompt or the reply: add the gen_ai attributes to Safe Fields in "
-    "the project's Security & Privacy settings."
+    "Sentry's data scrubbing replaced the prompt or the reply: take the gen_ai attributes out of the "
+    "Advanced Data Scrubbing rules, under Security & Privacy."
 )
 HISTORY_CUT = (
     "The history has a tool's result but not the call that asked for it: trace the provider's SDK itself, "

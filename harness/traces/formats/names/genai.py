@@ -21,6 +21,7 @@ _KINDS: dict[str, Kind] = {
     "text_completion": "model",
     "generate_content": "model",
     "responses": "model",
+    "request": "model",
     "generateText": "model",
     "streamText": "model",
     "generateObject": "model",
@@ -54,6 +55,8 @@ _BEDROCK_BLOCKS = (["text"], ["toolUse"], ["toolResult"], ["reasoningContent"]) 
 def kind_of(attributes: Json) -> Kind:
     """Return what a span is."""
     operation = string(first(attributes, *_OPERATIONS))
+    if not operation and string(attributes.get("sentry.op")).startswith("gen_ai."):
+        operation = attributes["sentry.op"]
     if operation:
         return _KINDS.get(operation.rpartition(".")[2], "other")
     if "gen_ai.request.model" in attributes or "gen_ai.prompt.0.content" in attributes:

@@ -3,7 +3,7 @@
 from harness.providers.values import Json, string
 from harness.traces.formats.content.calls import Evidence
 from harness.traces.formats.content.values import decoded, first
-from harness.traces.formats.names import genai, openinference
+from harness.traces.formats.names import genai, openinference, sentry
 from harness.traces.formats.span import Kind, Span
 
 _INPUTS = ("traceloop.entity.input", *genai.INPUTS, "gen_ai.event.messages", "gen_ai.prompt", "input")
@@ -68,6 +68,8 @@ def kind_of(attributes: Json) -> Kind:
 
 def read_evidence(attributes: Json, lost_some: bool = False) -> Evidence:
     """Return what the attributes say of a model call."""
+    if sentry.follows(attributes) and openinference.KIND not in attributes:
+        return sentry.read_evidence(attributes)
     if openinference.KIND not in attributes:
         return genai.read_evidence(attributes, lost_some)
     evidence = openinference.read_evidence(attributes, lost_some)
