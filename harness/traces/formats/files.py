@@ -82,10 +82,9 @@ def _formats(logs: log.LogReader) -> list[Format]:
 
 def _read_file(path: Path, formats: list[Format]) -> Iterator[tuple[Span, int | None]]:
     """Yield each span, and its line if it is in a file of lines."""
-    is_empty, skips_next = True, False
+    is_empty, envelopes = True, sentry.Envelopes()
     for value, line, is_one_line in read_documents(path):
-        if skips_next or sentry.is_header(obj(value)):
-            skips_next = not skips_next and sentry.announces_no_spans(value)
+        if envelopes.skips(obj(value)):
             continue
         try:
             for span in _read_value(value, formats):
@@ -120,4 +119,9 @@ def _read_value(value: Any, formats: list[Format], trace_id: Any = None) -> Iter
         if type(record.get(name)) is list:
             yield from _read_value(record[name], formats, record.get("trace_id"))
             return
+    if record.get("object") in ("trace", "trace.span"):
+        raise BadValue(
+            "this is the OpenAI Agents SDK's own export, which holds no prompts or replies. "
+            "Trace the app with openinference-instrumentation-openai-agents."
+        )
     raise BadValue(f"this is in no format of traces that harness knows. Take it out. {_KNOWN}")
