@@ -1,4 +1,4 @@
-"""The examples' apps under real instrumentors: traced, exported, imported into an empty project and replayed."""
+"""The examples' apps under real instrumentors: traced, imported into an empty project, and replayed."""
 
 import importlib.util
 import json
@@ -221,13 +221,15 @@ def weather(city: str) -> str:
 def answer(question):
     messages = [{"role": "user", "content": question}]
     while True:
-        chunks = client.chat.completions.create(model="gpt-4o-mini", messages=messages, tools=TOOLS, stream=True)
+        asked = {"model": "gpt-4o-mini", "messages": messages, "tools": TOOLS}
+        chunks = client.chat.completions.create(**asked, stream=True)
         said = joined(chunks).choices[0].message
         if not said.tool_calls:
             return said.content
         [call] = said.tool_calls
         made = {"name": call.function.name, "arguments": call.function.arguments}
-        messages.append({"role": "assistant", "tool_calls": [{"id": call.id, "type": "function", "function": made}]})
+        calls = [{"id": call.id, "type": "function", "function": made}]
+        messages.append({"role": "assistant", "tool_calls": calls})
         result = weather(**json.loads(call.function.arguments))
         messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
 """
