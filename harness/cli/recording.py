@@ -64,7 +64,8 @@ def record(
 def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
     """Run the job, and again while a case has to start afresh. What is recorded by then is replayed."""
     restarts, again = Restarts(cassettes.project, job.id), set[str]()
-    restarts.ask(Unproved(cassettes, job).effects_to_send_again())
+    if job.sends:
+        restarts.ask(Unproved(cassettes, job).effects_to_send_again())
     # A worker takes one case at a time, or some would run far ahead of their turn.
     in_turn = any(asking.until_clear for asking in job.asking.values())
     options = ["--maxschedchunk=1", *(["--dist=load"] if workers else [])] if in_turn else []
@@ -114,7 +115,9 @@ def record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str 
     live.asking = {suite: with_stops(asking, receipt) for suite, asking in job.asking.items()}
     if not receipt.all_problems() and len(_broken(receipt)) < len(receipt.suites) + bool(receipt.tests):
         say("Proving it: a replay in reverse order, on another day, under another hash seed.", err=True)
-        Unproved(cassettes, live).after_proof(receipt, run_proof(cassettes, live, receipt))
+        replayed = run_proof(cassettes, live, receipt)
+        if live.sends:
+            Unproved(cassettes, live).after_proof(receipt, replayed)
         name_stand_ins(Cassettes(cassettes.project, job.stages), receipt)
     return receipt
 

@@ -59,6 +59,11 @@ class Job(Stored):
         return self.mode == "live"
 
     @property
+    def sends(self) -> bool:
+        """Whether calls may really be sent. Only such a run can stand for a live one in a proof."""
+        return self.live and not self.offline
+
+    @property
     def driven(self) -> bool:
         """Whether a `harness` command started pytest."""
         return self.receipt is not None

@@ -15,7 +15,7 @@ def finish(running: RunningItem, job: Job, proof: ItemProof) -> CaseResult:
     ledger, result = running.scope.ledger, running.result
     if running.rehearsal:
         result.planned = running.rehearsal.finish(result)
-    if not job.live:
+    if not job.sends:
         _require_recorded_teardown(running)
     passed = result.test is not None and result.test.outcome == "passed"
     raised = result.row.raised is not None if result.row else not passed
@@ -32,7 +32,7 @@ def finish(running: RunningItem, job: Job, proof: ItemProof) -> CaseResult:
     unanswered = [problem for problem in closed.outages if problem.kind == "outage"]
     if passed and unanswered:
         unanswered[-1].message += f"\n{_how_to_expect_an_outage(running)}"
-    if job.live:
+    if job.sends:
         result.problems += proof.await_it(result, has_raised=raised)
     if result.row and ledger.problems and result.row.status != "no_verdict":  # as in a fixture's teardown
         result.row = Row(id=result.row.id, case=result.row.case, tags=result.row.tags, status="no_verdict")

@@ -240,7 +240,7 @@ class Items:
                 SEE_SHARED if call.excinfo.errisinstance(CallRefused) else f"Its {call.when} failed: {words}"
             )
             ledger.note(Problem(kind="error", message=running.scope.shown(message)))
-        if call.when == "teardown" and not (self._job.live or ledger.problems):
+        if call.when == "teardown" and not (self._job.sends or ledger.problems):
             self._proof.hold_to_its_note(running)
         # The ledger has the last word, over an app that hid the error and over an xfail mark.
         untold = ledger.problems[running.told :]

@@ -90,7 +90,7 @@ class Plugin:
             sources += sources_for_traces(project, offline=job.offline)
         self.session = session = Session(
             project,
-            record=job.live and not job.offline,
+            record=job.sends,
             seal=True,
             stages=job.stages,
             sources=sources,

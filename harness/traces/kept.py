@@ -1,18 +1,17 @@
-"""The file that keeps a case's trace beside its suite's recordings."""
+"""The files that keep a case's trace beside its suite's recordings, and what that trace has answered."""
 
 from pathlib import Path
-from typing import Literal
-
-from pydantic import Field
+from typing import Literal, TypeVar
 
 from harness.errors import DamagedFile
-from harness.files import portable_name
+from harness.files import portable_name, write_whole
 from harness.settings import TRACES, Project
 from harness.store import layout
 from harness.store.format import Stored, as_written, describe_damage
 from harness.traces.model import Trace
 
 FORMAT = 1
+USES = "answered"  # the folder, among a suite's traces. A file there has the name of its trace's
 
 
 class Use(Stored):
@@ -22,19 +21,20 @@ class Use(Stored):
     route: str  # a digest of the API and the case
     request: str  # a digest of all that it asks, streamed or not
     reply: str  # the digest of its take
-    lost: list[str] = Field(default_factory=list)  # what the trace could not be compared in
+    lost: list[str]  # what the trace could not be compared in
 
 
-class KeptTrace(Stored):
-    """A trace with its secrets and private text taken out, and what it has answered."""
-
+class _TraceFile(Stored):
     harness_trace: Literal[1]
     trace: Trace
-    uses: list[Use] = Field(default_factory=list)
 
-    def dump(self) -> str:
-        """Return the file's text."""
-        return layout.dumps(self.model_dump(exclude_defaults=True))
+
+class _UsesFile(Stored):
+    harness_trace: Literal[1]
+    uses: list[Use]
+
+
+_File = TypeVar("_File", _TraceFile, _UsesFile)
 
 
 def traces_folder(project: Project, suite: str) -> Path:
@@ -47,20 +47,45 @@ def trace_file(project: Project, suite: str, case: str) -> Path:
     return traces_folder(project, suite) / f"{portable_name(case)}.json"
 
 
+def uses_file(trace: Path) -> Path:
+    """Return the path of the file that notes what the trace in this one has answered."""
+    return trace.parent / USES / trace.name
+
+
 def has_traces(project: Project) -> bool:
     """Return whether any suite has some."""
     return any(project.cassettes.glob(f"*/{TRACES}/*.json"))
 
 
-def read_kept(project: Project, path: Path) -> KeptTrace:
+def text_of(trace: Trace) -> str:
+    """Return the text of a trace's file. Its secrets must be hidden already."""
+    return layout.dumps(_TraceFile(harness_trace=1, trace=trace).model_dump(exclude_defaults=True))
+
+
+def read_trace(project: Project, path: Path) -> Trace:
     """Return the trace in a file, or raise `DamagedFile`."""
+    return _read(project, path, _TraceFile, "delete it and import its trace again").trace
+
+
+def read_uses(project: Project, trace: Path) -> list[Use]:
+    """Return what the trace in a file has answered, or raise `DamagedFile`."""
+    if not uses_file(trace).exists():
+        return []
+    return _read(project, uses_file(trace), _UsesFile, "keep one side of a merge").uses
+
+
+def write_uses(trace: Path, uses: list[Use]) -> None:
+    """Note what the trace in a file has answered, in an order that is not the run's."""
+    in_order = sorted(uses, key=lambda use: (use.step, use.route, use.reply))
+    write_whole(uses_file(trace), _UsesFile(harness_trace=1, uses=in_order).model_dump_json(indent=1) + "\n")
+
+
+def _read(project: Project, path: Path, kind: type[_File], other_fix: str) -> _File:
     content = path.read_bytes()
     try:
         written = as_written(content, with_request=False)
         # Not through `model_validate_json`, which we watch for the app's failures.
-        return KeptTrace.__pydantic_validator__.validate_json(written)  # type: ignore[no-any-return]
+        return kind.__pydantic_validator__.validate_json(written)  # type: ignore[no-any-return]
     except ValueError as error:
         damage = describe_damage(content, "harness_trace", FORMAT, error)
-        raise DamagedFile(
-            f"{project.shown(path)} {damage}. Restore it from git, or delete it and import its trace again."
-        ) from None
+        raise DamagedFile(f"{project.shown(path)} {damage}. Restore it from git, or {other_fix}.") from None

@@ -143,7 +143,7 @@ def _traces_of_deleted_cases(folder: Path, name: str, receipt: Receipt) -> list[
     cases = {case for suite in variants for case in suite.cases}
     if not variants:
         return []
-    return [path for path in sorted((folder / TRACES).glob("*.json")) if unquote(path.stem) not in cases]
+    return [path for path in sorted((folder / TRACES).rglob("*.json")) if unquote(path.stem) not in cases]
 
 
 def _is_kept_for_all(found: RecordingFile) -> bool:

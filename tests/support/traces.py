@@ -5,7 +5,7 @@ import json
 from harness.files import write_whole
 from harness.models import Message
 from harness.settings import Project
-from harness.traces.kept import KeptTrace, trace_file
+from harness.traces.kept import text_of, trace_file
 from harness.traces.model import Answer, Trace, TracedCall
 from tests.support.provider import completion
 
@@ -52,4 +52,4 @@ def call(reply="old", question="Hi", *, id="1", messages=None, **fields):
 
 def keep(root, *calls, case="a", tools=()):
     trace = Trace(id=f"trace-of-{case}", file="export.json", input="Hi", calls=calls, tools=tools)
-    write_whole(trace_file(Project.at(root), "demo", case), KeptTrace(harness_trace=1, trace=trace).dump())
+    write_whole(trace_file(Project.at(root), "demo", case), text_of(trace))

@@ -112,5 +112,20 @@ def test_prune_deletes_the_trace_of_a_deleted_case(project):
     project.write("fixtures/cases.jsonl", kept)
     project.prepare()
     assert "1 trace with no case" in project.harness("prune").stdout
-    [trace] = project.files("cassettes/demo/traces").values()
-    assert b'"private"' not in trace
+    left = project.files("cassettes/demo/traces")
+    assert len(left) == 2  # the other's trace, and what it has answered
+    assert b'"private"' not in b"".join(left.values())
+
+
+def test_an_offline_run_does_not_stand_for_the_live_run_that_a_failed_proof_needs(project, provider):
+    body = """
+        client.post(os.environ["OPENAI_BASE_URL"] + "/export")
+        return os.path.exists("exported") and os.remove("exported") is None
+    """
+    project.cases("a")
+    project.suite(body)
+    provider.answer = lambda heard: project.write("exported", "") or "done"
+    project.record(code=3)
+    project.keys = {}
+    assert "Its proof failed" in project.record("--offline", code=3).stdout
+    project.accept(code=3)

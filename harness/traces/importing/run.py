@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from harness.files import remove_with_empty_folders, write_each
+from harness.files import remove_with_empty_folders, write_each, write_whole
 from harness.rewrite.secrets.credentials import read_env_file
 from harness.rewrite.secrets.private import MARKER
 from harness.store.cassettes import Cassettes
@@ -19,7 +19,7 @@ from harness.traces.hiding import Hider, hidden
 from harness.traces.importing.case_file import CaseFile
 from harness.traces.importing.choosing import Candidate, Choice, case_id, choose, require_found
 from harness.traces.importing.findings import findings_in
-from harness.traces.kept import KeptTrace, read_kept, trace_file
+from harness.traces.kept import read_trace, text_of, trace_file, traces_folder
 from harness.traces.model import Trace
 from harness.traces.serving.tool_calls import tool_runs
 
@@ -159,11 +159,11 @@ class TraceImport:
 
     def _hide_more_in_kept_traces(self) -> None:
         """Apply to earlier imports a `redact` rule that was added since, as on this command's advice."""
-        for path in trace_file(self._project, self._suite, "any").parent.glob("*.json"):
-            kept = read_kept(self._project, path)
-            clean = hidden(kept.trace, self._scrubber)
-            if clean != kept.trace:
-                write_each({path: kept.model_copy(update={"trace": clean}).dump()})
+        for path in traces_folder(self._project, self._suite).glob("*.json"):
+            kept = read_trace(self._project, path)
+            clean = hidden(kept, self._scrubber)
+            if clean != kept:
+                write_whole(path, text_of(clean))
                 self._result.hidden_anew += 1
 
     def _hide(self, data: Any) -> Any:
@@ -179,6 +179,4 @@ def _text_at(spool: IO[bytes], offset: int) -> str:
 
 
 def _kept_text(spool: IO[bytes], candidate: Candidate) -> str:
-    return KeptTrace(
-        harness_trace=1, trace=Trace.model_validate_json(_text_at(spool, candidate.offset))
-    ).dump()
+    return text_of(Trace.model_validate_json(_text_at(spool, candidate.offset)))

@@ -4,14 +4,14 @@ from collections import defaultdict
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from harness.files import write_whole
 from harness.store.cassettes import Store
 from harness.traces.hiding import hidden
-from harness.traces.kept import KeptTrace, Use, read_kept, trace_file, traces_folder
+from harness.traces.kept import Use, read_trace, read_uses, trace_file, traces_folder, write_uses
 from harness.traces.model import Trace
 from harness.traces.serving.model_calls import outline_of
+from harness.traces.serving.tool_calls import tool_runs
 
-_MOST_HELD = 32
+_MOST_HELD = 8
 
 
 class Library:
@@ -19,8 +19,7 @@ class Library:
 
     def __init__(self, store: Store) -> None:
         self._store, self._cassettes, self._project = store, store.cassettes, store.cassettes.project
-        paths = traces_folder(self._project, store.suite).glob("*.json")
-        self.files = dict.fromkeys(sorted(paths))
+        self.files = dict.fromkeys(sorted(traces_folder(self._project, store.suite).glob("*.json")))
         self._held = lru_cache(_MOST_HELD)(self._read)
 
     def own(self, case: str) -> Path | None:
@@ -33,44 +32,36 @@ class Library:
         return list(self._by_outline.get(outline, ()))
 
     def trace(self, path: Path) -> Trace:
-        """Return a file's trace, with whatever has become a secret or private since its import hidden."""
+        """Return a file's trace with all its `tool_runs`, and with what has since become a secret hidden."""
         return self._held(path, self._cassettes.scrubber.secrets.version)
 
     def uses(self, path: Path) -> list[Use]:
         """Return what a trace has answered by now, in any process."""
-        return self._kept(path).uses
+        return read_uses(self._project, path)
 
-    def add_use(self, path: Path, use: Use) -> bool:
-        """Note that a step answers a request. Return False if another worker has given it to another."""
+    def claim(self, path: Path, use: Use) -> bool:
+        """Note that a step answers a request. Return False if it has answered another.
+
+        The two would differ only where the trace says nothing, so an edit there would get the old reply.
+        """
         with self._cassettes.locks.hold(path.stem):
-            kept = self._kept(path)
-            if is_spent(kept.uses, use.step, use.route, use.request):
+            uses = self.uses(path)
+            earlier = (each for each in uses if (each.step, each.route) == (use.step, use.route))
+            if any(each.request != use.request for each in earlier):
                 return False
-            if use not in kept.uses:
-                kept.uses.append(use)
-                kept.uses.sort(key=lambda each: (each.step, each.route, each.reply))
-                write_whole(path, kept.dump())
+            if use not in uses:
+                write_uses(path, [*uses, use])
             return True
 
-    def _kept(self, path: Path) -> KeptTrace:
-        return read_kept(self._project, path)
-
     def _read(self, path: Path, _secrets_version: int) -> Trace:
-        return hidden(self._kept(path).trace, self._cassettes.scrubber)
+        trace = hidden(read_trace(self._project, path), self._cassettes.scrubber)
+        return trace.model_copy(update={"tools": tool_runs(trace)})
 
     @cached_property
     def _by_outline(self) -> dict[int, dict[Path, None]]:
         index: dict[int, dict[Path, None]] = defaultdict(dict)
         for path in self.files:
-            for call in self._kept(path).trace.calls:
+            for call in read_trace(self._project, path).calls:
                 if call.answer:
                     index[outline_of(call.messages, self._store.keying)][path] = None
         return index
-
-
-def is_spent(uses: list[Use], step: str, route: str, request: str) -> bool:
-    """Return whether a step has answered another request than this one.
-
-    The two differ only where the trace says nothing, so an edit there would get the old reply.
-    """
-    return any((use.step, use.route) == (step, route) and use.request != request for use in uses)

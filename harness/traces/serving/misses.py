@@ -11,10 +11,6 @@ from harness.report.cases.case_lines import edit_lines
 from harness.traces.model import TracedCall
 from harness.traces.serving.comparison import Comparison
 
-SPENT = (
-    "has answered this case before, and the request has changed since, in what the trace does not hold. "
-    "To give it to the new request all the same, delete the trace's file and import it again"
-)
 _MOST_PLACES = 3
 _NO_SYSTEM = (
     "The trace has no system prompt. If production sent one, its tracer has left it out, and no request "
@@ -26,6 +22,14 @@ def failed(call: TracedCall) -> str:
     """Return why a failed call cannot answer."""
     return (
         f"is a failure ({display.one_line(call.error or 'no reply', 200)}), which a trace does not hold whole"
+    )
+
+
+def spent(uses_file: str) -> str:
+    """Return why a step that has answered one request answers no other."""
+    return (
+        "has answered this case before, and the request has changed since, in what the trace does not hold. "
+        f"To give it to the new request all the same, delete {uses_file}"
     )
 
 

@@ -18,7 +18,7 @@ from harness.store.cassettes import Cassettes
 from harness.suites.outputs.plain import digest
 from harness.suites.results.scorecard import Row
 from harness.traces.hiding import hidden
-from harness.traces.kept import KeptTrace, read_kept, trace_file
+from harness.traces.kept import Use, read_trace, read_uses, trace_file
 from harness.traces.model import Trace
 from harness.traces.serving.comparison import as_json
 from harness.traces.serving.tool_calls import UNTYPED
@@ -51,16 +51,16 @@ def _tally(cassettes: Cassettes, suite: SuiteResult) -> _Tally:
         if row.status == "no_verdict" and not row.failed:
             tally.no_verdict += [row.id] if path.is_file() else []
         elif path.is_file():
-            kept, evidence = read_kept(project, path), suite.evidence.get(row.id)
+            trace, evidence = read_trace(project, path), suite.evidence.get(row.id)
             if evidence and evidence.samples > 1 and row.output:
                 row = row.model_copy(update={"output": row.output[0]})
-            _add(tally, row, kept, hidden(kept.trace, cassettes.scrubber))
+            _add(tally, row, hidden(trace, cassettes.scrubber), read_uses(project, path))
     return tally
 
 
-def _add(tally: _Tally, row: Row, kept: KeptTrace, trace: Trace) -> None:
+def _add(tally: _Tally, row: Row, trace: Trace, all_uses: list[Use]) -> None:
     replies = {name.partition(":")[2] for name in row.recordings}
-    uses = [use for use in kept.uses if use.reply in replies]
+    uses = [use for use in all_uses if use.reply in replies]
     tally.lost.update(name for use in uses for name in use.lost)
     answered = [call for call in trace.calls if call.answer]
     replayed = {use.step for use in uses} & {call.id for call in answered}

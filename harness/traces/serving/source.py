@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain
@@ -26,14 +26,14 @@ from harness.store.format import Step as Place
 from harness.store.format import Take
 from harness.store.key import private_key
 from harness.store.lookup import recordings_for, siblings_of
-from harness.traces.kept import Use, has_traces
+from harness.traces.kept import Use, has_traces, uses_file
 from harness.traces.model import TracedCall, TracedTool
 from harness.traces.replies import CannotWrite, reply_to
 from harness.traces.serving import misses
 from harness.traces.serving.comparison import Comparison, as_json
-from harness.traces.serving.library import Library, is_spent
+from harness.traces.serving.library import Library
 from harness.traces.serving.model_calls import STREAM_FIELDS, ModelRequest
-from harness.traces.serving.tool_calls import UNTYPED, ToolRequest, tool_runs
+from harness.traces.serving.tool_calls import UNTYPED, ToolRequest
 
 
 def sources_for_traces(project: Project, *, offline: bool) -> list[SourceWrapper]:
@@ -77,7 +77,6 @@ class _Search:
     request: ModelRequest | ToolRequest
     route: str
     progress: _Progress
-    compared: list[Comparison] = field(default_factory=list)  # with the steps of the case's own trace
     obstacle: str | None = None  # why a step that is the same cannot answer
 
     @property
@@ -143,32 +142,36 @@ class FromTraces:
         library = self._library(entry.store)
         own = library.own(scope.owner.case)
         if own:
-            search.compared = list(self._comparisons(search, own))
-            take = self._store_first_fit(search, own, search.compared)
+            take = self._store_first_fit(search, own)
             if take:
                 return take
         if _is_recorded(scope, entry):
             return None
         others = library.with_outline(request.outline) if isinstance(request, ModelRequest) else []
         for path in others:
-            take = self._store_first_fit(search, path, self._comparisons(search, path))
+            take = self._store_first_fit(search, path)
             if take:
                 return take
-        if own and self._offline:
-            raise Miss(entry, misses.why_not(search.compared, search.obstacle))
         if own:
-            answered = {use.step for use in library.uses(own)}
-            unused = [each for each in search.compared if each.step.id not in answered]
-            if unused:
-                _warn(scope, misses.went_live(entry.request, unused, search.obstacle))
+            self._say_why_not(search, own)
         return None
+
+    def _say_why_not(self, search: _Search, own: Path) -> None:
+        """Raise the miss or, in a run that sends, warn if production's reply may be going unused."""
+        entry, compared = search.entry, list(self._comparisons(search, own))
+        if self._offline:
+            raise Miss(entry, misses.why_not(compared, search.obstacle))
+        answered = {use.step for use in self._library(entry.store).uses(own)}
+        unused = [each for each in compared if each.step.id not in answered]
+        if unused:
+            _warn(search.scope, misses.went_live(entry.request, unused, search.obstacle))
 
     def _comparisons(self, search: _Search, path: Path) -> Iterator[Comparison]:
         """Yield the request beside each step of its kind that this run of the case has not had."""
         trace, request = self._library(search.entry.store).trace(path), search.request
         served = search.progress.served
         if isinstance(request, ToolRequest):
-            for tool in tool_runs(trace):
+            for tool in trace.tools:
                 if tool.name == request.name and _name(trace.id, tool) not in served:
                     yield request.beside(tool)
         else:
@@ -176,36 +179,34 @@ class FromTraces:
                 if call.operation == request.operation and _name(trace.id, call) not in served:
                     yield request.beside(call)
 
-    def _store_first_fit(self, search: _Search, path: Path, compared: Iterable[Comparison]) -> Take | None:
+    def _store_first_fit(self, search: _Search, path: Path) -> Take | None:
         library = self._library(search.entry.store)
-        for comparison in compared:
+        for comparison in self._comparisons(search, path):
             step = comparison.step
             if comparison.differences or (isinstance(step, TracedCall) and step.gap):
                 continue
+            name = _name(library.trace(path).id, step)
             try:
-                if is_spent(library.uses(path), step.id, search.route, search.digest):
-                    raise CannotWrite(misses.SPENT)
-                take = _take_for(search, step, library.trace(path).id)
-                lost = sorted(set(comparison.lost))
-                use = Use(
-                    step=step.id, route=search.route, request=search.digest, reply=take.digest(), lost=lost
-                )
-                if use in library.uses(path) and _is_recorded(search.scope, search.entry):
-                    search.progress.served.add(_name(library.trace(path).id, step))
-                    return None  # it has had its turn, and the recording is this one or its successor
-                if not library.add_use(path, use):
-                    raise CannotWrite(misses.SPENT)
+                take = _take_for(search, step, name)
             except CannotWrite as why:
                 search.obstacle = search.obstacle or str(why)
                 continue
-            _keep(search, take, lost)
-            return take
+            lost = sorted(set(comparison.lost))
+            use = Use(step=step.id, route=search.route, request=search.digest, reply=take.digest(), lost=lost)
+            if _is_recorded(search.scope, search.entry) and use in library.uses(path):
+                search.progress.served.add(name)
+                return None  # it has had its turn, and the recording is this one or its successor
+            if library.claim(path, use):
+                _keep(search, take, lost)
+                return take
+            project = search.entry.store.cassettes.project
+            search.obstacle = search.obstacle or misses.spent(project.shown(uses_file(path)))
         return None
 
 
-def _take_for(search: _Search, step: TracedCall | TracedTool, trace: str) -> Take:
+def _take_for(search: _Search, step: TracedCall | TracedTool, name: str) -> Take:
     """Return the take that a step gives a request, or raise `CannotWrite`."""
-    scope, entry, name = search.scope, search.entry, _name(trace, step)
+    scope, entry = search.scope, search.entry
     # As old as it is, so that a case which starts again with its effects live does not get it once more.
     at = min(max(step.started or 0.0, 0.0), real_time())
     place = None
