@@ -58,6 +58,8 @@ def record(
     code = show(cassettes, receipt)
     if has_traces(cassettes.project):
         say(reproduction_report(cassettes, receipt))
+    if offline and any(problem.kind == "miss" for problem in receipt.all_problems()):
+        say(f"\nTo pay for what the traces lack:  {display.command('record', *filter(None, [suite]))}")
     sys.exit(code)
 
 

@@ -1,6 +1,7 @@
 """Reading a vcrpy cassette as plain requests and replies."""
 
 import codecs
+import contextlib
 import gzip
 import io
 import json
@@ -37,7 +38,8 @@ _DATA_TAGS = {
     )
     for name in names
 }
-_YAML = (".yaml", ".yml")
+_HEAD_BYTES = 4096
+_YAML = {".yaml", ".yml"}
 _YAML_CASSETTE = re.compile(rb"^(interactions|version)[: ]", re.MULTILINE)
 _JSON_CASSETTE = re.compile(rb'[^{\[]*\{\s*("version"\s*:[^,{\[]*,\s*)?"interactions"')
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -70,16 +72,18 @@ def check_size(size: int) -> None:
 
 def is_cassette(path: Path) -> bool:
     """Return whether a file is meant as a cassette, and not as traces, by how it begins."""
-    try:
-        with path.open("rb") as file:
-            head = file.read(4096)
-    except OSError:  # either reader says so
-        return path.suffix.lower() in _YAML
+    head = b""
+    if path.is_file():  # a pipe can be read only once
+        with contextlib.suppress(OSError), path.open("rb") as file:  # either reader says so
+            head = file.read(_HEAD_BYTES)
     if head.startswith(_MAGIC["gzip"]):
-        return not {".jsonl", ".ndjson"} & set(path.suffixes)
+        try:
+            head = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, _HEAD_BYTES)
+        except zlib.error:
+            return True
     if head.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")):
         return bool(_JSON_CASSETTE.match(head))
-    return path.suffix.lower() in _YAML or bool(_YAML_CASSETTE.search(head))
+    return not _YAML.isdisjoint(map(str.lower, path.suffixes)) or bool(_YAML_CASSETTE.search(head))
 
 
 def read_cassette(path: Path, shown: str) -> list[Interaction]:

@@ -87,7 +87,7 @@ class Plugin:
         if job.live:
             from harness.traces.serving.source import sources_for_traces
 
-            sources += sources_for_traces(project, offline=job.offline)
+            sources += sources_for_traces(project, job.id, offline=job.offline)
         self.session = session = Session(
             project,
             record=job.sends,

@@ -6,8 +6,7 @@ from typing import Any
 
 from harness.providers.values import Json, array, load, obj, objects, string
 
-# Those that shape a reply, by each name that they have once it is folded. A trace keeps no others, which
-# are as often a customer's id.
+# The common options, by each name that they have once it is folded.
 _OPTIONS = {
     "max_tokens": ("maxtokens", "maxcompletiontokens", "maxoutputtokens", "numpredict"),
     "temperature": ("temperature",),
@@ -31,6 +30,14 @@ _OPTIONS = {
 _NAME_OF = {spelling: name for name, spellings in _OPTIONS.items() for spelling in spellings}
 # Fields that only hold other options.
 _HOLDERS = ("options", "config", "generationconfig", "inferenceconfig", "extrabody", "text", "outputconfig")
+STREAM_FIELDS = ("stream", "stream_options")
+# These are read as the conversation, the model or the tools, or are the client's and never sent.
+_NO_OPTIONS = re.compile(
+    "model|messages|input|contents|prompt|system|instructions|systeminstruction|tools|functions"
+    "|stream|streamoptions|timeout|headers|extraheaders|extraquery|betas|apikey|apibase|baseurl"
+)
+# These shape no reply, and often name a customer. So a trace does not keep them.
+_LABELS = re.compile("user|metadata|labels|safetyidentifier|promptcachekey|store|servicetier")
 # A reply repeats these although its request left them out, and some tracers read them there.
 DEFAULTS = {
     "temperature": 1,
@@ -47,35 +54,45 @@ _SCHEMAS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema",
 _TOOL_LISTS = ("functionDeclarations", "function_declarations")
 
 
-def read_options(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options that shape a reply, from a request's body or a tracer's list of parameters."""
+def read_options(fields: Mapping[str, Any], *, is_body: bool = False) -> dict[str, Any]:
+    """Return the options in a request's body, or the common ones among a tracer's parameters."""
     options: dict[str, Any] = {}
-    for path, value in option_fields(fields):
-        options |= read_option(path, value)
+    for name, value in _fields(fields):
+        if _folded(name) in _NAME_OF:
+            options |= _common_option(_NAME_OF[_folded(name)], value)
+        elif is_body and not (_NO_OPTIONS.fullmatch(_folded(name)) or _LABELS.fullmatch(_folded(name))):
+            options[name] = value
     return options
 
 
-def option_fields(fields: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield each field that has a value, by its path, with those that only hold others opened up."""
+def labels_in(body: Mapping[str, Any]) -> list[str]:
+    """Return the names of a request's fields that no trace keeps."""
+    return [name for name, _ in _fields(body) if _LABELS.fullmatch(_folded(name))]
+
+
+def option_name(path: str) -> str:
+    """Return the name by which the field at a path is compared."""
+    last = path.rpartition(".")[2]
+    return _NAME_OF.get(_folded(path)) or _NAME_OF.get(_folded(last)) or last
+
+
+def _fields(fields: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yield each field that has a value, with those that only hold others opened up."""
     for name, value in fields.items():
         if _folded(name) in _HOLDERS and isinstance(_decoded(value), dict):
-            yield from option_fields(_decoded(value), f"{above}{name}.")
+            yield from _fields(_decoded(value))
         elif name == "reasoning" and isinstance(_decoded(value), dict):
-            effort = {"reasoning_effort": _decoded(value).get("effort")}
-            rest = {key: item for key, item in _decoded(value).items() if key != "effort"}
-            yield from option_fields(effort | rest, f"{above}{name}.")
+            yield from _fields({f"reasoning_{key}": item for key, item in _decoded(value).items()})
         elif value not in (None, "", [], {}):
-            yield f"{above}{name}", value
+            yield name, value
 
 
-def read_option(path: str, value: Any) -> dict[str, Any]:
-    """Return the options that one field sets. That is none, for a field that we do not compare."""
-    name = _NAME_OF.get(_folded(path)) or _NAME_OF.get(_folded(path.rpartition(".")[2]))
+def _common_option(name: str, value: Any) -> dict[str, Any]:
     if name == "stop":
         stops = array(_decoded(value)) or [value]
         return {} if value == "[]" else {name: stops}
     value = _decoded(value)
-    if name is None or value in (None, [], {}):
+    if value in (None, [], {}):
         return {}
     if name == "response_format":
         return _format(value)
@@ -85,7 +102,7 @@ def read_option(path: str, value: Any) -> dict[str, Any]:
 
 
 def read_tools(declared: Any) -> dict[str, Any]:
-    """Return each declared tool's `description` and `parameters`, as far as they are given, by its name."""
+    """Return each declared tool's `description`, `parameters` and `strict`, if given, by its name."""
     tools: dict[str, Any] = {}
     for item in objects([_decoded(each) for each in array(_decoded(declared))]):
         listed = next((item[key] for key in _TOOL_LISTS if item.get(key)), None)
@@ -98,6 +115,8 @@ def read_tools(declared: Any) -> dict[str, Any]:
         schema = obj(_decoded(next((tool[key] for key in _SCHEMAS if tool.get(key)), None)))
         parts = {"description": string(tool.get("description")), "parameters": schema.get("json", schema)}
         tools[name] = {key: part for key, part in parts.items() if part}
+        if isinstance(tool.get("strict"), bool):
+            tools[name]["strict"] = tool["strict"]
     return tools
 
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from harness.data import map_strings
-from harness.models import Message
-from harness.providers.values import load
+from harness.models import Message, ToolCall
+from harness.providers.values import dump, load
 from harness.rewrite.secrets.handed import Reader
 from harness.rewrite.secrets.known import Secrets
 from harness.rewrite.secrets.private import digest
 from harness.rewrite.secrets.scrub import Scrubber
 from harness.rewrite.secrets.scrub_reply import without_private_numbers
+from harness.rewrite.secrets.shapes import is_random
 from harness.rewrite.strings import Span, edit_document
 from harness.rewrite.substitution import edit_text, merged
 from harness.store.format import Stored
@@ -39,6 +40,12 @@ class Hider:
                     self._found.add_handed(secret.value, secret.name, digest(secret.value))
         self.has_work = scrubber.has_secrets or bool(self._found.version)
 
+    def teach_scrubber(self) -> None:
+        """Have the scrubber hide, wherever they stand, the secrets that no text holds by chance."""
+        for secret in self._found:
+            if is_random(secret.value):
+                self._scrubber.secrets.take_over(secret)
+
     def text(self, text: str) -> str:
         """Return a text without its secrets and private parts. One that is JSON stays so, where it can."""
         if not self.has_work:
@@ -58,25 +65,27 @@ class Hider:
     def message(self, message: Message) -> Message:
         """Return a message without its secrets and private parts."""
         calls = [
-            replace(call, arguments=self.data(call.arguments), id=self.data(call.id))
+            ToolCall(self.text(call.name), self.data(call.arguments), self.data(call.id))
             for call in message.tool_calls
         ]
-        answered = self.data(message.tool_call_id)
-        return replace(message, text=self.text(message.text), tool_calls=calls, tool_call_id=answered)
+        names = {name: self.data(getattr(message, name)) for name in ("tool_call_id", "tool_name")}
+        return replace(message, text=self.text(message.text), tool_calls=calls, **names)
 
     def _spans(self, text: str) -> list[Span]:
         secrets = merged([*self._scrubber.secrets.spans(text), *self._found.spans(text)])
         return self._scrubber.with_redactions(text, secrets)
 
 
-def hidden(trace: Trace, scrubber: Scrubber) -> Trace:
-    """Return a trace as a project's files may hold it."""
+def hidden(trace: Trace, scrubber: Scrubber, *, teaches: bool = False) -> Trace:
+    """Return a trace as a project's files may hold it. With `teaches`, the scrubber learns its secrets."""
     hider = Hider(scrubber, _contents(trace))
+    if teaches:
+        hider.teach_scrubber()
     if not hider.has_work:
         return trace
     clean = _with_hidden(hider, trace, "id", "file", "input", "output")
     clean.calls = [_hidden_call(hider, call) for call in trace.calls]
-    clean.tools = [_with_hidden(hider, tool, "id", "arguments", "result") for tool in trace.tools]
+    clean.tools = [_with_hidden(hider, tool, "id", "name", "arguments", "result") for tool in trace.tools]
     return clean
 
 
@@ -107,7 +116,11 @@ def _hidden_call(hider: Hider, call: TracedCall) -> TracedCall:
     clean.messages = [hider.message(message) for message in call.messages]
     if call.answer:
         answer = _with_hidden(hider, call.answer, "id", "model", "text", "refusal", "whole")
-        answer.tool_calls = [_with_hidden(hider, each, "id", "arguments") for each in answer.tool_calls]
+        answer.tool_calls = [
+            _with_hidden(hider, each, "id", "name", "arguments") for each in answer.tool_calls
+        ]
+        if answer.whole != call.answer.whole and '"token":' in dump(answer.whole):
+            answer.api, answer.whole = None, None  # its log probabilities spell the text out in pieces
         clean.answer = answer
     return clean
 

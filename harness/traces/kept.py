@@ -15,13 +15,19 @@ USES = "answered"  # the folder, among a suite's traces. A file there has the na
 
 
 class Use(Stored):
-    """A request that a traced call or tool has answered. It then answers no other of that route."""
+    """A request that a traced call or tool has answered."""
 
     step: str  # the id of the call or the tool
-    route: str  # a digest of the API and the case
+    asked_by: str  # the case, with its variant
+    api: str  # a digest
     request: str  # a digest of all that it asks, streamed or not
     reply: str  # the digest of its take
     lost: list[str]  # what the trace could not be compared in
+
+    def conflicts_with(self, other: "Use") -> bool:
+        """Return whether one is an edit of the other. A variant on another provider's API is none."""
+        is_same_asker = self.asked_by == other.asked_by or self.api == other.api
+        return self.step == other.step and is_same_asker and self.request != other.request
 
 
 class _TraceFile(Stored):
@@ -76,7 +82,7 @@ def read_uses(project: Project, trace: Path) -> list[Use]:
 
 def write_uses(trace: Path, uses: list[Use]) -> None:
     """Note what the trace in a file has answered, in an order that is not the run's."""
-    in_order = sorted(uses, key=lambda use: (use.step, use.route, use.reply))
+    in_order = sorted(uses, key=lambda use: (use.step, use.asked_by, use.reply))
     write_whole(uses_file(trace), _UsesFile(harness_trace=1, uses=in_order).model_dump_json(indent=1) + "\n")
 
 

@@ -45,6 +45,7 @@ class TracedCall(Stored):
     operation: Literal["chat", "embeddings"] = "chat"
     model: str | None = None  # as the request named it. None if the trace has only the reply's name for it
     messages: list[Message] = Field(default_factory=list)  # as a provider's reader gives a request's
+    is_verbatim: bool = False  # they are read from the request's own body, so no tracer has respelled them
     tools: dict[str, Any] | None = None  # from `asked.read_tools`. None: the trace does not say
     options: dict[str, Any] = Field(default_factory=dict)  # from `asked.read_options`
     answer: Answer | None = None  # None if it failed, or has a gap
@@ -61,6 +62,7 @@ class TracedTool(Stored):
     name: str
     arguments: Any = None  # parsed, if they are JSON
     result: Any = None  # a text is left as one, though it may hold JSON
+    is_from_prompt: bool = False  # it has no span, and the result is what the app then told the model
 
 
 class Trace(Stored):

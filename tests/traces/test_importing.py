@@ -123,6 +123,28 @@ def test_secrets_and_private_text_reach_no_file(take, monkeypatch):
     assert [each for each in hidden if each in written] == []
 
 
+def test_a_secret_that_one_trace_names_is_hidden_in_all(take):
+    token = "tk4Rn8Jc3Yb7Fd2Hs5"
+    take([logged(f"Why does {token} fail?", "a"), logged(json.dumps({"access_token": token}), "b")])
+    assert token not in "".join(files().values())
+
+
+def test_a_rule_for_numbers_leaves_a_second_import_alone(take):
+    write("pyproject.toml", "[tool.harness]\nredact = ['\\b1\\d\\b']")
+    take(MANY)
+    before = files()
+    take(MANY)
+    assert files() == before
+
+
+def test_a_fuller_export_of_a_trace_takes_its_place(take):
+    root = span("t", "root", {"input.value": "Hi"})
+    take([root, span("t", "one", {"gen_ai.operation.name": "chat"})])
+    take([root, chat_span("t", "one", [said("user", "Hi")], [{"type": "text", "content": "Hello"}])])
+    assert len(cases()) == 1
+    assert "Hello" in files()[f"cassettes/demo/traces/{cases()[0].id}.json"]
+
+
 def test_its_advice_on_addresses_mends_what_it_has_written(take):
     lines = [logged("I am ann@example.com", "Hello ann@example.com")]
     [advice] = [line for line in take(lines).splitlines() if line.strip().startswith("redact =")]

@@ -11,6 +11,7 @@ import pytest
 from harness.errors import CallRefused
 from harness.intercept.tools.functions import Functions
 from harness.models import Message, ToolCall
+from harness.session import RunIdentity
 from harness.settings import Project
 from harness.traces.model import Answer, RequestedTool, TracedTool
 from harness.traces.serving.source import sources_for_traces
@@ -27,15 +28,17 @@ def run(tmp_path, provider):
     """Run a function of `ask` as a case. It gives the result, or else the miss's message."""
 
     def run(app, *, case="a", live=False, tools=(), with_traces=True):
-        sources = sources_for_traces(Project.at(tmp_path), offline=not live) if with_traces else []
+        sources = sources_for_traces(Project.at(tmp_path), "run", offline=not live) if with_traces else []
 
-        def ask(question="Hi", system=SYSTEM, history=(), **fields):
+        def ask(question="Hi", system=SYSTEM, history=(), headers=None, **fields):
             messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
             body = {"model": "gpt-4o-mini", "messages": [*messages[not system :], *history]} | fields
-            reply = httpx.post(f"{provider.url}/v1/chat/completions", json=body, verify=False)
+            reply = httpx.post(
+                f"{provider.url}/v1/chat/completions", json=body, headers=headers, verify=False
+            )
             return reply.text if fields.get("stream") else reply.json()["choices"][0]["message"]["content"]
 
-        with hooks_in_place(tmp_path, live=live, sources=sources) as hooks:
+        with hooks_in_place(tmp_path, live=live, sources=sources, run=RunIdentity("run")) as hooks:
             Functions(hooks.recorder).add("demo", [f"{__name__}:{name}" for name in tools])
             with hooks.case(case), contextlib.suppress(CallRefused):
                 result = app(ask)
@@ -126,6 +129,7 @@ def test_an_edit_that_the_trace_cannot_see_never_gets_the_old_reply(run, tmp_pat
     for recording in tmp_path.glob("cassettes/demo/*.json"):  # as `prune` would, in time
         recording.unlink()
     assert "has answered this case before" in run(lambda ask: ask(temperature=1.5))
+    assert "has answered this case before" in run(lambda ask: ask(temperature=0, headers={"x-beta": "on"}))
     assert run(lambda ask: ask(temperature=1.5), live=True) == "HI"
     assert len(provider.heard) == 1
 
@@ -153,10 +157,24 @@ def test_a_case_gets_its_own_trace_s_reply_whatever_else_is_recorded(run, tmp_pa
         assert got == ["of a", "of b", "HI"]
 
 
-def test_a_call_that_is_a_trace_of_its_own_is_found_by_its_conversation(run, tmp_path):
-    keep(tmp_path, call("one"))
-    keep(tmp_path, call("two", "Next"), case="b")
-    assert run(lambda ask: [ask(), ask("Next")]) == ["one", "two"]
+def test_no_case_gets_a_reply_from_another_s_trace(run, tmp_path):
+    keep(tmp_path, call(None, error="429"))
+    keep(tmp_path, call("of b"), case="b")
+    assert "is a failure" in run(lambda ask: ask())
+    assert "has no recording" in run(lambda ask: ask(), case="written")
+
+
+def test_a_request_s_own_body_is_compared_in_every_field_and_letter(run, tmp_path):
+    messages = [Message("system", SYSTEM), Message("user", "Hi"), Message("tool", '{"a":1}')]
+    keep(tmp_path, call(messages=messages, options={"verbosity": "low"}, is_verbatim=True))
+
+    def asking(result='{"a":1}', **fields):
+        return run(lambda ask: ask(history=[{"role": "tool", "content": result}], **fields))
+
+    assert '+ "high"' in asking(verbosity="high")
+    assert "+ (absent)" in asking()
+    assert '+ {"a": 1}' in asking('{"a": 1}', verbosity="low")
+    assert asking(verbosity="low") == "old"
 
 
 def test_a_live_run_pays_only_for_what_the_trace_lacks_and_says_why(run, tmp_path, provider):
@@ -254,6 +272,39 @@ def test_a_result_that_only_the_next_request_shows_serves_its_tool(run, tmp_path
     keep(tmp_path, call(asked), call(id="2", messages=messages), call(id="3", messages=messages))
     assert run(lambda _: as_text(7), tools=["as_text"]) == "shipped"
     assert "no such call left" in run(lambda _: [as_text(7), as_text(7)], tools=["as_text"])
+
+
+def test_a_result_that_the_next_request_does_not_bear_out_is_not_kept(run, tmp_path, provider):
+    turn = Message("assistant", tool_calls=[ToolCall("untyped", {"number": 7}, "x")])
+    messages = [Message("user", "Hi"), turn, Message("tool", "Result: lost", tool_call_id="x")]
+    keep(tmp_path, call(), call(id="2", messages=messages))
+
+    def app(ask):
+        return ask(history=[{"role": "tool", "content": f"Result: {untyped(7)}"}])
+
+    assert "read from this request" in run(app, tools=["untyped"])
+    assert recordings(tmp_path) == []
+    run(app, tools=["untyped"], live=True)
+    assert [problem.kind for problem in run.closed.problems] == ["restart"]
+    assert run(app, tools=["untyped"], live=True) == "RESULT: RAN"
+    assert len(provider.heard) == 1
+
+
+@dataclass
+class Query:
+    number: int
+    note: str = ""
+
+
+def searched(query: Query) -> str:
+    raise AssertionError("It ran")
+
+
+def test_a_traced_argument_is_read_as_its_parameter_s_type(run, tmp_path):
+    tool = TracedTool(id="t", name="searched", arguments={"query": {"number": "7"}}, result="found")
+    keep(tmp_path, call(), tools=[tool])
+    assert "urgent" in run(lambda _: searched(Query(7, "urgent")), tools=["searched"])
+    assert run(lambda _: searched(Query(7)), tools=["searched"]) == "found"
 
 
 def test_tools_on_many_threads_replay_in_step(run, tmp_path):

@@ -106,10 +106,12 @@ class CaseFile:
     def _with_hidden(self, line: bytes, fields: dict[str, Any] | None, hide: Callable[[Any], Any]) -> bytes:
         if fields is None or not isinstance(fields.get(ORIGIN), dict) or "file" not in fields[ORIGIN]:
             return line
-        ours = {name: fields[name] for name in (self._column, ORIGIN) if name in fields}
-        clean = hide(ours)
-        if clean == ours:
+        origin = {name: value for name, value in fields[ORIGIN].items() if name != "line"}
+        contents = [fields.get(self._column), list(origin.values())]
+        given, values = hide(contents)
+        if [given, values] == contents:
             return line
+        clean = {self._column: given, ORIGIN: fields[ORIGIN] | dict(zip(origin, values, strict=True))}
         return _dumped(fields | clean).encode() + b"\n"
 
 

@@ -25,7 +25,7 @@ class Candidate:
     case: str
     input: str  # a digest
     findings: tuple[str, ...]
-    is_whole: bool  # each of its calls can answer
+    answers: int  # its calls that have one
     offset: int  # in the spool
 
 
@@ -75,4 +75,4 @@ def require_found(choice: Choice, found: set[str]) -> None:
 
 def _worth(candidate: Candidate) -> tuple[bool, bool]:
     """Of the traces with one input, the one that went wrong is the test that is wanted."""
-    return bool(candidate.findings), candidate.is_whole
+    return bool(candidate.findings), bool(candidate.answers)

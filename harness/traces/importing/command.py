@@ -1,5 +1,6 @@
 """`harness import TRACES --suite NAME`, from its arguments to what it prints."""
 
+import keyword
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def import_traces(
 ) -> str:
     """Add the chosen traces to a suite, and return what to tell the user."""
     project = cassettes.project
-    if not suite.isidentifier():
+    if not suite.isidentifier() or keyword.iskeyword(suite):
         raise UsageError(f"--suite {suite}: give the name of the suite's function.")
     declared = find_suite(project, suite)
     reads = project.root / declared.cases if declared and declared.cases else None
@@ -48,9 +49,10 @@ def import_traces(
     if declared is None:
         text = suite_for(suite, case_file.shown, result.an_input, list(result.tools))
         blocks.append(report.suite_to_write(suite, text))
-    elif reads and reads.resolve() != path.resolve():
+    elif reads is None or reads.resolve() != path.resolve():
+        now = declared.cases or "no file that it names in plain text"
         source = project.shown(declared.source)
-        blocks.append([f"The suite in {source} reads {declared.cases}. Have it read {case_file.shown}."])
+        blocks.append([f"The suite in {source} reads {now}. See that it reads {case_file.shown}."])
     command = display.command("record", suite, "--offline")
     blocks.append([f"Run the app on production's replies, with no key:  {command}"])
     return joined(blocks)

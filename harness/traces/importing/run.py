@@ -92,10 +92,11 @@ class TraceImport:
             elif raw.input is None:
                 result.without_input += 1
             else:
-                trace = hidden(raw, self._scrubber)
-                is_whole = all(call.answer for call in trace.calls)
+                trace = hidden(raw, self._scrubber, teaches=True)
                 result.usable += 1
-                yield Candidate(case_id(raw.id), digest(trace.input), tuple(findings), is_whole, spool.tell())
+                yield Candidate(
+                    case_id(raw.id), digest(trace.input), tuple(findings), _answers_in(trace), spool.tell()
+                )
                 spool.write(trace.model_dump_json(exclude_defaults=True).encode() + b"\n")
         require_found(choice, found)
 
@@ -109,21 +110,35 @@ class TraceImport:
             if not (is_there or takes_repeats) and each.input in self._cases.inputs:
                 result.repeats += 1
                 continue
-            text = _text_at(spool, each.offset)
-            trace = Trace.model_validate_json(text)
+            trace = self._trace_at(spool, each)
             if is_there:
                 result.already_there += 1
             else:
                 lines.write(self._cases.line_for(each.case, trace, each.findings))
                 result.added += 1
                 result.first_added += [each.case] if result.added <= 5 else []
-            if not (is_there and self._file_of(each).exists()):
+            if not is_there or self._is_better_than_kept(each):
                 new_files.append(each)
-                self._count_contents(trace, text)
+                self._count_contents(trace)
             self._note_shape(trace)
         return new_files
 
-    def _count_contents(self, trace: Trace, text: str) -> None:
+    def _trace_at(self, spool: IO[bytes], candidate: Candidate) -> Trace:
+        """Return a spooled trace, without the secrets that only a later one has shown to be such."""
+        spool.seek(candidate.offset)
+        text = spool.readline().decode()
+        trace = Trace.model_validate_json(text)
+        if self._scrubber.secrets.finder.anchors_in(text):
+            return hidden(trace, self._scrubber)
+        return trace
+
+    def _is_better_than_kept(self, candidate: Candidate) -> bool:
+        """Return whether a case's trace is gone, or came from an export that had less of it."""
+        path = self._file_of(candidate)
+        return not path.exists() or candidate.answers > _answers_in(read_trace(self._project, path))
+
+    def _count_contents(self, trace: Trace) -> None:
+        text = trace.model_dump_json(exclude_defaults=True)
         result, markers = self._result, MARKER.findall(text)
         result.calls += len(trace.calls)
         result.tool_results += len(tool_runs(trace))
@@ -146,7 +161,7 @@ class TraceImport:
         self._hide_more_in_kept_traces()
         try:
             while batch := list(islice(waiting, _FILES_AT_ONCE)):
-                write_each({self._file_of(each): _kept_text(spool, each) for each in batch})
+                write_each({self._file_of(each): text_of(self._trace_at(spool, each)) for each in batch})
             has_more_to_hide = self._cases.is_changed_by(self._hide)
             if self._result.added or has_more_to_hide:
                 self._cases.write(lines, self._hide)
@@ -173,10 +188,5 @@ class TraceImport:
         return trace_file(self._project, self._suite, candidate.case)
 
 
-def _text_at(spool: IO[bytes], offset: int) -> str:
-    spool.seek(offset)
-    return spool.readline().decode()
-
-
-def _kept_text(spool: IO[bytes], candidate: Candidate) -> str:
-    return text_of(Trace.model_validate_json(_text_at(spool, candidate.offset)))
+def _answers_in(trace: Trace) -> int:
+    return sum(call.answer is not None for call in trace.calls)

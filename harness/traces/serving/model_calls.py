@@ -11,16 +11,11 @@ from harness.providers.routes import Endpoint
 from harness.providers.values import load, obj
 from harness.rewrite.secrets.scrub import Scrubber
 from harness.store.key import Keying
-from harness.traces.asked import DEFAULTS, option_fields, read_option, read_tools
+from harness.traces.asked import DEFAULTS, labels_in, option_name, read_options, read_tools
 from harness.traces.hiding import Hider, contents_of
 from harness.traces.model import TracedCall
-from harness.traces.serving.comparison import Comparison, as_json, comparable
+from harness.traces.serving.comparison import Comparison, as_json
 
-STREAM_FIELDS = ("stream", "stream_options")
-# These are compared as the conversation, the model or the tools.
-_READ_APART = re.compile(
-    r"model|messages|input|contents|prompt|system|instructions|system_?[iI]nstruction|tools|functions"
-)
 # A reply names the snapshot of the model that was asked for, as in gpt-4o-2024-08-06.
 _SNAPSHOT = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{4}|\d{3})")
 
@@ -34,32 +29,24 @@ class ModelRequest:
         reader.read_request(call, body)
         declared = body.get("tools") or body.get("functions") or obj(body.get("toolConfig")).get("tools")
         tools = read_tools(declared)
-        hider = Hider(scrubber, iter([*contents_of(call.messages), tools]))
-        self.operation, self._keying = reader.operation, keying
+        options = read_options(body, is_body=True)
+        hider = Hider(scrubber, iter([*contents_of(call.messages), tools, options]))
+        self.operation, self.api, self._keying = reader.operation, endpoint.route.path, keying
         self._model = hider.data(endpoint.model)
         self._messages = _joined([hider.message(message) for message in call.messages])
         self._tools = hider.data(tools)
-        self._options: dict[str, Any] = {}
-        self._other_fields: list[str] = []
-        self._ignored: set[str] = set()
-        rest = {name: body[name] for name in body if name not in STREAM_FIELDS}
-        for path, value in option_fields(rest):
-            options = read_option(path, hider.data(value))
-            self._options |= options
-            if not options and not _READ_APART.fullmatch(path):
-                self._other_fields.append(path)
-        for path in keying.ignored_fields:
-            self._ignored |= {path, *read_option(path, "any")}
-        self.outline = outline_of(self._messages, keying)
+        self._options = hider.data(options)
+        self._labels = labels_in(body)
+        self._ignored = set(map(option_name, keying.ignored_fields))
 
     def beside(self, traced: TracedCall) -> Comparison:
         """Return how the request differs from a traced call, and what could not be compared."""
         comparison = Comparison(traced)
         self._compare_model(comparison, traced)
-        self._compare_messages(comparison, _joined(traced.messages))
+        self._compare_messages(comparison, _joined(traced.messages), traced.is_verbatim)
         self._compare_tools(comparison, traced)
         self._compare_options(comparison, traced)
-        comparison.lost += [path for path in self._other_fields if path not in self._ignored]
+        comparison.lost += [name for name in self._labels if name not in self._ignored]
         if traced.answer and traced.answer.finish is None and self.operation == "chat":
             comparison.lost.append("finish_reason")
         return comparison
@@ -77,7 +64,7 @@ class ModelRequest:
         else:
             comparison.compare("model", named, self._model, self._keying)
 
-    def _compare_messages(self, comparison: Comparison, traced: list[Message]) -> None:
+    def _compare_messages(self, comparison: Comparison, traced: list[Message], is_verbatim: bool) -> None:
         calls_then, calls_now = _calls_by_id(traced), _calls_by_id(self._messages)
         has_system = [bool(side) and side[0].role == "system" for side in (traced, self._messages)]
         pairs: Iterator[tuple[Message | None, Message | None]]
@@ -92,7 +79,7 @@ class ModelRequest:
                 comparison.differences[place] = _shown(then), _shown(now)
                 continue
             texts = then.text, now.text
-            if then.role == "tool" and then.text != now.text:
+            if then.role == "tool" and then.text != now.text and not is_verbatim:
                 texts = _respelled(then.text), _respelled(now.text)
                 comparison.lost.append("spacing of tool results")
             answered = calls_then.get(then.tool_call_id), calls_now.get(now.tool_call_id)
@@ -100,9 +87,11 @@ class ModelRequest:
                 "content": texts,
                 "attachments": (then.attachments, now.attachments),
                 "tool_calls": (_called(then.tool_calls), _called(now.tool_calls)),
-                # Many tracers leave out that a result was an error.
-                "is_error": (str(then.is_error), str(then.is_error and now.is_error)),
             }
+            if is_verbatim or then.is_error:
+                parts["is_error"] = str(then.is_error), str(now.is_error)
+            elif now.is_error:  # many tracers leave that out
+                comparison.lost.append("is_error")
             if answered[0] and answered[1]:
                 parts["result of"] = _called([answered[0]]), _called([answered[1]])
             for name, (old, new) in parts.items():
@@ -111,11 +100,12 @@ class ModelRequest:
     def _compare_tools(self, comparison: Comparison, traced: TracedCall) -> None:
         if "tools" in self._ignored:
             return
-        if traced.tools is None:
+        called = [each.name for each in traced.answer.tool_calls] if traced.answer else []
+        has_used_some = called or any(message.tool_calls for message in traced.messages)
+        if traced.tools is None or (has_used_some and not traced.tools):
             if self._tools:
                 comparison.lost.append("tools")
             # All that the trace shows of them is that the model had those which it called.
-            called = [each.name for each in traced.answer.tool_calls] if traced.answer else []
             for name in called:
                 if name not in self._tools:
                     comparison.differences[f"tools.{name}"] = "(the model called it)", None
@@ -126,7 +116,8 @@ class ModelRequest:
                 comparison.differences[f"tools.{name}"] = _declared(then), _declared(now)
                 continue
             for part in then | now:
-                if part in then:
+                # A reply that repeats the tools gives each a `strict`, and some tracers read them there.
+                if part in then and (part in now or part != "strict" or traced.is_verbatim):
                     new = as_json(now[part]) if part in now else None
                     comparison.compare(f"tools.{name}.{part}", as_json(then[part]), new, self._keying)
                 else:
@@ -141,11 +132,6 @@ class ModelRequest:
                 comparison.compare(name, then, now, self._keying)
             elif traced.options[name] != DEFAULTS.get(name):
                 comparison.differences[name] = as_json(traced.options[name]), None
-
-
-def outline_of(messages: Sequence[Message], keying: Keying) -> int:
-    """Return a number that two conversations share if they are the same, to search for one by."""
-    return hash(tuple(comparable(each.text, keying) for each in _joined(messages) if each.role != "tool"))
 
 
 def _joined(messages: Sequence[Message]) -> list[Message]:

@@ -13,7 +13,7 @@ from harness.providers.values import load
 from harness.report import display
 from harness.report.cases.case_lines import edit_lines
 from harness.report.terminal import indented, joined
-from harness.rewrite.secrets.private import without_digests
+from harness.rewrite.secrets.private import REDACTED, without_digests
 from harness.store.cassettes import Cassettes
 from harness.suites.outputs.plain import digest
 from harness.suites.results.scorecard import Row
@@ -21,7 +21,7 @@ from harness.traces.hiding import hidden
 from harness.traces.kept import Use, read_trace, read_uses, trace_file
 from harness.traces.model import Trace
 from harness.traces.serving.comparison import as_json
-from harness.traces.serving.tool_calls import UNTYPED
+from harness.traces.serving.tool_calls import FROM_PROMPT, UNTYPED
 
 _MOST_CASES = 50
 _MOST_DIFFS = 5
@@ -71,7 +71,13 @@ def _add(tally: _Tally, row: Row, trace: Trace, all_uses: list[Use]) -> None:
     if row.raised:
         tally.others[row.id] = [f"{row.id} raised {row.raised}" + (f", with {share}" if share else "")]
     elif production is not None and _is_output(row, production):
-        tally.reproduced.append(f"{row.id} ({share})" if share else row.id)
+        notes = [share] if share else []
+        if REDACTED in as_json(production):  # a row does not say which text was redacted
+            notes.append("redacted text not compared")
+        if replayed:
+            tally.reproduced.append(f"{row.id} ({', '.join(notes)})" if notes else row.id)
+        else:
+            tally.others[row.id] = [f"{row.id} has production's output, but with {share}"]
     elif trace.output is None and not share:
         tally.unknown.append(row.id)
     else:
@@ -102,7 +108,7 @@ def _lines(suite: str, tally: _Tally) -> Iterator[str]:
     of_all = f"{len(tally.reproduced):,} of {display.count(cases, 'traced case')}"
     yield f"{display.one_line(suite)}: {of_all} reproduced production's output."
     if tally.reproduced:
-        yield f"  Reproduced: {display.listed(tally.reproduced, _MOST_CASES)}"
+        yield f"  Reproduced: {_listed(tally.reproduced)}"
     if tally.others:
         yield "  Not reproduced (- is production's):"
         for lines in islice(tally.others.values(), _MOST_CASES):
@@ -114,11 +120,17 @@ def _lines(suite: str, tally: _Tally) -> Iterator[str]:
         yield f"  Replayed, but the trace has no output of the app's to compare with: {names}"
     if tally.no_verdict:
         yield f"  Not reproduced, with no verdict: {display.listed(tally.no_verdict, _MOST_CASES)}"
-    if tally.lost - {UNTYPED}:
-        lost = display.listed(sorted(tally.lost - {UNTYPED}), 12)
-        yield f"  Not in the traces, and so not compared: {lost}"
+    lost = sorted(tally.lost - {UNTYPED, FROM_PROMPT})
+    if lost:
+        yield f"  Not in the traces, and so not compared: {display.listed(lost, 12)}"
     if UNTYPED in tally.lost:
         yield (
             "  A tool has no return annotation, so its traced result was read as JSON. If it returns text, "
             "annotate it `-> str` and record again."
         )
+
+
+def _listed(cases: list[str]) -> str:
+    """Unlike `display.listed`, it cuts no note short."""
+    more = f" and {len(cases) - _MOST_CASES:,} more" if len(cases) > _MOST_CASES else ""
+    return display.visible(", ".join(cases[:_MOST_CASES])) + more

@@ -17,16 +17,17 @@ from harness.intercept.tools import wire
 from harness.intercept.tools.finding import find_tool
 from harness.intercept.tools.state import STATE_FIELDS
 from harness.intercept.tools.values import CannotKeep, from_data, to_data
-from harness.models import Request, Response, ToolCall
+from harness.models import Message, Request, Response, ToolCall
 from harness.providers.values import load, obj
 from harness.rewrite.secrets.scrub import Scrubber
 from harness.store.key import Keying
 from harness.traces.hiding import Hider
-from harness.traces.model import Trace, TracedTool
+from harness.traces.model import Trace, TracedCall, TracedTool
 from harness.traces.replies import CannotWrite
 from harness.traces.serving.comparison import Comparison, as_json
 
-UNTYPED = "return type"  # among what is lost
+# Among what is lost. Such a result stands only if the app's next request to the model is production's.
+UNTYPED, FROM_PROMPT = "return type", "the tool's own result"
 _NO_JSON = object()
 
 
@@ -34,9 +35,9 @@ class ToolRequest:
     """A call of a recorded function, in the terms of a kept trace."""
 
     def __init__(self, request: Request, scrubber: Scrubber, keying: Keying) -> None:
-        self.full_name = unquote(request.url.removeprefix(wire.PYTHON))
-        self.name = self.full_name.replace(":", ".").rpartition(".")[2]
-        self._function, self._keying = find_tool(self.full_name).functions[-1], keying
+        self.api = unquote(request.url.removeprefix(wire.PYTHON))
+        self.name = self.api.replace(":", ".").rpartition(".")[2]
+        self._function, self._keying = find_tool(self.api).functions[-1], keying
         body = obj(load(request.body))
         self._state = [name for name in STATE_FIELDS if body.get(name)]
         self._defaults: dict[str, Any] = {}
@@ -48,14 +49,23 @@ class ToolRequest:
                 self._defaults[parameter.name] = to_jsonable_python(parameter.default, fallback=repr)
         self._arguments = Hider(scrubber, iter([arguments])).data(arguments)
         self._ignored = {path.removeprefix("arguments.") for path in keying.ignored_fields}
+        self.has_return_type = self._type_of("return") is not Any
 
-    @property
-    def return_type(self) -> Any:
-        """What the function is annotated to return, or `Any`."""
+    def _type_of(self, name: str) -> Any:
+        """Return the annotation of a parameter or of `return`, or `Any`."""
         try:
-            return typing.get_type_hints(self._function).get("return", Any)
+            return typing.get_type_hints(self._function).get(name, Any)
         except Exception:  # a name in its annotations is imported only for a type checker
             return Any
+
+    def _as_given(self, name: str, traced: Any, now: str | None) -> str:
+        """Return a traced argument as the function would have got it, if it is then the same."""
+        if as_json(traced) != now:
+            with contextlib.suppress(Exception):  # the type is the app's, and so are its validators
+                validated = TypeAdapter(self._type_of(name)).validate_python(traced)
+                if as_json(to_jsonable_python(validated)) == now:
+                    return now
+        return as_json(traced)
 
     def beside(self, traced: TracedTool) -> Comparison:
         """Return how the call differs from a traced run of its tool, and what could not be compared."""
@@ -66,14 +76,18 @@ class ToolRequest:
         for name in (arguments | self._arguments).keys() - self._ignored:
             now = as_json(self._arguments[name]) if name in self._arguments else None
             if name in arguments:
-                comparison.compare(f"arguments.{name}", as_json(arguments[name]), now, self._keying)
+                comparison.compare(
+                    f"arguments.{name}", self._as_given(name, arguments[name], now), now, self._keying
+                )
             elif name not in self._defaults:  # the app gives it, and not the model
                 comparison.lost.append(f"arguments.{name}")
             else:
                 comparison.compare(f"arguments.{name}", as_json(self._defaults[name]), now, self._keying)
         result = traced.result
-        if self.return_type is Any and isinstance(result, str) and load(result, _NO_JSON) is not _NO_JSON:
+        if not self.has_return_type and isinstance(result, str) and load(result, _NO_JSON) is not _NO_JSON:
             comparison.lost.append(UNTYPED)
+        if traced.is_from_prompt:
+            comparison.lost.append(FROM_PROMPT)
         return comparison
 
     def reply(self, traced: TracedTool) -> Response:
@@ -85,7 +99,7 @@ class ToolRequest:
         return Response(200, {"content-type": "application/json"}, [body])
 
     def _typed(self, result: Any) -> Any:
-        kind = self.return_type
+        kind = self._type_of("return")
         if kind is Any:
             return next(_readings(result))
         if kind is str and not isinstance(result, str):  # the tracer has parsed it
@@ -121,9 +135,18 @@ def tool_runs(trace: Trace) -> list[TracedTool]:
             is_new = in_this[identity] > seen[identity] and call is not trace.calls[0]
             if is_new and asked.name not in with_spans and not (message.is_error or message.attachments):
                 run = TracedTool(id=f"{call.id}.{place}", started=call.started, name=asked.name)
-                runs.append(run.model_copy(update={"arguments": asked.arguments, "result": message.text}))
+                run.arguments, run.result, run.is_from_prompt = asked.arguments, _told(call, message), True
+                runs.append(run)
         seen |= in_this
     return runs
+
+
+def _told(call: TracedCall, message: Message) -> Any:
+    """Return the result in a tool's message. Gemini takes only an object, so its SDK wraps each in one."""
+    data = obj(load(message.text))
+    if list(data) == ["result"] and "gemini" in (call.model or ""):
+        return json.dumps(data["result"], ensure_ascii=False)
+    return message.text
 
 
 def _plain(argument: Any) -> Any:
