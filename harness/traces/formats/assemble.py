@@ -5,13 +5,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from harness.models import Message
-from harness.providers.values import array
+from harness.providers.values import array, obj
 from harness.traces.formats.content import gaps
 from harness.traces.formats.content.answers import FailedReply, read_answer, requested_tool
 from harness.traces.formats.content.conversation import fingerprint, is_conversation, last_step, read_messages
 from harness.traces.formats.content.turns import WrittenCall
+from harness.traces.formats.content.values import Undeclared, decoded
 from harness.traces.formats.names import sentry
-from harness.traces.formats.span import Span
+from harness.traces.formats.span import Span, call_arguments
 from harness.traces.model import Answer, Trace, TracedCall, TracedTool
 
 
@@ -189,7 +190,7 @@ def _set_input_and_output(trace: Trace, summaries: list[Span], places: list[_Pla
     root = places[0].span if places else None
     if root and root.kind == "model":
         # Langfuse copies a root's input and output to its trace.
-        if inputs in ([], [root.input]) and outputs in ([], [root.output]):
+        if _are_copies(inputs, root.input) and _are_copies(outputs, root.output):
             inputs, outputs = [], []
     elif root:
         inputs.append(root.input)
@@ -197,14 +198,41 @@ def _set_input_and_output(trace: Trace, summaries: list[Span], places: list[_Pla
     for place in sorted(places, key=lambda place: place.depth):
         if place.span.kind in ("agent", "other") and not place.is_inner:
             inputs.append(place.span.input)
-    given = next((value for value in inputs if value is not None), None)
+    prompts = [turn.text for call in trace.calls for turn in call.messages if turn.role == "user"]
+    replies = [call.answer.text for call in trace.calls if call.answer]
+    given = _first_known(inputs, prompts)
+    # The prompt of a function that takes no arguments came from elsewhere.
+    given = None if given == {"args": [], "kwargs": {}} else call_arguments(given)
     if is_conversation(given):
         with suppress(RecursionError):  # a tool's arguments in it are too deep, so it stays as it is
             given = _as_input(read_messages(given))
     elif given is None and trace.calls:
         given = _as_input(trace.calls[0].messages)
     trace.input = given
-    trace.output = _as_output(next((value for value in outputs if value is not None), None))
+    trace.output = _as_output(_first_known(outputs, replies))
+
+
+def _are_copies(values: list[Any], original: Any) -> bool:
+    return all(_first_known([value], []) == _first_known([original], []) for value in values)
+
+
+def _first_known(values: list[Any], texts: list[str]) -> Any:
+    """Return the first value that is known. JSON is data, unless one of the model's texts has it as it is."""
+    value = next((value for value in values if value is not None), None)
+    if type(value) is not Undeclared:
+        return value
+    value = str(value)
+    for _ in range(2):  # it may be encoded twice
+        if type(value) is str and not _is_verbatim(value, texts):
+            value = decoded(value, times=1)
+    return value
+
+
+def _is_verbatim(value: str, texts: list[str]) -> bool:
+    """Quotes within a longer text are as likely a template's own."""
+    if value.startswith('"'):
+        return value in texts
+    return any(value in text for text in texts)
 
 
 def _as_input(messages: list[Message]) -> Any:
@@ -215,9 +243,20 @@ def _as_input(messages: list[Message]) -> Any:
 
 
 def _as_output(value: Any) -> Any:
-    """Return the final text of output messages or of a provider's reply, and any other value as it is."""
+    """Return the final text of a tracer's or an SDK's messages or reply, and the app's own data as it is."""
+    last = array(value)[-1] if is_conversation(value) else value
+    # A plain message is what an app may well return.
+    if "role" in obj(last) and not last.keys() & {
+        "parts",
+        "finish_reason",
+        "stop_reason",
+        "additional_kwargs",
+    }:
+        return value
+    if type(last) is list or obj(last).keys() == {"output"}:
+        return value
     try:
-        answer = read_answer(array(value)[-1:] if is_conversation(value) else value)
+        answer = read_answer(last)
     except (FailedReply, RecursionError):
         return value
     if answer is None or answer.api == "embeddings":

@@ -12,7 +12,7 @@ from harness.models import Request
 from harness.providers.values import Json, obj
 from harness.traces.formats import langfuse, langsmith, log, otel, sentry
 from harness.traces.formats.assemble import assemble
-from harness.traces.formats.content.values import BadValue
+from harness.traces.formats.content.values import BadValue, decoded
 from harness.traces.formats.documents import TOO_DEEP, read_documents, refusal
 from harness.traces.formats.span import Span
 from harness.traces.model import Trace
@@ -106,7 +106,7 @@ def _read_value(value: Any, formats: list[Format], trace_id: Any = None) -> Iter
             except BadValue as error:
                 raise BadValue(f"item {number}: {error}") from None
         return
-    record = obj(value)
+    record = obj(decoded(value))
     if trace_id is not None:
         record = {"trace_id": trace_id} | record
     if otel.is_otlp(obj(record.get("trace"))):  # as Tempo's API answers

@@ -6,7 +6,7 @@ from typing import Any
 from harness.providers.values import Json, array, dump, obj, objects, string
 from harness.traces.formats.content import gaps
 from harness.traces.formats.content.calls import Evidence
-from harness.traces.formats.content.values import decoded, first, identifier, unix_time
+from harness.traces.formats.content.values import decoded, first, identifier, undeclared, unix_time
 from harness.traces.formats.names import openinference, spans
 from harness.traces.formats.names.attributes import under
 from harness.traces.formats.span import FAILED, Kind, Span, tool_message
@@ -14,6 +14,12 @@ from harness.traces.formats.span import FAILED, Kind, Span, tool_message
 SDK_TYPE = "langfuse.observation.type"  # an attribute of the OpenTelemetry spans that its SDK makes
 _KINDS: dict[str, Kind] = {"GENERATION": "model", "EMBEDDING": "embeddings", "TOOL": "tool", "AGENT": "agent"}
 _MODELS = ("model", "providedModelName", "provided_model_name")
+# What its SDKs and its server leave at the end of a value, or in its place.
+_LOST = (
+    "<truncated due to size exceeding limit>",
+    "[TRUNCATED: Field exceeded size limit]",
+    "<fully masked due to failed mask function>",
+)
 _MEDIA = "@@@langfuseMedia:"  # stands for an image or a file that Langfuse stores apart
 
 
@@ -21,7 +27,10 @@ def is_trace(record: Json) -> bool:
     """Return whether a record is a trace, with its observations beside it, inside it or elsewhere."""
     if "observations" in record or "id" in obj(record.get("trace")):
         return True
-    return {"id", "timestamp", "input", "output"} <= record.keys() and not is_observation(record)
+    if "id" not in record or record.keys() & {"traceId", "trace_id", "spans", "runs"}:
+        return False
+    fields = record.keys() & {"timestamp", "name", "input", "output"}
+    return len(fields) > 1 and fields != {"input", "output"}  # as a file of cases has
 
 
 def read_trace(record: Json) -> Iterator[Span]:
@@ -66,8 +75,21 @@ def read_sdk_span(span: Span, name: str, attributes: Json) -> Iterator[Span]:
 
 
 def _summary(trace_id: str, trace: Json, span_id: str = "trace") -> Span:
-    given, returned = decoded(trace.get("input") or None), decoded(trace.get("output"))
-    return Span(trace_id, span_id, kind="trace", input=given, output=returned)
+    given, returned = _input_and_output(trace)
+    return Span(trace_id, span_id, kind="trace", input=undeclared(given), output=undeclared(returned))
+
+
+def _input_and_output(record: Json) -> tuple[Any, Any]:
+    """Return them as they are written, with None for one that is hidden or lost."""
+    given, returned = (
+        None if value == openinference.HIDDEN or _is_lost(value) else value
+        for value in (record.get("input"), record.get("output"))
+    )
+    return (None if given == "" else given), returned
+
+
+def _is_lost(value: Any) -> bool:
+    return string(value).removesuffix('"').endswith(_LOST)
 
 
 def _describe(span: Span, record: Json) -> None:
@@ -78,23 +100,27 @@ def _describe(span: Span, record: Json) -> None:
     span.kind = _KINDS.get(string(record.get("type")).upper()) or spans.kind_of(attributes)
     span.name = string(record.get("name"))
     span.conversation_id = string(attributes.get("gen_ai.conversation.id"))
-    given, output = record.get("input"), record.get("output")
-    if given not in ("", openinference.HIDDEN):
-        span.input = decoded(given)
-    if output != openinference.HIDDEN:
-        span.output = decoded(output)
+    given, output = _input_and_output(record)
+    span.input, span.output = undeclared(given), undeclared(output)
     if span.kind in ("model", "embeddings"):
-        evidence = _evidence(span.input, None if span.output is None else output, record, metadata)
+        request = decoded(given)
+        if type(request) is str:
+            request = given  # a text keeps its quotes
+        elif string(given).startswith('"'):  # this export encodes each value once more
+            output = decoded(output, times=1)
+        evidence = _evidence(request, output, record, metadata)
         if spans.kind_of(attributes) == span.kind:
             # Langfuse moves some of a span's attributes to the observation's own fields, and keeps the rest.
             moved, evidence = evidence, spans.read_evidence(attributes)
             evidence.fill(moved)
+        if _is_lost(record.get("input")) or _is_lost(record.get("output")):
+            evidence.gap = gaps.LANGFUSE_CUT
         span.set_call(evidence)
         if span.parent_id:  # only a root's are compared with the trace's own
             span.input = span.output = None
     elif span.kind == "tool" or tool_message(output):  # older SDKs have no type for a tool
         name = spans.tool_name(attributes) or span.name
-        span.set_tool(name, span.input, None if span.output is None else output)
+        span.set_tool(name, given, output)
 
 
 def _evidence(request: Any, reply: Any, record: Json, metadata: Json) -> Evidence:

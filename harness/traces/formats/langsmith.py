@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from harness.providers.values import Json, obj, objects, string
+from harness.providers.values import Json, array, obj, objects, string
 from harness.traces.formats.content import gaps
 from harness.traces.formats.content.calls import Evidence
 from harness.traces.formats.content.values import decoded, first, identifier, unix_time
@@ -41,7 +41,7 @@ def read_run(record: Json, parent: Span | None = None) -> Iterator[Span]:
     elif kind == "tool":
         span.set_tool(string(record.get("name")), _tool_arguments(inputs), outputs)
     else:
-        span.input, span.output = inputs, decoded(outputs)
+        span.input, span.output = inputs, outputs
     yield span
     for child in objects(decoded(record.get("child_runs"))):
         yield from read_run({"run_type": ""} | child, span)
@@ -61,6 +61,19 @@ def _tool_arguments(inputs: Any) -> Any:
     return inputs
 
 
+def _reply(outputs: Any) -> Any:
+    """Return the reply of a model that the app traces itself, in the forms that LangSmith documents."""
+    fields = obj(outputs)
+    if fields.keys() - {"usage_metadata"} in ({"message"}, {"messages"}):
+        return first(fields, "message", "messages")
+    if len(array(outputs)) == 2 and outputs[0] == "assistant":
+        return {"role": "assistant", "content": outputs[1]}
+    choices = objects(fields.get("choices"))
+    if choices and all(choice.keys() == {"text"} for choice in choices):
+        return fields | {"choices": [{"message": {"content": choice["text"]}} for choice in choices]}
+    return outputs
+
+
 def _evidence(record: Json, inputs: Any, outputs: Any) -> Evidence:
     extra = obj(decoded(record.get("extra")))
     parameters = obj(extra.get("invocation_params"))
@@ -70,7 +83,7 @@ def _evidence(record: Json, inputs: Any, outputs: Any) -> Evidence:
         request=inputs,
         model=first(parameters, "model", "model_name") or metadata.get("ls_model_name"),
         parameters=parameters,
-        reply=outputs,
+        reply=_reply(outputs),
         input_tokens=record.get("prompt_tokens"),
         output_tokens=record.get("completion_tokens"),
     )

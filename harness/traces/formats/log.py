@@ -26,7 +26,8 @@ from harness.traces.model import TracedCall
 
 _BODIES = ("body", "json", "data", "content", "text")
 _WRAPPING = {"url", "uri", "path", "method", "headers", "status", "status_code", "statusCode", *_BODIES}
-_STREAM = re.compile(r"\s*(data:|event:|[:{[<])")  # or the start of another body that is not whole JSON
+# The start of a stream, of a body that is not whole JSON, or of an SDK's object as Python prints it.
+_NO_MODELS_TEXT = re.compile(r"\s*(data:|event:|[:{[<]|\w+\(\w+=|(id|model|sdk_http_response)=)")
 
 
 def is_line(record: Json) -> bool:
@@ -57,14 +58,16 @@ class LogReader:
         line_id = digest([record])
         started = unix_time(first(record, "timestamp", "time", "start_time"))
         span = Span(line_id, line_id, started=started, error=_error(record, response, reply))
-        if not response and type(reply) is str and reply and not _STREAM.match(reply):
-            reply = {"role": "assistant", "content": reply}  # the app logged only the model's text
+        # An app may log only the model's text. In a log of HTTP, a text is a gateway's.
+        if not response and not url and type(reply) is str and reply and not _NO_MODELS_TEXT.match(reply):
+            reply = {"role": "assistant", "content": record["response"]}
         endpoint = find_endpoint(method, url, obj(body))
         evidence = Evidence(
             gaps.LOG_OFF, request=obj(body) or None, reply=reply, endpoint=endpoint, is_wire=True
         )
+        evidence.model = record.get("model")  # Gemini's body does not name it
         if endpoint:
-            evidence.model = endpoint.model
+            evidence.model = endpoint.model or evidence.model
             span.kind = "model" if endpoint.route.reader.operation == "chat" else "embeddings"
         # An address that is no model's, with a body that is no prompt, is the app's other traffic.
         if endpoint or not url or ("model" in obj(body) and any(name in body for name in HISTORY_FIELDS)):

@@ -26,6 +26,8 @@ _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
 # An exporter may write logs and metrics to the same file.
 _OTHER_SIGNALS = ("resourceLogs", "resourceMetrics", "resource_metrics", "severity_number")
 _SPAN_IDS = ("spanId", "span_id", "context.span_id")
+_STARTS = ("startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime", "timestamp")
+_ENDS = ("endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")
 _BASE64_ID = re.compile(r"[\w+/]{11}=|[\w+/]{22}==", re.ASCII)
 _ATTRIBUTE_LIMIT = 128  # the SDKs' default
 
@@ -45,15 +47,18 @@ def read_otlp(record: Json) -> Iterator[Span]:
 
 def is_span(record: Json) -> bool:
     """Return whether a record is one span."""
+    if "id" in record and "attributes" in record and "type" not in record:  # as JavaScript's SDK prints one
+        return True
     return any(name in record for name in _SPAN_IDS) or "span_id" in obj(record.get("context"))
 
 
 def read_span(record: Json) -> Iterator[Span]:
     """Yield the span that a record is, and what it says of its whole trace."""
     fields = obj(record.get("context")) | record
-    own = _attributes(record.get("attributes")) | under(record, "attributes.")
+    own = read_attributes(record.get("attributes")) | under(record, "attributes.")
+    parent = first(record, "parentSpanId", "parent_span_id", "parent_id", "parentId")
     events = [
-        (string(first(event, "name", "event_name")), flattened(_attributes(event.get("attributes"))))
+        (string(first(event, "name", "event_name")), flattened(read_attributes(event.get("attributes"))))
         for event in objects(first(record, "events", "span_events"))
     ]
     attributes = genai.from_events(events) | flattened(own)
@@ -61,12 +66,10 @@ def read_span(record: Json) -> Iterator[Span]:
         attributes.setdefault(openinference.KIND, record["span_kind"])
     span = Span(
         trace_id=_hex(first(fields, "traceId", "trace_id", "context.trace_id")),
-        id=_hex(first(fields, *_SPAN_IDS)),
-        parent_id=_hex(first(record, "parentSpanId", "parent_span_id", "parent_id", "parentId")),
-        started=unix_time(
-            first(record, "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
-        ),
-        ended=unix_time(first(record, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")),
+        id=_hex(first(fields, *_SPAN_IDS, "id")),
+        parent_id=_hex(parent or obj(record.get("parentSpanContext")).get("spanId")),
+        started=unix_time(first(record, *_STARTS)),
+        ended=unix_time(first(record, *_ENDS)),
         error=_error(record, attributes),
     )
     name = string(record.get("name"))
@@ -95,7 +98,8 @@ def _hex(value: Any) -> str:
     return text
 
 
-def _attributes(attributes: Any) -> Json:
+def read_attributes(attributes: Any) -> Json:
+    """Return attributes by their names, from a list of pairs or from an object."""
     if type(attributes) is list:
         return {string(pair.get("key")): _any_value(pair.get("value")) for pair in objects(attributes)}
     return obj(decoded(attributes))
@@ -108,7 +112,7 @@ def _any_value(holder: Any) -> Any:
         if kind in ("arrayValue", "array_value"):
             return [_any_value(item) for item in array(obj(value).get("values"))]
         if kind in ("kvlistValue", "kvlist_value"):
-            return _attributes(array(obj(value).get("values")))
+            return read_attributes(array(obj(value).get("values")))
         if kind in ("intValue", "int_value") and type(value) is str:
             with suppress(ValueError):
                 return int(value)
@@ -121,6 +125,6 @@ def _error(record: Json, attributes: Json) -> str | None:
     status = obj(record.get("status")) or {"code": record.get("status")}
     code = first(status, "code", "status_code") or record.get("status_code")
     if code != 2 and not string(code).upper().endswith("ERROR"):
-        return None
+        return string(attributes.get("error.type")) or None
     said = first(status, "message", "description") or record.get("status_message")
     return string(said) or string(attributes.get("error.type")) or FAILED

@@ -7,10 +7,21 @@ from harness.providers.values import Json, obj, objects, string
 from harness.traces.formats.content.values import first, identifier, unix_time
 from harness.traces.formats.names.sentry import CUT
 from harness.traces.formats.names.spans import describe
+from harness.traces.formats.otel import read_attributes
 from harness.traces.formats.span import FAILED, Span
 
 _ENVELOPE_FIELDS = {"event_id", "sent_at", "dsn", "sdk", "trace"}
 _ITEM_FIELDS = {"type", "length", "content_type", "item_count", "filename", "attachment_type", "platform"}
+_COLUMNS = {
+    "trace_id": "trace",
+    "span_id": "id",
+    "parent_span_id": "parent_span",
+    "op": "span.op",
+    "description": "span.description",
+    "status": "span.status",
+    "start_timestamp": "precise.start_ts",
+    "end_timestamp": "precise.finish_ts",
+}
 
 
 class Envelopes:
@@ -53,17 +64,28 @@ def read_transaction(record: Json) -> Iterator[Span]:
 
 def is_span(record: Json) -> bool:
     """Return whether a record is one span."""
-    return "span_id" in record and ("start_timestamp" in record or "op" in record)
+    if "span_id" not in record:
+        return _is_row(record)
+    is_typed = any(obj(item).keys() == {"type", "value"} for item in obj(record.get("attributes")).values())
+    return is_typed or bool(record.keys() & {"start_timestamp", "op", "span.op", "data"})
 
 
 def read_span(record: Json) -> Iterator[Span]:
     """Yield the span that a record is."""
+    if _is_row(record):
+        fields = {name: first(record, name, column) for name, column in _COLUMNS.items()}
+        record = fields | {"data": record}
     yield _span(record, {})
+
+
+def _is_row(record: Json) -> bool:
+    """A search for spans gives each as a row, with a column for each attribute."""
+    return "span.op" in record and "trace" in record
 
 
 def _span(record: Json, notes: Json, sdk: Any = None) -> Span:
     """`notes` say which of its values the SDK has cut."""
-    typed = obj(record.get("attributes"))
+    typed = read_attributes(record.get("attributes"))
     attributes = obj(record.get("data")) | {
         name: obj(item).get("value", item) for name, item in typed.items()
     }
@@ -77,7 +99,8 @@ def _span(record: Json, notes: Json, sdk: Any = None) -> Span:
         started=unix_time(record.get("start_timestamp")),
         ended=unix_time(first(record, "end_timestamp", "timestamp")),
     )
-    if (record.get("status") or obj(record.get("tags")).get("status")) not in (None, "ok", "unset"):
+    status = record.get("status") or obj(record.get("tags")).get("status")
+    if string(obj(status).get("code", status)).lower() not in ("", "ok", "unset"):
         span.error = FAILED
     describe(span, string(first(record, "name", "description")), attributes)
     return span

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from harness.providers.values import dump, obj, string
+from harness.providers.values import array, dump, obj, string
 from harness.traces.formats.content.calls import Evidence, build_call
 from harness.traces.formats.content.turns import as_message
 from harness.traces.formats.content.values import BadValue, decoded, parse
@@ -30,7 +30,7 @@ class Span:
     ended: float | None = None
     error: str | None = None
     kind: Kind = "other"
-    input: Any = None  # decoded
+    input: Any = None  # data, a text, or a text that is `Undeclared`
     output: Any = None
     call: TracedCall | None = None
     tool: TracedTool | None = None
@@ -78,11 +78,23 @@ def tool_message(result: Any) -> dict[str, Any] | None:
     return None
 
 
+def call_arguments(value: Any) -> Any:
+    """Return a function's keywords, or its only argument, where a decorator has `args` and `kwargs`."""
+    if obj(value).keys() != {"args", "kwargs"}:
+        return value
+    if not value["args"]:
+        return value["kwargs"]
+    if len(array(value["args"])) == 1 and not value["kwargs"]:
+        return value["args"][0]
+    return value
+
+
 def _arguments(arguments: Any) -> Any:
     if type(arguments) is str and arguments.startswith("{'") and len(arguments) < _LONGEST_REPR:
         # LangChain hands its callbacks the repr of a dict.
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return parse(dump(ast.literal_eval(arguments)))
-    if obj(arguments).keys() == {"args", "kwargs"} and not arguments["args"]:  # a decorator's
-        return arguments["kwargs"]
-    return arguments
+    given = call_arguments(arguments)
+    if given is arguments and obj(arguments).keys() == {"args", "kwargs"}:
+        return None  # their names are lost, and only the model's call has them
+    return given

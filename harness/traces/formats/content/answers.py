@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from pydantic.alias_generators import to_camel
 
-from harness.models import Finish, Request, Response
+from harness.models import Call, Finish, Request, Response
+from harness.providers import framing
 from harness.providers.decode import parse_reply
 from harness.providers.finishes import finish_of
 from harness.providers.reply import ParsedReply
@@ -33,6 +34,8 @@ _PATHS: dict[_Shape, str] = {
 }
 # What Google's SDKs add to a reply.
 _NOT_SENT = ("sdkHttpResponse", "automaticFunctionCallingHistory", "parsed")
+_REQUEST = Request("POST", "", {}, b"")
+_BLOCK_FIELDS = {"text": "text", "tool_use": "input", "thinking": "thinking"}  # Anthropic's, by their type
 _FINISH_FIELDS = ("finish_reason", "stop_reason", "finishReason", "stopReason", "done_reason")
 
 
@@ -52,20 +55,20 @@ def read_answer(reply: Any, streamed: bool = False) -> Answer | None:
         return _langchain_answer(reply)
     if is_gemini_content(obj(obj(reply).get("content"))):  # ADK's
         return _provider_answer("gemini", reply | {"candidates": [reply]}, streamed=True)
-    return _messages_answer(array(reply) or [reply])
+    return _messages_answer(_reply_messages(reply))
 
 
 def read_wire(body: Any, endpoint: Endpoint | None) -> Answer | None:
     """Return the answer in a body that may be a stream. With no endpoint, each API's reader is tried."""
+    if array(body) and all(type(line) is str for line in body):  # a stream's lines
+        body = "".join(line.rstrip("\r\n") + ("\n\n" if line.startswith("data:") else "\n") for line in body)
     data = body.encode() if type(body) is str else dump_bytes(body)
     for candidate in [endpoint] if endpoint else map(_endpoint, _PATHS):
-        reply = _parsed(candidate, data)
-        if not reply or not reply.recognised:
-            continue
-        answer = _answer_of(reply)
-        if reply.call.operation == "embeddings" and reply.vectors and type(body) is dict:
-            answer.api, answer.whole = "embeddings", body
-        if answer.text or answer.tool_calls or answer.finish or answer.has_more:
+        # Decoding alone would take a stream of any shape for an answer that it cannot read.
+        trial = ParsedReply(Call(_REQUEST, Response(200)), framing.read("", data))
+        candidate.route.reader.read_reply(trial)
+        answer = _decoded_answer(body, data, candidate) if trial.recognised else None
+        if answer:
             return answer
     return None
 
@@ -120,12 +123,14 @@ def _provider_answer(api: _Shape, reply: Json, streamed: bool) -> Answer | None:
         reply = {key: value for key, value in camel.items() if key not in _NOT_SENT}
     elif api == "openai-chat":
         has_messages = all("message" in choice for choice in objects(reply["choices"]))
+        if not has_messages and any("delta" in choice for choice in objects(reply["choices"])):
+            raise FailedReply("The trace has only one chunk of a streamed reply.")
         is_as_sent = is_as_sent and has_messages and reply.get("object") in (None, "chat.completion")
     elif api == "openai-responses":
         is_as_sent = is_as_sent and "id" in reply
     elif api == "ollama":
         is_as_sent = is_as_sent and "message" in reply
-    answer = read_wire(reply, _endpoint(api))
+    answer = _decoded_answer(reply, dump_bytes(reply), _endpoint(api))
     if answer is None:
         return None
     _read_langchain_usage(answer, reply)
@@ -157,8 +162,16 @@ def _endpoint(api: _Shape) -> Endpoint:
     return endpoint
 
 
-def _parsed(endpoint: Endpoint, data: bytes) -> ParsedReply | None:
-    return parse_reply(Request("POST", "", {}, b""), Response(200, chunks=[data]), endpoint)
+def _decoded_answer(body: Any, data: bytes, endpoint: Endpoint) -> Answer | None:
+    reply = parse_reply(_REQUEST, Response(200, chunks=[data]), endpoint)
+    if not reply or not reply.recognised:
+        return None
+    answer = _answer_of(reply)
+    if reply.call.operation == "embeddings" and reply.vectors and type(body) is dict:
+        answer.api, answer.whole = "embeddings", body
+    if answer.text or answer.tool_calls or answer.finish or answer.has_more:
+        return answer
+    return None
 
 
 def _answer_of(reply: ParsedReply) -> Answer:
@@ -190,6 +203,21 @@ def _langchain_answer(result: Json) -> Answer | None:
     if answer and len(generations) > 1:
         answer.has_more = True
     return answer
+
+
+def _reply_messages(reply: Any) -> list[Any]:
+    """Return a reply as messages. An app that traces by hand may keep a part of one, with no role."""
+    values = array(reply) or [reply]
+    if type(reply) is list and all(_BLOCK_FIELDS.get(string(obj(v).get("type"))) in obj(v) for v in values):
+        return [{"role": "assistant", "content": values}]
+    messages = []
+    for value in values:
+        calls, parts = objects(obj(value).get("tool_calls")), objects(obj(value).get("parts"))
+        is_message = any("function" in made for made in calls) or any(
+            part.get("type") in ("text", "tool_call") for part in parts
+        )
+        messages.append({"role": "assistant"} | value if is_message else value)
+    return messages
 
 
 def _messages_answer(values: list[Any]) -> Answer | None:

@@ -11,7 +11,7 @@ from harness.traces.asked import read_options, read_tools
 from harness.traces.formats.content import gaps
 from harness.traces.formats.content.answers import FailedReply, read_answer, read_finish, read_wire
 from harness.traces.formats.content.conversation import read_messages, read_with, system_messages
-from harness.traces.formats.content.values import decoded, first, whole_number, writable
+from harness.traces.formats.content.values import decoded, first, is_cut_body, whole_number, writable
 from harness.traces.model import Answer, TracedCall
 
 _NOTHING: tuple[Any, ...] = (None, "", [], {})
@@ -49,6 +49,10 @@ class Evidence:
 
 def build_call(evidence: Evidence, call_id: str, error: str | None) -> TracedCall:
     """Return the call. It has an answer, an error or a gap."""
+    if is_cut_body(evidence.request):
+        evidence.request, evidence.gap = None, evidence.gap or gaps.LENGTH_LIMIT
+    elif is_cut_body(evidence.reply) and not evidence.is_wire:
+        evidence.gap = evidence.gap or gaps.LENGTH_LIMIT
     body = obj(evidence.request)
     reply = decoded(evidence.reply)
     # A reply of OpenAI Responses repeats much of its request.
@@ -56,7 +60,7 @@ def build_call(evidence: Evidence, call_id: str, error: str | None) -> TracedCal
     parameters = {"previous_response_id": echo.get("previous_response_id")} | evidence.parameters | body
     call = TracedCall(
         id=call_id,
-        model=string(body.get("model")) or string(evidence.model) or None,
+        model=string(first(body, "model", "modelId")) or string(evidence.model) or None,
         messages=_messages(evidence, echo),
         tools=_tools(evidence, echo),
         options=writable(read_options(parameters)),
@@ -106,11 +110,12 @@ def _answer(evidence: Evidence, reply: Any, call: TracedCall, streamed: bool) ->
     if evidence.reply in _NOTHING:
         return None
     answer = read_answer(reply, streamed and not evidence.is_wire)
+    is_models_json = call.options.get("response_format") == "json" or type(reply) in (int, bool)
     if answer is None and evidence.is_wire:
         answer = read_wire(reply, evidence.endpoint)
     elif answer is None and type(evidence.reply) is str:
         answer = Answer(text=evidence.reply)
-    elif answer is None and evidence.parses_text and call.options.get("response_format") == "json":
+    elif answer is None and evidence.parses_text and is_models_json:
         answer = Answer(text=dump(reply))
     if answer is None:
         return None
@@ -127,6 +132,9 @@ def _answer(evidence: Evidence, reply: Any, call: TracedCall, streamed: bool) ->
     if answer.output_tokens is None:
         answer.output_tokens = whole_number(evidence.output_tokens)
     answer.has_more |= (whole_number(call.options.get("n")) or 1) > 1
+    # Texts that each have an end of their own are choices, and not the pieces of one answer.
+    if answer.text and not answer.tool_calls and len(array(reasons)) == len(array(reply)) > 1:
+        answer.has_more = True
     return answer
 
 

@@ -49,6 +49,10 @@ ANTHROPIC_CUT = (
     "The prompt or the reply is cut short: raise ANTHROPIC_OPEN_TELEMETRY_TRACES_MAX_CONTENT_BYTES in the "
     "traced app."
 )
+LANGFUSE_CUT = (
+    "Langfuse cut or replaced the prompt or the reply: keep each under 1 MB, and mend the `mask` function "
+    "if it raises."
+)
 SENTRY_CUT = (
     "Sentry cut the history or a text: use sentry-sdk 3, or give sentry_sdk.init stream_gen_ai_spans=True, "
     "and leave max_value_length unset."

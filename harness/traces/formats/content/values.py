@@ -1,6 +1,7 @@
 """Parsing a trace's JSON into values that can be written out again."""
 
 import math
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from json import loads
@@ -12,6 +13,17 @@ from harness.providers.values import float_count
 
 MAX_DEPTH = 200  # of lists and objects. pydantic's parser has the same limit
 _LAST_SECOND = 10**11  # no trace is from after the year 5000, so a larger time is in smaller units
+# What a request, a reply or a message has near its start, and a user's or a model's own JSON does not.
+_BODY_FIELD = re.compile(
+    r'"role": ?"(system|developer|user|assistant|model)"|"finish_reason":|"(messages|choices)": ?\[\{'
+    r'|"object": ?"(chat\.completion|response)"|"id": ?"(chatcmpl-|resp_|msg_)'
+)
+
+
+class Undeclared(str):
+    """A text of an export that may be the app's own, or the JSON of its data."""
+
+    __slots__ = ()
 
 
 class BadValue(Exception):
@@ -41,9 +53,9 @@ def writable(value: Any, depth: int = 0) -> Any:
     return value
 
 
-def decoded(value: Any) -> Any:
+def decoded(value: Any, times: int = 2) -> Any:
     """Return what a text holds as JSON, encoded once or twice. A text such as `123` stays a text."""
-    for _ in range(2):
+    for _ in range(times):
         if type(value) is not str or not value.lstrip().startswith(("{", "[", '"')):
             break
         try:
@@ -56,6 +68,28 @@ def decoded(value: Any) -> Any:
 def is_cut(value: Any) -> bool:
     """Return whether a value that ought to be a JSON list or object is only the start of one."""
     return type(value) is str and value.startswith(("{", "[")) and type(decoded(value)) is str
+
+
+def is_cut_body(value: Any) -> bool:
+    """Return whether a value that may be any text is only the start of a request, a reply or messages."""
+    return type(value) is str and bool(_BODY_FIELD.search(value)) and is_cut(value)
+
+
+def undeclared(value: Any) -> Any:
+    """Return a span's input or output, marked if it is a text. One that is cut short is not known."""
+    if is_cut_body(value):
+        return None
+    if type(value) is str:
+        return Undeclared(value)
+    return value
+
+
+def declared_json(value: Any) -> Any:
+    """Return the data in a text that is said to be JSON. If that data is a text, it is the app's own."""
+    if type(value) is str:
+        with suppress(ValueError, RecursionError):
+            return parse(value)
+    return value
 
 
 def first(fields: dict[str, Any], *names: str) -> Any:

@@ -1,5 +1,6 @@
 """OpenTelemetry's GenAI names: today's, the older flat ones and events, and some SDKs' additions."""
 
+from itertools import takewhile
 from typing import Any
 
 from harness.providers.values import Json, array, obj, objects, string
@@ -38,6 +39,7 @@ _KINDS: dict[str, Kind] = {
     "agent": "agent",
 }
 _OPERATIONS = ("gen_ai.operation.name", "llm.request.type", "ai.operationId", "traceloop.span.kind")
+_OF_A_CALL = ("gen_ai.request.model", "gen_ai.response.model", "gen_ai.prompt.0.content")
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _PART_TYPES = (
     "text",
@@ -59,7 +61,7 @@ def kind_of(attributes: Json) -> Kind:
         operation = attributes["sentry.op"]
     if operation:
         return _KINDS.get(operation.rpartition(".")[2], "other")
-    if "gen_ai.request.model" in attributes or "gen_ai.prompt.0.content" in attributes:
+    if any(name in attributes for name in _OF_A_CALL):
         return "model"
     return "other"
 
@@ -91,12 +93,12 @@ def read_evidence(attributes: Json, lost_some: bool) -> Evidence:
     parameters["tool_choice"] = parameters.get("tool_choice") or attributes.get("ai.prompt.toolChoice")
     evidence = Evidence(
         if_empty=_setting(attributes),
-        request=decoded(first(attributes, *_REQUESTS)),
+        request=_messages(first(attributes, *_REQUESTS)),
         system=decoded(attributes.get(_SYSTEM)),
         model=first(attributes, "gen_ai.request.model", "ai.model.id"),
         tools=first(attributes, *_TOOLS) or numbered(attributes, "llm.request.functions") or None,
         parameters=parameters,
-        reply=decoded(first(attributes, *_REPLIES)) or _vercel_reply(attributes),
+        reply=_messages(first(attributes, *_REPLIES)) or _vercel_reply(attributes),
         finish=first(attributes, *_FINISHES),
         reply_id=first(attributes, "gen_ai.response.id", "ai.response.id"),
         reply_model=first(attributes, "gen_ai.response.model", "ai.response.model"),
@@ -113,7 +115,20 @@ def read_evidence(attributes: Json, lost_some: bool) -> Evidence:
         flat = _flat(attributes, "gen_ai.completion", "assistant")
         evidence.reply = flat or attributes.get("gen_ai.event.choices")
     _note_cuts(evidence, attributes)
+    # pydantic-ai sends its instructions after its system prompts, except to OpenAI Responses.
+    if "model_request_parameters" in attributes and not string(evidence.reply_id).startswith("resp_"):
+        prompts = list(takewhile(lambda item: item.get("role") == "system", objects(evidence.request)))
+        if prompts and evidence.system:
+            evidence.request.insert(len(prompts), {"role": "system", "parts": evidence.system})
+            evidence.system = None
     return evidence
+
+
+def _messages(value: Any) -> Any:
+    """An attribute cannot be a list of objects in every SDK, so each message may be JSON of its own."""
+    if type(value) is list:
+        return [obj(decoded(item)) or item for item in value]
+    return decoded(value)
 
 
 def _note_cuts(evidence: Evidence, attributes: Json) -> None:
@@ -160,6 +175,8 @@ def _flat(attributes: Json, name: str, role: str) -> Any:
             said["content"] = _content(said["content"])
         if said["role"] in (None, "", "unknown"):
             said["role"] = role
+        if said["role"] == "thinking":  # Traceloop lists Anthropic's thoughts as a reply of their own
+            continue
         if "function_call.name" in fields:
             said["function_call"] = under(fields, "function_call.")
         messages.append(said)

@@ -1,5 +1,6 @@
 """OpenInference's names. A span has its messages flattened, and often the SDK's own JSON as well."""
 
+from collections.abc import Callable
 from typing import Any
 
 from harness.providers.values import Json, obj, string
@@ -7,7 +8,15 @@ from harness.traces.formats.content import gaps
 from harness.traces.formats.content.answers import FailedReply, read_answer
 from harness.traces.formats.content.calls import Evidence
 from harness.traces.formats.content.conversation import HISTORY_FIELDS, is_conversation
-from harness.traces.formats.content.values import decoded, first, is_cut
+from harness.traces.formats.content.values import (
+    Undeclared,
+    declared_json,
+    decoded,
+    first,
+    is_cut,
+    is_cut_body,
+    undeclared,
+)
 from harness.traces.formats.names.attributes import numbered, under
 from harness.traces.formats.span import Kind
 
@@ -16,19 +25,26 @@ HIDDEN = "__REDACTED__"
 _KINDS: dict[str, Kind] = {"LLM": "model", "EMBEDDING": "embeddings", "TOOL": "tool", "AGENT": "agent"}
 
 
+def follows(attributes: Json) -> bool:
+    """Return whether a span has OpenInference's names."""
+    return KIND in attributes or "llm.input_messages.0.message.role" in attributes
+
+
 def kind_of(attributes: Json) -> Kind:
     """Return what a span is."""
-    return _KINDS.get(string(attributes.get(KIND)).upper(), "other")
+    return _KINDS.get(string(attributes.get(KIND, "LLM")).upper(), "other")
 
 
 def value_of(attributes: Json, side: str) -> Any:
-    """Return a span's `input` or `output`, decoded, or None if it is hidden or cut."""
-    value = attributes.get(f"{side}.value")
+    """Return a span's `input` or `output`, or None if it is hidden or cut."""
+    value, mime_type = attributes.get(f"{side}.value"), attributes.get(f"{side}.mime_type")
     if value == HIDDEN or _is_cut(attributes, side):
         return None
-    if attributes.get(f"{side}.mime_type") == "text/plain":
+    if mime_type == "text/plain":
         return value
-    return decoded(value)
+    if mime_type == "application/json":
+        return declared_json(value)
+    return undeclared(value)
 
 
 def read_evidence(attributes: Json, lost_some: bool) -> Evidence:
@@ -48,7 +64,7 @@ def read_evidence(attributes: Json, lost_some: bool) -> Evidence:
     )
     if "created_at" not in parameters:  # or else they were read from the reply
         evidence.model = evidence.model or first(parameters, "model", "model_name")
-    request, reply = value_of(attributes, "input"), value_of(attributes, "output")
+    request, reply = _body(attributes, "input", _is_request), _body(attributes, "output", _is_reply)
     prompt = [_message(each) for each in numbered(attributes, "llm.input_messages")]
     output = [_message(each) for each in numbered(attributes, "llm.output_messages")]
     flat: list[Json] = []  # the flattened messages that we rely on
@@ -57,14 +73,17 @@ def read_evidence(attributes: Json, lost_some: bool) -> Evidence:
         evidence.request = prompt
         flat += prompt
     else:
-        evidence.request = request
+        evidence.request = request or attributes.get("llm.prompts")
         if prompt and prompt[0]["role"] == "system" and not _is_hidden(prompt[0]):
             evidence.system = None if _is_at_limit(attributes) else prompt[0]["content"]
-    if _is_reply(reply):
+    # The flattened reply shows where the value is only the model's text, whatever that looks like.
+    if _is_reply(reply) and not any(said["content"] == attributes["output.value"] for said in output):
         evidence.reply = reply
     elif output:
         evidence.reply = [said | {"role": said["role"] or "assistant"} for said in output]
         flat += output
+    elif type(reply) is str and reply:
+        evidence.reply = {"role": "assistant", "content": reply}
     else:
         evidence.reply = reply
 
@@ -80,10 +99,22 @@ def read_evidence(attributes: Json, lost_some: bool) -> Evidence:
     return evidence
 
 
+def _body(attributes: Json, side: str, is_known: Callable[[Any], bool]) -> Any:
+    """Return a model call's value. With no type it is a text, unless it holds a shape that we know."""
+    value = value_of(attributes, side)
+    if type(value) is not Undeclared:
+        return value
+    data = decoded(str(value))
+    if is_known(data) or is_conversation(data) or is_conversation(obj(data).get("messages")):
+        return data
+    return str(value)
+
+
 def _is_cut(attributes: Json, side: str) -> bool:
-    return attributes.get(f"{side}.mime_type") == "application/json" and is_cut(
-        attributes.get(f"{side}.value")
-    )
+    value, mime_type = attributes.get(f"{side}.value"), attributes.get(f"{side}.mime_type")
+    if mime_type is None:
+        return is_cut_body(value)
+    return mime_type == "application/json" and is_cut(value)
 
 
 def _is_at_limit(attributes: Json) -> bool:

@@ -9,6 +9,7 @@ from harness.traces.formats.content.values import decoded, first, whole_number
 from harness.traces.formats.names import genai
 
 CUT = "harness.cut"  # the names of the attributes that a transaction says were cut
+FILTERED = "[Filtered]"  # what its data scrubbing leaves of a value
 _OWN = ("sentry.op", "gen_ai.request.messages", "gen_ai.response.text", "gen_ai.response.tool_calls")
 _CONTENT = (
     "gen_ai.request.messages",
@@ -93,7 +94,7 @@ def _gap(evidence: Evidence, attributes: Json) -> str | None:
     content = [string(attributes.get(name)) for name in _CONTENT]
     messages, cut = objects(evidence.request), obj(attributes.get(CUT))
     original = whole_number(first(attributes, *_ORIGINAL_LENGTHS)) or 0
-    if "[Filtered]" in content:
+    if FILTERED in content:
         evidence.request = None
         return gaps.SENTRY_FILTERED
     if evidence.gap == gaps.LENGTH_LIMIT or cut.keys() & _CONTENT or original > len(messages):

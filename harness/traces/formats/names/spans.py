@@ -1,12 +1,15 @@
 """Reading a span's attributes, by whichever convention they follow."""
 
+from typing import Any
+
 from harness.providers.values import Json, string
 from harness.traces.formats.content.calls import Evidence
-from harness.traces.formats.content.values import decoded, first
+from harness.traces.formats.content.values import declared_json, first, is_cut, undeclared
 from harness.traces.formats.names import genai, openinference, sentry
 from harness.traces.formats.span import Kind, Span
 
 _INPUTS = ("traceloop.entity.input", *genai.INPUTS, "gen_ai.event.messages", "gen_ai.prompt", "input")
+_ALWAYS_JSON = ("traceloop.entity.input", "traceloop.entity.output", *genai.INPUTS, "gen_ai.output.messages")
 _OUTPUTS = (
     "traceloop.entity.output",
     "final_result",
@@ -46,7 +49,7 @@ def describe(span: Span, name: str, attributes: Json, lost_some: bool = False) -
         return
     span.input = openinference.value_of(attributes, "input")
     if span.input is None:
-        span.input = decoded(first(attributes, *_INPUTS))
+        span.input = _value(attributes, _INPUTS)
     span.output = openinference.value_of(attributes, "output")
     if span.kind == "tool":
         result = first(attributes, *_TOOL_RESULTS)
@@ -56,21 +59,33 @@ def describe(span: Span, name: str, attributes: Json, lost_some: bool = False) -
             result = attributes["output.value"]
         span.set_tool(tool_name(attributes) or name, first(attributes, *_TOOL_ARGUMENTS), result)
     if span.output is None:
-        span.output = decoded(first(attributes, *_OUTPUTS))
+        span.output = _value(attributes, _OUTPUTS)
+
+
+def _value(attributes: Json, names: tuple[str, ...]) -> Any:
+    """Return the first of these attributes that the span has, or None if it is cut or hidden."""
+    for name in names:
+        value = attributes.get(name)
+        if value is None:
+            continue
+        if value == sentry.FILTERED or (name in _ALWAYS_JSON and is_cut(value)):
+            return None
+        return declared_json(value) if name in _ALWAYS_JSON else undeclared(value)
+    return None
 
 
 def kind_of(attributes: Json) -> Kind:
     """Return what a span is."""
-    if openinference.KIND in attributes:
+    if openinference.follows(attributes):
         return openinference.kind_of(attributes)
     return genai.kind_of(attributes)
 
 
 def read_evidence(attributes: Json, lost_some: bool = False) -> Evidence:
     """Return what the attributes say of a model call."""
-    if sentry.follows(attributes) and openinference.KIND not in attributes:
-        return sentry.read_evidence(attributes)
-    if openinference.KIND not in attributes:
+    if not openinference.follows(attributes):
+        if sentry.follows(attributes):
+            return sentry.read_evidence(attributes)
         return genai.read_evidence(attributes, lost_some)
     evidence = openinference.read_evidence(attributes, lost_some)
     if not evidence.gap and (evidence.request is None or evidence.reply is None):
