@@ -279,3 +279,15 @@ def test_a_runs_text_is_not_decoded(tmp_path):
 def test_a_decorated_tools_arguments(tmp_path, listed, arguments):
     tool = generation("sunny", {"args": listed, "kwargs": {}}) | {"type": "TOOL", "name": "weather"}
     assert read(tmp_path, tool)[0].tools[0].arguments == arguments
+
+
+def test_a_step_beside_the_call_is_not_the_root(tmp_path):
+    search = generation(["A page."], "Oslo?") | {"id": "s", "type": "SPAN"}
+    [trace] = read(tmp_path, search, generation(TEXT))
+    assert (trace.input, trace.output) == ("Oslo?", None)
+
+
+def test_a_traces_own_output_does_not_make_the_request_its_input(tmp_path):
+    own = {"id": "t1", "input": body([USER]), "output": "Sunny."}
+    [trace] = read(tmp_path, own | {"observations": [generation(TEXT, body([USER]))]})
+    assert (trace.input, trace.output) == ("Oslo?", "Sunny.")

@@ -187,14 +187,14 @@ def _tools(spans: list[Span], places: list[_Place]) -> list[TracedTool]:
 def _set_input_and_output(trace: Trace, summaries: list[Span], places: list[_Place]) -> None:
     inputs = [span.input for span in summaries if span.input is not None]
     outputs = [span.output for span in reversed(summaries) if span.output is not None]
-    root = places[0].span if places else None
-    if root and root.kind == "model":
+    tops = [place.span for place in places if place.depth == 0]
+    roots = [span for span in tops if not span.parent_id] or tops
+    if roots and roots[0].kind == "model":
         # Langfuse copies a root's input and output to its trace.
-        if _are_copies(inputs, root.input) and _are_copies(outputs, root.output):
-            inputs, outputs = [], []
-    elif root:
-        inputs.append(root.input)
-        outputs.append(root.output)
+        inputs, outputs = _without(inputs, roots[0].input), _without(outputs, roots[0].output)
+    elif len(roots) == 1:  # several are steps side by side, and none has the run's output
+        inputs.append(roots[0].input)
+        outputs.append(roots[0].output)
     for place in sorted(places, key=lambda place: place.depth):
         if place.span.kind in ("agent", "other") and not place.is_inner:
             inputs.append(place.span.input)
@@ -212,8 +212,8 @@ def _set_input_and_output(trace: Trace, summaries: list[Span], places: list[_Pla
     trace.output = _as_output(_first_known(outputs, replies))
 
 
-def _are_copies(values: list[Any], original: Any) -> bool:
-    return all(_first_known([value], []) == _first_known([original], []) for value in values)
+def _without(values: list[Any], original: Any) -> list[Any]:
+    return [value for value in values if _first_known([value], []) != _first_known([original], [])]
 
 
 def _first_known(values: list[Any], texts: list[str]) -> Any:
