@@ -33,7 +33,7 @@ _HOLDERS = ("options", "config", "generationconfig", "inferenceconfig", "extrabo
 STREAM_FIELDS = ("stream", "stream_options")
 # These are read as the conversation, the model or the tools, or are the client's and never sent.
 _NO_OPTIONS = re.compile(
-    "model|messages|input|contents|prompt|system|instructions|systeminstruction|tools|functions"
+    "model|modelid|messages|input|contents|prompts?|system|instructions|systeminstruction|tools|functions"
     "|stream|streamoptions|timeout|headers|extraheaders|extraquery|betas|apikey|apibase|baseurl"
 )
 # These shape no reply, and often name a customer. So a trace does not keep them.
@@ -63,6 +63,11 @@ def read_options(fields: Mapping[str, Any], *, is_body: bool = False) -> dict[st
         elif is_body and not (_NO_OPTIONS.fullmatch(_folded(name)) or _LABELS.fullmatch(_folded(name))):
             options[name] = value
     return options
+
+
+def is_common(option: str) -> bool:
+    """Return whether an option is one that we know by name. Any other may be a tracer's or a library's."""
+    return option in _OPTIONS
 
 
 def labels_in(body: Mapping[str, Any]) -> list[str]:

@@ -129,3 +129,13 @@ def test_an_offline_run_does_not_stand_for_the_live_run_that_a_failed_proof_need
     project.keys = {}
     assert "Its proof failed" in project.record("--offline", code=3).stdout
     project.accept(code=3)
+
+
+def test_an_object_or_a_long_output_is_compared_as_its_data(project):
+    lines = [logged(question, "old", output={"text": "old" * int(question)}) for question in ("1", "2000")]
+    lines.append(logged("3000", "old", output={"text": "old"}))
+    project.write("export.jsonl", as_lines(lines))
+    project.harness("import", "export.jsonl", "--suite", "demo", "--cases", "fixtures/cases.jsonl")
+    top = "import pydantic\nclass Said(pydantic.BaseModel):\n    text: str"
+    project.suite("return Said(text=ask(case.input) * int(case.input))", top=top)
+    assert "2 of 3 traced cases reproduced" in project.record("--offline").stdout

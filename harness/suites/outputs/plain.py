@@ -13,6 +13,7 @@ from harness.errors import UsageError
 from harness.suites.outputs.iterators import read_all
 from harness.suites.outputs.objects import data_of, extras_of
 
+TYPE_KEY = "<type>"  # names the class that an object of an output was made from
 MOST_DEPTH = 100
 _SIGNIFICANT_DIGITS = 12  # of a float's 15 to 17: the rest depends on the order of a sum
 _BUILT_IN = frozenset({type(None), bool, int, float, str, bytes, list, tuple, dict, set})
@@ -92,7 +93,7 @@ class _Converter:
             return [self.data(item, (*place, index)) for index, item in enumerate(value)]
         inner = data_of(value)
         if self._typed and isinstance(inner, dict):
-            inner = inner | {"<type>": type(value).__name__}
+            inner = inner | {TYPE_KEY: type(value).__name__}
         return self.data(inner, (*place, ""))
 
     def _fields(self, value: Mapping[Any, Any], place: _Place) -> dict[str, Any]:

@@ -61,7 +61,10 @@ def why_not(compared: Sequence[Comparison], obstacle: str | None) -> str:
     if obstacle:
         return f"is in its case's trace, but the traced reply {obstacle}"
     if not compared:
-        return "has no recording, and its case's trace has no such call left"
+        return (
+            "has no recording, and its case's trace has no such call left. If production's calls are each a "
+            "trace of their own, put a span round the run, or give the log's lines a `trace_id`"
+        )
     for each in compared:
         if isinstance(each.step, TracedCall) and each.step.gap:
             return f"cannot be held to its case's trace. {each.step.gap.rstrip('.')}"

@@ -11,7 +11,7 @@ from harness.providers.routes import Endpoint
 from harness.providers.values import load, obj
 from harness.rewrite.secrets.scrub import Scrubber
 from harness.store.key import Keying
-from harness.traces.asked import DEFAULTS, labels_in, option_name, read_options, read_tools
+from harness.traces.asked import DEFAULTS, is_common, labels_in, option_name, read_options, read_tools
 from harness.traces.hiding import Hider, contents_of
 from harness.traces.model import TracedCall
 from harness.traces.serving.comparison import Comparison, as_json
@@ -130,7 +130,7 @@ class ModelRequest:
             elif name in self._options:
                 then, now = as_json(traced.options[name]), as_json(self._options[name])
                 comparison.compare(name, then, now, self._keying)
-            elif traced.options[name] != DEFAULTS.get(name):
+            elif traced.options[name] != DEFAULTS.get(name) and (traced.is_verbatim or is_common(name)):
                 comparison.differences[name] = as_json(traced.options[name]), None
 
 

@@ -1,6 +1,6 @@
 """Saying, after `record`, whether each case that has a trace gave production's output."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -15,7 +15,7 @@ from harness.report.cases.case_lines import edit_lines
 from harness.report.terminal import indented, joined
 from harness.rewrite.secrets.private import REDACTED, without_digests
 from harness.store.cassettes import Cassettes
-from harness.suites.outputs.plain import digest
+from harness.suites.outputs.plain import TYPE_KEY, plain
 from harness.suites.results.scorecard import Row
 from harness.traces.hiding import hidden
 from harness.traces.kept import Use, read_trace, read_uses, trace_file
@@ -40,11 +40,12 @@ class _Tally:
 
 def reproduction_report(cassettes: Cassettes, receipt: Receipt) -> str:
     """Return a block of lines for each suite that has traced cases, after a blank one."""
-    report = joined(_lines(suite.name, _tally(cassettes, suite)) for suite in receipt.suites)
+    large = {(result.suite, result.case): result.large_output for result in receipt.results}
+    report = joined(_lines(suite.name, _tally(cassettes, suite, large)) for suite in receipt.suites)
     return report and f"\n{report}"
 
 
-def _tally(cassettes: Cassettes, suite: SuiteResult) -> _Tally:
+def _tally(cassettes: Cassettes, suite: SuiteResult, large: Mapping[Any, Any]) -> _Tally:
     tally, project = _Tally(), cassettes.project
     for row in suite.card.rows:
         path = trace_file(project, suite.card.suite, row.id)
@@ -52,8 +53,10 @@ def _tally(cassettes: Cassettes, suite: SuiteResult) -> _Tally:
             tally.no_verdict += [row.id] if path.is_file() else []
         elif path.is_file():
             trace, evidence = read_trace(project, path), suite.evidence.get(row.id)
-            if evidence and evidence.samples > 1 and row.output:
-                row = row.model_copy(update={"output": row.output[0]})
+            output = large.get((suite.name, row.id)) or row.output
+            if evidence and evidence.samples > 1 and output:
+                output = output[0]
+            row = row.model_copy(update={"output": _untyped(output)})
             _add(tally, row, hidden(trace, cassettes.scrubber), read_uses(project, path))
     return tally
 
@@ -82,10 +85,19 @@ def _add(tally: _Tally, row: Row, trace: Trace, all_uses: list[Use]) -> None:
         tally.unknown.append(row.id)
     else:
         lines = [f"{row.id}, with {share}" if share else row.id]
-        if production is not None and not row.output_digest and len(tally.others) < _MOST_DIFFS:
+        if production is not None and len(tally.others) < _MOST_DIFFS:
             for place, old, new in islice(differences(production, row.output, "output"), 1):
                 lines += indented(edit_lines(word_edits(place, old, new)[:2]))
         tally.others[row.id] = lines
+
+
+def _untyped(output: Any) -> Any:
+    """Return an output without the names of its classes, which no trace has."""
+    if isinstance(output, dict):
+        return {name: _untyped(value) for name, value in output.items() if name != TYPE_KEY}
+    if isinstance(output, list):
+        return [_untyped(item) for item in output]
+    return output
 
 
 def _is_output(row: Row, production: Any) -> bool:
@@ -93,12 +105,10 @@ def _is_output(row: Row, production: Any) -> bool:
     forms = [production]
     if isinstance(production, str):
         forms.append(load(production, production))
-    if row.output_digest:
-        return row.output_digest in map(digest, forms)
     output = row.output
     if isinstance(output, str) and not isinstance(production, str):
         output = load(output, output)
-    return as_json(output) in map(as_json, forms) or str(output) == production
+    return as_json(output) in (as_json(plain(form)) for form in forms) or str(output) == production
 
 
 def _lines(suite: str, tally: _Tally) -> Iterator[str]:

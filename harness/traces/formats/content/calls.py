@@ -58,12 +58,15 @@ def build_call(evidence: Evidence, call_id: str, error: str | None) -> TracedCal
     # A reply of OpenAI Responses repeats much of its request.
     echo = reply if obj(reply).get("object") == "response" else {}
     parameters = {"previous_response_id": echo.get("previous_response_id")} | evidence.parameters | body
+    # The arguments of Google's SDK are not spelled as it sends them.
+    is_body = evidence.is_wire or ("model" in body and "contents" not in body)
     call = TracedCall(
         id=call_id,
         model=string(first(body, "model", "modelId")) or string(evidence.model) or None,
         messages=_messages(evidence, echo),
         tools=_tools(evidence, echo),
-        options=writable(read_options(parameters)),
+        is_verbatim=evidence.is_wire,
+        options=writable(read_options(parameters) | read_options(body, is_body=is_body)),
         error=error,
     )
     if call.error:
