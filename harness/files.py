@@ -58,9 +58,10 @@ def remove_with_empty_folders(path: Path, top: Path) -> None:
             folder.rmdir()
 
 
-def sweep_drafts(folder: Path) -> None:
-    """Remove what a killed writer left. Only safe while no other writer runs."""
-    for draft in folder.rglob(f".*{_UNFINISHED}"):
+def sweep_drafts(folder: Path, *, below: bool = True) -> None:
+    """Remove what a killed writer left in a folder, or `below` it too. No other writer may be running."""
+    search = folder.rglob if below else folder.glob
+    for draft in search(f".*{_UNFINISHED}"):
         draft.unlink(missing_ok=True)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import UsageError
-from harness.files import replacing
+from harness.files import replacing, sweep_drafts
 from harness.suites.casefile import read_cases
 from harness.suites.casefile.from_json import read_json_lines
 from harness.suites.casefile.raw import MAX_BYTES, MAX_CASES, Mistake, folded
@@ -96,6 +96,7 @@ class CaseFile:
 
     def write(self, lines: Iterable[bytes], hide: Callable[[Any], Any]) -> None:
         """Add lines, all or none. Each case that came from a trace goes through `hide` once more."""
+        sweep_drafts(self._path.parent, below=False)
         with replacing(self._path) as file:
             for _, line, fields in self._lines():
                 file.write(self._with_hidden(line, fields, hide))
