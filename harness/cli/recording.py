@@ -117,9 +117,7 @@ def record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str 
     live.asking = {suite: with_stops(asking, receipt) for suite, asking in job.asking.items()}
     if not receipt.all_problems() and len(_broken(receipt)) < len(receipt.suites) + bool(receipt.tests):
         say("Proving it: a replay in reverse order, on another day, under another hash seed.", err=True)
-        replayed = run_proof(cassettes, live, receipt)
-        if live.sends:
-            Unproved(cassettes, live).after_proof(receipt, replayed)
+        Unproved(cassettes, live).after_proof(receipt, run_proof(cassettes, live, receipt))
         name_stand_ins(Cassettes(cassettes.project, job.stages), receipt)
     return receipt
 

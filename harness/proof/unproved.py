@@ -34,6 +34,7 @@ class Note(Stored):
     run: str
     live: Outcome
     replayed: Outcome | None = None  # what the failed proof gave
+    offline: bool = False  # that run sent nothing, so another such run may clear the note
 
     @property
     def has_other_result(self) -> bool:
@@ -109,7 +110,10 @@ class Unproved:
     def objection(self, outcome: Outcome) -> Problem | None:
         """Return why a replay with this outcome may not be relied on, if a note stands against it."""
         note = self._open_note(outcome.suite, outcome.effects)
-        if any(each.state == "failed" for each in ([note] if note else self._of_lenders(outcome))):
+        notes = [note] if note else list(self._of_lenders(outcome))
+        if self._job.offline and all(each.offline for each in notes):
+            return None
+        if any(each.state == "failed" for each in notes):
             return self._problem(
                 "Its proof failed, so its replay may not be what the app does live.", outcome
             )
@@ -133,8 +137,11 @@ class Unproved:
                 continue
             outcome, (suite, case) = result.outcome, result.place
             note = self._open_note(outcome.suite, outcome.effects)
+            if note and self._job.offline and not note.offline:
+                continue  # two replays say nothing of that live run
             if note is None or note.state != "waiting":
                 note = Note(harness_unproved=1, state="waiting", run=self._job.id, live=outcome)
+                note.offline = self._job.offline
             if (suite, case) not in troubled and _differs(note.live, outcome):  # this pass was a replay too
                 problem = self._problem(_NOT_AS_LIVE, outcome).model_copy(update={"case": case})
                 problems.get(suite, first.problems).append(problem)

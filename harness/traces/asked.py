@@ -62,6 +62,9 @@ def read_options(fields: Mapping[str, Any], *, is_body: bool = False) -> dict[st
             options |= _common_option(_NAME_OF[_folded(name)], value)
         elif is_body and not (_NO_OPTIONS.fullmatch(_folded(name)) or _LABELS.fullmatch(_folded(name))):
             options[name] = value
+    speakers = [each.get("name") for each in objects(fields.get("messages")) if each.get("role") != "tool"]
+    if is_body and any(speakers):
+        options["messages.name"] = speakers
     return options
 
 
@@ -100,14 +103,23 @@ def _common_option(name: str, value: Any) -> dict[str, Any]:
     if value in (None, [], {}):
         return {}
     if name == "response_format":
-        return _format(value)
+        described = obj(obj(value).get("json_schema")) or obj(value)
+        is_schema = obj(value).get("type") == "json_schema"
+        return _format(value) | _rest(name, described if is_schema else {}, "type", "schema")
     if name == "tool_choice":
-        return {name: _tool_choice(value)}
+        return {name: _tool_choice(value)} | _rest(name, obj(value), "type", "function", "name", "toolName")
     return {name: value}
 
 
+def _rest(option: str, fields: Json, *read: str) -> dict[str, Any]:
+    """Return the fields of an option that have not been read, as options of their own."""
+    return {
+        f"{option}.{key}": value for key, value in fields.items() if key not in read and value is not None
+    }
+
+
 def read_tools(declared: Any) -> dict[str, Any]:
-    """Return each declared tool's `description`, `parameters` and `strict`, if given, by its name."""
+    """Return each declared tool's `description`, `parameters` and other fields, if given, by its name."""
     tools: dict[str, Any] = {}
     for item in objects([_decoded(each) for each in array(_decoded(declared))]):
         listed = next((item[key] for key in _TOOL_LISTS if item.get(key)), None)
@@ -120,8 +132,8 @@ def read_tools(declared: Any) -> dict[str, Any]:
         schema = obj(_decoded(next((tool[key] for key in _SCHEMAS if tool.get(key)), None)))
         parts = {"description": string(tool.get("description")), "parameters": schema.get("json", schema)}
         tools[name] = {key: part for key, part in parts.items() if part}
-        if isinstance(tool.get("strict"), bool):
-            tools[name]["strict"] = tool["strict"]
+        read = ("name", "type", "description", "cache_control", *_SCHEMAS)
+        tools[name] |= {key: value for key, value in tool.items() if key not in read and value is not None}
     return tools
 
 

@@ -139,3 +139,17 @@ def test_an_object_or_a_long_output_is_compared_as_its_data(project):
     top = "import pydantic\nclass Said(pydantic.BaseModel):\n    text: str"
     project.suite("return Said(text=ask(case.input) * int(case.input))", top=top)
     assert "2 of 3 traced cases reproduced" in project.record("--offline").stdout
+
+
+def test_a_failed_offline_proof_stops_accept_until_one_passes(project):
+    project.write("export.jsonl", as_lines([logged("a", "old")]))
+    project.harness("import", "export.jsonl", "--suite", "demo", "--cases", "fixtures/cases.jsonl")
+    project.suite("""
+        is_warm = os.path.exists("cache") or open("cache", "w").close()
+        return [ask(case.input), is_warm]
+    """)
+    project.record("--offline", code=3)
+    project.accept(code=3)
+    project.suite()
+    project.record("--offline")
+    project.accept()

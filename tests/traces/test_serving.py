@@ -19,8 +19,13 @@ from tests.support.in_process import hooks_in_place
 from tests.support.provider import failure
 from tests.support.traces import SYSTEM, call, keep
 
-LOOKUP = {"name": "lookup", "description": "Find an order.", "parameters": {"type": "object"}}
-DECLARED = {"lookup": {"description": "Find an order.", "parameters": {"type": "object"}}}
+LOOKUP = {
+    "name": "lookup",
+    "description": "Find an order.",
+    "parameters": {"type": "object"},
+    "strict": False,
+}
+DECLARED = {"lookup": {name: value for name, value in LOOKUP.items() if name != "name"}}
 
 
 @pytest.fixture
@@ -30,11 +35,11 @@ def run(tmp_path, provider):
     def run(app, *, case="a", live=False, tools=(), with_traces=True):
         sources = sources_for_traces(Project.at(tmp_path), "run", offline=not live) if with_traces else []
 
-        def ask(question="Hi", system=SYSTEM, history=(), headers=None, **fields):
+        def ask(question="Hi", system=SYSTEM, history=(), headers=None, path="", **fields):
             messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
             body = {"model": "gpt-4o-mini", "messages": [*messages[not system :], *history]} | fields
             reply = httpx.post(
-                f"{provider.url}/v1/chat/completions", json=body, headers=headers, verify=False
+                f"{provider.url}{path}/v1/chat/completions", json=body, headers=headers, verify=False
             )
             return reply.text if fields.get("stream") else reply.json()["choices"][0]["message"]["content"]
 
@@ -82,6 +87,7 @@ def test_the_reply_is_stored_under_the_real_request_with_what_was_not_compared(r
         ({"model": "gpt-4o-mini-2024-07-18"}, "+ gpt-4o-mini-2024-07-18"),
         ({"max_tokens": 80}, "+ 80"),
         ({"max_tokens": None}, "+ (absent)"),
+        ({"tools": [{"function": LOOKUP | {"strict": True}}]}, "tools.lookup.strict"),
         ({"tools": []}, "tools.lookup"),
         ({"tools": [{"function": LOOKUP | {"description": "Cancel an order."}}]}, "Cancel"),
         ({"tools": [{"function": LOOKUP}, {"function": {"name": "refund"}}]}, "tools.refund"),
@@ -129,6 +135,7 @@ def test_an_edit_that_the_trace_cannot_see_never_gets_the_old_reply(run, tmp_pat
     for recording in tmp_path.glob("cassettes/demo/*.json"):  # as `prune` would, in time
         recording.unlink()
     assert "has answered this case before" in run(lambda ask: ask(temperature=1.5))
+    assert "has answered this case before" in run(lambda ask: ask(temperature=0, path="/other"))
     assert "has answered this case before" in run(lambda ask: ask(temperature=0, headers={"x-beta": "on"}))
     assert run(lambda ask: ask(temperature=1.5), live=True) == "HI"
     assert len(provider.heard) == 1
@@ -250,11 +257,12 @@ def test_a_traced_result_has_its_tool_s_return_type(run, tmp_path, name, traced,
 
 
 def test_an_annotation_that_comes_later_is_heeded(run, tmp_path, monkeypatch):
-    keep(tmp_path, call(), tools=[traced_tool("untyped", "[7]")])
-    assert run(lambda _: untyped(7), tools=["untyped"]) == [7]
+    again = traced_tool("untyped", "[8]").model_copy(update={"id": "again"})
+    keep(tmp_path, call(), tools=[traced_tool("untyped", "[7]"), again])
+    assert run(lambda _: [untyped(7), untyped(7)], tools=["untyped"]) == [[7], [8]]
     assert recordings(tmp_path)[0]["lost"] == ["return type"]
     monkeypatch.setitem(untyped.__annotations__, "return", str)
-    assert run(lambda _: untyped(7), tools=["untyped"]) == "[7]"
+    assert run(lambda _: [untyped(7), untyped(7)], tools=["untyped"]) == ["[7]", "[8]"]
     assert "lost" not in recordings(tmp_path)[0]
 
 
@@ -280,14 +288,36 @@ def test_a_result_that_the_next_request_does_not_bear_out_is_not_kept(run, tmp_p
     keep(tmp_path, call(), call(id="2", messages=messages))
 
     def app(ask):
-        return ask(history=[{"role": "tool", "content": f"Result: {untyped(7)}"}])
+        result = untyped(7)
+        ask()  # which is traced, and does not show the result
+        return ask(history=[{"role": "tool", "content": f"Result: {result}"}])
 
+    run(lambda _: untyped(7), tools=["untyped"])  # a run that ends early leaves it recorded
     assert "read from this request" in run(app, tools=["untyped"])
-    assert recordings(tmp_path) == []
+    assert len(recordings(tmp_path)) == 1
     run(app, tools=["untyped"], live=True)
     assert [problem.kind for problem in run.closed.problems] == ["restart"]
     assert run(app, tools=["untyped"], live=True) == "RESULT: RAN"
     assert len(provider.heard) == 1
+
+
+def test_a_result_that_was_borne_out_outlives_an_edit_of_the_prompt(run, tmp_path):
+    turn = Message("assistant", tool_calls=[ToolCall("as_text", {"number": 7}, "x")])
+    messages = [
+        Message("system", SYSTEM),
+        Message("user", "Hi"),
+        turn,
+        Message("tool", "lost", tool_call_id="x"),
+    ]
+    keep(tmp_path, call(), call(id="2", messages=messages))
+
+    def app(ask, system=SYSTEM):
+        asked = {"id": "x", "function": {"name": "as_text", "arguments": '{"number": 7}'}}
+        result = {"role": "tool", "tool_call_id": "x", "content": as_text(7)}
+        return ask(system=system, history=[{"role": "assistant", "tool_calls": [asked]}, result])
+
+    assert run(app, tools=["as_text"]) == "old"
+    assert run(lambda ask: app(ask, "Be kind."), tools=["as_text"], live=True) == "LOST"
 
 
 @dataclass

@@ -116,11 +116,12 @@ class ModelRequest:
                 comparison.differences[f"tools.{name}"] = _declared(then), _declared(now)
                 continue
             for part in then | now:
-                # A reply that repeats the tools gives each a `strict`, and some tracers read them there.
-                if part in then and (part in now or part != "strict" or traced.is_verbatim):
+                # A reply that repeats the tools fills in defaults, and some tracers read them there.
+                is_as_sent = traced.is_verbatim or part in ("description", "parameters")
+                if part in then and (part in now or is_as_sent):
                     new = as_json(now[part]) if part in now else None
                     comparison.compare(f"tools.{name}.{part}", as_json(then[part]), new, self._keying)
-                else:
+                elif part in now:
                     comparison.lost.append(f"tools.{part}")
 
     def _compare_options(self, comparison: Comparison, traced: TracedCall) -> None:

@@ -51,7 +51,7 @@ class FromTraces:
         """`restarts` is None in a run that sends nothing."""
         self._inner, self._restarts = inner, restarts
         self._library = cache(Library)  # by store
-        self._cases: WeakKeyDictionary[Scope, TracedCase] = WeakKeyDictionary()
+        self._cases: WeakKeyDictionary[Scope, dict[int, TracedCase]] = WeakKeyDictionary()
         self._lock = threading.Lock()
 
     def answer(self, scope: Scope, entry: Entry) -> Response | LiveCall | None:
@@ -59,15 +59,15 @@ class FromTraces:
         store = entry.store
         library = self._library(store)
         path, is_fresh = library.own(scope.owner.case), store.cassettes.stages.get(store.suite, False)
-        # Production's one reply is one sample.
-        if path is None or is_fresh or entry.sample:
+        # Production's one reply is one sample. Its tools' results are the world that all samples meet.
+        if path is None or is_fresh or (entry.sample and entry.asked.traffic != "effect"):
             return self._inner.answer(scope, entry)
         with self._lock:
-            if scope not in self._cases:
-                self._cases[scope] = TracedCase(library, path, self._restarts)
-            case = self._cases[scope]
-            stored = case.store_reply(scope, entry)
+            samples = self._cases.setdefault(scope, {})
+            if entry.sample not in samples:
+                samples[entry.sample] = TracedCase(library, path, self._restarts)
+            take = samples[entry.sample].store_reply(scope, entry)
             answer = self._inner.answer(scope, entry)
-            if stored and isinstance(answer, Response):
-                case.note_served(stored)
+            if take and take.step and isinstance(answer, Response):
+                samples[entry.sample].last_effect = take.step.sent
             return answer

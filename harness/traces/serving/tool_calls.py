@@ -141,6 +141,20 @@ def tool_runs(trace: Trace) -> list[TracedTool]:
     return runs
 
 
+def calls_that_show(trace: Trace, tool: TracedTool) -> set[str]:
+    """Return the ids of the calls whose requests hold a tool's result.
+
+    Where no model asked for the tool, that may be any call which did not begin before it.
+    """
+    calls = [call for call in trace.calls if call.answer]
+    showing = set()
+    for call in calls:
+        asked = (each for message in call.messages for each in message.tool_calls)
+        if any((each.name, each.arguments) == (tool.name, tool.arguments) for each in asked):
+            showing.add(call.id)
+    return showing or {call.id for call in calls if (call.started or 0) >= (tool.started or 0)}
+
+
 def _told(call: TracedCall, message: Message) -> Any:
     """Return the result in a tool's message. Gemini takes only an object, so its SDK wraps each in one."""
     data = obj(load(message.text))

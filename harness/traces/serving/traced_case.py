@@ -1,11 +1,10 @@
 """One run of a case through its trace: which step fits each request, and storing that step's reply."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from harness.host.clock import real_time
 from harness.intercept.tools import wire
@@ -18,7 +17,6 @@ from harness.recording.serving import Miss
 from harness.recording.source import Wait
 from harness.recording.sources import writer
 from harness.rewrite.secrets.credentials import note_variables
-from harness.store.folder import RecordingFile
 from harness.store.format import Take
 from harness.store.key import private_key
 from harness.store.lookup import recordings_for, siblings_of
@@ -30,34 +28,31 @@ from harness.traces.serving import misses
 from harness.traces.serving.comparison import Comparison, Step, as_json
 from harness.traces.serving.library import Library
 from harness.traces.serving.model_calls import ModelRequest
-from harness.traces.serving.tool_calls import FROM_PROMPT, UNTYPED, ToolRequest
+from harness.traces.serving.tool_calls import FROM_PROMPT, UNTYPED, ToolRequest, calls_that_show
 
 _Request = ModelRequest | ToolRequest
 
-
-class StoredReply(NamedTuple):
-    """A take that was made from a step, and the recording that now has it."""
-
-    take: Take
-    found: RecordingFile
+# Google and Bedrock stream at another address.
+_STREAM_IN_URL = re.compile(r"(?<=:)stream|(-with-response)?-stream$|[?&]\$?alt=sse")
 
 
 class TracedCase:
-    """Follows one scope. It holds no reference to that, so it goes when the scope does."""
+    """Follows one sample. It holds no reference to the scope, so it goes when that does."""
 
     def __init__(self, library: Library, path: Path, restarts: Restarts | None) -> None:
         self._library, self._path, self._restarts = library, path, restarts
         self._had: set[str] = set()  # the steps that it has had, as `Take.trace` names them
-        self._last_effect = 0  # where the last traced tool stands among its effects
-        self._unconfirmed: list[RecordingFile] = []  # tool results that the next request must bear out
+        self.last_effect = 0  # where the last traced tool that the app got stands among its effects
 
-    def store_reply(self, scope: Scope, entry: Entry) -> StoredReply | None:
+    def store_reply(self, scope: Scope, entry: Entry) -> Take | None:
         """Store the traced reply to a request, unless it needs none. Offline, raise `Miss` if none fits."""
         if self._has_own_recording(scope, entry):
             return None
         request = _read(entry)
         if request is None:
             return None
+        if isinstance(request, ToolRequest) and self._restarts and self._restarts.marks(scope.effects):
+            return None  # the case has started again, with its effects live
         obstacle = None
         for comparison in self._comparisons(request):
             step = comparison.step
@@ -71,29 +66,18 @@ class TracedCase:
             self._tell_why_not(scope, entry, request, obstacle)
         return None
 
-    def note_served(self, stored: StoredReply) -> None:
-        """Note that the app is getting a reply that `store_reply` has stored."""
-        if stored.take.step is None:
-            self._unconfirmed.clear()
-            return
-        self._last_effect = stored.take.step.sent
-        if {UNTYPED, FROM_PROMPT} & set(stored.found.recording.lost):
-            self._unconfirmed.append(stored.found)
-
     def _has_own_recording(self, scope: Scope, entry: Entry) -> bool:
         names = scope.owner.case, scope.owner.effects
         recordings = recordings_for(entry.store, entry.asked, scope.owner)
         own = next((found.recording for found in recordings if found.recording.case in names), None)
         if own is None:
             return False
-        take = own.take(0, entry.n)
+        take = own.take(entry.sample, entry.n)
         if take is None:
             return not (own.private and own.takes[0].trace)
         if take.trace and UNTYPED in own.lost and _is_annotated(entry):
             return False
         self._had.add(take.trace or "")
-        if take.trace and take.step is None:
-            self._unconfirmed.clear()
         return True
 
     def _comparisons(self, request: _Request) -> Iterator[Comparison]:
@@ -113,17 +97,19 @@ class TracedCase:
 
     def _store_step(
         self, scope: Scope, entry: Entry, request: _Request, comparison: Comparison
-    ) -> StoredReply | None:
+    ) -> Take | None:
         """Store the reply of a step that is the same as the request, or raise `CannotWrite`."""
         step, lost = comparison.step, sorted(set(comparison.lost))
         take = self._take_for(scope, entry, request, step)
+        tools = self._library.trace(self._path).tools if isinstance(step, TracedCall) else []
         use = Use(
             step=step.id,
             asked_by=scope.owner.effects,
             api=_digest(request.api),
-            request=_request_digest(entry, request.api),
+            request=_request_digest(entry),
             reply=take.digest(),
             lost=lost,
+            after=sorted({tool.name for tool in tools if self._name(tool) in self._had}),
         )
         has_had_its_turn = _is_recorded(scope, entry) and use in self._library.uses(self._path)
         if not self._library.claim(self._path, use):
@@ -131,16 +117,16 @@ class TracedCase:
         self._had.add(self._name(step))
         if has_had_its_turn:  # the recording is its successor, as from a fresh rebuild
             return None
-        return StoredReply(take, _keep(scope, entry, take, lost))
+        _keep(scope, entry, take, lost)
+        return take
 
     def _take_for(self, scope: Scope, entry: Entry, request: _Request, step: Step) -> Take:
-        # As old as it is, so that a case which starts again with its effects live does not get it once more.
         at = min(max(step.started or 0.0, 0.0), real_time())
         place = None
         if isinstance(step, TracedTool):
             assert isinstance(request, ToolRequest)
             response, place = request.reply(step), scope.effects.next_step()
-            if place.sent == self._last_effect:
+            if place.sent == self.last_effect:
                 raise Wait  # another thread's is on its way into the ledger, and this one comes after it
         elif step.answer:
             response = reply_to(entry.asked.raw, step.answer, call_id=self._name(step), at=at)
@@ -154,7 +140,7 @@ class TracedCase:
         """Raise the miss or, in a run that sends, warn if production's reply may be going unused."""
         trace, compared = self._library.trace(self._path), list(self._comparisons(request))
         is_tool = isinstance(request, ToolRequest)
-        doubts = set() if is_tool or entry.by_metric else self._drop_unconfirmed()
+        doubts = set() if is_tool or entry.by_metric else self._drop_unconfirmed(scope)
         if self._restarts is None:
             if isinstance(request, ToolRequest) and all(tool.name != request.name for tool in trace.tools):
                 raise Miss(entry, misses.no_such_tool(request.name, trace))
@@ -166,13 +152,21 @@ class TracedCase:
         if not entry.by_metric and (unused or obstacle or (is_tool and not compared)):
             _warn(scope, misses.went_live(entry.request, unused, obstacle))
 
-    def _drop_unconfirmed(self) -> set[str]:
-        """Delete the tool results that no request has borne out, and return what was lost of them."""
-        lost = {name for found in self._unconfirmed for name in found.recording.lost}
-        while self._unconfirmed:
-            found = self._unconfirmed.pop()
-            found.folder.file(found.name).unlink(missing_ok=True)
-        return lost
+    def _drop_unconfirmed(self, scope: Scope) -> set[str]:
+        """Delete the guessed tool results that no request has borne out. Return what was guessed of them."""
+        trace, doubts = self._library.trace(self._path), set[str]()
+        uses = self._library.uses(self._path)
+        given = {entry.take.trace: entry for entry in scope.ledger.entries if entry.take}
+        for tool in trace.tools:
+            entry = given.get(self._name(tool))
+            found = entry.store.named(entry.name) if entry else None
+            guessed = {UNTYPED, FROM_PROMPT}.intersection(found.recording.lost if found else ())
+            witnesses = calls_that_show(trace, tool) if guessed else set()
+            is_borne_out = any(use.step in witnesses and tool.name in use.after for use in uses)
+            if found and witnesses and not is_borne_out:
+                found.folder.file(found.name).unlink(missing_ok=True)
+                doubts |= guessed
+        return doubts
 
 
 def _read(entry: Entry) -> _Request | None:
@@ -191,7 +185,7 @@ def _is_annotated(entry: Entry) -> bool:
     return isinstance(request, ToolRequest) and request.has_return_type
 
 
-def _keep(scope: Scope, entry: Entry, take: Take, lost: list[str]) -> RecordingFile:
+def _keep(scope: Scope, entry: Entry, take: Take, lost: list[str]) -> None:
     """Write a take as its case's own, since another trace may have another reply to the same request."""
     cassettes, case = entry.store.cassettes, scope.owner.effects if take.step else scope.owner.case
     note_variables(cassettes.name_roots[0], cassettes.signers.sent_in(entry.asked.raw).variables)
@@ -202,9 +196,11 @@ def _keep(scope: Scope, entry: Entry, take: Take, lost: list[str]) -> RecordingF
     key = private_key(entry.key, case)
     found = entry.store.change(key, entry.request, with_this, case=case, private=True, lost=lost)
     if found.recording.lost != lost:
-        found.recording.lost = lost
-        found.folder.write(found.name, found.recording, entry.request)
-    return found
+        # Its other takes were read before the tool was annotated, and are made anew as they are asked for.
+        takes = [take] if UNTYPED in found.recording.lost and UNTYPED not in lost else found.recording.takes
+        found.folder.write(
+            found.name, found.recording.model_copy(update={"lost": lost, "takes": takes}), entry.request
+        )
 
 
 def _is_recorded(scope: Scope, entry: Entry) -> bool:
@@ -213,11 +209,12 @@ def _is_recorded(scope: Scope, entry: Entry) -> bool:
     return any(found.recording.take(entry.sample, entry.n) for found in recordings)
 
 
-def _request_digest(entry: Entry, api: str) -> str:
+def _request_digest(entry: Entry) -> str:
     """Return a digest of all that a request's key covers, but for whether its reply is streamed."""
     form = entry.store.keying.canonical(entry.request)
-    body = {name: value for name, value in form.get("json", {}).items() if name not in STREAM_FIELDS}
-    return _digest(as_json([api, urlsplit(form["url"]).netloc, form["headers"], body]))
+    fields = form.get("json", {}).items()
+    body = {name: value for name, value in fields if name not in STREAM_FIELDS and value != {}}
+    return _digest(as_json([_STREAM_IN_URL.sub("", form["url"].lower()), form["headers"], body]))
 
 
 def _warn(scope: Scope, warning: str) -> None:

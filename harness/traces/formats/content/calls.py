@@ -59,13 +59,13 @@ def build_call(evidence: Evidence, call_id: str, error: str | None) -> TracedCal
     echo = reply if obj(reply).get("object") == "response" else {}
     parameters = {"previous_response_id": echo.get("previous_response_id")} | evidence.parameters | body
     # The arguments of Google's SDK are not spelled as it sends them.
-    is_body = evidence.is_wire or ("model" in body and "contents" not in body)
+    is_body = (evidence.is_wire or "model" in body) and not {"contents", "config"} <= body.keys()
     call = TracedCall(
         id=call_id,
         model=string(first(body, "model", "modelId")) or string(evidence.model) or None,
         messages=_messages(evidence, echo),
         tools=_tools(evidence, echo),
-        is_verbatim=evidence.is_wire,
+        is_verbatim=evidence.is_wire and is_body,
         options=writable(read_options(parameters) | read_options(body, is_body=is_body)),
         error=error,
     )
