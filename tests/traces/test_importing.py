@@ -73,6 +73,18 @@ def test_a_loop_is_seen_with_no_app(take):
     assert 'tools=["app:search"]' in printed
 
 
+def test_a_tool_loop_with_no_span_round_it_is_one_case(take):
+    asked = [{"type": "tool_call", "id": "x", "name": "search", "arguments": {"q": "a"}}]
+    result = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "x", "response": "b"}]}
+    history = [said("user", "Find a"), {"role": "assistant", "parts": asked}, result]
+    calls = [
+        chat_span("t1", "one", history[:1], asked),
+        chat_span("t2", "two", history, [{"type": "text", "content": "It is b."}], at=1),
+    ]
+    assert "2 model calls, and 1 tool result" in take([call | {"parent_span_id": None} for call in calls])
+    assert [(case.input, case.extra["trace"]["output"]) for case in cases()] == [("Find a", "It is b.")]
+
+
 MANY = [logged(f"q{n}", "a", finish="length" if n == 3 else "stop", trace_id=f"t{n}") for n in range(20)]
 
 

@@ -153,3 +153,16 @@ def test_a_failed_offline_proof_stops_accept_until_one_passes(project):
     project.suite()
     project.record("--offline")
     project.accept()
+
+
+def test_the_suite_that_import_prints_runs_as_it_is(project):
+    project.write("export.jsonl", as_lines([logged("a", "old", input={"question": "a"})]))
+    printed = project.harness("import", "export.jsonl", "--suite", "demo").stdout
+    project.write(
+        "tests/test_demo.py", printed[printed.index("    import harness") : printed.index("Run the")]
+    )
+    project.edit("app.py", "def ask(", "def answer(question):\n    return ask(question)\n\n\ndef ask(")
+    project.keys = {}
+    assert "1 of 1 traced case reproduced" in project.record("--offline").stdout
+    project.accept()
+    project.check()

@@ -15,6 +15,7 @@ from harness.traces.formats.assemble import assemble
 from harness.traces.formats.content.values import BadValue, decoded
 from harness.traces.formats.documents import TOO_DEEP, read_documents, refusal
 from harness.traces.formats.span import Span
+from harness.traces.formats.tool_loops import ToolLoops
 from harness.traces.model import Trace
 
 # How a format's records are known, and what reads one.
@@ -48,7 +49,7 @@ def read_traces(paths: Sequence[Path], on_request: Callable[[Request], object]) 
     try:
         with closing(sqlite3.connect("")) as database:
             database.executescript(_TABLES)
-            formats = _formats(log.LogReader(database, on_request))
+            formats = _formats(ToolLoops(database), on_request)
             for number, path in enumerate(paths):
                 for span, line in _read_file(path, formats):
                     database.execute(
@@ -66,15 +67,28 @@ def read_traces(paths: Sequence[Path], on_request: Callable[[Request], object]) 
         ) from None
 
 
-def _formats(logs: log.LogReader) -> list[Format]:
+def _formats(loops: ToolLoops, on_request: Callable[[Request], object]) -> list[Format]:
     """Of two formats that fit a record, the first is taken."""
+
+    def joining_loops(read: Callable[[Json], Iterator[Span]]) -> Callable[[Json], Iterator[Span]]:
+        """Where only the provider's SDK is instrumented, each call is the root of a trace of its own."""
+
+        def read_and_join(record: Json) -> Iterator[Span]:
+            for span in read(record):
+                if span.call and not span.parent_id:
+                    span.trace_id = loops.continued_by(span.call) or span.trace_id
+                    loops.note(span.call, span.trace_id)
+                yield span
+
+        return read_and_join
+
     return [
-        (otel.is_otlp, otel.read_otlp),
+        (otel.is_otlp, joining_loops(otel.read_otlp)),
         (sentry.is_transaction, sentry.read_transaction),
-        (sentry.is_span, sentry.read_span),
-        (langsmith.is_run, langsmith.read_run),
-        (log.is_line, logs.read_line),
-        (otel.is_span, otel.read_span),
+        (sentry.is_span, joining_loops(sentry.read_span)),
+        (langsmith.is_run, joining_loops(langsmith.read_run)),
+        (log.is_line, log.LogReader(loops, on_request).read_line),
+        (otel.is_span, joining_loops(otel.read_span)),
         (langfuse.is_trace, langfuse.read_trace),
         (langfuse.is_observation, langfuse.read_observation),
     ]

@@ -1,18 +1,16 @@
 """A plain log: a `request` and its `response` on each line."""
 
 import re
-import sqlite3
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 from harness.models import Request
-from harness.providers.messages import digest, tool_call
+from harness.providers.messages import digest
 from harness.providers.routes import find_endpoint
 from harness.providers.values import Json, array, dump, dump_bytes, obj, string
 from harness.traces.formats.content import gaps
 from harness.traces.formats.content.calls import Evidence
-from harness.traces.formats.content.conversation import HISTORY_FIELDS, fingerprint, last_step
+from harness.traces.formats.content.conversation import HISTORY_FIELDS
 from harness.traces.formats.content.values import (
     BadValue,
     decoded,
@@ -22,7 +20,7 @@ from harness.traces.formats.content.values import (
     whole_number,
 )
 from harness.traces.formats.span import Span
-from harness.traces.model import TracedCall
+from harness.traces.formats.tool_loops import ToolLoops
 
 _BODIES = ("body", "json", "data", "content", "text")
 _WRAPPING = {"url", "uri", "path", "method", "headers", "status", "status_code", "statusCode", *_BODIES}
@@ -38,10 +36,8 @@ def is_line(record: Json) -> bool:
 class LogReader:
     """Reads lines, and joins each that carries tools' results to the line that asked for them."""
 
-    def __init__(self, database: sqlite3.Connection, on_request: Callable[[Request], object]) -> None:
-        self._database = database
-        self._on_request = on_request
-        database.execute("CREATE TABLE steps (key TEXT PRIMARY KEY, trace TEXT) WITHOUT ROWID")
+    def __init__(self, loops: ToolLoops, on_request: Callable[[Request], object]) -> None:
+        self._loops, self._on_request = loops, on_request
 
     def read_line(self, record: Json) -> Iterator[Span]:
         """Yield a line's call, and what the line says of its whole trace."""
@@ -75,36 +71,14 @@ class LogReader:
         span.trace_id = identifier(first(record, "trace_id", "traceId"))
         if span.call:
             span.call.id = identifier(record.get("id")) or line_id
-            span.trace_id = span.trace_id or self._continued_trace(span.call)
+            span.trace_id = span.trace_id or self._loops.continued_by(span.call)
         span.trace_id = span.trace_id or line_id
         if span.call:
-            self._note_step(span.call, span.trace_id)
+            self._loops.note(span.call, span.trace_id)
         yield span
         given, returned = record.get("input"), record.get("output")
         if given is not None or returned is not None:
             yield Span(span.trace_id, f"trace of {line_id}", kind="trace", input=given, output=returned)
-
-    def _note_step(self, call: TracedCall, trace_id: str) -> None:
-        if not call.answer or not call.answer.tool_calls:
-            return
-        made = [tool_call(each.name, each.arguments, each.id) for each in call.answer.tool_calls]
-        for key in filter(None, (fingerprint(call.messages, made), call.answer.id)):
-            self._database.execute("REPLACE INTO steps VALUES (?, ?)", (key, trace_id))
-
-    def _continued_trace(self, call: TracedCall) -> str:
-        if not call.messages or call.messages[-1].role != "tool":
-            return ""
-        keys = [string(call.options.get("previous_response_id"))]
-        step = last_step(call.messages)
-        if step:
-            history, turn = step
-            # Where a provider gives its calls no ids, a client may make some up.
-            nameless = [replace(made, id=None) for made in turn.tool_calls]
-            keys = [fingerprint(history, turn.tool_calls), fingerprint(history, nameless)]
-        for key in keys:
-            for (trace_id,) in self._database.execute("SELECT trace FROM steps WHERE key = ?", (key,)):
-                return string(trace_id)
-        return ""
 
 
 def _unwrapped(logged: Any) -> tuple[Json, Any]:
