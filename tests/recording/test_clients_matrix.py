@@ -76,7 +76,7 @@ def waits(monkeypatch, tmp_path):
         return async_sleep(0, result)
 
     # botocore's back-off is a random part of a second, which could pass for one of the short sleeps above.
-    monkeypatch.setattr("random.random", lambda: 0.5)
+    monkeypatch.setattr("botocore.retries.standard.ExponentialBackoff.delay_amount", lambda *_: 0.5)
     monkeypatch.setattr(sleeps, "_real_sleep", watched_sleep)
     monkeypatch.setattr(sleeps, "_real_async_sleep", watched_async_sleep)
 
