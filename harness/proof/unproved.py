@@ -52,7 +52,7 @@ class Unproved:
         """Yield the effects that are known beforehand to need another live run, which saves a pass."""
         for note in self._asked_for():
             # Its case may be gone, so an import or a fixture waits until the case has asked for it.
-            if note.has_other_result and not note.live.live_set_up:
+            if note.has_other_result and not (note.live.live_set_up or note.offline):
                 yield Effects(note.live.effects)
 
     def _asked_for(self) -> list[Note]:
@@ -67,8 +67,9 @@ class Unproved:
     def after_live_run(self, outcome: Outcome, restarts: Restarts, *, has_raised: bool) -> Problem | None:
         """Keep a case's outcome for its proof. Return a problem if this run cannot stand for a live one."""
         note = self._open_note(outcome.suite, outcome.effects)
-        if note is None:
-            lender = None if outcome.sent_effects else next(self._of_lenders(outcome), None)
+        if note is None or note.offline:  # no effect was live in an offline run, so none need be again
+            lenders = (each for each in self._of_lenders(outcome) if not each.offline)
+            lender = None if outcome.sent_effects else next(lenders, None)
             problem = _ask_for_effects(lender.live, outcome, restarts) if lender else None
         elif not outcome.sent_any and not note.has_other_result and outcome.whole == note.live.whole:
             self._wait_for_proof(note.live)
@@ -111,8 +112,9 @@ class Unproved:
         """Return why a replay with this outcome may not be relied on, if a note stands against it."""
         note = self._open_note(outcome.suite, outcome.effects)
         notes = [note] if note else list(self._of_lenders(outcome))
-        if self._job.offline and all(each.offline for each in notes):
-            return None
+        if notes and all(each.offline for each in notes):
+            fix = f"Mend the cause, and run:  harness record {outcome.suite} --offline"
+            return None if self._job.offline else Problem(kind="unstable", message=f"Its proof failed. {fix}")
         if any(each.state == "failed" for each in notes):
             return self._problem(
                 "Its proof failed, so its replay may not be what the app does live.", outcome

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from harness.providers.messages import digest
 from harness.providers.values import Json, array, load, obj, objects, string
 
 # The common options, by each name that they have once it is folded.
@@ -132,8 +133,10 @@ def read_tools(declared: Any) -> dict[str, Any]:
         schema = obj(_decoded(next((tool[key] for key in _SCHEMAS if tool.get(key)), None)))
         parts = {"description": string(tool.get("description")), "parameters": schema.get("json", schema)}
         tools[name] = {key: part for key, part in parts.items() if part}
-        read = ("name", "type", "description", "cache_control", *_SCHEMAS)
+        read = ("name", "type", "description", "cache_control", "headers", "authorization", *_SCHEMAS)
         tools[name] |= {key: value for key, value in tool.items() if key not in read and value is not None}
+        if "server_url" in tools[name]:  # an MCP server's, which may hold its key as its headers do
+            tools[name]["server_url"] = digest([tool["server_url"]])
     return tools
 
 

@@ -23,7 +23,6 @@ class Use(Stored):
     request: str  # a digest of all that it asks, streamed or not
     reply: str  # the digest of its take
     lost: list[str]  # what the trace could not be compared in
-    after: list[str]  # for a call, the tools whose traced results the app had been given
 
     def conflicts_with(self, other: "Use") -> bool:
         """Return whether one is an edit of the other. A variant on another provider's API is none."""

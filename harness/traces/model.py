@@ -62,7 +62,7 @@ class TracedTool(Stored):
     name: str
     arguments: Any = None  # parsed, if they are JSON
     result: Any = None  # a text is left as one, though it may hold JSON
-    is_from_prompt: bool = False  # it has no span, and the result is what the app then told the model
+    read_from: str | None = None  # if it has no span, the call in which the app told the model its result
 
 
 class Trace(Stored):
@@ -85,3 +85,7 @@ class Trace(Stored):
         if texts and texts[-1]:
             return texts[-1]
         return None
+
+    def name_of(self, step: TracedCall | TracedTool) -> str:
+        """Return the name by which a take knows the step that it was made from."""
+        return f"{self.id}/{step.id}"

@@ -85,6 +85,16 @@ def test_a_tool_loop_with_no_span_round_it_is_one_case(take):
     assert [(case.input, case.extra["trace"]["output"]) for case in cases()] == [("Find a", "It is b.")]
 
 
+def test_a_result_that_two_runs_wait_for_is_given_to_neither(take):
+    asked = [{"type": "tool_call", "id": "x", "name": "address", "arguments": {}}]
+    result = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "x", "response": "Ann's"}]}
+    history = [said("user", "Mine?"), {"role": "assistant", "parts": asked}, result]
+    calls = [chat_span(user, "one", history[:1], asked) for user in ("ann", "bob")]
+    calls.append(chat_span("ann-2", "two", history, [{"type": "text", "content": "Ann's"}]))
+    take([call | {"parent_span_id": None} for call in calls], ids=["bob"])
+    assert "Ann's" not in "".join(files().values())
+
+
 MANY = [logged(f"q{n}", "a", finish="length" if n == 3 else "stop", trace_id=f"t{n}") for n in range(20)]
 
 

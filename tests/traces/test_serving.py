@@ -13,7 +13,7 @@ from harness.intercept.tools.functions import Functions
 from harness.models import Message, ToolCall
 from harness.session import RunIdentity
 from harness.settings import Project
-from harness.traces.model import Answer, RequestedTool, TracedTool
+from harness.traces.model import Answer, TracedTool
 from harness.traces.serving.source import sources_for_traces
 from tests.support.in_process import hooks_in_place
 from tests.support.provider import failure
@@ -247,7 +247,6 @@ def traced_tool(name, result, number=7):
         ("as_order", '{"number": 7}', Order(7)),
         ("as_order", "{'number': 7}", Order(7)),
         ("untyped", "shipped", "shipped"),
-        ("untyped", '{"number": 7}', {"number": 7}),
     ],
 )
 def test_a_traced_result_has_its_tool_s_return_type(run, tmp_path, name, traced, given):
@@ -256,14 +255,15 @@ def test_a_traced_result_has_its_tool_s_return_type(run, tmp_path, name, traced,
         assert run(lambda _: globals()[name](7), tools=[name], with_traces=with_traces) == given
 
 
-def test_an_annotation_that_comes_later_is_heeded(run, tmp_path, monkeypatch):
-    again = traced_tool("untyped", "[8]").model_copy(update={"id": "again"})
-    keep(tmp_path, call(), tools=[traced_tool("untyped", "[7]"), again])
-    assert run(lambda _: [untyped(7), untyped(7)], tools=["untyped"]) == [[7], [8]]
-    assert recordings(tmp_path)[0]["lost"] == ["return type"]
-    monkeypatch.setitem(untyped.__annotations__, "return", str)
-    assert run(lambda _: [untyped(7), untyped(7)], tools=["untyped"]) == ["[7]", "[8]"]
-    assert "lost" not in recordings(tmp_path)[0]
+def test_json_from_a_tool_with_no_annotation_stands_only_if_a_request_bears_it_out(run, tmp_path):
+    tool = traced_tool("untyped", '{"state": "lost"}').model_copy(update={"started": 1})
+    keep(tmp_path, call(), tools=[tool])
+    assert "annotate what the tool returns" in run(lambda _: untyped(7), tools=["untyped"])
+    keep(tmp_path, call(question="It is lost", started=2), tools=[tool])
+    assert "is not kept" in run(lambda _: untyped(7), tools=["untyped"])
+    assert recordings(tmp_path) == []
+    assert run(lambda ask: ask(f"It is {untyped(7)['state']}"), tools=["untyped"]) == "old"
+    assert [each.get("lost") for each in recordings(tmp_path)] == [None, None]
 
 
 def test_a_tool_with_other_arguments_or_another_type_is_a_miss(run, tmp_path):
@@ -271,15 +271,6 @@ def test_a_tool_with_other_arguments_or_another_type_is_a_miss(run, tmp_path):
     assert "+ 8" in run(lambda _: as_text(8), tools=["as_text"])
     assert "arguments.limit" in run(lambda _: as_text(7, limit=1), tools=["as_text"])
     assert "cannot be read as" in run(lambda _: as_order(7), tools=["as_order"])
-
-
-def test_a_result_that_only_the_next_request_shows_serves_its_tool(run, tmp_path):
-    asked = Answer(tool_calls=[RequestedTool(name="as_text", arguments='{"number": 7}', id="x")])
-    turn = Message("assistant", tool_calls=[ToolCall("as_text", {"number": 7}, "x")])
-    messages = [Message("user", "Hi"), turn, Message("tool", "shipped", tool_call_id="x")]
-    keep(tmp_path, call(asked), call(id="2", messages=messages), call(id="3", messages=messages))
-    assert run(lambda _: as_text(7), tools=["as_text"]) == "shipped"
-    assert "no such call left" in run(lambda _: [as_text(7), as_text(7)], tools=["as_text"])
 
 
 def test_a_result_that_the_next_request_does_not_bear_out_is_not_kept(run, tmp_path, provider):
@@ -292,8 +283,7 @@ def test_a_result_that_the_next_request_does_not_bear_out_is_not_kept(run, tmp_p
         ask()  # which is traced, and does not show the result
         return ask(history=[{"role": "tool", "content": f"Result: {result}"}])
 
-    run(lambda _: untyped(7), tools=["untyped"])  # a run that ends early leaves it recorded
-    assert "read from this request" in run(app, tools=["untyped"])
+    assert "read from a prompt" in run(app, tools=["untyped"])
     assert len(recordings(tmp_path)) == 1
     run(app, tools=["untyped"], live=True)
     assert [problem.kind for problem in run.closed.problems] == ["restart"]

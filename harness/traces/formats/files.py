@@ -76,8 +76,7 @@ def _formats(loops: ToolLoops, on_request: Callable[[Request], object]) -> list[
         def read_and_join(record: Json) -> Iterator[Span]:
             for span in read(record):
                 if span.call and not span.parent_id:
-                    span.trace_id = loops.continued_by(span.call) or span.trace_id
-                    loops.note(span.call, span.trace_id)
+                    span.trace_id = loops.trace_for(span.call, span.id, span.trace_id)
                 yield span
 
         return read_and_join

@@ -68,13 +68,11 @@ class LogReader:
         # An address that is no model's, with a body that is no prompt, is the app's other traffic.
         if endpoint or not url or ("model" in obj(body) and any(name in body for name in HISTORY_FIELDS)):
             span.set_call(evidence)
-        span.trace_id = identifier(first(record, "trace_id", "traceId"))
+        named = identifier(first(record, "trace_id", "traceId"))
+        span.trace_id = named or line_id
         if span.call:
             span.call.id = identifier(record.get("id")) or line_id
-            span.trace_id = span.trace_id or self._loops.continued_by(span.call)
-        span.trace_id = span.trace_id or line_id
-        if span.call:
-            self._loops.note(span.call, span.trace_id)
+            span.trace_id = self._loops.trace_for(span.call, line_id, span.trace_id, may_join=not named)
         yield span
         given, returned = record.get("input"), record.get("output")
         if given is not None or returned is not None:

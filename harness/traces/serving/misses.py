@@ -1,6 +1,6 @@
 """The words for a request that its case's trace does not answer."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 from harness.explain.edits import word_edits
@@ -10,7 +10,6 @@ from harness.report import display
 from harness.report.cases.case_lines import edit_lines
 from harness.traces.model import Trace, TracedCall
 from harness.traces.serving.comparison import Comparison
-from harness.traces.serving.tool_calls import FROM_PROMPT, UNTYPED
 
 _MOST_PLACES = 3
 _NO_SYSTEM = (
@@ -26,34 +25,18 @@ def failed(call: TracedCall) -> str:
     )
 
 
-def spent(uses_file: str) -> str:
-    """Return why a step that has answered one request answers no other."""
-    return (
-        "has answered this case before, and that request differed in what the trace does not hold. "
-        f"To give it to the new request all the same, delete {uses_file}"
-    )
+def spent(uses_file: str | None) -> str:
+    """Return why a step that has answered one request answers no other, and with its file the way round."""
+    words = "has answered this case before, and that request differed in what the trace does not hold"
+    if uses_file:
+        words += f". To give it to the new request all the same, delete {uses_file}"
+    return words
 
 
 def no_such_tool(name: str, trace: Trace) -> str:
     """Return why a function finds no traced run, when the trace has none of its name."""
     names = display.listed(sorted({tool.name for tool in trace.tools})) or "none"
     return f"has no recording, and its case's trace has no tool named {name}. It has: {names}"
-
-
-def unconfirmed(lost: Collection[str]) -> str:
-    """Return what to add to a miss that follows tool results which we could not be sure of."""
-    words = ""
-    if UNTYPED in lost:
-        words += (
-            ".\nA tool has no return annotation, so its traced result was read as JSON. "
-            "If it returns text, annotate it `-> str`"
-        )
-    if FROM_PROMPT in lost:
-        words += (
-            ".\nThe trace has no span of a tool, so its result was read from this request. "
-            "If the app rewords that result, trace the tool, or let it run"
-        )
-    return words
 
 
 def why_not(compared: Sequence[Comparison], obstacle: str | None) -> str:

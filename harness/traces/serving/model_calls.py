@@ -37,7 +37,7 @@ class ModelRequest:
         self._tools = hider.data(tools)
         self._options = hider.data(options)
         self._labels = labels_in(body)
-        self._ignored = set(map(option_name, keying.ignored_fields))
+        self._ignored = {*keying.ignored_fields, *map(option_name, keying.ignored_fields)}
 
     def beside(self, traced: TracedCall) -> Comparison:
         """Return how the request differs from a traced call, and what could not be compared."""
@@ -115,13 +115,13 @@ class ModelRequest:
             if then is None or now is None:
                 comparison.differences[f"tools.{name}"] = _declared(then), _declared(now)
                 continue
-            for part in then | now:
+            for part in sorted((then | now).keys() - self._ignored):
                 # A reply that repeats the tools fills in defaults, and some tracers read them there.
                 is_as_sent = traced.is_verbatim or part in ("description", "parameters")
                 if part in then and (part in now or is_as_sent):
                     new = as_json(now[part]) if part in now else None
                     comparison.compare(f"tools.{name}.{part}", as_json(then[part]), new, self._keying)
-                elif part in now:
+                else:
                     comparison.lost.append(f"tools.{part}")
 
     def _compare_options(self, comparison: Comparison, traced: TracedCall) -> None:
@@ -131,8 +131,12 @@ class ModelRequest:
             elif name in self._options:
                 then, now = as_json(traced.options[name]), as_json(self._options[name])
                 comparison.compare(name, then, now, self._keying)
-            elif traced.options[name] != DEFAULTS.get(name) and (traced.is_verbatim or is_common(name)):
+            elif traced.options[name] == DEFAULTS.get(name):
+                pass
+            elif traced.is_verbatim or is_common(name):
                 comparison.differences[name] = as_json(traced.options[name]), None
+            else:  # a tracer or a library may have added it
+                comparison.lost.append(name)
 
 
 def _joined(messages: Sequence[Message]) -> list[Message]:

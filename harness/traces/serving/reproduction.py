@@ -21,7 +21,7 @@ from harness.traces.hiding import hidden
 from harness.traces.kept import Use, read_trace, read_uses, trace_file
 from harness.traces.model import Trace
 from harness.traces.serving.comparison import as_json
-from harness.traces.serving.tool_calls import FROM_PROMPT, UNTYPED
+from harness.traces.serving.guesses import GUESSED
 
 _MOST_CASES = 50
 _MOST_DIFFS = 5
@@ -130,14 +130,9 @@ def _lines(suite: str, tally: _Tally) -> Iterator[str]:
         yield f"  Replayed, but the trace has no output of the app's to compare with: {names}"
     if tally.no_verdict:
         yield f"  Not reproduced, with no verdict: {display.listed(tally.no_verdict, _MOST_CASES)}"
-    lost = sorted(tally.lost - {UNTYPED, FROM_PROMPT})
+    lost = sorted(tally.lost - GUESSED)  # those were borne out, or the case has no verdict
     if lost:
         yield f"  Not in the traces, and so not compared: {display.listed(lost, 12)}"
-    if UNTYPED in tally.lost:
-        yield (
-            "  A tool has no return annotation, so its traced result was read as JSON. If it returns text, "
-            "annotate it `-> str` and record again."
-        )
 
 
 def _listed(cases: list[str]) -> str:

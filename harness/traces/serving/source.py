@@ -51,7 +51,7 @@ class FromTraces:
         """`restarts` is None in a run that sends nothing."""
         self._inner, self._restarts = inner, restarts
         self._library = cache(Library)  # by store
-        self._cases: WeakKeyDictionary[Scope, dict[int, TracedCase]] = WeakKeyDictionary()
+        self._cases: WeakKeyDictionary[Scope, TracedCase] = WeakKeyDictionary()
         self._lock = threading.Lock()
 
     def answer(self, scope: Scope, entry: Entry) -> Response | LiveCall | None:
@@ -63,11 +63,12 @@ class FromTraces:
         if path is None or is_fresh or (entry.sample and entry.asked.traffic != "effect"):
             return self._inner.answer(scope, entry)
         with self._lock:
-            samples = self._cases.setdefault(scope, {})
-            if entry.sample not in samples:
-                samples[entry.sample] = TracedCase(library, path, self._restarts)
-            take = samples[entry.sample].store_reply(scope, entry)
+            case = self._cases.get(scope)
+            if case is None:
+                case = self._cases[scope] = TracedCase(library, path, self._restarts)
+                scope.closing_steps = (case.close, *scope.closing_steps)
+            take = case.store_reply(scope, entry)
             answer = self._inner.answer(scope, entry)
             if take and take.step and isinstance(answer, Response):
-                samples[entry.sample].last_effect = take.step.sent
+                case.last_effect = take.step.sent
             return answer

@@ -26,7 +26,7 @@ from harness.traces.model import Trace, TracedCall, TracedTool
 from harness.traces.replies import CannotWrite
 from harness.traces.serving.comparison import Comparison, as_json
 
-# Among what is lost. Such a result stands only if the app's next request to the model is production's.
+# Among what is lost, until `guesses` has seen the result borne out.
 UNTYPED, FROM_PROMPT = "return type", "the tool's own result"
 _NO_JSON = object()
 
@@ -49,7 +49,6 @@ class ToolRequest:
                 self._defaults[parameter.name] = to_jsonable_python(parameter.default, fallback=repr)
         self._arguments = Hider(scrubber, iter([arguments])).data(arguments)
         self._ignored = {path.removeprefix("arguments.") for path in keying.ignored_fields}
-        self.has_return_type = self._type_of("return") is not Any
 
     def _type_of(self, name: str) -> Any:
         """Return the annotation of a parameter or of `return`, or `Any`."""
@@ -84,9 +83,13 @@ class ToolRequest:
             else:
                 comparison.compare(f"arguments.{name}", as_json(self._defaults[name]), now, self._keying)
         result = traced.result
-        if not self.has_return_type and isinstance(result, str) and load(result, _NO_JSON) is not _NO_JSON:
+        if (
+            self._type_of("return") is Any
+            and isinstance(result, str)
+            and load(result, _NO_JSON) is not _NO_JSON
+        ):
             comparison.lost.append(UNTYPED)
-        if traced.is_from_prompt:
+        if traced.read_from:
             comparison.lost.append(FROM_PROMPT)
         return comparison
 
@@ -135,24 +138,10 @@ def tool_runs(trace: Trace) -> list[TracedTool]:
             is_new = in_this[identity] > seen[identity] and call is not trace.calls[0]
             if is_new and asked.name not in with_spans and not (message.is_error or message.attachments):
                 run = TracedTool(id=f"{call.id}.{place}", started=call.started, name=asked.name)
-                run.arguments, run.result, run.is_from_prompt = asked.arguments, _told(call, message), True
+                run.arguments, run.result, run.read_from = asked.arguments, _told(call, message), call.id
                 runs.append(run)
         seen |= in_this
     return runs
-
-
-def calls_that_show(trace: Trace, tool: TracedTool) -> set[str]:
-    """Return the ids of the calls whose requests hold a tool's result.
-
-    Where no model asked for the tool, that may be any call which did not begin before it.
-    """
-    calls = [call for call in trace.calls if call.answer]
-    showing = set()
-    for call in calls:
-        asked = (each for message in call.messages for each in message.tool_calls)
-        if any((each.name, each.arguments) == (tool.name, tool.arguments) for each in asked):
-            showing.add(call.id)
-    return showing or {call.id for call in calls if (call.started or 0) >= (tool.started or 0)}
 
 
 def _told(call: TracedCall, message: Message) -> Any:

@@ -2,15 +2,17 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+from harness.errors import HarnessError
 from harness.host.clock import real_time
 from harness.intercept.tools import wire
 from harness.providers.routes import find_endpoint
 from harness.recording.ledger import Entry
-from harness.recording.problem import Refusal
+from harness.recording.problem import Problem, Refusal
 from harness.recording.restarts import Restarts
 from harness.recording.scope import Scope, ScopeResult
 from harness.recording.serving import Miss
@@ -26,9 +28,10 @@ from harness.traces.model import TracedCall, TracedTool
 from harness.traces.replies import CannotWrite, reply_to
 from harness.traces.serving import misses
 from harness.traces.serving.comparison import Comparison, Step, as_json
+from harness.traces.serving.guesses import GUESSED, advice, settle, witness_of
 from harness.traces.serving.library import Library
 from harness.traces.serving.model_calls import ModelRequest
-from harness.traces.serving.tool_calls import FROM_PROMPT, UNTYPED, ToolRequest, calls_that_show
+from harness.traces.serving.tool_calls import ToolRequest
 
 _Request = ModelRequest | ToolRequest
 
@@ -37,11 +40,12 @@ _STREAM_IN_URL = re.compile(r"(?<=:)stream|(-with-response)?-stream$|[?&]\$?alt=
 
 
 class TracedCase:
-    """Follows one sample. It holds no reference to the scope, so it goes when that does."""
+    """Follows one scope. It holds no reference to that, so it goes when the scope does."""
 
     def __init__(self, library: Library, path: Path, restarts: Restarts | None) -> None:
         self._library, self._path, self._restarts = library, path, restarts
-        self._had: set[str] = set()  # the steps that it has had, as `Take.trace` names them
+        # By sample, the steps that it has had, as `Take.trace` names them.
+        self._had: dict[int, set[str]] = defaultdict(set)
         self.last_effect = 0  # where the last traced tool that the app got stands among its effects
 
     def store_reply(self, scope: Scope, entry: Entry) -> Take | None:
@@ -54,7 +58,7 @@ class TracedCase:
         if isinstance(request, ToolRequest) and self._restarts and self._restarts.marks(scope.effects):
             return None  # the case has started again, with its effects live
         obstacle = None
-        for comparison in self._comparisons(request):
+        for comparison in self._comparisons(request, entry.sample):
             step = comparison.step
             if comparison.differences or (isinstance(step, TracedCall) and step.gap):
                 continue
@@ -75,33 +79,35 @@ class TracedCase:
         take = own.take(entry.sample, entry.n)
         if take is None:
             return not (own.private and own.takes[0].trace)
-        if take.trace and UNTYPED in own.lost and _is_annotated(entry):
-            return False
-        self._had.add(take.trace or "")
+        self._had[entry.sample].add(take.trace or "")
         return True
 
-    def _comparisons(self, request: _Request) -> Iterator[Comparison]:
+    def _comparisons(self, request: _Request, sample: int) -> Iterator[Comparison]:
         """Yield a request beside each step of its kind that the case has not had."""
         trace = self._library.trace(self._path)
         if isinstance(request, ToolRequest):
             for tool in trace.tools:
-                if tool.name == request.name and self._name(tool) not in self._had:
+                if tool.name == request.name and self._name(tool) not in self._had[sample]:
                     yield request.beside(tool)
         else:
             for call in trace.calls:
-                if call.operation == request.operation and self._name(call) not in self._had:
+                if call.operation == request.operation and self._name(call) not in self._had[sample]:
                     yield request.beside(call)
 
     def _name(self, step: Step) -> str:
-        return f"{self._library.trace(self._path).id}/{step.id}"
+        return self._library.trace(self._path).name_of(step)
 
     def _store_step(
         self, scope: Scope, entry: Entry, request: _Request, comparison: Comparison
     ) -> Take | None:
         """Store the reply of a step that is the same as the request, or raise `CannotWrite`."""
         step, lost = comparison.step, sorted(set(comparison.lost))
+        if isinstance(step, TracedTool) and GUESSED.intersection(lost):
+            witness = witness_of(self._library.trace(self._path), step)
+            # Only the first sample's requests are set against the trace.
+            if witness is None or (entry.sample and self._name(witness) not in self._had[0]):
+                raise CannotWrite(f"is uncertain, and no traced request can bear it out. {advice(lost)}")
         take = self._take_for(scope, entry, request, step)
-        tools = self._library.trace(self._path).tools if isinstance(step, TracedCall) else []
         use = Use(
             step=step.id,
             asked_by=scope.owner.effects,
@@ -109,12 +115,12 @@ class TracedCase:
             request=_request_digest(entry),
             reply=take.digest(),
             lost=lost,
-            after=sorted({tool.name for tool in tools if self._name(tool) in self._had}),
         )
         has_had_its_turn = _is_recorded(scope, entry) and use in self._library.uses(self._path)
         if not self._library.claim(self._path, use):
-            raise CannotWrite(misses.spent(entry.store.cassettes.project.shown(uses_file(self._path))))
-        self._had.add(self._name(step))
+            shown = entry.store.cassettes.project.shown(uses_file(self._path))
+            raise CannotWrite(misses.spent(None if self._restarts else shown))
+        self._had[entry.sample].add(self._name(step))
         if has_had_its_turn:  # the recording is its successor, as from a fresh rebuild
             return None
         _keep(scope, entry, take, lost)
@@ -138,35 +144,36 @@ class TracedCase:
 
     def _tell_why_not(self, scope: Scope, entry: Entry, request: _Request, obstacle: str | None) -> None:
         """Raise the miss or, in a run that sends, warn if production's reply may be going unused."""
-        trace, compared = self._library.trace(self._path), list(self._comparisons(request))
+        trace, compared = self._library.trace(self._path), list(self._comparisons(request, entry.sample))
         is_tool = isinstance(request, ToolRequest)
-        doubts = set() if is_tool or entry.by_metric else self._drop_unconfirmed(scope)
+        doubt = None if is_tool else self._settle_guesses(scope)
         if self._restarts is None:
             if isinstance(request, ToolRequest) and all(tool.name != request.name for tool in trace.tools):
                 raise Miss(entry, misses.no_such_tool(request.name, trace))
-            raise Miss(entry, misses.why_not(compared, obstacle) + misses.unconfirmed(doubts))
-        if doubts:  # the model is not to be asked about a result that the tool may never have given
+            raise Miss(entry, ".\n".join(filter(None, [misses.why_not(compared, obstacle), doubt])))
+        if doubt:  # the model is not to be asked about a result that the tool may never have given
             raise Refusal(self._restarts.ask([scope.effects]))
         answered = {use.step for use in self._library.uses(self._path)}
         unused = [each for each in compared if each.step.id not in answered]
         if not entry.by_metric and (unused or obstacle or (is_tool and not compared)):
             _warn(scope, misses.went_live(entry.request, unused, obstacle))
 
-    def _drop_unconfirmed(self, scope: Scope) -> set[str]:
-        """Delete the guessed tool results that no request has borne out. Return what was guessed of them."""
-        trace, doubts = self._library.trace(self._path), set[str]()
-        uses = self._library.uses(self._path)
-        given = {entry.take.trace: entry for entry in scope.ledger.entries if entry.take}
-        for tool in trace.tools:
-            entry = given.get(self._name(tool))
-            found = entry.store.named(entry.name) if entry else None
-            guessed = {UNTYPED, FROM_PROMPT}.intersection(found.recording.lost if found else ())
-            witnesses = calls_that_show(trace, tool) if guessed else set()
-            is_borne_out = any(use.step in witnesses and tool.name in use.after for use in uses)
-            if found and witnesses and not is_borne_out:
-                found.folder.file(found.name).unlink(missing_ok=True)
-                doubts |= guessed
-        return doubts
+    def _settle_guesses(self, scope: Scope) -> str | None:
+        return settle(scope, self._library.trace(self._path), self._had[0])
+
+    def close(self, scope: Scope, _: ScopeResult) -> None:
+        """Take the verdict from a case that has ended on a tool's result which nothing has borne out."""
+        try:
+            doubt = self._settle_guesses(scope)
+        except HarnessError as error:
+            scope.ledger.note(Problem(kind="damaged", message=str(error)))
+            return
+        if doubt is None or scope.ledger.problems:
+            return
+        if self._restarts:
+            scope.ledger.note(self._restarts.ask([scope.effects]))
+        else:
+            scope.ledger.note(Problem(kind="miss", message=f"{doubt}."))
 
 
 def _read(entry: Entry) -> _Request | None:
@@ -180,11 +187,6 @@ def _read(entry: Entry) -> _Request | None:
     return ModelRequest(raw, endpoint, store.cassettes.scrubber, store.keying)
 
 
-def _is_annotated(entry: Entry) -> bool:
-    request = _read(entry)
-    return isinstance(request, ToolRequest) and request.has_return_type
-
-
 def _keep(scope: Scope, entry: Entry, take: Take, lost: list[str]) -> None:
     """Write a take as its case's own, since another trace may have another reply to the same request."""
     cassettes, case = entry.store.cassettes, scope.owner.effects if take.step else scope.owner.case
@@ -196,11 +198,7 @@ def _keep(scope: Scope, entry: Entry, take: Take, lost: list[str]) -> None:
     key = private_key(entry.key, case)
     found = entry.store.change(key, entry.request, with_this, case=case, private=True, lost=lost)
     if found.recording.lost != lost:
-        # Its other takes were read before the tool was annotated, and are made anew as they are asked for.
-        takes = [take] if UNTYPED in found.recording.lost and UNTYPED not in lost else found.recording.takes
-        found.folder.write(
-            found.name, found.recording.model_copy(update={"lost": lost, "takes": takes}), entry.request
-        )
+        found.folder.write(found.name, found.recording.model_copy(update={"lost": lost}), entry.request)
 
 
 def _is_recorded(scope: Scope, entry: Entry) -> bool:
