@@ -13,7 +13,7 @@ from harness.intercept.tools.functions import Functions
 from harness.models import Message, ToolCall
 from harness.session import RunIdentity
 from harness.settings import Project
-from harness.traces.model import Answer, TracedTool
+from harness.traces.model import Answer, RequestedTool, TracedTool
 from harness.traces.serving.source import sources_for_traces
 from tests.support.in_process import hooks_in_place
 from tests.support.provider import failure
@@ -162,6 +162,15 @@ def test_a_case_gets_its_own_trace_s_reply_whatever_else_is_recorded(run, tmp_pa
     for with_traces in (True, False):
         got = [run(lambda ask: ask(), case=case, with_traces=with_traces) for case in ("a", "b", "written")]
         assert got == ["of a", "of b", "HI"]
+
+
+def test_a_tool_that_the_model_called_must_be_among_those_that_are_declared(run, tmp_path):
+    keep(
+        tmp_path,
+        call(Answer(text="old", tool_calls=[RequestedTool(name="lookup", arguments="{}")]), tools={}),
+    )
+    assert "tools.lookup" in run(lambda ask: ask(tools=[{"function": {"name": "refund"}}]))
+    assert run(lambda ask: ask()) == "old"
 
 
 def test_no_case_gets_a_reply_from_another_s_trace(run, tmp_path):

@@ -103,10 +103,11 @@ class ModelRequest:
         called = [each.name for each in traced.answer.tool_calls] if traced.answer else []
         has_used_some = called or any(message.tool_calls for message in traced.messages)
         if traced.tools is None or (has_used_some and not traced.tools):
-            if self._tools:
+            if self._tools or (has_used_some and traced.tools is None):
                 comparison.lost.append("tools")
-            # All that the trace shows of them is that the model had those which it called.
-            for name in called:
+            # All that the trace shows of them is that the model had those which it called. A request that
+            # declares none may leave that to a stored prompt or a gateway.
+            for name in called if self._tools else ():
                 if name not in self._tools:
                     comparison.differences[f"tools.{name}"] = "(the model called it)", None
             return
