@@ -41,7 +41,7 @@ _DATA_TAGS = {
 _HEAD_BYTES = 4096
 _YAML = {".yaml", ".yml"}
 _YAML_CASSETTE = re.compile(rb"^(interactions|version)[: ]", re.MULTILINE)
-_JSON_CASSETTE = re.compile(rb'[^{\[]*\{\s*("version"\s*:[^,{\[]*,\s*)?"interactions"')
+_JSON_CASSETTE = re.compile(rb'[^{\[]*\{[^{\[]*"interactions"\s*:\s*\[')  # a field of the outermost object
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _ENDLESS_NUMBER = re.compile(r"[-+]?[\d_]+:[\d_:.]{1000,}")  # PyYAML reads base 60 in quadratic time
 

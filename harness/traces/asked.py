@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import dropwhile
 from typing import Any
 
 from harness.providers.messages import digest
@@ -80,9 +81,12 @@ def labels_in(body: Mapping[str, Any]) -> list[str]:
 
 
 def option_name(path: str) -> str:
-    """Return the name by which the field at a path is compared."""
-    last = path.rpartition(".")[2]
-    return _NAME_OF.get(_folded(path)) or _NAME_OF.get(_folded(last)) or last
+    """Return the name by which the field at a request's path is compared."""
+    names = path.split(".")
+    if names[0] == "tools" and len(names) > 1:
+        return f"tools.{names[-1]}"
+    rest = ".".join(dropwhile(lambda name: _folded(name) in _HOLDERS, names))
+    return _NAME_OF.get(_folded(rest), rest)
 
 
 def _fields(fields: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

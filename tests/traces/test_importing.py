@@ -221,6 +221,7 @@ def test_a_case_file_is_not_grown_past_its_limit(take, monkeypatch):
     ("name", "text", "expected"),
     [
         ("a.json", '{\n  "version": 1,\n  "interactions": []}', True),
+        ("a.json", '{"recorded_with": "vcrpy", "interactions": []}', True),
         ("a.txt", "interactions:\n- request:", True),
         ("a.yaml", "broken", True),
         ("a.yaml", '{"resourceSpans": []}', False),

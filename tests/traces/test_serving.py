@@ -220,6 +220,13 @@ def test_masks_ignored_fields_and_redact_apply_to_both_sides(run, tmp_path):
     assert run(app) == "old"
 
 
+def test_an_ignored_field_hides_no_other_of_its_name(run, tmp_path):
+    keep(tmp_path, call(options={"temperature": 0}))
+    settings(tmp_path, 'ignore_fields = ["self.model", "options.temperature"]')
+    assert "+ gpt-4o" in run(lambda ask: ask(model="gpt-4o", options={"temperature": 1}))
+    assert run(lambda ask: ask(options={"temperature": 1})) == "old"
+
+
 def test_a_damaged_trace_is_named(run, tmp_path):
     keep(tmp_path, call())
     (tmp_path / "cassettes/demo/traces/a.json").write_text("{")

@@ -37,7 +37,7 @@ class ModelRequest:
         self._tools = hider.data(tools)
         self._options = hider.data(options)
         self._labels = labels_in(body)
-        self._ignored = {*keying.ignored_fields, *map(option_name, keying.ignored_fields)}
+        self._ignored = set(map(option_name, keying.ignored_fields))
 
     def beside(self, traced: TracedCall) -> Comparison:
         """Return how the request differs from a traced call, and what could not be compared."""
@@ -116,7 +116,9 @@ class ModelRequest:
             if then is None or now is None:
                 comparison.differences[f"tools.{name}"] = _declared(then), _declared(now)
                 continue
-            for part in sorted((then | now).keys() - self._ignored):
+            for part in then | now:
+                if f"tools.{part}" in self._ignored:
+                    continue
                 # A reply that repeats the tools fills in defaults, and some tracers read them there.
                 is_as_sent = traced.is_verbatim or part in ("description", "parameters")
                 if part in then and (part in now or is_as_sent):
