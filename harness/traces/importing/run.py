@@ -117,10 +117,12 @@ class TraceImport:
                 lines.write(self._cases.line_for(each.case, trace, each.findings))
                 result.added += 1
                 result.first_added += [each.case] if result.added <= 5 else []
+            tools = [tool.name for tool in tool_runs(trace)]
             if not is_there or self._is_better_than_kept(each):
                 new_files.append(each)
                 self._count_contents(trace)
-            self._note_shape(trace)
+                result.tool_results += len(tools)
+            self._note_shape(trace, tools)
         return new_files
 
     def _trace_at(self, spool: IO[bytes], candidate: Candidate) -> Trace:
@@ -141,18 +143,17 @@ class TraceImport:
         text = trace.model_dump_json(exclude_defaults=True)
         result, markers = self._result, MARKER.findall(text)
         result.calls += len(trace.calls)
-        result.tool_results += len(tool_runs(trace))
         result.redacted += any(marker.startswith("[") for marker in markers)
         result.secrets += not all(marker.startswith("[") for marker in markers)
         result.with_emails += bool(_HAS_EMAIL.search(text))
 
-    def _note_shape(self, trace: Trace) -> None:
+    def _note_shape(self, trace: Trace, tools: list[str]) -> None:
         """Note what a suite for these traces would need."""
         result = self._result
         if result.an_input is None:
             result.an_input = trace.input
         if len(result.tools) < _MOST_TOOLS:
-            result.tools |= dict.fromkeys(tool.name for tool in tool_runs(trace))
+            result.tools |= dict.fromkeys(tools)
 
     def _write(self, new_files: list[Candidate], spool: IO[bytes], lines: IO[bytes]) -> None:
         """Write the case file last, so that no case is ever without its trace."""

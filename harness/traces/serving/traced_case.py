@@ -1,6 +1,5 @@
 """One run of a case through its trace: which step fits each request, and storing that step's reply."""
 
-import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 from harness.errors import HarnessError
 from harness.host.clock import real_time
 from harness.intercept.tools import wire
+from harness.providers.messages import digest
 from harness.providers.routes import find_endpoint
 from harness.recording.ledger import Entry
 from harness.recording.problem import Problem, Refusal
@@ -111,7 +111,7 @@ class TracedCase:
         use = Use(
             step=step.id,
             asked_by=scope.owner.effects,
-            api=_digest(request.api),
+            api=digest([request.api]),
             request=_request_digest(entry),
             reply=take.digest(),
             lost=lost,
@@ -212,7 +212,7 @@ def _request_digest(entry: Entry) -> str:
     form = entry.store.keying.canonical(entry.request)
     fields = form.get("json", {}).items()
     body = {name: value for name, value in fields if name not in STREAM_FIELDS and value != {}}
-    return _digest(as_json([_STREAM_IN_URL.sub("", form["url"].lower()), form["headers"], body]))
+    return digest([_STREAM_IN_URL.sub("", form["url"].lower()), form["headers"], as_json(body)])
 
 
 def _warn(scope: Scope, warning: str) -> None:
@@ -221,7 +221,3 @@ def _warn(scope: Scope, warning: str) -> None:
             result.warnings.append(warning)
 
     scope.closing_steps = (*scope.closing_steps, add)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
