@@ -83,7 +83,7 @@ def labels_in(body: Mapping[str, Any]) -> list[str]:
 def option_name(path: str) -> str:
     """Return the name by which the field at a request's path is compared."""
     names = path.split(".")
-    if names[0] == "tools" and len(names) > 1:
+    if names[:-1] in (["tools"], ["tools", "function"]):
         return f"tools.{names[-1]}"
     rest = ".".join(dropwhile(lambda name: _folded(name) in _HOLDERS, names))
     return _NAME_OF.get(_folded(rest), rest)

@@ -81,7 +81,8 @@ def test_a_tool_loop_with_no_span_round_it_is_one_case(take):
         chat_span("t1", "one", history[:1], asked),
         chat_span("t2", "two", history, [{"type": "text", "content": "It is b."}], at=1),
     ]
-    assert "2 model calls, and 1 tool result" in take([call | {"parent_span_id": None} for call in calls])
+    calls.insert(1, calls[1] | {"trace_id": "t3", "span_id": "failed", "status": {"code": "ERROR"}})
+    assert "3 model calls, and 1 tool result" in take([call | {"parent_span_id": None} for call in calls])
     assert [(case.input, case.extra["trace"]["output"]) for case in cases()] == [("Find a", "It is b.")]
 
 

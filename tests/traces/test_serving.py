@@ -271,15 +271,20 @@ def test_a_traced_result_has_its_tool_s_return_type(run, tmp_path, name, traced,
         assert run(lambda _: globals()[name](7), tools=[name], with_traces=with_traces) == given
 
 
-def test_json_from_a_tool_with_no_annotation_stands_only_if_a_request_bears_it_out(run, tmp_path):
+def test_json_from_a_tool_with_no_annotation_stands_only_if_a_request_bears_it_out(
+    run, tmp_path, monkeypatch
+):
     tool = traced_tool("untyped", '{"state": "lost"}').model_copy(update={"started": 1})
     keep(tmp_path, call(), tools=[tool])
     assert "annotate what the tool returns" in run(lambda _: untyped(7), tools=["untyped"])
-    keep(tmp_path, call(question="It is lost", started=2), tools=[tool])
-    assert "is not kept" in run(lambda _: untyped(7), tools=["untyped"])
-    assert recordings(tmp_path) == []
+    unrelated = call(id="0", started=2)
+    keep(tmp_path, unrelated, call(question="It is lost", started=3), tools=[tool])
+    assert "is not kept" in run(lambda ask: [untyped(7), ask()], tools=["untyped"])
+    assert len(recordings(tmp_path)) == 1
     assert run(lambda ask: ask(f"It is {untyped(7)['state']}"), tools=["untyped"]) == "old"
-    assert [each.get("lost") for each in recordings(tmp_path)] == [None, None]
+    assert run(lambda _: untyped(7), tools=["untyped"]) == {"state": "lost"}
+    monkeypatch.setattr(untyped, "__annotations__", {"number": "NeverImported", "return": "str"})
+    assert run(lambda _: untyped(7), tools=["untyped"]) == '{"state": "lost"}'
 
 
 def test_a_tool_with_other_arguments_or_another_type_is_a_miss(run, tmp_path):

@@ -48,6 +48,7 @@ class ToolLoops:
                 "SELECT trace FROM asked WHERE key = ? LIMIT 2", (key,)
             ).fetchall()
             if len(waiting) == 1:
-                self._database.execute("DELETE FROM asked WHERE key = ?", (key,))
+                if call.answer:  # one that failed may be tried again
+                    self._database.execute("DELETE FROM asked WHERE key = ?", (key,))
                 return string(waiting[0][0])
         return ""

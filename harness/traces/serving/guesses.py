@@ -6,11 +6,15 @@ One is kept only once the app, given it, has sent the very request in which prod
 from collections import defaultdict
 from collections.abc import Collection
 
+from harness.diagnose.jsontext import nodes
+from harness.providers.values import load
 from harness.recording.scope import Scope
 from harness.traces.model import Trace, TracedCall, TracedTool
 from harness.traces.serving.tool_calls import FROM_PROMPT, UNTYPED
 
 GUESSED = frozenset([UNTYPED, FROM_PROMPT])
+# A request bears out a result's text and not its type. So this stays lost, and an annotation outranks it.
+UNANNOTATED = "return annotation"
 
 
 def witness_of(trace: Trace, tool: TracedTool) -> TracedCall | None:
@@ -23,8 +27,13 @@ def witness_of(trace: Trace, tool: TracedTool) -> TracedCall | None:
         asked = (each for message in call.messages for each in message.tool_calls)
         if any((each.name, each.arguments) == (tool.name, tool.arguments) for each in asked):
             return call
-    # No model asked for it, as with a search whose results go into the next prompt.
-    return next((call for call in later if tool.started), None)
+    # No model asked for it, as with a search whose results go into a prompt.
+    texts = [node for node in nodes(load(tool.result)) if isinstance(node, str) and node]
+    for call in later if texts else ():
+        prompt = "\n".join(message.text for message in call.messages)
+        if tool.result in prompt or all(text in prompt for text in texts):
+            return call
+    return None
 
 
 def settle(scope: Scope, trace: Trace, had: Collection[str]) -> str | None:
@@ -43,6 +52,8 @@ def settle(scope: Scope, trace: Trace, had: Collection[str]) -> str | None:
         lost = found.recording.lost
         if all(witness and trace.name_of(witness) in had for witness in witnesses):
             rest = [each for each in lost if each not in GUESSED]
+            if UNTYPED in lost:
+                rest.append(UNANNOTATED)
             found.folder.write(name, found.recording.model_copy(update={"lost": rest}), found.request())
         else:
             found.folder.file(name).unlink(missing_ok=True)

@@ -22,6 +22,7 @@ from harness.traces.kept import Use, read_trace, read_uses, trace_file
 from harness.traces.model import Trace
 from harness.traces.serving.comparison import as_json
 from harness.traces.serving.guesses import GUESSED
+from harness.traces.serving.tool_calls import UNTYPED
 
 _MOST_CASES = 50
 _MOST_DIFFS = 5
@@ -133,6 +134,8 @@ def _lines(suite: str, tally: _Tally) -> Iterator[str]:
     lost = sorted(tally.lost - GUESSED)  # those were borne out, or the case has no verdict
     if lost:
         yield f"  Not in the traces, and so not compared: {display.listed(lost, 12)}"
+    if UNTYPED in tally.lost:
+        yield "  A tool's traced result was read as JSON. If it is a text, annotate the tool `-> str`."
 
 
 def _listed(cases: list[str]) -> str:

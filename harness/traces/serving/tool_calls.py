@@ -7,6 +7,7 @@ import json
 import typing
 from collections import Counter
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import unquote
 
@@ -50,11 +51,18 @@ class ToolRequest:
         self._arguments = Hider(scrubber, iter([arguments])).data(arguments)
         self._ignored = {path.removeprefix("arguments.") for path in keying.ignored_fields}
 
+    @property
+    def is_annotated(self) -> bool:
+        """Whether the function says what it returns."""
+        return self._type_of("return") is not Any
+
     def _type_of(self, name: str) -> Any:
         """Return the annotation of a parameter or of `return`, or `Any`."""
         try:
-            return typing.get_type_hints(self._function).get(name, Any)
-        except Exception:  # a name in its annotations is imported only for a type checker
+            # By itself, since another annotation may name what only a type checker imports.
+            alone = SimpleNamespace(__annotations__={name: self._function.__annotations__.get(name, Any)})
+            return typing.get_type_hints(alone, self._function.__globals__)[name]
+        except Exception:  # this one does
             return Any
 
     def _as_given(self, name: str, traced: Any, now: str | None) -> str:
@@ -83,11 +91,7 @@ class ToolRequest:
             else:
                 comparison.compare(f"arguments.{name}", as_json(self._defaults[name]), now, self._keying)
         result = traced.result
-        if (
-            self._type_of("return") is Any
-            and isinstance(result, str)
-            and load(result, _NO_JSON) is not _NO_JSON
-        ):
+        if not self.is_annotated and isinstance(result, str) and load(result, _NO_JSON) is not _NO_JSON:
             comparison.lost.append(UNTYPED)
         if traced.read_from:
             comparison.lost.append(FROM_PROMPT)
@@ -120,6 +124,8 @@ def tool_runs(trace: Trace) -> list[TracedTool]:
     with_spans = {tool.name for tool in runs}
     seen: Counter[tuple[str | None, str, str, str]] = Counter()  # each turn repeats the results before it
     for call in trace.calls:
+        if call.error and call is not trace.calls[0]:
+            continue  # its retry shows the same results, and can bear them out
         in_this: Counter[tuple[str | None, str, str, str]] = Counter()
         unanswered: list[ToolCall] = []
         for place, message in enumerate(call.messages):

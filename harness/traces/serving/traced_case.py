@@ -28,7 +28,7 @@ from harness.traces.model import TracedCall, TracedTool
 from harness.traces.replies import CannotWrite, reply_to
 from harness.traces.serving import misses
 from harness.traces.serving.comparison import Comparison, Step, as_json
-from harness.traces.serving.guesses import GUESSED, advice, settle, witness_of
+from harness.traces.serving.guesses import GUESSED, UNANNOTATED, advice, settle, witness_of
 from harness.traces.serving.library import Library
 from harness.traces.serving.model_calls import ModelRequest
 from harness.traces.serving.tool_calls import ToolRequest
@@ -73,9 +73,15 @@ class TracedCase:
     def _has_own_recording(self, scope: Scope, entry: Entry) -> bool:
         names = scope.owner.case, scope.owner.effects
         recordings = recordings_for(entry.store, entry.asked, scope.owner)
-        own = next((found.recording for found in recordings if found.recording.case in names), None)
-        if own is None:
+        found = next((each for each in recordings if each.recording.case in names), None)
+        if found is None:
             return False
+        own = found.recording
+        if UNANNOTATED in own.lost and all(take.trace for take in own.takes):
+            request = _read(entry)
+            if isinstance(request, ToolRequest) and request.is_annotated:
+                found.folder.file(found.name).unlink()
+                return False
         take = own.take(entry.sample, entry.n)
         if take is None:
             return not (own.private and own.takes[0].trace)
