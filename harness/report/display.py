@@ -28,10 +28,10 @@ def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {plural or noun + 's'}"
 
 
-def listed(names: Sequence[str], most: int = 5) -> str:
+def listed(names: Sequence[str], most: int = 5, *, width: int = 80) -> str:
     """Return the first names, and how many more there are."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(one_line(name, 80) for name in names[:most]) + more
+    return ", ".join(one_line(name, width) for name in names[:most]) + more
 
 
 def command(*words: str) -> str:

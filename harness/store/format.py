@@ -187,9 +187,7 @@ class Recording(Stored):
     case: str | None = None  # the one that recorded it
     private: bool = False  # it answers no other case. Nor does one whose request a rule has masked
     signer: str = ""  # stands for the credentials that were sent
-    lost: list[str] = Field(
-        default_factory=list
-    )  # what its cassette or its trace did not keep of the request
+    lost: list[str] = Field(default_factory=list)  # what its cassette or trace did not keep of the request
     takes: list[Take] = Field(min_length=1)
     request: Any = None  # a `StoredRequest`, with its long values in parts. Not read in replay
     layout: str = Field(default="", exclude=True)  # `dump` writes it anew

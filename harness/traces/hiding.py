@@ -1,6 +1,6 @@
 """Taking secrets and private text out of a trace."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -27,7 +27,7 @@ class Hider:
     No run has seen production send its credentials, so a trace is searched as an effect's reply is.
     """
 
-    def __init__(self, scrubber: Scrubber, values: Iterator[Any]) -> None:
+    def __init__(self, scrubber: Scrubber, values: Iterable[Any]) -> None:
         self._scrubber, self._found = scrubber, Secrets()
         texts: set[str] = set()  # each turn repeats those before it
         for value in values:

@@ -21,7 +21,7 @@ from harness.traces.importing.choosing import Candidate, Choice, case_id, choose
 from harness.traces.importing.findings import findings_in
 from harness.traces.kept import read_trace, text_of, trace_file, traces_folder
 from harness.traces.model import Trace
-from harness.traces.serving.tool_calls import tool_runs
+from harness.traces.serving.tool_runs import tool_runs
 
 EMAIL = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
 _HAS_EMAIL = re.compile(r"\w@[\w-]+\.[a-zA-Z]{2}")
@@ -183,7 +183,7 @@ class TraceImport:
                 self._result.hidden_anew += 1
 
     def _hide(self, data: Any) -> Any:
-        return Hider(self._scrubber, iter([data])).data(data)
+        return Hider(self._scrubber, [data]).data(data)
 
     def _file_of(self, candidate: Candidate) -> Path:
         return trace_file(self._project, self._suite, candidate.case)

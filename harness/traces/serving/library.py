@@ -7,7 +7,7 @@ from harness.store.cassettes import Store
 from harness.traces.hiding import hidden
 from harness.traces.kept import Use, read_trace, read_uses, trace_file, traces_folder, write_uses
 from harness.traces.model import Trace
-from harness.traces.serving.tool_calls import tool_runs
+from harness.traces.serving.tool_runs import tool_runs
 
 _MOST_HELD = 8
 

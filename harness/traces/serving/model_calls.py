@@ -30,7 +30,7 @@ class ModelRequest:
         declared = body.get("tools") or body.get("functions") or obj(body.get("toolConfig")).get("tools")
         tools = read_tools(declared)
         options = read_options(body, is_body=True)
-        hider = Hider(scrubber, iter([*contents_of(call.messages), tools, options]))
+        hider = Hider(scrubber, [*contents_of(call.messages), tools, options])
         self.operation, self.api, self._keying = reader.operation, endpoint.route.path, keying
         self._model = hider.data(endpoint.model)
         self._messages = _joined([hider.message(message) for message in call.messages])

@@ -26,6 +26,7 @@ from harness.traces.serving.tool_calls import UNTYPED
 
 _MOST_CASES = 50
 _MOST_DIFFS = 5
+_WIDEST_NOTE = 200  # a case's id, with what was not compared of it
 
 
 @dataclass
@@ -119,7 +120,7 @@ def _lines(suite: str, tally: _Tally) -> Iterator[str]:
     of_all = f"{len(tally.reproduced):,} of {display.count(cases, 'traced case')}"
     yield f"{display.one_line(suite)}: {of_all} reproduced production's output."
     if tally.reproduced:
-        yield f"  Reproduced: {_listed(tally.reproduced)}"
+        yield f"  Reproduced: {display.listed(tally.reproduced, _MOST_CASES, width=_WIDEST_NOTE)}"
     if tally.others:
         yield "  Not reproduced (- is production's):"
         for lines in islice(tally.others.values(), _MOST_CASES):
@@ -136,9 +137,3 @@ def _lines(suite: str, tally: _Tally) -> Iterator[str]:
         yield f"  Not in the traces, and so not compared: {display.listed(lost, 12)}"
     if UNTYPED in tally.lost:
         yield "  A tool's traced result was read as JSON. If it is a text, annotate the tool `-> str`."
-
-
-def _listed(cases: list[str]) -> str:
-    """Unlike `display.listed`, it cuts no note short."""
-    more = f" and {len(cases) - _MOST_CASES:,} more" if len(cases) > _MOST_CASES else ""
-    return display.visible(", ".join(cases[:_MOST_CASES])) + more

@@ -5,7 +5,6 @@ import contextlib
 import inspect
 import json
 import typing
-from collections import Counter
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -18,12 +17,12 @@ from harness.intercept.tools import wire
 from harness.intercept.tools.finding import find_tool
 from harness.intercept.tools.state import STATE_FIELDS
 from harness.intercept.tools.values import CannotKeep, from_data, to_data
-from harness.models import Message, Request, Response, ToolCall
+from harness.models import Request, Response
 from harness.providers.values import load, obj
 from harness.rewrite.secrets.scrub import Scrubber
 from harness.store.key import Keying
 from harness.traces.hiding import Hider
-from harness.traces.model import Trace, TracedCall, TracedTool
+from harness.traces.model import TracedTool
 from harness.traces.replies import CannotWrite
 from harness.traces.serving.comparison import Comparison, as_json
 
@@ -48,7 +47,7 @@ class ToolRequest:
                 arguments |= obj(arguments.pop(parameter.name, None))
             elif parameter.default is not parameter.empty:
                 self._defaults[parameter.name] = to_jsonable_python(parameter.default, fallback=repr)
-        self._arguments = Hider(scrubber, iter([arguments])).data(arguments)
+        self._arguments = Hider(scrubber, [arguments]).data(arguments)
         self._ignored = {path.removeprefix("arguments.") for path in keying.ignored_fields}
 
     @property
@@ -116,46 +115,6 @@ class ToolRequest:
             with contextlib.suppress(Exception):
                 return TypeAdapter(kind).validate_json(json.dumps(reading))
         raise CannotWrite(f"cannot be read as {inspect.formatannotation(kind)}, which {self.name} returns")
-
-
-def tool_runs(trace: Trace) -> list[TracedTool]:
-    """Return a trace's tools: those with spans, and those whose results only a later request shows."""
-    runs = [tool for tool in trace.tools if tool.arguments is not None]
-    with_spans = {tool.name for tool in runs}
-    seen: Counter[tuple[str | None, str, str, str]] = Counter()  # each turn repeats the results before it
-    for call in trace.calls:
-        if call.error and call is not trace.calls[0]:
-            continue  # its retry shows the same results, and can bear them out
-        in_this: Counter[tuple[str | None, str, str, str]] = Counter()
-        unanswered: list[ToolCall] = []
-        for place, message in enumerate(call.messages):
-            unanswered = list(message.tool_calls) or unanswered
-            if message.role != "tool":
-                continue
-            by_id = (each for each in unanswered if each.id and each.id == message.tool_call_id)
-            by_name = (each for each in unanswered if not each.id and each.name == message.tool_name)
-            asked = next(by_id, None) or next(by_name, None)
-            if asked is None:
-                continue
-            unanswered.remove(asked)
-            identity = asked.id, asked.name, as_json(asked.arguments), message.text
-            in_this[identity] += 1
-            # A result in the first request is history: its tool ran before this trace began.
-            is_new = in_this[identity] > seen[identity] and call is not trace.calls[0]
-            if is_new and asked.name not in with_spans and not (message.is_error or message.attachments):
-                run = TracedTool(id=f"{call.id}.{place}", started=call.started, name=asked.name)
-                run.arguments, run.result, run.read_from = asked.arguments, _told(call, message), call.id
-                runs.append(run)
-        seen |= in_this
-    return runs
-
-
-def _told(call: TracedCall, message: Message) -> Any:
-    """Return the result in a tool's message. Gemini takes only an object, so its SDK wraps each in one."""
-    data = obj(load(message.text))
-    if list(data) == ["result"] and "gemini" in (call.model or ""):
-        return json.dumps(data["result"], ensure_ascii=False)
-    return message.text
 
 
 def _plain(argument: Any) -> Any:
