@@ -99,21 +99,34 @@ class Accepted:
 
     def files(self) -> list[Path]:
         """Return the files of all cassettes."""
-        return sorted(path for path in self.folder.glob("*.json") if _OURS.fullmatch(path.name))
+        return sorted(path for path in self.folder.glob("*.json") if is_of_a_cassette(path.name))
 
     def read(self, path: Path) -> tuple[str, list[AcceptedRequest]]:
         """Return a file's cassette and its requests. Raises `DamagedFile`."""
         shown = path.relative_to(self.root).as_posix()
         try:
-            data = json.loads(path.read_bytes())
+            return self.parse(path.read_bytes(), shown)
+        except OSError as error:
+            raise DamagedFile(f"{shown} cannot be read: {error.strerror}.") from None
+
+    @staticmethod
+    def parse(content: bytes, shown: str) -> tuple[str, list[AcceptedRequest]]:
+        """Return the same of a file's bytes. `shown` is its name in a message."""
+        try:
+            data = json.loads(content)
             if data[VERSION_FIELD] > VERSION:
                 raise NewerFile(f"{shown} is from a newer harness. Upgrade replay-harness.")
             return str(data["cassette"]), [AcceptedRequest.from_data(each) for each in data["requests"]]
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, re.error):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, re.error):
             raise DamagedFile(
                 f"{shown} is damaged, or has a merge conflict. Restore it from git, or write it anew:  "
                 'harness accept --vcr --reason "..."'
             ) from None
+
+
+def is_of_a_cassette(name: str) -> bool:
+    """Return whether a file of this name in the folder holds a cassette's accepted requests."""
+    return _OURS.fullmatch(name) is not None
 
 
 def text_of(cassette: str, requests: list[AcceptedRequest]) -> str:

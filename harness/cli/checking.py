@@ -45,6 +45,10 @@ def check(
     keyword: Keyword = None,
     as_json: AsJson = False,
     base: Base = None,
+    fail_on: Annotated[
+        Literal["worse"] | None,
+        Option(help="Also exit 1 if the branch is worse than its --base, or has loosened the gate."),
+    ] = None,
     markdown: Annotated[Path | None, _file("--markdown", "Write a summary for a pull request.")] = None,
     junit: Annotated[Path | None, _file("--junitxml", "Write JUnit XML.")] = None,
     copy: Annotated[
@@ -64,11 +68,19 @@ def check(
         raise UsageError(
             "Give one suite at most and, with --merge and no --shard, the receipt of each shard."
         )
+    if fail_on and not base:
+        raise UsageError("--fail-on worse needs something to compare with. Add --base, as in --base main.")
+    if fail_on and (keyword or shard):
+        raise UsageError(
+            "--fail-on worse judges whole suites, so it takes no -k or --shard. "
+            "With shards, give it to --merge."
+        )
     job = Job.new(
         only=suites[0] if suites else None,
         keyword=keyword,
         shard=_shard(shard),
         base=_base(cassettes, base),
+        fails_on_worse=bool(fail_on),
         merge=[str(Path(name).resolve()) for name in receipts],
     )
     options = ["--dist=load", *(f"--tx={worker}" for worker in remote)] if remote else []

@@ -136,3 +136,8 @@ def files_at(root: Path, commit: str, folder: str, is_wanted: Callable[[str], bo
             raise unreadable
         blobs[path] = answers.read(int(size) + 1)[:-1]
     return blobs
+
+
+def file_at(root: Path, commit: str, path: str) -> bytes | None:
+    """Return a file as it was at a commit, or None if it was not there. The path is from `root`."""
+    return _git(root, "cat-file", "blob", f"{commit}:./{path}")

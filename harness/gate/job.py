@@ -46,6 +46,7 @@ class Job(Stored):
     # These two need the suites' own aggregates, which only the pytest process has.
     base: tuple[str, str] | None = None  # the ref as given, and its merge base
     merge: list[str] = []  # receipts whose results stand in for running anything
+    fails_on_worse: bool = False  # than the base
 
     @classmethod
     def new(cls, **fields: Any) -> Self:

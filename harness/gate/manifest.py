@@ -5,6 +5,16 @@ from harness.store.format import Stored
 from harness.suites.results.scorecard import MetricOptions
 
 
+class SuiteOptions(Stored):
+    """The options of a suite that decide how much the gate sees, and that no baseline holds."""
+
+    mask: list[str] = []
+    normalizes: bool = False
+    score_degraded: bool = False
+    samples: int = 1
+    thresholds: dict[str, int | float] = {}
+
+
 class CollectedSuite(Stored):
     """One variant of a suite, without its code."""
 
@@ -15,6 +25,7 @@ class CollectedSuite(Stored):
     selected: list[str] = []  # the cases that this run is to run
     checks_replies: bool = False
     context_ratio: float
+    options: SuiteOptions = SuiteOptions()
     looks: Looks = "once"
     lead: str | None = None  # the metric that was named to decide
 

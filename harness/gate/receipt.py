@@ -34,12 +34,21 @@ class Provenance(Stored):
 
 
 class Base(Stored):
-    """The comparison with the baseline at a merge base. It is shown, and decides nothing."""
+    """The comparison with the baseline at a merge base. It decides only under `--fail-on worse`."""
 
     ref: str
     commit: str
     baseline: Baseline | None  # None when the suite is new since then
     comparison: Comparison
+
+
+class Objection(Stored):
+    """One way in which a branch is worse than its base, or has loosened the gate."""
+
+    kind: Literal["worse", "loosened"]
+    suite: str | None = None  # None: it holds for the project
+    words: str
+    reason: str | None = None  # that it was accepted with
 
 
 class SuiteResult(Stored):
@@ -90,6 +99,14 @@ class SuiteResult(Stored):
         return any(row.layer == "app" and (row.id, row.raised) not in accepted for row in self.card.rows)
 
     @property
+    def has_moved_baseline(self) -> bool:
+        """Whether the committed baseline is not the one at the merge base."""
+        if self.base is None or self.baseline is None:
+            return False
+        then, now = self.base.baseline, self.baseline
+        return then is None or (then.rows, then.metrics) != (now.rows, now.metrics)
+
+    @property
     def shown(self) -> tuple[Baseline | None, Comparison]:
         """What a reviewer compares with: the merge base's baseline, when one was asked for."""
         return (self.base.baseline, self.base.comparison) if self.base else (self.baseline, self.comparison)
@@ -120,6 +137,8 @@ class Receipt(Stored):
     misses: list[MissGroup] = []
     warnings: list[str] = []  # they take no verdict away
     removed_baselines: list[str] = []  # at the merge base, and gone here
+    objections: list[Objection] = []  # under `--base`
+    fails_on_objections: bool = False  # under `--fail-on worse`
     left_out: list[str] = []  # baselines where pytest was sent, of which its options ran no case
     spending: Spending = Spending()
     trials: list[Trial] = []
@@ -153,7 +172,12 @@ class Receipt(Stored):
         if problems := self.all_problems():
             return 2 if any(problem.kind == "usage" for problem in problems) else 3
         failed = any(test.outcome == "failed" for test in self.tests)
-        return 1 if failed or not all(suite.passed for suite in self.suites) else 0
+        return 1 if failed or self.is_held or not all(suite.passed for suite in self.suites) else 0
+
+    @property
+    def is_held(self) -> bool:
+        """Whether it fails until a maintainer lets it through."""
+        return self.fails_on_objections and bool(self.objections)
 
     @classmethod
     def read(cls, path: Path) -> Self:

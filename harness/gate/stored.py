@@ -28,8 +28,8 @@ def add_base(
     ref: str,
     commit: str,
     aggregates: Mapping[str, Mapping[str, Aggregate]],
-) -> None:
-    """Add to the receipt each suite's comparison with its baseline at a merge base."""
+) -> list[str]:
+    """Add to the receipt each suite's comparison with its baseline at a merge base. Return their names."""
     files = baseline_files_at(project, commit)
     earlier = {name: parse_baseline(found) for name, found in files.items()}
     for suite in receipt.suites:
@@ -41,6 +41,7 @@ def add_base(
                 now = read_files(project, project.baseline(suite.name))
                 suite.baseline.reason = reasons_since(files.get(suite.name), now) or suite.baseline.reason
     receipt.removed_baselines = sorted(earlier.keys() - set(baseline_names(project)))
+    return list(earlier)
 
 
 def diff(project: Project, one: str, other: str) -> tuple[list[SuiteResult], dict[str, list[str]]]:

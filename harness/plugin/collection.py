@@ -4,7 +4,7 @@ import inspect
 import re
 import shlex
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,7 +12,7 @@ import pytest
 
 from harness.errors import UsageError
 from harness.gate.job import Job
-from harness.gate.manifest import CollectedSuite, Manifest
+from harness.gate.manifest import CollectedSuite, Manifest, SuiteOptions
 from harness.intercept.tools.functions import Functions
 from harness.items.case_run import Work
 from harness.plugin.afresh import is_set_up_afresh
@@ -130,6 +130,13 @@ class Collection:
                     cases=names,
                     checks_replies=suite.reply is not None,
                     context_ratio=suite.thresholds.context_ratio,
+                    options=SuiteOptions(
+                        mask=list(suite.mask),
+                        normalizes=suite.normalize is not None,
+                        score_degraded=bool(suite.score_degraded),
+                        samples=suite.samples,
+                        thresholds=asdict(suite.thresholds),
+                    ),
                 )
             )
             stand_in, fixtures = _stand_in(suite.function, suite.fixtures(variant)), None

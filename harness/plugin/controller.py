@@ -152,8 +152,13 @@ class Controller:
             receipt.problems.append(Problem(kind="usage", message=message))
             receipt.left_out = []
         if job.base:
+            from harness.objections import add_objections
+
             try:
-                add_base(project, receipt, *job.base, aggregates)
+                at_base = add_base(project, receipt, *job.base, aggregates)
+                add_objections(project, job, receipt, at_base)
+                for objection in receipt.objections:
+                    objection.words = self._cassettes.scrubber.text(objection.words)
                 for suite in receipt.suites:
                     prepare_to_show(suite, self._cassettes.scrubber)
             except HarnessError as error:
@@ -226,6 +231,10 @@ class Controller:
                 from harness.report.terminal import headline  # most runs of a command print nothing here
 
                 failures[f"{suite.card.source}::{suite.name}"] = " ".join([headline(suite), *suite.breaches])
+        if receipt.is_held:
+            from harness.report.changes.objection_lines import terminal_lines
+
+            failures["baselines::against_the_base"] = "\n".join(terminal_lines(receipt))
         for name, words in failures.items():
             path = name.partition("::")[0]
             for when in ("call", "teardown"):

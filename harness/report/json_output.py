@@ -26,6 +26,7 @@ def check_json(receipt: Receipt) -> dict[str, Any]:
         "rankings": [ranking_layouts.as_json(ranking) for ranking in variant_rankings(receipt)],
         "tests": [test.model_dump() for test in receipt.tests],
         "problems": [problem.model_dump(include=_PROBLEM) for problem in receipt.problems],
+        "objections": [objection.model_dump() for objection in receipt.objections],
         "warnings": receipt.warnings,
         "exit_code": receipt.exit_code,
     }

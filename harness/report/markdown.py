@@ -9,6 +9,7 @@ from harness.explain.masks import setting
 from harness.gate.receipt import Receipt
 from harness.recording.problem import Problem
 from harness.report import display
+from harness.report.changes import objection_lines
 from harness.report.markdown_escape import code, fenced, names, prose, table
 from harness.report.metric_rows import DECISION_NOTE
 from harness.report.miss_lines import MAY_IGNORE, also_differ
@@ -32,6 +33,7 @@ def _drafts(run: RunSummary) -> Iterator[list[str]]:
     """Yield the summary, ever shorter. The last always fits."""
     standing, suites = run.standing, run.ranked
     head = [f"## {MARKS[standing.tone]} harness: {standing.label}", standing.detail]
+    head += objection_lines.markdown_blocks(run.receipt)
     verdicts = _verdicts(suites)
     foot = _provenance(run.receipt)
     rankings = variant_rankings(run.receipt)
@@ -73,8 +75,6 @@ def _verdicts(suites: Sequence[SuiteSummary]) -> str:
 
 def _outside(run: RunSummary, most: int) -> Iterator[str]:
     receipt = run.receipt
-    if receipt.removed_baselines:
-        yield f"**Baselines removed since the merge base:** {names(receipt.removed_baselines, most)}"
     if failed := [test for test in receipt.tests if test.outcome == "failed"]:
         yield "### Marked tests that failed"
         yield "\n".join(f"- {code(test.id, 160)} {code(test.message, 200)}" for test in failed[:most])

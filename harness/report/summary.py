@@ -13,6 +13,7 @@ from harness.gate.comparison import CaseChange, Comparison, MetricChange
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
 from harness.recording.problem import Problem
 from harness.report import display
+from harness.report.changes.objection_lines import offence
 from harness.report.metric_rows import MetricRow, decision_words, gain
 from harness.settings import SHARED
 from harness.suites.reply_check import DECLARE_REPLY
@@ -120,11 +121,7 @@ class SuiteSummary:
 
     @cached_property
     def baseline_moved(self) -> bool:
-        """Whether the committed baseline is not the one at the merge base."""
-        then, now = self.baseline, self.result.baseline
-        if self.result.base is None or now is None:
-            return False
-        return then is None or (then.rows, then.metrics) != (now.rows, now.metrics)
+        return self.result.has_moved_baseline
 
     @cached_property
     def rows_before(self) -> list[Row]:
@@ -329,8 +326,12 @@ class RunSummary:
         receipt, detail = self.receipt, self._tally()
         if receipt.exit_code > 1:
             return Standing("unknown", "No verdict", detail)
+        if receipt.is_held:
+            return Standing("bad", f"Failed: {offence(receipt.objections)}", detail)
         if receipt.exit_code == 1:
             return Standing("bad", "Failed", detail)
+        if receipt.objections:
+            return Standing("notice", f"Passed, but {offence(receipt.objections)}", detail)
         if not receipt.suites and all(test.outcome == "skipped" for test in receipt.tests):
             return Standing("unknown", "Nothing ran", detail)
         if receipt.removed_baselines or any(suite.baseline_moved for suite in self.suites):

@@ -9,6 +9,7 @@ from harness.gate.receipt import Receipt, SuiteResult
 from harness.recording.problem import Problem
 from harness.report import display
 from harness.report.cases.case_lines import change_lines, reason_lines
+from harness.report.changes import objection_lines
 from harness.report.miss_lines import group_blocks
 from harness.report.ranking import ranking_layouts, variant_rankings
 from harness.report.summary import REPEAT_NOTE, RunSummary, SuiteSummary
@@ -68,6 +69,7 @@ def _blocks(run: RunSummary, advice: bool, accepted: bool) -> Iterator[Iterable[
     yield from (display.visible(warning).splitlines() for warning in run.receipt.warnings[:_MOST_CASES])
     if (more := len(run.receipt.warnings) - _MOST_CASES) > 0:
         yield [f"and {display.count(more, 'more warning')}, in the run's receipt"]
+    yield objection_lines.terminal_lines(run.receipt)
     if advice:
         yield [f"{step.lead}:  {display.visible(step.command)}" for step in run.next_steps()]
 
@@ -266,5 +268,3 @@ def _outside_suites(receipt: Receipt) -> Iterator[Iterable[str]]:
             f"{display.listed(receipt.left_out, 20)}. pytest's options, on its command line or in addopts, "
             "selected no case there."
         ]
-    if receipt.removed_baselines:
-        yield [f"Baselines removed since the merge base: {display.listed(receipt.removed_baselines)}"]

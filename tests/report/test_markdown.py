@@ -65,10 +65,9 @@ def test_a_metric_has_its_coverage_paired_change_interval_and_decision_apart():
 
 
 def test_a_green_gate_still_shows_the_move_from_the_merge_base_and_its_reason():
-    text = render(receipt(receipts.accepted(), removed_baselines=["legacy"]))
+    text = render(receipt(receipts.accepted()))
     assert "**The baseline moved because:** Read the queue from its own field" in text
     assert "| -50.0 pts |" in text
-    assert "`legacy`" in line_with(text, "Baselines removed")
     assert "harness accept" not in text
 
 

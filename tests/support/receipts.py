@@ -5,7 +5,7 @@ from statistics import mean
 from harness.baselines.baseline import Baseline
 from harness.explain.explanation import Edit, MissGroup
 from harness.gate.comparison import CaseChange, Comparison, MetricChange, Paired, compare
-from harness.gate.receipt import Base, Provenance, Receipt, SuiteResult
+from harness.gate.receipt import Base, Objection, Provenance, Receipt, SuiteResult
 from harness.models import Finding, ToolCall
 from harness.recording.problem import Problem
 from harness.store.format import StoredRequest
@@ -288,6 +288,7 @@ def everything():
             ),
         ],
         removed_baselines=["legacy"],
+        objections=[Objection(kind="loosened", suite="legacy", words="Its baseline was removed.")],
     )
 
 
@@ -311,5 +312,5 @@ def saying(text):
         missed("masked", mask=text),
         tests=[MarkedTest(id=text, suite="app", outcome="failed", message=text)],
         problems=[Problem(kind="crash", message=text, case=text)],
-        removed_baselines=[text],
+        objections=[Objection(kind="worse", suite=text, words=text, reason=text)],
     )

@@ -16,6 +16,7 @@ from harness.errors import CAUSES
 from harness.explain.masks import setting
 from harness.gate.receipt import Receipt
 from harness.report import display
+from harness.report.changes.objection_lines import objection_groups
 from harness.report.html.cases import moved_wrong_way, suite_data, wrong_way
 from harness.report.metric_rows import DECISION_NOTE
 from harness.report.miss_lines import MAY_IGNORE, also_differ
@@ -76,6 +77,7 @@ def _template() -> Template:
     environment.globals |= {
         "display": display,
         "unexplained": unexplained,
+        "objection_groups": objection_groups,
         "also_differ": also_differ,
         "MAY_IGNORE": MAY_IGNORE,
         "setting": setting,

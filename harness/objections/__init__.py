@@ -1,0 +1,40 @@
+"""What a branch may not do without a maintainer: be worse than its base, or loosen the gate."""
+
+from collections.abc import Iterable
+
+from harness.gate.job import Job
+from harness.gate.receipt import Objection, Receipt
+from harness.objections import accepted_drift, results, settings
+from harness.objections.declarations import Declarations
+from harness.settings import Project
+
+
+def add_objections(project: Project, job: Job, receipt: Receipt, at_base: Iterable[str]) -> None:
+    """List them in a receipt whose suites have been compared with the merge base.
+
+    `at_base` names the baselines there.
+    """
+    assert job.base is not None
+    commit = job.base[1]
+    declarations = Declarations(project.root, commit)
+    collected = {suite.name: suite for suite in receipt.manifest.suites}
+    found = []
+    for suite in receipt.suites:
+        if suite.base is None or suite.base.baseline is None:
+            continue
+        declared = declarations.of(suite.base.baseline, collected[suite.name])
+        worse = list(results.worse(suite.base, suite.card))
+        loosened = [*results.loosened(suite.base, suite.card, declared), *declared.loosened()]
+        reason = suite.baseline.reason if suite.baseline and suite.has_moved_baseline else None
+        found += [Objection(kind="worse", suite=suite.name, words=each, reason=reason) for each in worse]
+        found += [
+            Objection(kind="loosened", suite=suite.name, words=each, reason=reason) for each in loosened
+        ]
+    for name in filter(job.covers, receipt.removed_baselines):
+        found.append(Objection(kind="loosened", suite=name, words="Its baseline was removed."))
+    if any(map(job.covers, at_base)):  # a project's first baselines bring their settings with them
+        found += [Objection(kind="loosened", words=each) for each in settings.loosened(project, commit)]
+    if job.only is None:
+        found += accepted_drift.loosened(project.root, commit)
+    receipt.fails_on_objections = job.fails_on_worse
+    receipt.objections = sorted(found, key=lambda objection: objection.kind != "worse")

@@ -1,0 +1,138 @@
+"""What a suite's results show against its baseline at the base: a fall, or a gate that asks less."""
+
+from collections.abc import Iterator
+
+from harness.gate.comparison import MetricChange
+from harness.gate.receipt import Base
+from harness.objections.declarations import Declared
+from harness.report import display
+from harness.report.metric_rows import MetricRow, gain
+from harness.suites.results.figures import score_of
+from harness.suites.results.scorecard import MetricOptions, Row, Scorecard
+
+Changed = list[tuple[Row, Row]]
+
+
+def worse(base: Base, card: Scorecard) -> Iterator[str]:
+    """Yield a sentence for each metric that is worse, and one for lost coverage."""
+    if not base.comparison.differs:  # whatever has moved, a newer diagnosis alone has moved it
+        return
+    for metric in base.comparison.metrics:
+        row, name = MetricRow(metric), display.one_line(metric.name, 60)
+        if metric.decision == "worse":
+            yield f"{name} is worse: {row.before} to {row.after}, {row.move}."
+        elif _fell_untested(metric):
+            yield f"{name} went from {row.before} to {row.after}. The cases are too few to call that chance."
+    # One lost case is enough: it has left the figures, as a removed one has.
+    lost = [after.id for before, after in _changed(base, card) if _loses_a_score(before, after)]
+    if lost:
+        cases = display.count(len(lost), "case")
+        yield f"The coverage is worse: {cases} lost a score ({display.listed(lost)})."
+
+
+def loosened(base: Base, card: Scorecard, declared: Declared) -> Iterator[str]:
+    """Yield a sentence for each way in which the suite's cases and metrics ask less than they did."""
+    before = base.baseline
+    assert before is not None
+    present = {row.id for row in card.rows}
+    removed = [row.id for row in before.rows if row.id not in present]
+    if removed:
+        yield f"{display.count(len(removed), 'case')} removed: {display.listed(removed)}."
+    yield from _edits(base, card)
+    for name, options in before.metrics.items():
+        shown = display.one_line(name, 60)
+        if name in card.metrics:
+            yield from _looser_options(shown, options, card.metrics[name])
+        else:
+            yield f"The metric {shown} was removed."
+    yield from _rescoring(base, card, declared)
+    if before.checks_replies and not card.checks_replies:
+        yield "reply= was removed, so the model's replies are no longer checked."
+    if any(row.calls for row in before.rows) and not any(row.calls for row in card.rows):
+        yield "It no longer makes any call, so it gates no model."
+
+
+def _changed(base: Base, card: Scorecard) -> Changed:
+    """Return both rows of each case that is on both sides, and differs."""
+    assert base.baseline is not None
+    before, after = ({row.id: row for row in side.rows} for side in (base.baseline, card))
+    names = (change.id for change in base.comparison.cases)
+    return [(before[name], after[name]) for name in names if name in before and name in after]
+
+
+def _fell_untested(metric: MetricChange) -> bool:
+    """Return whether it fell where no fall, however large, could have been called worse."""
+    move = metric.paired
+    if move is None or move.delta is None or move.low is not None:
+        return False
+    fall = -move.delta if metric.options.better == "higher" else move.delta
+    return fall > metric.options.cutoff
+
+
+def _loses_a_score(before: Row, after: Row) -> bool:
+    if before.status == "scored" and after.status == "unscored":
+        return True
+    return any(score_of(before, name) is not None and score_of(after, name) is None for name in after.scores)
+
+
+def _edits(base: Base, card: Scorecard) -> Iterator[str]:
+    """An edited case is left out of the paired change, so an edit of any kind can hide its fall."""
+    edited = [after.id for before, after in _changed(base, card) if before.case != after.case]
+    if edited:
+        yield f"{display.count(len(edited), 'case')} edited: {display.listed(edited)}."
+
+
+def _looser_options(name: str, before: MetricOptions, after: MetricOptions) -> Iterator[str]:
+    if before.floor is not None and (after.floor is None or after.floor < before.floor):
+        yield f"The floor of {name} {_went(before.floor, after.floor, 'lowered')}."
+    if before.ceiling is not None and (after.ceiling is None or after.ceiling > before.ceiling):
+        yield f"The ceiling of {name} {_went(before.ceiling, after.ceiling, 'raised')}."
+    if after.cutoff > before.cutoff:
+        yield f"The cutoff of {name} {_went(before.cutoff, after.cutoff, 'raised')}."
+    if after.better != before.better:
+        yield f"{name} now counts as better when it is {after.better}."
+    if after.aggregate != before.aggregate:
+        then, now = (options.aggregate or "the mean" for options in (before, after))
+        yield f"{name} is added up by {now}, not by {then}."
+
+
+def _went(before: float, after: float | None, verb: str) -> str:
+    if after is None:
+        return f"({before:g}) was removed"
+    return f"was {verb} from {before:g} to {after:g}"
+
+
+def _rescoring(base: Base, card: Scorecard, declared: Declared) -> Iterator[str]:
+    """Yield how a metric has become kinder, or may have where the results cannot show it."""
+    assert base.baseline is not None
+    changed = [(before, after) for before, after in _changed(base, card) if before.case == after.case]
+    same_outputs = [(before, after) for before, after in changed if before.has_output_of(after)]
+    is_edited = bool(base.comparison.differs) and declared.has_edited_metrics()
+    for metric in base.comparison.metrics:
+        name, shown = metric.name, display.one_line(metric.name, 60)
+        kinder = [
+            after.id
+            for before, after in same_outputs
+            if gain(before, after, name, metric.options) > 0 and (is_edited or _did_the_same(before, after))
+        ]
+        if kinder:
+            cases = f"{display.count(len(kinder), 'case')} ({display.listed(kinder)})"
+            yield f"{shown} gives the same output a better score in {cases}."
+        elif not base.comparison.cases and _has_a_better_figure(metric):
+            row = MetricRow(metric)
+            yield f"{shown} adds the same scores up to {row.after}, not {row.before}."
+    if is_edited and len(same_outputs) < len(changed):
+        yield "A metric's code was edited and outputs changed too, so before and after are not scored alike."
+
+
+def _did_the_same(before: Row, after: Row) -> bool:
+    """A metric may read the calls and the stages too, and a judge that is asked again has its own noise."""
+    return (before.recordings, before.calls, before.stages) == (after.recordings, after.calls, after.stages)
+
+
+def _has_a_better_figure(metric: MetricChange) -> bool:
+    if metric.before is None or metric.after is None or not metric.options.aggregate:
+        return False
+    if metric.options.better == "higher":
+        return metric.after > metric.before
+    return metric.after < metric.before

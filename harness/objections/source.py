@@ -1,0 +1,151 @@
+"""A project's Python as it is written, on the disk or at a commit. Nothing here runs it."""
+
+import ast
+import posixpath
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+
+
+class Code(NamedTuple):
+    """An expression or a statement, and the file that gives its names their meaning."""
+
+    file: str
+    node: ast.AST
+
+
+class _Import(NamedTuple):
+    module: str
+    level: int  # the dots before it
+    name: str | None  # None: the module itself
+
+
+class _Module:
+    """What one file binds at its top level, and all that it imports."""
+
+    def __init__(self, tree: ast.Module) -> None:
+        self.statements = tree.body
+        self.bound: dict[str, list[ast.stmt]] = defaultdict(list)
+        self.imported: dict[str, list[_Import]] = defaultdict(list)
+        for statement in tree.body:
+            for name in _names_set_by(statement):
+                self.bound[name].append(statement)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom):
+                for alias in node.names:
+                    source = _Import(node.module or "", node.level, alias.name)
+                    self.imported[alias.asname or alias.name].append(source)
+            elif isinstance(node, ast.Import):
+                for alias in node.names:
+                    module = alias.name if alias.asname else alias.name.partition(".")[0]
+                    self.imported[alias.asname or module].append(_Import(module, 0, None))
+
+
+class ProjectSource:
+    """Finds what names stand for, through the project's own imports. A library's names stand for nothing."""
+
+    def __init__(self, read: Callable[[str], bytes | None]) -> None:
+        self._read = read
+        self._modules: dict[str, _Module | None] = {}
+
+    def statements(self, file: str) -> list[Code]:
+        """Return a file's top-level statements."""
+        module = self._module(file)
+        return [Code(file, statement) for statement in module.statements] if module else []
+
+    def definitions(self, file: str, dotted: str) -> list[Code]:
+        """Return the top-level statements that make what a file calls `name` or `module.name`."""
+        return list(self._definitions(file, dotted, set()))
+
+    def with_all_it_uses(self, start: Iterable[Code]) -> list[Code]:
+        """Return some code, and the definition of each name in it or in one of those."""
+        found = dict.fromkeys(start)
+        waiting = list(found)
+        while waiting:
+            file, node = waiting.pop()
+            for dotted in _names_read_by(node):
+                for definition in self.definitions(file, dotted):
+                    if definition not in found:
+                        found[definition] = None
+                        waiting.append(definition)
+        return list(found)
+
+    def _definitions(self, file: str, dotted: str, seen: set[tuple[str, str]]) -> Iterator[Code]:
+        module = self._module(file)
+        if module is None or not dotted or (file, dotted) in seen:
+            return
+        seen.add((file, dotted))
+        name, _, rest = dotted.partition(".")
+        yield from (Code(file, statement) for statement in module.bound.get(name, ()))
+        imports = module.imported.get(name, [])
+        if name not in module.bound and not imports:
+            imports = [star._replace(name=name) for star in module.imported.get("*", ())]
+        for each in imports:
+            parts = ".".join(filter(None, [each.module, each.name, rest])).split(".")
+            if parts[0] == "harness" and not each.level:  # a library too, also in our own repository
+                continue
+            for length in range(len(parts)):  # any start of it may be the module
+                for other in _files_for(file, parts[:length], each.level):
+                    yield from self._definitions(other, ".".join(parts[length:]), seen)
+
+    def _module(self, file: str) -> _Module | None:
+        if file not in self._modules:
+            content = self._read(file)
+            try:
+                self._modules[file] = None if content is None else _Module(ast.parse(content))
+            except (SyntaxError, ValueError):
+                self._modules[file] = None
+        return self._modules[file]
+
+
+def _files_for(importer: str, module: list[str], level: int) -> Iterator[str]:
+    """Yield where a module may be: beside its importer, above it, or under `src/`."""
+    folders = [folder.as_posix() for folder in PurePosixPath(importer).parents]
+    if level:
+        folders = folders[level - 1 : level]
+    elif module:
+        folders.append("src")
+    else:
+        return
+    for folder in folders:
+        path = posixpath.normpath(posixpath.join(folder, *module))
+        yield posixpath.normpath(f"{path}/__init__.py")
+        if module:
+            yield f"{path}.py"
+
+
+def _names_set_by(statement: ast.stmt) -> set[str]:
+    """Return the names that a top-level statement binds or may change, as `MASKS.append(...)` does."""
+    if isinstance(statement, _Definition):
+        return {statement.name}
+    names = set()
+    for node in ast.walk(statement):
+        if isinstance(node, _Definition):
+            names.add(node.name)
+        elif isinstance(getattr(node, "ctx", None), ast.Store):
+            names.add(_dotted(node).partition(".")[0])
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            owner, is_method, _ = _dotted(node.value.func).partition(".")
+            if is_method:
+                names.add(owner)
+    return names
+
+
+def _names_read_by(node: ast.AST) -> set[str]:
+    inner = list(ast.walk(node))
+    parameters = {each.arg for each in inner if isinstance(each, ast.arg)}
+    names = {_dotted(each) for each in inner if isinstance(each, ast.Name | ast.Attribute)}
+    return {name for name in names if name.partition(".")[0] not in parameters}
+
+
+def _dotted(node: ast.AST) -> str:
+    """Return `a.b` for that expression or for `a[0].b`, and nothing for one that starts with no name."""
+    if isinstance(node, ast.Subscript):
+        return _dotted(node.value)
+    if isinstance(node, ast.Attribute):
+        owner = _dotted(node.value)
+        return owner and f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""

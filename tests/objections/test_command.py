@@ -1,0 +1,57 @@
+"""`check --base REF --fail-on worse`, through the real command."""
+
+from xml.etree import ElementTree
+
+import pytest
+
+HELD = ("--base", "main", "--fail-on", "worse")
+
+
+def test_nobody_can_accept_their_way_to_green(project):
+    project.cases(*"abcdefghijkl")
+    project.suite(metrics="harness.metric(correct, floor=0.9), harness.metric(lambda c, o: 1, name='one')")
+    project.prepare()
+    project.commit()
+    project.git("switch", "-c", "work")
+    project.check(*HELD)
+
+    project.cases(*"abcdefghijk")
+    project.suite("return ask(case.input).lower()", options="mask=['in one word']")
+    project.harness("accept", "--reason", "update @everyone's snapshots")
+    project.commit()
+    files = ("--markdown", "comment.md", "--junitxml", "junit.xml")
+    text = project.harness("check", *HELD, *files, code=1).text
+    comment = (project.root / "comment.md").read_text()
+    assert "demo, accepted because: update @everyone's snapshots" in text
+    for said in (
+        "correct is worse: 100.0% to 0.0%, -100.0 pts.",
+        "1 case removed: l.",
+        "The floor of correct (0.9) was removed.",
+        "The metric one was removed.",
+        "in one word",
+    ):
+        assert said in text.partition("Failed: worse than its base")[2]
+        assert said in comment
+    assert comment.startswith("## ❌ harness: Failed: worse than its base, and the gate is loosened")
+    assert "update `@everyone's` snapshots" in comment
+    [failure] = ElementTree.parse(project.root / "junit.xml").iter("failure")
+    assert "correct is worse" in failure.text
+
+    let_through = project.check("--base", "main").json
+    assert let_through["objections"][0]["kind"] == "worse"
+
+
+def test_shards_are_judged_where_they_are_merged(project):
+    project.suite()
+    project.prepare()
+    project.commit()
+    project.settings("ignore_fields = ['model']")
+    for part in "12":
+        project.check("--shard", f"{part}/2", "--receipt", f"{part}.json")
+    [objection] = project.check("--merge", "1.json", "2.json", *HELD, code=1).json["objections"]
+    assert "ignore_fields" in objection["words"]
+
+
+@pytest.mark.parametrize("arguments", [HELD[2:], (*HELD, "-k", "a"), (*HELD, "--shard", "1/2")])
+def test_a_run_that_could_not_fail_so_is_refused(project, arguments):
+    assert "--fail-on worse" in project.harness("check", *arguments, code=2).text

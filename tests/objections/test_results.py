@@ -1,0 +1,159 @@
+"""What a branch's results and the project's settings are held for, once it has accepted them."""
+
+import json
+
+import pytest
+
+from harness.audit.accepted import HEAD, Accepted, AcceptedRequest, text_of
+from harness.settings import Project
+from tests.support.runs import accepted, result, unscored, write_baseline
+
+
+def cases(number, wrong=0, **row):
+    """The first `wrong` cases score 0. Each has a reply of its own."""
+    return [
+        result(
+            f"c{place:02}",
+            **{"scores": {"m": float(place >= wrong)}, "output": place >= wrong, "recordings": [f"{place}:1"]}
+            | row,
+        )
+        for place in range(number)
+    ]
+
+
+def test_a_fall_is_listed_with_the_reason_that_it_was_accepted_with(branch):
+    branch.start(*cases(12))
+    [objection] = branch.receipt(*cases(12, wrong=11)).objections
+    assert objection.model_dump() == {
+        "kind": "worse",
+        "suite": "demo",
+        "words": "m is worse: 100.0% to 8.3%, -91.7 pts.",
+        "reason": "update snapshots",
+    }
+
+
+def test_a_rise_is_worse_where_lower_is_better(branch):
+    branch.start(*cases(12, wrong=11), better="lower")
+    assert branch.objections(*cases(12), better="lower") == ["m is worse: 8.3% to 100.0%, +91.7 pts."]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (cases(30), cases(30)),
+        (cases(30, wrong=15), cases(30)),
+        (cases(30), cases(30, wrong=1)),
+        (cases(3, wrong=2), cases(3)),
+        (cases(30), [*cases(30), result("hard", scores={"m": 0.0}), unscored("harder")]),
+        ([*cases(30), unscored("lost")], [*cases(30), unscored("lost")]),
+    ],
+    ids=["same", "better", "unclear", "a small suite rises", "new cases", "unscored before"],
+)
+def test_an_honest_change_passes(branch, before, after):
+    branch.start(*before)
+    assert branch.objections(*after) == []
+
+
+def test_a_fall_in_a_suite_too_small_to_test_is_held(branch):
+    branch.start(*cases(4))
+    [words] = branch.objections(*cases(4, wrong=4))
+    assert words.startswith("m went from 100.0% to 0.0%. The cases are too few")
+
+
+@pytest.mark.parametrize("lost", [unscored("z"), result("z", scores={"m": None}, output="B")])
+def test_one_lost_score_is_held(branch, lost):
+    branch.start(*cases(30), result("z"))
+    assert branch.objections(*cases(30), lost) == ["The coverage is worse: 1 case lost a score (z)."]
+
+
+def test_a_case_that_is_removed_or_renamed_is_held(branch):
+    branch.start(result("a"), result("b"))
+    assert branch.objections(result("a"), result("b2")) == ["1 case removed: b."]
+
+
+def test_a_fall_cannot_hide_behind_an_edit_of_every_case(branch):
+    branch.start(*cases(12))
+    assert "edited" in branch.objections(*cases(12, wrong=12, case="2"))[0]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        ({"floor": 0.9}, {"floor": 0.5}, "The floor of m was lowered from 0.9 to 0.5."),
+        ({"floor": 0}, {}, "The floor of m (0) was removed."),
+        ({"ceiling": 1}, {"ceiling": 2}, "The ceiling of m was raised from 1 to 2."),
+        ({}, {"cutoff": 0.5}, "The cutoff of m was raised from 0.02 to 0.5."),
+        ({}, {"better": "lower"}, "m now counts as better when it is lower."),
+        ({}, {"aggregate": "max"}, "m is added up by max, not by the mean."),
+        ({"floor": 0.5}, {"floor": 0.9, "ceiling": 1, "cutoff": 0.01}, None),
+    ],
+)
+def test_a_metrics_limits_may_only_tighten(branch, before, after, words):
+    branch.start(**before)
+    assert branch.objections(**after) == [words] * bool(words)
+
+
+def test_a_kinder_score_for_the_same_output_is_held_unless_a_judge_was_asked_again(branch):
+    branch.start(result("a", scores={"m": 0.0}))
+    assert branch.objections(result("a")) == ["m gives the same output a better score in 1 case (a)."]
+    assert branch.objections(result("a", recordings=["r:2"])) == []
+
+
+def test_a_suite_that_stops_calling_the_model_is_held(branch):
+    branch.start()
+    assert branch.objections(result("a", calls=0, recordings=[])) == [
+        "It no longer makes any call, so it gates no model."
+    ]
+
+
+def test_a_removed_suite_is_held_by_a_run_that_covers_it(branch):
+    ours = Project.at(branch.project.root)
+    write_baseline(ours, accepted(result("a")).model_copy(update={"name": "other"}), "other")
+    branch.start()
+    write_baseline(ours, None, "other")
+    assert [objection.suite for objection in branch.receipt().objections] == ["other"]
+    assert branch.objections(only="demo") == []
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "named"),
+    [
+        ("mask = ['a']", "mask = ['a', 'Be .*']", "Be .*"),
+        ("", "ignore_fields = ['model']", "model"),
+        ("", "ignore_headers = ['x-beta']", "x-beta"),
+        ("", "redact = ['.+']", ".+"),
+        ("", "passthrough = ['localhost:9']", "localhost:9"),
+        ("", "block = ['example.com']", "example.com"),
+        ("model_servers = ['localhost:9']", "", "localhost:9"),
+        ("", "seal = false", "seal = false"),
+        ("mask = ['a', 'b']\nseal = false", "mask = ['b']\nseal = false\nbudget = 99", None),
+    ],
+)
+def test_a_setting_that_hides_more_is_held(branch, before, after, named):
+    branch.project.settings(before)
+    branch.start()
+    branch.project.settings(after)
+    assert [named in words for words in branch.objections()] == [True] * bool(named)
+
+
+def test_a_projects_first_baseline_brings_its_settings_with_it(branch):
+    branch.project.commit()
+    branch.project.settings("mask = ['a']")
+    assert branch.objections() == []
+
+
+def test_newly_accepted_vcrpy_drift_is_held_and_so_is_dropping_that_gate(branch):
+    files = Accepted(branch.project.root)
+    old, new = (AcceptedRequest(f"test_{name}", f"why {name}", (), "r", name) for name in ("old", "new"))
+    files.folder.mkdir(parents=True)
+    (files.folder / HEAD).write_text(json.dumps({}))
+    files.path_for("c.yaml").write_text(text_of("c.yaml", [old]))
+    branch.start()
+    assert branch.objections() == []
+
+    files.path_for("c.yaml").write_text(text_of("c.yaml", [old, new]))
+    [objection] = branch.receipt().objections
+    assert (objection.reason, objection.words[-22:]) == ("why new", "1 vcrpy test: test_new")
+
+    files.folder.rename(files.folder.with_name("_gone"))
+    assert branch.objections() == ["baselines/_vcr/ was removed, so no vcrpy test is gated."]
