@@ -14,6 +14,7 @@ from harness.findings.thresholds import Thresholds
 from harness.settings import checked_regex
 from harness.suites.case import Case
 from harness.suites.metric import Metric, ScoreFunction, metric
+from harness.suites.origins.case_file import CaseFile
 from harness.suites.outputs.plain import digest, plain
 from harness.suites.reply_check import ReplyCheck, reply_check
 from harness.suites.results.scorecard import MetricOptions
@@ -62,6 +63,21 @@ class Suite:
         named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
         return [p.name for p in named if p.default is p.empty and p.name not in self.variants[variant]]
 
+    def case_file(self) -> CaseFile | None:
+        """Return the file of the suite's cases, or None if they are given in Python. Call `load` first."""
+        if not isinstance(self.cases, Path):
+            return None
+        from harness.suites.casefile.labels import reads_of
+
+        reads = reads_of(self.function, [each.function for each in self.metrics])
+        return CaseFile(
+            path=self.cases.as_posix(),
+            input=self.input if isinstance(self.input, str | None) else list(self.input),
+            expected=self.expected,
+            reads_expected=reads.expected,
+            reads_keys=sorted(reads.keys),
+        )
+
     def load(self, root: Path) -> list[tuple[Case, str]]:
         """Return each case, with its id filled in, and its digest."""
         if isinstance(self.cases, Path):
@@ -77,7 +93,7 @@ class Suite:
             place, cases = f"suite {self.name}", self.cases
         if not cases:
             raise UsageError(f"{place} has no cases. A gate over nothing would always pass: add one.")
-        loaded = [_identified(case, f"{place}, case {number}") for number, case in enumerate(cases, 1)]
+        loaded = [identified(case, f"{place}, case {number}") for number, case in enumerate(cases, 1)]
         [(commonest, times)] = Counter(case.id for case, _ in loaded).most_common(1)
         if times > 1:
             first, second, *_ = [number for number, (case, _) in enumerate(loaded, 1) if case.id == commonest]
@@ -88,7 +104,8 @@ class Suite:
         return loaded
 
 
-def _identified(case: Case, place: str) -> tuple[Case, str]:
+def identified(case: Case, place: str) -> tuple[Case, str]:
+    """Return a case with its id filled in, and its digest. `place` is for the message of a mistake."""
     if not isinstance(case, Case):
         raise UsageError(f"{place} is a {type(case).__name__}. Write it as harness.Case(id=..., input=...).")
     tags = [case.tags] if isinstance(case.tags, str) else case.tags

@@ -1,0 +1,73 @@
+"""What a row holds of its case's parts, and what two rows show to have been edited."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from harness.store.format import Stored
+from harness.suites.case import Case
+from harness.suites.outputs.plain import as_formatters_read, as_text, digest, plain
+from harness.suites.results.scorecard import Row
+
+LONGEST_LABEL = 1000  # characters that a baseline holds; past that, the start and a digest
+Part = Literal["label", "input", "tags", "extra"]
+
+
+class CaseEdit(Stored):
+    """How a case was edited."""
+
+    parts: list[Part] = []  # empty if the earlier row does not tell, so that it may have been any of them
+    old_label: Any = None  # these two are set when "label" is among the parts
+    new_label: Any = None
+
+
+def note_parts(row: Row, case: Case, scrubbed: Callable[[Any], Any]) -> None:
+    """Give a row its case's label, and digests of the rest. They explain an edit, and never make one."""
+    row.expected = _bounded(scrubbed(plain(case.expected)))
+    row.input_digest = digest(plain(case.input))
+    if case.extra:
+        row.extra_digest = digest(plain(case.extra))
+
+
+def _bounded(label: Any) -> Any:
+    text = as_text(label)
+    if len(text) <= LONGEST_LABEL:
+        return label
+    if isinstance(label, str):
+        text = label
+    return f"{text[:LONGEST_LABEL]}… (digest {digest(label)})"
+
+
+def edit_between(before: Row, after: Row) -> CaseEdit | None:
+    """Return how a case was edited between two of its rows, or None if it was not."""
+    if before.case == after.case:
+        return None
+    if not (before.input_digest and after.input_digest):
+        return CaseEdit()
+    others: list[Part] = []
+    if before.input_digest != after.input_digest:
+        others.append("input")
+    if before.tags != after.tags:
+        others.append("tags")
+    if before.extra_digest != after.extra_digest:
+        others.append("extra")
+    old, new = (as_formatters_read(as_text(row.expected)) for row in (before, after))
+    if others and old == new:
+        return CaseEdit(parts=others)
+    # With no other part edited it is the label, even where scrubbing leaves the two alike.
+    return CaseEdit(parts=["label", *others], old_label=before.expected, new_label=after.expected)
+
+
+def edit_words(edit: CaseEdit) -> str:
+    """Say what was edited, as in: the label was edited from "sales" to "billing"."""
+    names = {"input": "the input", "tags": "the tags", "extra": "the other columns"}
+    others = " and ".join(names[part] for part in edit.parts if part != "label")
+    if "label" not in edit.parts:
+        verb = "was" if edit.parts in ([], ["input"]) else "were"
+        return f"{others or 'the case'} {verb} edited"
+    words = "the label was edited"
+    old, new = as_text(edit.old_label), as_text(edit.new_label)
+    if old != new and max(len(old), len(new)) <= 60:  # longer ones are shown as a difference
+        words += f" from {old} to {new}"
+    if others:
+        words += f", and {others} too"
+    return words
