@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from harness.baselines.upgrade import rediagnosed
+from harness.suites.origins.parts import edit_between, edit_words
 from harness.suites.outputs.plain import as_formatters_read, as_text
 from harness.suites.results.scorecard import Row
 
@@ -26,8 +27,8 @@ def compare_row(before: Row, after: Row, *, upgraded: bool) -> tuple[Row, list[C
 def row_changes(before: Row, after: Row) -> Iterator[Change]:
     """Yield each way in which two rows of a case differ, with words for it."""
     same_case = before.case == after.case
-    if not same_case:
-        yield "cases", "the case was edited"
+    if edit := edit_between(before, after):
+        yield "cases", edit_words(edit)
     same_output = before.has_output_of(after)
     if after.status == "no_verdict":
         if after.failed and not same_output:  # only a judge missed

@@ -8,6 +8,7 @@ from harness.baselines.files import baseline_names
 from harness.baselines.staging import staged_suites
 from harness.data import map_strings
 from harness.errors import DamagedFile
+from harness.gate.edits import OldLabels
 from harness.gate.git import provenance
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
@@ -52,6 +53,7 @@ def assemble(
     manifest.uncollected_files = sorted(
         source for source in sources - set(manifest.files) if (project.root / source).is_file()
     )
+    OldLabels(project.root, cassettes.scrubber, manifest).add_to_all(baselines.values(), results)
     receipt = verdict(results, baselines, manifest, aggregates=aggregates, stopped_early=stopped_early)
 
     receipt.left_out = [] if receipt.problems else left_out

@@ -29,6 +29,7 @@ from harness.decide.decision import (
 from harness.decide.until_clear import scale_in
 from harness.store.format import Stored
 from harness.suites.metric import Aggregate
+from harness.suites.origins.parts import CaseEdit, edit_between
 from harness.suites.results.figures import score_of
 from harness.suites.results.scorecard import MetricOptions, Row, Scorecard
 
@@ -61,6 +62,7 @@ class CaseChange(Stored):
     id: str
     differs: list[Difference]
     words: str  # such as "same recordings: the output changed"
+    edit: CaseEdit | None = None  # when the case itself was edited
 
 
 class Comparison(Stored):
@@ -124,6 +126,7 @@ def compare(
         old[row.id], changes = compare_row(accepted, row, upgraded=comparison.upgraded)
         if changes:
             comparison.cases.append(_case_change(row, changes))
+            comparison.cases[-1].edit = edit_between(accepted, row)
         if comparison.upgraded and (seen := list(row_changes(accepted, old[row.id]))):
             comparison.newly_seen.append(_case_change(old[row.id], seen))
         rescored |= accepted.scores != old[row.id].scores
@@ -202,10 +205,12 @@ def _words(comparison: Comparison, old: Mapping[str, Row], rows: Sequence[Row], 
         parts.append(recordings_words([old[row.id] for row in judged if row.id in old], judged))
     present = {row.id for row in rows}
     changed = [change.id for change in comparison.cases if "cases" in change.differs]
+    relabelled = sum(change.edit is not None and "label" in change.edit.parts for change in comparison.cases)
     for verb, number in (
         ("added", sum(name not in old for name in changed)),
         ("removed", sum(name not in present for name in changed)),
-        ("edited", sum(name in old and name in present for name in changed)),
+        ("edited", sum(name in old and name in present for name in changed) - relabelled),
+        ("with an edited label", relabelled),
     ):
         if number:
             parts.append(f"{_cases(number)} {verb}")

@@ -5,7 +5,7 @@ import io
 import os
 import subprocess
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -59,6 +59,15 @@ def ignored_files(root: Path, folders: Sequence[str]) -> dict[str, str] | None:
     )
     matches = zip(fields[0::4], fields[1::4], fields[2::4], fields[3::4], strict=False)
     return {path: f"{pattern} ({source}, line {line})" for source, line, pattern, path in matches}
+
+
+def versions_of(root: Path, path: str, commit: str, most: int) -> Iterator[bytes]:
+    """Yield what a file has held up to a commit, the newest first. Nothing, where git cannot tell."""
+    relative = Path(os.path.relpath(root / path, root)).as_posix()
+    for each in (_line(root, "rev-list", f"--max-count={most}", commit, "--", path) or "").split():
+        content = _git(root, "cat-file", "blob", f"{each}:./{relative}")
+        if content is not None:
+            yield content
 
 
 def provenance(root: Path) -> Provenance:

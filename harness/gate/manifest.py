@@ -2,6 +2,7 @@
 
 from harness.decide.decision import Looks
 from harness.store.format import Stored
+from harness.suites.origins.case_file import CaseFile
 from harness.suites.results.scorecard import MetricOptions
 
 
@@ -12,6 +13,7 @@ class CollectedSuite(Stored):
     source: str
     metrics: dict[str, MetricOptions]
     cases: list[str]
+    case_file: CaseFile | None = None
     selected: list[str] = []  # the cases that this run is to run
     checks_replies: bool = False
     context_ratio: float

@@ -14,8 +14,10 @@ from harness.baselines.baseline import (
 from harness.baselines.files import MARKER, baseline_names, read_files
 from harness.errors import UsageError
 from harness.gate.comparison import compare
+from harness.gate.edits import OldLabels
 from harness.gate.git import baseline_files_at, baselines_at, commit_of
 from harness.gate.receipt import Base, Receipt, SuiteResult
+from harness.rewrite.secrets.scrub import Scrubber
 from harness.settings import Project
 from harness.suites.metric import Aggregate
 from harness.suites.results.scorecard import Scorecard
@@ -28,13 +30,17 @@ def add_base(
     ref: str,
     commit: str,
     aggregates: Mapping[str, Mapping[str, Aggregate]],
+    scrubber: Scrubber,
 ) -> None:
     """Add to the receipt each suite's comparison with its baseline at a merge base."""
     files = baseline_files_at(project, commit)
     earlier = {name: parse_baseline(found) for name, found in files.items()}
+    old_labels = OldLabels(project.root, scrubber, receipt.manifest)
     for suite in receipt.suites:
         if suite.whole and not suite.problems:
             baseline = earlier.get(suite.name)
+            if baseline:
+                old_labels.add_to(baseline, suite.card.rows, commit)
             comparison = compare(baseline, suite.card, aggregates.get(suite.name, {}))
             suite.base = Base(ref=ref, commit=commit, baseline=baseline, comparison=comparison)
             if suite.baseline and suite.baseline != baseline:  # the move may be several accepts' work

@@ -128,6 +128,7 @@ class Collection:
                     source=source,
                     metrics=suite.options(),
                     cases=names,
+                    case_file=suite.case_file(),
                     checks_replies=suite.reply is not None,
                     context_ratio=suite.thresholds.context_ratio,
                 )

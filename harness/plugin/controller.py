@@ -153,7 +153,7 @@ class Controller:
             receipt.left_out = []
         if job.base:
             try:
-                add_base(project, receipt, *job.base, aggregates)
+                add_base(project, receipt, *job.base, aggregates, self._cassettes.scrubber)
                 for suite in receipt.suites:
                     prepare_to_show(suite, self._cassettes.scrubber)
             except HarnessError as error:

@@ -18,6 +18,7 @@ from harness.rewrite.secrets.private import without_digests
 from harness.store.folder import SHORT_NAME
 from harness.suites.call_notes import FULL, cleaner, note_call, note_calls, note_whole_calls
 from harness.suites.case import Case
+from harness.suites.origins.parts import note_parts
 from harness.suites.outputs.plain import as_text, digest, key_orders, plain, steady
 from harness.suites.results.evidence import Evidence, Piece
 from harness.suites.results.scorecard import Row, Stage
@@ -88,6 +89,7 @@ class ResultBuilder:
             seconds=round(math.fsum(call.seconds or 0 for call in calls), 3),
             recordings=sorted({f"{entry.name[:SHORT_NAME]}:{entry.digest}" for entry in entries}),
         )
+        note_parts(row, case, self._data)
         return self._with_outcome(row)
 
     def bare_row(self, case: Case, case_digest: str) -> Row:

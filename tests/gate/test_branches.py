@@ -9,6 +9,7 @@ from harness.cli.starting import init
 from harness.errors import DamagedFile
 from harness.gate import stored
 from harness.gate.git import baselines_at
+from harness.rewrite.secrets.scrub import Scrubber
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
 from harness.upkeep import accept
@@ -136,7 +137,7 @@ def test_diff_works_across_the_formats(ours, newer, monkeypatch):
 @pytest.mark.parametrize(("commit", "differs"), [("HEAD~1", ["cases"]), ("HEAD", [])])
 def test_a_merge_base_may_have_either_format(ours, commit, differs):
     receipt = judged(A, B, baseline=read_baseline(ours, "demo"))
-    stored.add_base(ours, receipt, "main", commit, {})
+    stored.add_base(ours, receipt, "main", commit, {}, Scrubber())
     assert (receipt.suites[0].base.comparison.differs, receipt.removed_baselines) == (differs, [])
 
 
@@ -146,7 +147,7 @@ def test_every_reason_since_the_merge_base_is_shown(project, ours):
     write_baseline(ours, accepted(A, B, reason="add b"))
     write_baseline(ours, accepted(A, B, C, reason="add c"))
     receipt = judged(A, B, C, baseline=read_baseline(ours, "demo"))
-    stored.add_base(ours, receipt, "main", "HEAD", {})
+    stored.add_base(ours, receipt, "main", "HEAD", {}, Scrubber())
     assert receipt.suites[0].baseline.reason == "add b; add c"
 
 

@@ -25,6 +25,10 @@ class Row(Stored):
 
     id: str
     case: str  # a digest of the parsed case
+    # The case's parts, which explain an edit and are never compared. With no `input_digest` they are unknown.
+    expected: Any = None  # scrubbed, and cut if it is long
+    input_digest: str = ""
+    extra_digest: str = ""
     tags: list[str] = Field(default_factory=list)
     status: Status
     layer: Layer | None = None
