@@ -1,5 +1,6 @@
 """What a suite's results show against its baseline at the base: a fall, or a gate that asks less."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from harness.gate.comparison import MetricChange
@@ -7,9 +8,11 @@ from harness.gate.receipt import Base
 from harness.objections.declarations import Declared
 from harness.report import display
 from harness.report.metric_rows import MetricRow, gain
+from harness.suites.origins.parts import edit_words
 from harness.suites.results.figures import score_of
 from harness.suites.results.scorecard import MetricOptions, Row, Scorecard
 
+_MOST_EDITS = 10
 Changed = list[tuple[Row, Row]]
 
 
@@ -77,9 +80,18 @@ def _loses_a_score(before: Row, after: Row) -> bool:
 
 def _edits(base: Base, card: Scorecard) -> Iterator[str]:
     """An edited case is left out of the paired change, so an edit of any kind can hide its fall."""
-    edited = [after.id for before, after in _changed(base, card) if before.case != after.case]
-    if edited:
-        yield f"{display.count(len(edited), 'case')} edited: {display.listed(edited)}."
+    edits = {change.id: change.edit for change in base.comparison.cases}
+    cases = defaultdict(list)
+    for before, after in _changed(base, card):
+        edit = edits[after.id]
+        if edit is None or (edit.parts == ["tags"] and before.scores == after.scores):
+            continue
+        cases[edit_words(edit)].append(after.id)
+    for words, names in list(cases.items())[:_MOST_EDITS]:
+        yield f"In {display.listed(names)}, {words}."
+    others = [name for names in list(cases.values())[_MOST_EDITS:] for name in names]
+    if others:
+        yield f"{display.count(len(others), 'more case')} edited: {display.listed(others)}."
 
 
 def _looser_options(name: str, before: MetricOptions, after: MetricOptions) -> Iterator[str]:

@@ -155,10 +155,8 @@ class Controller:
             from harness.objections import add_objections
 
             try:
-                at_base = add_base(project, receipt, *job.base, aggregates)
+                at_base = add_base(project, receipt, *job.base, aggregates, self._cassettes.scrubber)
                 add_objections(project, job, receipt, at_base)
-                for objection in receipt.objections:
-                    objection.words = self._cassettes.scrubber.text(objection.words)
                 for suite in receipt.suites:
                     prepare_to_show(suite, self._cassettes.scrubber)
             except HarnessError as error:

@@ -8,6 +8,7 @@ from harness.gate.manifest import SuiteOptions
 from harness.gate.stored import add_base
 from harness.objections import add_objections
 from harness.settings import Project
+from harness.store.cassettes import Cassettes
 from harness.suites.suite import ATTRIBUTE
 from tests.support.runs import SOURCE, accepted, judged, manifest, result, write_baseline
 
@@ -35,7 +36,7 @@ class Branch:
         write_baseline(ours, baseline)
         receipt = judged(*results, baseline=baseline, collected=collected)
         job = Job.new(base=("main", "HEAD"), fails_on_worse=True, only=only)
-        add_objections(ours, job, receipt, add_base(ours, receipt, *job.base, {}))
+        add_objections(ours, job, receipt, add_base(ours, receipt, *job.base, {}, Cassettes(ours).scrubber))
         assert receipt.exit_code == bool(receipt.objections)
         return receipt
 

@@ -76,6 +76,20 @@ def test_a_fall_cannot_hide_behind_an_edit_of_every_case(branch):
     assert "edited" in branch.objections(*cases(12, wrong=12, case="2"))[0]
 
 
+def test_an_edited_label_is_given_old_and_new(branch):
+    branch.start(result("a", input_digest="i", expected="billing", scores={"m": 0.0}))
+    assert branch.objections(result("a", case="2", input_digest="i", expected="A")) == [
+        'In a, the label was edited from "billing" to "A".'
+    ]
+
+
+def test_a_new_tag_passes_unless_the_score_moved_with_it(branch):
+    branch.start(result("a", input_digest="i"))
+    tagged = {"case": "2", "input_digest": "i", "tags": ["new"]}
+    assert branch.objections(result("a", **tagged)) == []
+    assert branch.objections(result("a", **tagged, scores={"m": 0.0})) == ["In a, the tags were edited."]
+
+
 @pytest.mark.parametrize(
     ("before", "after", "words"),
     [
