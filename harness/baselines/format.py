@@ -23,6 +23,7 @@ USAGE_FIELDS = {
     "cost",
     "unpriced",
     "seconds",
+    "judge",
 }
 _AS_WRITTEN = (b'{\n "id": ', b'{\r\n "id": ')  # how a case's file starts until a formatter goes over it
 _ONE_LINE = json.JSONEncoder(ensure_ascii=False, allow_nan=False)

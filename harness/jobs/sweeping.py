@@ -74,6 +74,8 @@ class Sweeper:
             for suite in receipt.suites:
                 for row in suite.card.rows:
                     row.recordings = sorted(set(row.recordings))
+                    if row.judge:
+                        row.judge.recordings = sorted(set(row.judge.recordings))
                     if row.output_digest and (output := large.get((suite.name, row.id))) is not None:
                         row.output_digest = digest(output)
         if self._is_live:

@@ -29,7 +29,8 @@ class Entry:
     store: Store
     asked: KeyedRequest
     sample: int = 0
-    by_metric: bool = False
+    by_metric: bool = False  # or set aside by the suite
+    metric: str | None = None  # the name of the one that sent it
     n: int = 0  # how often this sample sent the same request before
     sender: object = None  # the thread or the task
     by_child: bool = False  # it came through the proxy

@@ -169,7 +169,7 @@ class Recorder:
             return entry
         asked = scope.mapping.identify(request, scope.owner)
         self._require_allowed(scope, asked.request)
-        entry = Entry(scope.store, asked, scope.sample, scope.is_aside)
+        entry = Entry(scope.store, asked, scope.sample, scope.is_aside, scope.metric)
         entry.sender, entry.by_child = runner(), is_sending()
         scope.ledger.add(entry)
         return entry

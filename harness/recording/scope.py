@@ -68,7 +68,7 @@ class Scope:
     checks: Sequence[Check] = ()
     is_of_a_suite: bool = False  # so that advice can name an option of `harness.suite`
     sample: int = 0
-    by_metric: bool = False
+    metric: str | None = None  # the name of the one that is running
     notes: Notes | None = None  # set while a sample or a marked test runs
     parses: ParseLog | None = None  # set while a suite's function or a metric runs
     in_user_code: bool = False
@@ -96,7 +96,7 @@ class Scope:
     @property
     def is_aside(self) -> bool:
         """Whether the request that is being sent is a metric's, or one that the suite has set aside."""
-        return self.by_metric or _aside.get() is self or bool(self._asides and is_sending())
+        return self.metric is not None or _aside.get() is self or bool(self._asides and is_sending())
 
     @property
     def in_flight(self) -> list[LiveCall]:

@@ -95,6 +95,7 @@ def note_call(entry: Entry, clean: Clean, *, full: bool) -> CallNote:
         ],
         sample=entry.sample,
         by_metric=entry.by_metric,
+        metric=entry.metric,
         repeat=entry.repeat,
         prompt=clean(prompt, FULL) if full and prompt is not None else None,
         raw=clean(call.response.body.decode(errors="replace"), FULL) if full else None,

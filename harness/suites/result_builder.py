@@ -15,12 +15,12 @@ from harness.models import Finding
 from harness.recording.scope import Scope
 from harness.rewrite.secrets.credentials import PLACEHOLDER
 from harness.rewrite.secrets.private import without_digests
-from harness.store.folder import SHORT_NAME
 from harness.suites.call_notes import FULL, cleaner, note_call, note_calls, note_whole_calls
 from harness.suites.case import Case
 from harness.suites.outputs.plain import as_text, digest, key_orders, plain, steady
 from harness.suites.results.evidence import Evidence, Piece
 from harness.suites.results.scorecard import Row, Stage
+from harness.suites.results.usage import judge_usage_of, usage_of
 from harness.suites.runner import Sample
 from harness.suites.suite import Suite
 
@@ -67,8 +67,7 @@ class ResultBuilder:
     def row(self, case: Case, case_digest: str) -> Row:
         """Return what a baseline holds of the case."""
         samples, entries = self._samples, self._ledger.answered()
-        calls = [entry.call for entry in entries]
-        costs = [call.cost for call in calls if call.cost is not None]
+        total = usage_of(entries)
         row = Row(
             id=case.id,
             case=case_digest,
@@ -79,14 +78,15 @@ class ResultBuilder:
             calls=len(entries),
             effects=sum(entry.is_effect(entry.take) for entry in entries if entry.take),
             repeats=self._ledger.repeats,
-            input_tokens=sum(call.input_tokens or 0 for call in calls),
-            output_tokens=sum(call.output_tokens or 0 for call in calls),
-            uncounted=sum(bool(c.provider) and c.status == 200 and c.input_tokens is None for c in calls),
+            input_tokens=total.input_tokens,
+            output_tokens=total.output_tokens,
+            uncounted=total.uncounted,
             peak_prompt_tokens=max((sample.peak_prompt_tokens for sample in samples), default=0),
-            cost=round(math.fsum(costs), 9) if any(costs) or len(costs) == len(calls) else None,
-            unpriced=len(calls) - len(costs),
-            seconds=round(math.fsum(call.seconds or 0 for call in calls), 3),
-            recordings=sorted({f"{entry.name[:SHORT_NAME]}:{entry.digest}" for entry in entries}),
+            cost=total.cost if total.cost or not total.unpriced else None,
+            unpriced=total.unpriced,
+            seconds=total.seconds,
+            recordings=total.recordings,
+            judge=judge_usage_of(entries),
         )
         return self._with_outcome(row)
 

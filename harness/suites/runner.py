@@ -253,11 +253,11 @@ def _score(metric: Metric, case: Case, sample: Sample, scope: Scope, caller: Cal
             sample.reasons[metric.name] = reason
         return score if score is None or isinstance(score, Score) else Score(score)
 
-    failure, scope.by_metric = None, True
+    failure, scope.metric = None, metric.name
     try:
         ran = _attempt(scope, run)
     finally:
-        scope.by_metric = False
+        scope.metric = None
     if isinstance(ran.error, Unscored | UsageError):
         failure = str(ran.error)
     elif ran.error is not None:

@@ -60,7 +60,7 @@ class Record:
         claims = self._claims
         claims.require_a_sound_run(scope)
         is_effect = entry.asked.traffic == "effect" and not claim.is_token
-        if not (scope.by_metric or claim.is_token or is_probe):
+        if not (scope.metric is not None or claim.is_token or is_probe):
             claims.replayed.require_no_stale_value(scope, entry)
         claims.replayed.require_real_state(scope, entry, is_effect=is_effect, is_probe=is_probe)
         claims.reserve(claim, entry)

@@ -41,6 +41,7 @@ class CallNote(Stored):
     turn: int | None = None  # from 1
     sample: int = 0
     by_metric: bool = False  # or set aside by the suite
+    metric: str | None = None  # the name of the one that made it
     repeat: bool = False
     prompt: str | None = None  # the last message; kept for a failure, where `request` is not
     raw: str | None = None  # the reply's body; kept for a failure, `show` and `report`

@@ -20,6 +20,20 @@ class Stage(Stored):
     dropped: dict[str, list[str]] = Field(default_factory=dict)  # reason to items
 
 
+class Usage(Stored):
+    """What some calls used. The fields mean what a row's own do."""
+
+    metrics: list[str] = Field(default_factory=list)  # those that made one of its model calls, sorted
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    uncounted: int = 0
+    cost: float = 0.0  # of the priced calls
+    unpriced: int = 0
+    seconds: float = 0.0
+    recordings: list[str] = Field(default_factory=list)
+
+
 class Row(Stored):
     """One case in a scorecard."""
 
@@ -58,6 +72,8 @@ class Row(Stored):
     recordings: list[str] = Field(
         default_factory=list
     )  # sorted; each names one take and changes with its reply
+    # The part of the above that metrics made. None is unknown: earlier releases kept only the totals.
+    judge: Usage | None = None
     rewritten: str = ""  # the baseline's file that it was read from, if a formatter has been over that
 
     @property
@@ -65,6 +81,14 @@ class Row(Stored):
         """Whether the case counts in any figure. In a suite with no metrics, being scored is enough."""
         applies = not self.scores or any(score is not None for score in self.scores.values())
         return self.status == "scored" and applies
+
+    @property
+    def app_recordings(self) -> list[str]:
+        """The recordings without a judge's. Where `judge` is unknown, that is all of them."""
+        if self.judge is None:
+            return self.recordings
+        judged = set(self.judge.recordings)
+        return [name for name in self.recordings if name not in judged]
 
     def has_output_of(self, other: "Row") -> bool:
         """Return whether two rows have the same output."""
