@@ -57,6 +57,7 @@ class SuiteResult(Stored):
     skipped: list[str] = []
     remarks: list[str] = []  # said, and no part of the verdict
     problems: list[Problem] = []  # misses included; `misses` explains those
+    pending: list[Problem] = []  # judges' misses that take no verdict away, since outputs changed
     misses: list[MissGroup] = []
     evidence: dict[str, Evidence] = {}  # by case
     pieces: list[Piece | Run] = []  # the history of the requests in `evidence`
@@ -101,6 +102,9 @@ class Spending(Stored):
     calls: int = 0  # sent for real
     cost: float = 0.0  # USD, of the priced ones
     unpriced: int = 0
+    judge_calls: int = 0  # the parts of those three that metrics sent
+    judge_cost: float = 0.0
+    judge_unpriced: int = 0
 
 
 class Receipt(Stored):
