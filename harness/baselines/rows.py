@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from harness.baselines.pending import judged_alike
 from harness.baselines.upgrade import rediagnosed
 from harness.suites.outputs.plain import as_formatters_read, as_text
 from harness.suites.results.scorecard import Row
@@ -13,13 +14,18 @@ Change = tuple[Difference, str]
 _EXTRAS = "a table's order or labels, a class, or a field that to_dict leaves out"
 
 
-def compare_row(before: Row, after: Row, *, upgraded: bool) -> tuple[Row, list[Change]]:
+def compare_row(
+    before: Row, after: Row, *, upgraded: bool, has_pending: bool = False
+) -> tuple[Row, list[Change]]:
     """Return the baseline's row as today's diagnosis reads it, and how the new row differs from that.
 
-    A case's snapshot calls this in its own item, and the verdict for the whole suite.
+    A case's snapshot calls this in its own item, and the verdict for the whole suite. `has_pending` says
+    that a judge of the suite is pending: what judges ask about a changed output is then no change of its own.
     """
     if upgraded:
         before = rediagnosed(before, after)
+    if after.pending or (has_pending and not before.has_output_of(after)):
+        return before, list(row_changes(judged_alike(before, after), after))
     return before, list(row_changes(before, after))
 
 
@@ -30,7 +36,7 @@ def row_changes(before: Row, after: Row) -> Iterator[Change]:
         yield "cases", "the case was edited"
     same_output = before.has_output_of(after)
     if after.status == "no_verdict":
-        if after.failed and not same_output:  # only a judge missed
+        if (after.failed or after.pending) and not same_output:  # only a judge missed
             yield "outputs", "the output changed"
         return
     if before.recordings != after.recordings:

@@ -29,7 +29,7 @@ def rediagnosed(before: Row, after: Row) -> Row:
     elif before.failed != after.failed:
         return before
     if lost_its_judges or (before.failed and after.repeats > before.repeats):  # a judge retries an outage
-        taken += ["recordings", "calls", "repeats"]
+        taken += ["recordings", "calls", "repeats", "judge"]
     return before.model_copy(update={name: getattr(after, name) for name in taken})
 
 

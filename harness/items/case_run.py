@@ -10,6 +10,7 @@ from harness.gate.job import Job
 from harness.host import clock
 from harness.items.running import RunningItem
 from harness.report.cases.case_lines import item_failure
+from harness.report.judges.words import pending_sentence
 from harness.store.cassettes import Cassettes
 from harness.suites.calling import Caller
 from harness.suites.case import Case
@@ -35,6 +36,8 @@ class CaseRunner:
     def __init__(self, cassettes: Cassettes, job: Job, caller: Caller) -> None:
         self._cassettes, self._job, self._caller = cassettes, job, caller
         self._baselines: dict[str, SuiteSnapshots] = {}
+        # Recording, proving, planning and damaging replies all need every call answered.
+        self._may_be_pending = job.mode == "replay" and job.plan is None and job.faults is None
 
     def run(self, work: Work, fixtures: Mapping[str, Any], running: RunningItem) -> None:
         """Run a case in its open scope. Its result gets a row and evidence, and it fails on a change."""
@@ -45,7 +48,15 @@ class CaseRunner:
             running.recorded_with = before.recordings
         started, timer = clock.real_time(), clock.elapsed()
         scope.mapping.case_data = [work.case.input, work.case.expected]
-        samples = run_case(work.suite, work.variant, work.case, fixtures, scope, self._caller)
+        samples = run_case(
+            work.suite,
+            work.variant,
+            work.case,
+            fixtures,
+            scope,
+            self._caller,
+            passes_over_judges=self._may_be_pending,
+        )
         self._cassettes.scrubber.read_environment()
         builder = ResultBuilder(work.suite, samples, scope)
         if before:
@@ -53,7 +64,7 @@ class CaseRunner:
         result.row = builder.row(work.case, work.digest)
         if self._job.is_proved and result.row.output_digest:
             result.large_output = builder.output
-        if result.row.status != "no_verdict":
+        if result.row.status != "no_verdict" or result.row.pending:
             effects = scope.effects
             result.row.write_order, result.row.out_of_step = effects.write_order, effects.out_of_step
         row = with_growth(before, result.row, work.suite.thresholds.context_ratio)
@@ -66,6 +77,8 @@ class CaseRunner:
         # A run that is proved shows no item, and a failed one could be run again by a plugin.
         if (changes or before is None) and not (self._job.live or self._job.is_proved):
             running.failure = item_failure(snapshot.has_baseline, before, row, result.evidence, changes)
+            if row.pending and before and not before.has_output_of(row):
+                running.pending_failure = f"{running.failure}\n{pending_sentence(row.pending)}"
 
     def _baseline(self, work: Work) -> SuiteSnapshots:
         if work.variant not in self._baselines:

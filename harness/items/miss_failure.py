@@ -20,6 +20,8 @@ class ProblemFailures:
 
     def text(self, running: RunningItem, problem: Problem) -> str:
         """Return what pytest shows for the item."""
+        if problem.metric is not None and running.pending_failure:
+            return running.pending_failure
         lines, store = [f"No verdict: {problem.message}"], running.scope.store
         if problem.request and problem.folder == store.suite and self._comparisons_left > 0:
             explainer = self._explainer(store)

@@ -18,6 +18,7 @@ class RunningItem:
     exits: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     rehearsal: Rehearsal | None = None
     failure: str | None = None
+    pending_failure: str | None = None  # told in place of a judge's miss, where the output changed
     intended: tuple[str, ...] = ()  # causes of failure that a marked test may pass on
     has_named_folder: bool = False  # a marked test's marker gives the name of its recordings
     live_set_up: list[str] = field(default_factory=list)  # imports and wide fixtures that sent effects

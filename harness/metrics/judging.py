@@ -59,10 +59,12 @@ def judge(
     api_key_env: str = "OPENAI_API_KEY",
     name: str = "judge",
     options: Mapping[str, Any] | None = None,
+    see_expected: bool = True,
 ) -> Metric:
     """Return a metric that asks a model for a score from 0 to 1 by `rubric`.
 
-    `options` are more fields for the request, such as `temperature`.
+    `options` are more fields for the request, such as `temperature`. With `see_expected=False` the judge is
+    not shown the case's `expected`, so that a corrected label needs no new call.
     """
     for what, value in (("a rubric", rubric), ("a model", model), ("api_key_env", api_key_env)):
         require_text("judge", what, value)
@@ -70,11 +72,13 @@ def judge(
         raise UsageError("metrics.judge: base_url must start with http:// or https://.")
     if taken := sorted({"model", "messages", "stream"}.intersection(options or ())):
         raise UsageError(f"metrics.judge sets {taken[0]!r} itself. Remove it from options.")
+    if not isinstance(see_expected, bool):
+        raise UsageError(f"metrics.judge: see_expected={see_expected!r}. Give True or False.")
     instructions = _INSTRUCTIONS.format(rubric=rubric.strip())
 
     def score(case: Case, output: Any) -> Score:
         judged = {"input": plain(case.input), "output": plain(output)}
-        if case.expected is not None:
+        if see_expected and case.expected is not None:
             judged["expected"] = plain(case.expected)
         messages = [
             {"role": "system", "content": instructions},

@@ -34,6 +34,7 @@ class PastCall:
 
     found: RecordingFile
     take: Take
+    by_judge: bool | None = None  # a metric made it; None is unknown
 
     @cached_property
     def call(self) -> Call:
@@ -88,7 +89,10 @@ class Precedents:
                 return Precedent(totals=row, is_borrowed=is_borrowed)
             found = RecordingFile(self._names[short], recording, self._gate)
             takes = [take for take in recording.takes if take.digest() in wanted] or recording.takes
-            calls += [PastCall(found, take) for take in takes]
+            by_judge = None
+            if row.judge is not None:
+                by_judge = any(name.startswith(short) for name in row.judge.recordings)
+            calls += [PastCall(found, take, by_judge) for take in takes]
         return Precedent(calls, is_borrowed=is_borrowed)
 
     @cached_property

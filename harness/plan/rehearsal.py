@@ -22,7 +22,8 @@ from harness.recording.source import Source
 from harness.recording.sources.replay import replay
 from harness.suites.results.planned import Basis, PlannedCall
 from harness.suites.results.result import CaseResult
-from harness.suites.results.scorecard import Row
+from harness.suites.results.scorecard import Row, Usage
+from harness.suites.results.usage import apps_part
 
 
 class Rehearsal:
@@ -46,6 +47,7 @@ class Rehearsal:
         self._planned: list[tuple[int, PlannedCall]] = []  # each with its sample
         self._first_miss: Refusal | None = None
         self._refused: set[str] = set()
+        self._judge_changed_first = False
         self._start_sample(0)
 
     def _start_sample(self, sample: int) -> None:
@@ -92,8 +94,10 @@ class Rehearsal:
 
     def _note_new(self, entry: Entry) -> PastCall | None:
         """Plan a request that has no reply, and return the past call whose reply the app can read instead."""
-        request, old = as_stored(entry.request), self._claim_nearest(entry.request)
+        request, old = as_stored(entry.request), self._claim_nearest(entry)
         if self._past.totals and entry.asked.traffic != "effect":
+            if not self._changes:
+                self._judge_changed_first = entry.metric is not None
             self._changes.append((Call(request, Response(None)), request))
             return None
         self._plan_request(entry, old.call if old else None, "seen" if old else "guess")
@@ -112,10 +116,11 @@ class Rehearsal:
             if same := [each for each in self._left if each.found.name == own.found.name]:
                 self._left.remove(min(same, key=lambda each: each.take.n != own.take.n))
             elif not own.call.failure:  # a staged turn stands for an old one
-                self._claim_nearest(entry.request)
+                self._claim_nearest(entry)
         return self._left
 
-    def _claim_nearest(self, request: Request) -> PastCall | None:
+    def _claim_nearest(self, entry: Entry) -> PastCall | None:
+        request, by_judge = entry.request, entry.metric is not None
         left, words = self._remaining(), words_of(as_stored(request))
         operation = decode(request, Response(None)).operation
 
@@ -127,21 +132,28 @@ class Rehearsal:
                 old.take.n,
             )
 
-        if nearest := min(
-            (old for old in left if old.call.operation == operation), key=distance, default=None
-        ):
+        alike = [old for old in left if old.call.operation == operation and old.by_judge in (None, by_judge)]
+        nearest = min(alike, key=distance, default=None)
+        if nearest:
             left.remove(nearest)
         return nearest
 
     def _plan_request(self, entry: Entry, like: Call | None, basis: Basis) -> None:
         names, is_effect = self._scope.owner, entry.asked.traffic == "effect"
         owner = names.effects if is_effect else names.case if entry.asked.masked else ""
-        self._plan(
-            f"{entry.key} {entry.n} {owner}", as_stored(entry.request), like, basis, is_effect=is_effect
-        )
+        name, by_judge = f"{entry.key} {entry.n} {owner}", entry.metric is not None
+        self._plan(name, as_stored(entry.request), like, basis, is_effect=is_effect, by_judge=by_judge)
 
     def _plan(
-        self, name: str, request: Request, like: Call | None, basis: Basis, *, is_effect: bool, grown: int = 0
+        self,
+        name: str,
+        request: Request,
+        like: Call | None,
+        basis: Basis,
+        *,
+        is_effect: bool,
+        by_judge: bool | None,
+        grown: int = 0,
     ) -> None:
         is_borrowed = (
             self._left is not None and self._past.is_borrowed
@@ -149,6 +161,7 @@ class Rehearsal:
         # Cases that borrow the same replies go on alike here, and will not with replies of their own.
         identity = f"{name} {self._first_new if is_borrowed else ''}"
         call = PlannedCall(identity=identity, basis=basis, is_borrowed=is_borrowed, is_effect=is_effect)
+        call.by_judge = by_judge
         if not is_effect:
             call = call.model_copy(update=forecast(request, like, grown)._asdict())
         elif like or request.method != "POST":
@@ -180,7 +193,7 @@ class Rehearsal:
             # An edit that was seen holds for the calls that began with the same message.
             before, request = next(self._changes_like(call), (call, call.request))
             grown = len(call.request.body) - len(before.request.body)
-            self._plan(name, request, call, "unseen", is_effect=is_effect, grown=grown)
+            self._plan(name, request, call, "unseen", is_effect=is_effect, by_judge=old.by_judge, grown=grown)
 
     def _changes_like(self, call: Call) -> Iterator[tuple[Call, Request]]:
         return (each for each in self._changes if call.messages and each[0].messages[:1] == call.messages[:1])
@@ -188,6 +201,12 @@ class Rehearsal:
     def _plan_totals(self, row: Row) -> None:
         """Plan what the row used beyond the calls that were served, at the first new request's model."""
         served = [entry.call for entry in self._scope.ledger.answered() if entry.call.provider]
+        by_judge: bool | None = None
+        if row.judge is not None:
+            by_judge = self._judge_changed_first
+            if self._changes and not by_judge and row.judge.metrics:
+                self._plan_judges_totals(row.judge)
+                row = apps_part(row)
         calls = max(row.calls - row.effects - len(served), 1)
         tokens_in = row.input_tokens - sum(call.input_tokens or 0 for call in served)
         tokens_out = row.output_tokens - sum(call.output_tokens or 0 for call in served)
@@ -195,7 +214,28 @@ class Rehearsal:
             like = replace(blank, input_tokens=tokens_in // calls, output_tokens=max(tokens_out, 0) // calls)
             for number in range(calls):
                 name = f"{self._scope.owner.effects} {number}"
-                self._plan(name, request, like if tokens_in > 0 else None, "totals", is_effect=False)
+                self._plan(
+                    name,
+                    request,
+                    like if tokens_in > 0 else None,
+                    "totals",
+                    is_effect=False,
+                    by_judge=by_judge,
+                )
+
+    def _plan_judges_totals(self, used: Usage) -> None:
+        """Plan the judges' calls as they were, since the app's new model is not theirs."""
+        for number in range(used.calls):
+            call = PlannedCall(
+                identity=f"{self._scope.owner.effects} judge {number}",
+                basis="totals",
+                is_borrowed=self._past.is_borrowed,
+                by_judge=True,
+                input_tokens=used.input_tokens // used.calls,
+                output_tokens=used.output_tokens // used.calls,
+                cost=None if used.unpriced else used.cost / used.calls,
+            )
+            self._planned.append((self._sample, call))
 
 
 def _has_same_format(request: Request, old: Call) -> bool:

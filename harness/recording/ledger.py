@@ -171,6 +171,15 @@ class Ledger:
                 self.problems.append(problem.model_copy(update={"case": self.case}))
             return self._refusals[identity]
 
+    def take_misses_of(self, metric: str) -> list[Problem]:
+        """Remove a metric's misses and return them, unless there is any other problem."""
+        with self._lock:
+            if any(problem.metric != metric for problem in self.problems):
+                return []
+            misses = self.problems.copy()
+            self.problems.clear()
+            return misses
+
     def answered(self, since: int = 0) -> list[Entry]:
         """Return the entries that have a response, in the order sent."""
         entries = [entry for entry in self.entries[since:] if entry.response is not None]

@@ -30,6 +30,7 @@ class Problem(Stored):
     case: str | None = None
     request: StoredRequest | None = None  # for a miss that no recording matches
     folder: str | None = None  # the suite whose recordings were searched
+    metric: str | None = None  # for a miss: the metric whose request it was
 
 
 class Refusal(Exception):

@@ -54,13 +54,17 @@ class Miss(Refusal):
     def __init__(self, entry: Entry, words: str, *, explain: bool = False) -> None:
         """With `explain`, the request is later set against the nearest recording."""
         request = entry.request
+        message = f"{request.method} {request.url} {words}."
+        if entry.metric is not None:
+            message += f" The metric {entry.metric} sent it."
         problem = Problem(
             kind="miss",
-            message=f"{request.method} {request.url} {words}.",
+            message=message,
             request=StoredRequest.of(request) if explain else None,
             folder=entry.store.suite,
+            metric=entry.metric,
         )
-        super().__init__(problem, identity=f"{entry.key} {entry.sample}")
+        super().__init__(problem, identity=f"{entry.key} {entry.sample} {entry.metric}")
 
 
 class NoRecording(Miss):

@@ -13,6 +13,8 @@ from harness.report import display
 from harness.report.cases.case_changes import drop_changes, drops, with_outputs
 from harness.report.cases.case_lines import change_lines, edit_lines
 from harness.report.cases.turns import LONG_START, Pair, Side, aligned, earlier_note
+from harness.report.judges.usage import case_usage, has_judge
+from harness.report.judges.words import whose
 from harness.report.terminal import indented, joined
 from harness.suites.request_parts import RequestPart
 from harness.suites.results.evidence import CallNote, Evidence
@@ -63,6 +65,8 @@ def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterab
     ]
     yield from (_stage(stage, evidence.samples) for stage in row.stages)
     yield _scores(row, evidence)
+    if has_judge([row]):
+        yield [f"The app: {case_usage(row)}."]
     before = next((old for old in suite.baseline.rows if old.id == row.id), None) if suite.baseline else None
     for change in suite.comparison.cases:
         if change.id == row.id:
@@ -94,7 +98,7 @@ def _pair(pair: Pair, followed: Side | None, *, is_one_of_many: bool) -> Iterato
     if new:
         yield from indented(_request(new, followed))
     if pair.edits:
-        yield "  changed in the request:"
+        yield "  changed in the judge's request:" if pair.is_judges else "  changed in the request:"
         yield from indented(edit_lines([each for edit in pair.edits for each in word_edits(*edit)]), 4)
     if old and not pair.has_same_reply:
         yield from indented(_field("reply in the baseline", old.reply))
@@ -127,7 +131,7 @@ def _heading(name: str, call: CallNote) -> str:
     facts = [
         f"sample {call.sample + 1}" if call.sample else None,
         f"conversation {call.conversation}, turn {call.turn}" if call.turn else None,
-        "set aside" if call.by_metric else None,
+        whose(call),
         "a repeat" if call.repeat else None,
         call.url if call.is_tool else call.model or f"{call.method} {call.url}",
         "no reply" if not call.status else None if call.is_tool else f"HTTP {call.status}",
@@ -153,5 +157,7 @@ def _reply(call: CallNote) -> Iterator[str]:
 def _scores(row: Row, evidence: Evidence) -> Iterator[str]:
     for name, score in row.scores.items() if row.status == "scored" else ():
         shown = "failed" if name in row.failed else "does not apply" if score is None else f"{score:g}"
+        if name in row.pending:
+            shown = "pending"
         note = evidence.metric_notes.get(name)
         yield display.one_line(f"{name}: {shown}{f' ({note})' if note else ''}", 600)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from harness.host.clock import elapsed
 from harness.report import display
 from harness.suites.results.result import CaseResult
+from harness.suites.results.usage import apps_part
 
 _EVERY_LINE_UP_TO = 200  # cases; past that, a line a second
 _RECENT = 10  # cases that give the pace: a run that is resumed replays its first ones
@@ -77,7 +78,10 @@ class Progress:
             line = f"{result.test.id}: {result.test.outcome}, {display.count(result.test.calls, 'call')}"
         elif result.row:
             state = display.state(result.row)
-            line = f"{result.suite} {result.case}: {state}, {display.count(result.row.calls, 'call')}"
+            calls = display.count(apps_part(result.row).calls, "call")
+            line = f"{result.suite} {result.case}: {state}, {calls}"
+            if result.row.judge and result.row.judge.calls:
+                line += f", and {result.row.judge.calls:,} by the judge"
         else:
             line = f"{result.suite} {result.case}: {'no verdict' if result.problems else 'skipped'}"
         money = f" ({display.money(spent)} so far)" if spent else ""

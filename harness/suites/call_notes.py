@@ -44,9 +44,9 @@ def note_calls(entries: Sequence[Entry], clean: Clean, *, full: bool) -> list[Ca
     notes = [note_call(entry, clean, full=full) for entry in entries]
     if len(entries) == 1 and not entries[0].call.tool_calls:
         return notes
-    askers: dict[tuple[int, bool], list[int]] = defaultdict(list)  # a simulated user's calls come in between
+    askers: dict[object, list[int]] = defaultdict(list)  # a simulated user's calls come in between
     for place, entry in enumerate(entries):
-        askers[entry.sample, entry.by_metric].append(place)
+        askers[entry.sample, entry.by_metric, entry.metric].append(place)
     number = 0
     for places in askers.values():
         for conversation in conversations([entries[place].call for place in places]):

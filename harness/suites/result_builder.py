@@ -113,20 +113,24 @@ class ResultBuilder:
     def _set_status(self, row: Row) -> None:
         samples, names = self._samples, [metric.name for metric in self._suite.metrics]
         row.scores = dict.fromkeys(names)
-        if self._ledger.problems:
+        misses = [miss for sample in samples for miss in sample.misses]
+        if len(self._ledger.problems) > len(misses):
             row.status = "no_verdict"
             # The output still counts when only a judge missed; `failed` tells of that.
             if len(samples) == self._suite.samples and all(sample.finished for sample in samples):
                 row.failed = names
             else:
                 row.output, row.output_digest, row.key_order, row.output_extras = None, None, "", ""
-        elif self._broken:
+            return
+        row.pending = [name for name in names if any(miss.metric == name for miss in misses)]
+        if self._broken:
             # One lost sample loses the case: a mean over the survivors would flatter it.
             row.status, row.cause = "unscored", self._broken.diagnosis.cause
             row.raised = type(self._broken.app.error).__name__ if self._broken.app.error else None
         else:
-            row.failed = [name for name in names if any(name in sample.failed for sample in samples)]
-            for name in names:
+            judged = [name for name in names if name not in row.pending]
+            row.failed = [name for name in judged if any(name in sample.failed for sample in samples)]
+            for name in judged:
                 scores = [score for sample in samples if (score := sample.scores[name]) is not None]
                 if scores and name not in row.failed:
                     row.scores[name] = steady(math.fsum(score / len(scores) for score in scores))
@@ -135,6 +139,8 @@ class ResultBuilder:
             if names and row.failed == names:
                 row.status, row.cause = "unscored", "metric_error"
         row.layer = LAYER_OF[row.cause] if row.cause else None
+        if row.pending:  # until the whole suite is known to have changed
+            row.status = "no_verdict"
 
     def _stages(self) -> list[Stage]:
         kept: dict[str, int] = defaultdict(int)

@@ -73,6 +73,7 @@ class Sample:
     reasons: dict[str, str] = field(default_factory=dict)  # what each metric said with its score
     failed: dict[str, str] = field(default_factory=dict)  # why, by metric
     counted: set[str] = field(default_factory=set)  # metrics that gave an int
+    misses: list[Problem] = field(default_factory=list)  # of the metrics that were passed over
 
 
 class _CallGroup:
@@ -99,28 +100,35 @@ def run_case(
     caller: Caller,
     *,
     is_trial: bool = False,
+    passes_over_judges: bool = False,
 ) -> list[Sample]:
     """Return the case's samples. They stop at the first that leaves a problem in the ledger.
 
     The trial of a fault asks only whether each sample can be scored, so it runs no checks.
+    With `passes_over_judges`, a metric's misses stay out of the ledger until the end, so that the other
+    metrics and samples run undisturbed.
     """
     samples: list[Sample] = []
-    while len(samples) < suite.samples and not scope.ledger.problems:
-        notes = Notes()
-        scope.sample, scope.notes = len(samples), notes
-        arguments = {**fixtures, **copied(dict(suite.variants[variant]))}
-        try:
+    try:
+        while len(samples) < suite.samples and not scope.ledger.problems:
+            notes = Notes()
+            scope.sample, scope.notes = len(samples), notes
+            arguments = {**fixtures, **copied(dict(suite.variants[variant]))}
             with watching_parsers():
                 run_app = partial(caller.call, scope, suite.function, _own_copy(case), **arguments)
                 sample = Sample(_attempt(scope, run_app), notes)
                 samples.append(sample)
-                _evaluate(suite, case, sample, scope, caller, is_trial)
-        except UsageError as error:
-            scope.ledger.note(Problem(kind="usage", message=str(error)))
-        except CheckFailed as error:
-            scope.ledger.note(Problem(kind="error", message=str(error)))
-        finally:
-            scope.notes = None
+                _evaluate(suite, case, sample, scope, is_trial)
+                if sample.finished and sample.diagnosis.cause is None:
+                    for metric in suite.metrics:
+                        _score(metric, case, sample, scope, caller, passes_over_judges)
+    except UsageError as error:
+        scope.ledger.note(Problem(kind="usage", message=str(error)))
+    except CheckFailed as error:
+        scope.ledger.note(Problem(kind="error", message=str(error)))
+    finally:
+        scope.notes = None
+        scope.ledger.problems += [miss for sample in samples for miss in sample.misses]
     return samples
 
 
@@ -140,15 +148,8 @@ def _attempt(scope: Scope, run: Callable[[], Any]) -> Attempt:
     return Attempt(result, error, scope.ledger.answered(since=first_entry), parses)
 
 
-def _evaluate(
-    suite: Suite,
-    case: Case,
-    sample: Sample,
-    scope: Scope,
-    caller: Caller,
-    is_trial: bool,
-) -> None:
-    """Fill in a sample whose app has run: its output, diagnosis, findings and scores."""
+def _evaluate(suite: Suite, case: Case, sample: Sample, scope: Scope, is_trial: bool) -> None:
+    """Fill in a sample whose app has run: its output, diagnosis and findings."""
     app = sample.app
     if isinstance(app.error, Endless):
         raise UsageError(f"The output cannot be kept: {app.error}. Make it end, as with itertools.islice.")
@@ -167,9 +168,6 @@ def _evaluate(
     if sample.diagnosis.cause is None and {e.by_metric for e in app.entries if e.call.provider} == {True}:
         raise UsageError(_ALL_ASIDE)
     sample.finished = not scope.ledger.problems  # `normalize` and `reply` may have sent requests too
-    if sample.finished and sample.diagnosis.cause is None:
-        for metric in suite.metrics:
-            _score(metric, case, sample, scope, caller)
 
 
 def _own_copy(case: Case) -> Case:
@@ -243,7 +241,9 @@ def _comparable(suite: Suite, result: Any) -> tuple[Any, list[Any]]:
     raise UsageError(message)
 
 
-def _score(metric: Metric, case: Case, sample: Sample, scope: Scope, caller: Caller) -> None:
+def _score(
+    metric: Metric, case: Case, sample: Sample, scope: Scope, caller: Caller, passes_over: bool
+) -> None:
     def run() -> Score | None:
         result = caller.call(scope, metric.function, _own_copy(case), copied(sample.app.result))
         if type(result) is int:
@@ -258,6 +258,13 @@ def _score(metric: Metric, case: Case, sample: Sample, scope: Scope, caller: Cal
         ran = _attempt(scope, run)
     finally:
         scope.metric = None
+    if passes_over and scope.ledger.problems:
+        misses = scope.ledger.take_misses_of(metric.name)
+        if misses:  # whatever it made of the refusal is no score
+            sample.misses += misses
+            sample.scores[metric.name] = None
+            sample.reasons.pop(metric.name, None)
+            return
     if isinstance(ran.error, Unscored | UsageError):
         failure = str(ran.error)
     elif ran.error is not None:

@@ -25,6 +25,9 @@ class Account(Stored):
     calls: int = 0
     cost: float = 0.0
     unpriced: int = 0
+    judge_calls: int = 0  # the parts of those three that metrics sent
+    judge_cost: float = 0.0
+    judge_unpriced: int = 0
     guessed: float = 0.0  # estimates for replies that gave no token counts; they count against the limit
     unbounded: int = 0  # calls with neither a price nor an estimate
     unkept: str | None = None  # why a reply could not be written
@@ -97,7 +100,9 @@ class Budget:
                 account.holds[call] = (likely, now + _HOLD_SECONDS)
             return True
 
-    def settle(self, name: str, call: Call | None, *, unkept: str | None = None) -> None:
+    def settle(
+        self, name: str, call: Call | None, *, unkept: str | None = None, by_judge: bool = False
+    ) -> None:
         """Release a call's hold, and add what it cost if it was sent. `unkept` stops the run."""
         with self._account() as account:
             account.holds.pop(name, None)
@@ -107,6 +112,10 @@ class Budget:
             account.calls += 1
             account.cost += call.cost or 0.0
             account.unpriced += call.cost is None
+            if by_judge:
+                account.judge_calls += 1
+                account.judge_cost += call.cost or 0.0
+                account.judge_unpriced += call.cost is None
             if call.cost is None:
                 guess = estimate(call.request.method, call.request.url, call.request.body)
                 account.guessed += (guess or 0) if call.status == 200 else 0

@@ -37,6 +37,7 @@ class Claim:
     is_variants: bool = False  # nor into the one which its case's variants share
     is_token: bool = False  # the request is known for a token exchange
     is_permitted: bool = False  # the budget has made room for it
+    by_judge: bool = False  # a metric sends it
     old: Take | None = None  # the take that it replaces
     step: Step | None = None  # its place, if it proves to be an effect
     call: Call | None = None  # what was sent and came back, and so must be paid for
@@ -112,6 +113,7 @@ class Claims:
         if not self.budget.try_reserve(claim.name, guess, may_cost=request.method == "POST"):
             raise Wait
         claim.is_permitted = True
+        claim.by_judge = entry.metric is not None
 
     @contextlib.contextmanager
     def settling(self, scope: Scope, claim: Claim) -> Iterator[None]:
@@ -124,7 +126,7 @@ class Claims:
             raise
         finally:
             try:
-                self.budget.settle(claim.name, claim.call, unkept=unkept)
+                self.budget.settle(claim.name, claim.call, unkept=unkept, by_judge=claim.by_judge)
             except HarnessError as failure:
                 scope.ledger.note(Problem(kind="storage", message=str(failure)))
             finally:

@@ -58,13 +58,18 @@ class Pair:
     old: Side | None
     new: Side | None
     edits: list[PartEdit] = field(default_factory=list)  # those that no earlier pair shows
-    diverges: bool = False  # it is the first whose replies differ
+    diverges: bool = False  # it is the app's first whose replies differ
 
     @property
     def side(self) -> Side:
         side = self.new or self.old
         assert side
         return side
+
+    @property
+    def is_judges(self) -> bool:
+        """Whether a metric made the call."""
+        return self.side.note.metric is not None
 
     @property
     def has_same_reply(self) -> bool:
@@ -78,14 +83,19 @@ def aligned(evidence: Evidence, history: History[Piece]) -> list[Pair]:
     if evidence.earlier is None or (evidence.earlier.missing and not evidence.earlier.calls):
         return [Pair(None, side) for side in new]
     placed = []
-    for then, now in _matched(_threads(_sides(evidence.earlier.calls, history)), _threads(new)):
+    earlier = _sides(evidence.earlier.calls, history)
+    # A baseline that kept only totals does not say which of its calls were a judge's.
+    parts_judges = evidence.earlier.knows_judges
+    for then, now in _matched(_threads(earlier, parts_judges), _threads(new, parts_judges)):
         for old, side in zip_longest(then, now):
             place = side.place if side else now[-1].place if now else len(new)
             placed.append((place, Pair(old, side)))
     pairs = [pair for _, pair in sorted(placed, key=lambda each: each[0])]
-    _add_edits(pairs)
+    the_apps = [pair for pair in pairs if not pair.is_judges]
+    _add_edits(the_apps)
+    _add_edits([pair for pair in pairs if pair.is_judges])
     # With recordings gone, a call that has no partner may have had one.
-    if not evidence.earlier.missing and (first := next((p for p in pairs if not p.has_same_reply), None)):
+    if not evidence.earlier.missing and (first := next((p for p in the_apps if not p.has_same_reply), None)):
         first.diverges = True
     return pairs
 
@@ -103,7 +113,7 @@ def _sides(notes: Sequence[CallNote], history: History[Piece]) -> list[Side]:
     return [Side(place, note, requests[place]) for place, note in enumerate(notes)]
 
 
-def _threads(sides: Sequence[Side]) -> dict[object, list[list[Side]]]:
+def _threads(sides: Sequence[Side], parts_judges: bool) -> dict[object, list[list[Side]]]:
     """Return the conversations and lone calls, by the kind that one can be compared with."""
     threads = defaultdict(list)
     for side in sides:
@@ -111,7 +121,10 @@ def _threads(sides: Sequence[Side]) -> dict[object, list[list[Side]]]:
     kinds: dict[object, list[list[Side]]] = defaultdict(list)
     for thread in threads.values():
         note = thread[0].note
-        kinds[note.sample, note.operation or (note.method, note.url.partition("?")[0])].append(thread)
+        is_judges = parts_judges and note.metric is not None
+        kinds[note.sample, is_judges, note.operation or (note.method, note.url.partition("?")[0])].append(
+            thread
+        )
     return kinds
 
 

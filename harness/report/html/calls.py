@@ -8,6 +8,7 @@ from harness.history import History, Run
 from harness.report import display
 from harness.report.cases.case_changes import value_text
 from harness.report.cases.turns import Pair, PartEdit, Side, aligned
+from harness.report.judges.words import named
 from harness.suites.results.evidence import CallNote, Evidence, Piece
 from harness.textdiff import highlight
 
@@ -29,7 +30,7 @@ class CallData:
         """Return the calls of both sides, and the turns that set them side by side."""
         pairs = aligned(evidence, self._history)
         turns = [self._turn(pair, evidence) for pair in pairs]
-        self._edits_by_case.append([edit for pair in pairs for edit in pair.edits])
+        self._edits_by_case.append([edit for pair in pairs if not pair.is_judges for edit in pair.edits])
         return {
             "calls": self._calls([pair.new for pair in pairs]),
             "earlier": self._calls([pair.old for pair in pairs]),
@@ -38,7 +39,7 @@ class CallData:
         }
 
     def shared(self) -> dict[str, Any]:
-        """Return the history, the edits of the cases so far, and those that several of them have."""
+        """Return the history, the edits of the cases so far, and the app's that several of them have."""
         sides = {edit: highlight(edit.before or "", edit.after or "") for edit in self._edit_places}
         # One edit to a template changes the same words in texts that differ from case to case.
         words = {
@@ -58,11 +59,14 @@ class CallData:
     def _turn(self, pair: Pair, evidence: Evidence) -> dict[str, Any]:
         old, new = pair.old, pair.new
         differs = old and new and not pair.has_same_reply
+        edits = pair.edits
+        if pair.is_judges:
+            edits = [edit._replace(label=f"the judge's request: {edit.label}") for edit in edits]
         return filled(
             {
                 "old": old and old.place,
                 "new": new and new.place,
-                "edits": [self._edit_places.setdefault(edit, len(self._edit_places)) for edit in pair.edits],
+                "edits": [self._edit_places.setdefault(edit, len(self._edit_places)) for edit in edits],
                 "replies": highlight(old.reply, new.reply) if differs and old and new else None,
                 "diverges": pair.diverges,
                 "failed": bool(new and new.place == evidence.failed_call),
@@ -79,6 +83,7 @@ class CallData:
             {
                 "title": call.url if call.is_tool else call.model or f"{call.method} {call.url}",
                 "key": call.key,
+                "judge": None if call.metric is None else named([call.metric]),
                 "facts": _facts(call),
                 "failure": f"{call.layer}, {call.cause}" if call.layer else None,
                 "conversation": call.conversation,
@@ -103,7 +108,7 @@ def _facts(call: CallNote) -> str:
         call.finish,
         None if call.seconds is None else f"{call.seconds:,.2f} s",
         display.money(call.cost) if call.cost else None,
-        "set aside" if call.by_metric else None,
+        "set aside" if call.by_metric and call.metric is None else None,
         "repeat" if call.repeat else None,
     ]
     return " · ".join(filter(None, facts))

@@ -36,6 +36,8 @@ class Trace:
             "harness.dirty": receipt.git.dirty,
             "harness.paid_calls": receipt.spending.calls,
             "harness.paid_usd": receipt.spending.cost,
+            "harness.paid_judge_calls": receipt.spending.judge_calls or None,
+            "harness.paid_judge_usd": receipt.spending.judge_cost or None,
         }
         name, times = f"harness {receipt.command}", (receipt.started, receipt.started + receipt.seconds)
         run = self._span(None, "harness.run", name, times, receipt.exit_code != 0, facts)
@@ -87,6 +89,7 @@ class Trace:
             "harness.cases": len(suite.card.rows),
             "harness.scored": sum(row.status == "scored" for row in suite.card.rows),
             "harness.misses": sum(group.count for group in suite.misses),
+            "harness.pending": ", ".join(suite.card.pending),
             **{f"harness.metric.{name}": figure.value for name, figure in suite.card.figures.items()},
         }
         cases = [(row, suite.evidence.get(row.id) or Evidence()) for row in suite.card.rows]
@@ -117,8 +120,11 @@ class Trace:
     def _conversation(self, parent: Span, suite: str, turns: list[tuple[CallNote, Times]]) -> None:
         first, last = turns[0][0], turns[-1][0]
         if len(turns) > 1 or first.tools:
-            facts = _model_facts(first) | {"gen_ai.agent.name": suite, "harness.turns": len(turns)}
-            name, whole = f"invoke_agent {suite}", _covering([times for _, times in turns])
+            agent = suite
+            if first.metric is not None:  # dashboards add up tokens by agent
+                agent = f"{suite} judge {first.metric}"
+            facts = _model_facts(first) | {"gen_ai.agent.name": agent, "harness.turns": len(turns)}
+            name, whole = f"invoke_agent {agent}", _covering([times for _, times in turns])
             parent = self._span(parent, "gen_ai.invoke_agent", name, whole, last.layer is not None, facts)
         for call, times in turns:
             self._call(parent, call, times)
@@ -138,6 +144,7 @@ class Trace:
             "harness.recorded_seconds": call.seconds,
             "harness.repeat": call.repeat,
             "harness.by_metric": call.by_metric,
+            "harness.judge": call.metric,
             "harness.layer": call.layer,
             "harness.cause": call.cause,
         }

@@ -41,7 +41,7 @@ class CallNote(Stored):
     turn: int | None = None  # from 1
     sample: int = 0
     by_metric: bool = False  # or set aside by the suite
-    metric: str | None = None  # the name of the one that made it
+    metric: str | None = None  # the name of the one that made it; empty if it is one of several
     repeat: bool = False
     prompt: str | None = None  # the last message; kept for a failure, where `request` is not
     raw: str | None = None  # the reply's body; kept for a failure, `show` and `report`
@@ -59,6 +59,7 @@ class Earlier(Stored):
 
     calls: list[CallNote] = Field(default_factory=list)
     missing: int = 0  # recordings that the baseline names and that are gone
+    knows_judges: bool = False  # its calls say which were a metric's
 
 
 class Evidence(Stored):

@@ -17,14 +17,16 @@ def score_of(row: Row, metric: str) -> Score | None:
 
 
 def fill_figures(card: Scorecard, aggregates: Mapping[str, Aggregate]) -> None:
-    """Set a scorecard's figures, overall and by tag."""
+    """Set a scorecard's figures, overall and by tag. A pending metric gets none."""
+    pending = card.pending
+    names = [name for name in card.metrics if name not in pending]
     tagged = defaultdict(list)
     for row in card.rows:
         for tag in set(row.tags):
             tagged[tag].append(row)
 
     def figures(rows: list[Row]) -> dict[str, Figure]:
-        return {name: _figure(rows, name, aggregates.get(name)) for name in card.metrics}
+        return {name: _figure(rows, name, aggregates.get(name)) for name in names}
 
     card.figures = figures(card.rows)
     card.by_tag = {tag: figures(tagged[tag]) for tag in sorted(tagged)}

@@ -19,6 +19,7 @@ class PlannedCall(Stored):
     basis: Basis
     is_borrowed: bool = False  # its case has no past, and another's stood in
     is_effect: bool = False
+    by_judge: bool | None = False  # a metric makes it. None is unknown: its baseline has only totals
     model: str | None = None
     input_tokens: int = 0
     cached_tokens: int = 0  # part of `input_tokens`

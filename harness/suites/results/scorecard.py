@@ -46,9 +46,12 @@ class Row(Stored):
     raised: str | None = None  # the exception's class
     scores: dict[str, float | None] = Field(
         default_factory=dict
-    )  # None: does not apply, or the metric is in `failed`
+    )  # None: does not apply, or the metric is in `failed` or `pending`
     counts: dict[str, list[float]] = Field(default_factory=dict)
     failed: list[str] = Field(default_factory=list)  # metrics that raised or gave no finite number
+    pending: list[str] = Field(
+        default_factory=list
+    )  # metrics whose calls have no recording; never in a baseline
     findings: list[str] = Field(default_factory=list)
     output: Any = None  # a list with one item a sample, when there are several
     output_digest: str | None = None  # stands for a large output
@@ -80,7 +83,7 @@ class Row(Stored):
     def covered(self) -> bool:
         """Whether the case counts in any figure. In a suite with no metrics, being scored is enough."""
         applies = not self.scores or any(score is not None for score in self.scores.values())
-        return self.status == "scored" and applies
+        return self.status == "scored" and (applies or bool(self.pending))
 
     @property
     def app_recordings(self) -> list[str]:
@@ -144,3 +147,9 @@ class Scorecard(Stored):
     @property
     def suite(self) -> str:
         return self.name.partition(".")[0]
+
+    @property
+    def pending(self) -> list[str]:
+        """The metrics that have no figure, since a case that has its verdict still waits for their scores."""
+        waiting = {name for row in self.rows if row.status != "no_verdict" for name in row.pending}
+        return [name for name in self.metrics if name in waiting]

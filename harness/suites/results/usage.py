@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from harness.recording.ledger import Entry
 from harness.store.folder import SHORT_NAME
-from harness.suites.results.scorecard import Usage
+from harness.suites.results.scorecard import Row, Usage
+
+_COUNTS = ("calls", "input_tokens", "output_tokens", "uncounted", "unpriced")
 
 
 def recording_name(entry: Entry) -> str:
@@ -39,3 +41,14 @@ def judge_usage_of(entries: Sequence[Entry]) -> Usage:
     the_apps = {recording_name(entry) for entry in entries if entry.metric is None}
     usage.recordings = [name for name in usage.recordings if name not in the_apps]
     return usage
+
+
+def apps_part(row: Row) -> Row:
+    """Return a row with only the app's usage. One that has only totals is returned as it is."""
+    judge = row.judge
+    if judge is None or not judge.calls:
+        return row
+    rest: dict[str, float] = {name: getattr(row, name) - getattr(judge, name) for name in _COUNTS}
+    rest["cost"] = max(0.0, round((row.cost or 0.0) - judge.cost, 9))
+    rest["seconds"] = max(0.0, round(row.seconds - judge.seconds, 3))
+    return row.model_copy(update=rest)

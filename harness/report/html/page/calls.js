@@ -74,7 +74,7 @@ function turnBody(suite, item, turn, notes) {
 function nameOf(item, turn) {
   const call = item.calls?.[turn.new] ?? item.earlier[turn.old];
   item.hasTurns ??= [item.calls, item.earlier].some((calls) => calls?.some((each) => each.turn > 1));
-  return item.hasTurns && call.turn ? `turn ${call.turn}` : `call ${(turn.new ?? turn.old) + 1}`;
+  return item.hasTurns && call.turn && !call.judge ? `turn ${call.turn}` : `call ${(turn.new ?? turn.old) + 1}`;
 }
 
 function turnRow(suite, item, turn, { most = 1, isOpen } = {}) {
@@ -86,7 +86,7 @@ function turnRow(suite, item, turn, { most = 1, isOpen } = {}) {
     call.failure,
   ].filter(Boolean);
   const comparison = [
-    turn.edits && "request changed",
+    turn.edits && (call.judge ? "the judge's request changed" : "request changed"),
     turn.replies && "reply changed",
     turn.new === undefined && "only in the baseline",
     item.earlier && !item.callsNote && turn.old === undefined && "not in the baseline",
@@ -95,6 +95,7 @@ function turnRow(suite, item, turn, { most = 1, isOpen } = {}) {
     h(
       "span",
       h("b", `${nameOf(item, turn).replace(/./, (first) => first.toUpperCase())} · ${call.title}`),
+      call.judge && ` by ${call.judge}`,
       call.tools && ` calls ${call.tools.map(([name]) => name).join(", ")}`,
       marks.map((mark) => h("span.mark", mark)),
       h("small", [item.samples && `sample ${(call.sample ?? 0) + 1}`, ...comparison, call.facts].filter(Boolean).join(" · ")),
@@ -108,7 +109,9 @@ function turnRow(suite, item, turn, { most = 1, isOpen } = {}) {
 function callsPart(suite, item) {
   const { turns, calls = [] } = item;
   const most = calls.reduce((top, call) => Math.max(top, (call.input ?? 0) + (call.output ?? 0)), 1);
-  const opening = turns.length === 1 ? turns[0] : turns.find((turn) => turn.edits);
+  const isJudges = (turn) => (calls[turn.new] ?? item.earlier[turn.old]).judge;
+  const own = turns.filter((turn) => !isJudges(turn));
+  const opening = own.length === 1 ? own[0] : (own.find((turn) => turn.edits) ?? turns.find((turn) => turn.edits));
   const rows = new Map(turns.map((turn) => [turn, turnRow(suite, item, turn, { most, isOpen: turn === opening })]));
   // A turn that only the baseline has stays with the conversation that it went on from.
   const continued = new Map();
@@ -117,12 +120,14 @@ function callsPart(suite, item) {
     if (then && now) continued.set(then, now);
     return turn.new === undefined ? continued.get(then) : now;
   };
-  const several = calls.some((call) => call.turn > 1) && new Set(calls.map((call) => call.conversation).filter(Boolean)).size > 1;
+  const ownCalls = calls.filter((call) => !call.judge);
+  const several = ownCalls.some((call) => call.turn > 1) && new Set(ownCalls.map((call) => call.conversation).filter(Boolean)).size > 1;
   let counted = 0;
-  const threads = [...Map.groupBy(turns, (turn) => (several ? threadOf(turn) : undefined))].map(([conversation, some]) => [
+  const threads = [...Map.groupBy(own, (turn) => (several ? threadOf(turn) : undefined))].map(([conversation, some]) => [
     several && h("p.aside", conversation ? `Conversation ${++counted}` : "Other calls"),
     some.map((turn) => rows.get(turn)),
   ]);
+  if (own.length < turns.length) threads.push([h("p.aside", "The judge's calls"), turns.filter(isJudges).map((turn) => rows.get(turn))]);
 
   function jump(turn, words) {
     const node = button(`${words} ${nameOf(item, turn)}`, () => {

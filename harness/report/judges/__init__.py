@@ -1,0 +1,1 @@
+"""What the reports say of judges, the metrics that make calls: their usage, and that one is pending."""
