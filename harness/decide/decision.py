@@ -13,7 +13,7 @@ from harness.suites.outputs.plain import steady
 from harness.suites.results.figures import score_of
 from harness.suites.results.scorecard import MetricOptions, Row
 
-Decision = Literal["better", "worse", "same", "unclear"]
+Decision = Literal["better", "worse", "same", "unclear", "pending"]
 # How the cases came in: all at once; or under `--until-clear`, which stopped early or ran to the end.
 Looks = Literal["once", "stopped", "to the end"]
 Pairs = Sequence[tuple[Row, Row]]  # the cases that are unchanged, before and after

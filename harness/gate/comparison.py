@@ -117,11 +117,14 @@ def compare(
     unknown = before.metrics.keys() - before.figures.keys()
     comparison.unchecked += [f"the figure of {name}" for name in after.figures if name in unknown]
     rescored = False  # by the upgrade alone
+    has_pending = bool(after.pending)
     for row in after.rows:
         if (accepted := old.get(row.id)) is None:
             comparison.cases.append(CaseChange(id=row.id, differs=["cases"], words="a new case"))
             continue
-        old[row.id], changes = compare_row(accepted, row, upgraded=comparison.upgraded)
+        old[row.id], changes = compare_row(
+            accepted, row, upgraded=comparison.upgraded, has_pending=has_pending
+        )
         if changes:
             comparison.cases.append(_case_change(row, changes))
         if comparison.upgraded and (seen := list(row_changes(accepted, old[row.id]))):
@@ -242,6 +245,9 @@ def _metric_change(
     if name not in after.metrics:
         return change
     change.scored_after = sum(score_of(row, name) is not None for row in after.rows)
+    if name in after.pending:
+        change.decision, change.scored_after = "pending", 0
+        return change
     if figure := after.figures.get(name):
         change.after, change.breach = figure.value, _breach(name, options, figure.value)
     # A custom aggregate is code, which a comparison of two stored scorecards does not have.

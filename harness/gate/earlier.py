@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from harness.baselines.pending import judges_recordings
 from harness.errors import DamagedFile
 from harness.findings.trajectory import conversations
 from harness.gate.git import files_at
@@ -24,6 +25,7 @@ from harness.store.folder import SHORT_NAME, Folder
 from harness.suites.call_notes import cleaner, note_whole_calls
 from harness.suites.results.evidence import Earlier, Piece
 from harness.suites.results.scorecard import Row
+from harness.suites.results.usage import recording_name
 
 
 def add_earlier_calls(cassettes: Cassettes, receipt: Receipt) -> None:
@@ -47,6 +49,7 @@ def _add_to_suite(cassettes: Cassettes, suite: SuiteResult, rows: Sequence[Row])
     wanted = {name for row in rows for name in row.recordings}
     clean, paths = cleaner(cassettes.scrubber), Paths(cassettes.folders)
     history: History[Piece] = History(suite.pieces)
+    now = {row.id: row for row in suite.card.rows}
     with tempfile.TemporaryDirectory(prefix="harness-") as copy:
         found = _locate(cassettes.folder(gate), wanted)
         if gone := wanted - found.keys():
@@ -55,10 +58,22 @@ def _add_to_suite(cassettes: Cassettes, suite: SuiteResult, rows: Sequence[Row])
         for row in rows:
             read = partial(_entries, store, Histories())
             takes = [read(*found[name], name) if name in found else [] for name in row.recordings]
+            judges = judges_recordings(row, now[row.id])
             entries = _in_order(_used(takes, row))
+            _mark_judges(entries, judges, row)
             calls = note_whole_calls(entries, lambda text, limit: clean(paths.shown(text), limit), history)
-            suite.evidence[row.id].earlier = Earlier(calls=calls, missing=takes.count([]))
+            suite.evidence[row.id].earlier = Earlier(
+                calls=calls, missing=takes.count([]), knows_judges=bool(row.judge or judges)
+            )
     suite.pieces = history.held()
+
+
+def _mark_judges(entries: Sequence[Entry], judges: Collection[str], row: Row) -> None:
+    """Note which entries were a metric's. A row does not say whose, where several metrics made calls."""
+    names = row.judge.metrics if row.judge else []
+    for entry in entries:
+        if recording_name(entry) in judges:
+            entry.by_metric, entry.metric = True, names[0] if len(names) == 1 else ""
 
 
 def _locate(folder: Folder, wanted: Collection[str]) -> dict[str, tuple[Folder, str]]:

@@ -35,7 +35,7 @@ def merged_results(paths: Sequence[str], manifest: Manifest, here: Provenance) -
             own |= {case: CaseResult(suite=suite.name, case=case) for case in suite.skipped}
             for case, evidence in suite.evidence.items():
                 own[case].evidence = evidence
-            for problem in suite.problems:
+            for problem in (*suite.problems, *suite.pending):
                 if problem.case in own:
                     own[problem.case].problems.append(problem)
             results += own.values()

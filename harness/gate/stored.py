@@ -96,7 +96,9 @@ def _side(project: Project, name: str) -> dict[str, SuiteResult]:
         if isinstance(fields, dict) and MARKER in fields:
             return _results({(found := parse_baseline(read_files(project, path))).name: found})
         return {
-            suite.name: SuiteResult(card=suite.card, whole=suite.whole and not suite.problems)
+            suite.name: SuiteResult(
+                card=suite.card, whole=suite.whole and not (suite.problems or suite.pending)
+            )
             for suite in Receipt.read(path).suites
             if not suite.orphan
         }

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from harness.baselines.baseline import Baseline
+from harness.baselines.pending import settle_pending
 from harness.diagnose.layers import DIAGNOSIS_VERSION
 from harness.errors import DamagedFile, UsageError
 from harness.faults.trials import trials_of
@@ -63,6 +64,7 @@ def verdict(
             _add_growth(suite, collected.context_ratio)
             if shared:
                 suite.problems.append(Problem(kind="error", message=SEE_SHARED))
+            suite.problems, suite.pending = settle_pending(suite.card, suite.problems, suite.baseline)
             _compare_suite(suite, collected, aggregates.get(name, {}))
             if damage := receipt.damaged_baselines.get(name):
                 suite.problems.append(damage)

@@ -78,6 +78,11 @@ def refusals(
     for suite in receipt.suites:
         if not suite.whole and not suite.orphan:
             yield f"only part of {suite.name} ran. A baseline holds every case: skip or deselect none."
+        if pending := suite.card.pending:
+            yield (
+                f"{suite.name} has no scores from {', '.join(pending)}: a pending judge cannot be accepted. "
+                f"Get them:  harness rebuild {suite.card.suite}"
+            )
         yield from (f"{suite.name}: {breach}" for breach in suite.breaches)
         if (lost := suite.comparison.lost) and not allow_unscored:
             yield (
