@@ -13,12 +13,13 @@ from harness.settings import Settings
 from harness.store.cassettes import Cassettes
 from harness.suites.results.planned import PlannedCall
 
+_WHOSE = {False: "the app", True: "the judge", None: "either, since the baseline does not say which"}
 _GROUNDS = {
     "follows": "recorded already, but after a reply that will be new. Free if the request stays the same.",
     "unseen": "not reached, since the app could not go on with old replies. Taken to be as before, with "
     "a new model or prompt only where the conversation begins as a changed one did.",
-    "totals": "from the baseline's totals, since recordings are gone. All at the price of the first "
-    "new request.",
+    "totals": "from the baseline's totals, since recordings are gone. The app's are all at the price of the "
+    "first new request.",
     "guess": "a guess, with no earlier call to go by: the request's size in, and its cap or 1,000 tokens "
     "out. Calls that come after are not counted.",
 }
@@ -50,6 +51,11 @@ def plan_lines(name: str, calls: Sequence[PlannedCall], settings: Settings) -> I
     """Yield the total, its parts by model, what it rests on, and the limits that it would pass."""
     total, to_models = Total.of(calls), [call for call in calls if not call.is_effect]
     yield f"{name}: about {_sum(calls)}. Nothing was sent."
+    if any(call.by_judge for call in calls):
+        for by_judge, whose in _WHOSE.items():
+            if some := [call for call in calls if call.by_judge is by_judge]:
+                yield f"  {whose}: {_sum(some)}"
+        yield "By model:"
     for model in sorted({call.model or "" for call in to_models}):
         own = Total.of(call for call in to_models if (call.model or "") == model)
         cached = f" ({own.cached_tokens:,} cached)" if own.cached_tokens else ""

@@ -29,6 +29,7 @@ from harness.proof.unproved import NOT_PROVED, Unproved
 from harness.recording.restarts import OUTDATED, Restarts
 from harness.report import display, terminal
 from harness.report.destinations import publish
+from harness.report.judges.usage import spending_split
 from harness.store.cassettes import Cassettes
 from harness.suites.results.result import CaseResult
 from harness.traces.kept import has_traces
@@ -154,7 +155,7 @@ def show(cassettes: Cassettes, receipt: Receipt, last: str = "") -> int:
     if receipt.exit_code != 2:
         cost = display.cost(spent.cost, spent.unpriced)
         say(
-            f"\nSent {display.count(spent.calls, 'call')}, cost {cost}."
+            f"\nSent {display.count(spent.calls, 'call')}, cost {cost}.{spending_split(spent)}"
             if spent.calls
             else "\nSent no calls."
         )

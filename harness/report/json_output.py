@@ -9,6 +9,7 @@ from harness.errors import LAYER_OF
 from harness.gate.comparison import MetricChange
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
 from harness.providers.decode import decode
+from harness.report.judges.usage import usage_json
 from harness.report.ranking import ranking_layouts, variant_rankings
 from harness.store.cassettes import Store
 from harness.store.takes import cost_of
@@ -56,6 +57,8 @@ def _suite(suite: SuiteResult) -> dict[str, Any]:
         "input_tokens": sum(row.input_tokens for row in rows) if counted else None,
         "output_tokens": sum(row.output_tokens for row in rows) if counted else None,
         "cost": None if unpriced else cost,
+        **usage_json(rows),
+        "pending": suite.card.pending,
         "unpriced": unpriced,
         "covered": sum(row.covered for row in rows),
         "metrics": {
@@ -67,7 +70,7 @@ def _suite(suite: SuiteResult) -> dict[str, Any]:
         "cases": [
             row.model_dump(include=_CASE)
             | {"differs": changes.get(row.id, []), "reason": (e := suite.evidence.get(row.id)) and e.reason}
-            | {"metric_notes": e.metric_notes if e else {}}
+            | {"metric_notes": e.metric_notes if e else {}, "pending": row.pending}
             for row in rows
         ],
         "newly_seen": [change.model_dump(include={"id", "words"}) for change in suite.comparison.newly_seen],

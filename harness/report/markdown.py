@@ -116,7 +116,7 @@ def _suite(suite: SuiteSummary, most: int) -> Iterator[str]:
     if not result.orphan:
         yield from _cases(suite, most)
     if step := suite.next_step():
-        needs_key = result.misses and not result.staged
+        needs_key = (result.misses or result.pending) and not result.staged
         yield f"**{step.lead}.** {FORK_NOTE}" if needs_key else f"**{step.lead}:**"
         yield fenced([step.command], "sh")
 
@@ -172,6 +172,8 @@ def _metrics(suite: SuiteSummary, most: int) -> Iterator[str]:
         metric = row.metric
         name = code(metric.name) + (" (lower is better)" if metric.options.better == "lower" else "")
         after = figure(row.after, metric.scored_after, suite.rows)
+        if row.decision == "pending":
+            after = row.after
         if suite.contrast is None:
             lines.append([name, after])
             continue
@@ -225,6 +227,7 @@ def _sides(old: Row | None, new: Row | None) -> list[str]:
         parts.append("a large output" if row.output_digest else code("…" * bool(start) + output[start:]))
         if other and other.status == "scored":
             moved = [name for name, score in row.scores.items() if other.scores.get(name) != score]
+            moved = [name for name in moved if name not in (*row.pending, *other.pending)]
             parts += [f"{code(name, 40)} {display.value(row.scores[name], False)}" for name in moved[:3]]
             parts += [code(name) for name in row.findings if name not in other.findings]
         cells.append(" · ".join(parts))

@@ -19,6 +19,8 @@ class MetricRow:
         self.metric = metric
         self.before = display.value(metric.before, metric.fraction)
         self.after = display.value(metric.after, metric.fraction)
+        if metric.decision == "pending":
+            self.after = "pending"
         size = metric.options.cutoff
         self.cutoff = f"±{size * 100:g} pts" if metric.fraction else f"±{size:g}"
         self.interval = _interval(metric)
@@ -66,6 +68,8 @@ def decision_words(comparison: Comparison, cases: int) -> str:
         name = display.one_line(lead.metric.name, 60) + (", which leads," if len(rows) > 1 else "")
         moved = f"moves {lead.move}" if lead.move else "has no case to compare"
         how = f"within its cutoff of {lead.cutoff}" if lead.decision == "same" else lead.to_settle
+        if lead.decision == "pending":
+            moved = "has no scores yet"
         words = f"{lead.decision}. {name} {moved}{': ' if how else ''}{how}."
     if others := [row.metric.name for row in rows if row.decision == "worse" and row is not lead]:
         words += (

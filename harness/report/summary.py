@@ -10,9 +10,11 @@ from typing import Literal, NamedTuple, get_args
 from harness.baselines.baseline import Baseline
 from harness.explain.explanation import MissGroup
 from harness.gate.comparison import CaseChange, Comparison, MetricChange
-from harness.gate.receipt import Receipt, SuiteResult, total_cost
+from harness.gate.receipt import Receipt, SuiteResult
 from harness.recording.problem import Problem
 from harness.report import display
+from harness.report.judges.usage import usage_facts
+from harness.report.judges.words import miss_notes, pending_sentence, pending_step
 from harness.report.metric_rows import MetricRow, decision_words, gain
 from harness.settings import SHARED
 from harness.suites.reply_check import DECLARE_REPLY
@@ -100,6 +102,8 @@ class SuiteSummary:
             return Standing("bad", "broken", "The app raised, and no case has a score.")
         if suite.baseline is None:
             return Standing("bad", label, "There is nothing to compare with.")
+        if suite.pending:
+            return Standing("bad", label, f"{suite.comparison.words} {pending_sentence(suite.card.pending)}")
         if suite.verdict == "changed":
             return Standing("bad", label, suite.comparison.words)
         if suite.breaches:
@@ -136,13 +140,13 @@ class SuiteSummary:
     @cached_property
     def usage(self) -> dict[str, str]:
         """What stands beside the metrics, never on their scale."""
-        return _usage(self.rows)
+        return _usage(self.rows, self.rows_before)
 
     @cached_property
     def usage_before(self) -> dict[str, str]:
         """The parts of `usage` that were otherwise in the baseline."""
-        then = _usage(self.rows_before) if self.baseline else {}
-        return {name: text for name, text in then.items() if text != self.usage[name]}
+        then = _usage(self.rows_before, self.rows) if self.baseline else {}
+        return {name: text for name, text in then.items() if text != self.usage.get(name, text)}
 
     @cached_property
     def unscored(self) -> dict[tuple[str, str], list[Row]]:
@@ -220,7 +224,7 @@ class SuiteSummary:
     def caveats(self) -> list[str]:
         """Why the figures say less than they seem to."""
         suite = self.result
-        found = [*suite.remarks]
+        found = [*suite.remarks, *miss_notes(suite)]
         if suite.uncollected:
             return found
         if suite.comparison.looks != "once" and self.contrast:
@@ -266,6 +270,8 @@ class SuiteSummary:
         lacking = [] if suite.problems else lacking_replies(suite)
         if (suite.misses or lacking) and suite.staged:
             return NextStep("A staged rebuild is waiting. To promote it", _accept(name))
+        if suite.pending:
+            return NextStep(*pending_step(suite))
         if suite.misses:
             size = f"at least {display.count(sum(group.count for group in suite.misses), 'call')}"
             if suite.baseline is not None and any(group.edits for group in suite.misses):
@@ -423,16 +429,12 @@ def _changed(rows: Sequence[Row], baseline: Baseline | None, comparison: Compari
     return sorted((ChangedCase(each, old.get(each.id), new.get(each.id)) for each in changes), key=badness)
 
 
-def _usage(rows: Sequence[Row]) -> dict[str, str]:
+def _usage(rows: Sequence[Row], others: Sequence[Row]) -> dict[str, str]:
     covered = f"{sum(row.covered for row in rows):,}/{len(rows):,}"
     idle = sum(row.status == "scored" and not row.covered for row in rows)
     return {
         "coverage": f"{covered} (no metric applies to {idle:,})" if idle else covered,
-        "calls": f"{sum(row.calls for row in rows):,}",
-        "repeats": f"{sum(row.repeats for row in rows):,}",
-        "tokens": display.tokens(rows),
-        "cost": display.cost(*total_cost(rows)),
-        "recorded latency": f"{sum(row.seconds for row in rows):,.1f} s",
+        **usage_facts(rows, others),
     }
 
 

@@ -90,7 +90,7 @@ def _green(suite: SuiteSummary) -> Iterator[str]:
         f"coverage {suite.usage['coverage']}",
         _counts("unscored", unscored),
         _counts("findings", findings),
-        f"cost {suite.usage['cost']}",
+        ", ".join(f"{name} {text}" for name, text in suite.usage.items() if "cost" in name),
     ]
     tone, label, detail = suite.standing
     notes = [*([detail] if tone != "good" else []), *suite.caveats]
@@ -146,6 +146,8 @@ def _figures(suite: SuiteSummary) -> Iterator[str]:
             row.metric.scored_after,
         )
         scored = "gone" if now is None else f"{now}/{cases}"
+        if row.decision == "pending":  # no count of cases, which would read as lost coverage
+            scored, then = "", None
         if before is None:
             lines.append([name, row.after, scored])
             continue

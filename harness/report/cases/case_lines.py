@@ -31,7 +31,7 @@ def change_lines(before: Row, after: Row, evidence: Evidence | None = None) -> I
     """Yield the scores that moved, with their reasons, and the first places where the output differs."""
     if before.status == after.status == "scored":
         for name, score in after.scores.items():
-            if name in before.scores and (old := before.scores[name]) != score:
+            if name in before.scores and name not in after.pending and (old := before.scores[name]) != score:
                 is_count = evidence is not None and name in evidence.counted
                 fraction = not is_count and all(0 <= (value or 0) <= 1 for value in (old, score))
                 moved = " -> ".join(display.value(value, fraction) for value in (old, score))
@@ -40,7 +40,7 @@ def change_lines(before: Row, after: Row, evidence: Evidence | None = None) -> I
                 yield f"{display.one_line(name)}: {moved}{why}"
     if before.output_digest != after.output_digest:
         yield ONLY_A_DIGEST
-    elif before.status == "scored" and (after.status == "scored" or after.failed):
+    elif before.status == "scored" and (after.status == "scored" or after.failed or after.pending):
         for path, old_text, new_text in islice(
             differences(before.output, after.output, "output"), _MOST_PLACES
         ):

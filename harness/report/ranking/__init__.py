@@ -10,10 +10,12 @@ from harness.decide.decision import Decision, Paired, decide, lost_by
 from harness.decide.statistics import counted_interval, mean_interval, widening
 from harness.gate.comparison import Comparison, compare
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
+from harness.report.judges.usage import has_judge, is_split, judges_cost
 from harness.suites.metric import Score
 from harness.suites.outputs.plain import steady
 from harness.suites.results.figures import score_of
 from harness.suites.results.scorecard import MetricOptions, Row, Scorecard
+from harness.suites.results.usage import apps_part
 
 
 @dataclass
@@ -26,6 +28,7 @@ class Place:
     cost: float  # USD, of the priced calls of all its cases
     unpriced: int
     seconds: float | None  # recorded latency a case; None is unknown
+    judge_cost: tuple[float, int] | None = None  # as `cost` and `unpriced`, which then leave it out
     rank: int = 1  # sides that tie share one
     value: float | None = None  # the metric, over the cases that this side scored
     scored: int = 0
@@ -49,6 +52,7 @@ class Ranking:
     has_worst: bool  # a lost case can be given the worst score; else fewer lost cases rank first
     shared: int  # cases that every side has, unedited
     places: list[Place]
+    includes_judge: bool = False  # in cost and latency, since a side has only totals
     left_out: list[str] = field(default_factory=list)  # variants with no verdict on all their cases
 
     @property
@@ -73,7 +77,11 @@ def variant_rankings(receipt: Receipt, only: Sequence[SuiteResult] | None = None
             groups[result.card.suite].append(result)
     rankings = []
     for results in groups.values():
-        sides = {result.name: result.card for result in results if result.whole and not result.problems}
+        sides = {
+            result.name: result.card
+            for result in results
+            if result.whole and not (result.problems or result.pending)
+        }
         if len(sides) > 1:
             named = next((result.comparison.lead for result in results if result.from_stage), None)
             ranking = rank(sides, named if named in common_metrics(list(sides.values())) else None)
@@ -86,7 +94,9 @@ def rank(sides: Mapping[str, Scorecard], metric: str | None = None) -> Ranking:
     """Rank two or more whole scorecards by one of their `common_metrics`, by default the first."""
     cards = list(sides.values())
     scale = _Scale(cards, metric or next(iter(common_metrics(cards)), None))
-    places = [scale.place(name, card) for name, card in sides.items()]
+    rows = [row for card in cards for row in card.rows]
+    parts_judge = has_judge(rows) and is_split(rows)
+    places = [scale.place(name, card, parts_judge) for name, card in sides.items()]
     places.sort(key=scale.order)
     orders = [scale.order(place) for place in places]
     for place, order in zip(places[1:], orders[1:], strict=True):
@@ -101,6 +111,7 @@ def rank(sides: Mapping[str, Scorecard], metric: str | None = None) -> Ranking:
         has_worst=scale.has_worst,
         shared=len(scale.shared),
         places=places,
+        includes_judge=has_judge(rows) and not parts_judge,
     )
 
 
@@ -127,13 +138,14 @@ class _Scale:
         self.has_code = self._aggregate is not None or self.options.aggregate is None
         self.has_worst = bool(metric) and self.fraction and self.has_code
 
-    def place(self, name: str, card: Scorecard) -> Place:
+    def place(self, name: str, card: Scorecard, parts_judge: bool) -> Place:
         """Return what can be said of a side without the order."""
-        rows = card.rows
+        rows = [apps_part(row) for row in card.rows] if parts_judge else card.rows
         seconds = math.fsum(row.seconds for row in rows)
         is_timed = bool(rows) and all(row.seconds or not row.calls for row in rows)
         covered = sum(row.covered for row in rows)
         place = Place(name, len(rows), covered, *total_cost(rows), seconds / len(rows) if is_timed else None)
+        place.judge_cost = judges_cost(rows) if parts_judge else None
         scores = self._scores(rows)
         place.scored = len(scores)
         ranked = [row for row in rows if _key(row) in self.shared] or rows

@@ -44,6 +44,7 @@ def as_json(ranking: Ranking) -> dict[str, Any]:
 
 def _place_json(place: Place) -> dict[str, Any]:
     low, high = place.interval or (None, None)
+    judge_cost, judge_unpriced = place.judge_cost or (0.0, 0)
     return {
         "rank": place.rank,
         "name": place.name,
@@ -55,8 +56,9 @@ def _place_json(place: Place) -> dict[str, Any]:
         "covered": place.covered,
         "scored": place.scored,
         "lost": place.lost,
-        "cost": None if place.unpriced else place.cost,
-        "unpriced": place.unpriced,
+        "cost": None if place.unpriced or judge_unpriced else place.cost + judge_cost,
+        "judge_cost": judge_cost if place.judge_cost and not judge_unpriced else None,
+        "unpriced": place.unpriced + judge_unpriced,
         "seconds_per_case": place.seconds,
         "decision": place.decision,
         "loses_coverage": place.loses_coverage,

@@ -17,6 +17,7 @@ class Cells(NamedTuple):
     ranked_as: str
     coverage: str
     cost: str
+    judge_cost: str
     latency: str
     move: str
     decision: str
@@ -37,7 +38,8 @@ def head(ranking: Ranking) -> Cells:
         interval="95% interval",
         ranked_as="ranked as",
         coverage="coverage",
-        cost="cost",
+        cost="cost with the judge" if ranking.includes_judge else "cost",
+        judge_cost="judge's cost",
         latency="latency a case",
         move="against the top",
         decision="decision",
@@ -59,6 +61,7 @@ def cells(ranking: Ranking, place: Place) -> Cells:
         ranked_as=shown(place.ranked_as) if place.ranked_as != place.value else "",
         coverage=f"{place.covered:,}/{place.cases:,}",
         cost="unknown" if place.unpriced and not place.cost else _cost(place),
+        judge_cost=display.cost(*place.judge_cost) if place.judge_cost else "",
         latency="unknown" if place.seconds is None else _latency(place.seconds),
         move=_move(ranking, place),
         decision="worse: loses coverage" if place.loses_coverage else place.decision or "top",
