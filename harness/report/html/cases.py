@@ -9,14 +9,15 @@ from collections import defaultdict
 from typing import Any
 
 from harness.gate.comparison import CaseChange, MetricChange
-from harness.gate.receipt import total_cost
 from harness.report import display
 from harness.report.cases.case_changes import ONLY_A_DIGEST, drop_changes, drops, value_text, with_outputs
 from harness.report.cases.turns import earlier_note
 from harness.report.html.calls import CallData, filled
+from harness.report.judges.usage import case_usage
 from harness.report.summary import SuiteSummary
 from harness.suites.results.evidence import Evidence
 from harness.suites.results.scorecard import Row
+from harness.suites.results.usage import apps_part
 from harness.textdiff import highlight
 
 
@@ -92,8 +93,8 @@ def _case(row: Row, evidence: Evidence, metrics: list[MetricChange]) -> dict[str
         "scores": _scores(row, metrics),
         "findings": row.findings,
         "failed": row.failed,
-        "usage": _usage(row),
-        "tokens": display.tokens([row]),
+        "usage": case_usage(row),
+        "tokens": display.tokens([apps_part(row)]),
         "samples": evidence.samples if evidence.samples > 1 else None,
         "input": None if evidence.input is None else value_text(evidence.input),
         "expected": None if evidence.expected is None else value_text(evidence.expected),
@@ -125,7 +126,7 @@ def _change(
         "state": display.state(old),
         "scores": _scores(old, metrics),
         "findings": old.findings,
-        "usage": _usage(old),
+        "usage": case_usage(old, row),
     }
     if row is None:
         return data | {"difference": highlight(_output(old, None), "")}
@@ -145,15 +146,8 @@ def _change(
 
 
 def _scores(row: Row, metrics: list[MetricChange]) -> list[str]:
-    return [
-        "failed" if m.name in row.failed else display.value(row.scores.get(m.name), False) for m in metrics
-    ]
-
-
-def _usage(row: Row) -> str:
-    tokens = f"{display.tokens([row])} tokens"
-    cost = display.cost(*total_cost([row]))
-    return f"{display.count(row.calls, 'call')}, {tokens}, cost {cost}, {row.seconds:,.1f} s"
+    words = dict.fromkeys(row.failed, "failed") | dict.fromkeys(row.pending, "pending")
+    return [words.get(m.name) or display.value(row.scores.get(m.name), False) for m in metrics]
 
 
 def _output(row: Row, whole: Any, quoted: bool = False) -> str:
