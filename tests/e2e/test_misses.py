@@ -197,7 +197,7 @@ def test_a_download_on_a_cold_cache_is_told_from_a_prompt_change(project):
     project.check(env={"COLD": "1"})
 
 
-def test_a_judge_miss_gives_no_verdict_and_still_shows_the_changed_output(project):
+def test_a_suites_only_metric_can_be_pending_and_the_changed_output_is_shown(project):
     verdict = json.dumps({"reason": "It is polite.", "score": 1})
     project.provider.answer = lambda heard: verdict if heard.json["model"] == "judge" else "hello"
     judge = "harness.metrics.judge('Is it polite?', model='judge')"
@@ -205,9 +205,9 @@ def test_a_judge_miss_gives_no_verdict_and_still_shows_the_changed_output(projec
     project.prepare()
     assert "judge: 1 (It is polite.)" in project.harness("show", "demo", "a").stdout
     project.suite("return ask(case.input) + ' there'", metrics=judge)
-    result = project.check(code=3)
-    assert result.suite["differs"] == ["outputs"]
-    assert '+ "hello there"' in result.stderr
+    said = project.harness("check", code=1).stdout
+    assert "this is your code. The judge is pending." in said
+    assert '+ "hello there"' in said
 
 
 def test_a_download_that_is_too_large_for_git_is_let_through_by_the_named_setting(project):
