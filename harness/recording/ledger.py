@@ -29,7 +29,8 @@ class Entry:
     store: Store
     asked: KeyedRequest
     sample: int = 0
-    by_metric: bool = False
+    by_metric: bool = False  # or set aside by the suite
+    metric: str | None = None  # the name of the one that sent it
     n: int = 0  # how often this sample sent the same request before
     sender: object = None  # the thread or the task
     by_child: bool = False  # it came through the proxy
@@ -169,6 +170,15 @@ class Ledger:
             if self._refusals[identity] == 1 and len(self.problems) < MOST_PROBLEMS:
                 self.problems.append(problem.model_copy(update={"case": self.case}))
             return self._refusals[identity]
+
+    def take_misses_of(self, metric: str) -> list[Problem]:
+        """Remove a metric's misses and return them, unless there is any other problem."""
+        with self._lock:
+            if any(problem.metric != metric for problem in self.problems):
+                return []
+            misses = self.problems.copy()
+            self.problems.clear()
+            return misses
 
     def answered(self, since: int = 0) -> list[Entry]:
         """Return the entries that have a response, in the order sent."""

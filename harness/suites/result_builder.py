@@ -15,13 +15,13 @@ from harness.models import Finding
 from harness.recording.scope import Scope
 from harness.rewrite.secrets.credentials import PLACEHOLDER
 from harness.rewrite.secrets.private import without_digests
-from harness.store.folder import SHORT_NAME
 from harness.suites.call_notes import FULL, cleaner, note_call, note_calls, note_whole_calls
 from harness.suites.case import Case
 from harness.suites.origins.parts import note_parts
 from harness.suites.outputs.plain import as_text, digest, key_orders, plain, steady
 from harness.suites.results.evidence import Evidence, Piece
 from harness.suites.results.scorecard import Row, Stage
+from harness.suites.results.usage import judge_usage_of, usage_of
 from harness.suites.runner import Sample
 from harness.suites.suite import Suite
 
@@ -68,8 +68,7 @@ class ResultBuilder:
     def row(self, case: Case, case_digest: str) -> Row:
         """Return what a baseline holds of the case."""
         samples, entries = self._samples, self._ledger.answered()
-        calls = [entry.call for entry in entries]
-        costs = [call.cost for call in calls if call.cost is not None]
+        total = usage_of(entries)
         row = Row(
             id=case.id,
             case=case_digest,
@@ -80,14 +79,15 @@ class ResultBuilder:
             calls=len(entries),
             effects=sum(entry.is_effect(entry.take) for entry in entries if entry.take),
             repeats=self._ledger.repeats,
-            input_tokens=sum(call.input_tokens or 0 for call in calls),
-            output_tokens=sum(call.output_tokens or 0 for call in calls),
-            uncounted=sum(bool(c.provider) and c.status == 200 and c.input_tokens is None for c in calls),
+            input_tokens=total.input_tokens,
+            output_tokens=total.output_tokens,
+            uncounted=total.uncounted,
             peak_prompt_tokens=max((sample.peak_prompt_tokens for sample in samples), default=0),
-            cost=round(math.fsum(costs), 9) if any(costs) or len(costs) == len(calls) else None,
-            unpriced=len(calls) - len(costs),
-            seconds=round(math.fsum(call.seconds or 0 for call in calls), 3),
-            recordings=sorted({f"{entry.name[:SHORT_NAME]}:{entry.digest}" for entry in entries}),
+            cost=total.cost if total.cost or not total.unpriced else None,
+            unpriced=total.unpriced,
+            seconds=total.seconds,
+            recordings=total.recordings,
+            judge=judge_usage_of(entries),
         )
         note_parts(row, case, self._data)
         return self._with_outcome(row)
@@ -115,20 +115,24 @@ class ResultBuilder:
     def _set_status(self, row: Row) -> None:
         samples, names = self._samples, [metric.name for metric in self._suite.metrics]
         row.scores = dict.fromkeys(names)
-        if self._ledger.problems:
+        misses = [miss for sample in samples for miss in sample.misses]
+        if len(self._ledger.problems) > len(misses):
             row.status = "no_verdict"
             # The output still counts when only a judge missed; `failed` tells of that.
             if len(samples) == self._suite.samples and all(sample.finished for sample in samples):
                 row.failed = names
             else:
                 row.output, row.output_digest, row.key_order, row.output_extras = None, None, "", ""
-        elif self._broken:
+            return
+        row.pending = [name for name in names if any(miss.metric == name for miss in misses)]
+        if self._broken:
             # One lost sample loses the case: a mean over the survivors would flatter it.
             row.status, row.cause = "unscored", self._broken.diagnosis.cause
             row.raised = type(self._broken.app.error).__name__ if self._broken.app.error else None
         else:
-            row.failed = [name for name in names if any(name in sample.failed for sample in samples)]
-            for name in names:
+            judged = [name for name in names if name not in row.pending]
+            row.failed = [name for name in judged if any(name in sample.failed for sample in samples)]
+            for name in judged:
                 scores = [score for sample in samples if (score := sample.scores[name]) is not None]
                 if scores and name not in row.failed:
                     row.scores[name] = steady(math.fsum(score / len(scores) for score in scores))
@@ -137,6 +141,8 @@ class ResultBuilder:
             if names and row.failed == names:
                 row.status, row.cause = "unscored", "metric_error"
         row.layer = LAYER_OF[row.cause] if row.cause else None
+        if row.pending:  # until the whole suite is known to have changed
+            row.status = "no_verdict"
 
     def _stages(self) -> list[Stage]:
         kept: dict[str, int] = defaultdict(int)

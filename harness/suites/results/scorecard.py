@@ -20,6 +20,20 @@ class Stage(Stored):
     dropped: dict[str, list[str]] = Field(default_factory=dict)  # reason to items
 
 
+class Usage(Stored):
+    """What some calls used. The fields mean what a row's own do."""
+
+    metrics: list[str] = Field(default_factory=list)  # those that made one of its model calls, sorted
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    uncounted: int = 0
+    cost: float = 0.0  # of the priced calls
+    unpriced: int = 0
+    seconds: float = 0.0
+    recordings: list[str] = Field(default_factory=list)
+
+
 class Row(Stored):
     """One case in a scorecard."""
 
@@ -36,9 +50,12 @@ class Row(Stored):
     raised: str | None = None  # the exception's class
     scores: dict[str, float | None] = Field(
         default_factory=dict
-    )  # None: does not apply, or the metric is in `failed`
+    )  # None: does not apply, or the metric is in `failed` or `pending`
     counts: dict[str, list[float]] = Field(default_factory=dict)
     failed: list[str] = Field(default_factory=list)  # metrics that raised or gave no finite number
+    pending: list[str] = Field(
+        default_factory=list
+    )  # metrics whose calls have no recording; never in a baseline
     findings: list[str] = Field(default_factory=list)
     output: Any = None  # a list with one item a sample, when there are several
     output_digest: str | None = None  # stands for a large output
@@ -62,13 +79,23 @@ class Row(Stored):
     recordings: list[str] = Field(
         default_factory=list
     )  # sorted; each names one take and changes with its reply
+    # The part of the above that metrics made. None is unknown: earlier releases kept only the totals.
+    judge: Usage | None = None
     rewritten: str = ""  # the baseline's file that it was read from, if a formatter has been over that
 
     @property
     def covered(self) -> bool:
         """Whether the case counts in any figure. In a suite with no metrics, being scored is enough."""
         applies = not self.scores or any(score is not None for score in self.scores.values())
-        return self.status == "scored" and applies
+        return self.status == "scored" and (applies or bool(self.pending))
+
+    @property
+    def app_recordings(self) -> list[str]:
+        """The recordings without a judge's. Where `judge` is unknown, that is all of them."""
+        if self.judge is None:
+            return self.recordings
+        judged = set(self.judge.recordings)
+        return [name for name in self.recordings if name not in judged]
 
     def has_output_of(self, other: "Row") -> bool:
         """Return whether two rows have the same output."""
@@ -124,3 +151,9 @@ class Scorecard(Stored):
     @property
     def suite(self) -> str:
         return self.name.partition(".")[0]
+
+    @property
+    def pending(self) -> list[str]:
+        """The metrics that have no figure, since a case that has its verdict still waits for their scores."""
+        waiting = {name for row in self.rows if row.status != "no_verdict" for name in row.pending}
+        return [name for name in self.metrics if name in waiting]
