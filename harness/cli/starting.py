@@ -1,18 +1,20 @@
-"""`harness init`: a working suite, the settings, `.gitattributes` and a workflow."""
+"""`harness init`: a working suite, the settings, `.gitattributes`, the workflows and a skill."""
 
 import configparser
 import contextlib
 import os
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from harness import workflow
 from harness.baselines.files import baseline_names
 from harness.cli.options import open_cassettes, say
+from harness.cli.parser import Option
 from harness.errors import UsageError
 from harness.files import write_whole
-from harness.workflow.declared import read_toml
+from harness.rewrite.secrets.credentials import noted_variables
+from harness.workflow.declared import read_text, read_toml
 from harness.workflow.installers import find_declared, plan_install
 from harness.workflow.python_version import python_version
 
@@ -22,9 +24,23 @@ Next, with OPENAI_API_KEY set:
   {run}harness accept --reason "first baseline"
 From then on, `{run}pytest` replays offline and fails on any change.
 For another server, put OPENAI_BASE_URL and OPENAI_MODEL under `env` in [tool.harness] first."""
+_GATE = """\
+On GitHub, make the job `gate` a required check, and create the label harness-approved.
+A maintainer adds it to let through a pull request that scores worse or loosens the gate."""
+_OLD_GATE = """\
+{name} passes a pull request that has accepted a worse score, since it lacks --fail-on worse.
+To get today's workflow, delete it and run harness init again."""
+_REBUILD = """\
+For a rebuild on GitHub, create the label {label}, and the environment harness-rebuild with
+required reviewers and these secrets: {keys}. The budget is at the top of the workflow."""
+_SKILL_FOLDERS = (".agents/skills", ".claude/skills")  # Codex reads the first, and Claude Code the second
 
 
-def init(root: Path) -> None:
+def init(
+    root: Path,
+    rebuild: Annotated[bool, Option(help="Add a workflow that rebuilds when a label is added.")] = False,
+    skill: Annotated[bool, Option(help="Add a skill that tells coding agents how to read the gate.")] = False,
+) -> None:
     """Add a working suite, the settings, .gitattributes and a CI workflow. Overwrites nothing."""
     project = open_cassettes(root).project
     has_begun = bool(baseline_names(project))
@@ -33,7 +49,11 @@ def init(root: Path) -> None:
     if not has_begun:  # an unrecorded suite would turn its gate red
         _write(root, f"{_tests_folder(root, config)}/test_sentiment.py", _starter("suite.py.txt"))
         _write(root, "fixtures/sentiment.jsonl", _starter("cases.jsonl"))
-    prefix, notes = _write_workflow(root)
+    prefix, notes = _write_workflows(root, with_rebuild=rebuild)
+    if skill:
+        for folder in _SKILL_FOLDERS:
+            path = _top(root) / folder / "harness/SKILL.md"
+            _write(root, os.path.relpath(path, root), _starter("skill.md"))
     if "harness" not in config.get("tool", {}):
         _append(root, "pyproject.toml", _starter("settings.toml"))
     if lines := _missing_attributes(root / ".gitattributes"):
@@ -53,10 +73,14 @@ def _nearest_app(root: Path) -> Path:
     return next((folder for folder in folders if (folder / "requirements.txt").exists()), root)
 
 
-def _write_workflow(root: Path) -> tuple[str, list[str]]:
+def _top(root: Path) -> Path:
+    """Return the top of the repository, which is the only place where GitHub reads workflows."""
+    return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+
+
+def _write_workflows(root: Path, *, with_rebuild: bool) -> tuple[str, list[str]]:
     """Return what goes before `harness` in this project, and what is left to do for CI."""
-    # GitHub reads workflows only at the top of a repository.
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    top = _top(root)
     folders = [folder for folder in (root, *root.parents) if folder.is_relative_to(top)]
     try:
         declared = find_declared(folders)
@@ -66,10 +90,22 @@ def _write_workflow(root: Path) -> tuple[str, list[str]]:
             f"The dependencies in pyproject.toml or a requirements file cannot be read: {error}. "
             "Your installer will name the place. Mend it, and run harness init again."
         ) from None
-    name = os.path.relpath(workflow.path_for(top, root.relative_to(top)), root)
-    text = workflow.render(install, python, root.relative_to(top))
-    is_new = _write(root, name, text, f", for {install.tool} on Python {python}")
-    return install.prefix, install.notes if is_new else []
+    place = root.relative_to(top)
+    gate = workflow.path_for(top, place)
+    name, notes = os.path.relpath(gate, root), []
+    if _write(
+        root, name, workflow.render(install, python, place), f", for {install.tool} on Python {python}"
+    ):
+        notes += [*install.notes, _GATE]
+    elif "--fail-on" not in read_text(gate):
+        notes.append(_OLD_GATE.format(name=name))
+    if with_rebuild:
+        path, label = workflow.rebuild_beside(gate)
+        keys = sorted(noted_variables(root / "cassettes")) or ["OPENAI_API_KEY"]
+        text = workflow.render_rebuild(install, python, place, label, keys)
+        if _write(root, os.path.relpath(path, root), text):
+            notes += [*install.notes, _REBUILD.format(label=label, keys=", ".join(keys))]
+    return install.prefix, list(dict.fromkeys(notes))
 
 
 def _write(root: Path, name: str, text: str, detail: str = "") -> bool:
