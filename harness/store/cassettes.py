@@ -138,7 +138,6 @@ class Cassettes:
         self.keying = Keying(project.settings)
         settings = project.settings
         self.scrubber = Scrubber(settings.redact, settings.not_secret, settings.ignore_headers)
-        self.scrubber.secrets.read_notes(project.cassettes)
         self.signers = Signers(self.scrubber, project.root)
         self.locks = Locks(project)
         self.stages = stages or {}
@@ -147,6 +146,7 @@ class Cassettes:
         self._stores: dict[str, Store] = {}
         # Where credential variables are noted. The first takes the writes.
         self.name_roots = [*map(project.stage, self.stages), project.cassettes]
+        self.scrubber.secrets.read_notes(*self.name_roots)
 
     @cached_property
     def loose_scrubber(self) -> LooseScrubber:

@@ -286,9 +286,9 @@ class Secrets:
                 if stand_in:
                     self.add_handed(word, stand_in.name, marker)
 
-    def read_notes(self, cassettes: Path) -> None:
+    def read_notes(self, *roots: Path) -> None:
         """Know from the start the secrets that the app holds by itself, wherever they first turn up."""
-        notes = (_NOTE.fullmatch(path.name) for path in (cassettes / NAMES_FOLDER).glob("*-*"))
+        notes = (_NOTE.fullmatch(path.name) for root in roots for path in (root / NAMES_FOLDER).glob("*-*"))
         self._notes = {note[0]: int(note[1]) for note in notes if note}
         self.version += len(self._notes)
 
