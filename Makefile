@@ -91,7 +91,7 @@ git-url:
 # The steps of the workflow that `init` writes, in projects that uv, Poetry and pip have really installed.
 workflows: $(VENV)/dev-installed
 	for version in 3.11 3.14; do bash scripts/python.sh $$version || exit 1; done
-	HARNESS_WORKFLOWS=1 $(BIN)/pytest tests/workflows $(WORKERS)
+	HARNESS_WORKFLOWS=1 $(BIN)/pytest tests/workflows/test_steps.py $(WORKERS)
 
 # The real Cline and an app on the Vercel AI SDK. Cline calls its maker unasked, so it never has a network.
 agents: $(VENV)/dev-installed .venv-agents/installed
