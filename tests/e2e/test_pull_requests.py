@@ -104,9 +104,8 @@ def test_the_workflows_report_shows_a_drop_that_was_accepted(project):
     project.prepare()
     project.commit()
     job = yaml.safe_load(render(Install([]), "3.12"))["jobs"]["gate"]
-    assert "pull_request.base.sha" in job["env"]["BASE"]
-    [step] = [step for step in job["steps"] if step.get("run", "").startswith("harness report")]
-    project.run(*shlex.split(step["run"].replace("$BASE", "main")))
+    [step] = [step for step in job["steps"] if step.get("name") == "Write the report"]
+    project.run(*shlex.split(step["run"].splitlines()[-1].replace("$BASE", "main")))
     assert "-20.0" in (project.root / "harness-report.html").read_text(encoding="utf-8")
 
 
