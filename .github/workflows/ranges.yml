@@ -22,10 +22,10 @@ jobs:
           - { target: guests, python: "3.11" }
           - { target: python-3.14, python: "3.14" }
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
         with:
           python-version: ${{ matrix.python }}
       - run: make ${{ matrix.target }}
@@ -41,10 +41,10 @@ jobs:
       run:
         shell: bash # PowerShell gives `@` a meaning, and some tests need the `sh` and `env` that come with git
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
         with:
           python-version: "3.12"
       - name: Install # in an environment, where the tests find `harness` beside `python`

@@ -118,10 +118,12 @@ jobs:
       - name: Comment
         env:
           TITLE: <NAME>
-          RESULT: ${{ needs.commit.result == 'failure' && 'failure' || needs.rebuild.result }}
+          ENDING: >-
+            ${{ needs.rebuild.result == 'success' && needs.commit.result != 'failure'
+            && 'finished' || '**did not finish**' }}
           NOTE: >-
             ${{ needs.commit.outputs.commit
-            && 'The stage is committed, and nothing is accepted. Pull it: `harness accept` needs no key.'
+            && 'The stage is committed. The gate fails until someone pulls it and accepts, which needs no key.'
             || '**Nothing was committed.**' }}
         run: |
           <SCRIPT comment>

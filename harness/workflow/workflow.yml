@@ -52,6 +52,7 @@ jobs:
           <SCRIPT approval>
       - name: Keep which commit was approved
         if: steps.label.outputs.record
+        continue-on-error: true
         uses: <UPLOAD>
         with:
           name: ${{ steps.label.outputs.record }}
@@ -132,7 +133,7 @@ jobs:
           NUMBER: ${{ github.event.pull_request.number }}
           HEAD_SHA: ${{ github.event.pull_request.head.sha }}
           TITLE: <NAME>
-          RESULT: ${{ needs.gate.result }}
+          ENDING: ${{ needs.gate.result == 'success' && 'passed' || '**did not pass**' }}
           NOTE: ${{ needs.gate.outputs.note }}
         run: |
           <SCRIPT comment>

@@ -1,6 +1,7 @@
 """What `init` chooses for a project's workflow. tests/workflows runs the steps."""
 
 import json
+import re
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -24,7 +25,7 @@ def start(tmp_path, monkeypatch, capsys):
     """Run `init` in a repository of these files, as a copy of us that was installed from `origin`."""
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
 
-    def start(files, *, origin=GIT, folder=".", root=None, workflow="harness.yml"):
+    def start(files, *, origin=GIT, folder=".", root=None, workflow="harness.yml", **options):
         (tmp_path / folder).mkdir(parents=True, exist_ok=True)
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -32,16 +33,19 @@ def start(tmp_path, monkeypatch, capsys):
         us = SimpleNamespace(version="1", read_text=lambda name: origin and json.dumps(origin))
         monkeypatch.setattr(source, "metadata", SimpleNamespace(distribution=lambda name: us))
         monkeypatch.chdir(tmp_path / folder)
-        init(tmp_path / (root or folder))
+        init(tmp_path / (root or folder), **options)
         text = (tmp_path / ".github/workflows" / workflow).read_text()
         job = yaml.safe_load(text)["jobs"]["gate"]
-        _, python, install, check, report, upload = job["steps"]
+        steps = {step.get("name"): step for step in job["steps"]}
+        [python] = [step for step in job["steps"] if "setup-python" in step.get("uses", "")]
+        install, upload = steps["Install"], steps["Keep the report"]
+        lines = (steps["Replay and compare"]["run"] + steps["Write the report"]["run"]).splitlines()
         return SimpleNamespace(
             text=text,
             said=capsys.readouterr().out,
             python=python["with"]["python-version"],
             install=[line.strip(" |") for line in install["run"].splitlines()],
-            gate=[check["run"], report["run"]],
+            gate=[line.partition(" --markdown")[0].strip() for line in lines if "harness " in line],
             folder=job.get("defaults", {}).get("run", {}).get("working-directory"),
             artifact=upload["with"]["path"],
         )
@@ -105,6 +109,7 @@ def test_pip_takes_the_requirements_files_that_tests_need(start):
 def test_the_check_and_the_report_run_in_that_environment_against_the_base(start, lock, prefix):
     assert start(pyproject(**{lock: ""})).gate == [
         f'{prefix}harness check --base "$BASE"',
+        f'{prefix}harness check --base "$BASE" --fail-on worse',
         f'{prefix}harness report --base "$BASE" --out harness-report.html',
     ]
 
@@ -264,3 +269,38 @@ def test_a_second_project_gets_a_workflow_of_its_own(start, tmp_path):
         assert start({}, folder="one").folder == "one"
         assert start({}, folder="apps/two", workflow="harness-apps-two.yml").folder == "apps/two"
     assert len(list(tmp_path.glob(".github/workflows/*"))) == 2
+
+
+def test_two_projects_have_their_own_checks_and_rebuild_labels(start, tmp_path):
+    start({}, folder="one", rebuild=True)
+    start({}, folder="it's two", workflow="harness-it's two.yml", rebuild=True)
+    jobs = [yaml.safe_load(path.read_text())["jobs"] for path in tmp_path.glob(".github/workflows/*")]
+    assert {each["gate"]["name"] for each in jobs if "gate" in each} == {"gate (one)", "gate (it's two)"}
+    labels = {each["rebuild"]["if"].split("'")[1] for each in jobs if "rebuild" in each}
+    assert labels == {"harness-rebuild", "harness-it-s-two-rebuild"}
+
+
+def test_the_rebuild_gets_the_keys_that_the_recordings_were_made_with(start, tmp_path):
+    notes = {"cassettes/_credentials/ANTHROPIC_API_KEY": "", "cassettes/_credentials/20-abc-key": ""}
+    assert "these secrets: ANTHROPIC_API_KEY." in start(notes, rebuild=True).said
+    text = (tmp_path / ".github/workflows/harness-rebuild.yml").read_text()
+    assert re.findall(r"secrets\.(\w+)", text) == ["ANTHROPIC_API_KEY"]
+
+
+def test_a_workflow_that_lets_a_worse_score_through_is_kept_and_named(start, tmp_path):
+    old = start({}).text.replace(" --fail-on worse", "")
+    assert "delete it" not in start({}).said
+    again = start({".github/workflows/harness.yml": old})
+    assert again.text == old
+    assert "lacks --fail-on worse" in again.said
+
+
+def test_the_skill_is_written_only_when_asked_for_and_where_agents_look(start, tmp_path):
+    start({}, folder="api")
+    assert not list(tmp_path.rglob("SKILL.md"))
+    start({}, folder="api", skill=True)
+    for folder in (".agents", ".claude"):
+        _, head, text = (tmp_path / folder / "skills/harness/SKILL.md").read_text().split("---\n", 2)
+        assert yaml.safe_load(head).keys() == {"name", "description"}
+        assert yaml.safe_load(head)["name"] == "harness"
+        assert "ask the user" in text

@@ -138,9 +138,13 @@ def test_the_steps_give_a_green_gate_and_then_a_red_one(name, tools, tmp_path, p
     if shutil.which("actionlint"):
         subprocess.run(["actionlint", workflow], check=True)
     job = yaml.safe_load(workflow.read_text())["jobs"]["gate"]
-    _, set_up_python, install, check, report, upload = job["steps"]
+    steps = {step.get("name"): step for step in job["steps"]}
+    [set_up_python] = [step for step in job["steps"] if "setup-python" in step.get("uses", "")]
+    install, check = steps["Install"], steps["Replay and compare"]
+    report, upload = steps["Write the report"], steps["Keep the report"]
     assert set_up_python["with"]["python-version"] == python
     runner = with_python(python, tmp_path / "runner") | {"CI": "true", "BASE": "origin/main"}
+    runner["RUNNER_TEMP"] = str(tmp_path)
     place = clone / job.get("defaults", {}).get("run", {}).get("working-directory", ".")
     logs = {"PIP_LOG": str(tmp_path / "pip.log"), "RUST_LOG": "uv_client=debug"}
     said = shell(install["run"], place, runner | logs) + (tmp_path / "pip.log").read_text()

@@ -29,10 +29,8 @@ def body(first_line: str) -> str:
     """Return how the job ended, which the branch's code cannot word, and then the summary."""
     env = os.environ
     link = f"{env['GITHUB_SERVER_URL']}/{env['GITHUB_REPOSITORY']}/actions/runs/{env['GITHUB_RUN_ID']}"
-    ending = "passed" if env["RESULT"] == "success" else "**did not pass**"
-    text = (
-        f"{first_line}\n`{env['TITLE']}` {ending} at {env['HEAD_SHA']} ([the run]({link})). {env['NOTE']}\n\n"
-    )
+    ending = f"`{env['TITLE']}` {env['ENDING']} at {env['HEAD_SHA']} ([the run]({link}))."
+    text = f"{first_line}\n{ending} {env['NOTE']}\n\n"
     summary = Path(env["RUNNER_TEMP"], "harness/summary.md")
     if not summary.is_file() or summary.is_symlink():
         return text + "## ⚠️ harness: no summary\n\nThe run left none. Its log says why.\n"

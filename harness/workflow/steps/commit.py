@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 PART = r"(?!(?i:git~))[\w%~-][\w.%~-]*"  # no leading dot, nor Windows' short name for .git
-STAGED = re.compile(rf"{PART}/(STAGE|_credentials/[\w-]+|({PART}/)*{PART}\.json)", re.ASCII)
+STAGED = re.compile(rf"({PART}/)+([\w-]+|{PART}\.json)", re.ASCII)
 
 
 def git(*arguments: str, given: str = "") -> str:

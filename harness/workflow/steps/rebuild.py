@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -31,13 +32,28 @@ def to_rebuild(check: dict[str, Any]) -> list[str]:
     return sorted({name.partition(".")[0] for name in names})
 
 
+def git(*arguments: str) -> str:
+    """Return what git prints."""
+    return subprocess.check_output(["git", *arguments], text=True, errors="replace")
+
+
+def stage_new_notes() -> None:
+    """Copy new fingerprints of the app's own keys into each stage, since replay needs them."""
+    for note in git("ls-files", "--others", "--", "cassettes/_credentials").splitlines():
+        for stage in Path("cassettes/_staged").glob("*/STAGE"):
+            stage.with_name("_credentials").mkdir(exist_ok=True)
+            shutil.copy(note, stage.with_name("_credentials"))
+
+
 def rebuild_all(budget: float, folder: Path) -> tuple[list[str], bool, bool]:
     """Return the summary's blocks, whether all went well, and whether every rebuild ran to its end."""
     check = harness("check", "--json")
     suites = to_rebuild(json.loads(check.stdout)) if check.stdout else []
     if not suites and check.returncode > 1:
         return ["No suite could be rebuilt.", fenced(check.stderr)], False, False
-    blocks, spent, unpriced, is_well = [], 0.0, 0, True
+    blocks: list[str] = []
+    plans: list[str] = []
+    spent, unpriced, is_well = 0.0, 0, True
     for number, suite in enumerate(suites):
         if spent >= budget or unpriced:  # after calls of unknown price, nobody knows what is left
             left_out = fenced("\n".join(suites[number:]))
@@ -47,24 +63,25 @@ def rebuild_all(budget: float, folder: Path) -> tuple[list[str], bool, bool]:
         limit, summary = f"--budget={budget - spent:.6g}", folder / f"{number}.md"
         plan = harness("rebuild", limit, "--plan", "--", suite)
         print(plan.stdout, flush=True)
-        blocks += ["### The plan", fenced(plan.stdout or plan.stderr)]
+        plans += ["### The plan", fenced(plan.stdout or plan.stderr)]
         if plan.returncode:
             is_well = False
             continue
         done = harness("rebuild", limit, "--json", "--", suite, summary=str(summary))
         if not done.stdout:  # it may not have swept its files for secrets
-            return [*blocks, "The rebuild crashed, so nothing is kept.", fenced(done.stderr)], False, False
+            return ["The rebuild crashed, so nothing is kept.", fenced(done.stderr), *plans], False, False
         sent = json.loads(done.stdout)["sent"]
         spent, unpriced = spent + sent["cost"], unpriced + sent["unpriced"]
         is_well = is_well and done.returncode == 0
         blocks.append(summary.read_text(encoding="utf-8"))
     unknown = f", and {unpriced:,} calls of unknown price" if unpriced else ""
-    total = f"Spent \\${spent:.4f} of \\${budget:g}{unknown}."
-    status = ["git", "status", "--short", "--", "cassettes", "baselines", ":!cassettes/_staged"]
-    outside = subprocess.run(status, capture_output=True, text=True, errors="replace").stdout
-    if outside:
-        blocks[:0] = ["These are outside the stage, so are not committed:", fenced(outside)]
-    return [total if suites else "No suite needs a rebuild.", *blocks], is_well, True
+    dollars = f"{spent:.6f}".rstrip("0").rstrip(".")
+    total = f"Spent \\${dollars} of \\${budget:g}{unknown}."
+    stage_new_notes()
+    rewritten = git("diff", "--name-only", "--", "cassettes", "baselines", ":!cassettes/_staged")
+    if rewritten:  # as when a secret was taken out of them
+        blocks[:0] = ["The rebuild also rewrote these, which are not committed:", fenced(rewritten)]
+    return [total if suites else "No suite needs a rebuild.", *blocks, *plans], is_well, True
 
 
 if __name__ == "__main__":
