@@ -5,7 +5,7 @@ import io
 import os
 import subprocess
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,17 +15,45 @@ from harness.errors import DamagedFile, UsageError
 from harness.gate.receipt import Provenance
 from harness.settings import Project
 
+_NO_REPOSITORY = "fatal: not a git repository (or any"  # it has other words for one that is broken
 
-def _git(root: Path, *arguments: str, given: bytes = b"") -> bytes | None:
-    """None when git fails, or is not there."""
-    environment = os.environ | {"GIT_OPTIONAL_LOCKS": "0"}
+
+class GitFailed(UsageError):
+    """git could not do what it was asked. The message is git's own."""
+
+
+def ask_git(root: Path, *arguments: str, given: bytes = b"") -> bytes:
+    """Return what a git command prints, or raise `GitFailed`."""
+    environment = os.environ | {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
     try:
         done = subprocess.run(
             ["git", *arguments], cwd=root, env=environment, input=given, capture_output=True, check=False
         )
-    except OSError:
+    except OSError as error:
+        raise GitFailed(f"git cannot be started: {error.strerror}.") from None
+    if done.returncode:
+        raise GitFailed(done.stderr.decode(errors="replace").strip().expandtabs(2))
+    return done.stdout
+
+
+def _git(root: Path, *arguments: str, given: bytes = b"") -> bytes | None:
+    """None when git fails, or is not there."""
+    try:
+        return ask_git(root, *arguments, given=given)
+    except GitFailed:
         return None
-    return None if done.returncode else done.stdout
+
+
+def refusal(root: Path) -> str | None:
+    """Return why git cannot use the repository that a folder is in. None: it can, or there is none."""
+    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
+        return None
+    try:
+        ask_git(root, "rev-parse", "--git-dir")
+    except GitFailed as error:
+        if _NO_REPOSITORY not in str(error):
+            return f"git cannot use this repository:\n{error}"
+    return None
 
 
 def _line(root: Path, *arguments: str) -> str | None:
@@ -33,7 +61,16 @@ def _line(root: Path, *arguments: str) -> str | None:
 
 
 def commit_of(root: Path, revision: str) -> str | None:
-    """Return the commit that a revision names, or None."""
+    """Return the commit that a revision names, or None. Raises `GitFailed` if git refuses the repository."""
+    commit = _commit_or_none(root, revision)
+    if commit is None:
+        words = refusal(root)
+        if words:
+            raise GitFailed(words)
+    return commit
+
+
+def _commit_or_none(root: Path, revision: str) -> str | None:
     return _line(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
 
@@ -63,10 +100,10 @@ def ignored_files(root: Path, folders: Sequence[str]) -> dict[str, str] | None:
 
 def provenance(root: Path) -> Provenance:
     """Return the commit, the branch and the state of the working tree."""
-    if (commit := commit_of(root, "HEAD")) is None:
+    if (commit := _commit_or_none(root, "HEAD")) is None:
         return Provenance()
     candidates = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
-    default = next((found for name in candidates if (found := commit_of(root, name))), None)
+    default = next((found for name in candidates if (found := _commit_or_none(root, name))), None)
     reachable = default and _git(root, "merge-base", "--is-ancestor", commit, default) is not None
     return Provenance(
         commit=commit,
@@ -82,12 +119,15 @@ def merge_base(root: Path, revision: str) -> str:
     if commit_of(root, "HEAD") is None:
         raise UsageError(f"--base needs a git repository with a commit, and {root} is not in one.")
     commit = commit_of(root, revision)
-    if commit is None or (base := _line(root, "merge-base", "HEAD", commit)) is None:
-        what = "is not a revision of this repository" if commit is None else "shares no history with HEAD"
-        raise UsageError(
-            f"--base {revision} {what}. Fetch it, with its history: in actions/checkout, set fetch-depth: 0."
-        )
-    return base
+    fix = "Fetch it, with its history: in actions/checkout, set fetch-depth: 0."
+    if commit is None:
+        raise UsageError(f"--base {revision} is not a revision of this repository. {fix}")
+    try:
+        return ask_git(root, "merge-base", "HEAD", commit).decode().strip()
+    except GitFailed as error:
+        if str(error):  # it says nothing when there is no merge base
+            raise GitFailed(f"git cannot find the merge base with {revision}:\n{error}") from None
+        raise UsageError(f"--base {revision} shares no history with HEAD. {fix}") from None
 
 
 def baselines_at(project: Project, commit: str) -> dict[str, Baseline]:
@@ -97,9 +137,15 @@ def baselines_at(project: Project, commit: str) -> dict[str, Baseline]:
 
 def baseline_files_at(project: Project, commit: str) -> dict[str, BaselineFiles]:
     """Return the files of each baseline at a commit, by its name."""
-    heads, at = {}, f" at {commit[:8]}"
+    contents = files_at(project.root, commit, "baselines", is_of_a_baseline)
+    return baseline_files_in(project, contents, f" at {commit[:8]}")
+
+
+def baseline_files_in(project: Project, contents: Mapping[str, bytes], at: str) -> dict[str, BaselineFiles]:
+    """Return the files of each baseline by its name, given all of them by their path in `baselines/`."""
+    heads = {}
     parts: dict[str, dict[str, bytes]] = defaultdict(dict)
-    for path, content in files_at(project.root, commit, "baselines", _is_of_a_baseline).items():
+    for path, content in contents.items():
         top, _, part = path.partition("/")
         if part:
             parts[unquote(top)][part] = content
@@ -113,26 +159,46 @@ def baseline_files_at(project: Project, commit: str) -> dict[str, BaselineFiles]
     return found
 
 
-def _is_of_a_baseline(path: str) -> bool:
+def is_of_a_baseline(path: str) -> bool:
+    """Return whether a path in `baselines/` is one that a baseline could have."""
     top, _, part = path.partition("/")
     return is_part(part) if part else top.endswith(".json")
 
 
 def files_at(root: Path, commit: str, folder: str, is_wanted: Callable[[str], bool]) -> dict[str, bytes]:
     """Return a folder's files at a commit, by their path in it, in two calls of git."""
-    unreadable = DamagedFile(f"git cannot read {folder}/ at {commit[:8]}. Fetch that commit in full.")
-    if (listing := _git(root, "ls-tree", "-r", "-z", commit, f"{folder}/")) is None:
-        raise unreadable
+    try:
+        objects = objects_at(root, commit, folder)
+        return read_objects(root, {path: name for path, name in objects.items() if is_wanted(path)})
+    except GitFailed as error:
+        raise DamagedFile(
+            f"git cannot read {folder}/ at {commit[:8]}. Fetch that commit in full.\n{error}"
+        ) from None
+
+
+def objects_at(root: Path, commit: str, folder: str) -> dict[str, str]:
+    """Return git's name for each file of a folder at a commit, by its path in it. Raises `GitFailed`."""
     objects = {}
-    for entry in filter(None, os.fsdecode(listing).split("\0")):
+    for entry in entries_of(ask_git(root, "ls-tree", "-r", "-z", commit, f"{folder}/")):
         about, _, path = entry.partition(f"\t{folder}/")
-        if " blob " in about and is_wanted(path):
+        if " blob " in about:
             objects[path] = about.split()[2]
+    return objects
+
+
+def read_objects(root: Path, objects: Mapping[str, str]) -> dict[str, bytes]:
+    """Return the content of each file, given git's name for it by its path. Raises `GitFailed`."""
     asked = "".join(f"{name}\n" for name in objects.values()).encode()
-    answers = io.BytesIO(_git(root, "cat-file", "--batch", "--buffer", given=asked) or b"")
+    answers = io.BytesIO(ask_git(root, "cat-file", "--batch", "--buffer", given=asked))
     blobs = {}
     for path in objects:
-        if not (size := answers.readline().rpartition(b" ")[2].strip()).isdigit():
-            raise unreadable
+        size = answers.readline().rpartition(b" ")[2].strip()
+        if not size.isdigit():
+            raise GitFailed(f"git lacks the content of {path}.")
         blobs[path] = answers.read(int(size) + 1)[:-1]
     return blobs
+
+
+def entries_of(listing: bytes) -> list[str]:
+    """Return the entries that git has printed under `-z`."""
+    return list(filter(None, os.fsdecode(listing).split("\0")))

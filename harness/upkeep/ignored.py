@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import PurePosixPath
 
 from harness.files import write_whole
-from harness.gate.git import ignored_files
+from harness.gate.git import ignored_files, refusal
 from harness.rewrite.secrets.credentials import NAMES_FOLDER
 from harness.settings import Project
 from harness.store import parts
@@ -30,8 +30,8 @@ def keep_in_git(project: Project) -> dict[str, list[str]]:
 def _needs_parts_kept(project: Project, ignored: dict[str, str] | None) -> bool:
     if (project.cassettes / ".gitignore").exists():
         return False
-    if ignored is None:  # there is no repository yet
-        return any(project.cassettes.glob(f"**/{parts.FOLDER}/"))
+    if ignored is None:  # there is no repository yet, or its rules cannot be read
+        return not refusal(project.root) and any(project.cassettes.glob(f"**/{parts.FOLDER}/"))
     rules_for_parts = {rule for path, rule in ignored.items() if _is_part(path)}
     # One that hides recordings too may be meant to, and their prompts must then stay hidden.
     other_rules = {rule for path, rule in ignored.items() if not _is_part(path)}
