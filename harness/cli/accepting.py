@@ -6,7 +6,13 @@ from typing import Annotated
 
 from harness.baselines import journal
 from harness.baselines.staging import asking_in
-from harness.cli.committing import say_what_git_ignores
+from harness.cli.committing import (
+    last_step,
+    resolve_accepted,
+    resolve_accepted_vcr,
+    say_what_git_ignores,
+    writing_in_merge,
+)
 from harness.cli.options import Workers, open_cassettes, say
 from harness.cli.parser import Argument, Option
 from harness.errors import UsageError
@@ -42,13 +48,14 @@ def accept(
     if vcr:
         from harness.cli.auditing import accept_vcr
 
-        return accept_vcr(root, reason, names or [], workers)
+        accept_vcr(root, reason, names or [], workers)
+        return resolve_accepted_vcr(root)
     if names and len(names) > 1:
         raise UsageError(f"accept takes one suite, or none for all, and was given {display.listed(names)}.")
     suite = names[0] if names else None
     cassettes = open_cassettes(root)
     project = cassettes.project
-    with journal.writing(project):
+    with writing_in_merge(project) as merge:
         stages = rules.stages_to_promote(project, suite)
         job = Job.new(only=suite, stages=stages, asking=asking_in(project, stages), is_proved=True)
         receipt = drive("accept", cassettes, job, workers)
@@ -76,10 +83,12 @@ def accept(
         change = rules.journal_for(cassettes, receipt, [name for name in stages if name in ran], reason)
         if not (change.files or change.stages):
             say(terminal.render(receipt, advice=False))
+            resolve_accepted(merge, receipt, change)
             say_what_git_ignores(project)
             return say("\nThere is nothing to accept.")
         journal.commit(project, change)
         Unproved(cassettes, job).after_accept(receipt)
+        resolve_accepted(merge, receipt, change)
     say(terminal.render(receipt, advice=False, accepted=True))
     say_what_git_ignores(project)
     lines = [f"Promoted the stage of {name}." for name in change.stages]
@@ -93,4 +102,4 @@ def accept(
     bookkeeping = ("baselines/suite/usage/case.json", "cassettes/suite/key.json")
     if any(lacks_attribute(project.root, "linguist-generated", path) for path in bookkeeping):
         lines.append(_FOLD)
-    return say("\n".join(["", *lines, "Commit baselines/ and cassettes/ with your change."]))
+    return say("\n".join(["", *lines, last_step(project)]))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from harness.baselines import staging
-from harness.baselines.journal import writing
+from harness.cli.committing import refuse_to_send_markers, writing_in_merge
 from harness.cli.options import (
     AsJson,
     Budget,
@@ -25,7 +25,7 @@ from harness.cli.recording import record_and_prove, show, with_stops
 from harness.decide.statistics import MIN_PAIRS
 from harness.decide.until_clear import Asking
 from harness.errors import UsageError
-from harness.gate.comparison import MetricChange
+from harness.gate.comparison import Comparison, MetricChange
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
 from harness.host.clock import real_time
@@ -72,7 +72,7 @@ def rebuild(
     if until_clear and keyword:
         raise UsageError("--until-clear draws from the whole suite, so it takes no -k.")
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-        with writing(project):
+        with writing_in_merge(project) as merge:
             existed = project.stage(name).exists()
             if discard:
                 staging.discard(project, name)
@@ -88,6 +88,7 @@ def rebuild(
             fresh = fresh or bool(stage and stage.fresh)
             settings = limits(budget, max_calls, max_unpriced)
             job = Job.new(only=suite, keyword=keyword, settings=settings, stages={name: fresh})
+            refuse_to_send_markers("rebuild", cassettes, job, merge)
             if plan:
                 return show_plan(cassettes, job, workers)
             earlier = stage.asking if stage and stage.asking else Asking()
@@ -101,7 +102,7 @@ def rebuild(
             )
             job.asking = {name: asking} if until_clear or asking.lead or asking.stops else {}
             receipt = _stage(cassettes, job, workers)
-        code = show(cassettes, receipt, _next_steps(cassettes, job))
+        code = show(cassettes, receipt, _next_steps(cassettes, job, receipt))
         if fail_on and not code:
             code = _fail_on_worse(receipt, metric) or (fresh and _fail_if_stale(cassettes, name)) or 0
     if as_json:
@@ -126,10 +127,13 @@ def _stage(cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
     return receipt
 
 
-def _next_steps(cassettes: Cassettes, job: Job) -> str:
+def _next_steps(cassettes: Cassettes, job: Job, receipt: Receipt) -> str:
     [(name, fresh)] = job.stages.items()
     if (stage := staging.read_stage(cassettes.project, name)) is None:
-        return "Every request has its recording already, so nothing is staged."
+        words = "Every request has its recording already, so nothing is staged."
+        if any(suite.is_in_conflict for suite in receipt.suites):
+            words += f"\nSettle the baseline:  {display.command('accept', name, '--reason', '...')}"
+        return words
     drift = "If the code is unchanged, this is how far the model alone moves each metric.\n" if fresh else ""
     if stage.asking and stage.asking.stops:
         step = f"To accept it, first ask for the other cases:  {display.command('rebuild', name)}"
@@ -144,8 +148,11 @@ def _fail_on_worse(receipt: Receipt, only: str | None) -> int:
     worse, undecided = [], []
     for suite in receipt.suites:
         metrics = [each for each in suite.comparison.metrics if each.paired and only in (None, each.name)]
-        worse += [f"{suite.name} coverage"] * suite.comparison.loses_coverage
-        worse += [f"{suite.name} {each.name}" for each in metrics if each.decision == "worse"]
+        worse += [f"{suite.name} {what}" for what in _worse_in(suite.comparison, only)]
+        for parent in suite.parents:
+            if not parent.stands_in:
+                fallen = _worse_in(parent.comparison, only)
+                worse += [f"{suite.name} {what} against {parent.ref}" for what in fallen]
         if not any(_could_tell(each, len(suite.card.rows)) for each in metrics):
             undecided.append(suite.name)
     if worse:
@@ -156,6 +163,12 @@ def _fail_on_worse(receipt: Receipt, only: str | None) -> int:
         )
         say(f"\nNo verdict: --fail-on worse needs {lacking}. There is none in {display.listed(undecided)}.")
     return 1 if worse else 3 if undecided else 0
+
+
+def _worse_in(comparison: Comparison, only: str | None) -> list[str]:
+    metrics = [each for each in comparison.metrics if each.paired and only in (None, each.name)]
+    worse = [each.name for each in metrics if each.decision == "worse"]
+    return ["coverage", *worse] if comparison.loses_coverage else worse
 
 
 def _could_tell(metric: MetricChange, cases: int) -> bool:

@@ -5,8 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from harness.baselines.journal import writing
-from harness.cli.committing import say_what_git_ignores
+from harness.cli.committing import refuse_to_send_markers, say_what_git_ignores, writing_in_merge
 from harness.cli.options import (
     Budget,
     Keyword,
@@ -51,9 +50,10 @@ def record(
 ) -> None:
     """Call the model for what is missing, then prove that a replay gives the same."""
     cassettes = open_cassettes(root)
-    with writing(cassettes.project):
+    with writing_in_merge(cassettes.project) as merge:
         settings = limits(budget, max_calls, max_unpriced)
         job = Job.new(only=suite, keyword=keyword, settings=settings, offline=offline)
+        refuse_to_send_markers("record", cassettes, job, merge)
         receipt = record_and_prove("record", cassettes, job, workers)
     code = show(cassettes, receipt)
     if has_traces(cassettes.project):

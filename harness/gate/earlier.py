@@ -50,7 +50,7 @@ def _add_to_suite(cassettes: Cassettes, suite: SuiteResult, rows: Sequence[Row])
     with tempfile.TemporaryDirectory(prefix="harness-") as copy:
         found = _locate(cassettes.folder(gate), wanted)
         if gone := wanted - found.keys():
-            _copy_from_git(project.root, suite.base.commit if suite.base else "HEAD", gate, gone, Path(copy))
+            _copy_from_git(project.root, _commit_shown(suite), gate, gone, Path(copy))
             found |= _locate(cassettes.folder(Path(copy)), gone)
         for row in rows:
             read = partial(_entries, store, Histories())
@@ -59,6 +59,13 @@ def _add_to_suite(cassettes: Cassettes, suite: SuiteResult, rows: Sequence[Row])
             calls = note_whole_calls(entries, lambda text, limit: clean(paths.shown(text), limit), history)
             suite.evidence[row.id].earlier = Earlier(calls=calls, missing=takes.count([]))
     suite.pieces = history.held()
+
+
+def _commit_shown(suite: SuiteResult) -> str:
+    """Return the commit that has the recordings of the baseline which the suite is shown against."""
+    if suite.base:
+        return suite.base.commit
+    return next((parent.commit for parent in suite.parents if parent.stands_in and parent.commit), "HEAD")
 
 
 def _locate(folder: Folder, wanted: Collection[str]) -> dict[str, tuple[Folder, str]]:

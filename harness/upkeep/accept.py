@@ -15,6 +15,7 @@ from harness.baselines.staging import (
     staged_suites,
 )
 from harness.errors import DamagedFile, UsageError
+from harness.gate.parents.state import Merge
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
@@ -61,14 +62,23 @@ def stages_to_promote(project: Project, only: str | None) -> dict[str, bool]:
 
 
 def excuse_conflicts(project: Project, receipt: Receipt) -> None:
-    """Take the problem off each suite whose baseline has conflict markers, since accept writes it anew."""
+    """Take the problem off each suite whose baseline is in conflict, since accept writes it anew."""
     for suite in receipt.suites:
-        if damage := receipt.damaged_baselines.get(suite.name):
+        damage = receipt.damaged_baselines.get(suite.name)
+        if damage and suite.is_in_conflict:
+            suite.problems.remove(damage)
+        elif damage and not _may_have_parents(project):
             with contextlib.suppress(DamagedFile):  # any other damage stays a problem
                 try:
                     read_baseline(project, suite.name)
                 except Conflicted:
                     suite.problems.remove(damage)
+
+
+def _may_have_parents(project: Project) -> bool:
+    """Return whether there may be baselines to compare with, which this run could not read."""
+    merge = Merge.of(project)
+    return bool(merge.sides or merge.refusal)
 
 
 def refusals(
@@ -79,7 +89,8 @@ def refusals(
         if not suite.whole and not suite.orphan:
             yield f"only part of {suite.name} ran. A baseline holds every case: skip or deselect none."
         yield from (f"{suite.name}: {breach}" for breach in suite.breaches)
-        if (lost := suite.comparison.lost) and not allow_unscored:
+        lost = newly_unscored(suite)
+        if lost and not allow_unscored:
             yield (
                 f"{suite.name} newly has no score for {len(lost):,} of {len(suite.card.rows):,} cases. "
                 "Mend the cause or, to keep them as unscored, add --allow-unscored."
@@ -99,10 +110,18 @@ def refusals(
             )
 
 
+def newly_unscored(suite: SuiteResult) -> set[str]:
+    """Return the cases that accepting would leave without a score, which the baseline or a parent has."""
+    parents = suite.parents if needs_writing(suite) else []
+    return set(suite.comparison.lost).union(*(parent.lost for parent in parents))
+
+
 def lacks_calls(suite: SuiteResult) -> bool:
     """Return whether accepting would write a baseline with no call, where none like it was accepted."""
     if not suite.whole or any(row.calls for row in suite.card.rows):
         return False
+    if needs_writing(suite) and any(parent.made_calls for parent in suite.parents):
+        return True
     return suite.baseline is None or any(row.calls for row in suite.baseline.rows)
 
 
@@ -114,6 +133,8 @@ def lacking_replies(suite: SuiteResult) -> list[str]:
 
 def needs_writing(suite: SuiteResult) -> bool:
     """Return whether accepting would change the suite's baseline."""
+    if suite.is_in_conflict:
+        return True
     if suite.baseline is None or suite.verdict != "same" or suite.comparison.unchecked:
         return True
     if list(suite.baseline.metrics) != list(suite.card.metrics):  # the first one leads
@@ -132,7 +153,8 @@ def journal_for(cassettes: Cassettes, receipt: Receipt, stages: Sequence[str], r
             **vars(suite.card), reason=cassettes.scrubber.text(reason), commit=receipt.git.commit
         )
         journal.files |= changes_to(project, suite.name, None if suite.orphan else baseline)
-    for staged in stages:
+    # Backwards: where two stages have a fixture's request, the first answered in the run, and must stay.
+    for staged in reversed(stages):
         journal.moves += [
             (project.shown(source) if source else None, project.shown(target))
             for source, target in promotion(cassettes, staged, ran_whole=staged not in partly_run(receipt))
