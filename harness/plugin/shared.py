@@ -11,7 +11,10 @@ from typing import Any, TypeAlias
 
 import pytest
 
+from harness.baselines.baseline import read_head
+from harness.baselines.files import baseline_names
 from harness.data import writable
+from harness.errors import DamagedFile
 from harness.gate.job import Job
 from harness.plugin import replayed_set_up
 from harness.plugin.unmarked import UnmarkedFiles, around_imports
@@ -49,6 +52,7 @@ class Shared:
         self._has_opened = False  # some import or fixture ran as ours
         self._result = CaseResult()
         self._used: set[tuple[str, str]] = set()
+        self._after_refusals: list[Exception] = []  # what wide fixtures raised once a call was refused
         self.fixtures: set[str] = set()  # those that a suite or a marked test asks for
         self.unmarked_fixtures: set[str] = set()  # those that an unmarked test gets unasked, as by autouse
 
@@ -88,7 +92,8 @@ class Shared:
     ) -> Iterator[Ledger]:
         """Open the ledger of a collector's imports or, with no `path`, of pytest's search for conftest.py."""
         scope, is_driven = self._scope(self._imports), self._job.driven
-        with self._accounted(scope), contextlib.ExitStack() as stack:
+        needed_by = functools.partial(self._suites_that_import, path)
+        with self._accounted(scope, needed_by), contextlib.ExitStack() as stack:
             if not is_driven and self._is_unmarked_run(config.invocation_params.dir, tuple(arguments)):
                 stack.enter_context(self._letting_go(None))
             elif path and self._unmarked.has(path):
@@ -184,10 +189,37 @@ class Shared:
         return is_ignored
 
     @contextlib.contextmanager
-    def _owning(self, scope: Scope, serves_unmarked: bool) -> Iterator[None]:
+    def _owning(self, scope: Scope, fixture: Fixture, session: pytest.Session) -> Iterator[None]:
         """Open a wide fixture's ledger, so that takes count from the first on any worker."""
-        with self._accounted(scope), self._open(scope, serves_unmarked):
-            yield
+        needed_by = functools.partial(self._suites_that_use, fixture, session)
+        with self._accounted(scope, needed_by), self._open(scope, fixture.argname in self.unmarked_fixtures):
+            try:
+                yield
+            except Exception as error:
+                if scope.ledger.problems:
+                    self._after_refusals.append(error)
+                raise
+
+    def follows_refusal(self, error: BaseException) -> bool:
+        """Return whether a wide fixture raised this once its call was refused, as SDKs do."""
+        return any(error is each for each in self._after_refusals)
+
+    def _suites_that_use(self, fixture: Fixture, session: pytest.Session) -> list[str]:
+        """Return the suites that have a baseline and ask for a fixture."""
+        cases: list[Any] = [item for item in session.items if hasattr(item, "work")]
+        variants = {item.work.variant for item in cases if fixture.argname in item.fixturenames}
+        return _suites_of(variants.intersection(baseline_names(self._session.project)))
+
+    def _suites_that_import(self, path: Path | None) -> list[str]:
+        """Return the suites with a baseline that are at a path, or else all: a run imports every file."""
+        project = self._session.project
+        names, inside = baseline_names(project), []
+        for name in names:
+            with contextlib.suppress(DamagedFile):
+                head = read_head(project, name)
+                if path and head and (project.root / head.source).is_relative_to(path):
+                    inside.append(name)
+        return _suites_of(inside or names)
 
     @contextlib.contextmanager
     def _open(self, scope: Scope, serves_unmarked: bool) -> Iterator[None]:
@@ -202,12 +234,16 @@ class Shared:
                     self._recorder.threads.wait(scope, threads)
 
     @contextlib.contextmanager
-    def _accounted(self, scope: Scope) -> Iterator[None]:
+    def _accounted(self, scope: Scope, needed_by: Callable[[], list[str]]) -> Iterator[None]:
         """Add what a scope's ledger holds at the end to the run's result."""
         try:
             yield
         finally:
             closed, result = scope.close(), self._result
+            misses = [problem for problem in closed.problems if problem.request]
+            suites = needed_by() if misses else []
+            for problem in misses:
+                problem.needed_by = suites
             result.problems += closed.problems + closed.outages
             result.warnings += closed.warnings
             result.effects_ran_again |= closed.effects_ran_again
@@ -266,29 +302,32 @@ class Shared:
             name, lambda: self._needs[fixturedef] if is_set_up else needs(), is_shared=True
         )
         try:
-            with self._running(fixturedef, effects):
+            with self._running(fixturedef, effects, request.session):
                 return (yield)
         finally:
             self._needs[fixturedef] = needs()
             is_set_up = True
 
     @contextlib.contextmanager
-    def _running(self, fixture: Fixture, effects: Effects) -> Iterator[None]:
+    def _running(self, fixture: Fixture, effects: Effects, session: pytest.Session) -> Iterator[None]:
         """Own the calls of a wide fixture's set-up, and later those of its teardown."""
         if (before := self._left_standing.pop(effects.name, None)) and before.wrote_at:
             effects.is_still_there, effects.wrote_at = True, before.wrote_at
         self._fixture_effects[fixture], scope = effects, self._scope(effects)
         # Finalizers run last to first, so these two enclose the fixture's own.
         teardown = contextlib.ExitStack()
-        serves_unmarked = fixture.argname in self.unmarked_fixtures
         fixture.addfinalizer(teardown.close)
         try:
-            with self._owning(scope, serves_unmarked):
+            with self._owning(scope, fixture, session):
                 yield
         finally:
             teardown.callback(self._torn_down, fixture, effects.written)
-            fixture.addfinalizer(lambda: teardown.enter_context(self._owning(scope, serves_unmarked)))
+            fixture.addfinalizer(lambda: teardown.enter_context(self._owning(scope, fixture, session)))
 
     def _torn_down(self, fixture: Fixture, written_in_set_up: int) -> None:
         if (effects := self._fixture_effects.pop(fixture)).written == written_in_set_up:
             self._left_standing[effects.name] = effects
+
+
+def _suites_of(variants: Iterable[str]) -> list[str]:
+    return sorted({name.partition(".")[0] for name in variants})

@@ -4,12 +4,24 @@ from collections.abc import Iterator
 
 from harness.explain.explanation import MissGroup
 from harness.explain.masks import setting
+from harness.gate.receipt import Receipt
 from harness.report import display
 from harness.report.cases.case_lines import edit_lines
 
 MAY_IGNORE = "If the recorded replies still hold after that change, leave it out of the key"
 _MOST_OTHERS = 3
 _WHERE = "in [tool.harness] of pyproject.toml:"
+
+
+def step_for_shared_edit(receipt: Receipt) -> tuple[str, str] | None:
+    """Return the advice and the command, if an edit has changed what an import or a wide fixture asks.
+
+    It names one suite. The others that share the request get the same reply once that stage is accepted.
+    """
+    suites = [name for problem in receipt.problems for name in problem.needed_by]
+    if not suites or not any(group.edits for group in receipt.misses):
+        return None
+    return "Stage the new requests, and see what they change", display.command("rebuild", suites[0])
 
 
 def also_differ(group: MissGroup) -> str:
