@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
-from harness.baselines.baseline import read_baseline
 from harness.baselines.files import baseline_names
 from harness.errors import DamagedFile
+from harness.gate.parents.baselines import ParentBaselines
 from harness.models import Call, Request
 from harness.providers.decode import decode
 from harness.store.cassettes import Store
@@ -94,10 +94,10 @@ class Precedents:
     @cached_property
     def _rows(self) -> dict[str, dict[str, Row]]:
         """Those that made calls, by variant and case."""
-        rows = {}
+        rows, baselines = {}, ParentBaselines(self._project)
         for name in baseline_names(self._project):
             with contextlib.suppress(DamagedFile):  # the controller names it
-                if name.partition(".")[0] == self._suite and (baseline := read_baseline(self._project, name)):
+                if name.partition(".")[0] == self._suite and (baseline := baselines.read(name)):
                     rows[name] = {row.id: row for row in baseline.rows if row.calls}
         return rows
 

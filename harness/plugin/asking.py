@@ -11,12 +11,12 @@ from typing import Any
 
 import pytest
 
-from harness.baselines.baseline import read_baseline
 from harness.decide.until_clear import Asking, Referee, shuffled
 from harness.errors import HarnessError, UsageError
 from harness.files import write_whole
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
+from harness.gate.parents.baselines import ParentBaselines
 from harness.items.case_run import Work
 from harness.plugin.collection import CaseItem, Collection
 from harness.plugin.shared import Shared
@@ -112,7 +112,7 @@ class UntilClear:
         return places
 
     def _referee(self, work: Work, asking: Asking) -> Referee:
-        baseline = read_baseline(self._project, work.variant)
+        baseline = ParentBaselines(self._project).read(work.variant)
         known = [metric for metric in work.suite.metrics if baseline and metric.name in baseline.metrics]
         lead = next((metric for metric in known if asking.lead in (None, metric.name)), None)
         if baseline is None or lead is None:

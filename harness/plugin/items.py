@@ -234,11 +234,13 @@ class Items:
             result.test.message = running.scope.shown(
                 call.excinfo.exconly() if call.excinfo else report.longreprtext
             )
+            if call.excinfo and self._shared.follows_refusal(call.excinfo.value):
+                result.test.message = SEE_SHARED
         elif result.suite and call.excinfo and not report.skipped and not ledger.problems:
             words = report.longreprtext if call.excinfo.errisinstance(LookupError) else call.excinfo.exconly()
-            message = (
-                SEE_SHARED if call.excinfo.errisinstance(CallRefused) else f"Its {call.when} failed: {words}"
-            )
+            message = f"Its {call.when} failed: {words}"
+            if call.excinfo.errisinstance(CallRefused) or self._shared.follows_refusal(call.excinfo.value):
+                message = SEE_SHARED
             ledger.note(Problem(kind="error", message=running.scope.shown(message)))
         if call.when == "teardown" and not (self._job.sends or ledger.problems):
             self._proof.hold_to_its_note(running)

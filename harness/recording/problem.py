@@ -30,6 +30,7 @@ class Problem(Stored):
     case: str | None = None
     request: StoredRequest | None = None  # for a miss that no recording matches
     folder: str | None = None  # the suite whose recordings were searched
+    needed_by: list[str] = []  # for a miss of an import or a wide fixture: suites whose stage can hold it
 
 
 class Refusal(Exception):
