@@ -15,7 +15,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
 from harness.errors import CAUSES
 from harness.explain.masks import setting
 from harness.gate.receipt import Receipt
-from harness.report import display
+from harness.report import display, parents
 from harness.report.html.cases import moved_wrong_way, suite_data, wrong_way
 from harness.report.metric_rows import DECISION_NOTE
 from harness.report.miss_lines import MAY_IGNORE, also_differ
@@ -48,6 +48,7 @@ def render(receipt: Receipt) -> str:
     page = _template().render(
         receipt=receipt,
         standing=run.standing,
+        step_outside=run.step_outside,
         suites=suites,
         rankings=[
             (each, [by_name[place.name] for place in each.places]) for each in variant_rankings(receipt)
@@ -75,6 +76,7 @@ def _template() -> Template:
     environment.filters["number"] = "{:,}".format
     environment.globals |= {
         "display": display,
+        "parents": parents,
         "unexplained": unexplained,
         "also_differ": also_differ,
         "MAY_IGNORE": MAY_IGNORE,
