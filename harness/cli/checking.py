@@ -26,6 +26,7 @@ from harness.jobs.driver import drive
 from harness.report import json_output, terminal
 from harness.report.destinations import publish
 from harness.store.cassettes import Cassettes
+from harness.upkeep.accept import excuse_conflicts
 
 Base = Annotated[str | None, Option(metavar="REF", help="Also compare with the baseline at the merge base.")]
 Staged = Annotated[bool, Option("--staged", help="Replay the suite's staged rebuild.")]
@@ -139,6 +140,8 @@ def report(
         job = Job.new(only=suite, keyword=keyword, full=True, base=_base(cassettes, base), stages=stages)
         job.asking = asking_in(cassettes.project, stages)
         receipt = drive("report", cassettes, job, workers)
+        if staged:
+            excuse_conflicts(cassettes.project, receipt)
     if receipt.exit_code == 2:
         _exit_on_problems(receipt)
     write_whole(out, html.render(receipt))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 
-from harness.baselines.baseline import Baseline, read_baseline
+from harness.baselines.baseline import Baseline
 from harness.baselines.files import baseline_names
 from harness.baselines.staging import staged_suites
 from harness.data import map_strings
@@ -12,6 +12,8 @@ from harness.gate.git import provenance
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
 from harness.gate.miss_groups import add_miss_groups
+from harness.gate.parents.baselines import ParentBaselines
+from harness.gate.parents.compare import add_parents
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.gate.verdict import verdict
 from harness.host.clock import real_time
@@ -43,7 +45,8 @@ def assemble(
     project = cassettes.project
     cassettes.use_masks(manifest.masks)
     baselines, left_out = {}, []
-    for name, source, baseline in _baselines(project, job, manifest, searched):
+    parents = ParentBaselines(project, after_commit=job.is_proved or bool(job.stages))
+    for name, source, baseline in _baselines(project, parents, job, manifest, searched):
         if baseline:
             baselines[name] = baseline
         elif asked_for(source):
@@ -55,6 +58,7 @@ def assemble(
     receipt = verdict(results, baselines, manifest, aggregates=aggregates, stopped_early=stopped_early)
 
     receipt.left_out = [] if receipt.problems else left_out
+    add_parents(receipt, parents, aggregates)
     add_miss_groups(cassettes, receipt)
     waiting = set(staged_suites(project)) - job.stages.keys()
     collected = {suite.name for suite in manifest.suites}
@@ -85,7 +89,8 @@ def prepare_to_show(suite: SuiteResult, scrubber: Scrubber) -> None:
 
 def _mark_counts(suite: SuiteResult) -> None:
     """Keep a metric that gave an int for every case from being shown in percent, though none passed 1."""
-    for metric in [*suite.comparison.metrics, *(suite.base.comparison.metrics if suite.base else ())]:
+    others = [each.comparison for each in (suite.base, *suite.parents) if each]
+    for metric in [metric for each in (suite.comparison, *others) for metric in each.metrics]:
         scored = [
             suite.evidence.get(row.id) for row in suite.card.rows if row.scores.get(metric.name) is not None
         ]
@@ -96,7 +101,7 @@ def _mark_counts(suite: SuiteResult) -> None:
 
 
 def _baselines(
-    project: Project, job: Job, manifest: Manifest, searched: Callable[[str], bool]
+    project: Project, parents: ParentBaselines, job: Job, manifest: Manifest, searched: Callable[[str], bool]
 ) -> Iterator[tuple[str, str, Baseline | DamagedFile | None]]:
     """Yield each baseline's name and source file, and the baseline itself if the run answers for it.
 
@@ -109,7 +114,7 @@ def _baselines(
             yield name, deselected[name], None
             continue
         try:
-            found: Baseline | DamagedFile | None = read_baseline(project, name)
+            found: Baseline | DamagedFile | None = parents.read(name)
         except DamagedFile as error:
             found = error
         if found:

@@ -42,6 +42,19 @@ class Base(Stored):
     comparison: Comparison
 
 
+class Parent(Stored):
+    """The comparison with the baseline of one parent of a merge."""
+
+    ref: str
+    commit: str | None  # None when only git's index holds it
+    branch: str | None = None
+    reason: str
+    comparison: Comparison
+    lost: list[str] = []  # its own cases that now lack a score
+    made_calls: bool = True
+    stands_in: bool = False  # the suite's `baseline` is this parent's, since its own is in conflict
+
+
 class SuiteResult(Stored):
     """One suite's scorecard, with its baseline and how the two compare."""
 
@@ -50,6 +63,8 @@ class SuiteResult(Stored):
     baseline: Baseline | None = None
     comparison: Comparison = Comparison()
     base: Base | None = None
+    parents: list[Parent] = []  # during a merge
+    is_in_conflict: bool = False  # its baseline is, so `baseline` is a parent's
     orphan: bool = False  # a baseline that no suite runs; the card has no rows
     uncollected: bool = False  # a baseline whose file is there, and which pytest passed over
     staged: bool = False  # a staged rebuild waits for `accept`

@@ -18,6 +18,7 @@ from harness.plugin.replayed_set_up import hidden_keys
 from harness.plugin.shared import Shared
 from harness.recording.problem import Problem
 from harness.report.destinations import publish
+from harness.report.junit import failures_with_no_item
 from harness.report.progress import Progress
 from harness.session import Session
 from harness.suites.results.result import CaseResult
@@ -217,16 +218,7 @@ class Controller:
 
     def _fail_suites_that_no_item_failed(self, receipt: Receipt) -> None:
         """A deleted case or a broken floor has no item of its own, and JUnit XML must not come out green."""
-        failures = {}
-        for suite in receipt.suites:
-            rows = {row.id for row in suite.card.rows}
-            told = suite.baseline is None or any(change.id in rows for change in suite.comparison.cases)
-            told = (told and not suite.problems) or any(problem.case for problem in suite.problems)
-            if not suite.passed and not told:
-                from harness.report.terminal import headline  # most runs of a command print nothing here
-
-                failures[f"{suite.card.source}::{suite.name}"] = " ".join([headline(suite), *suite.breaches])
-        for name, words in failures.items():
+        for name, words in failures_with_no_item(receipt).items():
             path = name.partition("::")[0]
             for when in ("call", "teardown"):
                 outcome: Any = "failed" if when == "call" else "passed"

@@ -7,7 +7,7 @@ from typing import Any
 from harness.diagnose.layers import call_cause
 from harness.errors import LAYER_OF
 from harness.gate.comparison import MetricChange
-from harness.gate.receipt import Receipt, SuiteResult, total_cost
+from harness.gate.receipt import Parent, Receipt, SuiteResult, total_cost
 from harness.providers.decode import decode
 from harness.report.ranking import ranking_layouts, variant_rankings
 from harness.store.cassettes import Store
@@ -74,6 +74,15 @@ def _suite(suite: SuiteResult) -> dict[str, Any]:
         "lost": suite.comparison.lost,
         "problems": [problem.model_dump(include=_PROBLEM) for problem in suite.problems],
         "base": base,
+        "parents": [_parent(parent) for parent in suite.parents],
+    }
+
+
+def _parent(parent: Parent) -> dict[str, Any]:
+    return parent.model_dump(include={"ref", "commit", "branch", "reason", "lost"}) | {
+        "differs": parent.comparison.differs,
+        "decision": parent.comparison.decision,
+        "metrics": {metric.name: _metric(metric) for metric in parent.comparison.metrics},
     }
 
 

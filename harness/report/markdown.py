@@ -8,7 +8,7 @@ from harness.explain.explanation import MissGroup
 from harness.explain.masks import setting
 from harness.gate.receipt import Receipt
 from harness.recording.problem import Problem
-from harness.report import display
+from harness.report import display, parents
 from harness.report.markdown_escape import code, fenced, names, prose, table
 from harness.report.metric_rows import DECISION_NOTE
 from harness.report.miss_lines import MAY_IGNORE, also_differ
@@ -86,8 +86,8 @@ def _outside(run: RunSummary, most: int) -> Iterator[str]:
         yield "### Outside the suites"
         yield from _obstacles(receipt.problems, receipt.misses, most)
         if receipt.misses:
-            yield f"**Record them.** {FORK_NOTE}"
-            yield fenced([run.record_command], "sh")
+            yield f"**{run.step_outside.lead}.** {FORK_NOTE}"
+            yield fenced([run.step_outside.command], "sh")
 
 
 def _suite(suite: SuiteSummary, most: int) -> Iterator[str]:
@@ -98,6 +98,7 @@ def _suite(suite: SuiteSummary, most: int) -> Iterator[str]:
         yield f"**Against the merge base** ({where}): {prose(suite.comparison.words)}"
     if result.baseline and suite.baseline_moved:
         yield f"**The baseline moved because:** {prose(result.baseline.reason, 1000)}"
+    yield from parents.markdown_blocks(result, 10 * most)
     yield from _obstacles(result.problems, result.misses, most)
     yield from (f"**Past a limit:** {prose(breach)}" for breach in result.breaches[:most])
     if suite.lost:

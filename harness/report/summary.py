@@ -14,10 +14,11 @@ from harness.gate.receipt import Receipt, SuiteResult, total_cost
 from harness.recording.problem import Problem
 from harness.report import display
 from harness.report.metric_rows import MetricRow, decision_words, gain
+from harness.report.miss_lines import step_for_shared_edit
 from harness.settings import SHARED
 from harness.suites.reply_check import DECLARE_REPLY
 from harness.suites.results.scorecard import Row
-from harness.upkeep.accept import NO_CALLS_CAUSES, lacking_replies, lacks_calls
+from harness.upkeep.accept import NO_CALLS_CAUSES, lacking_replies, lacks_calls, newly_unscored
 
 Tone = Literal["unknown", "bad", "notice", "good"]  # what most needs a look comes first
 
@@ -279,7 +280,7 @@ class SuiteSummary:
         if lacking:
             lead = f"Replies were repeated or out of order in {display.listed(lacking)}. Get the real ones"
             return NextStep(lead, display.command("record", name))
-        lost = bool(suite.comparison.lost)
+        lost = bool(newly_unscored(suite))
         if suite.passed and suite.whole and self.newly_unread:
             lead = (
                 f"Give {display.one_line(name)} that reply= or, if those scores were only the app's fallbacks"
@@ -373,10 +374,14 @@ class RunSummary:
         return sorted(wholes, key=lambda group: -group.count)
 
     @property
-    def record_command(self) -> str:
-        """The command for misses outside the suites. Naming the test leaves a suite's own to be staged."""
+    def step_outside(self) -> NextStep:
+        """The step for misses outside the suites. Naming the test leaves a suite's own to be staged."""
+        for_an_edit = step_for_shared_edit(self.receipt)
+        if for_an_edit:
+            return NextStep(*for_an_edit)
         folders = {problem.folder for problem in self.receipt.problems if problem.kind == "miss"}
-        return display.command("record", *([] if len(folders) > 1 else filter(None, folders - {SHARED})))
+        command = display.command("record", *([] if len(folders) > 1 else filter(None, folders - {SHARED})))
+        return NextStep("Record what is missing", command)
 
     def next_steps(self) -> list[NextStep]:
         """Return what to do about the whole run, each command once."""
@@ -390,7 +395,7 @@ class RunSummary:
                 NextStep(UPGRADE_STEP, _accept(lost=any(result.comparison.lost for result in results)))
             )
         if any(problem.kind == "miss" for problem in self.receipt.problems):
-            steps.append(NextStep("Record what is missing", self.record_command))
+            steps.append(self.step_outside)
         if self.receipt.left_out:
             steps.append(NextStep("To check every baseline", display.command("check")))
         return list({step.command: step for step in steps}.values())

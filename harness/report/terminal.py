@@ -7,7 +7,7 @@ from itertools import filterfalse, islice
 from harness.explain.explanation import MissGroup
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.recording.problem import Problem
-from harness.report import display
+from harness.report import display, parents
 from harness.report.cases.case_lines import change_lines, reason_lines
 from harness.report.miss_lines import group_blocks
 from harness.report.ranking import ranking_layouts, variant_rankings
@@ -73,7 +73,7 @@ def _blocks(run: RunSummary, advice: bool, accepted: bool) -> Iterator[Iterable[
 
 
 def _is_green(suite: SuiteSummary) -> bool:
-    return suite.result.passed and not suite.contrast
+    return suite.result.passed and not suite.contrast and not parents.differs_from_a_parent(suite.result)
 
 
 def _green(suite: SuiteSummary) -> Iterator[str]:
@@ -111,6 +111,8 @@ def _suite(suite: SuiteSummary, accepted: bool) -> Iterator[Iterable[str]]:
         head = f"{display.one_line(suite.name)}: accepted. Its baseline now holds {cases}."
     yield [head, *([f"Decision: {suite.decision}"] if suite.decision else [])]
     yield from map(indented, problem_blocks(result.problems, result.misses))
+    yield indented(parents.sentences(result))
+    yield indented(table([parents.COLUMNS, *parents.figures(result)]))
     if result.base and result.baseline and suite.baseline_moved:
         since = f"Against the merge base with {result.base.ref} ({result.base.commit[:8]})"
         reason = display.one_line(result.baseline.reason, 600)
@@ -124,7 +126,7 @@ def _suite(suite: SuiteSummary, accepted: bool) -> Iterator[Iterable[str]]:
             )
             stages = " -> ".join(kept)
             yield indented([display.one_line(f"Funnel: {stages}", 400)])
-    yield indented(map(display.visible, [*result.breaches[result.verdict == "same" :], *result.remarks]))
+    yield indented(map(display.visible, result.breaches[result.verdict == "same" :]))
     if suite.baseline and suite.lost:
         lost = display.count(len(suite.lost), "case")
         yield indented([f"Lost coverage: {lost} newly without a score: {display.listed(suite.lost)}"])
