@@ -98,10 +98,13 @@ class Store:
 
     @cached_property
     def waiting(self) -> "Store | None":
-        """The suite's stage, unless the store is seen through it."""
-        stage = self.cassettes.folder(self.cassettes.project.stage(self.suite), self.suite)
-        is_apart = stage.path != self.folders[0].path and stage.path.is_dir()
-        return Store(self.suite, [stage], self.cassettes) if is_apart else None
+        """The suite's stage, unless the store is seen through it. Shared calls may wait in any stage."""
+        stage = self.cassettes.project.stage(self.suite)
+        paths = sorted(stage.parent.glob(f"[!.]*/{SHARED}")) if self.suite == SHARED else [stage]
+        apart = [path for path in paths if path != self.folders[0].path and path.is_dir()]
+        if not apart:
+            return None
+        return Store(self.suite, [self.cassettes.folder(path, self.suite) for path in apart], self.cassettes)
 
     def change(
         self, key: str, request: Request, edit: Callable[[list[Take]], list[Take]], **fields: Any
