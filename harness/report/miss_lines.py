@@ -16,7 +16,7 @@ _WHERE = "in [tool.harness] of pyproject.toml:"
 def step_for_shared_edit(receipt: Receipt) -> tuple[str, str] | None:
     """Return the advice and the command, if an edit has changed what an import or a wide fixture asks.
 
-    It names one suite. The others that share the request get the same reply once that stage is accepted.
+    It names one suite. The others that share the request get the same reply.
     """
     suites = [name for problem in receipt.problems for name in problem.needed_by]
     if not suites or not any(group.edits for group in receipt.misses):

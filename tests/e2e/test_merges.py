@@ -165,3 +165,23 @@ def test_an_edit_to_what_is_indexed_once_is_shown_and_can_be_rebuilt(project, wh
     assert project.files("cassettes/_shared") == gate
     project.accept()
     project.check()
+
+
+def test_suites_that_share_an_edited_fixture_are_rebuilt_on_one_reply(project):
+    project.provider.answer = lambda heard: f"reply {len(project.provider.heard)}"
+    project.write("document.txt", "Refunds take five days.")
+    top = """
+        index = pytest.fixture(lambda: ask(open("document.txt").read()), scope="session", name="index")
+
+        @harness.suite(cases="fixtures/cases.jsonl", metrics=[harness.metric(lambda case, _: 1, name="m")])
+        def other(case, index):
+            return ask(index + case.input)
+    """
+    project.suite("return ask(index + case.input)", top=top, head="def demo(case, index)")
+    project.prepare()
+    project.write("document.txt", "Refunds take nine days.")
+    project.harness("rebuild", "demo")
+    project.harness("rebuild", "other")
+    assert sum("nine" in heard.prompt for heard in project.provider.heard) == 1
+    project.accept()
+    project.check()
