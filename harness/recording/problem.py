@@ -31,6 +31,7 @@ class Problem(Stored):
     request: StoredRequest | None = None  # for a miss that no recording matches
     folder: str | None = None  # the suite whose recordings were searched
     metric: str | None = None  # for a miss: the metric whose request it was
+    needed_by: list[str] = []  # for a miss of an import or a wide fixture: suites whose stage can hold it
 
 
 class Refusal(Exception):

@@ -15,7 +15,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
 from harness.errors import CAUSES
 from harness.explain.masks import setting
 from harness.gate.receipt import Receipt
-from harness.report import display
+from harness.report import display, parents
 from harness.report.changes.objection_lines import objection_groups
 from harness.report.html.cases import moved_wrong_way, suite_data, wrong_way
 from harness.report.metric_rows import DECISION_NOTE
@@ -49,6 +49,7 @@ def render(receipt: Receipt) -> str:
     page = _template().render(
         receipt=receipt,
         standing=run.standing,
+        step_outside=run.step_outside,
         suites=suites,
         rankings=[
             (each, [by_name[place.name] for place in each.places]) for each in variant_rankings(receipt)
@@ -76,6 +77,7 @@ def _template() -> Template:
     environment.filters["number"] = "{:,}".format
     environment.globals |= {
         "display": display,
+        "parents": parents,
         "unexplained": unexplained,
         "objection_groups": objection_groups,
         "also_differ": also_differ,
