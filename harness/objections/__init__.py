@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from harness.baselines import removals
+from harness.gate.git import objects_at
 from harness.gate.job import Job
 from harness.gate.receipt import Objection, Receipt
 from harness.objections import accepted_drift, results, settings
@@ -30,11 +32,20 @@ def add_objections(project: Project, job: Job, receipt: Receipt, at_base: Iterab
         found += [
             Objection(kind="loosened", suite=suite.name, words=each, reason=reason) for each in loosened
         ]
-    for name in filter(job.covers, receipt.removed_baselines):
-        found.append(Objection(kind="loosened", suite=name, words="Its baseline was removed."))
+    found += _removed(project, commit, list(filter(job.covers, receipt.removed_baselines)))
     if any(map(job.covers, at_base)):  # a project's first baselines bring their settings with them
         found += [Objection(kind="loosened", words=each) for each in settings.loosened(project, commit)]
     if job.only is None:
         found += accepted_drift.loosened(project.root, commit)
     receipt.fails_on_objections = job.fails_on_worse
     receipt.objections = sorted(found, key=lambda objection: objection.kind != "worse")
+
+
+def _removed(project: Project, commit: str, names: list[str]) -> list[Objection]:
+    if not names:
+        return []
+    reasons = removals.removal_reasons(project, but_for=objects_at(project.root, commit, removals.FOLDER))
+    return [
+        Objection(kind="loosened", suite=name, words="Its baseline was removed.", reason=reasons.get(name))
+        for name in names
+    ]

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Collection, Iterator, Sequence
 
+from harness.baselines import removals
 from harness.baselines.baseline import Baseline, Conflicted, read_baseline
 from harness.baselines.files import baseline_names
 from harness.baselines.journal import Journal
@@ -158,6 +159,8 @@ def journal_for(cassettes: Cassettes, receipt: Receipt, stages: Sequence[str], r
             **vars(suite.card), reason=cassettes.scrubber.text(reason), commit=receipt.git.commit
         )
         journal.files |= changes_to(project, suite.name, None if suite.orphan else baseline)
+        if suite.orphan:
+            journal.files |= removals.note_of(suite.name, baseline.reason)
     # Backwards: where two stages have a fixture's request, the first answered in the run, and must stay.
     for staged in reversed(stages):
         journal.moves += [

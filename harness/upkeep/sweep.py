@@ -125,7 +125,7 @@ class Sweep:
         return swept
 
     def _sweep_baseline(self, path: Path) -> None:
-        """Only its outputs, since its files are named and ordered by the rest."""
+        """Only its outputs and labels, since its files are named and ordered by the rest."""
         text = _read(path)
         if not self._secrets.finder.anchors_in(text):
             return
@@ -134,6 +134,7 @@ class Sweep:
             return
         for row in map(obj, data.get("rows") or [data]):
             row.pop("output", None)
+            row.pop("expected", None)
             row.pop("stages", None)
         if _sweep_text(path, self._for_older, strings_in(data)):
             self._swept.older.append(path)

@@ -65,7 +65,7 @@ def test_a_deleted_suite_fails_where_pytest_looked_for_it_until_that_is_accepted
     assert "No suite runs this baseline" in settled.pytest("tests", code=1).stdout
     settled.pytest("elsewhere")
     assert "Removed baselines/demo.json" in settled.accept().stdout
-    assert settled.files("baselines") == {}
+    assert [path.split("/")[1] for path in settled.files("baselines")] == ["_removed"]
 
 
 def test_nothing_but_accept_with_a_reason_touches_a_baseline(settled):

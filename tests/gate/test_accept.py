@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.baselines import journal, staging
+from harness.baselines import journal, removals, staging
 from harness.baselines.baseline import read_baseline
 from harness.errors import DamagedFile, UsageError
 from harness.files import write_whole
@@ -111,7 +111,8 @@ def test_a_baseline_that_is_the_same_keeps_its_reason(cassettes):
 def test_a_baseline_that_no_suite_runs_is_removed_with_its_folder(cassettes, project):
     receipt = judged(baseline=BASELINE, collected=Manifest())
     journal.commit(project, accept.journal_for(cassettes, receipt, [], "why"))
-    assert list(project.baselines.iterdir()) == []
+    assert [path.name for path in project.baselines.iterdir()] == ["_removed"]
+    assert removals.removal_reasons(project, but_for=()) == {"demo": "why"}
 
 
 def test_promotion_puts_staged_recordings_in_the_gates_place(cassettes, project, put_recording):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness.audit.accepted import HEAD, Accepted, AcceptedRequest, text_of
+from harness.baselines import removals
 from harness.settings import Project
 from tests.support.runs import accepted, result, unscored, write_baseline
 
@@ -125,7 +126,11 @@ def test_a_removed_suite_is_held_by_a_run_that_covers_it(branch):
     write_baseline(ours, accepted(result("a")).model_copy(update={"name": "other"}), "other")
     branch.start()
     write_baseline(ours, None, "other")
-    assert [objection.suite for objection in branch.receipt().objections] == ["other"]
+    [(path, text)] = removals.note_of("other", "nobody reads it").items()
+    branch.project.write(path, text)
+    assert [(each.suite, each.reason) for each in branch.receipt().objections] == [
+        ("other", "nobody reads it")
+    ]
     assert branch.objections(only="demo") == []
 
 
