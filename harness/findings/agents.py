@@ -75,7 +75,7 @@ def _mismatches(conversation: Conversation) -> Iterator[Finding]:
                 yield Finding("tool_schema_mismatch", evidence, turn.index)
             elif refusal := next(filter(rejects_arguments, errors_in(use)), None):
                 evidence = f"{_called(use)} was refused: {brief(refusal.text)}"
-                yield Finding("tool_schema_mismatch", evidence, turn.index)
+                yield Finding("tool_schema_mismatch", evidence, turn.place_of(use))
         if turn.call.failure or turn.call.finish == "length":
             continue  # arguments that were cut off are the reply's fault
         for use in turn.uses:
@@ -98,7 +98,7 @@ def _errors(conversation: Conversation) -> Iterator[Finding]:
         for use in turn.sent:
             if error := next((e for e in errors_in(use) if use.is_error or not rejects_arguments(e)), None):
                 how = "failed" if use.is_error or error.failed else "failed, with no error flag"
-                yield Finding("tool_error", f"{_called(use)} {how}: {brief(error.text)}", turn.index)
+                yield Finding("tool_error", f"{_called(use)} {how}: {brief(error.text)}", turn.place_of(use))
 
 
 def _cuts(conversation: Conversation, bodies: Bodies, thresholds: Thresholds) -> Iterator[Finding]:
@@ -112,7 +112,8 @@ def _cuts(conversation: Conversation, bodies: Bodies, thresholds: Thresholds) ->
                 known[key].add(use.result)
                 longest[key] = max(longest[key], len(bare(use.result)))
                 if sign := cut(use, bodies, thresholds):
-                    yield Finding("tool_output_truncated", f"the result of {_called(use)} {sign}", turn.index)
+                    evidence = f"the result of {_called(use)} {sign}"
+                    yield Finding("tool_output_truncated", evidence, turn.place_of(use))
         for use in uses_in(turn.call.messages) if not turn.call.previous_id else ():
             key = use.name, canonical(use.arguments)
             if use.result is None or use.result in known[key]:

@@ -18,6 +18,17 @@ class Turn:
     uses: list[ToolCall]  # the tool calls of its reply
     # The tool calls that its request is the first to carry, as the app sent them.
     sent: list[ToolCall] = field(default_factory=list)
+    continues: "Turn | None" = field(default=None, repr=False, compare=False)
+
+    def place_of(self, use: ToolCall) -> int:
+        """Return the call at which a report shows the result of one of `sent`: the one that asked for it.
+
+        Where no reply is known to have asked, it is this call, whose request has the result.
+        """
+        earlier = self.continues
+        if earlier and use.result is not None and any(each.result == use.result for each in earlier.uses):
+            return earlier.index
+        return self.index
 
 
 @dataclass(slots=True)
@@ -57,6 +68,7 @@ def conversations(calls: Sequence[Call]) -> list[Conversation]:
         if parent and parent.followed_by is None:
             parent.followed_by = digests[-1]
             _give_results(parent.turn.uses, turn.sent)
+            turn.continues = parent.turn
             conversation = parent.conversation
         elif parent and parent.followed_by == digests[-1]:  # the same request again
             conversation, turn.sent = parent.conversation, []
