@@ -4,7 +4,7 @@ import inspect
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from harness.settings import checked_regex
 from harness.suites.case import Case
 from harness.suites.metric import Metric, ScoreFunction, metric
 from harness.suites.origins.case_file import CaseFile
+from harness.suites.origins.places import made_at, place_in
 from harness.suites.outputs.plain import digest, plain
 from harness.suites.reply_check import ReplyCheck, reply_check
 from harness.suites.results.scorecard import MetricOptions
@@ -43,6 +44,7 @@ class Suite:
     reply: ReplyCheck | None
     mask: tuple[str, ...]
     tools: tuple[str, ...]
+    places: dict[str, str] = field(default_factory=dict)  # each case's `path:line` by id, once loaded
 
     def options(self) -> dict[str, MetricOptions]:
         """Return each metric's options, by name."""
@@ -81,16 +83,18 @@ class Suite:
     def load(self, root: Path) -> list[tuple[Case, str]]:
         """Return each case, with its id filled in, and its digest."""
         if isinstance(self.cases, Path):
-            from harness.suites.casefile import read_cases
+            from harness.suites.casefile import read_with_lines
             from harness.suites.casefile.labels import reads_of
 
             place = self.cases.as_posix()
             reads = reads_of(self.function, [each.function for each in self.metrics])
-            cases: Sequence[Case] = read_cases(
-                root / self.cases, shown=place, input=self.input, expected=self.expected, reads=reads
-            )
+            found = read_with_lines(root / self.cases, place, self.input, self.expected, reads)
+            cases: Sequence[Case] = [case for case, _ in found]
+            places = [f"{place}:{line}" for _, line in found]
         else:
             place, cases = f"suite {self.name}", self.cases
+            declared = self._declared_at(root)
+            places = [made_at(case, root) or declared for case in cases]
         if not cases:
             raise UsageError(f"{place} has no cases. A gate over nothing would always pass: add one.")
         loaded = [identified(case, f"{place}, case {number}") for number, case in enumerate(cases, 1)]
@@ -101,7 +105,14 @@ class Suite:
             raise UsageError(
                 f"{place}: cases {first} and {second} have {shared}. Give each an id of its own."
             )
+        self.places.update(zip((case.id for case, _ in loaded), places, strict=True))
         return loaded
+
+    def _declared_at(self, root: Path) -> str:
+        code = getattr(inspect.unwrap(self.function), "__code__", None)
+        if code is None:
+            return ""
+        return place_in(root, code.co_filename, code.co_firstlineno) or ""
 
 
 def identified(case: Case, place: str) -> tuple[Case, str]:

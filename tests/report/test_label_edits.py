@@ -30,7 +30,7 @@ def change_between(before, after):
     [
         ({"expected": "billing"}, ["label"], 'the label was edited from "sales" to "billing"'),
         ({"expected": None}, ["label"], 'the label was edited from "sales" to null'),
-        ({"expected": "x" * 70}, ["label"], "the label was edited"),
+        ({"expected": "x" * 70}, ["label"], f'the label was edited from "sales" to "{"x" * 59}…'),
         ({"input": "Hi"}, ["input"], "the input was edited"),
         ({"tags": ["hard"]}, ["tags"], "the tags were edited"),
         ({"extra": {"note": 1}}, ["extra"], "the other columns were edited"),
@@ -55,6 +55,13 @@ def test_a_long_label_is_cut_and_an_edit_past_the_cut_is_still_seen():
     before, after = (row_of(expected="x" * 5000 + end, input=end) for end in "12")
     assert len(after.expected) < LONGEST_LABEL + 50
     assert change_between(before, after).edit.parts == ["label", "input"]
+
+
+def test_long_labels_are_quoted_where_they_part():
+    before, after = (row_of(expected=f"{'word ' * 50}in {days} days") for days in (30, 14))
+    old, new = change_between(before, after).words.split(" to ")
+    assert old.endswith('in 30 days"')
+    assert new.endswith('in 14 days"')
 
 
 def test_a_row_that_holds_no_parts_claims_none():

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 from harness.explain.edits import word_edits
 from harness.explain.explanation import Edit
 from harness.proof.compare import differences
 from harness.report import display
 from harness.report.cases.case_changes import ONLY_A_DIGEST
+from harness.suites.origins.parts import edit_between, has_long_label
 from harness.suites.reply_check import DECLARE_REPLY
 from harness.suites.results.evidence import Evidence
 from harness.suites.results.scorecard import Row
@@ -28,7 +30,7 @@ def edit_lines(edits: Sequence[Edit]) -> Iterator[str]:
 
 
 def change_lines(before: Row, after: Row, evidence: Evidence | None = None) -> Iterator[str]:
-    """Yield the scores that moved, with their reasons, and the first places where the output differs."""
+    """Yield the scores that moved, with their reasons, and where the label and the output first differ."""
     if before.status == after.status == "scored":
         for name, score in after.scores.items():
             if name in before.scores and (old := before.scores[name]) != score:
@@ -38,13 +40,18 @@ def change_lines(before: Row, after: Row, evidence: Evidence | None = None) -> I
                 note = evidence and name not in after.failed and evidence.metric_notes.get(name)
                 why = f" ({display.one_line(note, 300)})" if note else ""
                 yield f"{display.one_line(name)}: {moved}{why}"
+    edit = edit_between(before, after)
+    if edit and has_long_label(edit):
+        yield from _difference_lines(edit.old_label, edit.new_label, "expected")
     if before.output_digest != after.output_digest:
         yield ONLY_A_DIGEST
     elif before.status == "scored" and (after.status == "scored" or after.failed):
-        for path, old_text, new_text in islice(
-            differences(before.output, after.output, "output"), _MOST_PLACES
-        ):
-            yield from edit_lines(word_edits(path, old_text, new_text)[:_MOST_PLACES])
+        yield from _difference_lines(before.output, after.output, "output")
+
+
+def _difference_lines(old: Any, new: Any, name: str) -> Iterator[str]:
+    for path, old_text, new_text in islice(differences(old, new, name), _MOST_PLACES):
+        yield from edit_lines(word_edits(path, old_text, new_text)[:_MOST_PLACES])
 
 
 def reason_lines(row: Row, evidence: Evidence | None) -> Iterator[str]:

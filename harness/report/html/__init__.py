@@ -16,11 +16,15 @@ from harness.errors import CAUSES
 from harness.explain.masks import setting
 from harness.gate.receipt import Receipt
 from harness.report import display
-from harness.report.html.cases import moved_wrong_way, suite_data, wrong_way
+from harness.report.html.cases import disagreements, moved_wrong_way, relabelled, suite_data, wrong_way
+from harness.report.html.edits import widest_edits
 from harness.report.metric_rows import DECISION_NOTE
 from harness.report.miss_lines import MAY_IGNORE, also_differ
+from harness.report.notes.alarms import heavily_unscored
+from harness.report.notes.edited_cases import figure_notes
 from harness.report.ranking import ranking_words, variant_rankings
 from harness.report.summary import PAIRED_NOTE, RunSummary, SuiteSummary, Tone, unexplained
+from harness.suites.origins.parts import edit_words
 from harness.textdiff import highlight
 
 _SCRIPTS = ("dom.js", "text.js", "calls.js", "case.js", "suite.js", "place.js")
@@ -39,19 +43,27 @@ def render(receipt: Receipt) -> str:
     """Return the whole page."""
     run = RunSummary(receipt)
     suites = sorted(
-        run.ranked, key=lambda suite: (get_args(Tone).index(suite.standing.tone), not _is_worse(suite))
+        run.ranked,
+        key=lambda suite: (get_args(Tone).index(suite.standing.tone), not suite.alarm, not _is_worse(suite)),
     )
     by_name = {suite.name: suite for suite in suites}
     style = _asset("report.css")
     script = "\n".join(_asset(name) for name in _SCRIPTS)
-    data = json.dumps([suite_data(suite) for suite in suites], ensure_ascii=False, separators=(",", ":"))
+    rankings = []
+    disputed: dict[str, list[str]] = {}
+    for ranking in variant_rankings(receipt):
+        group = [by_name[place.name] for place in ranking.places]
+        cases = disagreements(group)
+        rankings.append((ranking, group, cases))
+        disputed |= {suite.name: cases for suite in group}
+    suites_data = [suite_data(suite, disputed.get(suite.name, [])) for suite in suites]
+    data = json.dumps(suites_data, ensure_ascii=False, separators=(",", ":"))
     page = _template().render(
         receipt=receipt,
         standing=run.standing,
         suites=suites,
-        rankings=[
-            (each, [by_name[place.name] for place in each.places]) for each in variant_rankings(receipt)
-        ],
+        rankings=rankings,
+        edits=widest_edits(receipt, suites_data),
         started=datetime.fromtimestamp(receipt.started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; "
         "base-uri 'none'; form-action 'none'",
@@ -86,6 +98,10 @@ def _template() -> Template:
         "unscored": _unscored,
         "wrong_way": wrong_way,
         "moved_wrong_way": moved_wrong_way,
+        "relabelled": relabelled,
+        "edit_words": edit_words,
+        "figure_notes": figure_notes,
+        "heavily_unscored": heavily_unscored,
         "cases_link": _cases_link,
         "tag_sizes": lambda rows: Counter(tag for row in rows for tag in row.tags),
         "quoted": lambda text: json.dumps(text, ensure_ascii=False),

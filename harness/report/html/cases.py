@@ -6,6 +6,7 @@ Empty fields are left out.
 
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from harness.gate.comparison import CaseChange, MetricChange
@@ -14,6 +15,7 @@ from harness.report import display
 from harness.report.cases.case_changes import ONLY_A_DIGEST, drop_changes, drops, value_text, with_outputs
 from harness.report.cases.turns import earlier_note
 from harness.report.html.calls import CallData, filled
+from harness.report.notes.edited_cases import after_relabelling
 from harness.report.summary import SuiteSummary
 from harness.suites.results.evidence import Evidence
 from harness.suites.results.scorecard import Row
@@ -31,8 +33,23 @@ def moved_wrong_way(suite: SuiteSummary, metric: MetricChange) -> list[str]:
     return [row.id for row in cases if row and row.scores.get(metric.name) is not None]
 
 
-def suite_data(suite: SuiteSummary) -> dict[str, Any]:
-    """Return the suite's cases, those that most need a look first."""
+def relabelled(suite: SuiteSummary) -> list[CaseChange]:
+    """Return the changes to cases whose labels were edited."""
+    changes = {change.id: change for change in [*suite.result.comparison.cases, *suite.comparison.cases]}
+    return [change for change in changes.values() if change.edit and "label" in change.edit.parts]
+
+
+def disagreements(variants: Sequence[SuiteSummary]) -> list[str]:
+    """Return the cases whose status or scores are not the same in all of these variants."""
+    outcomes = defaultdict(set)
+    for suite in variants:
+        for row in suite.rows:
+            outcomes[row.id].add((row.status, frozenset(row.scores.items())))
+    return [case for case, found in outcomes.items() if len(found) > 1]
+
+
+def suite_data(suite: SuiteSummary, disputed: Sequence[str] = ()) -> dict[str, Any]:
+    """Return the suite's cases, those that most need a look first. Its variants disagree on `disputed`."""
     result = suite.result
     old = {row.id: row for row in suite.baseline.rows} if suite.baseline else {}
     new = {row.id: row for row in suite.rows}
@@ -43,6 +60,8 @@ def suite_data(suite: SuiteSummary) -> dict[str, Any]:
         "changed": [*changed],
         "only recorded anew": sorted(changes.keys() - changed),
         "lost": suite.lost,
+        "label edited": [change.id for change in relabelled(suite)],
+        "variants disagree": [*disputed],
     }
     for metric in metrics:
         groups[f"{metric.name} {wrong_way(metric)}"] = moved_wrong_way(suite, metric)
@@ -68,6 +87,8 @@ def suite_data(suite: SuiteSummary) -> dict[str, Any]:
         cases.append(filled(data | ({"state": "skipped"} if name in skipped else {})))
     names = [metric.name for metric in metrics]
     data = {"name": suite.name, "family": result.card.suite, "metrics": names, "cases": cases}
+    accept = display.command("accept", result.card.suite, "--reason", "...")
+    data["afterRelabelling"] = [after_relabelling(result), accept]
     return {name: _visible(value) for name, value in (data | calls.shared()).items()}
 
 
@@ -97,6 +118,8 @@ def _case(row: Row, evidence: Evidence, metrics: list[MetricChange]) -> dict[str
         "samples": evidence.samples if evidence.samples > 1 else None,
         "input": None if evidence.input is None else value_text(evidence.input),
         "expected": None if evidence.expected is None else value_text(evidence.expected),
+        "place": evidence.place,
+        "mayBeMislabelled": row.status == "scored" and evidence.expected not in (None, row.output),
         "output": _output(row, evidence.output),
         "reason": evidence.reason,
         "failedText": evidence.failed_text,
@@ -119,6 +142,10 @@ def _change(
     old: Row | None, row: Row | None, change: CaseChange, evidence: Evidence, metrics: list[MetricChange]
 ) -> dict[str, Any]:
     data: dict[str, Any] = {"change": change.words, "callsNote": earlier_note(evidence)}
+    if change.edit and "label" in change.edit.parts:
+        labels = change.edit.old_label, change.edit.new_label
+        is_quoted = type(labels[0]) is not type(labels[1])
+        data["labels"] = highlight(*(value_text(label, quoted=is_quoted) for label in labels))
     if old is None:
         return data
     data["before"] = {

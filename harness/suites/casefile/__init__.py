@@ -35,6 +35,13 @@ def read_cases(
     reads: Reads = Reads(),  # noqa: B008
 ) -> list[Case]:
     """Return the cases in `path`, which messages call `shown`. `input` and `expected` name columns."""
+    return [case for case, _ in read_with_lines(path, shown, input, expected, reads)]
+
+
+def read_with_lines(
+    path: Path, shown: str, input: str | Sequence[str] | None, expected: str | None, reads: Reads
+) -> list[tuple[Case, int]]:
+    """Return the same cases, each with the line on which it starts."""
     try:
         columns = Columns(input, expected, reads)
         suffix = path.suffix.lower()
@@ -50,7 +57,7 @@ def read_cases(
             raise Mistake(TOO_MANY)
         if not raw_cases:
             raise Mistake("there are no cases. Add at least one.")
-        return columns.cases(raw_cases)
+        return [(case, raw.line) for case, raw in zip(columns.cases(raw_cases), raw_cases, strict=True)]
     except Mistake as mistake:
         place = f"{shown}, line {mistake.line}" if mistake.line else shown
         raise UsageError(f"{place}: {mistake}") from None

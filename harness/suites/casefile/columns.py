@@ -34,7 +34,7 @@ class Columns:
             raise Mistake(f"input= lists the label, {quoted(self._expected)}. Take it out of the list.")
 
     def cases(self, raw_cases: list[RawCase]) -> list[Case]:
-        """Return the cases, or raise the first mistake in them."""
+        """Return a case for each raw one, or raise the first mistake in them."""
         present = _column_names(raw_cases)
         spelling = {name: folded(name) for name in present if folded(name) in self._roles}
         for role, name in self._asked:

@@ -7,8 +7,10 @@ from harness.store.format import Stored
 from harness.suites.case import Case
 from harness.suites.outputs.plain import as_formatters_read, as_text, digest, plain
 from harness.suites.results.scorecard import Row
+from harness.textdiff import shared_length
 
 LONGEST_LABEL = 1000  # characters that a baseline holds; past that, the start and a digest
+_LONGEST_QUOTED = 60
 Part = Literal["label", "input", "tags", "extra"]
 
 
@@ -57,6 +59,11 @@ def edit_between(before: Row, after: Row) -> CaseEdit | None:
     return CaseEdit(parts=["label", *others], old_label=before.expected, new_label=after.expected)
 
 
+def has_long_label(edit: CaseEdit) -> bool:
+    """Return whether `edit_words` quotes only a part of the labels."""
+    return any(len(as_text(label)) > _LONGEST_QUOTED for label in (edit.old_label, edit.new_label))
+
+
 def edit_words(edit: CaseEdit) -> str:
     """Say what was edited, as in: the label was edited from "sales" to "billing"."""
     names = {"input": "the input", "tags": "the tags", "extra": "the other columns"}
@@ -66,8 +73,20 @@ def edit_words(edit: CaseEdit) -> str:
         return f"{others or 'the case'} {verb} edited"
     words = "the label was edited"
     old, new = as_text(edit.old_label), as_text(edit.new_label)
-    if old != new and max(len(old), len(new)) <= 60:  # longer ones are shown as a difference
-        words += f" from {old} to {new}"
+    if old != new:
+        start = 0
+        if has_long_label(edit):  # from a little before where the two part
+            start = max(0, shared_length(old, new) - _LONGEST_QUOTED // 3)
+        words += f" from {_excerpt(old, start)} to {_excerpt(new, start)}"
     if others:
         words += f", and {others} too"
     return words
+
+
+def _excerpt(text: str, start: int) -> str:
+    excerpt = text[start : start + _LONGEST_QUOTED]
+    if start:
+        excerpt = "…" + excerpt
+    if start + _LONGEST_QUOTED < len(text):
+        excerpt += "…"
+    return excerpt

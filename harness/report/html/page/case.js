@@ -2,7 +2,8 @@
 const caseLink = (suite, item, state, label) =>
   h("a", { href: address({ suite: suite.name, ...state, case: item.id }) }, label ?? item.id);
 const part = (title, ...content) => h("section", h("h3", title), content);
-const outputOf = (item) => item.output ?? item.difference?.[1].map(([text]) => text).join("");
+const textOf = (pieces) => pieces?.map(([text]) => text).join("");
+const outputOf = (item) => item.output ?? textOf(item.difference?.[1]);
 const stateOf = (item) => h(item.status === "scored" ? "span" : "span.warn", item.state);
 
 function scoreOf(item, index) {
@@ -62,6 +63,24 @@ function variantsPart(suite, item) {
   return found.length > 1 && part("In each variant", h("div.each-variant", found.map(column)));
 }
 
+function casePart(item) {
+  return part(
+    "Case",
+    item.place && h("p.aside", "Written at ", h("code", item.place)),
+    h("div.sides.brief", block("Input", item.input), !item.labels && block("Expected", item.expected)),
+    item.labels && h("div.labels", sideBySide(item.labels, ["Expected before", "Expected now"])),
+  );
+}
+
+function wrongLabelAdvice(suite, item) {
+  const [check, accept] = suite.afterRelabelling.map((command) => h("code", command));
+  return h(
+    "p.next.wrong-label",
+    ["If the answer is right and the label wrong, correct the label at ", h("code", item.place)],
+    [". Then run ", check, " to see what that does, and ", accept, " to keep it."],
+  );
+}
+
 function caseStory(suite, item) {
   const { before } = item;
   const calls = item.turns && callsPart(suite, item);
@@ -83,7 +102,7 @@ function caseStory(suite, item) {
       part("Why it is unscored", block("Reason", item.reason), block("The text that could not be used", item.failedText)),
     item.notes && part("Findings", item.notes.map(([name, text, call]) => block([name, " ", calls?.linkTo(call)], text))),
     item.reasons && part("The metrics' reasons", item.reasons.map(([name, text]) => block(name, text))),
-    (item.input || item.expected) && part("Case", h("div.sides.brief", block("Input", item.input), block("Expected", item.expected))),
+    (item.input || item.expected || item.labels) && casePart(item),
     (item.difference || item.output) &&
       h(
         "section.output",
@@ -91,6 +110,7 @@ function caseStory(suite, item) {
         item.outputNote && h("p.aside", item.outputNote),
         item.difference ? sideBySide(item.difference) : textBox(item.output),
       ),
+    item.place && item.mayBeMislabelled && wrongLabelAdvice(suite, item),
     item.drops && dropsPart(item.drops),
     calls?.node,
     variantsPart(suite, item),

@@ -36,7 +36,17 @@ function leave() {
   go(tables.has(place.suite) ? { ...place, case: null } : {});
 }
 
-const showTable = (place) => tables.get(place.suite)?.node.scrollIntoView();
+// Brings the reader to a suite's table: the page, the keyboard's focus, and the column that it is sorted by.
+function showTable(place) {
+  const node = tables.get(place.suite)?.node;
+  if (!node) return;
+  node.scrollIntoView();
+  const box = node.querySelector(".scroll");
+  box.focus({ preventScroll: true });
+  const sorted = box.querySelector("[aria-sort]");
+  box.scrollLeft = 0;
+  if (sorted) box.scrollLeft = sorted.getBoundingClientRect().right - box.getBoundingClientRect().right;
+}
 
 dialog.addEventListener("cancel", leave);
 dialog.addEventListener("click", (event) => event.target === dialog && leave());

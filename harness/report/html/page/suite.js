@@ -3,12 +3,10 @@ const suites = JSON.parse(document.getElementById("data").textContent);
 for (const suite of suites) suite.byId = new Map(suite.cases.map((item) => [item.id, item]));
 
 // The names that a case is found by in the table's menu.
-function groupsOf(suite, item) {
-  const outcomes = new Set(inVariants(suite, item).map(([, each]) => `${each.state} ${each.scores}`));
+function groupsOf(item) {
   return [
     "all",
     ...(item.groups ?? []),
-    outcomes.size > 1 && "variants disagree",
     item.status === "unscored" && "unscored",
     item.status === "no_verdict" && "no verdict",
     item.layer && `layer ${item.layer}`,
@@ -28,6 +26,7 @@ function searchFor(suite, wanted) {
   return (item) =>
     has([item.id, item.state, item.tags, item.findings, item.input, item.expected, item.reason, item.reasons].join(" ")) ||
     has(outputOf(item)) ||
+    [item.difference, item.labels].some((sides) => sides && has(textOf(sides[0]))) ||
     [item.calls, item.earlier].some((calls) => calls?.some(inCall));
 }
 
@@ -35,7 +34,7 @@ function searchFor(suite, wanted) {
 function caseTable(section, suite) {
   const groups = new Map();
   for (const item of suite.cases) {
-    for (const name of new Set(groupsOf(suite, item))) (groups.get(name) ?? groups.set(name, []).get(name)).push(item);
+    for (const name of new Set(groupsOf(item))) (groups.get(name) ?? groups.set(name, []).get(name)).push(item);
   }
   let state = {};
   let drawn;
@@ -45,7 +44,7 @@ function caseTable(section, suite) {
     { "aria-label": "Show" },
     [...groups.keys()].sort().map((name) => h("option", { value: name }, `${name} (${number(groups.get(name).length)})`)),
   );
-  const search = h("input", { type: "search", placeholder: "Search ids, prompts and replies", "aria-label": "Filter cases" });
+  const search = h("input", { type: "search", placeholder: "Search ids, outputs, prompts and replies", "aria-label": "Filter cases" });
   const sorters = suite.metrics.map((name) =>
     h("th.n", button(name, () => change({ sort: name, reverse: state.sort === name && !state.reverse ? 1 : null }))),
   );
@@ -67,7 +66,9 @@ function caseTable(section, suite) {
     state = { show, q, sort, reverse, page };
     if (drawn === JSON.stringify(state)) return; // the link that opened a case keeps the focus
     drawn = JSON.stringify(state);
-    menu.value = groups.has(show) ? show : "all";
+    // A link from another run may name a group that is empty here, which is not all cases.
+    if (show && ![...menu.options].some(({ value }) => value === show)) menu.append(h("option", { value: show }, `${show} (0)`));
+    menu.value = show || "all";
     if (search.value !== (q ?? "")) search.value = q ?? "";
     const wanted = search.value.trim().toLowerCase();
     const rows = (groups.get(menu.value) ?? []).filter(wanted ? searchFor(suite, wanted) : Boolean);

@@ -1,0 +1,1 @@
+"""Sentences that every report has about a suite, beside its verdict and its figures."""
