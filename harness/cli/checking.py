@@ -23,6 +23,7 @@ from harness.gate.git import merge_base
 from harness.gate.job import Job
 from harness.gate.receipt import Receipt
 from harness.jobs.driver import drive
+from harness.jobs.waiting_stages import try_waiting_stages
 from harness.report import json_output, terminal
 from harness.report.destinations import publish
 from harness.store.cassettes import Cassettes
@@ -75,6 +76,7 @@ def check(
     if junit:
         options.append(f"--junitxml={junit.resolve()}")
     receipt = drive("check", cassettes, job, "0" if merge else workers, options=options)
+    try_waiting_stages(cassettes, job, receipt, workers)
     publish(receipt, cassettes)
     if as_json:
         say_json(json_output.check_json(receipt))
@@ -139,6 +141,7 @@ def report(
         job = Job.new(only=suite, keyword=keyword, full=True, base=_base(cassettes, base), stages=stages)
         job.asking = asking_in(cassettes.project, stages)
         receipt = drive("report", cassettes, job, workers)
+        try_waiting_stages(cassettes, job, receipt, workers)
     if receipt.exit_code == 2:
         _exit_on_problems(receipt)
     write_whole(out, html.render(receipt))

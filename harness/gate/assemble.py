@@ -8,7 +8,8 @@ from harness.baselines.files import baseline_names
 from harness.baselines.staging import staged_suites
 from harness.data import map_strings
 from harness.errors import DamagedFile
-from harness.gate.edits import OldLabels
+from harness.gate.edits.labels import OldLabels
+from harness.gate.edits.stages import is_outdated
 from harness.gate.git import provenance
 from harness.gate.job import Job
 from harness.gate.manifest import Manifest
@@ -62,6 +63,8 @@ def assemble(
     collected = {suite.name for suite in manifest.suites}
     for suite in receipt.suites:
         suite.staged = suite.name in collected and suite.card.suite in waiting
+        if suite.staged and is_outdated(cassettes, suite):
+            suite.staged, suite.stage_is_outdated = False, True
         suite.from_stage = suite.card.suite in job.stages
         prepare_to_show(suite, cassettes.scrubber)
         suite.pieces = join_histories(suite.evidence.values()).held()

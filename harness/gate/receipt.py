@@ -53,6 +53,7 @@ class SuiteResult(Stored):
     orphan: bool = False  # a baseline that no suite runs; the card has no rows
     uncollected: bool = False  # a baseline whose file is there, and which pytest passed over
     staged: bool = False  # a staged rebuild waits for `accept`
+    stage_is_outdated: bool = False  # one waits that needs another `rebuild` first
     from_stage: bool = False  # it was run on that stage
     skipped: list[str] = []
     remarks: list[str] = []  # said, and no part of the verdict

@@ -14,7 +14,7 @@ from harness.baselines.baseline import (
 from harness.baselines.files import MARKER, baseline_names, read_files
 from harness.errors import UsageError
 from harness.gate.comparison import compare
-from harness.gate.edits import OldLabels
+from harness.gate.edits.labels import OldLabels
 from harness.gate.git import baseline_files_at, baselines_at, commit_of
 from harness.gate.receipt import Base, Receipt, SuiteResult
 from harness.rewrite.secrets.scrub import Scrubber

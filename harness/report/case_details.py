@@ -43,6 +43,7 @@ def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterab
         *_field("input", evidence.input),
         *_field("expected", evidence.expected),
         *_field("output", output),
+        *(_field("written at", evidence.place) if evidence.place else ()),
     ]
     for label, text in (("why", evidence.reason), ("text that failed", evidence.failed_text)):
         yield _field(label, text) if text else ()

@@ -62,9 +62,11 @@ def _verdicts(suites: Sequence[SuiteSummary]) -> str:
     rows = []
     for suite in suites:
         standing = suite.standing
-        said = prose(standing.detail)
+        said = prose(standing.detail.removeprefix(suite.alarm).lstrip())
         if suite.decision:
             said = f"**Decision:** {prose(suite.decision, 400)} {said}"
+        if suite.alarm:
+            said = f"**{prose(suite.alarm)}** {said}"
         if suite.lost:
             said += f" **Lost coverage: {display.count(len(suite.lost), 'case')}.**"
         rows.append([code(suite.name), f"{MARKS[standing.tone]} **{standing.label}**", said])

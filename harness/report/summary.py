@@ -14,6 +14,8 @@ from harness.gate.receipt import Receipt, SuiteResult, total_cost
 from harness.recording.problem import Problem
 from harness.report import display
 from harness.report.metric_rows import MetricRow, decision_words, gain
+from harness.report.notes.alarms import alarm_of
+from harness.report.notes.edited_cases import figure_notes, wrong_label_notes
 from harness.settings import SHARED
 from harness.suites.reply_check import DECLARE_REPLY
 from harness.suites.results.scorecard import Row
@@ -73,6 +75,7 @@ class SuiteSummary:
         self.result = result
         self.name = result.name
         self.rows = result.card.rows
+        self.alarm = alarm_of(result)  # the standing's detail begins with it
         self.baseline, self.comparison = result.shown
         # The baseline again, but only when there is a difference to see.
         self.contrast = self.baseline if self.comparison.differs and not result.orphan else None
@@ -84,6 +87,14 @@ class SuiteSummary:
 
     @cached_property
     def standing(self) -> Standing:
+        tone, label, detail = self._standing_by_baseline()
+        if not self.alarm:
+            return Standing(tone, label, detail)
+        if self.result.breaches:
+            tone, label = "bad", "past a limit"
+        return Standing("notice" if tone == "good" else tone, label, f"{self.alarm} {detail}")
+
+    def _standing_by_baseline(self) -> Standing:
         suite = self.result
         label = VERDICTS[suite.verdict]
         if suite.problems:
@@ -102,8 +113,6 @@ class SuiteSummary:
             return Standing("bad", label, "There is nothing to compare with.")
         if suite.verdict == "changed":
             return Standing("bad", label, suite.comparison.words)
-        if suite.breaches:
-            return Standing("bad", "past a limit", suite.breaches[0])
         if suite.base and self.baseline_moved:
             if suite.base.baseline is None:
                 return Standing("notice", "accepted", "The suite is new since the merge base.")
@@ -234,7 +243,7 @@ class SuiteSummary:
             )
         if any(row.repeats for row in self.rows):
             found.append(REPEAT_NOTE)
-        return found
+        return [*found, *figure_notes(suite), *wrong_label_notes(suite)]
 
     @cached_property
     def newly_seen(self) -> list[str]:
@@ -264,6 +273,11 @@ class SuiteSummary:
         """Return what to do about the suite, if anything."""
         suite, name = self.result, self.result.card.suite
         lacking = [] if suite.problems else lacking_replies(suite)
+        if (suite.misses or lacking) and suite.stage_is_outdated:
+            lead = (
+                "The staged rebuild does not cover this run. Bring it up to date (nothing is paid for twice)"
+            )
+            return NextStep(lead, display.command("rebuild", name))
         if (suite.misses or lacking) and suite.staged:
             return NextStep("A staged rebuild is waiting. To promote it", _accept(name))
         if suite.misses:

@@ -124,7 +124,7 @@ def _suite(suite: SuiteSummary, accepted: bool) -> Iterator[Iterable[str]]:
             )
             stages = " -> ".join(kept)
             yield indented([display.one_line(f"Funnel: {stages}", 400)])
-    yield indented(map(display.visible, [*result.breaches[result.verdict == "same" :], *result.remarks]))
+    yield indented(map(display.visible, [*result.breaches[bool(suite.alarm) :], *result.remarks]))
     if suite.baseline and suite.lost:
         lost = display.count(len(suite.lost), "case")
         yield indented([f"Lost coverage: {lost} newly without a score: {display.listed(suite.lost)}"])

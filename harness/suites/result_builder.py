@@ -191,6 +191,7 @@ class ResultBuilder:
             evidence.reason = "; ".join(f"{name}: {note}" for name, note in evidence.metric_notes.items())
         if full:
             evidence.input, evidence.expected = self._data(case.input), self._data(case.expected)
+            evidence.place = self._suite.places.get(case.id, "")
             for sample in self._samples:
                 for stage, items in self._data(sample.notes.kept).items():
                     evidence.kept[stage] = list(dict.fromkeys([*evidence.kept.get(stage, ()), *items]))

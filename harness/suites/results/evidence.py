@@ -65,6 +65,7 @@ class Evidence(Stored):
 
     input: Any = None  # kept for a failure, a changed row, `show` and `report`
     expected: Any = None
+    place: str = ""  # `path:line`, where the case is written
     output: Any = None  # set only where the row holds a digest
     reason: str | None = None  # why the case is unscored: the parser's symptom, the provider's message
     failed_text: str | None = None  # the text that could not be used

@@ -128,6 +128,7 @@ function callsPart(suite, item) {
     const node = button(`${words} ${nameOf(item, turn)}`, () => {
       rows.get(turn).open = true;
       rows.get(turn).scrollIntoView();
+      rows.get(turn).firstChild.focus({ preventScroll: true });
     });
     node.className = "link";
     return node;
