@@ -92,7 +92,7 @@ class SuiteSummary:
             return Standing(tone, label, detail)
         if self.result.breaches:
             tone, label = "bad", "past a limit"
-        return Standing("notice" if tone == "good" else tone, label, f"{self.alarm} {detail}")
+        return Standing(tone, label, f"{self.alarm} {detail}")
 
     def _standing_by_baseline(self) -> Standing:
         suite = self.result
