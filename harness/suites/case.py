@@ -1,11 +1,13 @@
 """One example that a suite runs."""
 
 import sys
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.suites.origins.places import note_maker
+# The file and line that made each living case, by its id(). Its fields are all the user's.
+MADE_AT: dict[int, tuple[str, int]] = {}
 
 
 @dataclass(frozen=True)
@@ -19,4 +21,10 @@ class Case:
     extra: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        note_maker(self, sys._getframe().f_back)
+        initializer = sys._getframe().f_back
+        if initializer is None or initializer.f_code.co_name != "__init__":  # pydantic has built it
+            return
+        maker = initializer.f_back
+        if maker and not maker.f_globals.get("__name__", "").startswith("harness."):
+            MADE_AT[id(self)] = maker.f_code.co_filename, maker.f_lineno
+            weakref.finalize(self, MADE_AT.pop, id(self), None)
