@@ -16,6 +16,8 @@ from harness.errors import CAUSES
 from harness.explain.masks import setting
 from harness.gate.receipt import Receipt
 from harness.report import display
+from harness.report.agreement import words as agreement_words
+from harness.report.agreement.page import labelling_data
 from harness.report.html.cases import moved_wrong_way, suite_data, wrong_way
 from harness.report.metric_rows import DECISION_NOTE
 from harness.report.miss_lines import MAY_IGNORE, also_differ
@@ -23,7 +25,7 @@ from harness.report.ranking import ranking_words, variant_rankings
 from harness.report.summary import PAIRED_NOTE, RunSummary, SuiteSummary, Tone, unexplained
 from harness.textdiff import highlight
 
-_SCRIPTS = ("dom.js", "text.js", "calls.js", "case.js", "suite.js", "place.js")
+_SCRIPTS = ("dom.js", "text.js", "calls.js", "case.js", "suite.js", "labels.js", "place.js")
 LAYER_WORDS = {
     "provider": "No model ran, or the provider stopped it.",
     "transport": "A reply did not arrive intact.",
@@ -42,7 +44,7 @@ def render(receipt: Receipt) -> str:
         run.ranked, key=lambda suite: (get_args(Tone).index(suite.standing.tone), not _is_worse(suite))
     )
     by_name = {suite.name: suite for suite in suites}
-    style = _asset("report.css")
+    style = _asset("report.css") + _asset("labels.css")
     script = "\n".join(_asset(name) for name in _SCRIPTS)
     data = json.dumps([suite_data(suite) for suite in suites], ensure_ascii=False, separators=(",", ":"))
     page = _template().render(
@@ -55,6 +57,7 @@ def render(receipt: Receipt) -> str:
         started=datetime.fromtimestamp(receipt.started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; "
         "base-uri 'none'; form-action 'none'",
+        labelling=[labelling_data(suite.result) for suite in suites],
         style=style,
         script=script,
         data=data.replace("<", "\\u003c"),  # nothing in it can then close the script element
@@ -82,6 +85,7 @@ def _template() -> Template:
         "PAIRED_NOTE": PAIRED_NOTE,
         "DECISION_NOTE": DECISION_NOTE,
         "highlight": highlight,
+        "agreement_words": agreement_words,
         "ranking_words": ranking_words,
         "unscored": _unscored,
         "wrong_way": wrong_way,

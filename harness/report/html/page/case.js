@@ -91,6 +91,7 @@ function caseStory(suite, item) {
         item.outputNote && h("p.aside", item.outputNote),
         item.difference ? sideBySide(item.difference) : textBox(item.output),
       ),
+    labelPart(suite, item),
     item.drops && dropsPart(item.drops),
     calls?.node,
     variantsPart(suite, item),
