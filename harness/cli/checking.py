@@ -101,7 +101,7 @@ def _base(cassettes: Cassettes, ref: str | None) -> tuple[str, str] | None:
     return (ref, merge_base(cassettes.project.root, ref)) if ref else None
 
 
-def _stages(cassettes: Cassettes, suite: str | None, staged: bool) -> dict[str, bool]:
+def stages_asked_for(cassettes: Cassettes, suite: str | None, staged: bool) -> dict[str, bool]:
     if not staged:
         return {}
     name = (suite or "").partition(".")[0]
@@ -135,7 +135,7 @@ def report(
     if source:
         receipt = Receipt.read(source)
     else:
-        stages = _stages(cassettes, suite, staged)
+        stages = stages_asked_for(cassettes, suite, staged)
         job = Job.new(only=suite, keyword=keyword, full=True, base=_base(cassettes, base), stages=stages)
         job.asking = asking_in(cassettes.project, stages)
         receipt = drive("report", cassettes, job, workers)
@@ -155,7 +155,7 @@ def show(
     from harness.report.case_details import case_details
 
     cassettes = open_cassettes(root)
-    job = Job.new(only=suite, case=case, full=True, stages=_stages(cassettes, suite, staged))
+    job = Job.new(only=suite, case=case, full=True, stages=stages_asked_for(cassettes, suite, staged))
     receipt = drive("show", cassettes, job, "0", needs_baselines=False)
     say("\n\n".join(case_details(result, row) for result in receipt.suites for row in result.card.rows))
     say("\n".join(f"{result.name}: the case is skipped." for result in receipt.suites if result.skipped))

@@ -20,6 +20,7 @@ _COMMANDS = {
     "rebuild": "rebuilding:rebuild",
     "diff": "diffing:diff",
     "show": "checking:show",
+    "label": "judges.labelling:label",
     "calls": "checking:calls",
     "report": "checking:report",
     "faults": "checking:faults",

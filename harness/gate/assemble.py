@@ -15,6 +15,7 @@ from harness.gate.miss_groups import add_miss_groups
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.gate.verdict import verdict
 from harness.host.clock import real_time
+from harness.labels.checking import check_judges
 from harness.rewrite.secrets.private import without_digests
 from harness.rewrite.secrets.scrub import Scrubber
 from harness.settings import Project
@@ -58,9 +59,13 @@ def assemble(
     add_miss_groups(cassettes, receipt)
     waiting = set(staged_suites(project)) - job.stages.keys()
     collected = {suite.name for suite in manifest.suites}
+    labels = {suite.name: suite.labels for suite in manifest.suites if suite.labels}
     for suite in receipt.suites:
         suite.staged = suite.name in collected and suite.card.suite in waiting
         suite.from_stage = suite.card.suite in job.stages
+        if suite.name in labels:
+            rest = suite.baseline if job.case is not None and not suite.from_stage else None
+            suite.judges = check_judges(project, labels[suite.name], suite.card, rest)
         prepare_to_show(suite, cassettes.scrubber)
         suite.pieces = join_histories(suite.evidence.values()).held()
     receipt.id, receipt.version = job.id, version("replay-harness")

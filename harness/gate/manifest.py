@@ -12,6 +12,7 @@ class CollectedSuite(Stored):
     source: str
     metrics: dict[str, MetricOptions]
     cases: list[str]
+    labels: str = ""  # the folder of its labels, from the project root
     selected: list[str] = []  # the cases that this run is to run
     checks_replies: bool = False
     context_ratio: float

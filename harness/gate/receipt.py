@@ -11,6 +11,7 @@ from harness.files import write_whole
 from harness.gate.comparison import Comparison
 from harness.gate.manifest import Manifest
 from harness.history import Run
+from harness.labels.agreement import JudgeChecks
 from harness.recording.problem import Problem
 from harness.settings import Project
 from harness.store.format import Stored
@@ -58,6 +59,7 @@ class SuiteResult(Stored):
     remarks: list[str] = []  # said, and no part of the verdict
     problems: list[Problem] = []  # misses included; `misses` explains those
     misses: list[MissGroup] = []
+    judges: JudgeChecks = JudgeChecks()  # shown, and no part of the verdict
     evidence: dict[str, Evidence] = {}  # by case
     pieces: list[Piece | Run] = []  # the history of the requests in `evidence`
 

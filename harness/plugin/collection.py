@@ -15,6 +15,7 @@ from harness.gate.job import Job
 from harness.gate.manifest import CollectedSuite, Manifest
 from harness.intercept.tools.functions import Functions
 from harness.items.case_run import Work
+from harness.labels.place import labels_folder
 from harness.plugin.afresh import is_set_up_afresh
 from harness.plugin.shared import Shared
 from harness.recording.problem import Problem
@@ -128,6 +129,7 @@ class Collection:
                     source=source,
                     metrics=suite.options(),
                     cases=names,
+                    labels=labels_folder(self._project, suite, module.path),
                     checks_replies=suite.reply is not None,
                     context_ratio=suite.thresholds.context_ratio,
                 )

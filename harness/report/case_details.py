@@ -10,6 +10,7 @@ from harness.explain.edits import word_edits
 from harness.gate.receipt import SuiteResult
 from harness.history import History
 from harness.report import display
+from harness.report.agreement import layouts as agreement
 from harness.report.cases.case_changes import drop_changes, drops, with_outputs
 from harness.report.cases.case_lines import change_lines, edit_lines
 from harness.report.cases.turns import LONG_START, Pair, Side, aligned, earlier_note
@@ -63,6 +64,7 @@ def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterab
     ]
     yield from (_stage(stage, evidence.samples) for stage in row.stages)
     yield _scores(row, evidence)
+    yield agreement.case_lines(suite, row)
     before = next((old for old in suite.baseline.rows if old.id == row.id), None) if suite.baseline else None
     for change in suite.comparison.cases:
         if change.id == row.id:

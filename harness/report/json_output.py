@@ -9,6 +9,7 @@ from harness.errors import LAYER_OF
 from harness.gate.comparison import MetricChange
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
 from harness.providers.decode import decode
+from harness.report.agreement import layouts as agreement
 from harness.report.ranking import ranking_layouts, variant_rankings
 from harness.store.cassettes import Store
 from harness.store.takes import cost_of
@@ -59,7 +60,9 @@ def _suite(suite: SuiteResult) -> dict[str, Any]:
         "unpriced": unpriced,
         "covered": sum(row.covered for row in rows),
         "metrics": {
-            metric.name: _metric(metric) | ({"decision": None} if suite.problems else {})
+            metric.name: _metric(metric)
+            | agreement.metric_json(suite, metric.name)
+            | ({"decision": None} if suite.problems else {})
             for metric in shown.metrics
             if metric.name in suite.card.metrics
         },
@@ -72,6 +75,7 @@ def _suite(suite: SuiteResult) -> dict[str, Any]:
         ],
         "newly_seen": [change.model_dump(include={"id", "words"}) for change in suite.comparison.newly_seen],
         "lost": suite.comparison.lost,
+        "damaged_labels": suite.judges.damage,
         "problems": [problem.model_dump(include=_PROBLEM) for problem in suite.problems],
         "base": base,
     }

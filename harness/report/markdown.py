@@ -9,6 +9,7 @@ from harness.explain.masks import setting
 from harness.gate.receipt import Receipt
 from harness.recording.problem import Problem
 from harness.report import display
+from harness.report.agreement import layouts as agreement
 from harness.report.markdown_escape import code, fenced, names, prose, table
 from harness.report.metric_rows import DECISION_NOTE
 from harness.report.miss_lines import MAY_IGNORE, also_differ
@@ -67,6 +68,7 @@ def _verdicts(suites: Sequence[SuiteSummary]) -> str:
             said = f"**Decision:** {prose(suite.decision, 400)} {said}"
         if suite.lost:
             said += f" **Lost coverage: {display.count(len(suite.lost), 'case')}.**"
+        said += "".join(agreement.markdown_notes(suite.result))
         rows.append([code(suite.name), f"{MARKS[standing.tone]} **{standing.label}**", said])
     return table(["Suite", "Verdict", "What differs"], rows) if rows else ""
 
@@ -109,6 +111,7 @@ def _suite(suite: SuiteSummary, most: int) -> Iterator[str]:
         if suite.has_moves:
             yield from _metrics(suite, 10 * most)
         yield _usage(suite)
+    yield from agreement.markdown_blocks(result, most)
     yield from (f"**Note:** {prose(caveat)}" for caveat in suite.caveats)
     yield "\n".join(f"- {prose(line, 800)}" for line in suite.newly_seen[:most])
     yield _counts("Unscored", {", ".join(reason): rows for reason, rows in suite.unscored.items()})

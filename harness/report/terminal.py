@@ -8,6 +8,7 @@ from harness.explain.explanation import MissGroup
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.recording.problem import Problem
 from harness.report import display
+from harness.report.agreement import layouts as agreement
 from harness.report.cases.case_lines import change_lines, reason_lines
 from harness.report.miss_lines import group_blocks
 from harness.report.ranking import ranking_layouts, variant_rankings
@@ -93,10 +94,11 @@ def _green(suite: SuiteSummary) -> Iterator[str]:
         f"cost {suite.usage['cost']}",
     ]
     tone, label, detail = suite.standing
-    notes = [*([detail] if tone != "good" else []), *suite.caveats]
+    notes = [*([detail] if tone != "good" else []), *suite.caveats, *agreement.green_sentences(suite.result)]
     facts = "; ".join(filter(None, parts))
     yield " ".join([f"{display.one_line(suite.name)}: {label}. {facts}.", *map(display.visible, notes)])
     yield from indented(suite.newly_seen[:_MOST_CASES])
+    yield from indented(agreement.green_lines(suite.result))
 
 
 def _counts(label: str, cases: dict[str, int]) -> str:
@@ -128,6 +130,7 @@ def _suite(suite: SuiteSummary, accepted: bool) -> Iterator[Iterable[str]]:
     if suite.baseline and suite.lost:
         lost = display.count(len(suite.lost), "case")
         yield indented([f"Lost coverage: {lost} newly without a score: {display.listed(suite.lost)}"])
+    yield indented(agreement.terminal_lines(result))
     yield indented(_unscored(suite))
     yield indented(_findings(suite))
     yield indented(suite.newly_seen[:_MOST_CASES])
