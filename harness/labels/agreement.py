@@ -20,6 +20,7 @@ Trust = Literal["unchecked", "one_sided", "too_few", "chance", "above_chance"]
 class Agreement(Stored):
     """How one metric stands against its labels. Lists hold case ids."""
 
+    has_labels: bool = False  # any, even of cases that are gone or did not run
     labels: dict[str, Label] = {}  # of the present outputs, by case
     n: int = 0  # those whose output the metric scored
     by_models: int = 0  # of those `n`
@@ -36,10 +37,6 @@ class Agreement(Stored):
     def disagree(self) -> list[str]:
         return sorted([*self.too_lenient, *self.too_harsh])
 
-    @property
-    def has_labels(self) -> bool:
-        return bool(self.labels or self.outdated)
-
 
 class JudgeChecks(Stored):
     """What a suite's labels say. It is shown, and decides nothing."""
@@ -52,16 +49,15 @@ class JudgeChecks(Stored):
 def agreements(
     card: Scorecard, rows: Sequence[Row], labels: Mapping[LabelKey, Label]
 ) -> dict[str, Agreement]:
-    """Return the agreement over `rows` of each metric that calls a model, or has labels there."""
+    """Return the agreement over `rows` of each metric that calls a model, or has labels."""
     judges = {name for row in rows if row.judge for name in row.judge.metrics}
-    labelled = {(case, metric) for case, metric, _ in labels}
     found = {}
     for name, options in card.metrics.items():
-        with_labels = [row for row in rows if (row.id, name) in labelled]
-        if name not in judges and not with_labels:
+        labelled = {case for case, metric, _ in labels if metric == name}
+        if name not in judges and not labelled:
             continue
-        agreement = Agreement()
-        _match_labels(agreement, name, with_labels, labels)
+        agreement = Agreement(has_labels=bool(labelled))
+        _match_labels(agreement, name, [row for row in rows if row.id in labelled], labels)
         scores = {row.id: score for row in rows if (score := row.scores.get(name)) is not None}
         _compare(agreement, scores, higher_is_better=options.better == "higher")
         agreement.label_next = _label_next(agreement, scores)

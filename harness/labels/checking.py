@@ -19,4 +19,10 @@ def check_judges(
     ran = {row.id for row in card.rows}
     others = [row for row in rest.rows if row.id not in ran] if rest else []
     rows = sorted([*card.rows, *others], key=lambda row: row.id)
-    return JudgeChecks(metrics=agreements(card, rows, labels), damage=damage, from_baseline=bool(others))
+    metrics = agreements(card, rows, labels)
+    for agreement in metrics.values():
+        # A label that is not for the baseline's output may well be for the present one.
+        unknown = set(agreement.outdated) - ran
+        agreement.outdated = [case for case in agreement.outdated if case not in unknown]
+        agreement.label_next = [case for case in agreement.label_next if case not in unknown]
+    return JudgeChecks(metrics=metrics, damage=damage, from_baseline=bool(others))

@@ -121,6 +121,11 @@ def test_the_digest_that_files_hold_stays_as_it_is():
     assert seen_in(judged_row("a", 1)) == "c5e026abeca63362"
 
 
+def test_a_metric_whose_labels_are_of_other_cases_still_has_labels():
+    result = suite_with([judged_row("a", 1)], [label_for(judged_row("gone", 1), 1)])
+    assert "none of its labels counts here" in views(result)[0]
+
+
 def test_a_label_waits_for_a_judge_that_failed():
     row = judged_row("a", 0, scores={}, failed=["correct"])
     agreement = suite_with([row], [label_for(row, 1)]).judges.metrics["correct"]

@@ -58,6 +58,7 @@ def test_an_output_that_the_judge_has_not_seen_can_be_labelled(project):
     with_judge(project)
     project.edit("tests/test_demo.py", "ask(case.input)", "ask(case.input) + '!'")
     assert "Not counted until the metric has a score: a" in label(project, "a", 0).stdout
+    assert "not the one labelled" not in label(project, "b", 1).stdout  # a's is not for the baseline's
     project.record_once()
     assert agreement(project, code=1)["disagree"] == ["a"]
 

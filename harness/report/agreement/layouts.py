@@ -59,7 +59,7 @@ def _case_lines(suite: SuiteResult, metric: str) -> Iterator[str]:
     for lead, cases in words.case_lists(suite.judges.metrics[metric]):
         yield f"{lead}: {display.listed(cases, _MOST_CASES)}" if cases else lead
     if command := words.label_command(suite, metric):
-        yield f"Read it in `harness report`, and score it there or:  {display.one_line(command, 1000)}"
+        yield f"Read and score them in `harness report`, or one at a time:  {display.one_line(command, 1000)}"
 
 
 def _damage_lines(suite: SuiteResult) -> Iterator[str]:
@@ -73,7 +73,7 @@ def markdown_notes(suite: SuiteResult) -> Iterator[str]:
     """Yield what the table of verdicts says, which even a shortened comment has."""
     for name, agreement in suite.judges.metrics.items():
         if words.is_doubted(agreement):
-            yield f" **{code(name)} is no better than chance** on {display.count(agreement.n, 'label')}."
+            yield f" **{code(name)} {words.standing(agreement)}.**"
     if suite.judges.damage:
         yield f" **{display.count(len(suite.judges.damage), 'damaged label')}.**"
 
@@ -99,7 +99,7 @@ def metric_json(suite: SuiteResult, metric: str) -> dict[str, Any]:
         return {}
     fields: dict[str, Any] = {"label_next": agreement.label_next}
     if agreement.has_labels:
-        fields["agreement"] = agreement.model_dump(exclude={"labels", "label_next"}) | {
+        fields["agreement"] = agreement.model_dump(exclude={"has_labels", "labels", "label_next"}) | {
             "disagree": agreement.disagree,
             "summary": words.standing(agreement),
         }

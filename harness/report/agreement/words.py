@@ -32,7 +32,9 @@ def is_doubted(agreement: Agreement) -> bool:
 def standing(agreement: Agreement) -> str:
     """Return what the labels come to, as words that follow the metric's name."""
     if agreement.trust == "unchecked":
-        return "is unchecked: no label counts" if agreement.has_labels else "is unchecked: it has no labels"
+        if agreement.has_labels:
+            return "is unchecked: none of its labels counts here"
+        return "is unchecked: it has no labels"
     agreed = agreement.n - len(agreement.disagree)
     figures = f"agrees with {agreed:,} of {_labels(agreement)}"
     if agreement.kappa is None:
@@ -92,7 +94,9 @@ def extent(suite: SuiteResult) -> str:
     if suite.whole or not suite.judges.metrics:
         return ""
     if suite.judges.from_baseline:
-        return "For agreement, the other cases count as the baseline has them."
+        return (
+            "The other cases count as the baseline has them. `harness check` gives their present agreement."
+        )
     return "Agreement covers only the cases that ran."
 
 

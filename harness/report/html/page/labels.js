@@ -159,7 +159,7 @@ document.querySelectorAll(".suite").forEach((section, index) => {
     const metric = labelling.get(suite).metrics[place];
     const slots = labellingOrder(metric);
     if (slots.length) {
-      node.append(button("Label cases", () => openLabeller(suite, metric, slots)), " ", h("small", "The judge's scores stay hidden."));
+      node.append(button("Label cases", () => openLabeller(suite, metric, slots)), h("small", "The judge's scores stay hidden."));
     } else if (metric.next.length) {
       node.append(h("small", "To label cases here, run `harness report` without --receipt."));
     }
