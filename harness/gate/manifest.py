@@ -2,7 +2,18 @@
 
 from harness.decide.decision import Looks
 from harness.store.format import Stored
+from harness.suites.origins.case_file import CaseFile
 from harness.suites.results.scorecard import MetricOptions
+
+
+class SuiteOptions(Stored):
+    """The options of a suite that decide how much the gate sees, and that no baseline holds."""
+
+    mask: list[str] = []
+    normalizes: bool = False
+    score_degraded: bool = False
+    samples: int = 1
+    thresholds: dict[str, int | float] = {}
 
 
 class CollectedSuite(Stored):
@@ -13,9 +24,11 @@ class CollectedSuite(Stored):
     metrics: dict[str, MetricOptions]
     cases: list[str]
     labels: str = ""  # the folder of its labels, from the project root
+    case_file: CaseFile | None = None
     selected: list[str] = []  # the cases that this run is to run
     checks_replies: bool = False
     context_ratio: float
+    options: SuiteOptions = SuiteOptions()
     looks: Looks = "once"
     lead: str | None = None  # the metric that was named to decide
 

@@ -17,6 +17,7 @@ from harness.rewrite.secrets.credentials import PLACEHOLDER
 from harness.rewrite.secrets.private import without_digests
 from harness.suites.call_notes import FULL, cleaner, note_call, note_calls, note_whole_calls
 from harness.suites.case import Case
+from harness.suites.origins.parts import note_parts
 from harness.suites.outputs.plain import as_text, digest, key_orders, plain, steady
 from harness.suites.results.evidence import Evidence, Piece
 from harness.suites.results.scorecard import Row, Stage
@@ -88,6 +89,7 @@ class ResultBuilder:
             recordings=total.recordings,
             judge=judge_usage_of(entries),
         )
+        note_parts(row, case, self._data)
         return self._with_outcome(row)
 
     def bare_row(self, case: Case, case_digest: str) -> Row:

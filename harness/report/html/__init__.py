@@ -18,6 +18,7 @@ from harness.gate.receipt import Receipt
 from harness.report import display
 from harness.report.agreement import words as agreement_words
 from harness.report.agreement.page import labelling_data
+from harness.report.changes.objection_lines import objection_groups
 from harness.report.html.cases import moved_wrong_way, suite_data, wrong_way
 from harness.report.metric_rows import DECISION_NOTE
 from harness.report.miss_lines import MAY_IGNORE, also_differ
@@ -79,6 +80,7 @@ def _template() -> Template:
     environment.globals |= {
         "display": display,
         "unexplained": unexplained,
+        "objection_groups": objection_groups,
         "also_differ": also_differ,
         "MAY_IGNORE": MAY_IGNORE,
         "setting": setting,
