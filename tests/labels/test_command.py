@@ -20,7 +20,9 @@ def agreement(project, **options):
 
 def test_labels_give_agreement_and_change_nothing_else(project):
     with_judge(project)
-    before, stored = project.check().suite, project.files("baselines") | project.files("cassettes")
+    project.commit()
+    gate = ("--base", "HEAD", "--fail-on", "worse")
+    before, stored = project.check(*gate).suite, project.files("baselines") | project.files("cassettes")
     heard = len(project.provider.heard)
     at_once = [
         project.start("harness", "label", "demo", case, "--metric", "kind", "--score", score)
@@ -31,7 +33,7 @@ def test_labels_give_agreement_and_change_nothing_else(project):
     assert "It replaces 1, by a person." in said
     assert "2 of 3 labels (1 model-labelled), kappa 0.40" in said
 
-    after = project.check().suite
+    after = project.check(*gate).suite
     found = after["metrics"]["kind"].pop("agreement")
     assert (found["n"], found["kappa"], found["disagree"]) == (3, 0.4, ["b"])
     assert after["metrics"]["kind"].pop("label_next") == ["d"]

@@ -1,5 +1,5 @@
 // Taking labels with no server. They wait in the browser, and leave as a file for `harness label --from`.
-const labelling = new Map(JSON.parse(document.getElementById("labelling").textContent).map((data, index) => [suites[index], data]));
+const labelling = new Map(JSON.parse(document.getElementById("labelling").dataset.suites).map((data, index) => [suites[index], data]));
 
 // One label's place: a metric, and an output of a case. Variants with the same output share it.
 const labelSlots = new Map();
