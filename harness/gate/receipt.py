@@ -52,6 +52,19 @@ class Objection(Stored):
     reason: str | None = None  # that it was accepted with
 
 
+class Parent(Stored):
+    """The comparison with the baseline of one parent of a merge."""
+
+    ref: str
+    commit: str | None  # None when only git's index holds it
+    branch: str | None = None
+    reason: str
+    comparison: Comparison
+    lost: list[str] = []  # its own cases that now lack a score
+    made_calls: bool = True
+    stands_in: bool = False  # the suite's `baseline` is this parent's, since its own is in conflict
+
+
 class SuiteResult(Stored):
     """One suite's scorecard, with its baseline and how the two compare."""
 
@@ -60,6 +73,8 @@ class SuiteResult(Stored):
     baseline: Baseline | None = None
     comparison: Comparison = Comparison()
     base: Base | None = None
+    parents: list[Parent] = []  # during a merge
+    is_in_conflict: bool = False  # its baseline is, so `baseline` is a parent's
     orphan: bool = False  # a baseline that no suite runs; the card has no rows
     uncollected: bool = False  # a baseline whose file is there, and which pytest passed over
     staged: bool = False  # a staged rebuild waits for `accept`
@@ -67,6 +82,7 @@ class SuiteResult(Stored):
     skipped: list[str] = []
     remarks: list[str] = []  # said, and no part of the verdict
     problems: list[Problem] = []  # misses included; `misses` explains those
+    pending: list[Problem] = []  # judges' misses that take no verdict away, since outputs changed
     misses: list[MissGroup] = []
     judges: JudgeChecks = JudgeChecks()  # shown, and no part of the verdict
     evidence: dict[str, Evidence] = {}  # by case
@@ -82,7 +98,7 @@ class SuiteResult(Stored):
             return "no_verdict"
         if self.baseline is None:
             return "new"
-        return "changed" if self.comparison.differs else "same"
+        return "changed" if self.comparison.differs or self.pending else "same"
 
     @property
     def breaches(self) -> list[str]:
@@ -120,6 +136,9 @@ class Spending(Stored):
     calls: int = 0  # sent for real
     cost: float = 0.0  # USD, of the priced ones
     unpriced: int = 0
+    judge_calls: int = 0  # the parts of those three that metrics sent
+    judge_cost: float = 0.0
+    judge_unpriced: int = 0
 
 
 class Receipt(Stored):

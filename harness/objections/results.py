@@ -75,7 +75,8 @@ def _fell_untested(metric: MetricChange) -> bool:
 def _loses_a_score(before: Row, after: Row) -> bool:
     if before.status == "scored" and after.status == "unscored":
         return True
-    return any(score_of(before, name) is not None and score_of(after, name) is None for name in after.scores)
+    settled = [name for name in after.scores if name not in after.pending]
+    return any(score_of(before, name) is not None and score_of(after, name) is None for name in settled)
 
 
 def _edits(base: Base, card: Scorecard) -> Iterator[str]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
-from harness.baselines.baseline import read_baseline
 from harness.baselines.files import baseline_names
 from harness.errors import DamagedFile
+from harness.gate.parents.baselines import ParentBaselines
 from harness.models import Call, Request
 from harness.providers.decode import decode
 from harness.store.cassettes import Store
@@ -34,6 +34,7 @@ class PastCall:
 
     found: RecordingFile
     take: Take
+    by_judge: bool | None = None  # a metric made it; None is unknown
 
     @cached_property
     def call(self) -> Call:
@@ -88,16 +89,19 @@ class Precedents:
                 return Precedent(totals=row, is_borrowed=is_borrowed)
             found = RecordingFile(self._names[short], recording, self._gate)
             takes = [take for take in recording.takes if take.digest() in wanted] or recording.takes
-            calls += [PastCall(found, take) for take in takes]
+            by_judge = None
+            if row.judge is not None:
+                by_judge = any(name.startswith(short) for name in row.judge.recordings)
+            calls += [PastCall(found, take, by_judge) for take in takes]
         return Precedent(calls, is_borrowed=is_borrowed)
 
     @cached_property
     def _rows(self) -> dict[str, dict[str, Row]]:
         """Those that made calls, by variant and case."""
-        rows = {}
+        rows, baselines = {}, ParentBaselines(self._project)
         for name in baseline_names(self._project):
             with contextlib.suppress(DamagedFile):  # the controller names it
-                if name.partition(".")[0] == self._suite and (baseline := read_baseline(self._project, name)):
+                if name.partition(".")[0] == self._suite and (baseline := baselines.read(name)):
                     rows[name] = {row.id: row for row in baseline.rows if row.calls}
         return rows
 

@@ -8,7 +8,7 @@ from harness.explain.explanation import MissGroup
 from harness.explain.masks import setting
 from harness.gate.receipt import Receipt
 from harness.recording.problem import Problem
-from harness.report import display
+from harness.report import display, parents
 from harness.report.agreement import layouts as agreement
 from harness.report.changes import objection_lines
 from harness.report.markdown_escape import code, fenced, names, prose, table
@@ -88,8 +88,8 @@ def _outside(run: RunSummary, most: int) -> Iterator[str]:
         yield "### Outside the suites"
         yield from _obstacles(receipt.problems, receipt.misses, most)
         if receipt.misses:
-            yield f"**Record them.** {FORK_NOTE}"
-            yield fenced([run.record_command], "sh")
+            yield f"**{run.step_outside.lead}.** {FORK_NOTE}"
+            yield fenced([run.step_outside.command], "sh")
 
 
 def _suite(suite: SuiteSummary, most: int) -> Iterator[str]:
@@ -100,6 +100,7 @@ def _suite(suite: SuiteSummary, most: int) -> Iterator[str]:
         yield f"**Against the merge base** ({where}): {prose(suite.comparison.words)}"
     if result.baseline and suite.baseline_moved:
         yield f"**The baseline moved because:** {prose(result.baseline.reason, 1000)}"
+    yield from parents.markdown_blocks(result, 10 * most)
     yield from _obstacles(result.problems, result.misses, most)
     yield from (f"**Past a limit:** {prose(breach)}" for breach in result.breaches[:most])
     if suite.lost:
@@ -119,7 +120,7 @@ def _suite(suite: SuiteSummary, most: int) -> Iterator[str]:
     if not result.orphan:
         yield from _cases(suite, most)
     if step := suite.next_step():
-        needs_key = result.misses and not result.staged
+        needs_key = (result.misses or result.pending) and not result.staged
         yield f"**{step.lead}.** {FORK_NOTE}" if needs_key else f"**{step.lead}:**"
         yield fenced([step.command], "sh")
 
@@ -175,6 +176,8 @@ def _metrics(suite: SuiteSummary, most: int) -> Iterator[str]:
         metric = row.metric
         name = code(metric.name) + (" (lower is better)" if metric.options.better == "lower" else "")
         after = figure(row.after, metric.scored_after, suite.rows)
+        if row.decision == "pending":
+            after = row.after
         if suite.contrast is None:
             lines.append([name, after])
             continue
@@ -228,6 +231,7 @@ def _sides(old: Row | None, new: Row | None) -> list[str]:
         parts.append("a large output" if row.output_digest else code("…" * bool(start) + output[start:]))
         if other and other.status == "scored":
             moved = [name for name, score in row.scores.items() if other.scores.get(name) != score]
+            moved = [name for name in moved if name not in (*row.pending, *other.pending)]
             parts += [f"{code(name, 40)} {display.value(row.scores[name], False)}" for name in moved[:3]]
             parts += [code(name) for name in row.findings if name not in other.findings]
         cells.append(" · ".join(parts))

@@ -7,7 +7,7 @@ from itertools import filterfalse, islice
 from harness.explain.explanation import MissGroup
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.recording.problem import Problem
-from harness.report import display
+from harness.report import display, parents
 from harness.report.agreement import layouts as agreement
 from harness.report.cases.case_lines import change_lines, reason_lines
 from harness.report.changes import objection_lines
@@ -76,7 +76,7 @@ def _blocks(run: RunSummary, advice: bool, accepted: bool) -> Iterator[Iterable[
 
 
 def _is_green(suite: SuiteSummary) -> bool:
-    return suite.result.passed and not suite.contrast
+    return suite.result.passed and not suite.contrast and not parents.differs_from_a_parent(suite.result)
 
 
 def _green(suite: SuiteSummary) -> Iterator[str]:
@@ -93,7 +93,7 @@ def _green(suite: SuiteSummary) -> Iterator[str]:
         f"coverage {suite.usage['coverage']}",
         _counts("unscored", unscored),
         _counts("findings", findings),
-        f"cost {suite.usage['cost']}",
+        ", ".join(f"{name} {text}" for name, text in suite.usage.items() if "cost" in name),
     ]
     tone, label, detail = suite.standing
     notes = [*([detail] if tone != "good" else []), *suite.caveats, *agreement.green_sentences(suite.result)]
@@ -115,6 +115,8 @@ def _suite(suite: SuiteSummary, accepted: bool) -> Iterator[Iterable[str]]:
         head = f"{display.one_line(suite.name)}: accepted. Its baseline now holds {cases}."
     yield [head, *([f"Decision: {suite.decision}"] if suite.decision else [])]
     yield from map(indented, problem_blocks(result.problems, result.misses))
+    yield indented(parents.sentences(result))
+    yield indented(table([parents.COLUMNS, *parents.figures(result)]))
     if result.base and result.baseline and suite.baseline_moved:
         since = f"Against the merge base with {result.base.ref} ({result.base.commit[:8]})"
         reason = display.one_line(result.baseline.reason, 600)
@@ -128,7 +130,7 @@ def _suite(suite: SuiteSummary, accepted: bool) -> Iterator[Iterable[str]]:
             )
             stages = " -> ".join(kept)
             yield indented([display.one_line(f"Funnel: {stages}", 400)])
-    yield indented(map(display.visible, [*result.breaches[result.verdict == "same" :], *result.remarks]))
+    yield indented(map(display.visible, result.breaches[result.verdict == "same" :]))
     if suite.baseline and suite.lost:
         lost = display.count(len(suite.lost), "case")
         yield indented([f"Lost coverage: {lost} newly without a score: {display.listed(suite.lost)}"])
@@ -151,6 +153,8 @@ def _figures(suite: SuiteSummary) -> Iterator[str]:
             row.metric.scored_after,
         )
         scored = "gone" if now is None else f"{now}/{cases}"
+        if row.decision == "pending":  # no count of cases, which would read as lost coverage
+            scored, then = "", None
         if before is None:
             lines.append([name, row.after, scored])
             continue
