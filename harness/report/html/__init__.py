@@ -16,6 +16,8 @@ from harness.errors import CAUSES
 from harness.explain.masks import setting
 from harness.gate.receipt import Receipt
 from harness.report import display, parents
+from harness.report.agreement import words as agreement_words
+from harness.report.agreement.page import labelling_data
 from harness.report.changes.objection_lines import objection_groups
 from harness.report.html.cases import disagreements, moved_wrong_way, relabelled, suite_data, wrong_way
 from harness.report.html.edits import widest_edits
@@ -28,7 +30,7 @@ from harness.report.summary import PAIRED_NOTE, RunSummary, SuiteSummary, Tone, 
 from harness.suites.origins.parts import edit_words
 from harness.textdiff import highlight
 
-_SCRIPTS = ("dom.js", "text.js", "calls.js", "case.js", "suite.js", "place.js")
+_SCRIPTS = ("dom.js", "text.js", "calls.js", "case.js", "suite.js", "labels.js", "place.js")
 LAYER_WORDS = {
     "provider": "No model ran, or the provider stopped it.",
     "transport": "A reply did not arrive intact.",
@@ -48,7 +50,7 @@ def render(receipt: Receipt) -> str:
         key=lambda suite: (get_args(Tone).index(suite.standing.tone), not suite.alarm, not _is_worse(suite)),
     )
     by_name = {suite.name: suite for suite in suites}
-    style = _asset("report.css")
+    style = _asset("report.css") + _asset("labels.css")
     script = "\n".join(_asset(name) for name in _SCRIPTS)
     rankings = []
     disputed: dict[str, list[str]] = {}
@@ -69,6 +71,7 @@ def render(receipt: Receipt) -> str:
         started=datetime.fromtimestamp(receipt.started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; "
         "base-uri 'none'; form-action 'none'",
+        labelling=[labelling_data(suite.result) for suite in suites],
         style=style,
         script=script,
         data=data.replace("<", "\\u003c"),  # nothing in it can then close the script element
@@ -98,6 +101,7 @@ def _template() -> Template:
         "PAIRED_NOTE": PAIRED_NOTE,
         "DECISION_NOTE": DECISION_NOTE,
         "highlight": highlight,
+        "agreement_words": agreement_words,
         "ranking_words": ranking_words,
         "unscored": _unscored,
         "wrong_way": wrong_way,

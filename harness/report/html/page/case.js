@@ -111,6 +111,7 @@ function caseStory(suite, item) {
         item.difference ? sideBySide(item.difference) : textBox(item.output),
       ),
     item.place && item.mayBeMislabelled && wrongLabelAdvice(suite, item),
+    labelPart(suite, item),
     item.drops && dropsPart(item.drops),
     calls?.node,
     variantsPart(suite, item),
