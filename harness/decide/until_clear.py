@@ -3,8 +3,16 @@
 import hashlib
 from collections.abc import Iterable
 
-from harness.decide.decision import coverage_change, decide, lost_by, move_of, scores_in
-from harness.decide.sequence import Bets, scale_of
+from harness.decide.decision import (
+    coverage_change,
+    coverage_in,
+    decide,
+    lost_by,
+    move_in,
+    scale_in,
+    scores_in,
+)
+from harness.decide.sequence import Bets
 from harness.store.format import Stored
 from harness.suites.metric import Aggregate
 from harness.suites.results.figures import score_of
@@ -29,20 +37,31 @@ def shuffled(cases: Iterable[str], seed: int) -> list[str]:
     return sorted(cases, key=lambda case: hashlib.sha256(f"{seed} {case}".encode(errors="replace")).digest())
 
 
-def scale_in(rows: Iterable[Row], metric: str) -> float:
-    """Return the scale of a metric's bets, from the baseline's rows."""
-    return scale_of([score for row in rows if (score := score_of(row, metric)) is not None])
+class _Spacing:
+    """Spaces out the full looks at one question. A look that finds nothing puts the next one off."""
+
+    def __init__(self) -> None:
+        self._next = 0.0
+
+    def is_due(self, cases: int) -> bool:
+        if cases < self._next:
+            return False
+        self._next = cases * _LOOKS_APART
+        return True
 
 
 class Referee:
-    """Is shown each case in its turn, and says when the leading metric or the coverage has been decided."""
+    """Is shown each case in its turn, and says when the leading metric or the coverage has been decided.
+
+    Its own bets take each case for a draw, which is quick. They only say when a full look is worth taking.
+    """
 
     def __init__(
         self, baseline: Iterable[Row], metric: str, options: MetricOptions, aggregate: Aggregate | None
     ) -> None:
         self._before = {row.id: row for row in baseline}
         self.metric, self._options, self._aggregate = metric, options, aggregate
-        self._scale = scale = scale_in(self._before.values(), metric)
+        scale = scale_in(self._before.values(), metric)
         self._pairs: list[tuple[Row, Row]] = []
         self._up, self._down = Bets(0, 1, scale), Bets(0, -1, scale)
         self._within = Bets(-options.cutoff, 1, scale), Bets(options.cutoff, -1, scale)
@@ -50,7 +69,7 @@ class Referee:
         self._has_new_replies = False
         scores = (score_of(row, metric) for row in self._before.values())
         self.only_for_worse = not all(0 <= score <= 1 for score in scores if score is not None)
-        self._next_look = 0.0
+        self._metric_looks, self._coverage_looks = _Spacing(), _Spacing()
 
     def is_clear_after(self, row: Row) -> bool:
         """Take the next case, and return whether to stop."""
@@ -67,13 +86,17 @@ class Referee:
         if not self._has_new_replies:  # the rest may cost nothing either
             return False
         is_likely = self._up.have_won or self._down.have_won or all(bets.have_won for bets in self._within)
-        return self._losing.have_won or (is_likely and self._is_decided())
+        return (self._losing.have_won and self._loses_coverage()) or (is_likely and self._is_decided())
+
+    def _loses_coverage(self) -> bool:
+        if not self._coverage_looks.is_due(len(self._pairs)):
+            return False
+        return coverage_in(self._pairs, "stopped", list(self._before.values())) == "worse"
 
     def _is_decided(self) -> bool:
-        """As the report will decide it. A look that finds nothing puts the next one off."""
-        if len(self._pairs) < self._next_look:
+        """As the report will decide it."""
+        if not self._metric_looks.is_due(len(self._pairs)):
             return False
-        self._next_look = len(self._pairs) * _LOOKS_APART
-        move = move_of(scores_in(self._pairs, self.metric), self._aggregate, "stopped", self._scale)
+        move = move_in(self._pairs, self.metric, self._aggregate, "stopped", list(self._before.values()))
         decision = decide(move, self._options, lost=lost_by(self._pairs, self.metric))
         return decision == "worse" or (decision != "unclear" and not self.only_for_worse)

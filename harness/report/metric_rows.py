@@ -1,14 +1,17 @@
 """A metric's move and its decision, in the words that every report uses."""
 
 import math
+from collections.abc import Sequence
 
+from harness.decide.decision import Paired
 from harness.gate.comparison import Comparison, MetricChange
 from harness.report import display
 from harness.suites.results.figures import score_of
 from harness.suites.results.scorecard import MetricOptions, Row
 
 DECISION_NOTE = (
-    "Better and worse mean that the interval leaves out zero, and same that it lies within the cutoff."
+    "Better and worse mean that the interval leaves out zero, and same that it lies within the cutoff "
+    "or that no case moved. Cases that share a reply are one draw."
 )
 
 
@@ -31,11 +34,13 @@ class MetricRow:
     @property
     def verdict(self) -> str:
         """The decision, as a table gives it."""
-        metric = self.metric
-        if self.decision == "same" and metric.paired and (metric.paired.low or metric.paired.high):
+        metric, paired = self.metric, self.metric.paired
+        if self.decision == "same" and paired and paired.could_hide is None and (paired.low or paired.high):
             return f"same, within {self.cutoff}"
         if self.decision == "unclear" and metric.lost:
             return f"unclear: {metric.lost:,} lost"
+        if metric.needed and metric.needed.draws:
+            return f"unclear: needs {display.count(metric.needed.draws, 'more draw')}"
         return f"unclear: needs {metric.needed.cases:,} more cases" if metric.needed else self.decision
 
     @property
@@ -47,10 +52,47 @@ class MetricRow:
         if (needed := metric.needed) is None:
             return ""
         cost = "cost unknown" if needed.cost is None else f"about {display.money(needed.cost)}"
+        if needed.draws and metric.paired:
+            return (
+                f"its {metric.paired.n:,} cases share replies, so they count as "
+                f"{display.count(metric.paired.draws, 'draw')}. About "
+                f"{display.count(needed.draws, 'more draw')} of that size would settle it ({cost})"
+            )
         return (
             f"about {needed.cases:,} more cases would settle it, or {needed.times_the_samples:,} times the "
             f"samples if the noise is the model's ({cost})"
         )
+
+    @property
+    def why_same(self) -> str:
+        """For a metric that is the same, how far that holds."""
+        paired = self.metric.paired
+        if paired is None or paired.could_hide is None:
+            return f"within its cutoff of {self.cutoff}"
+        evidence = display.count(paired.n, "case")
+        if paired.draws < paired.n:
+            evidence += f" in {display.count(paired.draws, 'draw')}"
+        size = _size(paired.could_hide, self.metric.fraction)
+        return f"no case moved, but {evidence} could hide a move of up to {size}"
+
+
+def unmoved_words(paired: Paired, fraction: bool) -> str:
+    """Say that no case moved and, on new replies, how large a move that could hide."""
+    if paired.could_hide is None:
+        return "no case moved"
+    return f"no case moved, could hide ±{_size(paired.could_hide, fraction)}"
+
+
+def unconfirmed_words(metrics: Sequence[str]) -> str:
+    """Say why a fall in these metrics neither passes nor counts as worse, and what to do."""
+    return (
+        f"{display.listed(metrics, 20)} fell, but the cases rest on too few replies to tell that from "
+        "chance. Read the cases that changed, or add cases that get replies of their own."
+    )
+
+
+def _size(move: float, fraction: bool) -> str:
+    return display.move(move, fraction).removeprefix("+") + (" pts" if fraction else "")
 
 
 def decision_words(comparison: Comparison, cases: int) -> str:
@@ -65,7 +107,7 @@ def decision_words(comparison: Comparison, cases: int) -> str:
     else:
         name = display.one_line(lead.metric.name, 60) + (", which leads," if len(rows) > 1 else "")
         moved = f"moves {lead.move}" if lead.move else "has no case to compare"
-        how = f"within its cutoff of {lead.cutoff}" if lead.decision == "same" else lead.to_settle
+        how = lead.why_same if lead.decision == "same" else lead.to_settle
         words = f"{lead.decision}. {name} {moved}{': ' if how else ''}{how}."
     if others := [row.metric.name for row in rows if row.decision == "worse" and row is not lead]:
         words += (
@@ -92,9 +134,12 @@ def _interval(metric: MetricChange) -> str:
     paired = metric.paired
     if paired is None:
         return ""
+    counted = f"n={paired.n:,}"
+    if paired.draws < paired.n:
+        counted = f"{paired.n:,} cases in {display.count(paired.draws, 'draw')}"
+    if paired.could_hide is not None or paired.low == paired.high == 0:
+        return f"{unmoved_words(paired, metric.fraction)} ({counted})"
     if paired.low is None or paired.high is None:
-        return f"too few cases (n={paired.n})"
-    if paired.low == paired.high == 0:
-        return f"no case moved (n={paired.n:,})"
+        return f"too few {'draws' if paired.draws < paired.n else 'cases'} ({counted})"
     low, high = (display.move(end, metric.fraction) for end in (paired.low, paired.high))
-    return f"{low} to {high} (n={paired.n:,})"
+    return f"{low} to {high} ({counted})"

@@ -10,15 +10,17 @@ from harness.decide.until_clear import Referee, shuffled
 from harness.report import markdown, terminal
 from harness.report.json_output import check_json
 from harness.suites.results.scorecard import MetricOptions
-from tests.support.runs import accepted, judged, manifest, result, unscored
+from tests.support.runs import accepted, judged, manifest, result
+
+CRASHED = {"status": "unscored", "layer": "app", "cause": "exception", "scores": {"m": None}, "output": None}
 
 
 def results(scores, side="old", **row):
     """None stands for a case that is unscored."""
     return [
-        unscored(f"c{n:03}")
+        result(f"c{n:03}", **CRASHED, recordings=[f"{side}-{n}"])
         if score is None
-        else result(f"c{n:03}", scores={"m": score}, output=score, recordings=[side], **row)
+        else result(f"c{n:03}", scores={"m": score}, output=score, recordings=[f"{side}-{n}"], **row)
         for n, score in enumerate(scores)
     ]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from harness.baselines.baseline import ready_aggregates
 from harness.decide.decision import Decision, Paired, decide, lost_by
+from harness.decide.draws import draws_of
 from harness.decide.statistics import counted_interval, mean_interval, widening
 from harness.gate.comparison import Comparison, compare
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
@@ -29,6 +30,7 @@ class Place:
     rank: int = 1  # sides that tie share one
     value: float | None = None  # the metric, over the cases that this side scored
     scored: int = 0
+    draws: int = 0  # that those cases make
     interval: tuple[float, float] | None = None
     lost: int = 0  # ranked cases that it has no score for, though it should
     ranked_as: float | None = None  # the metric over the ranked cases, with a lost one at its worst
@@ -135,7 +137,8 @@ class _Scale:
         covered = sum(row.covered for row in rows)
         place = Place(name, len(rows), covered, *total_cost(rows), seconds / len(rows) if is_timed else None)
         scores = self._scores(rows)
-        place.scored = len(scores)
+        draws = draws_of([row for row in rows if score_of(row, self.metric) is not None])
+        place.scored, place.draws = len(scores), len(draws)
         ranked = [row for row in rows if _key(row) in self.shared] or rows
         lost = [row for row in ranked if self._is_lost(row)]
         place.lost = len(lost)
@@ -147,9 +150,9 @@ class _Scale:
         stand_ins = [self._worst(row) for row in lost if self.has_worst]
         place.ranked_as = self._figure([*self._scores(ranked), *stand_ins])
         if self._aggregate:
-            place.interval = counted_interval(scores, self._aggregate)
+            place.interval = counted_interval(scores, self._aggregate, draws)
         else:
-            place.interval = mean_interval(scores, is_fraction=self.fraction)
+            place.interval = mean_interval(scores, is_fraction=self.fraction, draws=draws)
         return place
 
     def order(self, place: Place) -> tuple[float, ...]:
@@ -181,6 +184,8 @@ class _Scale:
         if change is None or (move := change.paired) is None:
             return None, "unclear"
         if move.low is None or move.high is None:
+            return move, change.decision or "unclear"
+        if move.could_hide is not None:  # no case moved, so there was no luck to pick
             return move, change.decision or "unclear"
         more, end = (move.high - move.low) / 2 * (self._widening - 1), 1.0 if self.fraction else math.inf
         ends = {"low": steady(max(-end, move.low - more)), "high": steady(min(end, move.high + more))}

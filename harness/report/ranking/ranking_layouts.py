@@ -54,6 +54,7 @@ def _place_json(place: Place) -> dict[str, Any]:
         "cases": place.cases,
         "covered": place.covered,
         "scored": place.scored,
+        "draws": place.draws,
         "lost": place.lost,
         "cost": None if place.unpriced else place.cost,
         "unpriced": place.unpriced,

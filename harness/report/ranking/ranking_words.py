@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from harness.report import display
+from harness.report.metric_rows import unmoved_words
 from harness.report.ranking import Place, Ranking
 
 
@@ -51,11 +52,15 @@ def cells(ranking: Ranking, place: Place) -> Cells:
         return display.value(number, ranking.fraction) if ranking.metric else ""
 
     interval = " to ".join(map(shown, place.interval or ()))
+    if not interval and ranking.has_code and place.value is not None:
+        interval = "too few draws" if place.draws < place.scored else "too few cases"
+    if interval and place.draws < place.scored:
+        interval += f" ({display.count(place.draws, 'draw')})"
     return Cells(
         rank=str(place.rank),
         name=display.one_line(place.name, 80),
         value=shown(place.value) + (f" (of {place.scored:,})" if 0 < place.scored < place.covered else ""),
-        interval=interval or ("too few cases" if ranking.has_code and place.value is not None else ""),
+        interval=interval,
         ranked_as=shown(place.ranked_as) if place.ranked_as != place.value else "",
         coverage=f"{place.covered:,}/{place.cases:,}",
         cost="unknown" if place.unpriced and not place.cost else _cost(place),
@@ -86,10 +91,16 @@ def notes(ranking: Ranking) -> Iterator[str]:
             yield "For the rank, a case that lost its score counts as the worst score."
         else:
             yield "This metric has no worst score to give a lost case, so those that lost fewer rank first."
+    if ranking.has_code and any(map(_shares_replies, ranking.places)):
+        yield "Cases that share a reply count as one draw."
     if not ranking.has_code:
         yield "The aggregate is your own code, which a scorecard does not hold, so there are no intervals."
     if ranking.left_out:
         yield f"Left out, with no verdict on all their cases: {display.listed(ranking.left_out)}."
+
+
+def _shares_replies(place: Place) -> bool:
+    return place.draws < place.scored or (place.paired is not None and place.paired.draws < place.paired.n)
 
 
 def _metric(ranking: Ranking) -> str:
@@ -107,10 +118,11 @@ def _latency(seconds: float) -> str:
 def _move(ranking: Ranking, place: Place) -> str:
     if (paired := place.paired) is None or paired.delta is None:
         return ""
-    if paired.low == paired.high == 0:
-        return "no case moved"
+    if paired.could_hide is not None or paired.low == paired.high == 0:
+        return unmoved_words(paired, ranking.fraction)
     move = display.move(paired.delta, ranking.fraction) + (" pts" if ranking.fraction else "")
+    draws = display.count(paired.draws, "draw") if paired.draws < paired.n else ""
     if paired.low is None or paired.high is None:
-        return f"{move} (too few cases)"
+        return f"{move} (only {draws})" if draws else f"{move} (too few cases)"
     low, high = (display.move(end, ranking.fraction) for end in (paired.low, paired.high))
-    return f"{move} ({low} to {high})"
+    return f"{move} ({low} to {high}, {draws})" if draws else f"{move} ({low} to {high})"
