@@ -19,14 +19,13 @@ from harness.decide.decision import (
     Needed,
     Paired,
     Pairs,
+    coverage_in,
     decide,
-    loses_coverage,
     lost_by,
-    move_of,
+    move_in,
     needed_for,
     scores_in,
 )
-from harness.decide.until_clear import scale_in
 from harness.store.format import Stored
 from harness.suites.metric import Aggregate
 from harness.suites.results.figures import score_of
@@ -77,6 +76,7 @@ class Comparison(Stored):
     looks: Looks = "once"
     lead: str | None = None  # the metric that decides for the suite: its first, unless one was named
     loses_coverage: bool = False  # more cases lose their scores than chance explains
+    may_lose_coverage: bool = False  # so it seems, but they are too few draws to tell
 
     @property
     def decision(self) -> Decision | None:
@@ -111,7 +111,8 @@ def compare(
     if before is None:
         return comparison
     comparison.lead = next((metric.name for metric in comparison.metrics if metric.decision), None)
-    comparison.loses_coverage = loses_coverage(pairs, looks)
+    coverage = coverage_in(pairs, looks, before.rows)
+    comparison.loses_coverage, comparison.may_lose_coverage = coverage == "worse", coverage == "unconfirmed"
     comparison.upgraded = is_upgrade(before, after.diagnosis, after.checks_replies)
     comparison.unchecked = sorted({what for pair in pairs for what in unchecked_in(*pair)})
     unknown = before.metrics.keys() - before.figures.keys()
@@ -247,7 +248,7 @@ def _metric_change(
     # A custom aggregate is code, which a comparison of two stored scorecards does not have.
     if before and len(cards) == 2 and (figure or looks == "stopped") and (aggregate or not options.aggregate):
         scores = scores_in(pairs, name)
-        change.paired = move = move_of(scores, aggregate, looks, scale_in(before.rows, name))
+        change.paired = move = move_in(pairs, name, aggregate, looks, before.rows)
         change.material = abs(move.delta or 0) > options.cutoff
         change.lost = lost_by(pairs, name)
         is_untouched = len(pairs) == len(after.rows) and all(old == new for old, new in scores)
