@@ -22,6 +22,7 @@ from harness.cli.options import (
 from harness.cli.parser import Argument, Option
 from harness.cli.planning import show_plan
 from harness.cli.recording import record_and_prove, show, with_stops
+from harness.decide.decision import may_be_worse
 from harness.decide.statistics import MIN_PAIRS
 from harness.decide.until_clear import Asking
 from harness.errors import UsageError
@@ -30,6 +31,7 @@ from harness.gate.job import Job
 from harness.gate.receipt import Receipt
 from harness.host.clock import real_time
 from harness.report import display, json_output
+from harness.report.metric_rows import unconfirmed_words
 from harness.store.cassettes import Cassettes
 from harness.store.takes import timestamp
 
@@ -141,21 +143,25 @@ def _next_steps(cassettes: Cassettes, job: Job) -> str:
 
 def _fail_on_worse(receipt: Receipt, only: str | None) -> int:
     """A run that could not have come out worse must not pass for one that did not."""
-    worse, undecided = [], []
+    worse, undecided, unconfirmed = [], [], []
     for suite in receipt.suites:
         metrics = [each for each in suite.comparison.metrics if each.paired and only in (None, each.name)]
         worse += [f"{suite.name} coverage"] * suite.comparison.loses_coverage
         worse += [f"{suite.name} {each.name}" for each in metrics if each.decision == "worse"]
+        unconfirmed += [f"{suite.name} coverage"] * suite.comparison.may_lose_coverage
+        unconfirmed += [f"{suite.name} {m.name}" for m in metrics if may_be_worse(m.paired, m.options)]
         if not any(_could_tell(each, len(suite.card.rows)) for each in metrics):
             undecided.append(suite.name)
     if worse:
         say(f"\nFailed, since these are worse: {display.listed(worse, 20)}.")
+    elif unconfirmed:
+        say(f"\nNo verdict: {unconfirmed_words(unconfirmed)}")
     elif undecided:
         lacking = (
             f"a metric that most cases, and {MIN_PAIRS} or more, have a score for, now and in the baseline"
         )
         say(f"\nNo verdict: --fail-on worse needs {lacking}. There is none in {display.listed(undecided)}.")
-    return 1 if worse else 3 if undecided else 0
+    return 1 if worse else 3 if undecided or unconfirmed else 0
 
 
 def _could_tell(metric: MetricChange, cases: int) -> bool:
