@@ -198,15 +198,17 @@ def coverage_change(old: Row, new: Row) -> float:
     return float((now > then) - (now < then))
 
 
-def coverage_in(pairs: Pairs, looks: Looks, baseline: Sequence[Row]) -> Coverage:
-    """Return whether more draws lose their scores than chance explains."""
+def coverage_in(pairs: Pairs, looks: Looks, baseline: Sequence[Row], widening: float = 1.0) -> Coverage:
+    """Return whether more draws lose their scores than chance explains. A ranking widens the interval."""
     judged = [(old, new) for old, new in pairs if new.status != "no_verdict"]
     changes = [(0.0, coverage_change(*pair)) for pair in judged]
     if math.fsum(change for _, change in changes) >= 0:
         return "kept"
     move = _move_of(changes, _draws(judged, looks, baseline), None, looks, 1.0)
-    if _leaves_out_zero(move):
-        return "worse"
+    if move.low is not None and move.high is not None:
+        more = (move.high - move.low) / 2 * (widening - 1)
+        if move.high + more < 0:
+            return "worse"
     if _is_unconfirmed(move, changes, None, looks, 1.0):
         return "unconfirmed"
     return "kept"

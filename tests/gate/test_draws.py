@@ -214,6 +214,15 @@ def test_a_ranking_counts_draws():
     assert ranking_layouts.as_json(shared)["rows"][1]["draws"] == 5
 
 
+def test_lost_coverage_must_stand_out_among_all_the_sides_of_a_ranking():
+    top, other = sides(own, ())
+    for row in other[:7]:
+        row.status = "unscored"
+    two = {"top": card(top), "other": card(other)}
+    assert rank(two).places[-1].loses_coverage
+    assert not rank(two | dict.fromkeys("abc", card(top))).places[-1].loses_coverage
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_every_case_is_in_one_draw(seed):
     generator = random.Random(seed)

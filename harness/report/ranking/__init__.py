@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness.baselines.baseline import ready_aggregates
-from harness.decide.decision import Decision, Paired, decide, lost_by
+from harness.decide.decision import Decision, Paired, coverage_in, decide, lost_by
 from harness.decide.draws import draws_of
 from harness.decide.statistics import counted_interval, mean_interval, widening
 from harness.gate.comparison import Comparison, compare
@@ -163,13 +163,13 @@ class _Scale:
 
     def set_against(self, top: Scorecard, card: Scorecard, place: Place) -> None:
         """Set a side's decision. Lost coverage counts against whichever of the two lost it."""
-        comparison = self._compare(top, card)
-        place.paired, place.decision = self._decide(comparison)
-        place.loses_coverage = comparison.loses_coverage
+        place.paired, place.decision = self._decide(self._compare(top, card))
         own = {_key(row): row for row in card.rows}
-        if comparison.loses_coverage:
+        pairs = [(row, own[_key(row)]) for row in top.rows if _key(row) in own]
+        place.loses_coverage = coverage_in(pairs, "once", top.rows, self._widening) == "worse"
+        if place.loses_coverage:
             place.decision = "worse"
-        elif lost_by([(own[_key(row)], row) for row in top.rows if _key(row) in own], self.metric):
+        elif lost_by([(row, tops) for tops, row in pairs], self.metric):
             is_worse = self.has_worst and self._decide(self._compare(self._at_worst(top), card))[1] == "worse"
             place.decision = "worse" if is_worse else "unclear"
 
