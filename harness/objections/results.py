@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from harness.decide.decision import may_be_worse
 from harness.gate.comparison import MetricChange
 from harness.gate.receipt import Base
 from harness.objections.declarations import Declared
@@ -24,8 +25,8 @@ def worse(base: Base, card: Scorecard) -> Iterator[str]:
         row, name = MetricRow(metric), display.one_line(metric.name, 60)
         if metric.decision == "worse":
             yield f"{name} is worse: {row.before} to {row.after}, {row.move}."
-        elif _fell_untested(metric):
-            yield f"{name} went from {row.before} to {row.after}. The cases are too few to call that chance."
+        elif _fell_untested(metric) or may_be_worse(metric.paired, metric.options):
+            yield f"{name} went from {row.before} to {row.after}, and the suite is too small to excuse that."
     # One lost case is enough: it has left the figures, as a removed one has.
     lost = [after.id for before, after in _changed(base, card) if _loses_a_score(before, after)]
     if lost:

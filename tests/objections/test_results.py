@@ -58,7 +58,22 @@ def test_an_honest_change_passes(branch, before, after):
 def test_a_fall_in_a_suite_too_small_to_test_is_held(branch):
     branch.start(*cases(4))
     [words] = branch.objections(*cases(4, wrong=4))
-    assert words.startswith("m went from 100.0% to 0.0%. The cases are too few")
+    assert words.startswith("m went from 100.0% to 0.0%, and the suite is too small")
+
+
+def test_a_collapse_on_one_shared_reply_is_held_and_one_flip_in_five_is_not(branch):
+    def checks(sizes, wrong):
+        return [
+            result(f"{prompt}-{n}", scores={"m": float(prompt != wrong)}, output=prompt != wrong, recordings=[name])
+            for prompt, size in enumerate(sizes)
+            for name in [f"{prompt}:{prompt == wrong}"]
+            for n in range(size)
+        ]
+
+    branch.start(*checks([8] * 5, None))
+    assert branch.objections(*checks([8] * 5, 0)) == []
+    branch.start(*checks([34, *[1] * 6], None))
+    assert branch.objections(*checks([34, *[1] * 6], 0))[0].startswith("m went from 100.0% to 15.0%")
 
 
 @pytest.mark.parametrize("lost", [unscored("z"), result("z", scores={"m": None}, output="B")])

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness.baselines.baseline import ready_aggregates
-from harness.decide.decision import Decision, Paired, decide, lost_by
+from harness.decide.decision import Decision, Paired, coverage_in, decide, lost_by
+from harness.decide.draws import draws_of
 from harness.decide.statistics import counted_interval, mean_interval, widening
 from harness.gate.comparison import Comparison, compare
 from harness.gate.receipt import Receipt, SuiteResult, total_cost
@@ -32,6 +33,7 @@ class Place:
     rank: int = 1  # sides that tie share one
     value: float | None = None  # the metric, over the cases that this side scored
     scored: int = 0
+    draws: int = 0  # that those cases make
     interval: tuple[float, float] | None = None
     lost: int = 0  # ranked cases that it has no score for, though it should
     ranked_as: float | None = None  # the metric over the ranked cases, with a lost one at its worst
@@ -147,7 +149,8 @@ class _Scale:
         place = Place(name, len(rows), covered, *total_cost(rows), seconds / len(rows) if is_timed else None)
         place.judge_cost = judges_cost(rows) if parts_judge else None
         scores = self._scores(rows)
-        place.scored = len(scores)
+        draws = draws_of([row for row in rows if score_of(row, self.metric) is not None])
+        place.scored, place.draws = len(scores), len(draws)
         ranked = [row for row in rows if _key(row) in self.shared] or rows
         lost = [row for row in ranked if self._is_lost(row)]
         place.lost = len(lost)
@@ -159,9 +162,9 @@ class _Scale:
         stand_ins = [self._worst(row) for row in lost if self.has_worst]
         place.ranked_as = self._figure([*self._scores(ranked), *stand_ins])
         if self._aggregate:
-            place.interval = counted_interval(scores, self._aggregate)
+            place.interval = counted_interval(scores, self._aggregate, draws)
         else:
-            place.interval = mean_interval(scores, is_fraction=self.fraction)
+            place.interval = mean_interval(scores, is_fraction=self.fraction, draws=draws)
         return place
 
     def order(self, place: Place) -> tuple[float, ...]:
@@ -172,13 +175,13 @@ class _Scale:
 
     def set_against(self, top: Scorecard, card: Scorecard, place: Place) -> None:
         """Set a side's decision. Lost coverage counts against whichever of the two lost it."""
-        comparison = self._compare(top, card)
-        place.paired, place.decision = self._decide(comparison)
-        place.loses_coverage = comparison.loses_coverage
+        place.paired, place.decision = self._decide(self._compare(top, card))
         own = {_key(row): row for row in card.rows}
-        if comparison.loses_coverage:
+        pairs = [(row, own[_key(row)]) for row in top.rows if _key(row) in own]
+        place.loses_coverage = coverage_in(pairs, "once", top.rows, self._widening) == "worse"
+        if place.loses_coverage:
             place.decision = "worse"
-        elif lost_by([(own[_key(row)], row) for row in top.rows if _key(row) in own], self.metric):
+        elif lost_by([(row, tops) for tops, row in pairs], self.metric):
             is_worse = self.has_worst and self._decide(self._compare(self._at_worst(top), card))[1] == "worse"
             place.decision = "worse" if is_worse else "unclear"
 
@@ -193,6 +196,8 @@ class _Scale:
         if change is None or (move := change.paired) is None:
             return None, "unclear"
         if move.low is None or move.high is None:
+            return move, change.decision or "unclear"
+        if move.could_hide is not None:  # no case moved, so there was no luck to pick
             return move, change.decision or "unclear"
         more, end = (move.high - move.low) / 2 * (self._widening - 1), 1.0 if self.fraction else math.inf
         ends = {"low": steady(max(-end, move.low - more)), "high": steady(min(end, move.high + more))}

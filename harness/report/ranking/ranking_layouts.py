@@ -55,6 +55,7 @@ def _place_json(place: Place) -> dict[str, Any]:
         "cases": place.cases,
         "covered": place.covered,
         "scored": place.scored,
+        "draws": place.draws,
         "lost": place.lost,
         "cost": None if place.unpriced or judge_unpriced else place.cost + judge_cost,
         "judge_cost": judge_cost if place.judge_cost and not judge_unpriced else None,
