@@ -8,9 +8,9 @@ from harness.explain.explanation import MissGroup
 from harness.explain.masks import setting
 from harness.gate.receipt import Receipt
 from harness.recording.problem import Problem
-from harness.report import display, parents
+from harness.report import display
 from harness.report.agreement import layouts as agreement
-from harness.report.changes import objection_lines
+from harness.report.branches import objection_lines, parents
 from harness.report.markdown_escape import code, fenced, names, prose, table
 from harness.report.metric_rows import DECISION_NOTE
 from harness.report.miss_lines import MAY_IGNORE, also_differ

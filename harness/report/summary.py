@@ -13,7 +13,7 @@ from harness.gate.comparison import CaseChange, Comparison, MetricChange
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.recording.problem import Problem
 from harness.report import display
-from harness.report.changes.objection_lines import offence
+from harness.report.branches.objection_lines import offence
 from harness.report.judges.usage import usage_facts
 from harness.report.judges.words import miss_notes, pending_sentence, pending_step
 from harness.report.metric_rows import MetricRow, decision_words, gain

@@ -7,10 +7,10 @@ from itertools import filterfalse, islice
 from harness.explain.explanation import MissGroup
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.recording.problem import Problem
-from harness.report import display, parents
+from harness.report import display
 from harness.report.agreement import layouts as agreement
+from harness.report.branches import objection_lines, parents
 from harness.report.cases.case_lines import change_lines, reason_lines
-from harness.report.changes import objection_lines
 from harness.report.miss_lines import group_blocks
 from harness.report.ranking import ranking_layouts, variant_rankings
 from harness.report.summary import REPEAT_NOTE, RunSummary, SuiteSummary

@@ -64,7 +64,12 @@ def test_a_fall_in_a_suite_too_small_to_test_is_held(branch):
 def test_a_collapse_on_one_shared_reply_is_held_and_one_flip_in_five_is_not(branch):
     def checks(sizes, wrong):
         return [
-            result(f"{prompt}-{n}", scores={"m": float(prompt != wrong)}, output=prompt != wrong, recordings=[name])
+            result(
+                f"{prompt}-{n}",
+                scores={"m": float(prompt != wrong)},
+                output=prompt != wrong,
+                recordings=[name],
+            )
             for prompt, size in enumerate(sizes)
             for name in [f"{prompt}:{prompt == wrong}"]
             for n in range(size)

@@ -15,10 +15,11 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
 from harness.errors import CAUSES
 from harness.explain.masks import setting
 from harness.gate.receipt import Receipt
-from harness.report import display, parents
+from harness.report import display
 from harness.report.agreement import words as agreement_words
 from harness.report.agreement.page import labelling_data
-from harness.report.changes.objection_lines import objection_groups
+from harness.report.branches import parents
+from harness.report.branches.objection_lines import objection_groups
 from harness.report.html.cases import disagreements, moved_wrong_way, relabelled, suite_data, wrong_way
 from harness.report.html.edits import widest_edits
 from harness.report.metric_rows import DECISION_NOTE

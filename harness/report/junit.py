@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.recording.problem import SEE_SHARED
 from harness.report import display
-from harness.report.changes import objection_lines
+from harness.report.branches import objection_lines
 
 
 def failures_with_no_item(receipt: Receipt) -> dict[str, str]:

@@ -1,1 +1,0 @@
-"""What a report says of a branch against its base."""
