@@ -1,6 +1,5 @@
 """Summarize a run: the facts that the terminal, Markdown and HTML reports show, each worked out once."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,26 +14,24 @@ from harness.recording.problem import Problem
 from harness.report import display
 from harness.report.branches.objection_lines import offence
 from harness.report.judges.usage import usage_facts
-from harness.report.judges.words import miss_notes, pending_sentence, pending_step
+from harness.report.judges.words import miss_notes, pending_sentence
 from harness.report.metric_rows import MetricRow, decision_words, gain
 from harness.report.miss_lines import step_for_shared_edit
 from harness.report.notes.alarms import alarm_of
 from harness.report.notes.edited_cases import figure_notes, wrong_label_notes
+from harness.report.notes.next_steps import UPGRADE_STEP, NextStep, accept_command, newly_unread, next_step
 from harness.settings import SHARED
 from harness.suites.reply_check import DECLARE_REPLY
 from harness.suites.results.scorecard import Row
-from harness.upkeep.accept import NO_CALLS_CAUSES, lacking_replies, lacks_calls, newly_unscored
 
 Tone = Literal["unknown", "bad", "notice", "good"]  # what most needs a look comes first
 
 VERDICTS = {"same": "same", "changed": "changed", "new": "no baseline yet", "no_verdict": "no verdict"}
-UPGRADE_STEP = "The baseline is from another version of the diagnosis. To gate on what this one sees"
 REPEAT_NOTE = "A repeat serves the last recorded reply again; a live retry might have gone otherwise."
 FORK_NOTE = (
     "A pull request from a fork has no API key: a maintainer with one runs this and commits the result."
 )
 PAIRED_NOTE = "The paired change uses only the cases that are unchanged and scored on both sides."
-_WANTS_A_KEY = re.compile(r"(?i:api.?key|credentials)|_(KEY|TOKEN|SECRET)\b")
 
 
 class Standing(NamedTuple):
@@ -43,13 +40,6 @@ class Standing(NamedTuple):
     tone: Tone
     label: str
     detail: str
-
-
-class NextStep(NamedTuple):
-    """What to do next: some words, and the command."""
-
-    lead: str
-    command: str
 
 
 class ChangedCase(NamedTuple):
@@ -257,77 +247,16 @@ class SuiteSummary:
             f"Newly seen in {display.listed(names)}: {display.one_line(what, 300)}"
             for what, names in cases.items()
         ]
-        if self.newly_unread:
-            unread = display.listed(self.newly_unread)
+        unread = display.listed(newly_unread(self.result))
+        if unread:
             lines.insert(
                 0, f"No longer scored, since the app's parser failed on a reply: {unread}. {DECLARE_REPLY}"
             )
         return lines
 
-    @cached_property
-    def newly_unread(self) -> list[str]:
-        """The cases that another version of the diagnosis scored, and whose score `reply=` can bring back."""
-        comparison, evidence = self.result.comparison, self.result.evidence
-        lost = comparison.lost if comparison.upgraded else []
-        return [case for case in lost if case in evidence and DECLARE_REPLY in (evidence[case].reason or "")]
-
     def next_step(self, *, with_variants: bool = False) -> NextStep | None:
         """Return what to do about the suite, if anything."""
-        suite, name = self.result, self.result.card.suite
-        lacking = [] if suite.problems else lacking_replies(suite)
-        if (suite.misses or lacking) and suite.stage_is_outdated:
-            lead = (
-                "The staged rebuild does not cover this run. Bring it up to date (nothing is paid for twice)"
-            )
-            return NextStep(lead, display.command("rebuild", name))
-        if (suite.misses or lacking) and suite.staged:
-            return NextStep("A staged rebuild is waiting. To promote it", _accept(name))
-        if suite.pending:
-            return NextStep(*pending_step(suite))
-        if suite.misses:
-            size = f"at least {display.count(sum(group.count for group in suite.misses), 'call')}"
-            if suite.baseline is not None and any(group.edits for group in suite.misses):
-                lead = f"Stage the new requests ({size}; --plan gives the cost)"
-                return NextStep(lead, display.command("rebuild", name))
-            return NextStep(f"Record them ({size})", display.command("record", name))
-        if suite.comparison.looks == "stopped" and not suite.problems:
-            return NextStep("To accept it, first ask for the other cases", display.command("rebuild", name))
-        if suite.orphan:
-            return NextStep("If the suite is gone for good", _accept(suite.name))
-        if lacking:
-            lead = f"Replies were repeated or out of order in {display.listed(lacking)}. Get the real ones"
-            return NextStep(lead, display.command("record", name))
-        lost = bool(newly_unscored(suite))
-        if suite.passed and suite.whole and self.newly_unread:
-            lead = (
-                f"Give {display.one_line(name)} that reply= or, if those scores were only the app's fallbacks"
-            )
-            return NextStep(lead, _accept(suite.name, lost=True))
-        if suite.passed and suite.whole and suite.comparison.upgraded:
-            return NextStep(UPGRADE_STEP, _accept(suite.name, lost=lost))
-        if suite.passed and suite.whole and (unchecked := suite.comparison.unchecked):
-            lead = f"The baseline of {display.one_line(suite.name)} does not hold {display.listed(unchecked)}"
-            return NextStep(f"{lead}. To gate on that too", _accept(suite.name))
-        if suite.is_broken and not suite.problems:
-            return self._step_when_broken()
-        if suite.problems or suite.passed or suite.breaches or suite.skipped:
-            return None
-        target = name if with_variants else suite.name
-        if lacks_calls(suite):
-            lead = f"No case made a call. {NO_CALLS_CAUSES} If it is meant to make none"
-            return NextStep(lead, _accept(target, lost=lost, no_calls=True))
-        lead = "Keep these results as the baseline" if suite.baseline is None else "If this is intended"
-        return NextStep(lead, _accept(target, lost=lost))
-
-    def _step_when_broken(self) -> NextStep:
-        suite, case = self.result, next(row.id for row in self.rows if row.layer == "app")
-        if suite.baseline or any(row.calls for row in self.rows):
-            staged = ["--staged"] * (suite.from_stage and any(row.calls for row in self.rows))
-            return NextStep("For the whole traceback", display.command("show", suite.name, case, *staged))
-        reason = (evidence.reason or "") if (evidence := suite.evidence.get(case)) else ""
-        fix = "With the API key set" if _WANTS_A_KEY.search(reason) else "Once that exception is mended"
-        command = display.command("rebuild" if suite.from_stage else "record", suite.card.suite)
-        return NextStep(f"No case got as far as a call. {fix}", command)
+        return next_step(self.result, with_variants=with_variants)
 
 
 class RunSummary:
@@ -413,7 +342,7 @@ class RunSummary:
         if sum(step.lead == UPGRADE_STEP for step in steps) > 1 and self.receipt.exit_code == 0:
             steps = [step for step in steps if step.lead != UPGRADE_STEP]
             steps.append(
-                NextStep(UPGRADE_STEP, _accept(lost=any(result.comparison.lost for result in results)))
+                NextStep(UPGRADE_STEP, accept_command(lost=any(result.comparison.lost for result in results)))
             )
         if any(problem.kind == "miss" for problem in self.receipt.problems):
             steps.append(self.step_outside)
@@ -425,11 +354,6 @@ class RunSummary:
 def unexplained(problems: Sequence[Problem], misses: Sequence[MissGroup]) -> list[Problem]:
     """Return the problems that no group of misses already tells."""
     return [problem for problem in problems if not (problem.request and misses)]
-
-
-def _accept(*names: str, lost: bool = False, no_calls: bool = False) -> str:
-    flags = ["--allow-unscored"] * lost + ["--allow-no-calls"] * no_calls
-    return display.command("accept", *names, "--reason", "...", *flags)
 
 
 def _changed(rows: Sequence[Row], baseline: Baseline | None, comparison: Comparison) -> list[ChangedCase]:
