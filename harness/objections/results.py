@@ -24,7 +24,7 @@ def worse(base: Base, card: Scorecard) -> Iterator[str]:
     for metric in base.comparison.metrics:
         row, name = MetricRow(metric), display.one_line(metric.name, 60)
         if metric.decision == "worse":
-            yield f"{name} is worse: {row.before} to {row.after}, {row.move}."
+            yield f"{name} is worse: {row.before} to {row.after}, a paired change of {row.move}."
         elif _fell_untested(metric) or may_be_worse(metric.paired, metric.options):
             yield f"{name} went from {row.before} to {row.after}, and the suite is too small to excuse that."
     # One lost case is enough: it has left the figures, as a removed one has.

@@ -281,7 +281,7 @@ class RunSummary:
         if receipt.exit_code == 1:
             return Standing("bad", "Failed", detail)
         if receipt.objections:
-            return Standing("notice", f"Passed, but {offence(receipt.objections)}", detail)
+            return Standing("notice", f"Accepted, but {offence(receipt.objections)}", detail)
         if not receipt.suites and all(test.outcome == "skipped" for test in receipt.tests):
             return Standing("unknown", "Nothing ran", detail)
         if receipt.removed_baselines or any(suite.baseline_moved for suite in self.suites):

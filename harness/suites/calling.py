@@ -49,11 +49,15 @@ class Caller:
     def _run(self, coroutine: Any) -> Any:
         self._own = self._own or asyncio.Runner(loop_factory=asyncio.new_event_loop)
         runner = self.lent[-1] if self.lent else self._own
-        task = runner.get_loop().create_task(coroutine, context=contextvars.copy_context())
+        loop = runner.get_loop()
+        earlier = asyncio.all_tasks(loop)
+        task = loop.create_task(coroutine, context=contextvars.copy_context())
         try:
             return runner.run(_result_of(task))
         finally:
-            task.cancel()  # it is still pending when the watchdog broke out of the loop
+            if not task.done():  # the watchdog broke out of the loop
+                for begun in asyncio.all_tasks(loop) - earlier:
+                    begun.cancel()
 
     def close(self) -> None:
         """Close the shared event loop."""
@@ -72,7 +76,10 @@ async def _finished(work: Awaitable[Any] | AsyncIterator[Any], scope: Scope) -> 
         result = await work if inspect.isawaitable(work) else work
         return await read_all_async(result) if isinstance(result, AsyncIterator) else result
     finally:
-        await wait_for_tasks(scope, earlier)
+        # After the watchdog, this resumes only when the loop next runs. The tasks there are not this call's.
+        me = asyncio.current_task()
+        if not (me and me.cancelling()):
+            await wait_for_tasks(scope, earlier)
 
 
 async def wait_for_tasks(scope: Scope, earlier: set[asyncio.Task[Any]]) -> None:

@@ -115,3 +115,22 @@ def test_a_baseline_with_only_totals_is_green_and_is_compared_by_its_total(proje
     said = project.harness("rebuild", "demo").stdout
     assert "tokens 2,100, cost $0.006," in said
     assert "judge's cost $0.0048, cost with the judge $0.0052 -> $0.01\n" in said
+
+
+def test_an_async_judge_that_hangs_on_its_miss_leaves_the_next_case_alone(project):
+    hanging = """
+        async def judge(case, output):
+            answers = asyncio.Queue()
+            async def work():
+                await answers.put(await ask_async("judge " + output))
+            task = asyncio.create_task(work())
+            return bool(await answers.get())
+        """
+    body = "await asyncio.sleep(0.05)\nreturn await ask_async(case.input)"
+    project.suite(body, head="async def demo(case)", metrics="judge, correct", top=hanging)
+    project.prepare()
+    project.edit(
+        "tests/test_demo.py", "ask_async(case.input)", "ask_async(case.input) + '!' * (case.id == 'a')"
+    )
+    checked = project.check(code=1)
+    assert (checked.suite["pending"], checked.cases["b"]["status"]) == (["judge"], "scored")

@@ -24,7 +24,7 @@ def test_nobody_can_accept_their_way_to_green(project):
     comment = (project.root / "comment.md").read_text()
     assert "demo, accepted because: update @everyone's snapshots" in text
     for said in (
-        "correct is worse: 100.0% to 0.0%, -100.0 pts.",
+        "correct is worse: 100.0% to 0.0%, a paired change of -100.0 pts.",
         "1 case removed: l.",
         "The floor of correct (0.9) was removed.",
         "The metric one was removed.",

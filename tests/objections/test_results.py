@@ -28,14 +28,16 @@ def test_a_fall_is_listed_with_the_reason_that_it_was_accepted_with(branch):
     assert objection.model_dump() == {
         "kind": "worse",
         "suite": "demo",
-        "words": "m is worse: 100.0% to 8.3%, -91.7 pts.",
+        "words": "m is worse: 100.0% to 8.3%, a paired change of -91.7 pts.",
         "reason": "update snapshots",
     }
 
 
 def test_a_rise_is_worse_where_lower_is_better(branch):
     branch.start(*cases(12, wrong=11), better="lower")
-    assert branch.objections(*cases(12), better="lower") == ["m is worse: 8.3% to 100.0%, +91.7 pts."]
+    assert branch.objections(*cases(12), better="lower") == [
+        "m is worse: 8.3% to 100.0%, a paired change of +91.7 pts."
+    ]
 
 
 @pytest.mark.parametrize(
