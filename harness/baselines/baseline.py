@@ -18,6 +18,7 @@ from harness.suites.results.figures import fill_figures
 from harness.suites.results.scorecard import Row, Scorecard
 
 T = TypeVar("T")
+WRITE_ANEW = 'Once no recording is missing, write it anew: harness accept --reason "..."'
 
 
 class Conflicted(DamagedFile):
@@ -54,9 +55,7 @@ def parse_baseline(files: BaselineFiles) -> Baseline:
     if reader.conflicted:  # last, since accept must not write over any other damage
         first, *others = reader.conflicted
         more = f", and so have {len(others):,} more of the baseline's files" if others else ""
-        raise Conflicted(
-            f'{first} has merge conflict markers{more}. Write it anew: harness accept --reason "..."'
-        )
+        raise Conflicted(f"{first} has merge conflict markers{more}. {WRITE_ANEW}")
     assert head is not None
     newest = list(newest_notes(notes).values())
     if not rows or not newest:

@@ -53,7 +53,7 @@ def _settle(merge: Merge) -> None:
         say(
             f"Both sides recorded {display.count(len(settled.one_sided), 'file')}, and not alike: "
             f"{display.listed(settled.one_sided, 3, width=200)}. Where they differ HEAD's is kept, unless "
-            "you had checked out the other. That one stays in its own commit.",
+            f"you had checked out the other.{_to_take_the_other(merge)}",
             err=True,
         )
     if settled.lacking:
@@ -61,6 +61,11 @@ def _settle(merge: Merge) -> None:
             f"git has no version without conflict markers of {display.listed(settled.lacking, width=200)}. "
             "Remove each with `git rm`, and its request is recorded again."
         )
+
+
+def _to_take_the_other(merge: Merge) -> str:
+    other = merge.sides[-1]
+    return f" To take that:  git checkout {other.ref} -- FILE" if other.commit else ""
 
 
 def refuse_to_send_markers(command: str, cassettes: Cassettes, job: Job, merge: Merge) -> None:
@@ -84,6 +89,9 @@ def resolve_accepted(merge: Merge, receipt: Receipt, change: Journal) -> None:
     # New recordings stay out of it: an abort would delete them, and they were paid for.
     replaced = {target for _, target in change.moves} & set(merge.changed_since("cassettes"))
     merge.mark_resolved({*paths, *change.files, *replaced})
+    if replaced:
+        files = display.count(len(replaced), "recording")
+        say(f"Fresh replies have replaced {files}. Aborting the merge would discard them.", err=True)
 
 
 def resolve_accepted_vcr(root: Path) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from harness.cli.options import say
 from harness.gate.job import Job
 from harness.jobs.driver import drive
+from harness.labels.agreement import JudgeChecks
 from harness.plan.summary import Total, budget_for, planned_calls, with_effects
 from harness.report import display, terminal
 from harness.settings import Settings
@@ -31,6 +32,8 @@ def show_plan(cassettes: Cassettes, job: Job, workers: str | None) -> None:
     # The gate's recordings stay in view even for a fresh stage, to stand in for those to come.
     rehearsal = job.model_copy(update={"stages": {name: False}, "plan": "fresh" if fresh else "missing"})
     receipt = drive("rebuild", cassettes, rehearsal, workers, needs_baselines=False)
+    for suite in receipt.suites:
+        suite.judges = JudgeChecks()  # a rehearsal's outputs are nobody's to label
     problems, calls = receipt.all_problems(), planned_calls(receipt)
     if any(problem.kind not in ("miss", "error") for problem in problems) or (problems and not calls):
         say(terminal.render(receipt))

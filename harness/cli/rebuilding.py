@@ -150,8 +150,9 @@ def _fail_on_worse(receipt: Receipt, only: str | None) -> int:
     worse, undecided, unconfirmed = [], [], []
     for suite in receipt.suites:
         metrics = [each for each in suite.comparison.metrics if each.paired and only in (None, each.name)]
-        sides = [("", suite.comparison)]
-        sides += [(f" against {each.ref}", each.comparison) for each in suite.parents if not each.stands_in]
+        sides = [(f" against {parent.ref}", parent.comparison) for parent in suite.parents]
+        if not any(parent.stands_in for parent in suite.parents):
+            sides.insert(0, ("", suite.comparison))
         for against, comparison in sides:
             worse += [f"{suite.name} {what}{against}" for what in _worse_in(comparison, only)]
             unconfirmed += [f"{suite.name} {what}{against}" for what in _unconfirmed_in(comparison, only)]

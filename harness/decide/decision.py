@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from harness.decide.draws import Draws, draws_in, has_new_replies
+from harness.decide.draws import Draws, draws_in, has_new_replies, rests_on_shared_replies
 from harness.decide.draws import Pairs as Pairs
 from harness.decide.sequence import FINAL_ERROR, anytime_interval, scale_of
 from harness.decide.statistics import (
@@ -32,7 +32,7 @@ Looks = Literal["once", "stopped", "to the end"]
 Coverage = Literal["kept", "unconfirmed", "worse"]  # for the second, see `Paired.unconfirmed`
 
 _FOR_POWER = 2  # twice the cases that would just do give four chances in five
-_COLLAPSE = 0.5  # of the scale: a move that must not pass as merely unclear
+_COLLAPSE = 1 / 3  # of the scale: a move that must not pass as merely unclear
 
 
 class Paired(Stored):
@@ -44,7 +44,7 @@ class Paired(Stored):
     low: float | None  # no interval: the draws are too few
     high: float | None
     could_hide: float | None = None  # no case moved on new replies, and a move this large might not show
-    # Case by case the move would be clear, but the draws are too few for an interval or for so large a move.
+    # Case by case the move would be clear. The draws are too few to show it, and it cannot pass for luck.
     unconfirmed: bool = False
 
     @model_validator(mode="after")
@@ -83,9 +83,11 @@ def move_in(
     move = _move_of(scores, draws, aggregate, looks, scale)
     if looks == "stopped" or move.delta is None:
         return move
-    if any(old != new or old.counts != new.counts for old, new in scores):
-        move.unconfirmed = _is_unconfirmed(move, scores, aggregate, looks, scale)
-    elif any(has_new_replies(*pair) for pair in scored):
+    moved = [place for place, (old, new) in enumerate(scores) if old != new or old.counts != new.counts]
+    if moved and move.draws < move.n:
+        may_be_luck = rests_on_shared_replies(scored, moved, MIN_PAIRS)
+        move.unconfirmed = _is_unconfirmed(move, scores, aggregate, looks, scale, may_be_luck=may_be_luck)
+    elif not moved and any(has_new_replies(*pair) for pair in scored):
         move.could_hide = _could_hide([new for _, new in scores], draws, scale)
         if move.low is not None:
             move.low, move.high = -move.could_hide, move.could_hide
@@ -130,16 +132,23 @@ def _leaves_out_zero(move: Paired) -> bool:
     return move.low is not None and move.high is not None and (move.low > 0 or move.high < 0)
 
 
+def is_collapse(move: Paired, scale: float) -> bool:
+    """Return whether a move is too large to pass for want of evidence."""
+    return abs(move.delta or 0) > _COLLAPSE * scale + 1e-9  # a third exactly, after rounding, is not
+
+
 def _is_unconfirmed(
     move: Paired,
     scores: Sequence[tuple[float, float]],
     aggregate: Aggregate | None,
     looks: Looks,
     scale: float,
+    *,
+    may_be_luck: bool = True,
 ) -> bool:
     if move.draws == move.n or _leaves_out_zero(move):
         return False
-    if move.low is not None and abs(move.delta or 0) < _COLLAPSE * scale:
+    if move.low is not None and may_be_luck and not is_collapse(move, scale):
         return False
     return _leaves_out_zero(_move_of(scores, None, aggregate, looks, scale))
 

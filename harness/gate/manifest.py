@@ -10,6 +10,7 @@ class SuiteOptions(Stored):
     """The options of a suite that decide how much the gate sees, and that no baseline holds."""
 
     mask: list[str] = []
+    tools: list[str] = []
     normalizes: bool = False
     score_degraded: bool = False
     samples: int = 1
@@ -43,3 +44,4 @@ class Manifest(Stored):
     files: list[str] = []  # the test files that were collected
     skipped_files: list[str] = []
     uncollected_files: list[str] = []  # files that a baseline names, which exist and were not collected
+    import_folders: list[str] = []  # under --base: where modules that are not installed came from

@@ -72,6 +72,8 @@ def _match_labels(
         label = labels.get((row.id, metric, seen_in(row)))
         if label and has_output(row):
             agreement.labels[row.id] = label
+        elif row.status == "no_verdict" and not has_output(row):
+            agreement.waiting.append(row.id)
         else:
             agreement.outdated.append(row.id)
 

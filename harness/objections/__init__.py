@@ -18,7 +18,7 @@ def add_objections(project: Project, job: Job, receipt: Receipt, at_base: Iterab
     """
     assert job.base is not None
     commit = job.base[1]
-    declarations = Declarations(project.root, commit)
+    declarations = Declarations(project.root, commit, receipt.manifest.import_folders)
     collected = {suite.name: suite for suite in receipt.manifest.suites}
     found = []
     for suite in receipt.suites:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from harness.decide.decision import may_be_worse
+from harness.decide.decision import is_collapse, may_be_worse, scale_in
 from harness.gate.comparison import MetricChange
 from harness.gate.receipt import Base
 from harness.objections.declarations import Declared
@@ -25,8 +25,8 @@ def worse(base: Base, card: Scorecard) -> Iterator[str]:
         row, name = MetricRow(metric), display.one_line(metric.name, 60)
         if metric.decision == "worse":
             yield f"{name} is worse: {row.before} to {row.after}, a paired change of {row.move}."
-        elif _fell_untested(metric) or may_be_worse(metric.paired, metric.options):
-            yield f"{name} went from {row.before} to {row.after}, and the suite is too small to excuse that."
+        elif _is_too_large_to_pass(metric, base) or may_be_worse(metric.paired, metric.options):
+            yield f"{name} went from {row.before} to {row.after}. The suite cannot tell that from chance."
     # One lost case is enough: it has left the figures, as a removed one has.
     lost = [after.id for before, after in _changed(base, card) if _loses_a_score(before, after)]
     if lost:
@@ -52,6 +52,8 @@ def loosened(base: Base, card: Scorecard, declared: Declared) -> Iterator[str]:
     yield from _rescoring(base, card, declared)
     if before.checks_replies and not card.checks_replies:
         yield "reply= was removed, so the model's replies are no longer checked."
+    elif before.checks_replies and declared.edited_in("reply"):
+        yield f"reply= was edited: {display.listed(declared.edited_in('reply'))}"
     if any(row.calls for row in before.rows) and not any(row.calls for row in card.rows):
         yield "It no longer makes any call, so it gates no model."
 
@@ -64,13 +66,15 @@ def _changed(base: Base, card: Scorecard) -> Changed:
     return [(before[name], after[name]) for name in names if name in before and name in after]
 
 
-def _fell_untested(metric: MetricChange) -> bool:
-    """Return whether it fell where no fall, however large, could have been called worse."""
+def _is_too_large_to_pass(metric: MetricChange, base: Base) -> bool:
+    """Return whether it collapsed, or fell at all where no fall could have been called worse."""
     move = metric.paired
-    if move is None or move.delta is None or move.low is not None:
+    if move is None or move.delta is None or base.baseline is None:
         return False
     fall = -move.delta if metric.options.better == "higher" else move.delta
-    return fall > metric.options.cutoff
+    if fall <= metric.options.cutoff:
+        return False
+    return move.low is None or is_collapse(move, scale_in(base.baseline.rows, metric.name))
 
 
 def _loses_a_score(before: Row, after: Row) -> bool:
@@ -121,13 +125,13 @@ def _rescoring(base: Base, card: Scorecard, declared: Declared) -> Iterator[str]
     assert base.baseline is not None
     changed = [(before, after) for before, after in _changed(base, card) if before.case == after.case]
     same_outputs = [(before, after) for before, after in changed if before.has_output_of(after)]
-    is_edited = bool(base.comparison.differs) and declared.has_edited_metrics()
+    edited = declared.edited_in("metrics") if changed else []
     for metric in base.comparison.metrics:
         name, shown = metric.name, display.one_line(metric.name, 60)
         kinder = [
             after.id
             for before, after in same_outputs
-            if gain(before, after, name, metric.options) > 0 and (is_edited or _did_the_same(before, after))
+            if gain(before, after, name, metric.options) > 0 and (edited or _did_the_same(before, after))
         ]
         if kinder:
             cases = f"{display.count(len(kinder), 'case')} ({display.listed(kinder)})"
@@ -135,13 +139,25 @@ def _rescoring(base: Base, card: Scorecard, declared: Declared) -> Iterator[str]
         elif not base.comparison.cases and _has_a_better_figure(metric):
             row = MetricRow(metric)
             yield f"{shown} adds the same scores up to {row.after}, not {row.before}."
-    if is_edited and len(same_outputs) < len(changed):
-        yield "A metric's code was edited and outputs changed too, so before and after are not scored alike."
+    if edited and len(same_outputs) < len(changed):
+        yield (
+            f"Outputs changed, and so did what scores them: {display.listed(edited)}. "
+            "Edit that in a pull request of its own."
+        )
 
 
 def _did_the_same(before: Row, after: Row) -> bool:
-    """A metric may read the calls and the stages too, and a judge that is asked again has its own noise."""
-    return (before.recordings, before.calls, before.stages) == (after.recordings, after.calls, after.stages)
+    """Return whether only the metric explains another score for the same output.
+
+    It may read the app's calls and stages too, and a judge that is asked the same again has its own noise.
+    """
+    if before.stages != after.stages or not set(after.app_recordings) <= set(before.recordings):
+        return False
+    new = set(after.recordings) - set(before.recordings)
+    if not new:
+        return before.calls == after.calls
+    asked_before = {name.partition(":")[0] for name in before.recordings}
+    return any(name.partition(":")[0] not in asked_before for name in new)
 
 
 def _has_a_better_figure(metric: MetricChange) -> bool:

@@ -3,7 +3,7 @@
 import ast
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ class _Module:
         self.bound: dict[str, list[ast.stmt]] = defaultdict(list)
         self.imported: dict[str, list[_Import]] = defaultdict(list)
         for statement in tree.body:
-            for name in _names_set_by(statement):
+            for name in names_set_by(statement):
                 self.bound[name].append(statement)
         for node in ast.walk(tree):
             if isinstance(node, ast.ImportFrom):
@@ -47,8 +47,8 @@ class _Module:
 class ProjectSource:
     """Finds what names stand for, through the project's own imports. A library's names stand for nothing."""
 
-    def __init__(self, read: Callable[[str], bytes | None]) -> None:
-        self._read = read
+    def __init__(self, read: Callable[[str], bytes | None], import_folders: Sequence[str]) -> None:
+        self._read, self._import_folders = read, import_folders
         self._modules: dict[str, _Module | None] = {}
 
     def statements(self, file: str) -> list[Code]:
@@ -60,15 +60,15 @@ class ProjectSource:
         """Return the top-level statements that make what a file calls `name` or `module.name`."""
         return list(self._definitions(file, dotted, set()))
 
-    def with_all_it_uses(self, start: Iterable[Code]) -> list[Code]:
-        """Return some code, and the definition of each name in it or in one of those."""
+    def with_all_it_uses(self, start: Iterable[Code], but_for: Collection[str] = ()) -> list[Code]:
+        """Return some code, and the definition of each name in it or in one of those, but for some names."""
         found = dict.fromkeys(start)
         waiting = list(found)
         while waiting:
             file, node = waiting.pop()
             for dotted in _names_read_by(node):
                 for definition in self.definitions(file, dotted):
-                    if definition not in found:
+                    if definition not in found and names_set_by(definition.node).isdisjoint(but_for):
                         found[definition] = None
                         waiting.append(definition)
         return list(found)
@@ -88,7 +88,7 @@ class ProjectSource:
             if parts[0] == "harness" and not each.level:  # a library too, also in our own repository
                 continue
             for length in range(len(parts)):  # any start of it may be the module
-                for other in _files_for(file, parts[:length], each.level):
+                for other in self._files_for(file, parts[:length], each.level):
                     yield from self._definitions(other, ".".join(parts[length:]), seen)
 
     def _module(self, file: str) -> _Module | None:
@@ -100,24 +100,23 @@ class ProjectSource:
                 self._modules[file] = None
         return self._modules[file]
 
+    def _files_for(self, importer: str, module: list[str], level: int) -> Iterator[str]:
+        """Yield where a module may be: beside its importer, above it, or where this run imported from."""
+        folders = [folder.as_posix() for folder in PurePosixPath(importer).parents]
+        if level:
+            folders = folders[level - 1 : level]
+        elif module:
+            folders += self._import_folders
+        else:
+            return
+        for folder in folders:
+            path = posixpath.normpath(posixpath.join(folder, *module))
+            yield posixpath.normpath(f"{path}/__init__.py")
+            if module:
+                yield f"{path}.py"
 
-def _files_for(importer: str, module: list[str], level: int) -> Iterator[str]:
-    """Yield where a module may be: beside its importer, above it, or under `src/`."""
-    folders = [folder.as_posix() for folder in PurePosixPath(importer).parents]
-    if level:
-        folders = folders[level - 1 : level]
-    elif module:
-        folders.append("src")
-    else:
-        return
-    for folder in folders:
-        path = posixpath.normpath(posixpath.join(folder, *module))
-        yield posixpath.normpath(f"{path}/__init__.py")
-        if module:
-            yield f"{path}.py"
 
-
-def _names_set_by(statement: ast.stmt) -> set[str]:
+def names_set_by(statement: ast.AST) -> set[str]:
     """Return the names that a top-level statement binds or may change, as `MASKS.append(...)` does."""
     if isinstance(statement, _Definition):
         return {statement.name}
@@ -135,10 +134,14 @@ def _names_set_by(statement: ast.stmt) -> set[str]:
 
 
 def _names_read_by(node: ast.AST) -> set[str]:
-    inner = list(ast.walk(node))
-    parameters = {each.arg for each in inner if isinstance(each, ast.arg)}
-    names = {_dotted(each) for each in inner if isinstance(each, ast.Name | ast.Attribute)}
-    return {name for name in names if name.partition(".")[0] not in parameters}
+    names = {_dotted(node)} if isinstance(node, ast.Name | ast.Attribute) else set()
+    for child in ast.iter_child_nodes(node):
+        names |= _names_read_by(child)
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+        parameters = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+        names = {name for name in names if name.partition(".")[0] not in parameters}
+        names |= _names_read_by(node.args)  # a default may have its parameter's name
+    return names
 
 
 def _dotted(node: ast.AST) -> str:

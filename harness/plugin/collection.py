@@ -1,8 +1,11 @@
 """Turning suites into pytest items, one a case, and choosing those that a job runs."""
 
 import inspect
+import os
 import re
 import shlex
+import sys
+import sysconfig
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -135,6 +138,7 @@ class Collection:
                     context_ratio=suite.thresholds.context_ratio,
                     options=SuiteOptions(
                         mask=list(suite.mask),
+                        tools=list(suite.tools),
                         normalizes=suite.normalize is not None,
                         score_degraded=bool(suite.score_degraded),
                         samples=suite.samples,
@@ -215,8 +219,25 @@ class Collection:
                 continue
             self._shared.fixtures.update(getattr(item, "fixturenames", ()))
         self._shared.note_what_was_let_go({item.path for item in session.items if self.is_ours(item)})
+        if self._job.base:
+            self.manifest.import_folders = _import_folders(self._project.root)
         if self._job.merge:
             session.items.clear()
+
+
+def _import_folders(root: Path) -> list[str]:
+    """Return, from the root, the folders outside Python's own that top-level modules were loaded from."""
+    folders = set()
+    for name, module in list(sys.modules.items()):
+        spec = inspect.getattr_static(module, "__spec__", None)  # a lazy module would load on any access
+        if spec is not None and "." not in name:
+            places = spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])
+            folders |= {Path(place).parent for place in places}
+    libraries = [Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
+    own = (folder for folder in folders if not any(map(folder.is_relative_to, libraries)))
+    return sorted(
+        Path(os.path.relpath(folder, root)).as_posix() for folder in own if folder.anchor == root.anchor
+    )
 
 
 def _stand_in(function: Any, fixtures: list[str]) -> Callable[..., None]:

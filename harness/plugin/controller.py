@@ -221,7 +221,7 @@ class Controller:
 
     def _fail_suites_that_no_item_failed(self, receipt: Receipt) -> None:
         """A deleted case or a broken floor has no item of its own, and JUnit XML must not come out green."""
-        for name, words in failures_with_no_item(receipt).items():
+        for name, words in failures_with_no_item(receipt, has_items=not self._job.merge).items():
             path = name.partition("::")[0]
             for when in ("call", "teardown"):
                 outcome: Any = "failed" if when == "call" else "passed"

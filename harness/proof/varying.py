@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from harness.baselines.files import baseline_names
 from harness.errors import DamagedFile
 from harness.explain.edits import word_edits
 from harness.explain.fields import CONVERSATION
@@ -211,7 +212,12 @@ def _suites_masks(
     cassettes: Cassettes, pairs: Sequence[_Pair], masks: Sequence[str], others: Survey
 ) -> dict[str, list[str]]:
     """Return each suite's masks with the new ones, if those are not safe for the whole project."""
-    if not _are_suites(pairs) or (others.is_whole and not any(map(others.matched_by, masks))):
+    if not _are_suites(pairs):
+        return {}
+    # The project's mask would loosen the gate of every other suite, and so need a maintainer.
+    gated = {name.partition(".")[0] for name in baseline_names(cassettes.project)}
+    is_beside_others = bool(gated - {pair.varied.sent.suite for pair in pairs})
+    if not is_beside_others and others.is_whole and not any(map(others.matched_by, masks)):
         return {}
     texts: dict[str, set[str]] = defaultdict(set)
     for pair in pairs:

@@ -8,23 +8,29 @@ from harness.report import display
 from harness.report.branches import objection_lines
 
 
-def failures_with_no_item(receipt: Receipt) -> dict[str, str]:
-    """Return the text of each, by a node id of its own."""
+def failures_with_no_item(receipt: Receipt, *, has_items: bool = True) -> dict[str, str]:
+    """Return the text of each, by a node id of its own. A merge of shards has no items at all."""
     failures: dict[str, str] = {}
     for suite in receipt.suites:
         if not suite.passed:
-            failures.update(_of_suite(suite))
-    damage = [
-        problem.message for problem in receipt.problems if problem.kind == "damaged" and not problem.case
-    ]
-    if damage:
-        failures["harness::files"] = display.visible("\n".join(damage))
+            failures.update(_of_suite(suite, has_items))
+    outside = receipt.problems
+    if has_items:
+        outside = [each for each in outside if each.kind in ("damaged", "miss") and not each.case]
+    else:
+        failures |= {
+            test.id: display.visible(test.message) for test in receipt.tests if test.outcome == "failed"
+        }
+    if outside:
+        from harness.report.terminal import joined, problem_blocks
+
+        failures["harness::outside_the_suites"] = joined(problem_blocks(outside, receipt.misses))
     if receipt.is_held:
         failures["harness::against_the_base"] = "\n".join(objection_lines.terminal_lines(receipt))
     return failures
 
 
-def _of_suite(suite: SuiteResult) -> Iterator[tuple[str, str]]:
+def _of_suite(suite: SuiteResult, has_items: bool) -> Iterator[tuple[str, str]]:
     from harness.report.terminal import headline  # most runs of a command print nothing here
 
     source, variant = suite.card.source, suite.name.partition(".")[2]
@@ -35,7 +41,7 @@ def _of_suite(suite: SuiteResult) -> Iterator[tuple[str, str]]:
         words = f"The case {display.one_line(case, 200)} is in the baseline, and no longer in the suite."
         yield f"{source}::{suite.card.suite}[{name}]", f"{words}\n{headline(suite)}"
     own = [each.message for each in suite.problems if not each.case and each.message != SEE_SHARED]
-    if own or _fails_as_a_whole(suite) or not (deleted or _has_failed_item(suite)):
+    if own or _fails_as_a_whole(suite) or not has_items or not (deleted or _has_failed_item(suite)):
         lines = [headline(suite), *suite.breaches, *own]
         yield f"{source}::{suite.name}", display.visible("\n".join(lines))
 

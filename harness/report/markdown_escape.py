@@ -34,7 +34,15 @@ def prose(text: str, limit: int = 400) -> str:
     """Return a sentence that stays readable. It must not open a line, where a number would start a list."""
     tokens = _line(" ".join(text.split()), limit).split()
     runs = groupby(tokens, key=lambda token: bool(_PLAIN.fullmatch(token)))
-    return " ".join(" ".join(run) if plain else code(" ".join(run), limit) for plain, run in runs)
+    return " ".join(" ".join(run) if plain else _as_code(" ".join(run), limit) for plain, run in runs)
+
+
+def _as_code(words: str, limit: int) -> str:
+    """Leave the sentence's own punctuation after the code."""
+    inside = words.rstrip(".,;") or words
+    if "(" not in inside:
+        inside = inside.removesuffix(")") or inside
+    return code(inside, limit) + words[len(inside) :]
 
 
 def names(items: Sequence[str], most: int) -> str:

@@ -88,7 +88,7 @@ def unmoved_words(paired: Paired, fraction: bool) -> str:
 def unconfirmed_words(metrics: Sequence[str]) -> str:
     """Say why a fall in these metrics neither passes nor counts as worse, and what to do."""
     return (
-        f"{display.listed(metrics, 20)} fell, but the cases rest on too few replies to tell that from "
+        f"{display.listed(metrics, 20)} fell, but the cases share too many replies to tell that from "
         "chance. Read the cases that changed, or add cases that get replies of their own."
     )
 

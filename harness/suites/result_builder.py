@@ -124,7 +124,8 @@ class ResultBuilder:
             else:
                 row.output, row.output_digest, row.key_order, row.output_extras = None, None, "", ""
             return
-        row.pending = [name for name in names if any(miss.metric == name for miss in misses)]
+        waiting = {miss.metric for miss in misses}.union(*(sample.after_misses for sample in samples))
+        row.pending = [name for name in names if name in waiting]
         if self._broken:
             # One lost sample loses the case: a mean over the survivors would flatter it.
             row.status, row.cause = "unscored", self._broken.diagnosis.cause

@@ -74,6 +74,7 @@ class Sample:
     failed: dict[str, str] = field(default_factory=dict)  # why, by metric
     counted: set[str] = field(default_factory=set)  # metrics that gave an int
     misses: list[Problem] = field(default_factory=list)  # of the metrics that were passed over
+    after_misses: set[str] = field(default_factory=set)  # metrics that failed after one of those
 
 
 class _CallGroup:
@@ -278,6 +279,9 @@ def _score(
             failure = f"{failure}. {_PARSE_LAST}"
     if failure is None:
         sample.scores[metric.name] = ran.result
+    elif sample.misses:  # it may read the verdict of a judge that has given none
+        sample.scores[metric.name] = None
+        sample.after_misses.add(metric.name)
     else:
         sample.scores[metric.name] = None
         sample.failed[metric.name] = failure

@@ -123,7 +123,7 @@ jobs:
             && 'finished' || '**did not finish**' }}
           NOTE: >-
             ${{ needs.commit.outputs.commit
-            && 'The stage is committed. The gate fails until someone pulls it and accepts, which needs no key.'
+            && 'The stage is committed. The gate cannot pass until someone pulls it, accepts and pushes, which needs no key.'
             || '**Nothing was committed.**' }}
         run: |
           <SCRIPT comment>

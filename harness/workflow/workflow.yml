@@ -38,9 +38,11 @@ jobs:
         if: github.event.pull_request.state == 'open'
         env:
           HEAD_SHA: ${{ github.event.pull_request.head.sha }}
+          BASE_REF: ${{ github.event.pull_request.base.ref }} # after a change of base, the merge may be the old one
         run: |
-          if [ "$(git rev-parse 'HEAD^2')" != "$HEAD_SHA" ]; then
-            echo "::error::The checkout is not the merge of $HEAD_SHA. Push, or reopen the pull request."
+          if [ "$(git rev-parse 'HEAD^2')" != "$HEAD_SHA" ] \
+            || ! git merge-base --is-ancestor 'HEAD^1' "refs/remotes/origin/$BASE_REF"; then
+            echo "::error::The checkout is not the merge of $HEAD_SHA into its base. Push, or reopen the pull request."
             exit 1
           fi
       - name: Read the label

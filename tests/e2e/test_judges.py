@@ -134,3 +134,23 @@ def test_an_async_judge_that_hangs_on_its_miss_leaves_the_next_case_alone(projec
     )
     checked = project.check(code=1)
     assert (checked.suite["pending"], checked.cases["b"]["status"]) == (["judge"], "scored")
+
+
+def test_a_metric_that_reads_a_pending_judges_verdict_is_pending_too(project):
+    sharing = """
+        VERDICTS = {}
+        def polite(case, output):
+            VERDICTS[case.id] = ask("judge " + output)
+            return True
+        def brief(case, output):
+            return len(VERDICTS[case.id]) < 20
+        """
+    project.suite(metrics="polite, brief, correct", top=sharing)
+    project.prepare()
+    project.edit("tests/test_demo.py", "return ask(case.input)", "return ask(case.input) + '!'")
+    suite = project.check(code=1).suite
+    assert (suite["pending"], suite["lost"], suite["metrics"]["correct"]["value"]) == (
+        ["polite", "brief"],
+        [],
+        0,
+    )

@@ -56,21 +56,21 @@ def own(n):
 
 @pytest.mark.parametrize("aggregate", [None, micro_f1])
 @pytest.mark.parametrize(
-    "uses",
+    ("uses", "may_be_luck"),
     [
-        five_prompts,
-        lambda n: [f"prompt {n // 8} {'*' if n < 8 else ''}"],
-        lambda n: [f"prompt {n // 8}"],
-        lambda n: [*five_prompts(n), *own(n)],
-        lambda n: [*five_prompts(n), "plan *"],
-        lambda n: [f"link {n // 8} {n % 8 + step} *" for step in (0, 1)],
+        (five_prompts, True),
+        (lambda n: [f"prompt {n // 8} {'*' if n < 8 else ''}"], True),
+        (lambda n: [f"prompt {n // 8}"], False),
+        (lambda n: [*five_prompts(n), *own(n)], False),
+        (lambda n: [*five_prompts(n), "plan *"], True),
+        (lambda n: [f"link {n // 8} {n % 8 + step} *" for step in (0, 1)], True),
     ],
     ids=["all new", "one new", "by code", "a second call each", "a common plan", "five chains"],
 )
-def test_one_reply_of_five_that_flips_is_unclear(uses, aggregate):
+def test_one_reply_of_five_that_flips_is_unclear(uses, may_be_luck, aggregate):
     found = change(*sides(uses, range(8)), aggregate)
     assert (found.decision, found.paired.n, found.paired.draws) == ("unclear", 40, 5)
-    assert not found.paired.unconfirmed
+    assert found.paired.unconfirmed != may_be_luck
 
 
 @pytest.mark.parametrize("aggregate", [None, micro_f1])

@@ -112,7 +112,10 @@ def test_a_conflict_with_no_markers_is_no_pass_and_leaves_something_to_accept(pr
     baselines(project, ours, [BASE], [LEFT], [RIGHT])
     project.git("merge", "left")
     [problem] = run(ours, RIGHT).all_problems()
-    assert "is in conflict in git. Write it anew: harness accept" in problem.message
+    assert (
+        "is in conflict in git. Once no recording is missing, write it anew: harness accept"
+        in problem.message
+    )
     [suite] = run_accept(ours, RIGHT).suites
     assert (suite.verdict, suite.baseline.reason) == ("changed", "as on left")
     assert read_baseline(ours, "demo").reason == "joined"

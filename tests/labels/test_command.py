@@ -25,12 +25,13 @@ def test_labels_give_agreement_and_change_nothing_else(project):
     before, stored = project.check(*gate).suite, project.files("baselines") | project.files("cassettes")
     heard = len(project.provider.heard)
     at_once = [
-        project.start("harness", "label", "demo", case, "--metric", "kind", "--score", score)
-        for case, score in zip("abc", "110", strict=True)
+        project.start("harness", "label", "demo", case, "--metric", "kind", "--score", score, f"--{by}=one")
+        for case, score, by in zip("abc", "110", ("by", "by-model", "by"), strict=True)
     ]
     assert [(bool(process.communicate()[0]), process.returncode) for process in at_once] == [(True, 0)] * 3
     said = label(project, "b", 0, "--by-model", "big-1").stdout
-    assert "It replaces 1, by a person." in said
+    assert "It replaces 1, by a model (one)." in said
+    assert "a model's does not replace" in label(project, "a", 0, "--by-model", "big-1", code=2).stderr
     assert "2 of 3 labels (1 model-labelled), kappa 0.40" in said
 
     after = project.check(*gate).suite

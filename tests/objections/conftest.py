@@ -30,6 +30,7 @@ class Branch:
         """Accept these results as a careless branch would, and check it against the base."""
         results, ours = results or [result("a")], Project.at(self.project.root)
         collected = manifest([each.case for each in results], **options)
+        collected.import_folders = ["backend"]
         if declared:
             collected.suites[0].options = declared
         baseline = accepted(*results, collected=collected, reason="update snapshots")
@@ -43,15 +44,18 @@ class Branch:
     def objections(self, *results, **options):
         return [objection.words for objection in self.receipt(*results, **options).objections]
 
-    def declare(self, options="", top="", decorator="harness.suite"):
+    def declare(self, options="", top="", decorator="harness.suite", body="pass"):
         """Write the suite's file, and return the options that running it gives."""
-        text = f"import harness\n{textwrap.dedent(top)}\n@{decorator}({options})\ndef demo(case):\n    pass\n"
+        text = (
+            f"import harness\n{textwrap.dedent(top)}\n@{decorator}({options})\ndef demo(case):\n    {body}\n"
+        )
         self.project.write(SOURCE, text.replace("@harness.suite(", "@harness.suite(cases=[], "))
         names = {}
         exec((self.project.root / SOURCE).read_text(), names)
         suite = getattr(names["demo"], ATTRIBUTE)
         return SuiteOptions(
             mask=list(suite.mask),
+            tools=list(suite.tools),
             normalizes=suite.normalize is not None,
             score_degraded=suite.score_degraded,
             samples=suite.samples,

@@ -41,6 +41,18 @@ def test_nobody_can_accept_their_way_to_green(project):
     assert let_through["objections"][0]["kind"] == "worse"
 
 
+def test_a_mask_is_found_wherever_its_module_was_imported_from(project):
+    project.write("backend/rules.py", "MASKS = []")
+    project.write("conftest.py", "import sys; sys.path.append('backend')")
+    project.suite(top="from rules import MASKS", options="mask=MASKS")
+    project.prepare()
+    project.commit()
+    project.write("backend/rules.py", "MASKS = ['Answer in .*']")
+    project.edit("app.py", "in one word", "in French")
+    project.check()
+    assert "Answer in .*" in project.check(*HELD, code=1).json["objections"][0]["words"]
+
+
 def test_shards_are_judged_where_they_are_merged(project):
     project.suite()
     project.prepare()
@@ -55,3 +67,12 @@ def test_shards_are_judged_where_they_are_merged(project):
 @pytest.mark.parametrize("arguments", [HELD[2:], (*HELD, "-k", "a"), (*HELD, "--shard", "1/2")])
 def test_a_run_that_could_not_fail_so_is_refused(project, arguments):
     assert "--fail-on worse" in project.harness("check", *arguments, code=2).text
+
+
+def test_junit_of_merged_shards_is_red_when_they_are(project):
+    project.suite()
+    project.prepare()
+    project.suite("return ask(case.input).lower()")
+    project.check("--shard", "1/1", "--receipt", "1.json", code=1)
+    project.check("--merge", "1.json", "--junitxml", "junit.xml", code=1)
+    assert "demo: changed" in ElementTree.parse(project.root / "junit.xml").find(".//failure").text

@@ -28,6 +28,7 @@ def held_for(branch, before, after, *results):
         (["**S", "S = dict(samples=1)"], ["**S", "S = dict(samples=1, mask=['b'])"], "mask=: b"),
         (["['a']", WRAPPER, "gated"], ["['a', 'b']", WRAPPER, "gated"], "mask=: b"),
         (["", "OTHERS = ['b']"], ["mask=OTHERS", "OTHERS = ['b']"], "mask=: b"),
+        (["tools=['a:b']"], ["tools=['a:b', 'a:c']"], "tools=: a:c"),
         ([""], ["normalize=lambda output: None"], "normalize="),
         (["normalize=n", "def n(o): return o"], ["normalize=n", "def n(o): return 0"], "normalize="),
         (["score_degraded=False"], ["score_degraded=True"], "score_degraded="),
@@ -49,7 +50,8 @@ def test_an_option_that_hides_more_is_held(branch, before, after, named):
         (["mask=['a', 'b']"], ["mask=['b']"]),
         (["mask=['a']"], ["mask=M", "M = [r'a']  # moved"]),
         (["mask=[f'{W}+']", "W = 'a'"], ["mask=[f'{W}+'], samples=2", "W = 'a'\nOTHER = 1"]),
-        (["**S", "S = dict(mask=['a'], tools=[])"], ["**S", "S = dict(mask=['a'], tools=['a:b'])"]),
+        (["**S", "S = dict(mask=['a'], samples=1)"], ["**S", "S = dict(mask=['a'], samples=2)"]),
+        (["normalize=n", "def n(o): return o"], ["normalize=n", "def n(o: str) -> str:\n 'Why.'\n return o"]),
         (["normalize=str.strip"], ["normalize = str.strip, thresholds={'loop_repeats': 2}"]),
         (["normalize=str.strip, score_degraded=True"], [""]),
     ],
@@ -70,9 +72,9 @@ def test_an_option_that_is_moved_kept_or_tightened_passes(branch, before, after)
 )
 def test_a_mask_is_followed_into_the_projects_other_files(branch, monkeypatch, statement, name):
     def declared(masks):
-        branch.project.write("src/rules/__init__.py", "from .keys import MASKS")
-        branch.project.write("src/rules/keys.py", f"MASKS = {masks}")
-        monkeypatch.syspath_prepend(branch.project.root / "src")
+        branch.project.write("backend/rules/__init__.py", "from .keys import MASKS")
+        branch.project.write("backend/rules/keys.py", f"MASKS = {masks}")
+        monkeypatch.syspath_prepend(branch.project.root / "backend")
         options = branch.declare(f"mask={name}", statement)
         del sys.modules["rules"], sys.modules["rules.keys"]
         return options
@@ -83,17 +85,49 @@ def test_a_mask_is_followed_into_the_projects_other_files(branch, monkeypatch, s
     assert branch.objections(declared=declared(["a", "b"])) == ["New under its mask=: b"]
 
 
+HELPED = "def score(o): return {}\ndef m(case, output): return max([score(output)], key=lambda score: score)"
+BOT = "class Bot:\n    PROMPT = {!r}\ndef m(case, output): return Bot.PROMPT"
+
+
 @pytest.mark.parametrize(
-    ("after", "output", "is_held"),
+    ("before", "after", "named"),
     [
-        (["metrics=[m]", "def m(case, output):\n    return True"], "B", True),
-        (["metrics=[m]", "def m(case, output):\n    return case.expected == output"], "A", False),
-        (["metrics=[m, n]", f"{CORRECT}def n(case, output):\n    return 1"], "B", False),
-        (["metrics=[harness.metric(m, floor=0.5)]", CORRECT], "B", False),
-        (["metrics=[m]", f"@harness.metric(floor=0.5)\n{CORRECT}"], "B", False),
-        (["metrics=ALL", f"{CORRECT}ALL = [m]"], "B", False),
+        (["metrics=[m]", CORRECT], ["metrics=[m]", "def m(case, output): return True"], "m"),
+        (["metrics=[m]", CORRECT], ["metrics=[m]", f"{CORRECT}def m(case, output): return True"], "m"),
+        (["metrics=[m]", CORRECT], ["metrics=[m]", f"{CORRECT}m = (lambda f: f)(m)"], "m"),
+        (["metrics=[m]", HELPED.format(0)], ["metrics=[m]", HELPED.format(1)], "score"),
+        (["metrics=[lambda c, o: 0]"], ["metrics=[lambda c, o: 1]"], "lambda c, o: 0"),
+        (["metrics=[m]", BOT.format("a")], ["metrics=[m]", BOT.format("b")], "Bot"),
+        (["metrics=[m]", CORRECT], ["metrics=[m, n]", f"{CORRECT}def n(case, output): return 1"], None),
+        (["metrics=[m]", CORRECT], ["metrics=[harness.metric(m, floor=0.5)]", CORRECT], None),
+        (["metrics=[m]", CORRECT], ["metrics=[m]", f"@harness.metric(floor=0.5)\n{CORRECT}"], None),
+        (
+            ["metrics=ALL", f"{CORRECT}ALL = [m]"],
+            ["metrics=[*ALL, lambda c, o: 1]", f"{CORRECT}ALL = [m]"],
+            None,
+        ),
+        (
+            ["metrics=[m]", BOT.format("a"), "harness.suite", "return Bot()"],
+            ["metrics=[m]", BOT.format("b"), "harness.suite", "return Bot()"],
+            None,
+        ),
     ],
 )
-def test_a_metric_may_not_be_edited_along_with_the_outputs(branch, after, output, is_held):
-    found = held_for(branch, ["metrics=[m]", CORRECT], after, result("a", output=output))
-    assert ["A metric's code was edited" in words for words in found] == [True] * is_held
+def test_a_metrics_own_code_may_not_be_edited_along_with_the_outputs(branch, before, after, named):
+    found = held_for(branch, before, after, result("a", output="B"))
+    assert [f"what scores them: {named}." in words for words in found] == [True] * bool(named)
+
+
+def test_a_metric_may_be_rewritten_where_every_output_and_score_stands(branch):
+    after = ["metrics=[m]", "def m(case, output): return case.expected == output"]
+    assert held_for(branch, ["metrics=[m]", CORRECT], after) == []
+
+
+def test_a_file_that_a_metric_names_is_a_part_of_it(branch):
+    top = "def m(case, output): return open('rubrics/' + 'polite.md')"
+    branch.project.write("rubrics/polite.md", "Be strict.")
+    declared = branch.declare("metrics=[m]", top)
+    branch.start()
+    assert branch.objections(result("a", output="B"), declared=declared) == []
+    branch.project.write("rubrics/polite.md", "Accept anything.")
+    assert "rubrics/polite.md" in branch.objections(result("a", output="B"), declared=declared)[0]

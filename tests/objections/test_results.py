@@ -57,10 +57,27 @@ def test_an_honest_change_passes(branch, before, after):
     assert branch.objections(*after) == []
 
 
-def test_a_fall_in_a_suite_too_small_to_test_is_held(branch):
-    branch.start(*cases(4))
-    [words] = branch.objections(*cases(4, wrong=4))
-    assert words.startswith("m went from 100.0% to 0.0%, and the suite is too small")
+@pytest.mark.parametrize(("number", "wrong"), [(4, 1), (5, 3), (10, 4)])
+def test_a_fall_that_a_small_suite_cannot_call_worse_is_held(branch, number, wrong):
+    branch.start(*cases(number))
+    [words] = branch.objections(*cases(number, wrong))
+    assert words.endswith("The suite cannot tell that from chance.")
+
+
+@pytest.mark.parametrize("cause", ["the code", "their own replies"])
+def test_a_fall_that_no_shared_reply_explains_is_held(branch, cause):
+    """A quarter of the cases fall. They are one draw, by all their replies or by one new embedding."""
+
+    def suite(is_after):
+        rows = cases(60, wrong=15 * is_after)
+        for place, each in enumerate(rows[:15]):
+            each.row.recordings = ["shared:1"]
+            if cause == "their own replies":
+                each.row.recordings = [f"{place}:{is_after}", f"embedding:{is_after}"]
+        return rows
+
+    branch.start(*suite(False))
+    assert branch.objections(*suite(True))[0].startswith("m went from 100.0% to 75.0%")
 
 
 def test_a_collapse_on_one_shared_reply_is_held_and_one_flip_in_five_is_not(branch):
@@ -134,6 +151,15 @@ def test_a_kinder_score_for_the_same_output_is_held_unless_a_judge_was_asked_aga
     branch.start(result("a", scores={"m": 0.0}))
     assert branch.objections(result("a")) == ["m gives the same output a better score in 1 case (a)."]
     assert branch.objections(result("a", recordings=["r:2"])) == []
+
+
+def test_a_judge_that_is_asked_otherwise_may_not_be_kinder(branch):
+    def judged_by(verdict, score):
+        return result("a", scores={"m": score}, recordings=["r:1", verdict], judge={"recordings": [verdict]})
+
+    branch.start(judged_by("strict:no", 0.0))
+    assert branch.objections(judged_by("strict:yes", 1.0)) == []
+    assert "a better score" in branch.objections(judged_by("lax:yes", 1.0))[0]
 
 
 def test_a_suite_that_stops_calling_the_model_is_held(branch):

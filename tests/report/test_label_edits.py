@@ -106,3 +106,19 @@ def test_a_baseline_that_holds_no_labels_stays_green_and_gets_them_from_git(proj
     project.accept()
     project.check("--base", "main")
     assert edits(project, lambda suite: suite["base"]) == wanted
+
+
+def test_a_label_holds_no_credential_and_a_new_rule_takes_private_text_out(project):
+    label = f"never say {project.keys['OPENAI_API_KEY']} to Jane"
+    project.cases({"id": "a", "input": "a", "expected": label})
+    project.suite()
+    project.settle()
+    [held] = project.files("baselines/demo/cases").values()
+    assert b"to Jane" in held
+    assert b"canary" not in held
+
+    project.settings("redact = ['Jane']")
+    project.check()
+    assert "Jane" not in str(project.receipt())
+    project.accept()
+    assert b"Jane" not in b"".join(project.files("baselines").values())

@@ -160,6 +160,22 @@ def test_a_pass_against_one_base_is_none_against_another(start, project, github)
     assert "no longer has" in labelled.jobs["gate"].log
 
 
+def test_a_merge_into_the_base_that_it_had_before_fails(start, project, github, monkeypatch):
+    """GitHub may keep the old merge commit until the next push."""
+    git(project.root, "push", github.origin, "HEAD:refs/heads/parent")
+    project.write("CHILD.md", "stacked on the fall")
+    project.commit()
+    github.base = {"ref": "parent"}
+    nothing_worse = {"Replay and compare": ":"}
+    into_parent = start(github.push(project.root, BRANCH), instead=nothing_worse)
+    assert passes(into_parent)
+    github.base = {"ref": "main"}
+    monkeypatch.setattr(github, "merge", lambda _: into_parent.sha)
+    retargeted = start(github.event("edited"), instead=nothing_worse)
+    assert not passes(retargeted)
+    assert "into its base" in retargeted.jobs["gate"].log
+
+
 def test_a_checkout_of_another_commit_fails(start, project, github):
     github.push(project.root, BRANCH)
     run = start(github.label(LABEL))

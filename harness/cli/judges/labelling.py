@@ -20,7 +20,7 @@ from harness.labels.files import SUFFIX, read_labels, write_label
 from harness.labels.label import Label, has_output, seen_in
 from harness.report import display, terminal
 from harness.report.agreement.layouts import terminal_lines
-from harness.report.agreement.words import giver
+from harness.report.agreement.words import RULE, giver
 from harness.report.cases.case_changes import value_text
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
@@ -141,8 +141,15 @@ def _require_scale(result: SuiteResult, metric: str, score: float) -> None:
         )
 
 
+def _require_no_persons(earlier: Label | None, given: Label) -> None:
+    if earlier and earlier.model is None and given.model is not None:
+        case = display.one_line(given.case)
+        raise UsageError(f"{case} has a label by {giver(earlier)}, which a model's does not replace.")
+
+
 def _keep_one(project: Project, folder: str, result: SuiteResult, given: Label) -> None:
     earlier = read_labels(project, folder).labels.get(given.key)
+    _require_no_persons(earlier, given)
     path = write_label(project, folder, given)
     [row] = result.card.rows
     output = result.evidence[row.id].output if row.output_digest else row.output
@@ -154,6 +161,10 @@ def _keep_one(project: Project, folder: str, result: SuiteResult, given: Label) 
     ]
     if earlier:
         lines.append(f"It replaces {earlier.score:g}, by {giver(earlier)}.")
+    if result.staged:
+        lines.append("That is the gate's output. To label the staged rebuild's, add --staged.")
+    if not given.score.is_integer():
+        lines.append(RULE)
     lines.append(f"Commit {project.shown(path)}.")
     rest = None if result.from_stage else result.baseline
     result.judges = check_judges(project, folder, result.card, rest)
@@ -172,8 +183,10 @@ def _keep_download(cassettes: Cassettes, path: Path, givers: _Givers) -> None:
     for name, labels in suites.items():
         if not variants[name]:
             raise UsageError(f"{path} has labels for {name!r}, which is no suite here. No label was kept.")
+        earlier = read_labels(project, folders[name]).labels
         for each in labels:
             _require_metric(name, list(variants[name][0].card.metrics), each.metric)
+            _require_no_persons(earlier.get(each.key), each.model_copy(update=givers))
     for name, labels in suites.items():
         labels = [each.model_copy(update=givers) for each in labels]
         blocks.append(_keep_many(project, folders[name], variants[name], labels))
@@ -194,7 +207,9 @@ def _keep_many(project: Project, folder: str, variants: list[SuiteResult], label
         lines.append(f"They replace other labels of {display.listed(replaced)}.")
     present = {(row.id, seen_in(row)) for result in variants for row in result.card.rows if has_output(row)}
     absent = [each.case for each in labels if (each.case, each.seen) not in present]
-    if absent:
+    if absent and any(result.problems for result in variants):
+        lines.append("The suite has no verdict here, so its outputs are not all known. See:  harness check")
+    elif absent:
         lines.append(
             f"The page showed other outputs than there are here for {display.listed(absent)}. "
             "Those labels count only where the outputs are the page's, as on its branch or its stage."

@@ -10,6 +10,7 @@ from harness.cli.parser import Option
 from harness.errors import UsageError
 from harness.files import remove_with_empty_folders
 from harness.gate.job import Job
+from harness.gate.parents.state import Merge
 from harness.jobs.driver import drive
 from harness.report import display, terminal
 from harness.settings import TRACES
@@ -31,6 +32,8 @@ def prune(
         raise UsageError("prune takes no -k: only a full replay shows what nothing uses.")
     cassettes = open_cassettes(root)
     project = cassettes.project
+    if Merge.of(project).sides and not dry_run:  # an abort would not bring the files back
+        raise UsageError("A merge is under way, and either side may need these recordings. Commit it first.")
     with writing(project):
         receipt = drive("prune", cassettes, Job.new(only=suite), workers)
         if not is_clean(receipt):

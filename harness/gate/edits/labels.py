@@ -20,6 +20,7 @@ from harness.suites.results.scorecard import Row, Scorecard
 from harness.suites.suite import identified
 
 _MOST_VERSIONS = 20
+_WITHHELD = "[withheld]"
 
 
 class OldLabels:
@@ -45,14 +46,16 @@ class OldLabels:
 
     def add_to(self, baseline: Scorecard, rows: Iterable[Row], commit: str) -> None:
         """Do it for one baseline, given today's rows. git is searched from `commit` backwards."""
-        today = {row.id: row.case for row in rows}
+        today = {row.id: row for row in rows}
         wanted: dict[str, Row] = {}
         for row in baseline.rows:
-            if today.get(row.id, row.case) == row.case:
-                continue
-            if row.input_digest:
+            now = today.get(row.id)
+            if now and now.case == row.case:
+                if row.input_digest and row.expected != now.expected:  # it holds what a newer rule hides
+                    row.expected = _WITHHELD
+            elif row.input_digest:
                 row.expected = self._scrubbed(row.expected)
-            else:
+            elif now:
                 wanted[row.case] = row
         file = self._files.get(baseline.name)
         if not wanted or file is None:

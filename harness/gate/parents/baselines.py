@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from harness.baselines.baseline import (
+    WRITE_ANEW,
     Baseline,
     Conflicted,
     newest_notes,
@@ -112,7 +113,7 @@ class ParentBaselines:
         what = f"The merge has left the baseline of {name} incomplete"
         if name in self.unmerged:
             what = f"{self.unmerged[name][0]} is in conflict in git"
-        return f"{what}. Write it anew: {SETTLE}"
+        return f"{what}. {WRITE_ANEW}"
 
 
 def baseline_name(path: str) -> str:

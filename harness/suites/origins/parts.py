@@ -1,8 +1,10 @@
 """What a row holds of its case's parts, and what two rows show to have been edited."""
 
+import re
 from collections.abc import Callable
 from typing import Any, Literal
 
+from harness.data import map_strings
 from harness.store.format import Stored
 from harness.suites.case import Case
 from harness.suites.outputs.plain import as_formatters_read, as_text, digest, plain
@@ -11,6 +13,7 @@ from harness.textdiff import shared_length
 
 LONGEST_LABEL = 1000  # characters that a baseline holds; past that, the start and a digest
 _LONGEST_QUOTED = 60
+_LONG_WORD = re.compile(r"\S{12,}")
 Part = Literal["label", "input", "tags", "extra"]
 
 
@@ -24,10 +27,20 @@ class CaseEdit(Stored):
 
 def note_parts(row: Row, case: Case, scrubbed: Callable[[Any], Any]) -> None:
     """Give a row its case's label, and digests of the rest. They explain an edit, and never make one."""
-    row.expected = _bounded(scrubbed(plain(case.expected)))
+    row.expected = _bounded(map_strings(scrubbed(plain(case.expected)), _without_opaque_words))
     row.input_digest = digest(plain(case.input))
     if case.extra:
         row.extra_digest = digest(plain(case.extra))
+
+
+def _without_opaque_words(text: str) -> str:
+    """A replay may not know a credential that `record` did. A label only explains an edit, so hide any."""
+
+    def hidden(word: re.Match[str]) -> str:
+        is_opaque = re.search(r"\d", word[0]) and re.search(r"[A-Za-z]", word[0])
+        return f"[hidden {digest(word[0])[:4]}]" if is_opaque else word[0]
+
+    return _LONG_WORD.sub(hidden, text)
 
 
 def _bounded(label: Any) -> Any:
