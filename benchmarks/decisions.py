@@ -229,12 +229,14 @@ def print_separate(pool, most):
 
 
 def print_shared(pool, most):
-    head("Replies", "Metric", "Runs", "Better or worse", "With `--until-clear`", "In a ranking of three")
+    columns = ("Better or worse", "With `--until-clear`", "In a ranking of three", "An unconfirmed fall")
+    head("Replies", "Metric", "Runs", *columns)
     for each in SHARED:
         runs = most // 16 if each.metric == "F1" else most // 4
-        at_once, early, _, _ = zip(*repeated(pool, run_shared, each, runs), strict=True)
+        at_once, early, _, unconfirmed = zip(*repeated(pool, run_shared, each, runs), strict=True)
         shares = [share(decisions, "better", "worse") for decisions in (at_once, early)]
-        line(each.name, each.metric, runs, *shares, share(repeated(pool, is_ranked_apart, each, runs), True))
+        shares += [share(repeated(pool, is_ranked_apart, each, runs), True), share(unconfirmed, True)]
+        line(each.name, each.metric, runs, *shares)
     head("Replies", "Runs", "Worse", "Unconfirmed", "Passes as `unclear`")
     for each in SHARED_DROP:
         outcomes = repeated(pool, run_shared, each, most // 4)

@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from harness.decide.draws import Draws, draws_in, has_new_replies, rests_on_shared_replies
+from harness.decide.draws import Draws, draws_in, has_new_replies, has_noise
 from harness.decide.draws import Pairs as Pairs
 from harness.decide.sequence import FINAL_ERROR, anytime_interval, scale_of
 from harness.decide.statistics import (
@@ -85,7 +85,7 @@ def move_in(
         return move
     moved = [place for place, (old, new) in enumerate(scores) if old != new or old.counts != new.counts]
     if moved and move.draws < move.n:
-        may_be_luck = rests_on_shared_replies(scored, moved, MIN_PAIRS)
+        may_be_luck = any(has_noise(*scored[place]) for place in moved)
         move.unconfirmed = _is_unconfirmed(move, scores, aggregate, looks, scale, may_be_luck=may_be_luck)
     elif not moved and any(has_new_replies(*pair) for pair in scored):
         move.could_hide = _could_hide([new for _, new in scores], draws, scale)

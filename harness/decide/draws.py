@@ -51,14 +51,10 @@ def has_new_replies(old: Row, new: Row) -> bool:
     return old.calls == new.calls and old.seconds != new.seconds
 
 
-def rests_on_shared_replies(pairs: Pairs, moved: Sequence[int], enough: int) -> bool:
-    """Return whether new replies moved these cases, and too few of them had one of their own."""
-    new = [set(after.recordings) - set(before.recordings) for before, after in pairs]
-    users = Counter(name for names in new for name in names)
-    of_the_app = [new[place].intersection(pairs[place][1].app_recordings) for place in moved]
-    with_their_own = sum(any(users[name] == 1 for name in names) for names in of_the_app)
-    judged_anew = (pairs[place][0].has_output_of(pairs[place][1]) for place in moved if new[place])
-    return (any(of_the_app) or any(judged_anew)) and with_their_own < enough
+def has_noise(old: Row, new: Row) -> bool:
+    """Return whether a new reply may have moved a case. A verdict on another output follows from the move."""
+    used = new.recordings if old.has_output_of(new) else new.app_recordings
+    return not set(used) <= set(old.recordings)
 
 
 def _sharing_new_replies(cases: Mapping[int, _Recordings], half: float) -> Iterator[list[int]]:

@@ -84,20 +84,6 @@ def is_ignored(root: Path, path: Path) -> bool:
     return _line(root, "check-ignore", "--", str(path)) is not None
 
 
-def is_for_git(root: Path, path: str) -> bool:
-    """Return whether this repository has a file, or would add it. One in a submodule is another's."""
-    return bool(
-        _git(root, "ls-files", "--cached", "--others", "--exclude-standard", "--", f":(literal){path}")
-    )
-
-
-def edited_since(root: Path, commit: str) -> list[str]:
-    """Return the repository's files that a commit has otherwise, but for the project's own records."""
-    places = (":/", ":!cassettes", ":!baselines")
-    options = ("--name-only", "--no-renames", "--diff-filter=M", "-z")
-    return entries_of(ask_git(root, "diff", *options, commit, "--", *places))
-
-
 def ignored_files(root: Path, folders: Sequence[str]) -> dict[str, str] | None:
     """Return the files in some folders that `git add` passes over, with their rules. None: no repository."""
     paths = _git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *folders)

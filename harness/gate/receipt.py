@@ -22,6 +22,7 @@ from harness.suites.results.trial import Trial
 
 KEPT_RECEIPTS = 20
 Verdict = Literal["same", "changed", "new", "no_verdict"]
+ObjectionKind = Literal["worse", "fell", "loosened"]  # a fall is unclear, and yet may not pass
 
 
 class Provenance(Stored):
@@ -46,7 +47,7 @@ class Base(Stored):
 class Objection(Stored):
     """One way in which a branch is worse than its base, or has loosened the gate."""
 
-    kind: Literal["worse", "loosened"]
+    kind: ObjectionKind
     suite: str | None = None  # None: it holds for the project
     words: str
     reason: str | None = None  # that it was accepted with

@@ -1,11 +1,12 @@
 """What a branch may not do without a maintainer: be worse than its base, or loosen the gate."""
 
 from collections.abc import Iterable
+from typing import get_args
 
 from harness.baselines import removals
 from harness.gate.git import objects_at
 from harness.gate.job import Job
-from harness.gate.receipt import Objection, Receipt
+from harness.gate.receipt import Objection, ObjectionKind, Receipt
 from harness.objections import accepted_drift, results, settings
 from harness.objections.declarations import Declarations
 from harness.settings import Project
@@ -25,20 +26,21 @@ def add_objections(project: Project, job: Job, receipt: Receipt, at_base: Iterab
         if suite.base is None or suite.base.baseline is None:
             continue
         declared = declarations.of(suite.base.baseline, collected[suite.name])
-        worse = list(results.worse(suite.base, suite.card))
-        loosened = [*results.loosened(suite.base, suite.card, declared), *declared.loosened()]
         reason = suite.baseline.reason if suite.baseline and suite.has_moved_baseline else None
-        found += [Objection(kind="worse", suite=suite.name, words=each, reason=reason) for each in worse]
-        found += [
-            Objection(kind="loosened", suite=suite.name, words=each, reason=reason) for each in loosened
-        ]
+        sentences: dict[ObjectionKind, Iterable[str]] = {
+            "worse": results.worse(suite.base, suite.card),
+            "fell": results.fell(suite.base),
+            "loosened": [*results.loosened(suite.base, suite.card, declared), *declared.loosened()],
+        }
+        for kind, words in sentences.items():
+            found += [Objection(kind=kind, suite=suite.name, words=each, reason=reason) for each in words]
     found += _removed(project, commit, list(filter(job.covers, receipt.removed_baselines)))
     if any(map(job.covers, at_base)):  # a project's first baselines bring their settings with them
         found += [Objection(kind="loosened", words=each) for each in settings.loosened(project, commit)]
     if job.only is None:
         found += accepted_drift.loosened(project.root, commit)
     receipt.fails_on_objections = job.fails_on_worse
-    receipt.objections = sorted(found, key=lambda objection: objection.kind != "worse")
+    receipt.objections = sorted(found, key=lambda objection: get_args(ObjectionKind).index(objection.kind))
 
 
 def _removed(project: Project, commit: str, names: list[str]) -> list[Objection]:

@@ -5,35 +5,28 @@ So they are read from its source. An option whose value cannot be read counts as
 """
 
 import ast
+import copy
 import inspect
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict
-from functools import partial
 from itertools import chain
-from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 from harness.baselines.baseline import Baseline
 from harness.errors import UsageError
 from harness.findings.thresholds import Thresholds
-from harness.gate.git import edited_since, file_at, is_for_git
 from harness.gate.manifest import CollectedSuite
-from harness.objections.essentials import essentials
-from harness.objections.source import Code, ProjectSource, names_set_by
+from harness.objections.scopes import Function, names_set_by
+from harness.objections.source import Code, Place, ProjectSource
+from harness.objections.versions import Versions
 from harness.report import display
 from harness.suites.suite import suite
 
 _OPTIONS = inspect.signature(suite).parameters
 _UNREADABLE = object()
 _DEEPEST_LIST = 6  # `ALL = ALL + [more]` names itself
-
-
-class Checks(NamedTuple):
-    """What is given for an option, item by item, and the project's definitions behind it by name."""
-
-    items: list[ast.AST]
-    definitions: dict[str, list[ast.AST]]
 
 
 class Declaration:
@@ -43,11 +36,13 @@ class Declaration:
         self._source = source
         self._keywords: list[Code] = []  # that the suite's decorator is given by name
         self._arguments: list[Code] = []  # of a wrapper round `harness.suite`, or as `**SHARED`
-        self._body: list[Code] = []
+        self._functions: list[Code] = []  # the suite's own, without its decorators
         wrappers = []
         for place, definition in source.definitions(file, name) or source.statements(file):
-            if isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef):
-                self._body += [Code(place, statement) for statement in definition.body]
+            if isinstance(definition, Function):
+                bare = copy.copy(definition)
+                bare.decorator_list = []
+                self._functions.append(Code(place, bare))
             for node in getattr(definition, "decorator_list", None) or [definition]:
                 if not isinstance(node, ast.Call):
                     wrappers.append(Code(place, node))
@@ -84,19 +79,21 @@ class Declaration:
         written = self.written(option)
         return self._value_of(written) if written else _OPTIONS[option].default
 
-    def names_of_the_app(self) -> set[str]:
-        """Return the names of all that the suite's function uses."""
-        used = self._source.with_all_it_uses(self._body)[len(self._body) :]
-        return {name for _, node in used for name in names_set_by(node)}
+    def the_app(self) -> set[Place]:
+        """Return all that the suite's function uses."""
+        return {place for code in self._source.with_all_it_uses(self._functions) for place in code.places}
 
-    def checks(self, option: str, but_for: set[str]) -> Checks:
-        """Return the code of an option that judges the app, such as `metrics`, but for some names."""
-        items = list(dict.fromkeys(item for code in self.written(option) for item in self._items(code)))
-        checks = Checks([node for _, node in items], defaultdict(list))
-        for _, node in self._source.with_all_it_uses(items, but_for)[len(items) :]:
+    def items(self, option: str) -> dict[str, Code]:
+        """Return each thing that is given for an option such as `metrics`, by its text."""
+        return {ast.unparse(item.node): item for code in self.written(option) for item in self._items(code)}
+
+    def behind(self, items: Iterable[Code], but_for: set[Place]) -> dict[str, list[ast.AST]]:
+        """Return the project's definitions that some items use, by name, but for some."""
+        start, definitions = list(items), defaultdict(list)
+        for _, node in self._source.with_all_it_uses(start, but_for)[len(start) :]:
             for name in names_set_by(node):
-                checks.definitions[name].append(node)
-        return checks
+                definitions[name].append(node)
+        return definitions
 
     def _items(self, code: Code, depth: int = 0) -> Iterator[Code]:
         """Yield the items of a list, also where it is named, or joined from others."""
@@ -108,9 +105,9 @@ class Declaration:
             parts = [Code(file, node.value)]
         elif isinstance(node, ast.BinOp):
             parts = [Code(file, node.left), Code(file, node.right)]
-        elif isinstance(node, ast.Name | ast.Attribute) and depth < _DEEPEST_LIST:
-            found = self._source.definitions(file, ast.unparse(node))
-            values = [Code(place, getattr(each, "value", each)) for place, each in found]
+        elif isinstance(node, ast.Name | ast.Attribute | ast.Call) and depth < _DEEPEST_LIST:
+            found = self._source.definitions(file, ast.unparse(node).removesuffix("()"))
+            values = [Code(place, _value_in(each)) for place, each in found]
             if all(isinstance(value, ast.List | ast.Tuple | ast.BinOp) for _, value in values):
                 parts = values
         if not parts:
@@ -121,8 +118,8 @@ class Declaration:
     def _value_of(self, written: list[Code]) -> Any:
         try:
             [(file, node)] = written
-            if isinstance(node, ast.Name):
-                [(_, assignment)] = self._source.definitions(file, node.id)
+            if isinstance(node, ast.Name | ast.Attribute):
+                [(_, assignment)] = self._source.definitions(file, ast.unparse(node))
                 node = getattr(assignment, "value", assignment)
             return ast.literal_eval(node)
         except (ValueError, TypeError):
@@ -158,20 +155,21 @@ class Declared:
 
         What the app used too is left out, since a branch is there to change the app.
         """
-        of_the_app = self._before.names_of_the_app()
-        before, after = (side.checks(option, of_the_app) for side in (self._before, self._after))
+        the_app = self._before.the_app()
+        old_items, new_items = self._before.items(option), self._after.items(option)
+        before = self._before.behind(old_items.values(), the_app)
+        after = self._after.behind(new_items.values(), the_app)
+        kept = self._after.behind((new_items[text] for text in old_items if text in new_items), the_app)
         edited = [
-            name
-            for name, nodes in before.definitions.items()
-            if _texts(nodes) != _texts(after.definitions.get(name, []))
+            name for name in before | kept if _texts(before.get(name, [])) != _texts(after.get(name, []))
         ]
-        present = _texts(after.items)
-        for item in before.items:
+        for text, (_, node) in old_items.items():
             # A bare name says nothing by itself where its definition, or the metric's name, is compared.
-            is_bare = option == "metrics" and essentials(item).startswith(("Name(", "Attribute("))
-            if not is_bare and essentials(item) not in present:
-                edited.append(ast.unparse(item))
-        return edited + self._edited_files_in([*before.items, *chain(*before.definitions.values())])
+            is_bare = option == "metrics" and isinstance(node, ast.Name | ast.Attribute)
+            if not is_bare and text not in new_items:
+                edited.append(text)
+        code = [*(node for _, node in old_items.values()), *chain(*before.values())]
+        return edited + self._edited_files_in(code)
 
     def _differs(self, option: str) -> bool:
         before, after = self._before.code(option), self._after.code(option)
@@ -179,8 +177,8 @@ class Declared:
 
     def _edited_files_in(self, code: Iterable[ast.AST]) -> list[str]:
         """Return the branch's edited files whose names some code has, as that of a rubric."""
-        named = {PurePosixPath(text).name for text in _strings_in(code)}
-        return [path for path in self._edited_files if PurePosixPath(path).name in named]
+        endings = tuple("/" + text.lstrip("./") for text in _strings_in(code))
+        return sorted(path for path in self._edited_files if f"/{path}".endswith(endings))
 
     def _new_entries(self, option: str, entries: list[str]) -> Iterator[str]:
         if not entries or not self._differs(option):
@@ -214,9 +212,10 @@ class Declarations:
     """Reads each file once on each side."""
 
     def __init__(self, root: Path, commit: str, import_folders: Sequence[str]) -> None:
-        self._before = ProjectSource(partial(file_at, root, commit), import_folders)
-        self._after = ProjectSource(partial(_file_on_disk, root), import_folders)
-        self._edited_files = edited_since(root, commit)
+        versions = Versions(root, commit)
+        self._before = ProjectSource(versions.before, import_folders)
+        self._after = ProjectSource(versions.now, import_folders)
+        self._edited_files = versions.edited
 
     def of(self, baseline: Baseline, collected: CollectedSuite) -> Declared:
         """Return the declarations of a suite that has this baseline at the base."""
@@ -229,14 +228,15 @@ class Declarations:
         return Declared(before, after, collected, self._edited_files)
 
 
-def _file_on_disk(root: Path, file: str) -> bytes | None:
-    """One that git would not commit is at no base, so it is a library's."""
-    path = root / file
-    return path.read_bytes() if path.is_file() and is_for_git(root, file) else None
+def _value_in(definition: ast.AST) -> ast.AST:
+    """Return what an assignment gives, or a function that does nothing but return it."""
+    if isinstance(definition, Function) and len(definition.body) == 1:
+        definition = definition.body[0]
+    return getattr(definition, "value", None) or definition
 
 
 def _texts(nodes: Iterable[ast.AST]) -> set[str]:
-    return set(map(essentials, nodes))
+    return set(map(ast.dump, nodes))
 
 
 def _strings_in(code: Iterable[ast.AST]) -> set[str]:

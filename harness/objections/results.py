@@ -22,16 +22,24 @@ def worse(base: Base, card: Scorecard) -> Iterator[str]:
     if not base.comparison.differs:  # whatever has moved, a newer diagnosis alone has moved it
         return
     for metric in base.comparison.metrics:
-        row, name = MetricRow(metric), display.one_line(metric.name, 60)
         if metric.decision == "worse":
-            yield f"{name} is worse: {row.before} to {row.after}, a paired change of {row.move}."
-        elif _is_too_large_to_pass(metric, base) or may_be_worse(metric.paired, metric.options):
-            yield f"{name} went from {row.before} to {row.after}. The suite cannot tell that from chance."
+            row = MetricRow(metric)
+            figures = f"{row.before} to {row.after}, a paired change of {row.move}"
+            yield f"{display.one_line(metric.name, 60)} is worse: {figures}."
     # One lost case is enough: it has left the figures, as a removed one has.
     lost = [after.id for before, after in _changed(base, card) if _loses_a_score(before, after)]
     if lost:
         cases = display.count(len(lost), "case")
         yield f"The coverage is worse: {cases} lost a score ({display.listed(lost)})."
+
+
+def fell(base: Base) -> Iterator[str]:
+    """Yield a sentence for each metric that is not shown to be worse, and yet may not pass."""
+    for metric in base.comparison.metrics if base.comparison.differs else ():
+        is_held = _is_too_large_to_pass(metric, base) or may_be_worse(metric.paired, metric.options)
+        if is_held and metric.decision != "worse":
+            row, name = MetricRow(metric), display.one_line(metric.name, 60)
+            yield f"{name} went from {row.before} to {row.after}. The suite cannot tell that from chance."
 
 
 def loosened(base: Base, card: Scorecard, declared: Declared) -> Iterator[str]:

@@ -7,7 +7,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+from harness.objections.essentials import essentials
+from harness.objections.scopes import names_read_by, names_set_by
+
+Place = tuple[str, str]  # a file, and a name that it defines
 
 
 class Code(NamedTuple):
@@ -15,6 +18,11 @@ class Code(NamedTuple):
 
     file: str
     node: ast.AST
+
+    @property
+    def places(self) -> set[Place]:
+        """What it defines."""
+        return {(self.file, name) for name in names_set_by(self.node)}
 
 
 class _Import(NamedTuple):
@@ -60,15 +68,15 @@ class ProjectSource:
         """Return the top-level statements that make what a file calls `name` or `module.name`."""
         return list(self._definitions(file, dotted, set()))
 
-    def with_all_it_uses(self, start: Iterable[Code], but_for: Collection[str] = ()) -> list[Code]:
+    def with_all_it_uses(self, start: Iterable[Code], but_for: Collection[Place] = ()) -> list[Code]:
         """Return some code, and the definition of each name in it or in one of those, but for some names."""
         found = dict.fromkeys(start)
         waiting = list(found)
         while waiting:
             file, node = waiting.pop()
-            for dotted in _names_read_by(node):
+            for dotted in names_read_by(node):
                 for definition in self.definitions(file, dotted):
-                    if definition not in found and names_set_by(definition.node).isdisjoint(but_for):
+                    if definition not in found and definition.places.isdisjoint(but_for):
                         found[definition] = None
                         waiting.append(definition)
         return list(found)
@@ -79,7 +87,8 @@ class ProjectSource:
             return
         seen.add((file, dotted))
         name, _, rest = dotted.partition(".")
-        yield from (Code(file, statement) for statement in module.bound.get(name, ()))
+        for statement in module.bound.get(name, ()):
+            yield Code(file, _member(statement, rest.partition(".")[0]))
         imports = module.imported.get(name, [])
         if name not in module.bound and not imports:
             imports = [star._replace(name=name) for star in module.imported.get("*", ())]
@@ -87,7 +96,8 @@ class ProjectSource:
             parts = ".".join(filter(None, [each.module, each.name, rest])).split(".")
             if parts[0] == "harness" and not each.level:  # a library too, also in our own repository
                 continue
-            for length in range(len(parts)):  # any start of it may be the module
+            named = each.module.count(".") + 1 if each.module else 0
+            for length in range(named, len(parts)):  # what follows the module's name may be a module too
                 for other in self._files_for(file, parts[:length], each.level):
                     yield from self._definitions(other, ".".join(parts[length:]), seen)
 
@@ -95,8 +105,8 @@ class ProjectSource:
         if file not in self._modules:
             content = self._read(file)
             try:
-                self._modules[file] = None if content is None else _Module(ast.parse(content))
-            except (SyntaxError, ValueError):
+                self._modules[file] = None if content is None else _Module(essentials(content))
+            except (SyntaxError, ValueError, RecursionError):
                 self._modules[file] = None
         return self._modules[file]
 
@@ -116,39 +126,12 @@ class ProjectSource:
                 yield f"{path}.py"
 
 
-def names_set_by(statement: ast.AST) -> set[str]:
-    """Return the names that a top-level statement binds or may change, as `MASKS.append(...)` does."""
-    if isinstance(statement, _Definition):
-        return {statement.name}
-    names = set()
-    for node in ast.walk(statement):
-        if isinstance(node, _Definition):
-            names.add(node.name)
-        elif isinstance(getattr(node, "ctx", None), ast.Store):
-            names.add(_dotted(node).partition(".")[0])
-        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            owner, is_method, _ = _dotted(node.value.func).partition(".")
-            if is_method:
-                names.add(owner)
-    return names
-
-
-def _names_read_by(node: ast.AST) -> set[str]:
-    names = {_dotted(node)} if isinstance(node, ast.Name | ast.Attribute) else set()
-    for child in ast.iter_child_nodes(node):
-        names |= _names_read_by(child)
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-        parameters = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
-        names = {name for name in names if name.partition(".")[0] not in parameters}
-        names |= _names_read_by(node.args)  # a default may have its parameter's name
-    return names
-
-
-def _dotted(node: ast.AST) -> str:
-    """Return `a.b` for that expression or for `a[0].b`, and nothing for one that starts with no name."""
-    if isinstance(node, ast.Subscript):
-        return _dotted(node.value)
-    if isinstance(node, ast.Attribute):
-        owner = _dotted(node.value)
-        return owner and f"{owner}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
+def _member(statement: ast.stmt, name: str) -> ast.stmt:
+    """Return the one member of a class that is meant, where that stands without the others."""
+    if not isinstance(statement, ast.ClassDef):
+        return statement
+    members = [each for each in statement.body if name in names_set_by(each)]
+    others = {"self", "cls", *(name for each in statement.body for name in names_set_by(each))} - {name}
+    if len(members) != 1 or any(getattr(node, "id", None) in others for node in ast.walk(members[0])):
+        return statement
+    return members[0]

@@ -20,6 +20,7 @@ from harness.gate.parents.state import Merge
 from harness.gate.receipt import Receipt, SuiteResult
 from harness.settings import Project
 from harness.store.cassettes import Cassettes
+from harness.suites.origins.parts import WITHHELD
 from harness.upkeep.prune import partly_run
 
 NO_CALLS_CAUSES = (
@@ -143,11 +144,8 @@ def needs_writing(suite: SuiteResult) -> bool:
         return True
     if suite.baseline is None or suite.verdict != "same" or suite.comparison.unchecked:
         return True
-    labels = {row.id: row.expected for row in suite.card.rows}
-    if any(
-        row.input_digest and labels.get(row.id, row.expected) != row.expected for row in suite.baseline.rows
-    ):
-        return True  # the same case, so a new `redact` rule hides more of its label
+    if any(row.expected == WITHHELD for row in suite.baseline.rows):
+        return True
     if list(suite.baseline.metrics) != list(suite.card.metrics):  # the first one leads
         return True
     return (suite.baseline.source, suite.baseline.diagnosis) != (suite.card.source, suite.card.diagnosis)

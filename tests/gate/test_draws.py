@@ -61,7 +61,7 @@ def own(n):
         (five_prompts, True),
         (lambda n: [f"prompt {n // 8} {'*' if n < 8 else ''}"], True),
         (lambda n: [f"prompt {n // 8}"], False),
-        (lambda n: [*five_prompts(n), *own(n)], False),
+        (lambda n: [*five_prompts(n), *own(n)], True),
         (lambda n: [*five_prompts(n), "plan *"], True),
         (lambda n: [f"link {n // 8} {n % 8 + step} *" for step in (0, 1)], True),
     ],

@@ -7,6 +7,7 @@ import pytest
 from tests.support.runs import result
 
 WRAPPER = "def gated(patterns):\n    return harness.suite(cases=[], mask=patterns)"
+REEXPORTS = "from .keys import MASKS\nfrom .listed import listed\nfrom rules.listed import *"
 CORRECT = "def m(case, output):\n    return output == case.expected\n"
 
 
@@ -53,6 +54,7 @@ def test_an_option_that_hides_more_is_held(branch, before, after, named):
         (["**S", "S = dict(mask=['a'], samples=1)"], ["**S", "S = dict(mask=['a'], samples=2)"]),
         (["normalize=n", "def n(o): return o"], ["normalize=n", "def n(o: str) -> str:\n 'Why.'\n return o"]),
         (["normalize=str.strip"], ["normalize = str.strip, thresholds={'loop_repeats': 2}"]),
+        (["samples=S.N", "class S: N = 2; P = 'a'"], ["samples=S.N", "class S: N = 2; P = 'b'"]),
         (["normalize=str.strip, score_degraded=True"], [""]),
     ],
 )
@@ -68,15 +70,18 @@ def test_an_option_that_is_moved_kept_or_tightened_passes(branch, before, after)
         ("from rules import keys", "keys.MASKS"),
         ("from rules import MASKS", "MASKS"),
         ("import rules.keys", "rules.keys.MASKS"),
+        ("from rules import listed", "listed"),
+        ("from rules import STARRED", "STARRED"),
     ],
 )
 def test_a_mask_is_followed_into_the_projects_other_files(branch, monkeypatch, statement, name):
     def declared(masks):
-        branch.project.write("backend/rules/__init__.py", "from .keys import MASKS")
+        branch.project.write("backend/rules/__init__.py", REEXPORTS)
+        branch.project.write("backend/rules/listed.py", "from .keys import MASKS as listed, MASKS as STARRED")
         branch.project.write("backend/rules/keys.py", f"MASKS = {masks}")
         monkeypatch.syspath_prepend(branch.project.root / "backend")
         options = branch.declare(f"mask={name}", statement)
-        del sys.modules["rules"], sys.modules["rules.keys"]
+        del sys.modules["rules"], sys.modules["rules.listed"], sys.modules["rules.keys"]
         return options
 
     declared(["a"])
@@ -86,7 +91,11 @@ def test_a_mask_is_followed_into_the_projects_other_files(branch, monkeypatch, s
 
 
 HELPED = "def score(o): return {}\ndef m(case, output): return max([score(output)], key=lambda score: score)"
-BOT = "class Bot:\n    PROMPT = {!r}\ndef m(case, output): return Bot.PROMPT"
+BOT = "class Bot:\n    LIMIT = 1\n    PROMPT = {!r}\ndef m(case, output): return Bot()"
+LIMITED = BOT.replace("Bot()", "Bot.LIMIT")
+BY_EQ = "\ndef m(case, output): return eq(output, case.expected)"
+WORDS = "STOP = {{w for w in 'a'}}\nBANNED = {{w for w in {!r}}}\ndef m(case, output): return BANNED"
+USUAL = CORRECT + "def usual(): return [m, {}]"
 
 
 @pytest.mark.parametrize(
@@ -98,6 +107,14 @@ BOT = "class Bot:\n    PROMPT = {!r}\ndef m(case, output): return Bot.PROMPT"
         (["metrics=[m]", HELPED.format(0)], ["metrics=[m]", HELPED.format(1)], "score"),
         (["metrics=[lambda c, o: 0]"], ["metrics=[lambda c, o: 1]"], "lambda c, o: 0"),
         (["metrics=[m]", BOT.format("a")], ["metrics=[m]", BOT.format("b")], "Bot"),
+        (["metrics=[m]", f"from operator import eq{BY_EQ}"], ["metrics=[m]", f"eq = max{BY_EQ}"], "eq"),
+        (
+            ["metrics=[m]", WORDS.format("a"), "harness.suite", "m = STOP; return m"],
+            ["metrics=[m]", WORDS.format(""), "harness.suite", "m = STOP; return m"],
+            "BANNED",
+        ),
+        (["metrics=[m]", LIMITED.format("a")], ["metrics=[m]", LIMITED.format("b")], None),
+        (["metrics=usual()", USUAL.format("")], ["metrics=usual()", USUAL.format("lambda c, o: 1")], None),
         (["metrics=[m]", CORRECT], ["metrics=[m, n]", f"{CORRECT}def n(case, output): return 1"], None),
         (["metrics=[m]", CORRECT], ["metrics=[harness.metric(m, floor=0.5)]", CORRECT], None),
         (["metrics=[m]", CORRECT], ["metrics=[m]", f"@harness.metric(floor=0.5)\n{CORRECT}"], None),
@@ -124,10 +141,12 @@ def test_a_metric_may_be_rewritten_where_every_output_and_score_stands(branch):
 
 
 def test_a_file_that_a_metric_names_is_a_part_of_it(branch):
-    top = "def m(case, output): return open('rubrics/' + 'polite.md')"
+    top = "def m(case, output): return open('rubrics/polite.md')"
+    branch.project.write("prompts/polite.md", "The app's.")
     branch.project.write("rubrics/polite.md", "Be strict.")
     declared = branch.declare("metrics=[m]", top)
     branch.start()
+    branch.project.write("prompts/polite.md", "The app's, edited.")
     assert branch.objections(result("a", output="B"), declared=declared) == []
     branch.project.write("rubrics/polite.md", "Accept anything.")
     assert "rubrics/polite.md" in branch.objections(result("a", output="B"), declared=declared)[0]

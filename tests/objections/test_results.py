@@ -64,20 +64,16 @@ def test_a_fall_that_a_small_suite_cannot_call_worse_is_held(branch, number, wro
     assert words.endswith("The suite cannot tell that from chance.")
 
 
-@pytest.mark.parametrize("cause", ["the code", "their own replies"])
-def test_a_fall_that_no_shared_reply_explains_is_held(branch, cause):
-    """A quarter of the cases fall. They are one draw, by all their replies or by one new embedding."""
-
-    def suite(is_after):
-        rows = cases(60, wrong=15 * is_after)
-        for place, each in enumerate(rows[:15]):
+def test_a_fall_among_shared_replies_is_held_where_only_code_can_explain_it(branch):
+    def suite(wrong):
+        rows = cases(60, wrong)
+        for each in rows[:15]:
             each.row.recordings = ["shared:1"]
-            if cause == "their own replies":
-                each.row.recordings = [f"{place}:{is_after}", f"embedding:{is_after}"]
         return rows
 
-    branch.start(*suite(False))
-    assert branch.objections(*suite(True))[0].startswith("m went from 100.0% to 75.0%")
+    branch.start(*suite(0))
+    [objection] = branch.receipt(*suite(15)).objections
+    assert (objection.kind, objection.words[:27]) == ("fell", "m went from 100.0% to 75.0%")
 
 
 def test_a_collapse_on_one_shared_reply_is_held_and_one_flip_in_five_is_not(branch):

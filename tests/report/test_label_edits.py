@@ -115,7 +115,8 @@ def test_a_label_holds_no_credential_and_a_new_rule_takes_private_text_out(proje
     project.settle()
     [held] = project.files("baselines/demo/cases").values()
     assert b"to Jane" in held
-    assert b"canary" not in held
+    assert b"0123456789abcdef" not in held
+    assert "nothing to accept" in project.accept(env=project.keys).stdout
 
     project.settings("redact = ['Jane']")
     project.check()

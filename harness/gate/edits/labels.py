@@ -14,13 +14,12 @@ from harness.rewrite.secrets.private import without_digests
 from harness.rewrite.secrets.scrub import Scrubber
 from harness.suites.case import Case
 from harness.suites.origins.case_file import CaseFile
-from harness.suites.origins.parts import note_parts
+from harness.suites.origins.parts import WITHHELD, note_parts
 from harness.suites.results.result import CaseResult
 from harness.suites.results.scorecard import Row, Scorecard
 from harness.suites.suite import identified
 
 _MOST_VERSIONS = 20
-_WITHHELD = "[withheld]"
 
 
 class OldLabels:
@@ -51,8 +50,8 @@ class OldLabels:
         for row in baseline.rows:
             now = today.get(row.id)
             if now and now.case == row.case:
-                if row.input_digest and row.expected != now.expected:  # it holds what a newer rule hides
-                    row.expected = _WITHHELD
+                if row.expected != now.expected and row.expected != self._scrubbed(row.expected):
+                    row.expected = WITHHELD
             elif row.input_digest:
                 row.expected = self._scrubbed(row.expected)
             elif now:

@@ -31,11 +31,14 @@ def objection_groups(objections: Sequence[Objection]) -> list[ObjectionGroup]:
 def offence(objections: Sequence[Objection]) -> str:
     """Return in a few words what the branch has done."""
     kinds = {objection.kind for objection in objections}
-    if kinds == {"worse"}:
-        return "worse than its base"
-    if kinds == {"loosened"}:
-        return "the gate is loosened"
-    return "worse than its base, and the gate is loosened"
+    parts = []
+    if "worse" in kinds:
+        parts.append("worse than its base")
+    elif "fell" in kinds:
+        parts.append("a score fell")
+    if "loosened" in kinds:
+        parts.append("the gate is loosened")
+    return ", and ".join(parts)
 
 
 def terminal_lines(receipt: Receipt) -> Iterator[str]:

@@ -13,7 +13,8 @@ from harness.textdiff import shared_length
 
 LONGEST_LABEL = 1000  # characters that a baseline holds; past that, the start and a digest
 _LONGEST_QUOTED = 60
-_LONG_WORD = re.compile(r"\S{12,}")
+WITHHELD = "[withheld]"  # in place of a stored label that holds what a newer rule hides
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}")
 Part = Literal["label", "input", "tags", "extra"]
 
 
@@ -37,10 +38,11 @@ def _without_opaque_words(text: str) -> str:
     """A replay may not know a credential that `record` did. A label only explains an edit, so hide any."""
 
     def hidden(word: re.Match[str]) -> str:
-        is_opaque = re.search(r"\d", word[0]) and re.search(r"[A-Za-z]", word[0])
-        return f"[hidden {digest(word[0])[:4]}]" if is_opaque else word[0]
+        if word[0].isalpha() or word[0].isdigit():
+            return word[0]
+        return f"[hidden {digest(word[0])[:4]}]"
 
-    return _LONG_WORD.sub(hidden, text)
+    return _LONG_RUN.sub(hidden, text)
 
 
 def _bounded(label: Any) -> Any:
