@@ -169,7 +169,7 @@ class Declared:
             if not is_bare and text not in new_items:
                 edited.append(text)
         code = [*(node for _, node in old_items.values()), *chain(*before.values())]
-        return edited + self._edited_files_in(code)
+        return list(dict.fromkeys([*edited, *self._edited_files_in(code)]))
 
     def _differs(self, option: str) -> bool:
         before, after = self._before.code(option), self._after.code(option)

@@ -60,6 +60,7 @@ def test_a_fall_that_only_the_merge_has_is_shown_against_both_parents(project):
 
     said = project.harness("accept", "--reason", "both edits").stdout
     assert said.count("worse. correct moves -50.0 pts") == 3
+    assert "Commit it first" in project.harness("prune", code=2).stderr
     assert "Conflict markers are still in notes.txt" in said
     assert (unmerged(project), project.files()["notes.txt"]) == (["notes.txt"], notes)
     project.write("notes.txt", "both\n")

@@ -1,5 +1,6 @@
 """`check --base REF --fail-on worse`, through the real command."""
 
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -76,3 +77,22 @@ def test_junit_of_merged_shards_is_red_when_they_are(project):
     project.check("--shard", "1/1", "--receipt", "1.json", code=1)
     project.check("--merge", "1.json", "--junitxml", "junit.xml", code=1)
     assert "demo: changed" in ElementTree.parse(project.root / "junit.xml").find(".//failure").text
+
+
+def test_a_new_suite_is_offered_a_mask_that_needs_no_maintainer(project):
+    project.provider.answer = lambda heard: "OK"
+    project.suite()
+    project.prepare()
+    project.commit()
+    suite = """
+        import harness, uuid
+        from app import ask
+        @harness.suite(cases=[harness.Case(id="a", input="q")])
+        def fresh(case):
+            return ask(f"ticket {uuid.uuid4()} now")
+        """
+    project.write("tests/test_new.py", suite)
+    [mask] = re.findall(r"mask=\[.*", project.record("fresh", code=3).text)
+    project.edit("tests/test_new.py", "(cases=", f"({mask}, cases=")
+    project.prepare()
+    project.check(*HELD)
