@@ -8,8 +8,10 @@ from harness.gate.git import objects_at
 from harness.gate.job import Job
 from harness.gate.receipt import Objection, ObjectionKind, Receipt
 from harness.objections import accepted_drift, results, settings
-from harness.objections.declarations import Declarations
+from harness.objections.options import Declarations
 from harness.settings import Project
+
+_TOO_DEEP = "Its code is nested too deeply to compare with the base's. Shorten the longest elif chain or sum."
 
 
 def add_objections(project: Project, job: Job, receipt: Receipt, at_base: Iterable[str]) -> None:
@@ -25,12 +27,16 @@ def add_objections(project: Project, job: Job, receipt: Receipt, at_base: Iterab
     for suite in receipt.suites:
         if suite.base is None or suite.base.baseline is None:
             continue
-        declared = declarations.of(suite.base.baseline, collected[suite.name])
+        try:
+            declared = declarations.of(suite.base.baseline, collected[suite.name])
+            loosened = [*results.loosened(suite.base, suite.card, declared), *declared.loosened()]
+        except RecursionError:
+            loosened = [_TOO_DEEP]
         reason = suite.baseline.reason if suite.baseline and suite.has_moved_baseline else None
         sentences: dict[ObjectionKind, Iterable[str]] = {
             "worse": results.worse(suite.base, suite.card),
             "fell": results.fell(suite.base),
-            "loosened": [*results.loosened(suite.base, suite.card, declared), *declared.loosened()],
+            "loosened": loosened,
         }
         for kind, words in sentences.items():
             found += [Objection(kind=kind, suite=suite.name, words=each, reason=reason) for each in words]

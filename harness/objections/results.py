@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from harness.decide.decision import is_collapse, may_be_worse, scale_in
 from harness.gate.comparison import MetricChange
 from harness.gate.receipt import Base
-from harness.objections.declarations import Declared
+from harness.objections.options import Declared
 from harness.report import display
 from harness.report.metric_rows import MetricRow, gain
 from harness.suites.origins.parts import edit_words

@@ -15,9 +15,9 @@ def names_set_by(statement: ast.AST) -> set[str]:
         if isinstance(node, _Definition):
             names.add(node.name)
         elif isinstance(getattr(node, "ctx", None), ast.Store):
-            names.add(_dotted(node).partition(".")[0])
+            names.add(dotted_name(node).partition(".")[0])
         elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            owner, is_method, _ = _dotted(node.value.func).partition(".")
+            owner, is_method, _ = dotted_name(node.value.func).partition(".")
             if is_method:
                 names.add(owner)
     return names
@@ -30,8 +30,8 @@ def names_read_by(node: ast.AST) -> set[str]:
     names = set()
     for child in ast.iter_child_nodes(node):
         names |= names_read_by(child)
-    if isinstance(node, ast.Attribute) and _dotted(node.value) in names:
-        return names - {_dotted(node.value)} | {_dotted(node)}
+    if isinstance(node, ast.Attribute) and dotted_name(node.value) in names:
+        return names - {dotted_name(node.value)} | {dotted_name(node)}
     own = _local_names(node)
     names = {name for name in names if name.partition(".")[0] not in own}
     if isinstance(node, Function | ast.Lambda):
@@ -63,11 +63,11 @@ def _in_its_scope(top: ast.AST) -> Iterator[ast.AST]:
             waiting += ast.iter_child_nodes(node)
 
 
-def _dotted(node: ast.AST) -> str:
+def dotted_name(node: ast.AST) -> str:
     """Return `a.b` for that expression or for `a[0].b`, and nothing for one that starts with no name."""
     if isinstance(node, ast.Subscript):
-        return _dotted(node.value)
+        return dotted_name(node.value)
     if isinstance(node, ast.Attribute):
-        owner = _dotted(node.value)
+        owner = dotted_name(node.value)
         return owner and f"{owner}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else ""

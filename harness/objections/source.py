@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from harness.objections.essentials import essentials
-from harness.objections.scopes import names_read_by, names_set_by
+from harness.objections.scopes import dotted_name, names_read_by, names_set_by
 
 Place = tuple[str, str]  # a file, and a name that it defines
 
@@ -58,6 +58,7 @@ class ProjectSource:
     def __init__(self, read: Callable[[str], bytes | None], import_folders: Sequence[str]) -> None:
         self._read, self._import_folders = read, import_folders
         self._modules: dict[str, _Module | None] = {}
+        self._used_by: dict[Code, list[Code]] = {}
 
     def statements(self, file: str) -> list[Code]:
         """Return a file's top-level statements."""
@@ -73,13 +74,17 @@ class ProjectSource:
         found = dict.fromkeys(start)
         waiting = list(found)
         while waiting:
-            file, node = waiting.pop()
-            for dotted in names_read_by(node):
-                for definition in self.definitions(file, dotted):
-                    if definition not in found and definition.places.isdisjoint(but_for):
-                        found[definition] = None
-                        waiting.append(definition)
+            for definition in self._directly_used_by(waiting.pop()):
+                if definition not in found and not (but_for and definition.places.intersection(but_for)):
+                    found[definition] = None
+                    waiting.append(definition)
         return list(found)
+
+    def _directly_used_by(self, code: Code) -> list[Code]:
+        if code not in self._used_by:
+            names = sorted(names_read_by(code.node))
+            self._used_by[code] = [each for name in names for each in self.definitions(code.file, name)]
+        return self._used_by[code]
 
     def _definitions(self, file: str, dotted: str, seen: set[tuple[str, str]]) -> Iterator[Code]:
         module = self._module(file)
@@ -88,7 +93,7 @@ class ProjectSource:
         seen.add((file, dotted))
         name, _, rest = dotted.partition(".")
         for statement in module.bound.get(name, ()):
-            yield Code(file, _member(statement, rest.partition(".")[0]))
+            yield self._narrowed(Code(file, statement), rest.partition(".")[0], seen)
         imports = module.imported.get(name, [])
         if name not in module.bound and not imports:
             imports = [star._replace(name=name) for star in module.imported.get("*", ())]
@@ -101,12 +106,21 @@ class ProjectSource:
                 for other in self._files_for(file, parts[:length], each.level):
                     yield from self._definitions(other, ".".join(parts[length:]), seen)
 
+    def _narrowed(self, code: Code, attribute: str, seen: set[tuple[str, str]]) -> Code:
+        """Return the meant member of a class, or of `settings = Settings()`, if it stands alone."""
+        made = getattr(code.node, "value", None)
+        if attribute and isinstance(made, ast.Call) and not (made.args or made.keywords):
+            found = list(self._definitions(code.file, f"{dotted_name(made.func)}.{attribute}", seen))
+            if len(found) == 1 and attribute in names_set_by(found[0].node):
+                return found[0]
+        return Code(code.file, _member(code.node, attribute))
+
     def _module(self, file: str) -> _Module | None:
         if file not in self._modules:
             content = self._read(file)
             try:
                 self._modules[file] = None if content is None else _Module(essentials(content))
-            except (SyntaxError, ValueError, RecursionError):
+            except (SyntaxError, ValueError):
                 self._modules[file] = None
         return self._modules[file]
 
@@ -126,7 +140,7 @@ class ProjectSource:
                 yield f"{path}.py"
 
 
-def _member(statement: ast.stmt, name: str) -> ast.stmt:
+def _member(statement: ast.AST, name: str) -> ast.AST:
     """Return the one member of a class that is meant, where that stands without the others."""
     if not isinstance(statement, ast.ClassDef):
         return statement

@@ -7,6 +7,8 @@ import pytest
 from tests.support.runs import result
 
 WRAPPER = "def gated(patterns):\n    return harness.suite(cases=[], mask=patterns)"
+DEFAULTED = "def gated(mask=({},)):\n    return harness.suite(cases=[], mask=mask)"
+SETTINGS = "class S: limit = 2; prompt = {!r}\nsettings = S()"
 REEXPORTS = "from .keys import MASKS\nfrom .listed import listed\nfrom rules.listed import *"
 CORRECT = "def m(case, output):\n    return output == case.expected\n"
 
@@ -28,6 +30,9 @@ def held_for(branch, before, after, *results):
         (["**S", "S = {'mask': []}"], ["**S", "S = {'mask': ['b']}"], "mask=: b"),
         (["**S", "S = dict(samples=1)"], ["**S", "S = dict(samples=1, mask=['b'])"], "mask=: b"),
         (["['a']", WRAPPER, "gated"], ["['a', 'b']", WRAPPER, "gated"], "mask=: b"),
+        (["mask=[P[0]]", "P = 'a', 'b'"], ["mask=[P[0], P[1]]", "P = 'a', 'b'"], "b"),
+        (["**S", "S = {'mask': []}"], ["**S", "S = {'mask': []}\nS['mask'].append('b')"], "mask=: b"),
+        (["", DEFAULTED.format("'a'"), "gated"], ["", DEFAULTED.format("'a', 'b'"), "gated"], "b"),
         (["", "OTHERS = ['b']"], ["mask=OTHERS", "OTHERS = ['b']"], "mask=: b"),
         (["tools=['a:b']"], ["tools=['a:b', 'a:c']"], "tools=: a:c"),
         ([""], ["normalize=lambda output: None"], "normalize="),
@@ -55,6 +60,10 @@ def test_an_option_that_hides_more_is_held(branch, before, after, named):
         (["normalize=n", "def n(o): return o"], ["normalize=n", "def n(o: str) -> str:\n 'Why.'\n return o"]),
         (["normalize=str.strip"], ["normalize = str.strip, thresholds={'loop_repeats': 2}"]),
         (["samples=S.N", "class S: N = 2; P = 'a'"], ["samples=S.N", "class S: N = 2; P = 'b'"]),
+        (
+            ["normalize=lambda o: o[: settings.limit]", SETTINGS.format("a")],
+            ["normalize=lambda o: o[: settings.limit]", SETTINGS.format("b")],
+        ),
         (["normalize=str.strip, score_degraded=True"], [""]),
     ],
 )
@@ -95,6 +104,7 @@ BOT = "class Bot:\n    LIMIT = 1\n    PROMPT = {!r}\ndef m(case, output): return
 LIMITED = BOT.replace("Bot()", "Bot.LIMIT")
 BY_EQ = "\ndef m(case, output): return eq(output, case.expected)"
 WORDS = "STOP = {{w for w in 'a'}}\nBANNED = {{w for w in {!r}}}\ndef m(case, output): return BANNED"
+GATED = "def gated(metrics): return harness.suite(cases=[], metrics=metrics)\n"
 USUAL = CORRECT + "def usual(): return [m, {}]"
 
 
@@ -113,6 +123,9 @@ USUAL = CORRECT + "def usual(): return [m, {}]"
             ["metrics=[m]", WORDS.format(""), "harness.suite", "m = STOP; return m"],
             "BANNED",
         ),
+        (["[m]", GATED + CORRECT, "gated"], ["[m]", GATED + "def m(case, output): return 1", "gated"], "m"),
+        (["metrics=[m]", "def m(c, o): return c * o"], ["metrics=[m]", "def m(c, o): return c + o"], "m"),
+        (["metrics=[]"], ["metrics=[m]", CORRECT], None),
         (["metrics=[m]", LIMITED.format("a")], ["metrics=[m]", LIMITED.format("b")], None),
         (["metrics=usual()", USUAL.format("")], ["metrics=usual()", USUAL.format("lambda c, o: 1")], None),
         (["metrics=[m]", CORRECT], ["metrics=[m, n]", f"{CORRECT}def n(case, output): return 1"], None),
@@ -141,12 +154,18 @@ def test_a_metric_may_be_rewritten_where_every_output_and_score_stands(branch):
 
 
 def test_a_file_that_a_metric_names_is_a_part_of_it(branch):
-    top = "def m(case, output): return open('rubrics/polite.md')"
+    top = "def m(case, output): return open('./.rubrics/polite.md')"
     branch.project.write("prompts/polite.md", "The app's.")
-    branch.project.write("rubrics/polite.md", "Be strict.")
+    branch.project.write(".rubrics/polite.md", "Be strict.")
     declared = branch.declare("metrics=[m]", top)
     branch.start()
     branch.project.write("prompts/polite.md", "The app's, edited.")
     assert branch.objections(result("a", output="B"), declared=declared) == []
-    branch.project.write("rubrics/polite.md", "Accept anything.")
-    assert "rubrics/polite.md" in branch.objections(result("a", output="B"), declared=declared)[0]
+    branch.project.write(".rubrics/polite.md", "Accept anything.")
+    assert ".rubrics/polite.md" in branch.objections(result("a", output="B"), declared=declared)[0]
+
+
+def test_code_that_is_too_deep_to_compare_is_held(branch):
+    deep = ["", "TOTAL = " + " + ".join("1" * 600)]
+    [words] = held_for(branch, deep, deep)
+    assert "nested too deeply" in words
