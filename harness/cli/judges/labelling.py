@@ -207,9 +207,12 @@ def _keep_many(project: Project, folder: str, variants: list[SuiteResult], label
         lines.append(f"They replace other labels of {display.listed(replaced)}.")
     present = {(row.id, seen_in(row)) for result in variants for row in result.card.rows if has_output(row)}
     absent = [each.case for each in labels if (each.case, each.seen) not in present]
-    if absent and any(result.problems for result in variants):
-        lines.append("The suite has no verdict here, so its outputs are not all known. See:  harness check")
-    elif absent:
+    rows = (row for result in variants for row in result.card.rows)
+    unknown = {row.id for row in rows if row.status == "no_verdict" and not has_output(row)}
+    if unknown.intersection(absent):
+        lines.append("Some of those cases have no verdict here, and so no output. See why:  harness check")
+    absent = [case for case in absent if case not in unknown]
+    if absent:
         lines.append(
             f"The page showed other outputs than there are here for {display.listed(absent)}. "
             "Those labels count only where the outputs are the page's, as on its branch or its stage."
