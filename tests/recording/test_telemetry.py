@@ -25,6 +25,7 @@ def sent(line, **headers):
         "POST https://us.i.posthog.com/batch/",
         "POST https://cloud.langfuse.com/api/public/ingestion",
         "POST https://api.openai.com/v1/traces/ingest",
+        "POST https://telemetry.crewai.com:4319/v1/traces",
     ],
 )
 def test_a_services_own_intake_is_telemetry(line):

@@ -23,7 +23,8 @@ _SERVICES = (
     _Service(r"POST .*/api/\d+/(envelope|store)/?", r"sentry\.io", ("SENTRY_DSN",), "x-sentry-auth: "),
     _Service(
         "POST .*/v1/(traces|metrics|logs)",
-        r"smith\.langchain\.com|cloud\.langfuse\.com|posthog\.com|pydantic\.dev|honeycomb\.io",
+        r"smith\.langchain\.com|cloud\.langfuse\.com|posthog\.com|pydantic\.dev|honeycomb\.io"
+        r"|telemetry\.crewai\.com",
         _OTLP,
         "user-agent: (OTel-OTLP-|logfire/)",
     ),
