@@ -7,6 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 WORKERS ?= -n auto --dist worksteal
 # pytest before 8.2 reads no arguments from a file.
 CORE = $$(cat tests/core.txt)
+FRAMEWORKS = stack-crewai stack-llama_index stack-haystack stack-smolagents stack-adk
 
 # $(call install,ENVIRONMENT,REQUIREMENTS). uv is several times faster, but only pip knows a mirror that is
 # set in pip's own configuration. uv would reuse a wheel that it built from older source.
@@ -15,7 +16,7 @@ install = { $(PIP) uv && $(BIN)/uv pip install --quiet --python $(1)/bin/python 
 # $(call fresh,ENVIRONMENT,PYTHON,REQUIREMENTS)
 fresh = $(2) -m venv --clear $(1) && $(call install,$(1),$(3))
 
-.PHONY: gate test lint lowest between python-3.14 guests wheel git-url workflows agents model record bench growth simulate abuse
+.PHONY: gate test lint lowest between python-3.14 guests frameworks tutorial wheel git-url workflows agents model record bench growth simulate abuse
 
 # Replay the examples and compare them with their baselines. No key, no model.
 gate: $(VENV)/examples-installed
@@ -60,9 +61,15 @@ guests: $(VENV)/pyvenv.cfg
 	$(MAKE) --jobs 2 --output-sync stack-litellm stack-langgraph stack-agents stack-instructor stack-dspy \
 		guest-news_scorer guest-eval_runner guest-snapshot_user guest-traces
 
+# Five more stacks, which are larger. CrewAI and Haystack call their makers unasked, so they never have a network.
+frameworks: $(VENV)/pyvenv.cfg
+	-$(PIP) uv
+	$(MAKE) --jobs 2 --output-sync $(FRAMEWORKS)
+
 # Some libraries call their makers unasked. Where Linux allows it, a guest has no network but loopback.
 LOOPBACK_ONLY = $(shell unshare -rn ip link set lo up 2>/dev/null \
 	&& echo "unshare -rn sh -c 'ip link set lo up && exec \"\$$@\"' -")
+NEVER_ONLINE = $(or $(LOOPBACK_ONLY),$(error make $@ needs a network namespace, and `unshare -rn ip link set lo up` failed))
 
 guest-%: $(VENV)/pyvenv.cfg
 	$(call fresh,.venv-$*,$(PYTHON),. -r tests/guests/$*.txt)
@@ -76,7 +83,12 @@ SOURCE.git-url = "git+file://$(CURDIR)/build/repository.git"
 
 stack-%: wheel git-url
 	$(call fresh,.venv-stack-$*,$(PYTHON),$(SOURCE.$(FROM)) -r tests/guests/stacks/$*.txt)
-	$(LOOPBACK_ONLY) .venv-stack-$*/bin/pytest tests/guests/test_stacks.py -k $*
+	$(if $(filter $@,$(FRAMEWORKS)),$(NEVER_ONLINE),$(LOOPBACK_ONLY)) .venv-stack-$*/bin/pytest tests/guests/test_stacks.py -k $*
+
+# docs/tutorial.md from its first line. The test makes a fresh environment outside the checkout, as the page says to.
+tutorial: $(VENV)/dev-installed wheel git-url
+	HARNESS_TUTORIAL_FROM="$$(echo "$(CURDIR)"/$(SOURCE.wheel))" $(BIN)/pytest tests/test_tutorial.py
+	HARNESS_TUTORIAL_FROM=$(SOURCE.git-url) $(BIN)/pytest tests/test_tutorial.py
 
 wheel: $(VENV)/pyvenv.cfg
 	rm -rf build/wheel
@@ -89,14 +101,14 @@ git-url:
 	$(GIT) add --all && $(GIT) commit --quiet --no-gpg-sign --no-verify --message "The working tree"
 
 # The steps of the workflow that `init` writes, in projects that uv, Poetry and pip have really installed.
+# Then those of the release, short of publishing.
 workflows: $(VENV)/dev-installed
 	for version in 3.11 3.14; do bash scripts/python.sh $$version || exit 1; done
-	HARNESS_WORKFLOWS=1 $(BIN)/pytest tests/workflows/test_steps.py $(WORKERS)
+	HARNESS_WORKFLOWS=1 $(BIN)/pytest tests/workflows/test_steps.py tests/workflows/test_release.py $(WORKERS)
 
 # The real Cline and an app on the Vercel AI SDK. Cline calls its maker unasked, so it never has a network.
 agents: $(VENV)/dev-installed .venv-agents/installed
-	$(or $(LOOPBACK_ONLY),$(error make agents needs a network namespace, and `unshare -rn ip link set lo up` failed)) \
-		env HARNESS_AGENTS=.venv-agents/node_modules $(BIN)/pytest tests/agents
+	$(NEVER_ONLINE) env HARNESS_AGENTS=.venv-agents/node_modules $(BIN)/pytest tests/agents
 
 .venv-agents/installed: tests/agents/package.json
 	rm -rf $(@D) && mkdir $(@D) && cp $< $(@D)
@@ -119,7 +131,7 @@ growth: $(VENV)/dev-installed
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.traces
 
-# The error rates and stopping times in docs/decisions.md.
+# The error rates and stopping times in docs/reference/decisions.md.
 simulate: $(VENV)/dev-installed
 	$(BIN)/python -m benchmarks.decisions
 

@@ -1,8 +1,11 @@
 """From `harness init` to a red gate, with each stack's app as its own quick start would write it."""
 
-import importlib.util
+import hashlib
 import re
 import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -28,12 +31,24 @@ def {way}(case):
 """
 WAYS = ("plain", "awaited", "streamed")
 LOCAL_LISTS = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
+NO_TELEMETRY = {
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "CREWAI_DISABLE_VERSION_CHECK": "true",
+    "CREWAI_TRACING_ENABLED": "false",
+    "HAYSTACK_TELEMETRY_ENABLED": "False",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
 
 
 def reply(heard, text="", arguments=None, tool="look"):
     """Answer on the route that was asked, with new ids each time, as a real provider does."""
-    build = replies.openai_responses if heard.path.endswith("/responses") else replies.openai_chat
-    exchange = build(text, arguments, stream=bool(heard.json.get("stream")))
+    build = replies.openai_chat
+    if heard.path.endswith("/responses"):
+        build = replies.openai_responses
+    elif "/models/gemini" in heard.path:
+        build = replies.gemini
+    is_streamed = bool(heard.json.get("stream")) or ":stream" in heard.path
+    exchange = build(text, arguments, stream=is_streamed)
     names = {"look": tool} | {name: name + uuid.uuid4().hex for name in ("c1", "f1", "m1", "r1")}
     body = b"".join(exchange.chunks).decode()
     for old, new in names.items():
@@ -57,18 +72,49 @@ def after_a_repair(heard):
     return reply(heard, arguments=verdict, tool=tool.get("function", tool)["name"])
 
 
-# By package: how its model answers, and how many calls a review takes in all the ways together.
+def after_code(heard):
+    code = f"final_answer({sentiment(heard)!r})" if b"four stars" in heard.body else "print(look('item'))"
+    return reply(heard, f"Thought: one more step.\n<code>\n{code}\n")
+
+
+def after_retrieval(heard):
+    if not heard.path.endswith("/embeddings"):
+        assert b"Buyers of" in heard.body
+        return reply(heard, sentiment(heard))
+    texts = heard.json["input"]
+    if isinstance(texts, str):
+        texts = [texts]
+    vectors = [[byte / 256 for byte in hashlib.sha256(text.encode()).digest()] for text in texts]
+    data = [{"object": "embedding", "index": at, "embedding": vector} for at, vector in enumerate(vectors)]
+    usage = {"prompt_tokens": 10, "total_tokens": 10}
+    return Reply({"object": "list", "model": heard.json["model"], "data": data, "usage": usage})
+
+
+@dataclass
+class Stack:
+    package: str
+    answer: Callable
+    calls: int  # for one review, in all the ways together
+    calls_on_import: int = 0
+
+
 STACKS = {
-    "langgraph": (after_a_tool, 6),
-    "agents": (after_a_tool, 6),
-    "litellm": (lambda heard: reply(heard, sentiment(heard)), 3),
-    "instructor": (after_a_repair, 5),
-    "dspy": (lambda heard: reply(heard, f"<sentiment>{sentiment(heard)}</sentiment>"), 3),
+    "langgraph": Stack("langgraph", after_a_tool, 6),
+    "agents": Stack("openai-agents", after_a_tool, 6),
+    "litellm": Stack("litellm", lambda heard: reply(heard, sentiment(heard)), 3),
+    "instructor": Stack("instructor", after_a_repair, 5),
+    "dspy": Stack("dspy", lambda heard: reply(heard, f"<sentiment>{sentiment(heard)}</sentiment>"), 3),
+    "crewai": Stack("crewai", after_a_tool, 6),
+    "llama_index": Stack("llama-index-core", after_retrieval, 6, calls_on_import=1),
+    "haystack": Stack("haystack-ai", after_retrieval, 6, calls_on_import=1),
+    "smolagents": Stack("smolagents", after_code, 6),
+    "adk": Stack("google-adk", after_a_tool, 6),
 }
 
 
 def needs(stack):
-    return pytest.mark.skipif(not importlib.util.find_spec(stack), reason=f"`make stack-{stack}` installs it")
+    is_installed = any(metadata.distributions(name=STACKS[stack].package))
+    return pytest.mark.skipif(not is_installed, reason=f"`make stack-{stack}` installs it")
 
 
 def each_of(*stacks):
@@ -78,9 +124,12 @@ def each_of(*stacks):
 def add_app(project, stack):
     home = project.root.with_name("home")
     home.mkdir()
-    project.env |= LOCAL_LISTS | {"HOME": str(home)}
+    project.env |= LOCAL_LISTS | NO_TELEMETRY | {"HOME": str(home)}
+    if stack == "adk":
+        project.env["GOOGLE_GEMINI_BASE_URL"] = project.provider.url
+        project.keys = {"GOOGLE_API_KEY": KEY}
     del project.env["PYTEST_ADDOPTS"]  # a stack's own pytest plugins load too
-    project.provider.answer = STACKS[stack][0]
+    project.provider.answer = STACKS[stack].answer
     project.write("app.py", (Path(__file__).with_name("stacks") / f"{stack}_app.py").read_text())
 
 
@@ -94,9 +143,12 @@ def test_a_new_user_gets_from_init_to_a_red_gate(project, stack):
 
     project.record()
     project.provider.close()
-    assert len(project.provider.heard) == reviews * STACKS[stack][1]
+    assert len(project.provider.heard) == reviews * STACKS[stack].calls + STACKS[stack].calls_on_import
     assert Receipt.model_validate(project.receipt()).warnings == []
-    assert {path.name for path in (project.root / "cassettes").iterdir()} == {"_credentials", *WAYS}
+    folders = {"_credentials", *WAYS}
+    if STACKS[stack].calls_on_import:
+        folders.add("_shared")
+    assert {path.name for path in (project.root / "cassettes").iterdir()} == folders
 
     project.accept()
     green = project.pytest().stdout
