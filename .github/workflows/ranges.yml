@@ -1,4 +1,4 @@
-# Tests the ends of the version ranges, and other systems. docs/install.md says what each target covers.
+# Tests the ends of the version ranges, and other systems. CONTRIBUTING.md says what each target covers.
 name: ranges
 
 on:

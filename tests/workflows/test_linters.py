@@ -18,7 +18,7 @@ LOOPBACK_ONLY = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"',
 @pytest.fixture
 def workflows(tmp_path):
     texts = [path.read_text() for path in REPOSITORY.glob(".github/workflows/*.yml")]
-    for page in REPOSITORY.glob("docs/*.md"):
+    for page in REPOSITORY.glob("docs/**/*.md"):
         texts += re.findall(r"^```yaml\n(name: .*?)^```", page.read_text(), re.M | re.S)
     assert any(text.startswith("name: drift") for text in texts)
     for folder, prefix in [(".", ""), ("apps/my bot", "uv run --no-sync ")]:
@@ -42,6 +42,14 @@ def test_the_linter_finds_nothing(workflows, command):
 def test_a_job_that_can_write_has_no_secret_and_installs_nothing(workflows):
     jobs = [job for path in workflows for job in yaml.safe_load(path.read_text())["jobs"].values()]
     writers = [job for job in jobs if "write" in job.get("permissions", {}).values()]
+    [publisher] = [job for job in writers if "id-token" in job["permissions"]]
+    writers.remove(publisher)
+    assert publisher["permissions"] == {"id-token": "write"}
+    assert publisher["environment"] == "pypi"
+    assert "secrets." not in str(publisher)
+    actions = [step.get("uses", "").partition("@")[0] for step in publisher["steps"]]
+    assert actions == ["actions/download-artifact", "pypa/gh-action-pypi-publish"]
+
     assert writers
     for job in writers:
         assert not re.search(r"secrets\.|setup-python|pip install", str(job))
