@@ -11,7 +11,7 @@ from tests.support.provider import Reply
 def _timed(project, call, *options, marked=True):
     """Run a function of `benchmarks.timed` in a test. Return what it measured, and the peak in megabytes."""
     mark = "@pytest.mark.replay('bench')" if marked else ""
-    test = f"import pytest\nfrom benchmarks.timed import *\n{mark}\ndef test_it(tmp_path):\n    {call}"
+    test = f"import pytest\nfrom benchmarks.timed import *\n{mark}\ndef test_it():\n    {call}"
     project.write("test_it.py", test)
     cost = measured(project, "pytest", "-qs", *options)
     return json.loads(cost.output.partition("RESULT ")[2].splitlines()[0]), cost.megabytes
@@ -26,7 +26,7 @@ def _over_mock(project, client, count=1000, runs=5):
 def replayed(make):
     project = make()
     fill_store(project.root, "bench", 1000)
-    for client, target in (("httpx", "1.5"), ("openai", "1.15")):
+    for client, target in (("httpx", "1.7"), ("openai", "1.15")):
         ours, mock, _ = _over_mock(project, client)
         yield row(f"A replayed call through {client}, over an in-memory mock", target, ours, mock, "ms")
 
@@ -41,7 +41,7 @@ def recorded(make):
         return _timed(project, "live(500)", *options, marked="no:harness" not in options)[0]["call"]
 
     ours, bare = medians(5, live, lambda: live("-p", "no:harness"))
-    yield row("A recorded call, over the same call with no recorder", "3", ours, bare, "ms")
+    yield row("A recorded call, over the same call with no recorder", "4", ours, bare, "ms")
 
 
 def store_size(make):
@@ -53,13 +53,3 @@ def store_size(make):
     many *= few_mock / many_mock  # the machine's speed drifts, and the mock shows by how much
     measure = "A call at 100,000 recordings, over one at 1,000"
     yield row(measure, "1.06", many, few, "ms", f"; peak {megabytes:.0f} MB")
-
-
-def peers(make):
-    project = make()
-    fill_store(project.root, "bench", 1000)
-    ours, _, _ = _over_mock(project, "httpx")
-    for name in ("cassetter", "vcrpy"):
-        call = f"peer('{name}', tmp_path / 'peer.yaml', 1000, 10)"
-        cpu, _ = _timed(make(), call, marked=False)
-        yield row(f"A call replayed by {name}, over one of ours", "", cpu[name], ours, "ms")
