@@ -37,6 +37,13 @@ def is_model_url(url: str) -> bool:
     return any(route.method == "POST" for _, route, _ in candidates)
 
 
+@lru_cache(maxsize=512)
+def may_be_for_embeddings(url: str) -> bool:
+    """Return whether a request to this address may be answered with vectors."""
+    _, _, candidates = _read_url(url)
+    return any(route.reader.operation == "embeddings" for _, route, _ in candidates)
+
+
 def find_endpoint(method: str, url: str, body: bytes | Json) -> Endpoint | None:
     """Return what a request is addressed to, or None when it is not a model call. `body` may be parsed."""
     method = method.upper()

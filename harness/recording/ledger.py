@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from harness.models import Call, Request, Response
 from harness.providers.decode import decode
 from harness.providers.jobs import join_jobs
+from harness.providers.routes import may_be_for_embeddings
 from harness.recording.histories import Histories
 from harness.recording.problem import Problem
 from harness.store.cassettes import KeyedRequest, Store
@@ -82,7 +83,8 @@ class Entry:
         self.digest = take.digest()
         self.histories.keep(self.asked)
         # Nothing reads vectors again, and a case may replay hundreds of megabytes of them.
-        if len(take.content) > _LARGE and self.call.operation == "embeddings":
+        may_be_vectors = len(take.content) > _LARGE and may_be_for_embeddings(self.request.url)
+        if may_be_vectors and self.call.operation == "embeddings":  # only then is it decoded here
             if self.call.failure and (take.status, take.ending) == (response.status, response.ending):
                 return  # the provider itself failed, so the body is evidence
             self.take = take.without_body()
@@ -117,7 +119,7 @@ class Ledger:
     withdrawn: int = 0  # those of `calls` that proved to be none of the case's
     repeats: int = 0
     _histories: Histories = field(default_factory=Histories)
-    _asked: Counter[tuple[str, int]] = field(default_factory=Counter)  # by key and sample
+    _asked: dict[tuple[str, int], int] = field(default_factory=dict)  # by key and sample
     _released: dict[tuple[str, int], list[int]] = field(default_factory=lambda: defaultdict(list))
     _refusals: Counter[str] = field(default_factory=Counter)
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -135,8 +137,8 @@ class Ledger:
                 released.remove(n := min(released))
                 entry.n = n
             else:
-                entry.n = self._asked[same]
-                self._asked[same] += 1
+                entry.n = self._asked.get(same, 0)
+                self._asked[same] = entry.n + 1
             self.calls += 1
             if self.calls <= self.most_kept:
                 entry.histories = self._histories

@@ -11,10 +11,11 @@ import anyio
 import httpx
 import pytest
 
+from harness.recording import ledger
 from harness.recording.control import sleeps
 from tests.support.in_process import hooks_in_place, running
 from tests.support.made_up import opaque
-from tests.support.provider import Reply, failure
+from tests.support.provider import Reply, events, failure, stream
 
 HOUR = 3600
 
@@ -133,6 +134,30 @@ def test_a_sleep_after_one_reply_is_skipped_only_if_that_failed(app, reply, repl
 
     app.reply_with(reply)
     assert app.sleeps_of(work) == ([HOUR], replayed)
+
+
+@pytest.mark.parametrize(
+    ("last", "replayed"),
+    [(events()[0], [HOUR]), (b'data: {"error": {"message": "Overloaded."}}\n\n', [])],
+    ids=["healthy", "failed"],
+)
+def test_a_stream_that_the_app_closed_is_decoded_only_for_a_sleep(app, monkeypatch, last, replayed):
+    def work():
+        with app.client.stream("POST", app.url, json={"model": "gpt-4o-mini", "messages": []}) as reply:
+            for line in reply.iter_lines():
+                if line == last.decode().strip():
+                    break
+        decoded_early = len(decoded)
+        time.sleep(HOUR)
+        return decoded_early
+
+    app.reply_with(stream([*events(*["A long answer. "] * 50)[:50], last]))
+    decoded, decode = [], ledger.decode
+    monkeypatch.setattr(ledger, "decode", lambda *call: decoded.append(call) or decode(*call))
+    app.run(work, live=True)
+    decoded.clear()
+    assert app.run(work, live=False) == 0
+    assert app.slept == replayed
 
 
 def test_a_healthy_reply_takes_the_skip_of_a_failure_away(app):
