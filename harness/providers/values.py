@@ -1,25 +1,23 @@
 """JSON from the wire may have any shape. Each accessor gives its type, or that type's empty value."""
 
 import json
-from contextlib import suppress
 from typing import Any
 
 from pydantic_core import from_json
 
 Json = dict[str, Any]
 
-_LONG = 2**13  # bytes
-_parse = json.JSONDecoder().decode
-
 
 def load(data: bytes | str, default: Any = None) -> Any:
-    """Return parsed JSON, or `default`. It uses the SDKs' parser, so what they can read is never broken."""
-    if type(data) is bytes and len(data) > _LONG:
-        with suppress(ValueError):  # it reads floats in a third of the time, but refuses more
-            return from_json(data, cache_strings="keys")
+    """Return parsed JSON, or `default`. What the SDKs' parser can read is never broken."""
     try:
-        if type(data) is bytes and data.startswith(b'{"'):  # UTF-8, which spares the guess at an encoding
-            return _parse(data.decode(errors="surrogatepass"))
+        return from_json(data, cache_strings="keys")
+    except (
+        ValueError,
+        TypeError,
+    ):  # it takes a third of the time, but refuses more, such as half a surrogate
+        pass
+    try:
         return json.loads(data)
     except (ValueError, RecursionError):
         return default

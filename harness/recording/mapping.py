@@ -107,7 +107,7 @@ class ScopeRewrites:
     def portable(self, entry: Entry, response: Response) -> tuple[Response, dict[str, Any]]:
         """Return a live response in the recordings' terms, and the fields that its take needs for that."""
         paths, ids = ReplyPaths(self.paths), self._ids_in(entry, response)
-        rewrites: list[Rewrite] = [paths, ids]
+        rewrites: list[Rewrite] = [paths, ids] if ids.back.pairs else [paths]
         response = edit_response(response, together([each.to_stored for each in rewrites]), ids.back.numbers)
         fields: dict[str, Any] = {}
         if self._added:

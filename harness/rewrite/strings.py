@@ -1,8 +1,9 @@
 """Replacing text inside a reply's body, which stays valid in its own format."""
 
+import functools
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from harness.providers import framing
@@ -11,6 +12,7 @@ from harness.providers.values import dump_bytes, load, obj
 
 Span = tuple[int, int, str]  # the start and the end of a part of a text, and what goes in its place
 Find = Callable[[str], list[Span]]  # gives a text's spans, in order and without overlaps
+_Fields = dict[tuple[Hashable, str], list[tuple[Any, Any]]]  # by lane and name: containers, each with a key
 
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _SSE_OTHER_LINE = re.compile(r"^(?!data:).+", re.MULTILINE)
@@ -43,6 +45,7 @@ def edit_strings(content_type: str, chunks: Sequence[bytes], find: Find) -> list
             return list(chunks)
         return [edited]
     changed = False
+    find = functools.cache(find)  # every event has the same keys
     if body.framing == "sse":  # comments, names and ids
         edited = _encode(_SSE_OTHER_LINE.sub(lambda line: _edit(line[0], find), _decode(data)))
         changed = edited != data
@@ -109,15 +112,24 @@ def edit_document(text: str, find: Find) -> str:
 
 
 def _edit(text: str, find: Find) -> str:
-    return _edit_pieces([text], find)[0]
+    spans = find(text) if text else None
+    if not spans:
+        return text
+    return _with_spans([text], spans)[0]
 
 
 def _edit_pieces(pieces: list[str], find: Find) -> list[str]:
-    """Return the pieces of one text edited. A replacement goes into the piece in which its span begins."""
+    """Return the pieces of one text edited."""
     text = "".join(pieces)
-    spans = deque(find(text) if text else ())
+    spans = find(text) if text else None
     if not spans:
         return pieces
+    return _with_spans(pieces, spans)
+
+
+def _with_spans(pieces: list[str], found: list[Span]) -> list[str]:
+    """Return the pieces of one text with each replacement in the piece in which its span begins."""
+    text, spans = "".join(pieces), deque(found)
     holds_json = text.lstrip().startswith(("{", "[", "```"))
     edited, position, limit = [], 0, 0
     for piece in pieces:
@@ -146,17 +158,13 @@ def _edit_events(events: Sequence[Event], find: Find) -> bool:
     """Edit a stream's events in place, and return whether any changed."""
     values = [event.value for event in events]
     changed = False
-    fields: dict[tuple[Hashable, str], list[tuple[Any, Any]]] = defaultdict(list)
+    fields: _Fields = defaultdict(list)
     for index, event in enumerate(events):
         if not event.is_json and event.value.startswith(("{", "[", '"')):
             values[index] = edit_document(event.value, find)
             changed |= values[index] != event.value
-            continue
-        for node, key, lane, name in _walk(values, index):
-            if isinstance(node[key], str):
-                fields[lane, name].append((node, key))
-            elif isinstance(node[key], dict):
-                changed |= _edit_keys(node[key], find)
+        else:
+            changed |= _gather(values, index, fields, find)
     for (_, name), places in fields.items():
         pieces = [node[key] for node, key in places]
         edited = _edit_field(name, pieces, find)
@@ -179,6 +187,8 @@ def _edit_field(name: str, pieces: list[str], find: Find) -> list[str]:
 
 def _edit_keys(node: dict[str, Any], find: Find) -> bool:
     """Edit an object's keys in place, and return whether any changed."""
+    if not any(map(find, filter(None, node))):
+        return False
     keys = [_edit(key, find) for key in node]
     if keys == list(node):
         return False
@@ -188,18 +198,22 @@ def _edit_keys(node: dict[str, Any], find: Find) -> bool:
     return True
 
 
-def _walk(values: list[Any], index: int) -> Iterator[tuple[Any, Any, Hashable, str]]:
-    """Yield each value of one event: its container, its key, its lane in the stream, its field's name."""
+def _gather(values: list[Any], index: int, fields: _Fields, find: Find) -> bool:
+    """Add each of an event's strings to its field. Edit its keys, and return whether any changed."""
+    changed = False
     kind = str(obj(values[index]).get("type"))
-    queue: deque[tuple[Any, Any, Hashable, str]] = deque([(values, index, kind, "")])
-    while queue:
-        yield queue[0]
-        node, key, lane, name = queue.popleft()
+    # Each value's container, its key, its lane in the stream and its field's name. It grows as it is read.
+    queue: list[tuple[Any, Any, Hashable, str]] = [(values, index, kind, "")]
+    for node, key, lane, name in queue:
         value = node[key]
-        if isinstance(value, dict):
-            marks = [str(value.get(mark) or 0) for mark in _LANES]
-            queue.extend((value, child, (lane, name, *marks), child) for child in value)
+        if isinstance(value, str):
+            fields[lane, name].append((node, key))
+        elif isinstance(value, dict):
+            changed |= _edit_keys(value, find)
+            inner = (lane, name, *[str(value.get(mark) or 0) for mark in _LANES])
+            queue += [(value, child, inner, child) for child in value]
         elif isinstance(value, list):
             for position, item in enumerate(value):
                 in_sequence = name == "parts" or "index" in obj(item)
                 queue.append((value, position, (lane, 0 if in_sequence else position), name))
+    return changed

@@ -40,7 +40,14 @@ def _starts_a_word(text: str, start: int) -> bool:
 
 def together(finds: Sequence[Find]) -> Find:
     """Return one search that makes all of these in the same text, so that none sees another's result."""
-    return lambda text: longest([span for find in finds for span in find(text)])
+
+    def find_all(text: str) -> list[Span]:
+        spans: list[Span] = []
+        for find in finds:
+            spans += find(text)
+        return longest(spans) if spans else spans
+
+    return find_all
 
 
 def longest(spans: Iterable[Span]) -> list[Span]:

@@ -5,7 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -269,21 +269,26 @@ def _places(request: Request) -> Iterator[tuple[str, str, list[str]]]:
 
 def _outside_places(request: Request) -> Request:
     """Return a request without those places, and without its cookies."""
-    url = urlsplit(request.url)
-    query = "&".join(pair for pair in url.query.split("&") if not _is_key_parameter(pair.partition("=")[0]))
     headers = {
         name: value
         for name, value in request.headers.items()
         if name != "cookie" and role_of(name, value) != "credential"
     }
-    bare = url._replace(netloc=url.netloc.rpartition("@")[2], query=query)
-    return Request(request.method, bare.geturl(), headers, request.body)
+    return Request(request.method, _bare(request.url), headers, request.body)
+
+
+@lru_cache(256)
+def _bare(url: str) -> str:
+    """Return a URL without the places that are made for a credential."""
+    parts = urlsplit(url)
+    query = "&".join(pair for pair in parts.query.split("&") if not _is_key_parameter(pair.partition("=")[0]))
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
 
 
 def _body_of(request: Request) -> Request:
     """Return a request with only its body, and what it takes to read that."""
     headers = {name: value for name, value in request.headers.items() if name.startswith("content-")}
-    return Request(request.method, _outside_places(request).url, headers, request.body)
+    return Request(request.method, _bare(request.url), headers, request.body)
 
 
 def _is_chosen(credential: Credential) -> bool:

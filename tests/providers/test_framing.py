@@ -1,9 +1,12 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from harness.providers import framing
 from harness.providers.values import load
+from tests.support.properties import json_values, quick
 from tests.support.replies import SSE
 
 
@@ -29,3 +32,18 @@ def test_names_ids_and_retries_are_written_back():
 def test_a_long_body_is_read_as_a_short_one_is(value):
     text = f'{{"value": {value}, "padding": "{"x" * 10_000}"}}'
     assert repr(load(text.encode())) == repr(json.loads(text))
+
+
+@quick
+@given(
+    json_values, st.integers(0, 30), st.sampled_from(["", "NaN", "-0", "1E400", "\\ud83d", "\ud83d", "\t"])
+)
+def test_json_is_read_as_the_standard_library_reads_it(value, place, odd):
+    text = json.dumps(value, ensure_ascii=False)
+    text = text[:place] + odd + text[place:]
+    try:
+        expected = json.loads(text)
+    except ValueError:
+        expected = "broken"
+    for data in (text, text.encode(errors="surrogatepass")):
+        assert repr(load(data, "broken")) == repr(expected)

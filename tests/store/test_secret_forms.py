@@ -356,3 +356,19 @@ def test_a_jwt_keeps_its_claims_and_an_address_its_parts():
 
 def test_a_password_that_can_be_guessed_cannot_be_tried_against_its_stand_in():
     assert len({take_of({"password": "hunter2024"}).data["password"] for _ in range(3)}) == 3
+
+
+@quick
+@given(st.text(min_size=8, max_size=20), st.text(), st.text())
+def test_a_value_of_any_letters_is_found_in_any_text(value, before, after):
+    finder = Finder()
+    finder.add(value)
+    assert finder.values_in(before + value + after) == {value}
+
+
+def test_a_value_that_stands_plain_does_not_hide_another_under_escapes():
+    finder = Finder()
+    finder.add("sk-first-12345")
+    finder.add("second/key+67890")
+    text = "sk-first-12345 " + quote(quote("second/key+67890", safe=""))
+    assert finder.values_in(text) == {"sk-first-12345", "second/key+67890"}

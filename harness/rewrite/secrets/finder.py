@@ -4,8 +4,9 @@ import base64
 import html
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+import string
+from collections.abc import Callable, Container, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -20,13 +21,15 @@ _ANCHOR = 8  # characters
 _FEW_ANCHORS = 100
 _RUN = re.compile("[A-Za-z0-9]+")
 _LONG_RUN = re.compile(f"[A-Za-z0-9]{{{_ANCHOR},}}")
-_URL_ESCAPE = re.compile(r"(?i:%[c-f][0-9a-f](?:%[89ab][0-9a-f])+|%[0-7][0-9a-f])")
+# Each choice begins with a plain character, so that a search passes quickly over all the others.
+_URL_ESCAPE = re.compile(r"%(?i:[c-f][0-9a-f](?:%[89ab][0-9a-f])+|[0-7][0-9a-f])")
 _ESCAPE = re.compile(
     rf"{_URL_ESCAPE.pattern}"
     r"|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|\\u[0-9a-fA-F]{4}|\\[\\/\"'nrt]"
     r"|&#?\w{2,8};"
-    r"|\r?\n(?:(?<=[A-Za-z0-9+/]{64}\n)|(?<=[A-Za-z0-9+/]{64}\r\n))"  # base64 in lines
+    r"|\n(?<=[A-Za-z0-9+/]{64}\n)|\r\n(?<=[A-Za-z0-9+/]{64}\r\n)"  # base64 in lines
 )
+_PROSE = f"{string.ascii_lowercase} ".encode()
 _BASE64 = re.compile(r"([A-Za-z0-9+/_-]*)(=*)")
 _URL_SAFE = str.maketrans("+/", "-_")
 _STANDARD = str.maketrans("-_", "+/")
@@ -52,6 +55,7 @@ class Finder:
 
     def __init__(self) -> None:
         self._by_anchor: dict[str, list[_Needle]] = {}
+        self._outlines: list[tuple[str, str]] = []  # each anchor's, with the anchor
         self._short_anchors: set[str] = set()
 
     def add(self, value: str, after: re.Pattern[str] | None = None) -> None:
@@ -59,14 +63,18 @@ class Finder:
         needles = [_Needle(value, value, str, after=after)] if after else _needles(value)
         for needle in needles:
             for anchor in _anchors(needle):
+                is_new = anchor not in self._by_anchor
                 self._by_anchor.setdefault(anchor, []).append(needle)
+                if is_new:
+                    self._outlines.append((_outline(anchor), anchor))
                 if len(anchor) < _ANCHOR:
                     self._short_anchors.add(anchor)
 
     def anchors_in(self, text: str) -> list[str]:
         """Return the anchors in a text. With none, it holds no value."""
         if len(self._by_anchor) <= _FEW_ANCHORS:
-            return [anchor for anchor in list(self._by_anchor) if anchor in text]
+            outline = _outline(text)
+            return [anchor for clue, anchor in self._outlines if clue in outline and anchor in text]
         runs = set(_LONG_RUN.findall(text))
         windows = (run[start : start + _ANCHOR] for run in runs for start in range(len(run) - _ANCHOR + 1))
         short = [anchor for anchor in list(self._short_anchors) if anchor in text]
@@ -80,11 +88,14 @@ class Finder:
             found.add(value)
             return value
 
-        self.spans(text, note)
+        self.spans(text, note, settled=found)
         return found
 
-    def spans(self, text: str, replacement: Replacement) -> list[Span]:
-        """Return where a text holds a value and what goes there, sorted and without overlaps."""
+    def spans(self, text: str, replacement: Replacement, *, settled: Container[str] = ()) -> list[Span]:
+        """Return where a text holds a value and what goes there, sorted and without overlaps.
+
+        No escapes are undone for a value that is `settled`, unless base64 may hold others with it.
+        """
         anchors = self.anchors_in(text)
         if not anchors:
             return []
@@ -100,6 +111,7 @@ class Finder:
                     if new != level[start:end]:
                         new = _spelled_alike(text, starts[start : end + 1], level[start:end], new)
                         found.append((starts[start], starts[end], new))
+            needles = {needle for needle in needles if needle.encode is None or needle.value not in settled}
             needles = {needle for needle in needles if _may_be_escaped(needle, None if is_crowded else level)}
             if not needles or not _ESCAPE.search(level):
                 break
@@ -141,6 +153,14 @@ class Finder:
         if padding or not (is_url_safe or len(digits) % 4):
             new += "=" * (-len(new) % 4)
         return start, end, new
+
+
+def _outline(text: str) -> str:
+    """Return a text without what most of prose is: small letters, spaces, and all that is not ASCII.
+
+    What a text holds has its outline in the text's, which is much the shorter to search.
+    """
+    return text.encode("ascii", "ignore").translate(None, _PROSE).decode()
 
 
 def _needles(value: str) -> list[_Needle]:
@@ -234,6 +254,7 @@ def _unescaped(text: str, starts: Sequence[int], escapes: re.Pattern[str] = _ESC
     return "".join([*pieces, text[done:]]), [*places, *starts[done:]]
 
 
+@lru_cache(1024)
 def _meaning(escape: str) -> str:
     """Return the text that an escape stands for."""
     if escape.startswith("%"):
