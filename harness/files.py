@@ -16,30 +16,42 @@ _WRITERS = 16
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def write_whole(path: Path, content: str | bytes, *, sync: bool = True) -> None:
     """Write a file all at once, or raise `HarnessError` and leave it as it was."""
-    with replacing(path) as file:
+    with replacing(path, sync=sync) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Give a file to write, which takes the place of `path` only if the block ends well."""
+def replacing(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
+    """Give a file to write, which takes the place of `path` only if the block ends well.
+
+    No end of this process can leave half of it. `sync` waits for the disk, so that no power cut can either.
+    """
     draft = path.with_name(f".{secrets.token_hex(6)}{_UNFINISHED}")
     try:
-        if not draft.parent.is_dir():
-            draft.parent.mkdir(parents=True, exist_ok=True)
+        opened = _created(draft)
         try:
-            with draft.open("wb") as file:
+            with opened as file:
                 yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+                if sync:
+                    file.flush()
+                    os.fsync(file.fileno())
+            os.replace(draft, path)  # noqa: PTH105 (Path.replace parses the path again, to return it)
         except BaseException:
             draft.unlink(missing_ok=True)
             raise
     except OSError as error:
         raise HarnessError(f"Cannot write {path}: {error.strerror}. Mend that and run again.") from None
+
+
+def _created(path: Path) -> BinaryIO:
+    """Open a new file, after making its folder if there is none."""
+    try:
+        return path.open("wb")
+    except (FileNotFoundError, NotADirectoryError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path.open("wb")
 
 
 def write_each(texts: Mapping[Path, str]) -> None:

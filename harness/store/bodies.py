@@ -77,8 +77,10 @@ def plain_fields(content: bytes) -> dict[str, Any]:
 def readable_fields(content: bytes) -> dict[str, Any]:
     """Return the fields that hold these bytes as JSON data, where that loses nothing."""
     if len(content) <= _LARGEST_AS_DATA and (data := parse_nested(content)) is not None:
+        has_lines, has_end = b"\n" in content[:-1], content.endswith(b"\n")
         for style in _STYLES:
-            if _written(data, style) == content:
+            may_fit = ("indented" in style) == has_lines and ("newline" in style) == has_end
+            if may_fit and _written(data, style) == content:
                 return {"style": style, "data": data}
     return plain_fields(content)
 

@@ -18,6 +18,7 @@ from harness.store.older.loose import LOOSE_KEY_LENGTH
 from harness.store.parts import Parts
 
 _BLOCK = 2**16
+_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 SHORT_NAME = 12  # characters of a recording's name that a baseline holds
 _OURS = re.compile(r"[0-9a-f]{40}([0-9a-f]{24})?(-[0-9a-f]{8})?\.json")  # others use `cassettes/` too
 
@@ -48,7 +49,7 @@ class RecordingFile:
 
 def _read_bytes(path: str) -> bytes:
     """Once a replayed call, where a file object costs as much as the read."""
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    descriptor = os.open(path, _READING)
     try:
         blocks = [os.read(descriptor, _BLOCK)]
         while len(blocks[-1]) == _BLOCK:
@@ -116,10 +117,10 @@ class Folder:
         except ValueError as error:
             raise damaged(self.shown(name), b"", error) from None
 
-    def write(self, name: str, recording: Recording, request: Request) -> None:
-        """Write a recording, after the parts that it needs."""
-        packed = self.parts.pack(StoredRequest.of(request).model_dump(exclude_defaults=True))
-        write_whole(self.file(name), recording.model_copy(update={"request": packed}).dump())
+    def write(self, name: str, recording: Recording, request: Request, *, sync: bool = True) -> None:
+        """Write a recording, after the parts that it needs. `sync` is as for `write_whole`."""
+        packed = self.parts.pack(StoredRequest.of(request).model_dump(exclude_defaults=True), sync=sync)
+        write_whole(self.file(name), recording.model_copy(update={"request": packed}).dump(), sync=sync)
 
     def __iter__(self) -> Iterator[RecordingFile]:
         for name in self.names():

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote_plus
 
@@ -18,6 +18,7 @@ KEY_LENGTH = 40
 
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 _NEEDS_WALK = re.compile(rb'"(?:properties|tool_calls|tool_use|toolUseId|call_id|function_?[cC]all)"')
+_CONTAINERS = (dict, list)
 _CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use")
 _CALL_HOLDERS = ("tool_calls", "functionCall", "function_call")
 _RESULT_HOLDERS = ("functionResponse", "function_response")
@@ -141,7 +142,8 @@ def _remove(value: Any, path: Sequence[str]) -> bool:
 
 def _normalise(data: Any) -> None:
     """Number tool-call ids, and spell out the order of a schema's properties, which the model sees."""
-    objects = list(_objects(data, ""))
+    objects: list[tuple[dict[str, Any], str]] = []
+    _gather_objects(data, "", objects)
     numbers: dict[str, str] = {}
     for value, holder in objects:
         if field := _call_id_field(value, holder):
@@ -149,22 +151,23 @@ def _normalise(data: Any) -> None:
     for value, holder in objects:
         # An id whose call is not in this request names something on the server, and stays.
         for field in ("id",) if holder in _RESULT_HOLDERS else _RESULT_FIELDS:
-            if isinstance(value.get(field), str):
+            if field in value and isinstance(value[field], str):
                 value[field] = numbers.get(value[field], value[field])
         if isinstance(properties := value.get("properties"), dict) and len(properties) > 1:
             value["properties (order)"] = list(properties)
 
 
-def _objects(value: Any, holder: str) -> Iterator[tuple[dict[str, Any], str]]:
-    """Each object with the name of the field that holds it, in an order that ignores the order of keys."""
+def _gather_objects(value: Any, holder: str, objects: list[tuple[dict[str, Any], str]]) -> None:
+    """Add each object with the name of the field that holds it, whatever the order of the keys."""
     if isinstance(value, dict):
-        yield value, holder
+        objects.append((value, holder))
         for name in sorted(value):
-            if isinstance(value[name], dict | list):
-                yield from _objects(value[name], name)
+            if isinstance(value[name], _CONTAINERS):
+                _gather_objects(value[name], name, objects)
     elif isinstance(value, list):
         for item in value:
-            yield from _objects(item, holder)
+            if isinstance(item, _CONTAINERS):
+                _gather_objects(item, holder, objects)
 
 
 def _call_id_field(value: dict[str, Any], holder: str) -> str | None:

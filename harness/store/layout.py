@@ -5,11 +5,19 @@ of its objects' keys and its fragile numbers. Each note begins with a value's pl
 """
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeGuard
 
+from pydantic_core import to_json
+
+_Places = list[tuple[Any, Any, Any]]  # each a holder, a key in it, and the value there
+
 FIELD = "layout"
+_LISTS = (list, tuple)
 _EXACT_INTEGERS = 2**53  # jq and JavaScript hold every number as a float
+# pydantic's spelling of a float to which Python gives an exponent. No string can end a line so.
+_WITH_EXPONENT = re.compile(r"[0-9](?<=[ -].)(?:\.0000[0-9]*+|[.0-9]*+e[-+]?[0-9]++)(?=,?\n)")
 
 
 class Rewritten(ValueError):
@@ -21,8 +29,12 @@ def dumps(fields: dict[str, Any]) -> str:
 
     No space follows that field's name. Any formatter adds one or joins the lines, and so gives itself away.
     """
-    text = json.dumps(fields, ensure_ascii=False, indent=1)
-    layout = " ".join(_notes(fields))
+    places = _walk(fields)
+    # What `json.dumps` gives, which is many times slower once it has to indent.
+    text = to_json(fields, indent=1).decode()
+    if any(type(value) is float and "e" in repr(value) for _, _, value in places):
+        text = _WITH_EXPONENT.sub(lambda number: repr(float(number[0])), text)
+    layout = " ".join(_notes(places))
     if layout:
         text = text.removesuffix("\n}") + f',\n "{FIELD}":"{layout}"\n}}'
     return text + "\n"
@@ -40,8 +52,8 @@ def restored(fields: dict[str, Any]) -> dict[str, Any]:
         return fields
     notes = dict(note.partition(":")[::2] for note in layout.split())
     orders: dict[tuple[str, ...], list[str]] = {}
-    for place, (holder, key) in enumerate(list(_walk([fields], 0))):
-        value, note = holder[key], notes.get(str(place))
+    for place, (holder, key, value) in enumerate(_walk(fields)):
+        note = notes.get(str(place))
         if isinstance(value, dict):
             names = tuple(sorted(value))
             if note and sorted(note.split(".")) == sorted(map(str, range(len(names)))):
@@ -60,34 +72,39 @@ def is_sorted(fields: Any) -> TypeGuard[dict[str, Any]]:
 
 def has_order(data: Any) -> bool:
     """Return whether sorting could have changed the data."""
-    return any(isinstance(holder[key], dict) and len(holder[key]) > 1 for holder, key in _walk([data], 0))
+    return any(isinstance(value, dict) and len(value) > 1 for _, _, value in _walk(data))
 
 
-def _notes(fields: dict[str, Any]) -> Iterator[str]:
+def _notes(places: _Places) -> Iterator[str]:
     orders: dict[tuple[str, ...], list[str]] = {}  # objects with the same keys mostly have them in one order
-    for place, (holder, key) in enumerate(_walk([fields], 0)):
-        value = holder[key]
+    for place, (_, _, value) in enumerate(places):
+        if isinstance(value, str):
+            continue
         if isinstance(value, dict):
             names = tuple(sorted(value))
             if list(value) != orders.get(names, list(names)):
                 orders[names] = list(value)
-                ranks = {name: rank for rank, name in enumerate(names)}
-                yield f"{place}:{'.'.join(str(ranks[name]) for name in value)}"
+                ranks = {name: str(rank) for rank, name in enumerate(names)}
+                yield f"{place}:{'.'.join(map(ranks.__getitem__, value))}"
         elif _is_fragile(value):
             yield f"{place}:{value!r}"
 
 
-def _walk(holder: Any, key: Any) -> Iterator[tuple[Any, Any]]:
-    """Yield where each value stands, an object or a list before what it holds."""
-    places = [(holder, key)]
-    while places:
-        holder, key = places.pop()
-        yield holder, key
+def _walk(top: Any) -> _Places:
+    """Return where each value stands, an object or a list before what it holds."""
+    places: _Places = []
+    _add_places([top], [0], places)
+    return places
+
+
+def _add_places(holder: Any, keys: Iterable[Any], places: _Places) -> None:
+    for key in keys:
         value = holder[key]
+        places.append((holder, key, value))
         if isinstance(value, dict):
-            places += [(value, name) for name in sorted(value, reverse=True)]
-        elif isinstance(value, list | tuple):
-            places += [(value, index) for index in reversed(range(len(value)))]
+            _add_places(value, sorted(value), places)
+        elif isinstance(value, _LISTS):
+            _add_places(value, range(len(value)), places)
 
 
 def _is_fragile(value: Any) -> bool:

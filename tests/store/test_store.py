@@ -1,5 +1,6 @@
 import contextlib
 import json
+import os
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,8 @@ from hypothesis import strategies as st
 from harness.errors import DamagedFile
 from harness.models import Request, Response
 from harness.settings import Project, Settings
+from harness.store import layout
+from harness.store.bodies import Body, readable_fields
 from harness.store.cassettes import Cassettes
 from harness.store.takes import make_take
 from tests.support.properties import json_values, quick
@@ -48,6 +51,46 @@ def test_a_deeply_nested_request_is_stored_and_found(tmp_path, depth):
     asked = request(b"[" * depth + b"]" * depth)
     save(cassettes(tmp_path), asked, b"deep")
     assert find(cassettes(tmp_path), asked) == [b"deep"]
+
+
+def test_only_a_file_that_holds_earlier_replies_waits_for_the_disk(tmp_path, monkeypatch):
+    synced, asked = [], request({"q": "long " * 500})
+    save(cassettes(tmp_path), request({}), b"It makes the folder of the locks.")
+    monkeypatch.setattr(os, "fsync", synced.append)
+    save(cassettes(tmp_path), asked, b"first")
+    assert len(synced) == 0
+    save(cassettes(tmp_path), asked, b"second")
+    assert len(synced) == 1
+
+
+def test_a_part_that_a_power_cut_left_empty_is_written_anew(tmp_path):
+    text = "long " * 500
+    save(cassettes(tmp_path), request({"q": text, "n": 1}), b"one")
+    [part] = tmp_path.glob("cassettes/s/parts/*.json")
+    part.write_bytes(b"")
+    save(cassettes(tmp_path), request({"q": text, "n": 2}), b"two")
+    assert [json.loads(found.request().body)["q"] for found in cassettes(tmp_path).store("s")] == [text, text]
+
+
+@quick
+@given(
+    st.lists(json_values, min_size=1, max_size=3),
+    st.sampled_from([{}, {"indent": 2}, {"separators": (",", ":")}]),
+    st.booleans(),
+    st.sampled_from(["", "\n"]),
+)
+def test_json_in_each_usual_style_is_stored_as_data(data, spacing, is_ascii, end):
+    content = (json.dumps(data, ensure_ascii=is_ascii, **spacing) + end).encode()
+    body = Body(**readable_fields(content))
+    assert (body.data, body.content) == (data, content)
+
+
+@quick
+@given(json_values, st.floats(-1e-3, 1e-3) | st.floats(1e15, 1e18))
+def test_a_file_is_spelled_as_the_standard_library_spells_it(data, number):
+    fields = {"data": data, "cost": number, "says": [f" {number:.9f},\n", "\x7f\x00"]}
+    written = layout.dumps(fields).partition(',\n "layout":')[0]
+    assert written == json.dumps(fields, ensure_ascii=False, indent=1).removesuffix("\n}")
 
 
 def test_a_rule_can_be_added_and_taken_away(tmp_path):

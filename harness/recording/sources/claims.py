@@ -21,6 +21,7 @@ from harness.settings import Settings
 from harness.store.cassettes import Cassettes
 from harness.store.format import Step, Take
 from harness.store.key import Keying, private_key
+from harness.store.locks import HeldLock
 from harness.store.takes import timestamp
 
 _UNMASKED = Keying(Settings())
@@ -31,7 +32,7 @@ class Claim:
     """The right to send a request. Whoever holds it pays; the others wait, and then find the take."""
 
     name: str
-    lock: contextlib.ExitStack
+    lock: HeldLock
     signer: str
     private: bool = False  # a model call that may not go into the recording which other cases share
     is_variants: bool = False  # nor into the one which its case's variants share
