@@ -30,16 +30,16 @@ def replacing(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
     """
     draft = path.with_name(f".{secrets.token_hex(6)}{_UNFINISHED}")
     try:
-        opened = _created(draft)
         try:
-            with opened as file:
+            with _created(draft) as file:
                 yield file
                 if sync:
                     file.flush()
                     os.fsync(file.fileno())
             os.replace(draft, path)  # noqa: PTH105 (Path.replace parses the path again, to return it)
         except BaseException:
-            draft.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # it may never have been made
+                draft.unlink()
             raise
     except OSError as error:
         raise HarnessError(f"Cannot write {path}: {error.strerror}. Mend that and run again.") from None
