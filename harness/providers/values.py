@@ -12,11 +12,8 @@ def load(data: bytes | str, default: Any = None) -> Any:
     """Return parsed JSON, or `default`. What the SDKs' parser can read is never broken."""
     try:
         return from_json(data, cache_strings="keys")
-    except (
-        ValueError,
-        TypeError,
-    ):  # it takes a third of the time, but refuses more, such as half a surrogate
-        pass
+    except (ValueError, TypeError):
+        pass  # it takes a third of the time, but refuses more, such as half of a surrogate pair
     try:
         return json.loads(data)
     except (ValueError, RecursionError):

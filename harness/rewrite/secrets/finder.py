@@ -72,6 +72,8 @@ class Finder:
 
     def anchors_in(self, text: str) -> list[str]:
         """Return the anchors in a text. With none, it holds no value."""
+        if not self._by_anchor:
+            return []
         if len(self._by_anchor) <= _FEW_ANCHORS:
             outline = _outline(text)
             return [anchor for clue, anchor in self._outlines if clue in outline and anchor in text]
