@@ -2,15 +2,16 @@
 
 import re
 
+from harness.loading import pattern_on_use
 from harness.store.nearest import HEADER, Leaves
 
 CONVERSATION = re.compile(
     r"(?i)(?:^|[._])(?:messages?|contents?|parts|history|system\w*|instructions?|prompts?|inputs?|query"
     r"|documents|\w*texts?)(?:\.|$)"
 )
-_DOTTED = re.compile(r"[\w-]+(\.[\w-]+)*")  # a path through no list
+_DOTTED = pattern_on_use(r"[\w-]+(\.[\w-]+)*")  # a path through no list
 # These decide who answers, or in what form, so a recording made with another value is no use.
-_NEVER_IGNORED = re.compile(r"(?i)model|^stream$|schema|format|mime|tool|function|previous|conversation")
+_NEVER_IGNORED = pattern_on_use(r"(?i)model|^stream$|schema|format|mime|tool|function|previous|conversation")
 
 
 def without_indexes(path: str) -> str:

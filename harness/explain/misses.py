@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from urllib.parse import urlsplit
 
 from harness.errors import DamagedFile
@@ -13,7 +13,7 @@ from harness.providers.routes import is_model_url
 from harness.store.cassettes import Store
 from harness.store.folder import SHORT_NAME, is_loose
 from harness.store.format import StoredRequest
-from harness.store.nearest import HEADER, Leaves, nearest
+from harness.store.nearest import HEADER, Candidates, Leaves
 from harness.wire.downloads import is_download
 from harness.wire.headers import KEPT_HEADERS
 
@@ -75,9 +75,16 @@ class Explainer:
             by_candidates[tuple(filter(self._leaves, had))].append(index)
         found: dict[int, Leaves | None] = {}
         for names, indexes in by_candidates.items():
-            recordings = list(filter(None, map(self._leaves, names or self._files)))
-            found.update(zip(indexes, nearest([wanted[index] for index in indexes], recordings), strict=True))
+            candidates = self._candidates(names) if names else self._all
+            found.update(zip(indexes, candidates.nearest([wanted[index] for index in indexes]), strict=True))
         return [found[index] for index in range(len(wanted))]
+
+    @functools.cached_property
+    def _all(self) -> Candidates:
+        return self._candidates(self._files)
+
+    def _candidates(self, names: Iterable[str]) -> Candidates:
+        return Candidates(list(filter(None, map(self._leaves, names))))
 
     def _read_leaves(self, short: str) -> Leaves | None:
         if short not in self._files:

@@ -13,12 +13,13 @@ from harness.findings.loops import loops
 from harness.findings.thresholds import Thresholds
 from harness.findings.tool_results import Bodies, cut, errors_in, rejects_arguments
 from harness.findings.trajectory import Conversation, Turn, agent_conversations, largest_turn, uses_in
+from harness.loading import pattern_on_use
 from harness.models import Call, Finding, ToolCall
 
 __all__ = ["Thresholds", "agent_findings"]
 
-_MARKUP = re.compile(r"<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<function=|<invoke name=|```tool_code")
-_WRITTEN_CALL = re.compile(r"[`\[\s]*+(?:functions\.)?([\w.-]++)\(.*\)[`\]\s]*+", re.S)
+_MARKUP = pattern_on_use(r"<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<function=|<invoke name=|```tool_code")
+_WRITTEN_CALL = pattern_on_use(r"[`\[\s]*+(?:functions\.)?([\w.-]++)\(.*\)[`\]\s]*+", re.S)
 _ARGUMENTS = {"arguments", "parameters", "args", "input", "action_input", "tool_input"}
 
 

@@ -10,9 +10,10 @@ from harness.diagnose.diagnosis import brief
 from harness.diagnose.envelopes import ResultPart, tool_replies, unwrap
 from harness.diagnose.jsontext import begins_json, json_value, nodes, scan
 from harness.findings.thresholds import Thresholds
+from harness.loading import pattern_on_use
 from harness.models import Call, ToolCall
 
-_ERROR = re.compile(
+_ERROR = pattern_on_use(
     r"""(?:[\w.]{0,80}(?:Error|Exception)|error|(?i:tool\ error|mcp\ error\ -?\d+))(?::|\(['"])
       | (?:ERROR|FATAL):[^\n]*+\Z  # with more lines, it is a log
       | (?i:error\ (?:executing|calling|invoking|running|while)\b|an\ error\ occurred\ (?:while|when|\()
@@ -32,18 +33,18 @@ _ERROR_FIELDS = {
     "ok",
     "success",
 }
-_INVALID = re.compile(
+_INVALID = pattern_on_use(
     r"validation ?error|invalid (?:tool )?(?:arguments?|param(?:eter)?s?|input)\b|-32602"
     r"|is a required property|is not of type|unexpected keyword argument|missing (?:\d+ )?required",
     re.I,
 )
-_NOTHING = re.compile(
+_NOTHING = pattern_on_use(
     r"(?:no|0|zero) (?:\w+ ){0,2}(?:results?|match(?:es)?|rows|records|hits|found)\b|not(?:hing)? found\b",
     re.I,
 )
 _AMOUNT = r"\d[\d,]*+\ (?:more\ )?(?:char(?:acter)?s|bytes|lines|tokens)"
 _SUBJECT = r"(?:(?:tool\ )?(?:output|results?|content|response|text|log|file|line|message)\ (?:was\ |is\ )?)"
-_MARKER = re.compile(
+_MARKER = pattern_on_use(
     rf"""[\[<][.…\ ]{{0,6}} (?: {_SUBJECT}?truncated\b[^\]>\n]{{0,80}}
                              | {_AMOUNT}\ (?:truncated|omitted)[.…\ ]{{0,6}} ) [\]>]
       | (?:\.\.\.|…|^)\ ?\(?
@@ -53,7 +54,7 @@ _MARKER = re.compile(
       | (?:\.\.\.|…)\ ?[\[(]\d[\d,]*+\ more\ (?:char(?:acter)?s|bytes)[\])]\s*+\Z""",
     re.X | re.I | re.M,
 )
-_NUMBERED = re.compile(r" *\d+ \|")  # a line of a file, as Cline lists it
+_NUMBERED = pattern_on_use(r" *\d+ \|")  # a line of a file, as Cline lists it
 _LONG_LINE = "[line truncated]"
 PAGING = re.compile(r"offset|cursor|page|start|range|chunk|token", re.I)
 _SHORTEST_PREFIX = 32  # a shorter result may open a reply by chance

@@ -16,6 +16,7 @@ from harness.gate.receipt import Provenance
 from harness.settings import Project
 
 _NO_REPOSITORY = "fatal: not a git repository (or any"  # it has other words for one that is broken
+_DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 
 
 class GitFailed(UsageError):
@@ -109,18 +110,31 @@ def versions_of(root: Path, path: str, commit: str, most: int) -> Iterator[bytes
 
 def provenance(root: Path) -> Provenance:
     """Return the commit, the branch and the state of the working tree."""
-    if (commit := _commit_or_none(root, "HEAD")) is None:
+    commit, *defaults = _commits_of(root, ["HEAD", *_DEFAULT_BRANCHES])
+    if commit is None:
         return Provenance()
-    candidates = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
-    default = next((found for name in candidates if (found := _commit_or_none(root, name))), None)
-    reachable = default and _git(root, "merge-base", "--is-ancestor", commit, default) is not None
+    default = next(filter(None, defaults), None)
+    on_default_branch = None
+    if default:
+        on_default_branch = (
+            commit == default or _git(root, "merge-base", "--is-ancestor", commit, default) is not None
+        )
     return Provenance(
         commit=commit,
         branch=_line(root, "branch", "--show-current"),
         dirty=bool(_git(root, "status", "--porcelain")),
         edits=hashlib.sha256(_git(root, "diff", "--no-ext-diff", "HEAD") or b"").hexdigest()[:16],
-        on_default_branch=None if default is None else bool(reachable),
+        on_default_branch=on_default_branch,
     )
+
+
+def _commits_of(root: Path, revisions: Sequence[str]) -> list[str | None]:
+    """Return the commit that each of these plain names stands for, or None, in one call of git."""
+    asked = "".join(f"{revision}^{{commit}}\n" for revision in revisions).encode()
+    answers = _git(root, "cat-file", "--batch-check=%(objectname)", given=asked)
+    if answers is None:
+        return [None] * len(revisions)
+    return [None if " " in line else line for line in answers.decode().splitlines()]  # "NAME missing"
 
 
 def merge_base(root: Path, revision: str) -> str:

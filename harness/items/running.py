@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.plan.rehearsal import Rehearsal
+from harness.recording.problem import Problem
 from harness.recording.scope import Scope
 from harness.suites.results.result import CaseResult
 
@@ -27,3 +28,8 @@ class RunningItem:
     calls: int = 0  # this and `repeats` are from before its teardown
     repeats: int = 0
     told: int = 0  # problems that a report has carried already
+
+    @property
+    def untold_problems(self) -> list[Problem]:
+        """The problems that no report has carried yet."""
+        return self.scope.ledger.problems[self.told :]

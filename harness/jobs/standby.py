@@ -17,6 +17,9 @@ from harness.gate.job import Job
 from harness.gate.receipt import Receipt
 from harness.jobs import pytest_main
 from harness.loading import loading
+from harness.suites.results.evidence import Evidence
+from harness.suites.results.result import CaseResult
+from harness.suites.results.scorecard import Row
 
 _waiting: list["Standby"] = []
 
@@ -47,8 +50,11 @@ class Standby:
 
 
 def load_what_both_need() -> None:
-    """Build the models of a job and a receipt, which takes longer than reading and writing them."""
-    for model in (Job, Receipt):
+    """Build the models of a job and a receipt, which takes longer than reading and writing them.
+
+    pydantic reuses the schema of a part that is built already, so the parts come first.
+    """
+    for model in (Row, Evidence, CaseResult, Job, Receipt):
         model.model_rebuild()
 
 

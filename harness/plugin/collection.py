@@ -28,6 +28,8 @@ from harness.suites.outputs.plain import digest
 from harness.suites.suite import ATTRIBUTE, Suite
 from replay_harness_roots import find_root
 
+_NAMED_BY_DIGEST = re.compile(r"[0-9a-f]{12}(-[0-9a-f]{8})?\.json\Z")
+
 
 class CaseItem(pytest.Function):
     """The pytest item of one case."""
@@ -54,6 +56,7 @@ class Collection:
     def __init__(self, project: Project, job: Job, shared: Shared, tools: Functions) -> None:
         self._project, self._job, self._shared, self._tools = project, job, shared, tools
         self._suites: dict[str, Suite] = {}
+        self._stores = (f"{project.cassettes}{os.sep}", f"{project.baselines}{os.sep}")
         self.manifest = Manifest()
 
     def is_ours(self, item: pytest.Item) -> bool:
@@ -67,6 +70,11 @@ class Collection:
             for suite in self._suites.values()
             for variant in suite.variants
         }
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """Spare pytest a look at each recording and row. A project may keep tests beside them."""
+        is_stored = f"{collection_path}{os.sep}".startswith(self._stores)
+        return True if is_stored and _holds_only_our_data(collection_path) else None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
@@ -223,6 +231,20 @@ class Collection:
             self.manifest.import_folders = _import_folders(self._project.root)
         if self._job.merge:
             session.items.clear()
+
+
+def _holds_only_our_data(folder: Path) -> bool:
+    """Return whether this is a folder in which every file, at any depth, is named as our data is."""
+    try:
+        with os.scandir(folder) as entries:
+            return all(
+                _holds_only_our_data(Path(entry))
+                if entry.is_dir(follow_symlinks=False)
+                else _NAMED_BY_DIGEST.search(entry.name)
+                for entry in entries
+            )
+    except OSError:
+        return False
 
 
 def _import_folders(root: Path) -> list[str]:

@@ -16,6 +16,7 @@ from harness.data import writable
 from harness.errors import LAYER_OF, CallRefused, Halt, HarnessError
 from harness.gate.job import Job
 from harness.host import clock
+from harness.host.patches import Patches
 from harness.host.vcr_marker import IS_REPLAYED, refuse_unserved_markers
 from harness.intercept.clients.vcr_hook import note_cassettes
 from harness.items.case_run import CaseRunner
@@ -207,7 +208,8 @@ class Items:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, Any, Any]:
-        report = yield
+        with self._without_discarded_traceback(item, call):
+            report = yield
         if (running := self._running) is None:
             if not report.passed:
                 has_sent = self._recorder.unowned_sends > self._sends_before
@@ -245,7 +247,7 @@ class Items:
         if call.when == "teardown" and not (self._job.sends or ledger.problems):
             self._proof.hold_to_its_note(running)
         # The ledger has the last word, over an app that hid the error and over an xfail mark.
-        untold = ledger.problems[running.told :]
+        untold = running.untold_problems
         failure, running.told, running.failure = running.failure, len(ledger.problems), None
         if (untold or failure) and not result.fault:
             if untold:
@@ -258,6 +260,20 @@ class Items:
         if call.when == "teardown":
             self._tries.end(self._finish(running), report)
         return report
+
+    def _without_discarded_traceback(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> contextlib.AbstractContextManager[object]:
+        """Keep pytest from laying out a traceback whose place a problem is about to take.
+
+        It would parse the source of each frame, which in an SDK takes far longer than the test did.
+        """
+        running, error = self._running, call.excinfo
+        if running is None or error is None or running.result.fault or not running.untold_problems:
+            return contextlib.nullcontext()
+        patches = Patches()
+        patches.set([(item, "_repr_failure_py", lambda *_, **__: error.exconly())])
+        return patches
 
     def _hold_to_its_calls(self, running: RunningItem, test: MarkedTest, report: pytest.TestReport) -> None:
         scope, in_teardown = running.scope, report.when == "teardown"

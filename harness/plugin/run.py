@@ -54,6 +54,16 @@ def _sources_for(job: Job) -> list[SourceWrapper]:
     return [partial(FirstRun, sent=sent)]
 
 
+def _sources_for_traces(project: Project, job: Job) -> list[SourceWrapper]:
+    from harness.traces.kept import has_traces
+
+    if not (job.offline or has_traces(project)):  # few projects need these modules
+        return []
+    from harness.traces.serving.source import sources_for_traces
+
+    return sources_for_traces(project, job.id, offline=job.offline)
+
+
 def _move_for(job: Job, root: Path) -> "Move | None":
     if job.draft is None:
         return None
@@ -85,9 +95,7 @@ class Plugin:
             project = move.draft.seen_as(project)
             sources.append(move.from_cassettes)
         if job.live:
-            from harness.traces.serving.source import sources_for_traces
-
-            sources += sources_for_traces(project, job.id, offline=job.offline)
+            sources += _sources_for_traces(project, job)
         self.session = session = Session(
             project,
             record=job.sends,

@@ -3,14 +3,15 @@
 import re
 from typing import Any
 
+from harness.loading import pattern_on_use
 from harness.models import Call
 from harness.providers.framing import Body
 from harness.providers.registry import PROVIDERS
 from harness.providers.values import Json, count, dump, load, obj, string
 
 _LONGEST_MESSAGE = 2000
-_BLOCKED_CODES = re.compile(r"content_filter\b|moderation_blocked|policy_violation|(bio|cyber)_policy")
-_BLOCKED_WORDS = re.compile("(input|prompt) was flagged")  # OpenAI's code for it is only `invalid_prompt`
+_BLOCKED_CODES = pattern_on_use(r"content_filter\b|moderation_blocked|policy_violation|(bio|cyber)_policy")
+_BLOCKED_WORDS = pattern_on_use("(input|prompt) was flagged")  # OpenAI's code for it is only `invalid_prompt`
 # Providers send these under statuses that mean something else, so the words decide.
 _BY_WORDS = {
     "credits": re.compile(

@@ -1,5 +1,6 @@
 """Find, for each of many misses, the recording that is most like it, in one pass over the store."""
 
+import functools
 import heapq
 import itertools
 import json
@@ -45,18 +46,32 @@ def _flatten(value: Any, path: str, found: Leaves) -> None:
 
 def nearest(misses: Sequence[Leaves], recordings: Sequence[Leaves]) -> Iterator[Leaves | None]:
     """Yield the recording that is most like each miss, or None when there is no recording."""
-    if len(recordings) == 1:
-        yield from itertools.repeat(recordings[0], len(misses))
-        return
-    if len(misses) * len(recordings) <= _COMPARED_IN_FULL:
-        known = [_features(recording) for recording in recordings]
-        for wanted in map(_features, misses):
-            best = max(range(len(known)), key=lambda index: _likeness(wanted, known[index]), default=None)
-            yield None if best is None else recordings[best]
-        return
-    for miss, shortlist in zip(misses, _shortlists(misses, recordings), strict=True):
-        wanted = _features(miss)
-        yield max((recordings[i] for i in shortlist or [0]), key=lambda r: _likeness(wanted, _features(r)))
+    return Candidates(recordings).nearest(misses)
+
+
+class Candidates:
+    """Recordings to choose from. Whoever asks about one miss at a time keeps this between them."""
+
+    def __init__(self, recordings: Sequence[Leaves]) -> None:
+        self._recordings = recordings
+
+    @functools.cached_property
+    def _known(self) -> list[set[str]]:
+        return [_features(recording) for recording in self._recordings]
+
+    def nearest(self, misses: Sequence[Leaves]) -> Iterator[Leaves | None]:
+        """Yield the recording that is most like each miss, or None when there is no recording."""
+        recordings = self._recordings
+        if len(recordings) == 1:
+            yield from itertools.repeat(recordings[0], len(misses))
+        elif len(misses) * len(recordings) <= _COMPARED_IN_FULL:
+            for wanted in map(_features, misses):
+                scores = [_likeness(wanted, known) for known in self._known]
+                yield recordings[scores.index(max(scores))] if scores else None
+        else:
+            for miss, shortlist in zip(misses, _shortlists(misses, recordings), strict=True):
+                wanted, likely = _features(miss), [recordings[index] for index in shortlist or [0]]
+                yield max(likely, key=lambda recording: _likeness(wanted, _features(recording)))
 
 
 def _shortlists(misses: Sequence[Leaves], recordings: Sequence[Leaves]) -> Iterator[list[int]]:

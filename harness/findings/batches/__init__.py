@@ -24,6 +24,8 @@ def batch_findings(calls: Sequence[Call], _thresholds: Thresholds | None = None)
     replies = [
         (at, found) for at, call in enumerate(calls) if _is_whole(call) and (found := answers_of(call))
     ]
+    if not replies:
+        return []
     read: ReadPrompt = cache(Prompt)  # an agent sends the same prompt on each turn
     steps = _steps(calls) if any(calls[at].tool_calls for at, _ in replies) else set()
     findings = [

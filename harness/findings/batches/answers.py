@@ -11,22 +11,23 @@ from harness.diagnose.jsontext import nodes, scan
 from harness.diagnose.replies import answer_text
 from harness.findings.batches.lists import Listing, marked_lists
 from harness.findings.batches.matching import words
+from harness.loading import pattern_on_use
 from harness.models import Call
 
-_REASON = re.compile(
+_REASON = pattern_on_use(
     r"reason|rational|why|expl[ai]|justif|comment|evidence|quote|analys|thought|feedback|notes|"
     r"raison|gr[uü]nd|motiv|raz[oóã]|理由|原因|причин",
     re.I,
 )
-_SCORE = re.compile(r"score|rating|stars|grade|relevan|confiden|priority|severity|level", re.I)
-_ID = re.compile(
+_SCORE = pattern_on_use(r"score|rating|stars|grade|relevan|confiden|priority|severity|level", re.I)
+_ID = pattern_on_use(
     r"(?:item_?)?(?:id|index|indice|idx|i|n|no|num|number|position|rank|line|citation|ref)s?", re.I
 )
-_SCORE_LINE = re.compile(r"(\d{1,3})(?:\Z|: | [-\u2013—|(])")
-_CSV = re.compile(r"[\w.-]++(?:, ?[\w.-]++){2,}+")
-_LIKE_ID = re.compile(r".*\d.*|.")
-_HEAD = re.compile(r":\s|[,;|\t\uff1a]|\s[-\u2013—(]|\.\s")
-_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?(?=(?:/\d+|%)?\Z)")
+_SCORE_LINE = pattern_on_use(r"(\d{1,3})(?:\Z|: | [-\u2013—|(])")
+_CSV = pattern_on_use(r"[\w.-]++(?:, ?[\w.-]++){2,}+")
+_LIKE_ID = pattern_on_use(r".*\d.*|.")
+_HEAD = pattern_on_use(r":\s|[,;|\t\uff1a]|\s[-\u2013—(]|\.\s")
+_NUMBER = pattern_on_use(r"-?\d{1,15}(\.\d+)?(?=(?:/\d+|%)?\Z)")
 _BOOLEANS = {"yes": True, "true": True, "no": False, "false": False}
 
 # verdicts: of no use but by position. named: each says which item it is about, or is taken from one.

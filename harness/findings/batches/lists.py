@@ -10,19 +10,20 @@ from typing import Any
 
 from harness.diagnose.jsontext import nodes
 from harness.findings.batches.matching import Index
+from harness.loading import pattern_on_use
 
-_MARKER = re.compile(
+_MARKER = pattern_on_use(
     r"""(?P<indent>[ \t]*+) (?: (?P<bullet>[-*+•\u2013](?=[ \t])|・)[ \t]*+ | (?P<name>
         (?:[#*=-]++[ ]?){0,2} [\[(]? (?:[^\W\d]{1,20}+[ ]?){0,2} \#? ) (?P<number>\d{1,9}+)
         (?P<close> [.:)\]](?!\d) | [、\uff1a\uff0e\t] | \*\* | [ ][-=|\u2013—(] | \s*+$ ) [*:\s]*+ )""",
     re.X,
 )
-_FIRST_AFTER_COLON = re.compile(r": (?=1[.)] |\[[01]\] |- )")
-_TAG = re.compile(r"<(/?)([^\W\d][\w-]{0,40}+)(\s[^<>]{0,2000}+|/)?>")
-_ARRAY = re.compile(r'\[\s*+["{]')
-_FIGURE = re.compile(r"\d[\d,]*+(?:\.\d++)?")
-_JSON_KEY = re.compile(r'"(\w++)":\Z')
-_FIELD = re.compile(r"[\w ']{1,30}+: .*[^:]")  # "Interest: dogs" introduces nothing
+_FIRST_AFTER_COLON = pattern_on_use(r": (?=1[.)] |\[[01]\] |- )")
+_TAG = pattern_on_use(r"<(/?)([^\W\d][\w-]{0,40}+)(\s[^<>]{0,2000}+|/)?>")
+_ARRAY = pattern_on_use(r'\[\s*+["{]')
+_FIGURE = pattern_on_use(r"\d[\d,]*+(?:\.\d++)?")
+_JSON_KEY = pattern_on_use(r'"(\w++)":\Z')
+_FIELD = pattern_on_use(r"[\w ']{1,30}+: .*[^:]")  # "Interest: dogs" introduces nothing
 _MAX_BROKEN_ARRAYS = 50  # each costs a pass over the text
 _MAX_OPEN_RUNS = 6
 

@@ -1,19 +1,20 @@
 """Tells which item an answer describes, by the words that they share, and where answers slip."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from harness.loading import pattern_on_use
+
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese, Chinese: read in pairs of characters
-_WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W_{_UNSPACED}]++)")
-_ENDING = re.compile(r"(?<=...)(?:ing|ed|es|e|s)\Z")
-_FILLER = re.compile(
+_WORD = pattern_on_use(rf"(?=([{_UNSPACED}]{{2}}))|([^\W_{_UNSPACED}]++)")
+_ENDING = pattern_on_use(r"(?<=...)(?:ing|ed|es|e|s)\Z")
+_FILLER = pattern_on_use(
     "a[nst]?|and|are|about|after|b[ey]|but|for|from|ha[sd]|have|how|i[fnst]?|its|into|more|new|not?|o[fnr]|"
     "over|s|t|the|their|them|these|this|that|to|up|was|were|what|who|why|will|with|you|your"
 )
-_COMPARES = re.compile(
+_COMPARES = pattern_on_use(
     r"\b(?:(?:un)?like|than|previous|preceding|next|above|below|same|similar|duplicate|compared|contrast)\b"
 )
 _MAX_HOLDERS = 12  # a word in more items than this tells little, and would make matching quadratic

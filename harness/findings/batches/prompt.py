@@ -7,23 +7,24 @@ from functools import cached_property
 from harness.findings.batches.answers import Answers
 from harness.findings.batches.lists import Listing, lists_in
 from harness.findings.batches.matching import words
+from harness.loading import pattern_on_use
 
 _NUMBER_WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _SEVERAL = rf"(?:[2-9]|[1-9]\d+|{'|'.join(_NUMBER_WORDS[2:])})"
 _EACH_WORD = r"each|every|per|chaque|chacune?|jede[mnrs]?|cada|ogni|ciascun[ao]?|elke?|każd\w+|кажд\w+"
-_EACH = re.compile(
+_EACH = pattern_on_use(
     rf"\b(?!per line)(?:{_EACH_WORD})\b|[每各]|それぞれ|각|"
     r"\b(?:translate|classify|categori[sz]e|label|rate|score|grade) (?:these|the following)\b"
 )
-_EACH_NOUN = re.compile(rf"\b(?:{_EACH_WORD}) (?:of (?:the |these )?(?:following |\d+ )?)?(\w+(?: \w+)?)")
-_ONE_EACH = re.compile(
+_EACH_NOUN = pattern_on_use(rf"\b(?:{_EACH_WORD}) (?:of (?:the |these )?(?:following |\d+ )?)?(\w+(?: \w+)?)")
+_ONE_EACH = pattern_on_use(
     r"\b(?:one|single) (?:[\w/-]+ ){0,4}(?:per (?!line)|for (?:each|every)\b)|\bone (?:\w+ )?each\b|"
     r"\b(?:same|input|original|given) (?:order|length)\b|\bas many\b|\bsame number of\b|"
     r"même ordre|selben reihenfolge|gleiche[rn] reihenfolge|mismo orden|mesma ordem|stesso ordine|"
     r"том же порядке|同じ順|相同的?顺序"
 )
 # Wording by which some items get no answer, or several.
-_NOT_ONE_EACH = re.compile(
+_NOT_ONE_EACH = pattern_on_use(
     rf"\b(?:choose|select|pick|keep|shortlist)(?: \w+)? (?:{_SEVERAL}|those|which|only|any|all)\b|"
     rf"\btop[ -](?:{_SEVERAL}|[kn])\b|\b{_SEVERAL} (?:most|best)\b|\b(?:indices|indexes|numbers of)\b|"
     r"\bonly (?:for |include |return |list )?(?:those|the ones|(?:the )?(?:\w+ ){1,2}(?:that|which|with)\b)|"
@@ -34,16 +35,16 @@ _NOT_ONE_EACH = re.compile(
     rf"(?<!to )(?<!-)\b(?:{_SEVERAL}|several|or more) (?!words|sentences)(?:\w+ ){{1,2}}(?:per|for each)\b|"
     rf"\bfor each [^.\n]{{1,60}} {_SEVERAL} (?!words|sentences|char)\w+s\b"
 )
-_REORDERS = re.compile(
+_REORDERS = pattern_on_use(
     r"\b(?:(?:re-?)?rank(?:ed)?|sort(?:ed)?|re-?order|ordered by|(?:best|highest) first)\b"
 )
-_OTHER_TASK = re.compile(
+_OTHER_TASK = pattern_on_use(
     r"\b(?:extract|find|identify|list (?:the|all|any|every)|summari[sz]e|group|cluster|combine|split|"
     r"choose|select|pick|filter|which)\b"
     r"(?! (?:each|every) (?!\w+ (?:in|from) th))"
 )
-_CREATES = re.compile(r"\b(?:suggest|brainstorm|generate|propose|recommend|create|write|make an?)\b")
-_SCALE = re.compile(
+_CREATES = pattern_on_use(r"\b(?:suggest|brainstorm|generate|propose|recommend|create|write|make an?)\b")
+_SCALE = pattern_on_use(
     r"\b(?:score|rate|grade) (?:each|every|these)\b|"
     r"\b[01] ?(?:\([^()]{0,30}\) )?(?:[-\u2013~]|\w{1,3}) ?(?:[3-9]|10|100)\b"
 )
@@ -51,12 +52,12 @@ _ASIDE_WORD = (
     r"(?:rules?|instructions?|guidelines?|steps|requirements|constraints|rubric|criteria|scale|interests?|"
     r"interested|preferences|profile|labels|categories|options|examples?|format|output|context|history|diff)\b"
 )
-_ASIDE = re.compile(rf"\b{_ASIDE_WORD}")
-_ASIDE_FOLLOWS = re.compile(
+_ASIDE = pattern_on_use(rf"\b{_ASIDE_WORD}")
+_ASIDE_FOLLOWS = pattern_on_use(
     rf"\b(?:these|this|following) (?:\w+ )?{_ASIDE_WORD}[^.]{{0,20}}\Z|\bdo (?:each of )?the(?:se| following)"
 )
-_SERIES = re.compile(r"(?:, [\w-]++(?: (?!and )[\w-]++)?){1,12}+,? and \w")
-_ORDER = re.compile(
+_SERIES = pattern_on_use(r"(?:, [\w-]++(?: (?!and )[\w-]++)?){1,12}+,? and \w")
+_ORDER = pattern_on_use(
     r"\W*(?:always|never|do|don't|be|use|keep|return|reply|respond|answer|output|give|write|include|avoid|"
     r"ignore|only|if|make|read|score|rate|list|explain|provide|consider|prefer|ensure|you|check|describe)\b"
 )

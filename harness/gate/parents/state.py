@@ -14,12 +14,13 @@ from pathlib import Path
 
 from harness.baselines.files import CASE_HALF, MARKER, NOTE
 from harness.gate.git import GitFailed, ask_git, commit_of, entries_of, objects_at, read_objects, refusal
+from harness.loading import pattern_on_use
 from harness.settings import Project
 from harness.store.format import has_conflict
 
 _MERGED, BASE_STAGE, _OURS, _THEIRS = range(4)  # the stages of git's index
 # Other programs keep their files in `cassettes/` too, and those are the user's to merge.
-_OUR_CASSETTE = re.compile(
+_OUR_CASSETTE = pattern_on_use(
     r"""cassettes/(
         .+/[0-9a-f]{40}([0-9a-f]{24})?(-[0-9a-f]{8})?\.json
       | .+/parts/[0-9a-f]{20}\.json
@@ -31,9 +32,9 @@ _OUR_CASSETTE = re.compile(
     )""",
     re.VERBOSE,
 )
-_TRACE = re.compile(r"cassettes/[^/]+/traces/[^/]+\.json")
-_ACCEPTED_VCR = re.compile(r"baselines/_vcr/(gate|[^/]*-[0-9a-f]{12})\.json")
-_HEAD = re.compile(r"baselines/[^/]+\.json")
+_TRACE = pattern_on_use(r"cassettes/[^/]+/traces/[^/]+\.json")
+_ACCEPTED_VCR = pattern_on_use(r"baselines/_vcr/(gate|[^/]*-[0-9a-f]{12})\.json")
+_HEAD = pattern_on_use(r"baselines/[^/]+\.json")
 
 
 @dataclass(frozen=True)

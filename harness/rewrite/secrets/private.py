@@ -4,6 +4,7 @@ A known credential becomes the placeholder, so that replay needs none. What only
 digest, so that it is neither readable nor merged with other text.
 """
 
+import functools
 import hashlib
 import os
 import re
@@ -107,14 +108,20 @@ class PrivateText:
         if held == self._environment:
             return False
         held, version = held.copy(), self._secrets.version
-        for name, value in os.environ.copy().items():
-            credential = self._credential_in(name, value.strip())
-            if credential:
-                self.variables[name] = value.strip(), credential
-                if not is_only_a_name(name, credential):
-                    self._secrets.add_variable(name, credential, self._marker_for(name, value.strip()))
+        for name, value, credential in filter(None, map(self._read_variable, held.items())):
+            self.variables[name] = value, credential
+            if not is_only_a_name(name, credential):
+                self._secrets.add_variable(name, credential, self._marker_for(name, value))
         self._environment = held
         return self._secrets.version != version
+
+    @classmethod
+    @functools.lru_cache(4096)  # pytest changes one variable for each test, and the others stay
+    def _read_variable(cls, held: tuple[str | bytes, str | bytes]) -> tuple[str, str, str] | None:
+        """Return a variable's name, its value and the credential in that, if there is one."""
+        name, value = os.fsdecode(held[0]), os.fsdecode(held[1]).strip()
+        credential = cls._credential_in(name, value)
+        return (name, value, credential) if credential else None
 
     @staticmethod
     def _credential_in(name: str, value: str) -> str | None:
