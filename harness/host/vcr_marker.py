@@ -3,7 +3,6 @@
 It loads only pytest and the standard library, so that a project which keeps vcrpy pays nothing for it.
 """
 
-import contextlib
 import sys
 from collections.abc import Generator
 from typing import Any, NoReturn
@@ -43,9 +42,9 @@ class _UnservedMarkers:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, request: pytest.FixtureRequest) -> Generator[None, Any, Any]:
-        with contextlib.ExitStack() as stack:
-            if request.scope == "function" and _lacks_plugin(request.node):
-                stack.enter_context(listening_to(["socket.connect"], _require_cassette_to_connect))
+        if request.scope != "function" or not _lacks_plugin(request.node):
+            return (yield)
+        with listening_to(["socket.connect"], _require_cassette_to_connect):
             return (yield)
 
     @pytest.hookimpl(wrapper=True)

@@ -94,10 +94,13 @@ class Items:
             self._running.exits.close()
             self._tries.end_unreported(self._finish(self._running))
         self._running = self._begin(item)
+        if self._running is None:
+            return (yield)
         self._note_cassettes()
-        with self._watched():
+        with self._recorder.stopper.watching(self._running.scope):
             yield
         self._note_cassettes()  # only now are all the fixtures that it builds on known
+        return None
 
     def _note_cassettes(self) -> None:
         if self._running:
@@ -109,13 +112,6 @@ class Items:
             return (yield)
         with self._caller.running(self._running.scope):
             return (yield)
-
-    def _watched(self) -> contextlib.AbstractContextManager[None]:
-        return (
-            self._recorder.stopper.watching(self._running.scope)
-            if self._running
-            else contextlib.nullcontext()
-        )
 
     def _begin(self, item: pytest.Item) -> RunningItem | None:
         if isinstance(item, CaseItem):
@@ -208,13 +204,14 @@ class Items:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, Any, Any]:
-        with self._without_discarded_traceback(item, call):
-            report = yield
         if (running := self._running) is None:
+            report = yield
             if not report.passed:
                 has_sent = self._recorder.unowned_sends > self._sends_before
                 self._shared.explain_unmarked(item, report, has_sent=has_sent)
             return report
+        with _without_discarded_traceback(item, call, running):
+            report = yield
         ledger, result = running.scope.ledger, running.result
         if not report.passed or report.sections:
             self._cassettes.scrubber.read_environment()
@@ -261,20 +258,6 @@ class Items:
             self._tries.end(self._finish(running), report)
         return report
 
-    def _without_discarded_traceback(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
-    ) -> contextlib.AbstractContextManager[object]:
-        """Keep pytest from laying out a traceback whose place a problem is about to take.
-
-        It would parse the source of each frame, which in an SDK takes far longer than the test did.
-        """
-        running, error = self._running, call.excinfo
-        if running is None or error is None or running.result.fault or not running.untold_problems:
-            return contextlib.nullcontext()
-        patches = Patches()
-        patches.set([(item, "_repr_failure_py", lambda *_, **__: error.exconly())])
-        return patches
-
     def _hold_to_its_calls(self, running: RunningItem, test: MarkedTest, report: pytest.TestReport) -> None:
         scope, in_teardown = running.scope, report.when == "teardown"
         calls = scope.ledger.own_calls
@@ -314,3 +297,18 @@ class Items:
             parts = (self._collection.manifest, self._shared.result())
             session.config.workeroutput["harness"] = [part.model_dump_json() for part in parts]
         return (yield)
+
+
+def _without_discarded_traceback(
+    item: pytest.Item, call: pytest.CallInfo[None], running: RunningItem
+) -> contextlib.AbstractContextManager[object]:
+    """Keep pytest from laying out a traceback whose place a problem is about to take.
+
+    It would parse the source of each frame, which in an SDK takes far longer than the test did.
+    """
+    error = call.excinfo
+    if error is None or running.result.fault or not running.untold_problems:
+        return contextlib.nullcontext()
+    patches = Patches()
+    patches.set([(item, "_repr_failure_py", lambda *_, **__: error.exconly())])
+    return patches

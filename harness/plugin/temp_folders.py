@@ -1,7 +1,6 @@
 """Gives pytest's temporary folders markers that do not depend on the order, the selection or the worker."""
 
 import re
-from collections import Counter
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ class TempFolders:
         self._item = ""
         self._of_item: set[str] = set()  # markers that end with it
         # The item, then the fixtures that are being set up, each with the names that it has used.
-        self._makers: list[tuple[pytest.FixtureDef[Any] | None, Counter[str]]] = [(None, Counter())]
+        self._makers: list[tuple[pytest.FixtureDef[Any] | None, dict[str, int]]] = [(None, {})]
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         factory: Any = getattr(session.config, "_tmp_path_factory", None)  # none under `-p no:tmpdir`
@@ -50,7 +49,7 @@ class TempFolders:
         else:  # without the item's name, since a case's variants and faults must find the same recordings
             name = basename.replace(self._item, "test") if self._item else basename
             name = re.sub(r"[^A-Za-z\d_.-]", "_", f"{fixture.argname}.{name}" if fixture else name).strip(".")
-        made[name] += 1
+        made[name] = made.get(name, 0) + 1
         marker = f"{TEMP}/{name}.{made[name]}" if made[name] > 1 else f"{TEMP}/{name}"
         if fixture is None or fixture.scope == "function":
             self._of_item.add(marker)
@@ -59,11 +58,11 @@ class TempFolders:
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if self._of_item:
             self._folders.drop(self._of_item)
-        self._item, self._of_item, self._makers = nodeid.rpartition("::")[2], set(), [(None, Counter())]
+        self._item, self._of_item, self._makers = nodeid.rpartition("::")[2], set(), [(None, {})]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: "pytest.FixtureDef[Any]") -> Generator[None, Any, Any]:
-        self._makers.append((fixturedef, Counter()))
+        self._makers.append((fixturedef, {}))
         try:
             return (yield)
         finally:

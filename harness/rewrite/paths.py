@@ -86,21 +86,34 @@ class Folders:
         return self._plain[folder][0]
 
     def _respell(self) -> None:
-        temporary = [(folder, marker) for marker, folder in self.by_marker.items() if marker != PROJECT]
-        links = [
-            (name, marker) for marker, each in self.by_marker.items() for name in self._plain.get(each, ())
-        ]
-        self.markers = {
+        self.spelled = _Spelled(self._roots, self.by_marker, self._plain)
+
+
+class _Spelled:
+    """The folders of one moment as text. That is worked out on demand, since most tests send nothing."""
+
+    def __init__(self, roots: list[Path], by_marker: dict[str, Path], plain: dict[Path, list[str]]) -> None:
+        self._roots, self._by_marker = roots, by_marker
+        self._links = [(name, marker) for marker, each in by_marker.items() for name in plain.get(each, ())]
+
+    @functools.cached_property
+    def markers(self) -> dict[str, str]:
+        """The marker for each spelling of a folder."""
+        temporary = [(folder, marker) for marker, folder in self._by_marker.items() if marker != PROJECT]
+        return {
             spelled: marker.replace("/", slash)
-            for folder, marker in [*((root, PROJECT) for root in self._roots), *temporary, *links]
+            for folder, marker in [*((root, PROJECT) for root in self._roots), *temporary, *self._links]
             for spelled, slash in _spellings(folder).items()
         }
-        # Each spelling of a folder holds its clue, so most requests cost one search for each.
-        tops = [*self._roots, *(folder for folder, marker in temporary if marker == TEMP)]
+
+    @functools.cached_property
+    def clues(self) -> dict[str, bytes]:
+        """Each spelling of a folder holds its clue, so most requests cost one search for each."""
+        tops = [*self._roots, *(folder for marker, folder in self._by_marker.items() if marker == TEMP)]
         clues = {max(re.findall(r"[A-Za-z\d_.-]*", str(top)), key=len) for top in tops}
-        if links:
+        if self._links:
             clues.add(_LINK)
-        self.clues = {clue: clue.encode() for clue in clues}
+        return {clue: clue.encode() for clue in clues}
 
 
 def _needs_quotes(folder: Path) -> bool:
@@ -139,7 +152,7 @@ class Paths:
     def portable(self, request: Request) -> Request:
         """Return the request with markers, or the same object if it names no folder."""
         head, body = " ".join([request.url, *request.headers.values()]), request.body
-        for clue, in_bytes in self.folders.clues.items():
+        for clue, in_bytes in self.folders.spelled.clues.items():
             if clue in head or in_bytes in body or "content-encoding" in request.headers:
                 return edit_request(request, self.to_stored)
         return request
@@ -150,9 +163,9 @@ class Paths:
 
     def to_stored(self, text: str, *, in_reply: bool = False) -> list[Span]:
         """Return where a text names a folder, and the markers to put there."""
-        if not any(clue in text for clue in self.folders.clues):
+        if not any(clue in text for clue in self.folders.spelled.clues):
             return []
-        spans = whole_words(text, self.folders.markers, self._is_whole_path)
+        spans = whole_words(text, self.folders.spelled.markers, self._is_whole_path)
         return [span for span in spans if self._is_folder(text, span, in_reply)]
 
     def _is_short_root(self, marker: str) -> bool:
