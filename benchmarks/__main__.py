@@ -4,7 +4,7 @@ import sys
 import tempfile
 from functools import partial
 
-from benchmarks import calls, commands
+from benchmarks import calls, commands, items
 from benchmarks.measuring import new_project
 from tests.support.provider import Provider
 
@@ -12,6 +12,9 @@ _MEASURES = (
     calls.replayed,
     calls.recorded,
     commands.daily_loop,
+    items.one_more,
+    items.misses,
+    items.unmarked,
     commands.faults,
     commands.retries,
     commands.workers,

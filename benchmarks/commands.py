@@ -69,6 +69,7 @@ def _cpu(project, *command):
 def daily_loop(make):
     project, bare = _with_suite(make, 3), make()
     bare.write("test_it.py", "import httpx\n\ndef test_it():\n    httpx.Client()")
+    project.commit()  # a run asks git where it was made, and whether a merge is under way
 
     def record():
         for folder in ("cassettes", "baselines"):
@@ -79,7 +80,7 @@ def daily_loop(make):
     sides = record, accept, _cpu(project, "harness", "check"), _cpu(bare, "pytest", "-q")
     recording, accepting, checking, pytest = medians(9, *sides)
     yield row(
-        "`check` on three cases, over pytest on a test that makes an httpx client", "1.8", checking, pytest
+        "`check` on three cases, over pytest on a test that makes an httpx client", "1.6", checking, pytest
     )
     yield row("`record` on three cases, over that `check`", "2", recording, checking)
     yield row("`accept` on three cases, over that `check`", "2", accepting, checking)
