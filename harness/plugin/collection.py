@@ -131,6 +131,7 @@ class Collection:
                         f"suite {suite.name}: the id or a tag of case {number} matches `redact`, "
                         "and those are written to the baseline as they are. Give it another."
                     )
+        case_file = suite.case_file()
         for variant in suite.variants:
             names = [case.id for case, _ in cases]
             source = self._project.shown(module.path)
@@ -141,7 +142,7 @@ class Collection:
                     metrics=suite.options(),
                     cases=names,
                     labels=labels_folder(self._project, suite, module.path),
-                    case_file=suite.case_file(),
+                    case_file=case_file,
                     checks_replies=suite.reply is not None,
                     context_ratio=suite.thresholds.context_ratio,
                     options=SuiteOptions(
