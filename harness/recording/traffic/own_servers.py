@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from harness.host.listeners import is_surely_closed
+from harness.host.listeners import SocketId, sockets_listening_on
 from harness.host.off_loop import off_loop
 from harness.host.sending import is_sending, sending
 from harness.models import Request
@@ -45,6 +45,8 @@ class OwnServers:
         self._bound: dict[int, set[str]] = {}
         self._own: set[int] = set()  # ports on which another process of the run listens
         self._checked: set[int] = set()  # ports on which the controller and the other workers do not
+        # By port: the sockets there that no process of the run held, and the number of spawns by then.
+        self._strangers: dict[int, tuple[set[SocketId], int]] = {}
         self.spawns = 0
         self._childless_at = 0  # the number of spawns when no child was left
 
@@ -88,7 +90,8 @@ class OwnServers:
         elif spawns == self._childless_at:
             return False
         # Asking each process costs ten times as much as the call, and a program may send thousands.
-        if is_surely_closed(port):
+        sockets = sockets_listening_on(port)
+        if sockets == set() or self._strangers.get(port) == (sockets, spawns):
             return False
         import psutil
 
@@ -101,6 +104,8 @@ class OwnServers:
                     listeners = (c for c in process.net_connections("tcp") if c.status == psutil.CONN_LISTEN)
                     if any(listener.laddr and listener.laddr.port == port for listener in listeners):
                         return True
+            if sockets:
+                self._strangers[port] = sockets, spawns
         return False
 
 
