@@ -7,6 +7,7 @@ from harness.baselines import removals
 from harness.gate.git import objects_at
 from harness.gate.job import Job
 from harness.gate.receipt import Objection, ObjectionKind, Receipt
+from harness.loading import collector_paused
 from harness.objections import accepted_drift, results, settings
 from harness.objections.options import Declarations
 from harness.settings import Project
@@ -14,6 +15,7 @@ from harness.settings import Project
 _TOO_DEEP = "Its code is nested too deeply to compare with the base's. Shorten the longest elif chain or sum."
 
 
+@collector_paused()  # which would go through the growing syntax trees again and again
 def add_objections(project: Project, job: Job, receipt: Receipt, at_base: Iterable[str]) -> None:
     """List them in a receipt whose suites have been compared with the merge base.
 

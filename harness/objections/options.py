@@ -5,6 +5,7 @@ So they are read from its source. An option whose value cannot be read counts as
 """
 
 import ast
+import functools
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict
@@ -52,6 +53,8 @@ class Declared:
 
         What the app used too is left out, since a branch is there to change the app.
         """
+        if not self._differs(option):  # so the app's own code, which may be large, need not be read
+            return []
         the_app = self._before.the_app()
         old_items, new_items = self._before.items(option), self._after.items(option)
         before = self._before.behind(old_items.values(), the_app)
@@ -74,7 +77,8 @@ class Declared:
 
     def _edited_files_in(self, code: Iterable[ast.AST]) -> list[str]:
         """Return the branch's edited files whose names some code has, as that of a rubric."""
-        endings = tuple("/" + _LEADING_DOTS.sub("", text) for text in _strings_in(code))
+        strings = {text for node in code for text in _strings_in(node)}
+        endings = tuple("/" + _LEADING_DOTS.sub("", text) for text in strings)
         return sorted(path for path in self._edited_files if f"/{path}".endswith(endings))
 
     def _new_entries(self, option: str, entries: list[str]) -> Iterator[str]:
@@ -133,9 +137,14 @@ def _shown(node: ast.AST) -> str:
 
 
 def _texts(nodes: Iterable[ast.AST]) -> set[str]:
-    return set(map(ast.dump, nodes))
+    return set(map(_text_of, nodes))
 
 
-def _strings_in(code: Iterable[ast.AST]) -> set[str]:
-    constants = (node.value for top in code for node in ast.walk(top) if isinstance(node, ast.Constant))
-    return {constant for constant in constants if isinstance(constant, str)}
+# A project's suites share most of their code, and no node changes once its file is read.
+_text_of = functools.cache(ast.dump)
+
+
+@functools.cache
+def _strings_in(top: ast.AST) -> frozenset[str]:
+    constants = (node.value for node in ast.walk(top) if isinstance(node, ast.Constant))
+    return frozenset(constant for constant in constants if isinstance(constant, str))

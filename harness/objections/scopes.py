@@ -1,6 +1,7 @@
 """Which of a module's names some code sets, and which it reads."""
 
 import ast
+import functools
 from collections.abc import Iterator
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -8,7 +9,8 @@ _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-def names_set_by(statement: ast.AST) -> set[str]:
+@functools.cache
+def names_set_by(statement: ast.AST) -> frozenset[str]:
     """Return the names that a statement binds or may change, as `MASKS.append(...)` does."""
     names = set()
     for node in _in_its_scope(statement):
@@ -20,7 +22,7 @@ def names_set_by(statement: ast.AST) -> set[str]:
             owner, is_method, _ = dotted_name(node.value.func).partition(".")
             if is_method:
                 names.add(owner)
-    return names
+    return frozenset(names)
 
 
 def names_read_by(node: ast.AST) -> set[str]:

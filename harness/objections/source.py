@@ -1,6 +1,7 @@
 """A project's Python as it is written, on the disk or at a commit. Nothing here runs it."""
 
 import ast
+import functools
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -118,10 +119,7 @@ class ProjectSource:
     def _module(self, file: str) -> _Module | None:
         if file not in self._modules:
             content = self._read(file)
-            try:
-                self._modules[file] = None if content is None else _Module(essentials(content))
-            except (SyntaxError, ValueError):
-                self._modules[file] = None
+            self._modules[file] = None if content is None else _parsed(content)
         return self._modules[file]
 
     def _files_for(self, importer: str, module: list[str], level: int) -> Iterator[str]:
@@ -138,6 +136,15 @@ class ProjectSource:
             yield posixpath.normpath(f"{path}/__init__.py")
             if module:
                 yield f"{path}.py"
+
+
+@functools.cache
+def _parsed(content: bytes) -> _Module | None:
+    """Return a file's module, or None if it is not Python. Most files are the same on both sides."""
+    try:
+        return _Module(essentials(content))
+    except (SyntaxError, ValueError):
+        return None
 
 
 def _member(statement: ast.AST, name: str) -> ast.AST:
