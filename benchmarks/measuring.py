@@ -32,8 +32,8 @@ def new_project(scratch, provider):
 
 
 def measured(project, program, *arguments, code=0):
-    """Run a command, and return its cost."""
-    command = [sys.executable, "-I", _WEIGH, Path(sys.executable).with_name(program), *arguments]
+    """Run a command, and return its cost. The program is one beside this Python, or a whole path."""
+    command = [sys.executable, "-I", _WEIGH, Path(sys.executable).parent / program, *arguments]
     done = subprocess.run(command, cwd=project.root, env=project.env, capture_output=True, text=True)
     assert done.returncode == code, done.stdout[-3000:]
     return Cost(*map(float, done.stderr.split()), done.stdout)
