@@ -3,11 +3,11 @@
 import contextlib
 import copy
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.audit.forms import Form, digest_of
+from harness.audit.forms import Form, Mask, digest_of, masked
 from harness.audit.observed import Difference, Kind
 from harness.audit.vcrpy.files import name_of
 from harness.audit.vcrpy.plays import Play
@@ -25,14 +25,19 @@ IsAccepted = Callable[[str, Form, str | None], bool]  # of a cassette, a request
 
 
 class Comparison:
-    """One cassette's plays, and its recorded requests."""
+    """One cassette's recorded requests, which any number of its plays can be set against."""
 
-    def __init__(self, plays: Sequence[Play], root: Path, is_accepted: IsAccepted = lambda *_: False) -> None:
-        self._plays, self._root, self._is_accepted = plays, root, is_accepted
-        self._cassette = plays[0].cassette
-        self._requests = list(self._cassette.requests)
+    def __init__(self, cassette: Any, root: Path, is_accepted: IsAccepted = lambda *_: False) -> None:
+        self._cassette, self._root, self._is_accepted = cassette, root, is_accepted
+        self._requests = list(cassette.requests)
+        self._sent: list[Any] = []  # the requests of the plays at hand
+        self._made_forms: Forms | None = None
+        self._forget_recorded_forms()
+
+    def _forget_recorded_forms(self) -> None:
+        """Have each made when it is next asked for."""
         self._recorded = functools.cache(lambda index: self._forms.of(self._requests[index]))
-        self._digest = functools.cache(lambda index: digest_of(self._recorded(index)))
+        self._digest = functools.cache(lambda index, *masks: digest_of(masked(self._recorded(index), masks)))
         self._leaves = functools.cache(lambda index: _leaves(self._recorded(index)))
         # A cassette may be older than the project's serializer.
         self._stored_today = functools.cache(lambda index: self._as_stored(self._requests[index], index))
@@ -42,42 +47,72 @@ class Comparison:
         """The cassette's path from the project's root."""
         return name_of(self._cassette._path, self._root)
 
-    @functools.cached_property
+    @property
     def _forms(self) -> "Forms":
-        from harness.audit.vcrpy.requests import Forms  # a run that sends the recorded bytes needs none
+        if self._made_forms is None:
+            from harness.audit.vcrpy.requests import Forms  # a run that sends the recorded bytes needs none
 
-        return Forms([*(play.raw for play in self._plays), *self._requests])
+            self._made_forms = Forms([*self._sent, *self._requests])
+        return self._made_forms
 
-    def differences(self) -> Iterator[Difference]:
+    def _turn_to(self, plays: Sequence[Play]) -> None:
+        """Have the forms hide the credentials of these plays, which a recorded request may hold too."""
+        self._sent = [play.raw for play in plays]
+        if self._made_forms and self._made_forms.learn(self._sent):
+            self._forget_recorded_forms()
+
+    def first_to_hold(
+        self, play: Play, indexes: Iterable[int], masks: Mapping[int, Sequence[Mask]]
+    ) -> int | None:
+        """Return the first of these interactions that has a play's request, but for what its masks cover."""
+        self._turn_to([play])
+        sent = self._forms.of(play.filtered)
+        sent_digest = functools.cache(lambda *its_masks: digest_of(masked(sent, its_masks)))
+        for index in indexes:
+            its_masks = masks.get(index, ())
+            if self._digest(index, *its_masks) == sent_digest(*its_masks):
+                return index
+        return None
+
+    def differences(self, plays: Sequence[Play]) -> Iterator[Difference]:
         """Yield each request that is neither the recorded one nor accepted."""
+        self._turn_to(plays)
         # Threads and tasks take the replies in any order, so each may stand for any of the others' requests.
-        in_any_order = [play.index for play in self._plays if not play.is_in_turn and play.index is not None]
+        in_any_order = [play.index for play in plays if not play.is_in_turn and play.index is not None]
         unmatched = []
-        for play in self._plays:
+        for play in plays:
             if play.index is None:
                 yield from self._refusal(play)
                 continue
             candidates = [play.index] if play.is_in_turn else in_any_order
-            if not self._is_matched(play, candidates):
-                unmatched.append((play, candidates))
-        for play, candidates in unmatched:
-            yield from self._difference(play, candidates)
+            forms = self._forms_if_unmatched(play, candidates)
+            if forms:
+                unmatched.append((play, candidates, *forms))
+        for play, candidates, sent, as_stored in unmatched:
+            yield from self._difference(play, candidates, sent, as_stored)
 
-    def _is_matched(self, play: Play, candidates: list[int]) -> bool:
-        """Use up the interaction that a play stands for, if there is one. The cheaper tests come first."""
+    def _forms_if_unmatched(self, play: Play, candidates: list[int]) -> tuple[Form, Form] | None:
+        """Use up the interaction that a play stands for. With none, return its request as sent and as stored.
+
+        The cheaper tests come first.
+        """
         if _use_up(candidates, lambda index: _is_plainly_the_same(play.filtered, self._requests[index])):
-            return True
+            return None
         sent = self._forms.of(play.filtered)
         digest = digest_of(sent)
         if _use_up(candidates, lambda index: self._digest(index) == digest):
-            return True
+            return None
         if _use_up(candidates, lambda index: self._is_accepted(self.name, sent, self._digest(index))):
-            return True
-        digest = digest_of(self._as_stored(play.filtered, play.index))
-        return _use_up(candidates, lambda index: self._digest(index) == digest)
+            return None
+        as_stored = self._as_stored(play.filtered, play.index)
+        digest = digest_of(as_stored)
+        if _use_up(candidates, lambda index: self._digest(index) == digest):
+            return None
+        return sent, as_stored
 
-    def _difference(self, play: Play, candidates: list[int]) -> Iterator[Difference]:
-        sent, as_stored = self._forms.of(play.filtered), self._as_stored(play.filtered, play.index)
+    def _difference(
+        self, play: Play, candidates: list[int], sent: Form, as_stored: Form
+    ) -> Iterator[Difference]:
         index, digest = self._nearest(as_stored, candidates), digest_of(as_stored)
         candidates.remove(index)
         recorded = self._stored_today(index)

@@ -99,7 +99,7 @@ def what_happened(difference: Difference) -> str:
     if difference.kind == "crossed":
         return "is in the cassette, but got the reply to another, since vcrpy plays them in recorded order"
     if difference.kind == "edited":
-        return "is not the recorded one, and got its reply"
+        return "is not the recorded one, but vcrpy gave it the recorded reply"
     if difference.recorded is None:
         return "has no recording"
     if digest_of(difference.recorded) == digest_of(difference.as_stored):

@@ -110,11 +110,11 @@ class Observer:
 
     def _note_plays(self, test: ObservedTest) -> None:
         for plays in self._plays.take():
-            comparison = Comparison(plays, self._root)
+            comparison = Comparison(plays[0].cassette, self._root)
             played = test.played.setdefault(comparison.name, set())
             played.update(play.index for play in plays if play.index is not None)
             try:
-                test.differences += comparison.differences()
+                test.differences += comparison.differences(plays)
                 test.hides_a_body |= any(map(_hides_a_body, plays))
             except Exception as error:  # or pytest would end, and the other tests go unaudited
                 test.error_in_harness = why_not_compared(comparison.name, error)

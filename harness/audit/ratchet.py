@@ -56,9 +56,9 @@ class Ratchet:
         accepted = self._accepted_in(root)
         differences: list[Difference] = []
         for own in plays:
-            comparison = Comparison(own, root, accepted.has)
+            comparison = Comparison(own[0].cassette, root, accepted.has)
             try:
-                differences += comparison.differences()
+                differences += comparison.differences(own)
             except DamagedFile as error:
                 return str(error)
             except Exception as error:  # or pytest would end here

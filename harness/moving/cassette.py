@@ -8,7 +8,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from harness.audit.compare import Comparison
-from harness.audit.forms import digest_of, masked
 from harness.audit.vcrpy.files import name_of
 from harness.audit.vcrpy.plays import Play
 from harness.audit.vcrpy.requests import Forms
@@ -38,7 +37,7 @@ class OpenCassette:
     """Wraps a `vcr.cassette.Cassette`."""
 
     def __init__(self, cassette: Any, root: Path, orders: Orders) -> None:
-        self._cassette, self._root = cassette, root
+        self._cassette, self._comparison = cassette, Comparison(cassette, root)
         self.name = name_of(cassette._path, root)
         self._played_by_vcrpy = orders.played_in(self.name)
         self._last_sent: dict[str, tuple[Request, Play]] = {}  # by host
@@ -73,9 +72,8 @@ class OpenCassette:
             if index is None:
                 return None
             self._cassette.play_counts[index] += 1
-        return Played(
-            index, self._is_stale(replace(play, index=index)), _is_filtered(play), _hidden_headers(play)
-        )
+            is_stale = self._is_stale(replace(play, index=index))
+        return Played(index, is_stale, _is_filtered(play), _hidden_headers(play))
 
     def _choose(self, play: Play) -> int | None:
         """Return the interaction that vcrpy would play, or one that it might which holds the very request.
@@ -86,24 +84,20 @@ class OpenCassette:
         if not self._cassette.allow_playback_repeats:
             left -= self.played()
         matching = [int(index) for index, _ in self._cassette._responses(play.raw) if index in left]
-        requests = self._cassette.requests
         if len(matching) == 1:
             return matching[0]
-        forms = Forms([play.raw, *requests])
-        sent = forms.of(play.filtered)
         # A matcher may go by how one of vcrpy's stubs spells a request, such as an empty body as None.
-        for index in matching or sorted(left.intersection(self._played_by_vcrpy)):
-            masks = self._played_by_vcrpy.get(index, ())
-            recorded = forms.of(requests[index])
-            if digest_of(masked(recorded, masks)) == digest_of(masked(sent, masks)):
-                return index
-        return next(iter(matching), None)
+        candidates = matching or sorted(left.intersection(self._played_by_vcrpy))
+        index = self._comparison.first_to_hold(play, candidates, self._played_by_vcrpy)
+        if index is None and matching:
+            return matching[0]
+        return index
 
     def _is_stale(self, play: Play) -> bool:
         """Judge a request as the audit does, by the masks that it has found."""
         assert play.index is not None
         masks = self._played_by_vcrpy.get(play.index, [])
-        differences = Comparison([play], self._root).differences()
+        differences = self._comparison.differences([play])
         return any(not replace(difference, masks=masks).only_varies for difference in differences)
 
     def stored_request(self, index: int) -> Request:
@@ -127,7 +121,9 @@ class OpenCassette:
         """Return the headers that an interaction shows to have been otherwise than they are in a request."""
         # Of these few the audit sees whether a cassette would have kept them, so a new one counts too.
         edited: set[str] = set()
-        for difference in Comparison([replace(play, index=index)], self._root).differences():
+        with self._lock:
+            differences = list(self._comparison.differences([replace(play, index=index)]))
+        for difference in differences:
             assert difference.recorded is not None
             now, then = difference.as_stored["headers"], difference.recorded["headers"]
             edited.update(name for name in KEPT_HEADERS if now.get(name) != then.get(name))

@@ -59,7 +59,7 @@ def _headline(tests: dict[str, Moved], trial: Receipt) -> Iterator[str]:
     passed = [test for test in trial.tests if test.outcome == "passed" and test.calls]
     ran = len(passed) + sum(test.outcome == "failed" and test.id in tests for test in trial.tests)
     if ran:
-        yield f"Tried under our marker, {len(passed):,} of {ran:,} pass."
+        yield f"In a trial replay with `pytest.mark.replay`, {len(passed):,} of {ran:,} pass."
 
 
 def _failing(orders: Orders, tests: dict[str, Moved], trial: Receipt) -> Iterator[Block]:
@@ -79,7 +79,7 @@ def _failing(orders: Orders, tests: dict[str, Moved], trial: Receipt) -> Iterato
         elif has_failed:
             others.append(f"{test.id}: {test.message}")
     yield _listing(
-        "Stale: these no longer send what their cassettes hold, so they fail. After the edit below, "
+        "Stale: these no longer send what their cassettes hold, so they fail. Once they have the new marker, "
         "`harness record` fetches only what has changed.",
         stale,
     )
@@ -88,8 +88,8 @@ def _failing(orders: Orders, tests: dict[str, Moved], trial: Receipt) -> Iterato
         mended,
     )
     yield _listing(
-        "These send a value that varies, such as an id or today's date. They miss, now or on another day, "
-        "until a mask covers it. The miss offers one:",
+        "These send a value that varies, such as an id or today's date. They fail, now or on another day, "
+        "until a mask covers it. The failure gives the line to add:",
         varying,
     )
     yield _listing("These fail for another reason:", others)

@@ -12,9 +12,11 @@ import uuid
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from vcr.cassette import Cassette
 from vcr.request import Request
 
 from harness.audit.accepted import Accepted, AcceptedRequest, text_of
+from harness.audit.compare import Comparison
 from harness.audit.contents import contents_of_items
 from harness.audit.edits import edits_between
 from harness.audit.forms import Mask, digest_of, masked
@@ -22,6 +24,7 @@ from harness.audit.observed import Difference, ObservedTest
 from harness.audit.offline import Offline
 from harness.audit.second_runs import twins_in
 from harness.audit.varying import what_varies
+from harness.audit.vcrpy.plays import Play
 from harness.audit.vcrpy.requests import Forms
 from harness.errors import DamagedFile
 from tests.support.provider import completion
@@ -294,3 +297,18 @@ def test_offline_refuses_a_local_proxy_and_gives_a_child_one_that_is_closed(prov
             sock.sendall(b"CONNECT a.test:443 HTTP/1.1\r\n\r\n")
     assert said.strip() == b"http://127.0.0.1:0"
     assert not provider.heard
+
+
+def test_a_credential_that_only_a_later_play_shows_is_hidden_in_the_recorded_requests_too(tmp_path):
+    key, url = "opaque-0123456789abcdef", "https://api.example.com/search"
+    cassette = Cassette("search.yaml")
+    for body in ("first", f"on behalf of {key}"):
+        cassette.append(Request("POST", url, body, {}), {"body": {"string": b""}})
+    comparison = Comparison(cassette, tmp_path)
+
+    def holder(body, headers):
+        sent = Request("POST", url, body, headers)
+        return comparison.first_to_hold(Play(cassette, sent, sent, None), [0, 1], {})
+
+    assert holder("another", {}) is None
+    assert holder(f"on behalf of {key}", {"authorization": f"Bearer {key}"}) == 1

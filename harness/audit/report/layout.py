@@ -12,6 +12,7 @@ from harness.report.display import count, listed, one_line
 
 ACCEPT = 'harness accept --vcr --reason "..."'
 _LONGEST_COMMAND = 400  # characters, on a terminal
+_FIRST_TEST_ONLY = "This records the first. `harness audit --markdown` prints the command for all:"
 _DIFFERING = ("stale", "varies", "unrecorded")
 _COUNTED: dict[Status, str] = {
     "varies": "differ only in what varies",
@@ -56,9 +57,8 @@ def newly_accepted(summary: Summary) -> str:
     if unrecorded:
         sections.append(Section("These go on with no recording and no reply:", _first(unrecorded, _SCREEN)))
     sections += _not_audited([each for each in summary.not_audited if each.name not in unrecorded], _SCREEN)
-    return _as_text(
-        f"Of {count(len(summary.tests), 'vcrpy test')}, {len(new):,} had something new.", sections
-    )
+    total = count(len(summary.tests), "vcrpy test")
+    return _as_text(f"{len(new):,} of {total} sent a request that needed accepting.", sections)
 
 
 def _as_text(headline: str, sections: Iterable[Section]) -> str:
@@ -147,7 +147,9 @@ def _varying_sections(tests: Sequence[AuditedTest], room: Room) -> Iterator[Sect
             tests_at[place].append(test.id)
     if tests_at:
         lines = [f"{place}, in {_one_and_more(names)}" for place, names in tests_at.items()]
-        yield Section("A part of these varies between runs, which is no drift:", _first(lines, room))
+        yield Section(
+            "A part of these varies between runs, which does not make a test stale:", _first(lines, room)
+        )
     unsteady = [test.id for test in tests if test.is_unsteady]
     if unsteady:
         yield Section(
@@ -192,19 +194,19 @@ def _next_steps(summary: Summary, room: Room) -> Iterator[Section]:
         elif len(again.command) <= _LONGEST_COMMAND:
             yield Section(heading, [again.command])
         else:
-            yield Section(f"{heading} This is for the first; --markdown has all:", [again.first_test])
+            yield Section(f"{heading} {_FIRST_TEST_ONLY}", [again.first_test])
     differing = [test for test in summary.tests if test.status in _DIFFERING]
     accepted = sum(test.is_accepted for test in differing)
     if differing and accepted == len(differing):
-        yield Section("All of this is accepted, and pytest fails any further drift.")
+        yield Section("All of this is accepted, and pytest fails any further change to a request.")
     elif accepted:
         heading = f"The requests of {count(accepted, 'test')} are accepted. To accept the others too:"
         yield Section(heading, [ACCEPT], "sh")
     elif summary.is_gated and not differing:
-        yield Section("pytest fails any drift from here.")
+        yield Section("pytest fails any request that changes from now on.")
     else:
         start = "Or keep the recordings, and have" if again else "To have"
-        yield Section(f"{start} pytest fail any drift from here:", [ACCEPT], "sh")
+        yield Section(f"{start} pytest fail any request that changes from now on:", [ACCEPT], "sh")
 
 
 def _continued(command: str) -> list[str]:

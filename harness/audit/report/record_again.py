@@ -1,6 +1,7 @@
 """The project's own command for recording stale tests again."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,10 +44,11 @@ class _Plan:
         by_option = all(
             each.opener == "pytest-recording" and not each.is_mode_in_code for each in self._cassettes
         )
-        self._has_unplayed_calls = any(
-            len(each.calls) > len(set().union(*(test.played.get(each.name, ()) for test in self._tests)))
-            for each in self._cassettes
-        )
+        played: dict[str, set[int]] = defaultdict(set)
+        for test in self._tests:
+            for name, indexes in test.played.items():
+                played[name] |= indexes
+        self._has_unplayed_calls = any(len(each.calls) > len(played[each.name]) for each in self._cassettes)
         self._can_rewrite = is_each_its_own and by_option
 
     def command(self) -> str:

@@ -132,6 +132,7 @@ def _audited(project: Project, test: ObservedTest, accepted: Accepted) -> Audite
 
 
 def _not_audited(run: Run, observed: list[ObservedTest], tests: list[AuditedTest]) -> Iterator[NotAudited]:
+    are_all_skipped = all(test.status == "skipped" for test in tests)
     for file in run.uncollected:
         yield NotAudited(file.file, f"It cannot be imported ({file.error}). pytest shows why.")
     for name in run.unfinished:
@@ -148,7 +149,7 @@ def _not_audited(run: Run, observed: list[ObservedTest], tests: list[AuditedTest
         elif test.status == "failed":
             error = f" with {each.error}" if each.error else ""
             yield NotAudited(test.id, f"It failed{error}, so it may have more to send. pytest shows why.")
-        elif test.status == "skipped" and all(other.status == "skipped" for other in tests):
+        elif are_all_skipped:
             yield NotAudited(
                 test.id, "pytest skips it here. If that is for a key, set its variable to any value."
             )

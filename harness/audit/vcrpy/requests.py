@@ -42,9 +42,16 @@ class Forms:
 
     def __init__(self, requests: Iterable[Any]) -> None:
         """The credentials that these requests carry are hidden in every form."""
-        self._scrubber = _KeyBlindScrubber(ExactSecrets())
+        self._secrets = ExactSecrets()
+        self._scrubber = _KeyBlindScrubber(self._secrets)
+        self.learn(requests)
+
+    def learn(self, requests: Iterable[Any]) -> bool:
+        """Hide these requests' credentials too, and return whether any is new."""
+        version = self._secrets.version
         for request in requests:
             self._scrubber.request(_head_of(request))
+        return self._secrets.version != version
 
     def of(self, request: Any) -> Form:
         """Return a request's form."""
