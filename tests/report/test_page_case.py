@@ -23,7 +23,7 @@ def test_a_staged_prompt_edit_shows_both_prompts_and_both_replies(visit, project
     project.harness("rebuild", "demo")
     project.harness("report", "demo", "--staged")
     page = visit((project.root / "harness-report.html").read_text(encoding="utf-8"))
-    expect(page.locator("h1")).to_have_text("Stage: changed")
+    expect(page.locator("h1")).to_have_text("Rebuild: changed")
     expect(page.locator(".edits")).to_contain_text("in 2 cases")
     page.locator(".cases tbody a").first.click()
     expect(page.locator("dialog .edit pre")).to_have_text(["Answer in one word.", "Answer in two words."])

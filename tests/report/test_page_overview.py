@@ -15,10 +15,10 @@ def case_ids(page):
 
 
 @pytest.mark.parametrize("phone", [False, True])
-def test_the_first_screen_has_the_stage_the_decision_and_a_failed_test(visit, phone):
+def test_the_first_screen_has_the_rebuild_the_decision_and_a_failed_test(visit, phone):
     test = MarkedTest(id="test_app.py::test_refuses", suite="app", outcome="failed", message="assert 1 == 2")
     page = visit(receipt(dropping(20, 40, from_stage=True), tests=[test]), phone=phone)
-    for said in ("Stage: changed", "test_refuses", "Worse. correct, which leads", "fell in 20 cases"):
+    for said in ("Rebuild: changed", "test_refuses", "Worse. correct, which leads", "fell in 20 cases"):
         expect(page.locator("header").get_by_text(said)).to_be_in_viewport(ratio=1)
 
 

@@ -109,6 +109,6 @@ def _facts(call: CallNote) -> str:
         None if call.seconds is None else f"{call.seconds:,.2f} s",
         display.money(call.cost) if call.cost else None,
         "set aside" if call.by_metric and call.metric is None else None,
-        "repeat" if call.repeat else None,
+        "an earlier reply used again" if call.repeat else None,
     ]
     return " · ".join(filter(None, facts))

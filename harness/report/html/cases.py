@@ -35,7 +35,7 @@ def moved_wrong_way(suite: SuiteSummary, metric: MetricChange) -> list[str]:
 
 
 def relabelled(suite: SuiteSummary) -> list[CaseChange]:
-    """Return the changes to cases whose labels were edited."""
+    """Return the changes to cases whose expected values were edited."""
     changes = {change.id: change for change in [*suite.result.comparison.cases, *suite.comparison.cases]}
     return [change for change in changes.values() if change.edit and "label" in change.edit.parts]
 
@@ -61,7 +61,7 @@ def suite_data(suite: SuiteSummary, disputed: Sequence[str] = ()) -> dict[str, A
         "changed": [*changed],
         "only recorded anew": sorted(changes.keys() - changed),
         "lost": suite.lost,
-        "label edited": [change.id for change in relabelled(suite)],
+        "expected value edited": [change.id for change in relabelled(suite)],
         "variants disagree": [*disputed],
     }
     for metric in metrics:

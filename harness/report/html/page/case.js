@@ -43,7 +43,7 @@ function dropsPart(drops) {
   const head = headings(["Stage", "Item", "Before", "After"].map((name) => h("th", name)));
   const table = pagedTable("items", head, (cells) => h("tr", cells.map((cell) => h("td", cell))));
   table.show(drops);
-  return h("section.drops", h("h3", "What the stages drop otherwise"), table.node);
+  return h("section.drops", h("h3", "What the stages now drop differently"), table.node);
 }
 
 // The case in each variant of its suite, this one included.
@@ -76,7 +76,7 @@ function wrongLabelAdvice(suite, item) {
   const [check, accept] = suite.afterRelabelling.map((command) => h("code", command));
   return h(
     "p.next.wrong-label",
-    ["If the answer is right and the label wrong, correct the label at ", h("code", item.place)],
+    ["If the answer is right and the expected value wrong, correct it at ", h("code", item.place)],
     [". Then run ", check, " to see what that does, and ", accept, " to keep it."],
   );
 }
@@ -116,7 +116,7 @@ function caseStory(suite, item) {
     calls?.node,
     variantsPart(suite, item),
     item.stages && stagesPart(item),
-    item.replaced && part("Failed takes that were recorded again", item.replaced.map((call) => turnRow(suite, { calls: [call] }, { new: 0 }))),
+    item.replaced && part("Failed replies that were recorded again", item.replaced.map((call) => turnRow(suite, { calls: [call] }, { new: 0 }))),
     item.traceback && part("Traceback", h("pre", item.traceback)),
   ];
 }
