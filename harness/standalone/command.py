@@ -38,11 +38,30 @@ class TellingLedger(Ledger):
         return tries
 
 
+class _Teller:
+    """Tells of each problem. An edit that many requests in a row have is shown once."""
+
+    def __init__(self, run: StandaloneRun) -> None:
+        self._run = run
+        self._last_told = ""
+        self._repeats = 0
+
+    def tell_of(self, problem: Problem) -> None:
+        text = self._run.explained([problem])
+        if text != self._last_told or not problem.request:
+            self._last_told, self._repeats = text, 0
+            tell(text)
+            return
+        self._repeats += 1
+        if self._repeats == 1:
+            tell("More requests have no recording, for the same reason.")
+
+
 def run_command(project: Project, name: str, command: Sequence[str], *, record: bool) -> int:
     """Run a program to its end, and return its exit code, or ours if anything was refused."""
     ledger = TellingLedger(name, most_kept=project.settings.max_calls)
     run = StandaloneRun(project, name, record=record, ledger=ledger, is_command=True)
-    ledger.on_problem = lambda problem: tell(run.explained([problem]))
+    ledger.on_problem = _Teller(run).tell_of
     program = Program(command)
     with run.open():
         code = program.run()
@@ -50,11 +69,11 @@ def run_command(project: Project, name: str, command: Sequence[str], *, record: 
     if not run.problems:
         return code
     tell(run.explained(run.problems[len(ledger.problems) :]))  # those that only its end has shown
-    words = [f"The program exited with {code}."]
+    outcome = f"The program exited with {code}."
     if ledger.missed:
-        words.append(f"Not recorded: {display.count(ledger.missed, 'request')}.")
+        outcome += f" {display.count(ledger.missed, 'request')} had no recording."
+    tell(outcome)
     if run.needs_recording:
         again = display.command("run", name, "--record", "--", *command)
-        words.append(f"Record what is missing:  {run.scope.shown(again)}")
-    tell(" ".join(words))
+        tell(f"Record what is missing:  {run.scope.shown(again)}")
     return HarnessError.exit_code

@@ -29,17 +29,20 @@ from harness.upkeep.sweep import Swept
 
 _NAME = re.compile(r"[^\W_][\w.-]{0,99}")
 _OUT_OF_STEP = (
-    "Its effects came in another order, or after other writes, than they were recorded, so a reply that it "
-    "got may not hold. If several blocks or programs share this name, give each its own."
+    "Its service calls came in another order than when they were recorded, or after other writes, so their "
+    "replies may not hold. If several blocks or programs share this name, give each its own."
 )
 _START_AGAIN = (
-    "A live effect must not follow a replayed write, so it was stopped. Record once more: all its effects "
-    "will then run for real, and model calls that stay the same are reused."
+    "A new service call was stopped, since it follows a write that was only replayed. Record once more: "
+    "all the service calls will then run for real, and model calls that stay the same are reused."
 )
 _OUTAGE_REPLAYED = (
-    "A call went unanswered when it was recorded, and so failed now. Record again to mend that."
+    "A call went unanswered when it was recorded, and so failed now. Record again to get its reply."
 )
-_REPEATED = "A request was sent more often than it is recorded, and got its last reply again."
+_REPEATED = (
+    "A request was sent more often than it was recorded, and got its last reply again. "
+    "Record again to give each its own reply."
+)
 _ASK_AGAIN = f"{OUTDATED} Record once more, and the model is asked again."
 
 
@@ -121,7 +124,7 @@ class StandaloneRun:
         self.problems = [*result.problems, *result.outages, *session.recorder.strays.ledger.problems]
         session.recorder.warnings += [*result.warnings, *sorted(session.cassettes.signers.warnings)]
         if result.effects_ran_again:
-            session.recorder.warnings.append("Effects that were recorded before ran live again.")
+            session.recorder.warnings.append("Service calls that were recorded before ran again, for real.")
         takes = [entry.take for entry in scope.ledger.entries if entry.take]
         if not session.is_recording and any(take.ask_again for take in takes):
             session.recorder.warnings.append(_OUTAGE_REPLAYED)

@@ -81,6 +81,22 @@ def test_a_program_is_recorded_replayed_and_held_to_its_prompt(project, seal):
     assert len(project.provider.heard) == 1
 
 
+def test_an_edit_that_requests_in_a_row_have_is_shown_once(project):
+    script = """
+        import contextlib, app
+        for system, text in zip(SYSTEMS, "abcd"):
+            app.SYSTEM = system
+            with contextlib.suppress(Exception):
+                app.ask(text)
+        """
+    project.write("script.py", script.replace("SYSTEMS", '["Be kind."] * 4'))
+    project.harness("run", "chat", "--record", *python("script.py"), env=project.keys)
+    project.write("script.py", script.replace("SYSTEMS", '["Be exact."] * 3 + ["Be brief."]'))
+    told = project.harness("run", "chat", *python("script.py"), code=3).stderr
+    assert [told.count(each) for each in ("+ Be exact.", "for the same reason", "+ Be brief.")] == [1, 1, 1]
+    assert "The program exited with 0. 4 requests had no recording." in told
+
+
 def test_the_budget_is_an_option(project):
     project.write("script.py", SCRIPT)
     command = python("script.py", "a", "0")

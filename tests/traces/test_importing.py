@@ -140,7 +140,7 @@ def test_secrets_and_private_text_reach_no_file(take, monkeypatch):
     line = logged(f"{KEY} {in_variable} {in_file} {sent}", f"José Luz, {handed}", system=result)
     line["request"] = {"headers": {"Authorization": f"Bearer {sent}"}, "body": line["request"]}
     printed = take([line])
-    assert "Secrets are hidden in 1 trace, and what `redact` matches in 1." in printed
+    assert "Secrets are hidden in 1 trace.\nWhat `redact` matches is hidden in 1 trace." in printed
     written = printed + "".join(text for name, text in files().items() if name != ".env")
     hidden = [KEY, in_variable, in_file, sent, handed, "Luz", "5550001111"]
     assert [each for each in hidden if each in written] == []

@@ -61,10 +61,12 @@ def what_it_wrote(result: Imported, cases: str, folder: str, *, dry_run: bool) -
     yield f"These {'would' if dry_run else 'now'} hold your users' words. Read them before you commit them:"
     yield f"  {cases}: each trace's input, and production's output"
     yield f"  {folder}/: the prompts and replies of {calls}, and {results}"
-    yield (
-        f"Secrets are hidden in {display.count(result.secrets, 'trace')}, "
-        f"and what `redact` matches in {result.redacted:,}."
-    )
+    if result.secrets:
+        yield f"Secrets are hidden in {display.count(result.secrets, 'trace')}."
+    else:
+        yield "No secret was found."
+    if result.redacted:
+        yield f"What `redact` matches is hidden in {display.count(result.redacted, 'trace')}."
     if result.with_emails:
         yield (
             f"There are e-mail addresses in {display.count(result.with_emails, 'trace')}. "

@@ -24,7 +24,7 @@ from harness.traces.model import Trace
 from harness.traces.serving.tool_runs import tool_runs
 
 EMAIL = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
-_HAS_EMAIL = re.compile(r"\w@[\w-]+\.[a-zA-Z]{2}")
+_HAS_EMAIL = re.compile(r"@(?<=\w@)[\w-]+\.[a-zA-Z]{2}")  # a literal start is found many times faster
 _FILES_AT_ONCE = 64
 _MOST_TOOLS = 20
 

@@ -14,7 +14,7 @@ from harness.traces.serving.comparison import Comparison
 _MOST_PLACES = 3
 _NO_SYSTEM = (
     "The trace has no system prompt. If production sent one, its tracer has left it out, and no request "
-    "can be held to that trace"
+    "can match that trace"
 )
 
 
@@ -50,7 +50,7 @@ def why_not(compared: Sequence[Comparison], obstacle: str | None) -> str:
         )
     for each in compared:
         if isinstance(each.step, TracedCall) and each.step.gap:
-            return f"cannot be held to its case's trace. {each.step.gap.rstrip('.')}"
+            return f"cannot be compared with its case's trace. {each.step.gap.rstrip('.')}"
     differences = _nearest(compared).differences
     lines = []
     for place, texts in islice(differences.items(), _MOST_PLACES):
