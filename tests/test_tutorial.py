@@ -4,7 +4,7 @@ What a block of the page means depends on its language:
 
 - `py`, `json`: the file that the paragraph before it names last. `toml` is added to that file's end.
 - `diff`: an edit to that file.
-- `sh`: commands, one a line. Each exits with 0, but for a last one that the next paragraph says "exits with" another code.
+- `sh`: commands, one a line. Each exits with 0, unless the next paragraph says what the last "exits with".
 - `text`: what the command before it printed, in order. A `…` stands for text left out.
 
 The install commands run only when HARNESS_TUTORIAL_FROM holds what to install, as in `make tutorial`.
@@ -47,7 +47,9 @@ class Block:
 
 
 def blocks():
-    parts = re.split(r"^```(\w+)\n(.*?)^```\n", PAGE.read_text(encoding="utf-8"), flags=re.MULTILINE | re.DOTALL)
+    parts = re.split(
+        r"^```(\w+)\n(.*?)^```\n", PAGE.read_text(encoding="utf-8"), flags=re.MULTILINE | re.DOTALL
+    )
     prose, languages, texts = parts[::3], parts[1::3], parts[2::3]
     return [Block(*fields) for fields in zip(languages, texts, prose[:-1], prose[1:], strict=True)]
 
@@ -71,8 +73,16 @@ class Reader:
         # Python would trust its cache for an edit of the same length within one second.
         shutil.rmtree(self.folder / "__pycache__", ignore_errors=True)
         heard = len(self.provider.heard)
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        done = subprocess.run(["bash", "-c", script], cwd=self.folder, env=self.env, text=True, **pipes)
+        done = subprocess.run(
+            ["bash", "-c", script],
+            cwd=self.folder,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            timeout=900,
+        )
         self.printed = done.stdout
         print(f"$ {command}\n{self.printed}")
         assert done.returncode == code, command
@@ -121,7 +131,7 @@ class Reader:
 
 
 def stand_in(heard):
-    """Quote the best document, or only the fact if the prompt says so. As the judge, prefer the fact alone."""
+    """Quote the best document, or only the fact if asked to. As the judge, prefer the fact alone."""
     system = heard.json["messages"][0]["content"]
     if "Rubric:" in system:
         judged = json.loads(heard.prompt)
@@ -153,3 +163,12 @@ def reader(tmp_path, project):
 def test_the_tutorial_goes_as_the_page_says(reader):
     for block in blocks():
         reader.follow(block)
+    assert f"makes about {len(reader.provider.heard)} short model calls" in PAGE.read_text(encoding="utf-8")
+
+    if SOURCE:
+        reader.run("python -c 'import harness; print(harness.__file__)'")
+        assert Path(reader.printed.strip()).is_relative_to(reader.folder / ".venv")
+
+    # What the reader committed is all that CI needs.
+    reader.run("git clone . ../clone && cd ../clone && unset OPENAI_API_KEY && pytest")
+    assert "support: same. helpful 100.0%, cited 100.0%" in reader.printed
