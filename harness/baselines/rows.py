@@ -45,7 +45,7 @@ def row_changes(before: Row, after: Row) -> Iterator[Change]:
     elif (before.calls, before.repeats) != (after.calls, after.repeats):
         yield "outputs", f"it made {after.calls} calls, not {before.calls}"
     if after.out_of_step:
-        yield "outputs", "its effects come in another order, or after other writes, than they were recorded"
+        yield "outputs", "its service calls come in another order, or after other writes, than recorded"
     writes, writes_now = ((row.write_order or "").partition(":")[0] for row in (before, after))
     if writes == writes_now and before.write_order != after.write_order:
         yield "outputs", "it makes its writes in another order"

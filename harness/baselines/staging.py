@@ -71,7 +71,7 @@ def check_stage_is_whole(suite: str, stage: StageNote, only: str | None) -> None
     """Raise `UsageError` if the stage was stopped early: for `only`, where that is a variant."""
     if stage.asking and any(only in (None, suite, variant) for variant in stage.asking.stops):
         raise UsageError(
-            f"The stage of {suite} stopped once the decision was clear, and a baseline holds every case.\n"
+            f"The rebuild of {suite} stopped once the decision was clear, and a baseline holds every case.\n"
             f"Ask for the rest (nothing is paid for twice):  harness rebuild {suite}\n"
             f"Or drop it:  harness rebuild {suite} --discard"
         )
@@ -82,7 +82,7 @@ def check_stage_is_current(project: Project, suite: str, stage: StageNote) -> No
     digests = (BaselineFiles.data_digest, BaselineFiles.digest)  # older stages hold the second
     if all(stage.baselines != _baseline_digests(project, suite, digest) for digest in digests):
         raise UsageError(
-            f"The stage of {suite} was made against another baseline, so what it showed no longer holds.\n"
+            f"The rebuild of {suite} was made against another baseline, so what it showed no longer holds.\n"
             f"Compare it with today's (nothing is paid for twice):  harness rebuild {suite}\n"
             f"Or drop it:  harness rebuild {suite} --discard"
         )

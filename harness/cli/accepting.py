@@ -39,11 +39,13 @@ def accept(
     ] = None,
     workers: Workers = None,
     keyword: Annotated[str | None, Option("-k", hidden=True)] = None,
-    allow_unscored: Annotated[bool, Option("--allow-unscored", help="Accept lost coverage too.")] = False,
+    allow_unscored: Annotated[
+        bool, Option("--allow-unscored", help="Accept cases with no score too.")
+    ] = False,
     allow_no_calls: Annotated[bool, Option(help="Accept a suite that made no call.")] = False,
     vcr: Annotated[bool, Option(help="Accept the stale requests of tests that use vcrpy.")] = False,
 ) -> None:
-    """Replay twice, show the difference, write the baseline, and promote a staged rebuild."""
+    """Make today's results the baseline, with a rebuild's new recordings if there are any."""
     rules.check_accept_allowed(reason, keyword)
     if vcr:
         from harness.cli.auditing import accept_vcr
@@ -91,7 +93,7 @@ def accept(
         resolve_accepted(merge, receipt, change)
     say(terminal.render(receipt, advice=False, accepted=True))
     say_what_git_ignores(project)
-    lines = [f"Promoted the stage of {name}." for name in change.stages]
+    lines = [f"The rebuild's recordings are now those of {name}." for name in change.stages]
     if change.stages and suite and "." in suite:
         lines.append(
             f"Its other variants see those recordings too: {display.command('check', change.stages[0])}"

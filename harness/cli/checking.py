@@ -30,7 +30,7 @@ from harness.store.cassettes import Cassettes
 from harness.upkeep.accept import excuse_conflicts
 
 Base = Annotated[str | None, Option(metavar="REF", help="Also compare with the baseline at the merge base.")]
-Staged = Annotated[bool, Option("--staged", help="Replay the suite's staged rebuild.")]
+Staged = Annotated[bool, Option("--staged", help="Use the rebuild's new recordings.")]
 
 
 def _file(name: str, purpose: str) -> Option:
@@ -41,7 +41,7 @@ def check(
     root: Path,
     names: Annotated[
         list[str] | None,
-        Argument(metavar="SUITE|RECEIPT", help="One suite (default: all), and receipts for --merge."),
+        Argument(metavar="SUITE|FILE", help="One suite (default: all), and result files for --merge."),
     ] = None,
     workers: Workers = None,
     keyword: Keyword = None,
@@ -54,13 +54,15 @@ def check(
     markdown: Annotated[Path | None, _file("--markdown", "Write a summary for a pull request.")] = None,
     junit: Annotated[Path | None, _file("--junitxml", "Write JUnit XML.")] = None,
     copy: Annotated[
-        Path | None, _file("--receipt", "Write the receipt here too, for --merge or diff.")
+        Path | None, _file("--receipt", "Write the result file here too, for --merge or diff.")
     ] = None,
     shard: Annotated[str | None, Option(metavar="I/N", help="Run the Ith of N parts, from 1.")] = None,
     remote: Annotated[
         list[str] | None, Option("--tx", metavar="SPEC", help="A remote worker, as in pytest-xdist.")
     ] = None,
-    merge: Annotated[bool, Option("--merge", help="Judge the receipts of all shards as one run.")] = False,
+    merge: Annotated[
+        bool, Option("--merge", help="Judge the result files of all shards as one run.")
+    ] = False,
 ) -> None:
     """Replay and compare. Exits 0 same, 1 changed, 2 bad usage or input, 3 no verdict."""
     cassettes = open_cassettes(root)
@@ -68,7 +70,7 @@ def check(
     suites = [name for name in names or () if name not in receipts]
     if len(suites) > 1 or (merge and (shard or not receipts)):
         raise UsageError(
-            "Give one suite at most and, with --merge and no --shard, the receipt of each shard."
+            "Give one suite at most and, with --merge and no --shard, the result file of each shard."
         )
     if fail_on and not base:
         raise UsageError("--fail-on worse needs something to compare with. Add --base, as in --base main.")
@@ -122,7 +124,7 @@ def stages_asked_for(cassettes: Cassettes, suite: str | None, staged: bool) -> d
     name = (suite or "").partition(".")[0]
     if not name or (stage := read_stage(cassettes.project, name)) is None:
         raise UsageError(
-            "--staged needs the name of a suite that has a stage. `harness rebuild SUITE` makes one."
+            "--staged needs the name of a suite that has a rebuild. `harness rebuild SUITE` makes one."
         )
     return {name: stage.fresh}
 
@@ -141,7 +143,7 @@ def report(
     keyword: Keyword = None,
     base: Base = None,
     staged: Staged = False,
-    source: Annotated[Path | None, _file("--receipt", "Show this receipt, and run nothing.")] = None,
+    source: Annotated[Path | None, _file("--receipt", "Show this result file, and run nothing.")] = None,
 ) -> None:
     """Replay, and write one self-contained HTML file."""
     from harness.report import html
@@ -169,7 +171,7 @@ def show(
     case: Annotated[str, Argument(metavar="CASE")],
     staged: Staged = False,
 ) -> None:
-    """Tell one case's story: calls, replies, findings, stages and scores."""
+    """Show one case: its calls, replies, findings, stages and scores."""
     from harness.report.case_details import case_details
 
     cassettes = open_cassettes(root)

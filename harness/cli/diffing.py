@@ -18,14 +18,14 @@ from harness.settings import Project
 def diff(
     root: Path,
     sides: Annotated[
-        list[str], Argument(metavar="SIDE", help="A suite, a git revision, REV:SUITE or a receipt.")
+        list[str], Argument(metavar="SIDE", help="A suite, a git revision, REV:SUITE or a result file.")
     ],
     metric: Annotated[
         str | None, Option(metavar="NAME", help="The metric that leads (default: the first).")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare two stored scorecards, or rank more, or one suite's variants. Runs nothing."""
+    """Compare two baselines or results, or rank more, or a suite's variants. Runs nothing."""
     project = open_cassettes(root).project
     if len(sides) == 2:
         _compare(project, sides[0], sides[1], metric, as_json)

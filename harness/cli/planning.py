@@ -40,14 +40,14 @@ def show_plan(cassettes: Cassettes, job: Job, workers: str | None) -> None:
         sys.exit(receipt.exit_code)
     say(terminal.render(receipt, advice=False) + "\n" if problems else "")
     if cases := with_effects(receipt, fresh=fresh):
-        when = "will run live again" if fresh else "will run live again if a case needs a new one"
-        say(f"The effects of {display.listed(cases, 20)} {when}, and may write to a real service.\n")
+        when = "will run again" if fresh else "will run again if a case needs a new one"
+        say(f"The service calls of {display.listed(cases, 20)} {when}, and may write to a real service.\n")
     if not calls:
         return say(f"{name}: 0 calls. Every request has its recording.")
     say("\n".join(plan_lines(name, calls, cassettes.project.settings.model_copy(update=job.settings))))
     if any(problem.kind == "error" or problem.case is None for problem in problems):
         say("This is only a part: an import or a fixture kept cases from running, and they are not counted.")
-    return None
+    return say("\nTo send them, run this again without --plan.")
 
 
 def plan_lines(name: str, calls: Sequence[PlannedCall], settings: Settings) -> Iterator[str]:
@@ -68,12 +68,9 @@ def plan_lines(name: str, calls: Sequence[PlannedCall], settings: Settings) -> I
             f"{display.cost(own.cost, own.unpriced) if own.unpriced < own.calls else 'no known price'}"
         )
     if effects := [call for call in calls if call.is_effect]:
-        yield f"  effects: {_sum(effects)}"
+        yield f"  service calls: {_sum(effects)}"
     if any(call.basis != "guess" for call in to_models):
-        yield (
-            "This rests on what the cases used before: as many turns, replies as long and as much cached, "
-            "with today's prompts, models and prices."
-        )
+        yield "Estimated from what the cases used before, with today's prompts, models and prices."
     if borrowed := [call for call in to_models if call.is_borrowed]:
         yield (
             f"  {_sum(borrowed)}: for cases or variants with no baseline. "

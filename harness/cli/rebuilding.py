@@ -56,13 +56,13 @@ def rebuild(
     seed: Annotated[int, Option(metavar="N", help="Chooses the order for --until-clear.")] = 0,
     fail_on: Annotated[
         Literal["worse"] | None,
-        Option(help="Exit 1 if the coverage or a metric is: any, or that of --metric."),
+        Option(help="Exit 1 if the coverage or any metric is worse. --metric names one."),
     ] = None,
     as_json: AsJson = False,
     plan: Annotated[bool, Option("--plan", help="Say what it would cost, and spend nothing.")] = False,
-    discard: Annotated[bool, Option("--discard", help="Drop the stage.")] = False,
+    discard: Annotated[bool, Option("--discard", help="Drop the rebuild's new recordings.")] = False,
 ) -> None:
-    """Record into a stage, and show old against new. The gate stays as it is until `accept`."""
+    """Record a changed prompt or model, and compare old with new. Nothing counts until `accept`."""
     cassettes, name = open_cassettes(root), suite.partition(".")[0]
     project = cassettes.project
     if not name or (discard and (plan or fresh or until_clear)):
@@ -72,20 +72,23 @@ def rebuild(
             "--json and --fail-on are for a run's decision. Leave them out with --plan or --discard."
         )
     if until_clear and keyword:
-        raise UsageError("--until-clear draws from the whole suite, so it takes no -k.")
+        raise UsageError("--until-clear draws from the whole suite, so it cannot go with -k.")
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         with writing_in_merge(project) as merge:
             existed = project.stage(name).exists()
             if discard:
                 staging.discard(project, name)
-                return say(f"Dropped the stage of {name}." if existed else f"{name} has no stage.")
+                return say(f"Dropped the rebuild of {name}." if existed else f"{name} has no rebuild.")
             stage = staging.read_stage(project, name)
             if stage and stage.fresh:
-                say("The stage is a fresh one, and goes on as one. To start over, use --discard.", err=True)
+                say(
+                    "Going on with the last rebuild, which was --fresh. To start over, use --discard.",
+                    err=True,
+                )
             elif stage and fresh and fail_on:
                 drop = display.command("rebuild", name, "--discard")
                 raise UsageError(
-                    f"{name} has a stage, whose replies would not be asked for again. Drop it:  {drop}"
+                    f"{name} has a rebuild, whose replies would not be asked for again. Drop it:  {drop}"
                 )
             fresh = fresh or bool(stage and stage.fresh)
             settings = limits(budget, max_calls, max_unpriced)
@@ -132,16 +135,18 @@ def _stage(cassettes: Cassettes, job: Job, workers: str | None) -> Receipt:
 def _next_steps(cassettes: Cassettes, job: Job, receipt: Receipt) -> str:
     [(name, fresh)] = job.stages.items()
     if (stage := staging.read_stage(cassettes.project, name)) is None:
-        words = "Every request has its recording already, so nothing is staged."
+        words = "Every request has its recording already, so there is nothing to rebuild."
         if any(suite.is_in_conflict for suite in receipt.suites):
             words += f"\nSettle the baseline:  {display.command('accept', name, '--reason', '...')}"
         return words
     drift = "If the code is unchanged, this is how far the model alone moves each metric.\n" if fresh else ""
     if stage.asking and stage.asking.stops:
         step = f"To accept it, first ask for the other cases:  {display.command('rebuild', name)}"
+    elif any(suite.breaches for suite in receipt.suites):
+        step = "It cannot be accepted while a metric is past its limit."
     else:
-        step = f"Promote the stage:  {display.command('accept', name, '--reason', '...')}"
-    look = f"See why:  {display.command('report', name, '--staged')}"
+        step = f"Keep the rebuild:  {display.command('accept', name, '--reason', '...')}"
+    look = f"See each case:  {display.command('report', name, '--staged')}"
     return f"{drift}{look}\n{step}\nOr drop it:  {display.command('rebuild', name, '--discard')}"
 
 
@@ -195,5 +200,5 @@ def _fail_if_stale(cassettes: Cassettes, suite: str) -> int:
     if oldest is None or oldest > timestamp(real_time() - _STALE_SECONDS):
         return 0
     drop = display.command("rebuild", suite, "--discard")
-    say(f"\nNo verdict: the stage holds replies from {oldest[:10]}. To ask the model now, drop it:  {drop}")
+    say(f"\nNo verdict: the rebuild has replies from {oldest[:10]}. To ask the model now, drop it:  {drop}")
     return 3

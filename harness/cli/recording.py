@@ -46,10 +46,10 @@ def record(
     max_calls: MaxCalls = None,
     max_unpriced: MaxUnpriced = None,
     offline: Annotated[
-        bool, Option("--offline", help="Send nothing: answer from imported traces, or else miss.")
+        bool, Option("--offline", help="Send nothing: answer from imported traces, or else give no verdict.")
     ] = False,
 ) -> None:
-    """Call the model for what is missing, then prove that a replay gives the same."""
+    """Call the model for each request with no recording, and check that a replay matches."""
     cassettes = open_cassettes(root)
     with writing_in_merge(cassettes.project) as merge:
         settings = limits(budget, max_calls, max_unpriced)
@@ -86,18 +86,20 @@ def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -
         restarted -= outdated
         again |= restarted
         if unproved := {_name(r) for r in results if any(p.message == NOT_PROVED for p in r.problems)}:
-            say(f"{NOT_PROVED} So they run live again in: {display.listed(sorted(unproved))}.", err=True)
+            say(
+                f"{NOT_PROVED} So they run again, for real, in: {display.listed(sorted(unproved))}.", err=True
+            )
         restarted -= unproved
         if restarted:
             say(
-                "A live effect must not follow a replayed write, so these start again with their effects "
-                f"live: {display.listed(sorted(restarted))}. Model calls that stay the same are reused.",
+                "These need a new service call, so all of their service calls run again, for real: "
+                f"{display.listed(sorted(restarted))}. Model calls that stay the same are reused.",
                 err=True,
             )
     if again:
-        say(f"Effects that were recorded before ran live again in: {display.listed(sorted(again), 20)}.\n")
+        say(f"Service calls ran again, for real, in: {display.listed(sorted(again), 20)}.\n")
     if restarts.has_shared and (job.only or job.keyword):
-        when = "Once this stage is accepted, run" if job.stages else "Run"
+        when = "Once this rebuild is accepted, run" if job.stages else "Run"
         say(f"Other tests may share that import or fixture. {when} `harness record` for all of them.\n")
     return receipt
 
@@ -117,7 +119,7 @@ def record_and_prove(command: str, cassettes: Cassettes, job: Job, workers: str 
         shutil.rmtree(cassettes.project.scratch("locks"), ignore_errors=True)
     live.asking = {suite: with_stops(asking, receipt) for suite, asking in job.asking.items()}
     if not receipt.all_problems() and len(_broken(receipt)) < len(receipt.suites) + bool(receipt.tests):
-        say("Proving it: a replay in reverse order, on another day, under another hash seed.", err=True)
+        say("Checking that a replay gives the same results.", err=True)
         Unproved(cassettes, live).after_proof(receipt, run_proof(cassettes, live, receipt))
         name_stand_ins(Cassettes(cassettes.project, job.stages), receipt)
     return receipt
@@ -151,7 +153,7 @@ def show(cassettes: Cassettes, receipt: Receipt, last: str = "") -> int:
     publish(receipt, cassettes)
     problems, spent = receipt.all_problems(), receipt.spending
     broken = [] if problems else _broken(receipt)
-    say(terminal.render(receipt, advice=bool(broken) or not (problems or last)))
+    say(terminal.render(receipt, advice=False))
     if receipt.exit_code != 2:
         cost = display.cost(spent.cost, spent.unpriced)
         say(
@@ -160,11 +162,23 @@ def show(cassettes: Cassettes, receipt: Receipt, last: str = "") -> int:
             else "\nSent no calls."
         )
     say_what_git_ignores(cassettes.project)
-    if any(problem.kind == "outage" for problem in problems):
-        say(f"Run `harness {receipt.command}` again when the provider answers: it asks only for what failed.")
-    elif any(problem.kind == "unstable" for problem in problems):
-        say(f"Mend that, then run `harness {receipt.command}` again: `accept` waits for a proof that passes.")
     if problems:
+        say(_after_problems(receipt))
         return receipt.exit_code
-    say("\n".join(f"Failed: {words}" for words in broken) or last)
+    say("\n".join(f"Failed: {words}" for words in broken))
+    next_steps = last if last and not broken else terminal.advice_text(receipt)
+    if next_steps:
+        say(f"\n{next_steps}")
     return 1 if broken else 0
+
+
+def _after_problems(receipt: Receipt) -> str:
+    """Return when to run the command again, unless its problems say so themselves."""
+    kinds, again = {problem.kind for problem in receipt.all_problems()}, f"`harness {receipt.command}` again"
+    if "outage" in kinds:
+        if any(row.cause == "auth" for suite in receipt.suites for row in suite.card.rows):
+            return f"The API key is missing or was refused. Set it, and run {again}."
+        return f"Run {again} when the provider answers: it asks only for what failed."
+    if "unstable" in kinds:
+        return f"Replay did not match the recording run. Mend that, then run {again}."
+    return ""

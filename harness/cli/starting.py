@@ -19,26 +19,29 @@ from harness.workflow.installers import find_declared, plan_install
 from harness.workflow.python_version import python_version
 
 _NEXT = """
+test_sentiment.py is a sample suite. Try it, then replace it with your own.
+For a server other than OpenAI's, put OPENAI_BASE_URL and OPENAI_MODEL under `env` in [tool.harness].
 Next, with OPENAI_API_KEY set:
   {run}harness record
   {run}harness accept --reason "first baseline"
-From then on, `{run}pytest` replays offline and fails on any change.
-For another server, put OPENAI_BASE_URL and OPENAI_MODEL under `env` in [tool.harness] first."""
+From then on, `{run}pytest` replays offline and fails on any change."""
 _GATE = """\
-On GitHub, make the job `gate` a required check, and create the label harness-approved.
+On GitHub, make the job `gate` a required check, and create the GitHub label harness-approved.
 A maintainer adds it to let through a pull request that scores worse or loosens the gate."""
 _OLD_GATE = """\
 {name} passes a pull request that has accepted a worse score, since it lacks --fail-on worse.
 To get today's workflow, delete it and run harness init again."""
 _REBUILD = """\
-For a rebuild on GitHub, create the label {label}, and the environment harness-rebuild with
+To rebuild in CI, create the GitHub label {label}, and the environment harness-rebuild with
 required reviewers and these secrets: {keys}. The budget is at the top of the workflow."""
 _SKILL_FOLDERS = (".agents/skills", ".claude/skills")  # Codex reads the first, and Claude Code the second
 
 
 def init(
     root: Path,
-    rebuild: Annotated[bool, Option(help="Add a workflow that rebuilds when a label is added.")] = False,
+    rebuild: Annotated[
+        bool, Option(help="Add a workflow that rebuilds when a GitHub label is added.")
+    ] = False,
     skill: Annotated[bool, Option(help="Add a skill that tells coding agents how to read the gate.")] = False,
 ) -> None:
     """Add a working suite, the settings, .gitattributes and a CI workflow. Overwrites nothing."""
@@ -55,9 +58,9 @@ def init(
             path = _top(root) / folder / "harness/SKILL.md"
             _write(root, os.path.relpath(path, root), _starter("skill.md"))
     if "harness" not in config.get("tool", {}):
-        _append(root, "pyproject.toml", _starter("settings.toml"))
+        _append(root, "pyproject.toml", _starter("settings.toml"), "[tool.harness]")
     if lines := _missing_attributes(root / ".gitattributes"):
-        _append(root, ".gitattributes", lines)
+        _append(root, ".gitattributes", lines, "rules for baselines/ and cassettes/")
     for note in notes:
         say(f"\n{note}")
     if not has_begun:
@@ -154,10 +157,10 @@ def _tests_folder(root: Path, config: dict[str, Any]) -> str:
     return "tests"
 
 
-def _append(root: Path, name: str, text: str) -> None:
+def _append(root: Path, name: str, text: str, what: str) -> None:
     path = root / name
     old = path.read_bytes() if path.exists() else b""
     end = b"\r\n" if b"\r\n" in old else b"\n"
     gap = b"" if not old else end if old.endswith(b"\n") else end * 2
     write_whole(path, old + gap + text.encode().replace(b"\n", end))
-    say(f"{'Added to' if old else 'Wrote'} {name}.")
+    say(f"Added {what} to {name}." if old else f"Wrote {name}, with {what}.")

@@ -202,6 +202,11 @@ def _words(comparison: Comparison, old: Mapping[str, Row], rows: Sequence[Row], 
         differing = {change.id for change in comparison.cases}
         if all(is_formatters_change(old[row.id], row) for row in rows if row.id in differing):
             return "The baseline has been rewritten. Restore it, and have formatters leave baselines/ alone."
+        if any(row.pending and old[row.id].has_output_of(row) for row in rows):
+            return (
+                f"Your code changed {_cases(len(differing))}, and a judge's requests are new "
+                "even where the output is the same."
+            )
         return "Same recordings, cases and metrics: this is your code."
     parts = []
     if "recordings" in comparison.differs:
@@ -214,7 +219,7 @@ def _words(comparison: Comparison, old: Mapping[str, Row], rows: Sequence[Row], 
         ("added", sum(name not in old for name in changed)),
         ("removed", sum(name not in present for name in changed)),
         ("edited", sum(name in old and name in present for name in changed) - relabelled),
-        ("with an edited label", relabelled),
+        ("with an edited expected value", relabelled),
     ):
         if number:
             parts.append(f"{_cases(number)} {verb}")
@@ -255,7 +260,7 @@ def _metric_change(
         change.decision, change.scored_after = "pending", 0
         return change
     if figure := after.figures.get(name):
-        change.after, change.breach = figure.value, _breach(name, options, figure.value)
+        change.after, change.breach = figure.value, _breach(change, figure.value)
     # A custom aggregate is code, which a comparison of two stored scorecards does not have.
     if before and len(cards) == 2 and (figure or looks == "stopped") and (aggregate or not options.aggregate):
         scores = scores_in(pairs, name)
@@ -273,12 +278,22 @@ def _metric_change(
     return change
 
 
-def _breach(name: str, options: MetricOptions, value: float | None) -> str | None:
+def _breach(metric: MetricChange, value: float | None) -> str | None:
+    name, options = metric.name, metric.options
     if value is None:
         bounded = options.floor is not None or options.ceiling is not None
         return f"{name} has no value, so it cannot be held to its floor or ceiling." if bounded else None
     if options.floor is not None and value < options.floor:
-        return f"{name} is {value:.6g}, below its floor of {options.floor:g}."
+        return _past_limit(metric, value, "below its floor", options.floor)
     if options.ceiling is not None and value > options.ceiling:
-        return f"{name} is {value:.6g}, above its ceiling of {options.ceiling:g}."
+        return _past_limit(metric, value, "above its ceiling", options.ceiling)
     return None
+
+
+def _past_limit(metric: MetricChange, value: float, where: str, limit: float) -> str:
+    """Word a breach in the units of the metric's table."""
+    if not metric.fraction:
+        return f"{metric.name} is {value:.6g}, {where} of {limit:g}."
+    could_round_to_limit = abs(value - limit) < 0.001
+    shown = f"{value * 100:.6g}%" if could_round_to_limit else f"{value:.1%}"
+    return f"{metric.name} is {shown}, {where} of {limit * 100:g}%."

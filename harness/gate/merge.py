@@ -17,7 +17,7 @@ def merged_results(paths: Sequence[str], manifest: Manifest, here: Provenance) -
     for path in paths:
         receipt = Receipt.read(Path(path))
         if receipt.command != "check":
-            raise UsageError(f"{path} is the receipt of `{receipt.command}`. Merge those of `check --shard`.")
+            raise UsageError(f"{path} is the result of `{receipt.command}`. Merge those of `check --shard`.")
         if (receipt.git.commit, receipt.git.edits) != (here.commit, here.edits):
             raise UsageError(
                 f"{path} is from another commit, or from other edits to it. Run that shard again."
@@ -48,12 +48,12 @@ def _check_each_ran_once(results: Sequence[CaseResult], manifest: Manifest) -> N
     wanted.update(manifest.selected_tests)
     ran = Counter(r.test.id if r.test else f"{r.suite} {r.case}" for r in results if r.test or r.suite)
     for words, names in (
-        ("in no receipt", sorted(wanted - ran.keys())),
-        ("in more than one receipt", sorted(name for name, times in ran.items() if times > 1)),
-        ("in a receipt and not in this run", sorted(ran.keys() - wanted)),
+        ("in no result file", sorted(wanted - ran.keys())),
+        ("in more than one result file", sorted(name for name, times in ran.items() if times > 1)),
+        ("in a result file and not in this run", sorted(ran.keys() - wanted)),
     ):
         if names:
             raise UsageError(
                 f"Cannot merge: {len(names):,} of the cases and tests are {words}, such as "
-                f"{', '.join(names[:3])}. Give the receipt of each shard, once."
+                f"{', '.join(names[:3])}. Give the result file of each shard, once."
             )

@@ -211,7 +211,7 @@ class Receipt(Stored):
             raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
         except ValueError:
             raise UsageError(
-                f"{path} is not a receipt of this version of harness. Runs leave theirs in .harness/runs/."
+                f"{path} is not a result file of this version of harness. Runs leave one in .harness/runs/."
             ) from None
 
     def write(self, path: Path) -> None:

@@ -90,7 +90,9 @@ def rivals(project: Project, names: Sequence[str]) -> list[dict[str, Scorecard]]
 
 def _check_whole(side: str, result: SuiteResult) -> None:
     if not result.whole:
-        raise UsageError(f"{side} has no verdict on the whole of {result.name}. Give a full run's receipt.")
+        raise UsageError(
+            f"{side} has no verdict on the whole of {result.name}. Give a full run's result file."
+        )
 
 
 def _side(project: Project, name: str) -> dict[str, SuiteResult]:
@@ -116,7 +118,7 @@ def _side(project: Project, name: str) -> dict[str, SuiteResult]:
         )
     if (commit := commit_of(project.root, revision)) is None:
         raise UsageError(
-            f"{name} is not a suite with a baseline, a receipt, a git revision or REV:SUITE. "
+            f"{name} is not a suite with a baseline, a result file, a git revision or REV:SUITE. "
             f"Baselines here: {', '.join(baseline_names(project)) or 'none'}."
         )
     suite = suite.removeprefix("baselines/").removesuffix(".json")

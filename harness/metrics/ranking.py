@@ -18,7 +18,7 @@ def recall_at(k: int, of: Labels = "relevant") -> Metric:
     """Return a metric: relevant items in the top k, over as many as could fit there (capped recall)."""
 
     def share(top: set[str], labels: Any) -> float | None:
-        relevant = _ids("The set of labels", labels)
+        relevant = _ids("The set of expected ids", labels)
         return _ratio(len(top & relevant), min(len(relevant), k))
 
     return _at("recall_at", k, of, "relevant", share)
@@ -28,7 +28,7 @@ def unwanted_rate(k: int, of: Labels = "unwanted") -> Metric:
     """Return a metric: the share of what was delivered in the top k that is unwanted."""
 
     def share(top: set[str], labels: Any) -> float | None:
-        return _ratio(len(top & _ids("The set of labels", labels)), len(top))
+        return _ratio(len(top & _ids("The set of expected ids", labels)), len(top))
 
     return _at("unwanted_rate", k, of, "unwanted", share, better="lower")
 
@@ -123,7 +123,7 @@ def _ids(what: str, value: Any) -> set[str]:
 
 
 def _share_found(found: set[str], labels: Any) -> float | None:
-    wanted = _ids("The set of labels", labels)
+    wanted = _ids("The set of expected ids", labels)
     return _ratio(len(found & wanted), len(wanted))
 
 

@@ -110,7 +110,7 @@ def _with_advice(group: MissGroup) -> MissGroup:
     if not group.headers:
         return group
     hint = (
-        "A header varies between runs. If it does not change the reply, leave it out of the key, in "
+        "A header varies between runs. If it does not change the reply, ignore it in "
         f"[tool.harness] of pyproject.toml:  ignore_headers = {json.dumps(group.headers)}"
     )
     return group.model_copy(update={"hint": hint})

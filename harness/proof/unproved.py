@@ -21,7 +21,8 @@ from harness.store.format import Stored
 from harness.suites.results.outcome import Outcome
 
 FOLDER = "unproved"
-NOT_PROVED = "No replay has matched the live run that recorded these effects."
+NOT_PROVED = "No replay has matched the run that recorded these service calls."
+_DID_NOT_MATCH = "Its replay did not match the recording run."
 _NOT_AS_LIVE = "On the same recordings, its replay does not give what it gave when it ran live."
 
 
@@ -114,11 +115,11 @@ class Unproved:
         notes = [note] if note else list(self._of_lenders(outcome))
         if notes and all(each.offline for each in notes):
             fix = f"Mend the cause, and run:  harness record {outcome.suite} --offline"
-            return None if self._job.offline else Problem(kind="unstable", message=f"Its proof failed. {fix}")
+            if self._job.offline:
+                return None
+            return Problem(kind="unstable", message=f"{_DID_NOT_MATCH} {fix}")
         if any(each.state == "failed" for each in notes):
-            return self._problem(
-                "Its proof failed, so its replay may not be what the app does live.", outcome
-            )
+            return self._problem(_DID_NOT_MATCH, outcome)
         if note and _differs(note.live, outcome):
             return self._problem(_NOT_AS_LIVE, outcome)
         if note and note.live.has_effects and note.live.whole != outcome.whole:
@@ -176,7 +177,7 @@ class Unproved:
         suite = outcome.suite
         discard = f"harness rebuild {suite} --discard; " if suite in self._job.stages else ""
         message = (
-            "On its recorded model replies it still scores as in the proof that failed, and not as it did "
+            "On its recorded model replies it still scores as in the trial replay, and not as it did "
             f"live. Mend the code, or else ask the model again:  {discard}harness rebuild {suite} --fresh"
         )
         return Problem(kind="unstable", message=message)
@@ -201,7 +202,7 @@ class Unproved:
             return Note.model_validate_json(path.read_bytes())
         except (OSError, ValueError):
             raise DamagedFile(
-                f"{self._project.shown(path)} is damaged. It notes a proof that has not passed. "
+                f"{self._project.shown(path)} is damaged. It notes a case that no replay has matched. "
                 "Restore it from git, or delete it and ask afresh with `harness rebuild SUITE --fresh`."
             ) from None
 

@@ -39,7 +39,7 @@ def _field(label: str, value: Any) -> Iterator[str]:
 
 
 def _blocks(suite: SuiteResult, row: Row, evidence: Evidence) -> Iterator[Iterable[str]]:
-    staged = ", on the stage" if suite.from_stage else ""
+    staged = ", in the rebuild" if suite.from_stage else ""
     yield [display.one_line(f"{suite.name} {row.id}: {display.state(row)}{staged}", 400)]
     output = evidence.output if row.output_digest else row.output
     yield [
@@ -135,7 +135,7 @@ def _heading(name: str, call: CallNote) -> str:
         f"sample {call.sample + 1}" if call.sample else None,
         f"conversation {call.conversation}, turn {call.turn}" if call.turn else None,
         whose(call),
-        "a repeat" if call.repeat else None,
+        "an earlier reply used again" if call.repeat else None,
         call.url if call.is_tool else call.model or f"{call.method} {call.url}",
         "no reply" if not call.status else None if call.is_tool else f"HTTP {call.status}",
         call.finish and f"finish {call.finish}",

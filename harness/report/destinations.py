@@ -20,7 +20,7 @@ def publish(receipt: Receipt, cassettes: Cassettes) -> None:
             with Path(summary).open("a", encoding="utf-8") as file:
                 file.write(markdown.render(receipt) + "\n")
     except (HarnessError, OSError) as error:
-        print(f"The run's receipt or summary was not kept. {error}", file=sys.stderr)
+        print(f"The run's result file or summary was not kept. {error}", file=sys.stderr)
     if dsn := os.environ.get("HARNESS_SENTRY_DSN"):
         from harness.report import sentry
 

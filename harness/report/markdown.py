@@ -11,6 +11,7 @@ from harness.recording.problem import Problem
 from harness.report import display
 from harness.report.agreement import layouts as agreement
 from harness.report.branches import objection_lines, parents
+from harness.report.judges.usage import USED_AGAIN
 from harness.report.markdown_escape import code, fenced, names, prose, table
 from harness.report.metric_rows import DECISION_NOTE
 from harness.report.miss_lines import MAY_IGNORE, also_differ
@@ -99,7 +100,9 @@ def _suite(suite: SuiteSummary, most: int) -> Iterator[str]:
     yield f"### {code(suite.name)}: {suite.standing.label}"
     if result.base and suite.baseline and suite.comparison.differs:
         where = f"{code(result.base.ref)} at {code(result.base.commit[:10])}"
-        yield f"**Against the merge base** ({where}): {prose(suite.comparison.words)}"
+        is_in_the_table = suite.comparison.words in suite.standing.detail
+        words = "." if is_in_the_table else f": {prose(suite.comparison.words)}"
+        yield f"**Against the merge base** ({where}){words}"
     if result.baseline and suite.baseline_moved:
         yield f"**The baseline moved because:** {prose(result.baseline.reason, 1000)}"
     yield from parents.markdown_blocks(result, 10 * most)
@@ -148,10 +151,10 @@ def _miss(lead: str, group: MissGroup, most: int) -> Iterator[str]:
     if lines:
         yield fenced(lines, "diff")
     if group.mask:
-        yield f"That text looks volatile. To leave it out of the key, add to {code('[tool.harness]')}:"
+        yield f"If that text changes by itself, mask it in {code('[tool.harness]')}:"
         yield fenced([f"mask = [{json.dumps(group.mask, ensure_ascii=False)}]"], "toml")
     if group.ignore_fields:
-        yield f"{MAY_IGNORE}, in {code('[tool.harness]')}:"
+        yield f"{MAY_IGNORE} in {code('[tool.harness]')}:"
         yield fenced([setting("ignore_fields", group.ignore_fields)], "toml")
     for other in group.also[:most]:
         yield from _miss(also_differ(other), other, most)
@@ -197,6 +200,7 @@ def _usage(suite: SuiteSummary) -> str:
         f"{name} **{suite.usage_before[name]} → {now}**" if name in suite.usage_before else f"{name} {now}"
         for name, now in suite.usage.items()
     ]
+    parts = [part for part in parts if part != f"{USED_AGAIN} 0"]
     return "Usage: " + " · ".join(parts).replace("$", "\\$")  # two dollar signs can open a formula
 
 

@@ -11,8 +11,9 @@ from harness.suites.results.scorecard import MetricOptions, Row
 
 DECISION_NOTE = (
     "Better and worse mean that the interval leaves out zero, and same that it lies within the cutoff "
-    "or that no case moved. Cases that share a reply are one draw."
+    "or that no case moved. Cases that share a reply count as one."
 )
+_FEW_MORE_CASES = 50  # are within reach of any suite, as is doubling it
 
 
 class MetricRow:
@@ -41,41 +42,39 @@ class MetricRow:
             return f"same, within {self.cutoff}"
         if self.decision == "unclear" and metric.lost:
             return f"unclear: {metric.lost:,} lost"
-        if metric.needed and metric.needed.draws:
-            return f"unclear: needs {display.count(metric.needed.draws, 'more draw')}"
-        return f"unclear: needs {metric.needed.cases:,} more cases" if metric.needed else self.decision
+        return self.decision
 
     @property
     def to_settle(self) -> str:
-        """For an unclear metric, why it is, or about what would settle it."""
-        metric = self.metric
-        if metric.decision == "unclear" and metric.lost:
-            return f"{display.count(metric.lost, 'case')} lost the score, which rules out better and same"
-        if (needed := metric.needed) is None:
+        """For an unclear metric, why it is, and how many more cases it needs if those are within reach."""
+        metric, paired, needed = self.metric, self.metric.paired, self.metric.needed
+        if metric.decision != "unclear" or paired is None:
             return ""
-        cost = "cost unknown" if needed.cost is None else f"about {display.money(needed.cost)}"
-        if needed.draws and metric.paired:
+        if metric.lost:
+            return f"{display.count(metric.lost, 'case')} lost the score, which rules out better and same"
+        if needed is None:
+            return ""
+        if needed.draws:
             return (
-                f"its {metric.paired.n:,} cases share replies, so they count as "
-                f"{display.count(metric.paired.draws, 'draw')}. About "
-                f"{display.count(needed.draws, 'more draw')} of that size would settle it ({cost})"
+                f"Its {paired.n:,} cases share replies, so they count as {paired.draws:,}. "
+                "Add cases that get replies of their own"
             )
-        return (
-            f"about {needed.cases:,} more cases would settle it, or {needed.times_the_samples:,} times the "
-            f"samples if the noise is the model's ({cost})"
-        )
+        why = "Too few cases to tell" if paired.low is None else "No detectable difference"
+        if needed.cases > max(paired.n, _FEW_MORE_CASES):
+            return why
+        return f"{why}. About {display.count(needed.cases, 'more case')} may settle it"
 
     @property
     def why_same(self) -> str:
         """For a metric that is the same, how far that holds."""
         paired = self.metric.paired
         if paired is None or paired.could_hide is None:
-            return f"within its cutoff of {self.cutoff}"
+            return f"That is within its cutoff of {self.cutoff}"
         evidence = display.count(paired.n, "case")
         if paired.draws < paired.n:
-            evidence += f" in {display.count(paired.draws, 'draw')}"
+            evidence += f" in {display.count(paired.draws, 'group')}"
         size = _size(paired.could_hide, self.metric.fraction)
-        return f"no case moved, but {evidence} could hide a move of up to {size}"
+        return f"No case moved, but {evidence} could hide a move of up to {size}"
 
 
 def unmoved_words(paired: Paired, fraction: bool) -> str:
@@ -107,16 +106,17 @@ def decision_words(comparison: Comparison, cases: int) -> str:
     elif lead is None:
         return ""
     else:
-        name = display.one_line(lead.metric.name, 60) + (", which leads," if len(rows) > 1 else "")
+        name = display.one_line(lead.metric.name, 60)
         moved = f"moves {lead.move}" if lead.move else "has no case to compare"
-        how = lead.why_same if lead.decision == "same" else lead.to_settle
         if lead.decision == "pending":
             moved = "has no scores yet"
-        words = f"{lead.decision}. {name} {moved}{': ' if how else ''}{how}."
+        words = f"{lead.decision}. {name} {moved}."
+        why = lead.why_same if lead.decision == "same" else lead.to_settle
+        if why:
+            words += f" {why}."
     if others := [row.metric.name for row in rows if row.decision == "worse" and row is not lead]:
-        words += (
-            f" {'Also worse' if comparison.decision == 'worse' else 'But worse'}: {display.listed(others)}."
-        )
+        are_worse = f"{display.listed(others)} {'is' if len(others) == 1 else 'are'} worse"
+        words += f" {are_worse} too." if comparison.decision == "worse" else f" But {are_worse}."
     if comparison.looks == "stopped":
         words += f" That was clear after {display.count(cases, 'case')}, and the rest were not asked."
     return words
@@ -140,10 +140,10 @@ def _interval(metric: MetricChange) -> str:
         return ""
     counted = f"n={paired.n:,}"
     if paired.draws < paired.n:
-        counted = f"{paired.n:,} cases in {display.count(paired.draws, 'draw')}"
+        counted = f"{paired.n:,} cases in {display.count(paired.draws, 'group')}"
     if paired.could_hide is not None or paired.low == paired.high == 0:
         return f"{unmoved_words(paired, metric.fraction)} ({counted})"
     if paired.low is None or paired.high is None:
-        return f"too few {'draws' if paired.draws < paired.n else 'cases'} ({counted})"
+        return f"too few {'groups' if paired.draws < paired.n else 'cases'} ({counted})"
     low, high = (display.move(end, metric.fraction) for end in (paired.low, paired.high))
     return f"{low} to {high} ({counted})"

@@ -8,7 +8,7 @@ from harness.gate.receipt import Receipt
 from harness.report import display
 from harness.report.cases.case_lines import edit_lines
 
-MAY_IGNORE = "If the recorded replies still hold after that change, leave it out of the key"
+MAY_IGNORE = "If the recorded replies still hold after that change, ignore it"
 _MOST_OTHERS = 3
 _WHERE = "in [tool.harness] of pyproject.toml:"
 
@@ -21,7 +21,7 @@ def step_for_shared_edit(receipt: Receipt) -> tuple[str, str] | None:
     suites = [name for problem in receipt.problems for name in problem.needed_by]
     if not suites or not any(group.edits for group in receipt.misses):
         return None
-    return "Stage the new requests, and see what they change", display.command("rebuild", suites[0])
+    return "Record the new requests and compare", display.command("rebuild", suites[0])
 
 
 def also_differ(group: MissGroup) -> str:
@@ -56,11 +56,11 @@ def _details(group: MissGroup) -> Iterator[list[str]]:
     yield [f"  {line}" for line in edit_lines(group.edits)]
     if group.mask:
         yield [
-            f"If that text changes by itself, leave it out of the key, {_WHERE}",
+            f"If that text changes by itself, mask it {_WHERE}",
             f"  mask = ['{group.mask}']",
         ]
     if group.ignore_fields:
-        yield [f"{MAY_IGNORE}, {_WHERE}", f"  {setting('ignore_fields', group.ignore_fields)}"]
+        yield [f"{MAY_IGNORE} {_WHERE}", f"  {setting('ignore_fields', group.ignore_fields)}"]
     for other in group.also[:_MOST_OTHERS]:
         yield [f"{also_differ(other)} ({display.listed(other.cases, 3)}):", *_hint(other)]
         yield from _details(other)

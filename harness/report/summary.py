@@ -27,7 +27,10 @@ from harness.suites.results.scorecard import Row
 Tone = Literal["unknown", "bad", "notice", "good"]  # what most needs a look comes first
 
 VERDICTS = {"same": "same", "changed": "changed", "new": "no baseline yet", "no_verdict": "no verdict"}
-REPEAT_NOTE = "A repeat serves the last recorded reply again; a live retry might have gone otherwise."
+REPEAT_NOTE = (
+    "A request was sent more often than it was recorded, so its last reply was used again. "
+    "A live retry might have gone otherwise."
+)
 FORK_NOTE = (
     "A pull request from a fork has no API key: a maintainer with one runs this and commits the result."
 )
@@ -225,10 +228,10 @@ class SuiteSummary:
         if suite.uncollected:
             return found
         if suite.comparison.looks != "once" and self.contrast:
-            found.append("The intervals are wider than usual, to allow for a look after every case.")
+            found.append("The intervals are wider than usual, since --until-clear may stop after any case.")
         if not suite.whole and not suite.orphan:
             ran = display.count(len(self.rows), "case")
-            found.append(f"Only part of the suite ran ({ran}), so it claims no figures.")
+            found.append(f"Only part of the suite ran ({ran}), so there are no totals.")
         if suite.skipped:
             found.append(
                 f"Skipped {display.count(len(suite.skipped), 'case')}: {display.listed(suite.skipped)}"

@@ -11,12 +11,15 @@ from harness.report import display
 from harness.report.agreement import layouts as agreement
 from harness.report.branches import objection_lines, parents
 from harness.report.cases.case_lines import change_lines, reason_lines
+from harness.report.judges.usage import USED_AGAIN
 from harness.report.miss_lines import group_blocks
+from harness.report.notes.edited_cases import wrong_label_notes
 from harness.report.ranking import ranking_layouts, variant_rankings
 from harness.report.summary import REPEAT_NOTE, RunSummary, SuiteSummary
 
 _MOST_CASES = 10
 _MOST_GROUPS = 5
+_RESULT_FILE = "the newest file in .harness/runs/"
 
 
 def indented(lines: Iterable[str], by: int = 2) -> Iterator[str]:
@@ -45,6 +48,15 @@ def render(receipt: Receipt, *, advice: bool = True, accepted: bool = False) -> 
     return joined(_blocks(RunSummary(receipt), advice, accepted))
 
 
+def advice_text(receipt: Receipt) -> str:
+    """Return the commands to run next, for a command that has more to say before them."""
+    return "\n".join(_advice(RunSummary(receipt)))
+
+
+def _advice(run: RunSummary) -> list[str]:
+    return [f"{step.lead}:  {display.visible(step.command)}" for step in run.next_steps()]
+
+
 def headline(result: SuiteResult) -> str:
     """Return a suite's name and verdict as one line."""
     standing = SuiteSummary(result).standing
@@ -60,7 +72,9 @@ def _blocks(run: RunSummary, advice: bool, accepted: bool) -> Iterator[Iterable[
         twin = next((other for other in told if other.misses and other.misses == suite.result.misses), None)
         told.append(suite.result)
         if twin:  # variants share a prompt, and so a cause
-            yield [f"{display.one_line(suite.name)}: no verdict. It has the same misses as {twin.name}."]
+            yield [
+                f"{display.one_line(suite.name)}: no verdict. It lacks the same recordings as {twin.name}."
+            ]
         else:
             yield from _suite(suite, accepted)
     judged = [result for result in told if not result.problems]
@@ -69,10 +83,10 @@ def _blocks(run: RunSummary, advice: bool, accepted: bool) -> Iterator[Iterable[
     yield from _miss_blocks(run.shared_misses)
     yield from (display.visible(warning).splitlines() for warning in run.receipt.warnings[:_MOST_CASES])
     if (more := len(run.receipt.warnings) - _MOST_CASES) > 0:
-        yield [f"and {display.count(more, 'more warning')}, in the run's receipt"]
+        yield [f"and {display.count(more, 'more warning')}, in {_RESULT_FILE}"]
     yield objection_lines.terminal_lines(run.receipt)
     if advice:
-        yield [f"{step.lead}:  {display.visible(step.command)}" for step in run.next_steps()]
+        yield _advice(run)
 
 
 def _is_green(suite: SuiteSummary) -> bool:
@@ -113,6 +127,8 @@ def _suite(suite: SuiteSummary, accepted: bool) -> Iterator[Iterable[str]]:
     if accepted and result.baseline is None:
         cases = display.count(len(suite.rows), "case")
         head = f"{display.one_line(suite.name)}: accepted. Its baseline now holds {cases}."
+    elif accepted and suite.standing.label == "changed":
+        head = f"{display.one_line(suite.name)}: accepted. {display.one_line(suite.standing.detail, 600)}"
     yield [head, *([f"Decision: {suite.decision}"] if suite.decision else [])]
     yield from map(indented, problem_blocks(result.problems, result.misses))
     yield indented(parents.sentences(result))
@@ -121,7 +137,7 @@ def _suite(suite: SuiteSummary, accepted: bool) -> Iterator[Iterable[str]]:
         since = f"Against the merge base with {result.base.ref} ({result.base.commit[:8]})"
         reason = display.one_line(result.baseline.reason, 600)
         yield indented([f"{since}. The baseline moved because: {reason}"])
-    if any(row.status != "no_verdict" for row in suite.rows) and (result.card.figures or not result.problems):
+    if _has_figures(suite):
         yield indented(_figures(suite))
         yield indented(_by_tag(suite))
         if suite.funnel:
@@ -134,12 +150,27 @@ def _suite(suite: SuiteSummary, accepted: bool) -> Iterator[Iterable[str]]:
     if suite.baseline and suite.lost:
         lost = display.count(len(suite.lost), "case")
         yield indented([f"Lost coverage: {lost} newly without a score: {display.listed(suite.lost)}"])
-    yield indented(agreement.terminal_lines(result))
+    yield indented(_agreement(result, accepted))
     yield indented(_unscored(suite))
     yield indented(_findings(suite))
     yield indented(suite.newly_seen[:_MOST_CASES])
     yield indented(_changed_cases(suite))
-    yield indented(suite.caveats)
+    moot = wrong_label_notes(result) if accepted else []
+    yield indented(caveat for caveat in suite.caveats if caveat not in moot)
+
+
+def _agreement(result: SuiteResult, accepted: bool) -> Iterable[str]:
+    if result.misses or result.pending:  # labels say nothing of scores that are still to come
+        return agreement.damage_lines(result)
+    if accepted or not any(each.has_labels for each in result.judges.metrics.values()):
+        return [*agreement.green_sentences(result), *agreement.damage_lines(result)]
+    return agreement.terminal_lines(result)
+
+
+def _has_figures(suite: SuiteSummary) -> bool:
+    if suite.result.problems:
+        return bool(suite.result.card.figures) and any(row.status == "scored" for row in suite.rows)
+    return any(row.status != "no_verdict" for row in suite.rows)
 
 
 def _figures(suite: SuiteSummary) -> Iterator[str]:
@@ -166,7 +197,7 @@ def _figures(suite: SuiteSummary) -> Iterator[str]:
     parts = [
         f"{name} {was[name]} -> {v}" if name in was else f"{name} {v}" for name, v in suite.usage.items()
     ]
-    yield ", ".join(part for part in parts if part != "repeats 0")
+    yield ", ".join(part for part in parts if part != f"{USED_AGAIN} 0")
 
 
 def _by_tag(suite: SuiteSummary) -> Iterator[str]:
@@ -186,7 +217,12 @@ def _by_tag(suite: SuiteSummary) -> Iterator[str]:
 
 
 def _unscored(suite: SuiteSummary) -> Iterator[str]:
-    groups = {f"unscored ({layer}, {cause})": rows for (layer, cause), rows in suite.unscored.items()}
+    unanswered = {problem.case for problem in suite.result.problems if problem.kind == "outage"}
+    groups = {}
+    for (layer, cause), rows in suite.unscored.items():
+        is_told_above = layer in ("provider", "transport") and all(row.id in unanswered for row in rows)
+        if not is_told_above:
+            groups[f"unscored ({layer}, {cause})"] = rows
     if failed := [row for row in suite.with_failed_metric if row.status == "scored"]:
         groups["with a metric that failed (scorer, metric_error)"] = failed
     for label, rows in sorted(groups.items()):
@@ -215,6 +251,8 @@ def _changed_cases(suite: SuiteSummary) -> Iterator[str]:
         yield f"{display.count(len(suite.changed), 'case')} changed{order}:"
     for change, before, after in suite.changed[:_MOST_CASES]:
         how = "skipped" if change.id in suite.result.skipped else change.words
+        if suite.comparison.differs == ["outputs"]:  # the headline says so of them all
+            how = how.removeprefix("same recordings: ")
         yield f"  {display.one_line(change.id, 80)}: {display.one_line(how, 300)}"
         if before and after:
             evidence = suite.result.evidence.get(change.id)
@@ -238,7 +276,7 @@ def problem_blocks(problems: Sequence[Problem], misses: Sequence[MissGroup]) -> 
         lines = display.visible(message).splitlines()
         yield [f"{display.listed(sorted(set(names)))}:", *indented(lines)] if names else lines
     if len(cases) > _MOST_CASES:
-        yield [f"and {display.count(len(cases) - _MOST_CASES, 'more problem')}, in the run's receipt"]
+        yield [f"and {display.count(len(cases) - _MOST_CASES, 'more problem')}, in {_RESULT_FILE}"]
     yield from _miss_blocks([group for group in misses if group.part_of is None])
 
 
@@ -247,6 +285,16 @@ def _miss_blocks(misses: Sequence[MissGroup]) -> Iterator[Iterable[str]]:
         yield from group_blocks(group)
     if rest := misses[_MOST_GROUPS:]:
         yield [f"and {display.count(sum(group.count for group in rest), 'more request')}, with other causes"]
+
+
+def _needs_own_verdict(receipt: Receipt) -> bool:
+    """Return whether the problems outside the suites are more than mistakes, or advice on a suite's."""
+    if any(suite.problems for suite in receipt.suites) and all(
+        problem.kind == "unstable" and problem.case is None and problem.request is None
+        for problem in receipt.problems
+    ):
+        return False
+    return any(problem.kind != "usage" for problem in receipt.problems)
 
 
 def _outside_suites(receipt: Receipt) -> Iterator[Iterable[str]]:
@@ -262,9 +310,9 @@ def _outside_suites(receipt: Receipt) -> Iterator[Iterable[str]]:
                 f"  {display.one_line(test.id)}: {display.one_line(test.message, 300)}"
                 for test in failed[:_MOST_CASES]
             ),
-            *([f"  {display.count(repeats, 'repeat')}. {REPEAT_NOTE}"] if repeats else []),
+            *([f"  {REPEAT_NOTE} That happened {display.count(repeats, 'time')}."] if repeats else []),
         ]
-    if any(problem.kind != "usage" for problem in receipt.problems):
+    if _needs_own_verdict(receipt):
         yield ["No verdict."]
         yield from map(indented, problem_blocks(receipt.problems, receipt.misses))
     else:

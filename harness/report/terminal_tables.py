@@ -17,9 +17,11 @@ from harness.report.terminal import indented, joined, table
 from harness.suites.results.trial import Trial
 
 _LEGEND = (
-    "handled: the same output. loud: the case is unscored. silent: another output, and no error. "
-    "propagated: the damage reached a later request. "
-    "swallowed: a loud one that only harness noticed, since the app raised nothing."
+    "handled: the same output.",
+    "loud: the case is unscored.",
+    "silent: another output, and no error.",
+    "propagated: the damage reached a later request.",
+    "swallowed: a loud one that only harness noticed, since the app raised nothing.",
 )
 _MOST_SILENT = 20  # of one kind in one suite
 
@@ -47,7 +49,7 @@ def faults_text(receipt: Receipt) -> str:
             if len(silent) > _MOST_SILENT:
                 blocks.append([f"  and {len(silent) - _MOST_SILENT:,} more silent on {kind}, in --json"])
         blocks.append(indented(_swallowed(suite["swallowed"])))
-    return joined([*blocks, [_LEGEND]])
+    return joined([*blocks, _LEGEND])
 
 
 def _swallowed(trials: Sequence[dict[str, Any]]) -> Iterator[str]:

@@ -32,7 +32,7 @@ def sweep_warnings(cassettes: Cassettes, swept: Swept) -> Iterator[str]:
         yield (
             f"A secret of this run was in older files, and has been taken out: "
             f"{_listed(project, swept.older)}. If they were ever committed, revoke it. "
-            "`harness accept` takes the changed recordings."
+            "Then run `harness accept` for the changed recordings."
         )
     if swept.doubtful:
         yield (

@@ -57,7 +57,7 @@ def stages_to_promote(project: Project, only: str | None) -> dict[str, bool]:
             ]
             if stage.fresh and only not in (None, suite) and siblings:
                 raise UsageError(
-                    f"The stage replaces recordings that {siblings[0]} uses too. Accept all of {suite}."
+                    f"The rebuild replaces recordings that {siblings[0]} uses too. Accept all of {suite}."
                 )
             stages[suite] = stage.fresh
     return stages
@@ -111,7 +111,7 @@ def refusals(
             more = f" and {len(cases) - _MOST_NAMED:,} more" if len(cases) > _MOST_NAMED else ""
             command = "rebuild" if suite.card.suite in stages else "record"
             yield (
-                f"{suite.name} ran on replies that were repeated, or recorded in another order, in "
+                f"{suite.name} ran on replies that were used again, or recorded in another order, in "
                 f"{', '.join(cases[:_MOST_NAMED])}{more}.\n"
                 f"Get the real ones:  harness {command} {suite.card.suite}"
             )

@@ -1,4 +1,4 @@
-# The label asks the model for what a pull request lacks, and commits the replies as a stage. A person still accepts.
+# The GitHub label asks the model for what a pull request lacks, and commits the new recordings. A person still accepts.
 # It runs the branch's code with your key: give the environment required reviewers, and keep the key only there.
 name: <NAME>
 
@@ -9,7 +9,7 @@ on:
 permissions: {}
 
 env:
-  BUDGET: "5" # USD each time that the label is added, for all suites together
+  BUDGET: "5" # USD each time that the GitHub label is added, for all suites together
   HEAD_SHA: ${{ github.event.pull_request.head.sha }}
   BRANCH: ${{ github.event.pull_request.head.ref }}
 
@@ -39,7 +39,7 @@ jobs:
       - name: Check that the branch has not moved
         run: |
           if [ "$(git rev-parse "refs/remotes/origin/$BRANCH")" != "$HEAD_SHA" ]; then
-            echo "::error::The branch has moved since the label was added. Nothing was spent. Add it again."
+            echo "::error::The branch has moved since the GitHub label was added. Nothing was spent. Add it again."
             exit 1
           fi
       - uses: <SETUP_PYTHON>
@@ -56,7 +56,7 @@ jobs:
           <AS_TEXT>
           set -- <RUN>harness
           <SCRIPT rebuild>
-      - name: Keep the stage # also a part of one, since it is paid for
+      - name: Keep the new recordings # also some of them, since they are paid for
         if: ${{ !cancelled() && steps.rebuild.outputs.staged }}
         uses: <UPLOAD>
         with:
@@ -76,7 +76,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 10
     permissions:
-      contents: write # the stage
+      contents: write # the new recordings
     outputs:
       commit: ${{ steps.commit.outputs.commit }}
     steps:
@@ -88,7 +88,7 @@ jobs:
         with:
           name: harness-stage-${{ needs.rebuild.outputs.attempt }}
           path: ${{ runner.temp }}/stage
-      - name: Commit the stage
+      - name: Commit the new recordings
         id: commit
         env:
           GITHUB_TOKEN: ${{ github.token }}
@@ -123,7 +123,7 @@ jobs:
             && 'finished' || '**did not finish**' }}
           NOTE: >-
             ${{ needs.commit.outputs.commit
-            && 'The stage is committed. The gate cannot pass until someone pulls it, accepts and pushes, which needs no key.'
+            && 'The new recordings are committed. The gate cannot pass until someone pulls them, accepts and pushes, which needs no key.'
             || '**Nothing was committed.**' }}
         run: |
           <SCRIPT comment>

@@ -1,5 +1,5 @@
 # Replays committed recordings. It needs no secrets, so it works for pull requests from forks.
-# A pull request that scores worse than its base, or loosens the gate, fails until a maintainer adds the label.
+# A pull request that scores worse than its base, or loosens the gate, fails until a maintainer adds the GitHub label.
 name: <NAME>
 
 on:
@@ -84,10 +84,10 @@ jobs:
           STATE: ${{ steps.label.outputs.state }}
         run: |
           case "$STATE" in
-            approved) text="The label \`$LABEL\` allows what is worse or loosened in this commit." ;;
+            approved) text="The GitHub label \`$LABEL\` allows what is worse or loosened in this commit." ;;
             stale) text="No person added \`$LABEL\` at this commit. To allow what is worse or loosened, a maintainer removes that label and adds it again." ;;
-            absent) text="If anything is listed as worse or loosened, a maintainer can allow it with the label \`$LABEL\`." ;;
-            unknown) text="The label \`$LABEL\` could not be read. If it is on, run this job again." ;;
+            absent) text="If anything is listed as worse or loosened, a maintainer can allow it with the GitHub label \`$LABEL\`." ;;
+            unknown) text="The GitHub label \`$LABEL\` could not be read. If it is on, run this job again." ;;
             *) exit 0 ;;
           esac
           echo "::notice::$text"

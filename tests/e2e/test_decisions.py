@@ -54,8 +54,8 @@ def test_workers_stop_at_the_same_case(settled, provider):
 def test_a_run_that_never_gets_clear_goes_to_the_end_and_can_be_accepted(settled, provider):
     break_the_prompt(settled, provider)
     whole = settled.harness("rebuild", "demo", "--until-clear", "--metric", "short", "--fail-on", "worse")
-    assert "Decision: same. short, which leads," in whole.text
-    assert "But worse: correct." in whole.text
+    assert "Decision: same. short moves" in whole.text
+    assert "But correct is worse." in whole.text
     settled.accept()
 
 

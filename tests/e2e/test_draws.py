@@ -24,15 +24,15 @@ def test_one_reply_of_five_that_flips_its_eight_checks_is_unclear(project, provi
     assert (metric["decision"], metric["paired"]["n"], metric["paired"]["draws"]) == ("unclear", 40, 5)
     project.accept()
     stored = project.harness("diff", "HEAD:demo", "demo", code=None).text
-    assert "Decision: unclear. correct moves -20.0 pts: its 40 cases share replies" in stored
-    assert "(40 cases in 5 draws)" in stored
+    assert "Decision: unclear. correct moves -20.0 pts. Its 40 cases share replies" in stored
+    assert "(40 cases in 5 groups)" in stored
 
 
 def test_a_fall_on_too_few_draws_does_not_pass(project, provider):
     checks(project, 2, 8)
     flip_one_reply(project, provider)
     text = project.harness("rebuild", "demo", "--fail-on", "worse", code=3).text
-    assert "too few draws (16 cases in 2 draws)" in text
+    assert "too few groups (16 cases in 2 groups)" in text
     assert "No verdict: demo correct fell, but" in text
 
 

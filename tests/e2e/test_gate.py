@@ -132,7 +132,7 @@ def test_variants_share_recordings_and_samples_do_not(project):
 
 def test_a_floor_cannot_be_accepted(project):
     project.suite("return 'wrong'", metrics="harness.metric(correct, floor=0.9)")
-    assert "below its floor of 0.9" in project.accept(code=1).stdout
+    assert "below its floor of 90%" in project.accept(code=1).stdout
     assert project.files("baselines") == {}
 
 

@@ -32,7 +32,7 @@ def test_a_code_bug_is_a_change_and_the_judge_is_pending_until_a_rebuild(project
 
     said = project.pytest("-n", "2", code=1).stdout
     assert "this is your code. The judge polite is pending." in said
-    assert "Decision: pending. polite, which leads, has no scores yet. But worse: correct." in said
+    assert "Decision: pending. polite has no scores yet. But correct is worse." in said
     assert "(about 7 calls):  harness rebuild demo" in said
     assert "7 failed, 1 passed" in said
     assert "No verdict" not in said
@@ -76,7 +76,9 @@ def test_shards_that_each_see_a_part_are_merged_into_a_change(project):
     said = project.harness("check", "--merge", "1.json", "2.json", code=1).stdout
     assert "The judge polite is pending." in said
     assert "have no recording in 2 cases" in said
-    assert "as before in b, so the judge itself asks otherwise" in said
+    assert (
+        "model has changed, or its recordings are gone: the case and its output are as before in b." in said
+    )
 
 
 def test_a_corrected_label_names_the_judge_which_can_be_told_not_to_see_it(project):

@@ -37,11 +37,11 @@ def sent(project):
 def test_a_failed_proof_stands_until_the_case_has_run_live_and_been_matched(project):
     exporting(project)
     project.suite(WITH_A_FILE, top="from pathlib import Path")
-    assert "`accept` waits for a proof" in project.record(code=3).stdout
+    assert "Replay did not match the recording run. Mend that" in project.record(code=3).stdout
     assert sent(project) == ["export", "completions"]
 
     shutil.rmtree(project.root / ".harness")  # as in a clone
-    assert "Its proof failed" in project.accept(code=3).stdout
+    assert "Its replay did not match" in project.accept(code=3).stdout
     project.record(code=3)
     assert sent(project) == ["export"]
 
@@ -58,7 +58,7 @@ def test_a_variant_that_borrowed_the_replies_is_held_too(project):
     variants = "variants={'x': {'n': 1}, 'y': {'n': 2}}"
     project.suite(WITH_A_FILE, top="from pathlib import Path", head="def demo(case, n)", options=variants)
     project.record(code=3)
-    assert "Its proof failed" in project.accept("demo.y", code=3).stdout
+    assert "Its replay did not match" in project.accept("demo.y", code=3).stdout
     project.record("demo.y", code=3)
 
 
@@ -115,7 +115,7 @@ def test_a_proof_that_fails_at_import_holds_every_case(project):
     project.suite(top=warm_up)
     project.record(code=2)
     project.edit("tests/test_demo.py", "os.remove('export')", "")
-    assert "Its proof failed" in project.accept(code=3).stdout
+    assert "Its replay did not match" in project.accept(code=3).stdout
 
 
 def test_a_case_that_raises_live_is_not_accepted_as_passing(project):
@@ -198,7 +198,7 @@ def test_a_marked_test_that_fails_live_does_not_pass_in_replay(project):
     """
     project.write("test_it.py", test)
     project.record(code=3)
-    assert "Its proof failed" in project.pytest(code=3).stdout
+    assert "Its replay did not match" in project.pytest(code=3).stdout
 
 
 ORDERS_TODAY = """

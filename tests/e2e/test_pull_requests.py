@@ -46,7 +46,7 @@ def test_a_fix_a_prompt_change_and_a_merge_in_a_real_repository(project):
     assert "8 of 8 recordings are new" in project.harness("rebuild", "demo").stdout
     assert project.files("cassettes/demo") | project.files("baselines") == gate
     project.commit()
-    assert "A staged rebuild is waiting" in project.check(code=3).stderr
+    assert "A rebuild has recorded these" in project.check(code=3).stderr
     project.harness("accept", "--reason", "ask for capitals")
     assert not (project.root / "cassettes/_staged").exists()
     project.commit()
@@ -133,7 +133,7 @@ def test_two_branches_that_each_add_a_case_merge_and_pass(project):
 def test_a_fresh_rebuild_measures_drift_and_a_stale_stage_is_refused(project):
     project.suite()
     project.prepare()
-    assert "nothing is staged" in project.harness("rebuild", "demo").stdout
+    assert "nothing to rebuild" in project.harness("rebuild", "demo").stdout
     assert "about 2 calls" in project.harness("rebuild", "demo", "--plan", "--fresh").stdout
     project.provider.answer = lambda heard: "drifted" if heard.prompt == "a" else "B"
     drift = project.harness("rebuild", "demo", "--fresh").stdout
@@ -163,7 +163,7 @@ def test_merging_shards_demands_every_case_exactly_once(project):
             is None
         )
     assert project.check("--merge", "1.json", "2.json").suite["metrics"]["correct"]["value"] == 5
-    assert "in no receipt" in project.check("--merge", "1.json", code=2).stderr
+    assert "in no result file" in project.check("--merge", "1.json", code=2).stderr
     project.suite("return ask(case.input) * 2", metrics="harness.metric(correct, aggregate=lambda s: sum(s))")
     project.check("--shard", "2/2", "--receipt", "2.json", code=1)
     project.check("--merge", "1.json", "2.json", "--receipt", "all.json", code=1)
@@ -181,5 +181,5 @@ def test_a_bad_option_exits_2(project, arguments):
 
 def test_discard_drops_the_stage(project):
     project.write("cassettes/_staged/demo/STAGE", "{}")
-    assert "Dropped the stage" in project.harness("rebuild", "demo", "--discard").stdout
+    assert "Dropped the rebuild" in project.harness("rebuild", "demo", "--discard").stdout
     assert project.files("cassettes") == {}

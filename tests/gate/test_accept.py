@@ -37,7 +37,7 @@ def test_accept_needs_a_person_a_reason_and_a_whole_suite(monkeypatch, ci, reaso
     [
         (judged(A, skipped("b")), "only part of demo ran"),
         (judged(A, collected=manifest("ab", selected="a")), "only part of demo ran"),
-        (judged(A, collected=manifest("a", ceiling=0.5)), "above its ceiling of 0.5"),
+        (judged(A, collected=manifest("a", ceiling=0.5)), "above its ceiling of 50%"),
         (judged(A, unscored("b"), baseline=BASELINE), "newly has no score for 1 of 2 cases"),
         (judged(IDLE), "--allow-no-calls"),
         (judged(IDLE, baseline=BASELINE), "a cache answered"),

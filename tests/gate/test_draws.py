@@ -173,8 +173,9 @@ def test_a_run_does_not_stop_on_the_cases_of_one_reply():
 def test_what_would_settle_it_is_counted_in_draws():
     found = change(*sides(five_prompts, range(16)))
     assert found.needed.draws * 8 == pytest.approx(found.needed.cases, abs=8)
-    assert MetricRow(found).verdict == f"unclear: needs {found.needed.draws} more draws"
-    assert MetricRow(found).interval.endswith("(40 cases in 5 draws)")
+    assert MetricRow(found).verdict == "unclear"
+    assert MetricRow(found).to_settle.startswith("Its 40 cases share replies, so they count as 5.")
+    assert MetricRow(found).interval.endswith("(40 cases in 5 groups)")
     cases = 40 + found.needed.draws * 8
     assert change(*sides(five_prompts, range(cases * 2 // 5), cases=cases)).decision == "worse"
 
@@ -191,7 +192,7 @@ def test_new_replies_on_which_no_case_moves_say_what_they_could_hide():
     assert (1 - found.paired.could_hide) ** 20 == pytest.approx(0.04)
     assert (found.decision, -found.paired.low, found.paired.high) == ("same", *[found.paired.could_hide] * 2)
     words = decision_words(compare(card(before), card(after), {}), 20)
-    assert words.endswith("no case moved, but 20 cases could hide a move of up to 14.9 pts.")
+    assert words.endswith("No case moved, but 20 cases could hide a move of up to 14.9 pts.")
     assert change(*sides(five_prompts, ())).paired.could_hide > 0.45
 
 
@@ -210,7 +211,7 @@ def test_a_ranking_counts_draws():
     shared, apart = ranked(five_prompts), ranked(own)
     assert (shared.places[1].decision, apart.places[1].decision) == ("unclear", "worse")
     assert shared.places[0].interval[0] < 0.6 < 0.9 < apart.places[0].interval[0]
-    assert "(5 draws)" in "\n".join(ranking_layouts.terminal_lines(shared))
+    assert "(5 groups)" in "\n".join(ranking_layouts.terminal_lines(shared))
     assert ranking_layouts.as_json(shared)["rows"][1]["draws"] == 5
 
 

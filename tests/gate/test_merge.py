@@ -40,9 +40,9 @@ def test_merged_shards_get_the_verdict_of_one_run(shard, second, code):
 @pytest.mark.parametrize(
     ("cases", "words"),
     [
-        ("a", "in no receipt"),
-        ("abb", "in more than one receipt"),
-        ("abc", "in a receipt and not in this run"),
+        ("a", "in no result file"),
+        ("abb", "in more than one result file"),
+        ("abc", "in a result file and not in this run"),
     ],
 )
 def test_each_case_must_be_there_once(shard, cases, words):
@@ -53,7 +53,7 @@ def test_each_case_must_be_there_once(shard, cases, words):
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"command": "record"}, "the receipt of `record`"),
+        ({"command": "record"}, "the result of `record`"),
         ({"git": Provenance(commit="other", edits="none")}, "another commit"),
         ({"git": Provenance(commit="c0ffee", edits="some")}, "other edits"),
     ],

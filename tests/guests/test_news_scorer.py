@@ -95,4 +95,4 @@ def test_bad_batches_are_named_and_zeros_after_an_outage_are_unscored(project):
     }
 
     project.edit("app.py", "[0.0] * len(titles))[", "[0.5] * len(titles))[")
-    assert "short: same recordings: the output changed" in project.pytest(code=1).stdout
+    assert "short: the output changed" in project.pytest(code=1).stdout

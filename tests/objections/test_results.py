@@ -115,7 +115,7 @@ def test_a_fall_cannot_hide_behind_an_edit_of_every_case(branch):
 def test_an_edited_label_is_given_old_and_new(branch):
     branch.start(result("a", input_digest="i", expected="billing", scores={"m": 0.0}))
     assert branch.objections(result("a", case="2", input_digest="i", expected="A")) == [
-        'In a, the label was edited from "billing" to "A".'
+        'In a, the expected value was edited from "billing" to "A".'
     ]
 
 

@@ -63,7 +63,7 @@ def test_every_state_of_a_suite_is_told(visit):
     expect(section("fresh")).to_contain_text("no baseline yet")
     expect(section("retired")).to_contain_text("No suite runs this baseline.")
     expect(section("strict")).to_contain_text("under its floor")
-    expect(section("partial")).to_contain_text("claims no figures")
+    expect(section("partial")).to_contain_text("there are no totals")
     for name in ("digest", "partial", "retired"):
         expect(section(name).locator(".metric")).to_have_count(0)
     expect(section("triage").locator(".tags tbody tr").last).to_contain_text("60.0% 5/5 → 75.0% 4/5")

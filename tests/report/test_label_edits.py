@@ -28,16 +28,16 @@ def change_between(before, after):
 @pytest.mark.parametrize(
     ("fields", "parts", "words"),
     [
-        ({"expected": "billing"}, ["label"], 'the label was edited from "sales" to "billing"'),
-        ({"expected": None}, ["label"], 'the label was edited from "sales" to null'),
-        ({"expected": "x" * 70}, ["label"], f'the label was edited from "sales" to "{"x" * 59}…'),
+        ({"expected": "billing"}, ["label"], 'the expected value was edited from "sales" to "billing"'),
+        ({"expected": None}, ["label"], 'the expected value was edited from "sales" to null'),
+        ({"expected": "x" * 70}, ["label"], f'the expected value was edited from "sales" to "{"x" * 59}…'),
         ({"input": "Hi"}, ["input"], "the input was edited"),
         ({"tags": ["hard"]}, ["tags"], "the tags were edited"),
         ({"extra": {"note": 1}}, ["extra"], "the other columns were edited"),
         (
             {"expected": 4, "input": "Hi"},
             ["label", "input"],
-            'the label was edited from "sales" to 4, and the input too',
+            'the expected value was edited from "sales" to 4, and the input too',
         ),
     ],
 )

@@ -82,7 +82,7 @@ def test_a_baseline_that_did_not_move_repeats_no_old_reason():
 def test_a_miss_shows_the_edit_and_the_command_for_a_maintainer_and_no_figures():
     text = render(receipt(receipts.missed()))
     assert "- Give one score per article, in the same order.\n+ Give one score per article id." in text
-    assert "a maintainer with one runs this" in line_with(text, "Stage the new requests")
+    assert "a maintainer with one runs this" in line_with(text, "Record the new requests and compare")
     assert "harness rebuild digest" in text
     assert "%" not in text
 
@@ -120,7 +120,7 @@ def test_part_of_a_suite_claims_no_figures_and_is_set_against_the_same_part():
     result = receipts.same(whole=False)
     del result.card.rows[1]
     text = render(receipt(result))
-    assert "claims no figures" in text
+    assert "there are no totals" in text
     assert "%" not in text
     assert "→" not in text
 

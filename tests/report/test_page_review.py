@@ -32,12 +32,15 @@ def test_a_wrong_label_leads_to_its_line_and_once_corrected_explains_the_figure(
     advice = visit(page_of(project), "#suite=demo&case=b").locator(".wrong-label code")
     steps = ["fixtures/cases.jsonl:2", "harness check demo", 'harness accept demo --reason "..."']
     expect(advice).to_have_text(steps)
-    assert "correct the label (b at fixtures/cases.jsonl:2)" in project.harness("check", code=1).stdout
+    assert "correct its expected value" not in project.harness("check", code=1).stdout  # only code changed
+    project.suite("return ask(case.input, seed=1)")
+    assert "correct its expected value (b at fixtures/cases.jsonl:2)" in project.record().stdout
+    project.suite()
 
     project.prepare()
     project.cases("a", "b")
-    edit = 'the label was edited from "b" to "B"'
-    why = "correct goes from 50.0% to 100.0% only because 1 label was edited"
+    edit = 'the expected value was edited from "b" to "B"'
+    why = "correct goes from 50.0% to 100.0% only because 1 expected value was edited"
     page = visit(page_of(project), phone=True)
     for said in (edit, why):
         expect(page.locator("header").get_by_text(said)).to_be_in_viewport(ratio=1)

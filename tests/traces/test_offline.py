@@ -127,7 +127,7 @@ def test_an_offline_run_does_not_stand_for_the_live_run_that_a_failed_proof_need
     provider.answer = lambda heard: project.write("exported", "") or "done"
     project.record(code=3)
     project.keys = {}
-    assert "Its proof failed" in project.record("--offline", code=3).stdout
+    assert "Its replay did not match" in project.record("--offline", code=3).stdout
     project.accept(code=3)
 
 

@@ -166,7 +166,7 @@ def test_a_file_that_no_stage_holds_stops_the_commit(start, github, name):
             path.write_text("")
 
     run = start(before={"commit": add})
-    assert "is not a file of a stage" in run.jobs["commit"].log
+    assert "is not a file of a rebuild" in run.jobs["commit"].log
     assert committed(github) == []
     assert "Nothing was committed" in github.comments[0]["body"]
 

@@ -117,7 +117,7 @@ def _present_output(receipt: Receipt, metric: str) -> tuple[SuiteResult, Row]:
                 f"To see why:  {display.command('show', result.name, row.id)}"
             )
         if result.staged:
-            say("To label the output of the staged rebuild, add --staged.\n", err=True)
+            say("To label the output of the rebuild, add --staged.\n", err=True)
         _stop_without_verdict(receipt)
     if len({seen_in(result.card.rows[0]) for result in receipt.suites}) > 1:
         names = display.listed([result.name for result in receipt.suites], 20)
@@ -162,7 +162,7 @@ def _keep_one(project: Project, folder: str, result: SuiteResult, given: Label) 
     if earlier:
         lines.append(f"It replaces {earlier.score:g}, by {giver(earlier)}.")
     if result.staged:
-        lines.append("That is the gate's output. To label the staged rebuild's, add --staged.")
+        lines.append("That is the gate's output. To label the rebuild's, add --staged.")
     if not given.score.is_integer():
         lines.append(RULE)
     lines.append(f"Commit {project.shown(path)}.")
@@ -215,7 +215,7 @@ def _keep_many(project: Project, folder: str, variants: list[SuiteResult], label
     if absent:
         lines.append(
             f"The page showed other outputs than there are here for {display.listed(absent)}. "
-            "Those labels count only where the outputs are the page's, as on its branch or its stage."
+            "Those labels count only where the outputs are the page's, as on its branch or in its rebuild."
         )
     return lines
 

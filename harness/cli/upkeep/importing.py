@@ -116,5 +116,5 @@ def _import_cassettes(root: Path, files: list[Path], name: str) -> None:
         say(
             f"\nAnother reply to the same request came before that of {display.listed(imported.rivals)}. "
             "A suite gets the first. A marked test gets that of the cassette with its own name, and with no "
-            "such cassette it misses. To give each test what vcrpy gave it, run:  harness import"
+            "such cassette it has no recording. To give each test what vcrpy gave it, run:  harness import"
         )

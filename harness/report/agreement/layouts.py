@@ -19,7 +19,7 @@ def green_sentences(suite: SuiteResult) -> Iterator[str]:
     for name, agreement in suite.judges.metrics.items():
         sentence = f"{display.one_line(name, 60)} {words.standing(agreement)}"
         if agreement.label_next and not agreement.has_labels:
-            sentence += f" (`harness label`; start with {display.listed(agreement.label_next, 3, width=40)})"
+            sentence += f" (`harness label`; start with {display.one_line(agreement.label_next[0], 40)})"
         yield f"{sentence}."
 
 
@@ -29,7 +29,7 @@ def green_lines(suite: SuiteResult) -> Iterator[str]:
     for name in labelled:
         prefix = f"{display.one_line(name, 60)}: " if len(suite.judges.metrics) > 1 else ""
         yield from (prefix + line for line in _case_lines(suite, name))
-    yield from _damage_lines(suite)
+    yield from damage_lines(suite)
 
 
 def terminal_lines(suite: SuiteResult) -> Iterator[str]:
@@ -38,7 +38,7 @@ def terminal_lines(suite: SuiteResult) -> Iterator[str]:
         yield f"{display.one_line(name, 60)} {words.standing(agreement)}."
         yield from (f"  {line}" for line in _case_lines(suite, name))
     yield from filter(None, [words.extent(suite)])
-    yield from _damage_lines(suite)
+    yield from damage_lines(suite)
 
 
 def case_lines(suite: SuiteResult, row: Row) -> Iterator[str]:
@@ -57,12 +57,14 @@ def case_lines(suite: SuiteResult, row: Row) -> Iterator[str]:
 
 def _case_lines(suite: SuiteResult, metric: str) -> Iterator[str]:
     for lead, cases in words.case_lists(suite.judges.metrics[metric]):
-        yield f"{lead}: {display.listed(cases, _MOST_CASES)}" if cases else lead
+        if cases:
+            yield f"{lead}: {display.listed(cases, _MOST_CASES)}"
     if command := words.label_command(suite, metric):
         yield f"Read and score them in `harness report`, or one at a time:  {display.one_line(command, 1000)}"
 
 
-def _damage_lines(suite: SuiteResult) -> Iterator[str]:
+def damage_lines(suite: SuiteResult) -> Iterator[str]:
+    """Yield a line for each label that cannot be read."""
     damage = suite.judges.damage
     yield from (f"DAMAGED LABEL: {display.one_line(message, 600)}" for message in damage[:_MOST_FILES])
     if len(damage) > _MOST_FILES:

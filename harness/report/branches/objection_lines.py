@@ -53,6 +53,7 @@ def terminal_lines(receipt: Receipt) -> Iterator[str]:
         yield from (f"    {display.one_line(sentence, 600)}" for sentence in sentences)
     if receipt.is_held:
         yield _ACCEPT_CANNOT
+        yield "In the workflow that `harness init` writes, they add the GitHub label harness-approved."
 
 
 def markdown_blocks(receipt: Receipt) -> Iterator[str]:

@@ -7,6 +7,7 @@ from harness.report import display
 from harness.suites.results.scorecard import Row, Usage
 from harness.suites.results.usage import apps_part
 
+USED_AGAIN = "replies used again"
 _JUDGES_COST = "judge's cost"
 _WITH_JUDGE = "cost with the judge"
 
@@ -65,7 +66,7 @@ def usage_facts(rows: Sequence[Row], others: Sequence[Row]) -> dict[str, str]:
 def _amounts(rows: Sequence[Row]) -> dict[str, str]:
     return {
         "calls": f"{sum(row.calls for row in rows):,}",
-        "repeats": f"{sum(row.repeats for row in rows):,}",
+        USED_AGAIN: f"{sum(row.repeats for row in rows):,}",
         "tokens": display.tokens(rows),
         "cost": display.cost(*total_cost(rows)),
         "recorded latency": f"{sum(row.seconds for row in rows):,.1f} s",

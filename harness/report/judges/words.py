@@ -7,9 +7,8 @@ from harness.report import display
 from harness.suites.results.evidence import CallNote
 
 _WITHOUT_EXPECTED = (
-    "A judge that is shown `expected` must be asked again when a label is corrected. If it need not see "
-    "that, give metrics.judge see_expected=False, or leave it out of your own judge's request: "
-    "after one more recording, a corrected label needs no call."
+    "The judge is shown the expected value, so it must be asked again. If it need not see that, give "
+    "metrics.judge see_expected=False, or leave it out of your own judge's request."
 )
 
 
@@ -41,7 +40,7 @@ def pending_step(suite: SuiteResult) -> tuple[str, str]:
     """Return the words and the command that get a pending judge's scores."""
     judges, command = named(suite.card.pending), display.command("rebuild", suite.card.suite)
     if suite.staged:
-        return f"A stage is waiting. To see the scores of {judges}, and get any that it lacks", command
+        return f"A rebuild is waiting. To see the scores of {judges}, and get any that it lacks", command
     calls = display.count(len(suite.pending), "call")
     return f"If this is intended, get the scores of {judges} (about {calls})", command
 
@@ -55,12 +54,9 @@ def miss_notes(suite: SuiteResult) -> Iterator[str]:
     cases = {problem.case for problem in misses}
     number = display.count(len(cases), "case")
     if suite.pending:
-        yield (
-            f"The requests of {judges} have no recording in {number}. Until they have, there is no figure, "
-            "and the suite can neither pass nor be accepted."
-        )
+        yield f"There is no recording for {judges} in {number}, so the suite cannot be accepted yet."
     elif len(misses) == sum(problem.kind == "miss" for problem in suite.problems):
-        yield f"Only the requests of {judges} have no recording, in {number}. The app's all have one."
+        yield f"Only the requests of {judges} have no recording, in {number}."
     else:
         yield f"In {number}, the requests that have no recording are those of {judges}."
 
@@ -76,8 +72,8 @@ def miss_notes(suite: SuiteResult) -> Iterator[str]:
             unedited.append(row.id)
     if unedited:
         yield (
-            f"The case and its output are as before in {display.listed(unedited)}, so the judge itself asks "
-            "otherwise, as with another rubric or model, or its recordings are gone."
+            "The judge's rubric or model has changed, or its recordings are gone: "
+            f"the case and its output are as before in {display.listed(unedited)}."
         )
     if edited:
         where = display.listed(edited)

@@ -67,7 +67,7 @@ def _causes(result: SuiteResult, metric: MetricChange) -> Iterator[str]:
 def _cause_words(cause: str, number: int) -> str:
     verb = "was" if number == 1 else "were"
     if cause == "relabelled":
-        return f"{display.count(number, 'label')} {verb} edited"
+        return f"{display.count(number, 'expected value')} {verb} edited"
     return f"{display.count(number, 'case')} {verb} {cause}"
 
 
@@ -82,6 +82,8 @@ def wrong_label_notes(result: SuiteResult) -> list[str]:
     """Return a note on where the labels are of the cases whose new outputs score worse, if there are any."""
     if result.problems or result.baseline is None or "outputs" not in result.comparison.differs:
         return []
+    if result.comparison.differs == ["outputs"]:  # the code changed, so look there first
+        return []
     old = {row.id: row for row in result.baseline.rows}
     places = []
     for row in result.card.rows:
@@ -95,6 +97,6 @@ def wrong_label_notes(result: SuiteResult) -> list[str]:
         return []
     where = display.listed(places, _MOST_PLACES, width=240)
     return [
-        f"If an answer is right and its label wrong, correct the label ({where}). "
+        f"If a new output is right, correct its expected value ({where}). "
         f"Then run:  {after_relabelling(result)}"
     ]

@@ -25,16 +25,16 @@ def next_step(suite: SuiteResult, *, with_variants: bool = False) -> NextStep | 
     name = suite.card.suite
     lacking = [] if suite.problems else lacking_replies(suite)
     if (suite.misses or lacking) and suite.stage_is_outdated:
-        lead = "The staged rebuild does not cover this run. Bring it up to date (nothing is paid for twice)"
+        lead = "The last rebuild does not cover this run. Bring it up to date (nothing is paid for twice)"
         return NextStep(lead, display.command("rebuild", name))
     if (suite.misses or lacking) and suite.staged:
-        return NextStep("A staged rebuild is waiting. To promote it", accept_command(name))
+        return NextStep("A rebuild has recorded these. To keep it", accept_command(name))
     if suite.pending:
         return NextStep(*pending_step(suite))
     if suite.misses:
         size = f"at least {display.count(sum(group.count for group in suite.misses), 'call')}"
-        if suite.baseline is not None and any(group.edits for group in suite.misses):
-            lead = f"Stage the new requests ({size}; --plan gives the cost)"
+        if _has_edited_requests(suite):
+            lead = f"Record the new requests and compare ({size}; --plan gives the cost)"
             return NextStep(lead, display.command("rebuild", name))
         return NextStep(f"Record them ({size})", display.command("record", name))
     if suite.comparison.looks == "stopped" and not suite.problems:
@@ -42,7 +42,7 @@ def next_step(suite: SuiteResult, *, with_variants: bool = False) -> NextStep | 
     if suite.orphan:
         return NextStep("If the suite is gone for good", accept_command(suite.name))
     if lacking:
-        lead = f"Replies were repeated or out of order in {display.listed(lacking)}. Get the real ones"
+        lead = f"Replies were used again or out of order in {display.listed(lacking)}. Get the real ones"
         return NextStep(lead, display.command("record", name))
     lost = bool(newly_unscored(suite))
     if suite.passed and suite.whole and newly_unread(suite):
@@ -63,6 +63,14 @@ def next_step(suite: SuiteResult, *, with_variants: bool = False) -> NextStep | 
         return NextStep(lead, accept_command(target, lost=lost, no_calls=True))
     lead = "Keep these results as the baseline" if suite.baseline is None else "If this is intended"
     return NextStep(lead, accept_command(target, lost=lost))
+
+
+def _has_edited_requests(suite: SuiteResult) -> bool:
+    """Return whether a case of the baseline asks otherwise. A new case has nothing to be compared with."""
+    if suite.baseline is None or not any(group.edits for group in suite.misses):
+        return False
+    accepted = {row.id for row in suite.baseline.rows}
+    return any(problem.request and problem.case in accepted for problem in suite.problems)
 
 
 def _step_when_broken(suite: SuiteResult) -> NextStep:

@@ -55,9 +55,9 @@ def cells(ranking: Ranking, place: Place) -> Cells:
 
     interval = " to ".join(map(shown, place.interval or ()))
     if not interval and ranking.has_code and place.value is not None:
-        interval = "too few draws" if place.draws < place.scored else "too few cases"
+        interval = "too few groups" if place.draws < place.scored else "too few cases"
     if interval and place.draws < place.scored:
-        interval += f" ({display.count(place.draws, 'draw')})"
+        interval += f" ({display.count(place.draws, 'group')})"
     return Cells(
         rank=str(place.rank),
         name=display.one_line(place.name, 80),
@@ -95,7 +95,7 @@ def notes(ranking: Ranking) -> Iterator[str]:
         else:
             yield "This metric has no worst score to give a lost case, so those that lost fewer rank first."
     if ranking.has_code and any(map(_shares_replies, ranking.places)):
-        yield "Cases that share a reply count as one draw."
+        yield "Cases that share a reply count as one."
     if not ranking.has_code:
         yield "The aggregate is your own code, which a scorecard does not hold, so there are no intervals."
     if ranking.left_out:
@@ -124,7 +124,7 @@ def _move(ranking: Ranking, place: Place) -> str:
     if paired.could_hide is not None or paired.low == paired.high == 0:
         return unmoved_words(paired, ranking.fraction)
     move = display.move(paired.delta, ranking.fraction) + (" pts" if ranking.fraction else "")
-    draws = display.count(paired.draws, "draw") if paired.draws < paired.n else ""
+    draws = display.count(paired.draws, "group") if paired.draws < paired.n else ""
     if paired.low is None or paired.high is None:
         return f"{move} (only {draws})" if draws else f"{move} (too few cases)"
     low, high = (display.move(end, ranking.fraction) for end in (paired.low, paired.high))

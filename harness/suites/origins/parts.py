@@ -80,13 +80,13 @@ def has_long_label(edit: CaseEdit) -> bool:
 
 
 def edit_words(edit: CaseEdit) -> str:
-    """Say what was edited, as in: the label was edited from "sales" to "billing"."""
+    """Say what was edited, as in: the expected value was edited from "sales" to "billing"."""
     names = {"input": "the input", "tags": "the tags", "extra": "the other columns"}
     others = " and ".join(names[part] for part in edit.parts if part != "label")
     if "label" not in edit.parts:
         verb = "was" if edit.parts in ([], ["input"]) else "were"
         return f"{others or 'the case'} {verb} edited"
-    words = "the label was edited"
+    words = "the expected value was edited"
     old, new = as_text(edit.old_label), as_text(edit.new_label)
     if old != new:
         start = 0

@@ -57,7 +57,7 @@ if __name__ == "__main__":
     try:
         outputs = approval(event, os.environ["LABEL"].lower())
     except Exception as error:
-        print(f"::warning::The label could not be read, so it does not count: {error!r}")
+        print(f"::warning::The GitHub label could not be read, so it does not count: {error!r}")
         outputs = "state=unknown"
     with Path(os.environ["GITHUB_OUTPUT"]).open("a") as file:
         print(outputs, file=file)

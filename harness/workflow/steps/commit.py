@@ -19,7 +19,7 @@ def git(*arguments: str, given: str = "") -> str:
     """Return what git prints, or stop."""
     done = subprocess.run(["git", *arguments], input=given, stdout=subprocess.PIPE, text=True)
     if done.returncode:
-        sys.exit("Nothing was committed. If the branch has moved, add the label again.")
+        sys.exit("Nothing was committed. If the branch has moved, add the GitHub label again.")
     return done.stdout.rstrip("\n")
 
 
@@ -29,7 +29,7 @@ def staged_files(artifact: Path) -> list[str]:
     for path in sorted(artifact.rglob("*")):
         name = path.relative_to(artifact).as_posix()
         if path.is_symlink() or not (path.is_dir() or (path.is_file() and STAGED.fullmatch(name))):
-            sys.exit(f"Nothing was committed: {name!r} is not a file of a stage.")
+            sys.exit(f"Nothing was committed: {name!r} is not a file of a rebuild.")
         if path.is_file():
             names.append(name)
     return names
@@ -58,7 +58,7 @@ def commit_stage(stage: str, head: str, branch: str) -> None:
         return
     who = ["-c", "user.name=github-actions[bot]"]
     who += ["-c", "user.email=41898282+github-actions[bot]@users.noreply.github.com"]
-    commit = git(*who, "commit-tree", tree, "-p", head, "-m", "Stage a rebuild")
+    commit = git(*who, "commit-tree", tree, "-p", head, "-m", "Add the recordings of a rebuild")
     login = base64.b64encode(f"x-access-token:{os.environ['GITHUB_TOKEN']}".encode()).decode()
     os.environ["HEADER"] = f"Authorization: Basic {login}"
     # The lease refuses a branch that has moved, gone back or been deleted.

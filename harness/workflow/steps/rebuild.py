@@ -57,7 +57,7 @@ def rebuild_all(budget: float, folder: Path) -> tuple[list[str], bool, bool]:
     for number, suite in enumerate(suites):
         if spent >= budget or unpriced:  # after calls of unknown price, nobody knows what is left
             left_out = fenced("\n".join(suites[number:]))
-            blocks[:0] = ["The budget may be spent. Add the label again to go on with:", left_out]
+            blocks[:0] = ["The budget may be spent. Add the GitHub label again to go on with:", left_out]
             is_well = False
             break
         limit, summary = f"--budget={budget - spent:.6g}", folder / f"{number}.md"

@@ -8,4 +8,4 @@ if __name__ == "__main__":
     try:
         api("DELETE", f"issues/{os.environ['NUMBER']}/labels/{os.environ['LABEL']}")
     except Exception as error:
-        print(f"::warning::The label was not removed: {error!r}")
+        print(f"::warning::The GitHub label was not removed: {error!r}")
