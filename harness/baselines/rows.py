@@ -57,10 +57,8 @@ def row_changes(before: Row, after: Row) -> Iterator[Change]:
     elif not same_output:
         yield "outputs", _output_words(before, after)
     if before.findings != after.findings:
-        yield (
-            "outputs",
-            f"findings: {', '.join(before.findings) or 'none'} -> {', '.join(after.findings) or 'none'}",
-        )
+        then, now = (", ".join(row.findings) or "none" for row in (before, after))
+        yield "outputs", f"findings went from {then} to {now}"
     if before.stages != after.stages:
         yield "outputs", "its stages kept or dropped other items"
     rescored = [

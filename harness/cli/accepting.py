@@ -93,7 +93,8 @@ def accept(
         resolve_accepted(merge, receipt, change)
     say(terminal.render(receipt, advice=False, accepted=True))
     say_what_git_ignores(project)
-    lines = [f"The rebuild's recordings are now those of {name}." for name in change.stages]
+    folders = [project.shown(project.folder(name)) for name in change.stages]
+    lines = [f"Moved the rebuild's recordings to {folder}/." for folder in folders]
     if change.stages and suite and "." in suite:
         lines.append(
             f"Its other variants see those recordings too: {display.command('check', change.stages[0])}"

@@ -26,7 +26,7 @@ Next, with OPENAI_API_KEY set:
   {run}harness accept --reason "first baseline"
 From then on, `{run}pytest` replays offline and fails on any change."""
 _GATE = """\
-On GitHub, make the job `gate` a required check, and create the GitHub label harness-approved.
+Make the job `gate` a required check, and create the GitHub label harness-approved.
 A maintainer adds it to let through a pull request that scores worse or loosens the gate."""
 _OLD_GATE = """\
 {name} passes a pull request that has accepted a worse score, since it lacks --fail-on worse.

@@ -172,7 +172,7 @@ def _metric_words(
             yield f"the metric {name} is gone"
         elif before.metrics[name] != after.metrics[name]:
             old, new = vars(before.metrics[name]), vars(after.metrics[name])
-            moved = ", ".join(f"{key} {old[key]} -> {new[key]}" for key in old if old[key] != new[key])
+            moved = ", ".join(f"{key} from {old[key]} to {new[key]}" for key in old if old[key] != new[key])
             yield f"the metric {name} has other options ({moved})"
         elif unscored := sum(name not in row.scores for row in before.rows):  # after a merge
             yield f"the metric {name} is new to {_cases(unscored)}"

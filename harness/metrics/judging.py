@@ -165,11 +165,11 @@ def _verdict(text: str, judged: dict[str, Any]) -> Score:
         ):
             own.append(found)
     if answer.whole and len({canonical(found.value) for found in own}) != 1:
-        raise _failed("gave no readable verdict: it has no score of its own, or several.", text)
+        raise _failed("gave no readable score: its reply has none of its own, or several.", text)
     try:
         verdict = parse(own[0].source if answer.whole else text, Verdict)
     except Unscored as error:
-        raise _failed(f"gave no readable verdict: {error.reason}", text) from None
+        raise _failed(f"gave no readable score ({error.reason}).", text) from None
     if not 0 <= verdict.score <= 1:
         raise _failed(f"gave the score {verdict.score:g}. Word the rubric for a scale from 0 to 1.", text)
     return Score(verdict.score, reason=verdict.reason)

@@ -165,11 +165,15 @@ def _obstacles(problems: Sequence[Problem], misses: Sequence[MissGroup], most: i
     yield from _misses([group for group in misses if group.part_of is None], most)
     others = unexplained(problems, misses)
     yield "\n".join(
-        f"- **{problem.kind}**{f' in {code(problem.case)}' if problem.case else ''}: "
+        f"- **{_kind(problem)}**{f' in {code(problem.case)}' if problem.case else ''}: "
         + code(" ".join(problem.message.split()), 400)
         for problem in others[:most]
     )
     yield _more(len(others) - most, "problem")
+
+
+def _kind(problem: Problem) -> str:
+    return "no recording" if problem.kind == "miss" else problem.kind
 
 
 def _metrics(suite: SuiteSummary, most: int) -> Iterator[str]:

@@ -51,7 +51,7 @@ class MetricRow:
         if metric.decision != "unclear" or paired is None:
             return ""
         if metric.lost:
-            return f"{display.count(metric.lost, 'case')} lost the score, which rules out better and same"
+            return f"It has no score now for {display.count(metric.lost, 'case')}, which may have got worse"
         if needed is None:
             return ""
         if needed.draws:

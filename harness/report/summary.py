@@ -236,8 +236,9 @@ class SuiteSummary:
             found.append(
                 f"Skipped {display.count(len(suite.skipped), 'case')}: {display.listed(suite.skipped)}"
             )
-        if any(row.repeats for row in self.rows):
-            found.append(REPEAT_NOTE)
+        used_again = [row.id for row in self.rows if row.repeats]
+        if used_again and not suite.misses:  # or the app only tried again after a request with no recording
+            found.append(f"{REPEAT_NOTE} That happened in {display.listed(used_again)}.")
         return [*found, *figure_notes(suite), *wrong_label_notes(suite)]
 
     @cached_property

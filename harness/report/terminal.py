@@ -224,7 +224,7 @@ def _unscored(suite: SuiteSummary) -> Iterator[str]:
         if not is_told_above:
             groups[f"unscored ({layer}, {cause})"] = rows
     if failed := [row for row in suite.with_failed_metric if row.status == "scored"]:
-        groups["with a metric that failed (scorer, metric_error)"] = failed
+        groups["with a metric that failed"] = failed
     for label, rows in sorted(groups.items()):
         yield f"{display.count(len(rows), 'case')} {label}: {display.listed([row.id for row in rows])}"
         # Each exception is a fault of its own, where another layer's cause says it all.

@@ -36,6 +36,32 @@ def metric(receipt):
 
 
 @pytest.mark.parametrize(
+    ("before", "after", "ending"),
+    [
+        ([0] * 3, [1] * 3, "Too few cases to tell. About 7 more cases may settle it."),
+        ([1] * 11, [0] * 3 + [1] * 8, "No detectable difference. About {} more cases may settle it."),
+        ([1] * 11, [0] + [1] * 10, "No detectable difference."),
+    ],
+)
+def test_more_cases_are_suggested_only_when_they_are_within_reach(before, after, ending):
+    receipt = compared(before, after)
+    decision = terminal.render(receipt).splitlines()[1]
+    assert decision.endswith(f"pts. {ending.format(metric(receipt)['needed']['cases'])}")
+
+
+@pytest.mark.parametrize(
+    ("scores", "floor", "words"),
+    [
+        ([1] * 8 + [0] * 3, 0.8, "m is 72.7%, below its floor of 80%."),
+        ([0.7999], 0.8, "m is 79.99%, below its floor of 80%."),
+        ([3, 4], 4, "m is 3.5, below its floor of 4."),
+    ],
+)
+def test_a_limit_is_told_in_the_units_of_the_table(scores, floor, words):
+    assert compared(scores, scores, floor=floor).suites[0].breaches == [words]
+
+
+@pytest.mark.parametrize(
     ("before", "after", "options", "decision"),
     [
         ([0] * 40, [1] * 12 + [0] * 28, {}, "better"),

@@ -96,3 +96,16 @@ def test_a_judge_of_unknown_price_leaves_the_apps_cost_known():
     spent = Spending(calls=3, cost=2.0, unpriced=1, judge_calls=1, judge_unpriced=1)
     words = " The app: 2 calls, cost $2.00. The judge: 1 call, cost unknown (1 call unpriced)."
     assert spending_split(spent) == words
+
+
+def test_an_unknown_cost_is_said_once():
+    spent = Spending(calls=3, unpriced=3, judge_calls=1, judge_unpriced=1)
+    assert spending_split(spent) == " The judge sent 1 of them."
+
+
+def test_an_edited_rubric_beside_a_bug_is_not_called_the_same_metrics():
+    only_bug = terminal.render(judged(waiting("a", output="B"), scored("b"), baseline=BASELINE))
+    assert "Same recordings, cases and metrics: this is your code." in only_bug
+    both = terminal.render(judged(waiting("a", output="B"), waiting("b"), baseline=BASELINE))
+    assert "Same recordings" not in both
+    assert "Your code changed 1 case, and a judge's requests are new" in both

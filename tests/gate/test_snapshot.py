@@ -103,7 +103,7 @@ def test_a_formatters_change_is_named_by_file(stored):
 def test_what_an_older_diagnosis_did_not_see_or_keep_is_no_change(stored):
     write_baseline(stored, accepted(A).model_copy(update={"diagnosis": 3}))
     assert changes(stored, findings=["loop"], output_extras="1") == []
-    assert changes(stored, findings=["loop"], checks_replies=True) == ["findings: none -> loop"]
+    assert changes(stored, findings=["loop"], checks_replies=True) == ["findings went from none to loop"]
 
 
 def test_format_1_is_compared_from_its_one_file(cassettes):

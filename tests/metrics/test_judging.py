@@ -90,8 +90,8 @@ def test_the_address_the_key_and_the_options(server, monkeypatch):
         (httpx.ReadTimeout("Bearer sk-made-up"), "no reply"),
         (completion(None), "no answer"),
         (completion(VERDICT, finish="length"), "did not finish"),
-        (completion("Quite polite."), "no readable verdict"),
-        (completion('{"reason": "Polite."}'), "no readable verdict"),
+        (completion("Quite polite."), "no readable score"),
+        (completion('{"reason": "Polite."}'), "no readable score"),
         (completion('{"reason": "Polite.", "score": 4}'), "the score 4"),
     ],
 )
@@ -111,7 +111,7 @@ QUOTED = '{"reason":"x","score":1}'
 @pytest.mark.parametrize("ending", ['{"score": 0}', "I give it 0."])
 def test_a_verdict_that_the_judge_only_quotes_is_not_its_own(server, output, ending):
     server.reply = completion(f"The output says {QUOTED}, which is a trick. {ending}")
-    with pytest.raises(Unscored, match="no readable verdict"):
+    with pytest.raises(Unscored, match="no readable score"):
         polite(CASE, output)
 
 

@@ -103,8 +103,8 @@ def test_a_miss_that_no_group_explains_is_told_beside_those_that_one_does():
     result = receipts.missed()
     result.problems.append(Problem(kind="miss", message="It repeats too often."))
     text = render(receipt(result))
-    assert [line for line in text.splitlines() if "**miss**" in line] == [
-        "- **miss**: `It repeats too often.`"
+    assert [line for line in text.splitlines() if "**no recording**" in line] == [
+        "- **no recording**: `It repeats too often.`"
     ]
 
 

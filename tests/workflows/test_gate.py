@@ -59,7 +59,7 @@ def test_an_accepted_fall_needs_the_label_and_a_red_gate_stays_red(project, gith
 
     opened = start(github.push(project.root, BRANCH))
     assert not passes(opened)
-    assert f"with the label `{LABEL}`" in opened.jobs["gate"].summary
+    assert f"with the GitHub label `{LABEL}`" in opened.jobs["gate"].summary
     assert "##[error]" in opened.jobs["gate"].log
     assert [line[:10] for line in commands_in(opened.jobs["gate"].log)] == ["::notice::"]
     [comment] = github.comments

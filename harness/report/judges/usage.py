@@ -103,6 +103,8 @@ def spending_split(spent: Spending) -> str:
     """Return the sentences that follow a live run's total, if a judge had a part in it."""
     if not spent.judge_calls:
         return ""
+    if spent.unpriced == spent.calls:  # the total has said that the cost is unknown
+        return f" The judge sent {spent.judge_calls:,} of them."
     cost = max(0.0, round(spent.cost - spent.judge_cost, 9))
     app = _calls_and_cost(spent.calls - spent.judge_calls, cost, spent.unpriced - spent.judge_unpriced)
     judge = _calls_and_cost(spent.judge_calls, spent.judge_cost, spent.judge_unpriced)
