@@ -40,7 +40,7 @@ def show_plan(cassettes: Cassettes, job: Job, workers: str | None) -> None:
         sys.exit(receipt.exit_code)
     say(terminal.render(receipt, advice=False) + "\n" if problems else "")
     if cases := with_effects(receipt, fresh=fresh):
-        when = "will run again" if fresh else "will run again if a case needs a new one"
+        when = "will run live again" if fresh else "will run live again if a case needs a new one"
         say(f"The service calls of {display.listed(cases, 20)} {when}, and may write to a real service.\n")
     if not calls:
         return say(f"{name}: 0 calls. Every request has its recording.")

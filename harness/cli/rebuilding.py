@@ -72,7 +72,7 @@ def rebuild(
             "--json and --fail-on are for a run's decision. Leave them out with --plan or --discard."
         )
     if until_clear and keyword:
-        raise UsageError("--until-clear draws from the whole suite, so it cannot go with -k.")
+        raise UsageError("--until-clear draws from the whole suite, so it takes no -k.")
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         with writing_in_merge(project) as merge:
             existed = project.stage(name).exists()

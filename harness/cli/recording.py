@@ -86,18 +86,16 @@ def _record(command: str, cassettes: Cassettes, job: Job, workers: str | None) -
         restarted -= outdated
         again |= restarted
         if unproved := {_name(r) for r in results if any(p.message == NOT_PROVED for p in r.problems)}:
-            say(
-                f"{NOT_PROVED} So they run again, for real, in: {display.listed(sorted(unproved))}.", err=True
-            )
+            say(f"{NOT_PROVED} So they run live again in: {display.listed(sorted(unproved))}.", err=True)
         restarted -= unproved
         if restarted:
             say(
-                "These need a new service call, so all of their service calls run again, for real: "
+                "These need a new service call, so all of their service calls run live again: "
                 f"{display.listed(sorted(restarted))}. Model calls that stay the same are reused.",
                 err=True,
             )
     if again:
-        say(f"Service calls ran again, for real, in: {display.listed(sorted(again), 20)}.\n")
+        say(f"Service calls ran live again in: {display.listed(sorted(again), 20)}.\n")
     if restarts.has_shared and (job.only or job.keyword):
         when = "Once this rebuild is accepted, run" if job.stages else "Run"
         say(f"Other tests may share that import or fixture. {when} `harness record` for all of them.\n")

@@ -64,7 +64,7 @@ def _share(right: float, wrong: float) -> float | None:
 
 def _counting(name: str, positive: Any, aggregate: Aggregate) -> Metric:
     if isinstance(positive, Case) or not isinstance(label := plain(positive), _LABEL):
-        raise UsageError(f'metrics.{name} needs one label, as in {name}(positive="spam").')
+        raise UsageError(f'metrics.{name} needs one class, as in {name}(positive="spam").')
 
     def score(case: Case, output: Any) -> Score | None:
         if case.expected is None:
@@ -87,11 +87,11 @@ def _positives(output: Any, expected: Any, positive: Any) -> tuple[set[Any], set
         # "true" from a CSV file never equals True, and would make every case a silent negative.
         comparable = isinstance(label, _LABEL) and isinstance(label, str) == isinstance(positive, str)
         if not comparable or (isinstance(positive, bool) and label not in (True, False)):
-            raise wrong_shape(what, label, f"one label of the same kind as positive={positive!r}")
+            raise wrong_shape(what, label, f"one class of the same kind as positive={positive!r}")
     return {output} & {positive}, {expected} & {positive}
 
 
 def _labels(what: str, value: Any) -> set[str]:
     if not isinstance(value, list) or not all(isinstance(label, _LABEL) for label in value):
-        raise wrong_shape(what, value, "a collection of labels, each text or a number")
+        raise wrong_shape(what, value, "a collection of classes, each text or a number")
     return set(map(str, value))

@@ -396,4 +396,4 @@ def cart():
         ask("Warm up")
     shop("POST", "/all/cart", item="fig")"""
     project.edit("tests/test_demo.py", "# More.", more)
-    assert "all of their service calls run again" in project.record().text
+    assert "all of their service calls run live again" in project.record().text

@@ -75,7 +75,7 @@ def test_shards_that_each_see_a_part_are_merged_into_a_change(project):
     assert sorted(codes) == [1, 3]
     said = project.harness("check", "--merge", "1.json", "2.json", code=1).stdout
     assert "The judge polite is pending." in said
-    assert "have no recording in 2 cases" in said
+    assert "no recording for the judge polite in 2 cases" in said
     assert (
         "model has changed, or its recordings are gone: the case and its output are as before in b." in said
     )

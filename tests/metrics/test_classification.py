@@ -55,5 +55,5 @@ def test_labels_that_could_never_match_are_an_error(positive, expected, output):
 def test_names():
     assert [metrics.f1().name, metrics.recall("spam").name] == ["f1", "recall_spam"]
     assert list(AGGREGATES) == ["micro_precision", "micro_recall", "micro_f1"]
-    with pytest.raises(UsageError, match="one label"):
+    with pytest.raises(UsageError, match="one class"):
         metrics.f1(["a", "b"])
