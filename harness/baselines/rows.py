@@ -45,7 +45,7 @@ def row_changes(before: Row, after: Row) -> Iterator[Change]:
     elif (before.calls, before.repeats) != (after.calls, after.repeats):
         yield "outputs", f"it made {after.calls} calls, not {before.calls}"
     if after.out_of_step:
-        yield "outputs", "its effects come in another order, or after other writes, than they were recorded"
+        yield "outputs", "its service calls come in another order, or after other writes, than recorded"
     writes, writes_now = ((row.write_order or "").partition(":")[0] for row in (before, after))
     if writes == writes_now and before.write_order != after.write_order:
         yield "outputs", "it makes its writes in another order"
@@ -57,10 +57,8 @@ def row_changes(before: Row, after: Row) -> Iterator[Change]:
     elif not same_output:
         yield "outputs", _output_words(before, after)
     if before.findings != after.findings:
-        yield (
-            "outputs",
-            f"findings: {', '.join(before.findings) or 'none'} -> {', '.join(after.findings) or 'none'}",
-        )
+        then, now = (", ".join(row.findings) or "none" for row in (before, after))
+        yield "outputs", f"findings went from {then} to {now}"
     if before.stages != after.stages:
         yield "outputs", "its stages kept or dropped other items"
     rescored = [

@@ -27,7 +27,10 @@ from harness.suites.results.scorecard import Row
 Tone = Literal["unknown", "bad", "notice", "good"]  # what most needs a look comes first
 
 VERDICTS = {"same": "same", "changed": "changed", "new": "no baseline yet", "no_verdict": "no verdict"}
-REPEAT_NOTE = "A repeat serves the last recorded reply again; a live retry might have gone otherwise."
+REPEAT_NOTE = (
+    "A request was sent more often than it was recorded, so its last reply was used again. "
+    "A live retry might have gone otherwise."
+)
 FORK_NOTE = (
     "A pull request from a fork has no API key: a maintainer with one runs this and commits the result."
 )
@@ -225,16 +228,17 @@ class SuiteSummary:
         if suite.uncollected:
             return found
         if suite.comparison.looks != "once" and self.contrast:
-            found.append("The intervals are wider than usual, to allow for a look after every case.")
+            found.append("The intervals are wider than usual, since --until-clear may stop after any case.")
         if not suite.whole and not suite.orphan:
             ran = display.count(len(self.rows), "case")
-            found.append(f"Only part of the suite ran ({ran}), so it claims no figures.")
+            found.append(f"Only part of the suite ran ({ran}), so there are no totals.")
         if suite.skipped:
             found.append(
                 f"Skipped {display.count(len(suite.skipped), 'case')}: {display.listed(suite.skipped)}"
             )
-        if any(row.repeats for row in self.rows):
-            found.append(REPEAT_NOTE)
+        used_again = [row.id for row in self.rows if row.repeats]
+        if used_again and not suite.misses:  # or the app only tried again after a request with no recording
+            found.append(f"{REPEAT_NOTE} That happened in {display.listed(used_again)}.")
         return [*found, *figure_notes(suite), *wrong_label_notes(suite)]
 
     @cached_property

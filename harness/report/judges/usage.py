@@ -7,6 +7,7 @@ from harness.report import display
 from harness.suites.results.scorecard import Row, Usage
 from harness.suites.results.usage import apps_part
 
+USED_AGAIN = "replies used again"
 _JUDGES_COST = "judge's cost"
 _WITH_JUDGE = "cost with the judge"
 
@@ -65,7 +66,7 @@ def usage_facts(rows: Sequence[Row], others: Sequence[Row]) -> dict[str, str]:
 def _amounts(rows: Sequence[Row]) -> dict[str, str]:
     return {
         "calls": f"{sum(row.calls for row in rows):,}",
-        "repeats": f"{sum(row.repeats for row in rows):,}",
+        USED_AGAIN: f"{sum(row.repeats for row in rows):,}",
         "tokens": display.tokens(rows),
         "cost": display.cost(*total_cost(rows)),
         "recorded latency": f"{sum(row.seconds for row in rows):,.1f} s",
@@ -102,6 +103,8 @@ def spending_split(spent: Spending) -> str:
     """Return the sentences that follow a live run's total, if a judge had a part in it."""
     if not spent.judge_calls:
         return ""
+    if spent.unpriced == spent.calls:  # the total has said that the cost is unknown
+        return f" The judge sent {spent.judge_calls:,} of them."
     cost = max(0.0, round(spent.cost - spent.judge_cost, 9))
     app = _calls_and_cost(spent.calls - spent.judge_calls, cost, spent.unpriced - spent.judge_unpriced)
     judge = _calls_and_cost(spent.judge_calls, spent.judge_cost, spent.judge_unpriced)
