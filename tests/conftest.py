@@ -1,11 +1,28 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.project import UserProject
+from harness.loading import loading
+from tests.support.project import UserProject, usual_env
 from tests.support.provider import Provider
+from tests.support.warm.starts import WarmStarts
+
+
+def pytest_configure(config):
+    """Turn warm starts on. A fixture would stop them while an example's case is open, which is refused."""
+    if sys.platform == "linux" and not os.environ.get("HARNESS_COLD_STARTS"):  # only Linux forks safely
+        UserProject.warm_starts = WarmStarts(usual_env())
+        config.add_cleanup(UserProject.warm_starts.close)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The tests and the SDKs that they import last the whole run, so the garbage collector may skip them."""
+    with loading():
+        return (yield)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -15,6 +32,12 @@ def _signals_reach_children():
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.fixture
+def cold_starts(monkeypatch):
+    """Start each of a project's programs in a new interpreter, for a test of start-up itself."""
+    monkeypatch.setattr(UserProject, "warm_starts", None)
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,11 @@ import sys
 import threading
 from pathlib import Path
 
+import pytest
+
 from tests.support.project import wait_until
+
+pytestmark = pytest.mark.usefixtures("cold_starts")
 
 SEEN = """
 import atexit, gc, pathlib, sys

@@ -18,12 +18,13 @@ from harness.store.cassettes import Cassettes
 from harness.upkeep.accept import journal_for
 
 KEY = "sk-canary-0123456789abcdef"
+_TIMEOUT = 240
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT", "LD_LIBRARY_PATH")
 # A project must be on the same day as its test, also under libfaketime.
 _INHERITED += ("TZ", "LD_PRELOAD", "FAKETIME", "FAKETIME_SHARED", "FAKETIME_DONT_FAKE_MONOTONIC")
 # The plugins of our dev tools, and the one of pytest's own that collects garbage as a run ends.
 _SLOW_PLUGINS = ("asyncio", "cassetter", "hypothesispytest", "langsmith_plugin", "unraisableexception")
-_SLOW_PLUGINS += ("recording", "rerunfailures", "vcr")
+_SLOW_PLUGINS += ("platformdirs", "recording", "rerunfailures", "respx", "vcr")
 
 APP = """
 import os
@@ -67,6 +68,15 @@ def correct(case, output):
 """
 
 
+def usual_env():
+    """Return the variables with which a project's programs start."""
+    env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    env["COLUMNS"] = "140"
+    env["PYTEST_ADDOPTS"] = " ".join(f"-p no:{name}" for name in _SLOW_PLUGINS)
+    env["PYTHONPATH"] = str(Path(__file__).with_name("quick_start"))
+    return env
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 120
     while not condition():
@@ -100,13 +110,12 @@ class Result:
 class UserProject:
     """`code=` is the exit code that a run must give; None takes any."""
 
+    warm_starts = None  # conftest.py sets it, so a benchmark's programs always start cold
+
     def __init__(self, root, provider):
         self.root = Path(root)
         self.provider = provider
-        self.env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        self.env |= {"OPENAI_BASE_URL": f"{provider.url}/v1", "COLUMNS": "140"}
-        self.env["PYTEST_ADDOPTS"] = " ".join(f"-p no:{name}" for name in _SLOW_PLUGINS)
-        self.env["PYTHONPATH"] = str(Path(__file__).with_name("quick_start"))
+        self.env = usual_env() | {"OPENAI_BASE_URL": f"{provider.url}/v1"}
         self.keys = {"OPENAI_API_KEY": KEY}  # only commands that record get these
         self.write("pyproject.toml", '[project]\nname = "app"\nversion = "1"\n')
         self.write("app.py", APP)
@@ -153,25 +162,36 @@ class UserProject:
         }
         self.write("tests/test_demo.py", SUITE.format(**parts))
 
-    def start(self, program, *arguments, env=None, **options):
+    def _command_and_env(self, program, arguments, env):
         keys = self.keys if arguments[:1] in (("record",), ("rebuild",)) else {}
-        command = [str(Path(sys.executable).with_name(program)), *arguments]
+        command = [str(Path(sys.executable).with_name(program)), *map(os.fspath, arguments)]
+        return command, self.env | keys | (env or {})
+
+    def start(self, program, *arguments, env=None, **options):
+        command, env = self._command_and_env(program, arguments, env)
         pipes = {
             "stdout": subprocess.PIPE,
             "stderr": subprocess.PIPE,
             "stdin": subprocess.DEVNULL,
             "text": True,
         }
-        return subprocess.Popen(command, cwd=self.root, env=self.env | keys | (env or {}), **pipes | options)
+        return subprocess.Popen(command, cwd=self.root, env=env, **pipes | options)
 
-    def run(self, program, *arguments, code=0, env=None):
+    def _run_cold(self, program, arguments, env):
         with self.start(program, *arguments, env=env, start_new_session=True) as process:
             try:
-                stdout, stderr = process.communicate(timeout=240)
+                stdout, stderr = process.communicate(timeout=_TIMEOUT)
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, 9)
                 raise
-        result = Result(process.returncode, stdout, stderr)
+        return Result(process.returncode, stdout, stderr)
+
+    def run(self, program, *arguments, code=0, env=None):
+        command, whole_env = self._command_and_env(program, arguments, env)
+        if self.warm_starts and self.warm_starts.can_run(command, whole_env):
+            result = Result(*self.warm_starts.run(command, self.root, whole_env, _TIMEOUT))
+        else:
+            result = self._run_cold(program, arguments, env)
         assert code in (None, result.code), f"exit {result.code}, not {code}:\n{result.text}"
         return result
 

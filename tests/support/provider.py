@@ -3,6 +3,7 @@
 import contextlib
 import json
 import select
+import socket
 import threading
 import time
 from dataclasses import dataclass, field
@@ -83,6 +84,8 @@ class Provider:
     def close(self):
         self.serving.discard(self)
         self.closing.set()
+        with contextlib.suppress(OSError):  # on Linux this wakes the server, which else waits out its poll
+            self._server.socket.shutdown(socket.SHUT_RD)
         self._server.shutdown()
         self._server.server_close()
 

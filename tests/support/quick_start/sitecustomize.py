@@ -2,6 +2,9 @@
 
 import atexit
 import gc
+import sys
 
 gc.set_threshold(100_000)
 atexit.register(gc.freeze)
+# As if httpx had no `cli` extra. It would load rich and click, which other dev tools have brought.
+sys.modules["httpx._main"] = None
