@@ -13,11 +13,12 @@ pytestmark = pytest.mark.skipif(not UserProject.warm_starts, reason="every start
 SEEN = """
 import atexit, gc, signal, sys
 
+made_for_each_run = ("HARNESS_", "PYTEST_XDIST_TESTRUNUID")
 facts = {
     "path": sys.path,
     "program": sys.argv[0],
     "folder": os.getcwd(),
-    "variables": {name: value for name, value in os.environ.items() if not name.startswith("HARNESS_")},
+    "variables": {name: value for name, value in os.environ.items() if not name.startswith(made_for_each_run)},
     "open files": len(os.listdir("/proc/self/fd")),
     "has its own session": os.getsid(0) in (os.getpid(), os.getppid()),
     "interrupt": str(signal.getsignal(signal.SIGINT)),
@@ -29,15 +30,13 @@ atexit.register(json.dump, facts, never_closed)
 """
 
 
-@pytest.mark.parametrize(
-    "command", [("harness", "check"), ("pytest",), ("python", "-m", "pytest")], ids=" ".join
-)
+@pytest.mark.parametrize("command", ["harness check", "pytest", "python -m pytest", "python -m pytest -n 1"])
 def test_the_app_sees_the_same_as_in_a_cold_start(project, command):
     project.settings("")
     project.suite("return 1", top=SEEN)
 
     def seen():
-        project.run(*command, code=1, env={"GIVEN": "to this run"})
+        project.run(*command.split(), code=1, env={"GIVEN": "to this run"})
         return json.loads((project.root / "seen.json").read_text())
 
     warm = seen()

@@ -30,10 +30,10 @@ def load_pytest():
     """A run on nothing loads the plugins as pytest does, so that it has no cause to warn of them later."""
     import pytest
 
+    # xdist gives its workers the sys.path that it saw when it was imported, so each fork imports it.
+    options = ["-p", "no:xdist", "-p", "no:xdist.looponfail", "-c", os.devnull]
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()) as said:
-        code = pytest.main(
-            [f"--config-file={os.devnull}", f"--rootdir={folder}", f"--confcutdir={folder}", folder]
-        )
+        code = pytest.main([*options, f"--rootdir={folder}", f"--confcutdir={folder}", folder])
     assert code == pytest.ExitCode.NO_TESTS_COLLECTED, said.getvalue()
 
 
@@ -97,8 +97,8 @@ def run(words):
 
 def main():
     load_pytest()
-    importlib.import_module("httpcore")
-    importlib.import_module("httpx")
+    for name in ("httpcore", "httpx"):  # the client of the tests' usual app
+        importlib.import_module(name)
     if "--with-harness" in sys.argv:
         load_harness()
     gc.collect()
