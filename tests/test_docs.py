@@ -10,7 +10,8 @@ from harness.baselines.files import baseline_names
 from harness.settings import Project
 
 REPOSITORY = Path(__file__).parents[1]
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
+OTHER_PAGES = [REPOSITORY / name for name in ("CHANGELOG.md", "CONTRIBUTING.md", "examples/README.md")]
 
 
 def blocks(page):
@@ -35,7 +36,7 @@ def test_the_readme_shows_the_triage_suite():
     assert blocks(PAGES[0]) == [(REPOSITORY / "examples/triage/test_triage.py").read_text()]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + OTHER_PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         path = page.parent / target if target else page
@@ -49,7 +50,7 @@ def test_links_lead_somewhere(page):
 def test_the_published_figures_are_the_baselines(name):
     baseline, page = (
         read_baseline(Project.at(REPOSITORY), name),
-        (REPOSITORY / "docs/examples.md").read_text(),
+        (REPOSITORY / "examples/README.md").read_text(),
     )
     [line] = [line for line in page.splitlines() if line.startswith(f"| `{name}` |")]
     figures = [f"{figure.value:.1%}" for figure in baseline.figures.values()]

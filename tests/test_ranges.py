@@ -20,9 +20,9 @@ def test_the_lowest_pins_are_the_floors():
     assert dict(line.split("==") for line in lines if not line.startswith("#")) == FLOORS
 
 
-def test_the_manual_gives_each_floor():
-    page = (REPOSITORY / "docs/install.md").read_text()
-    assert [name for name, floor in FLOORS.items() if f"| {name} | {floor} " not in page] == []
+def test_the_floors_that_the_manual_names_are_the_declared_ones():
+    page = (REPOSITORY / "docs/reference/stacks.md").read_text()
+    assert f"from pytest {FLOORS['pytest']} and pydantic {FLOORS['pydantic']}." in page
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,9 @@ from tests.support.project import KEY, Result, UserProject
 from tests.support.provider import Provider
 
 HERE = Path(__file__).parent
-[RECIPE] = re.findall(r"^```py\n(.*?)^```", (HERE / "../../docs/coding-agents.md").read_text(), re.M | re.S)
+_BLOCK, RECIPE = re.findall(
+    r"^```py\n(.*?)^```", (HERE / "../../docs/guides/programs.md").read_text(), re.M | re.S
+)
 SUITES = {"cline": RECIPE, "vercel": (HERE / "project/vercel_suite.py").read_text()}
 EDITED = "timeout = 30\n"
 NOT_KEPT = ("work", ".harness", "__pycache__")

@@ -52,7 +52,7 @@ def test_one_line_of_the_ranking_shows_which_readers_and_metrics_moved(feed):
     feed.edit(
         "examples/feed/app.py", "0.8 * score / 9 + 0.2 * popularity", "0.95 * score / 9 + 0.05 * popularity"
     )
-    assert_page_shows("docs/pull-requests.md", feed, "check", "feed.by_id")
+    assert_page_shows("docs/guides/pull-requests.md", feed, "check", "feed.by_id")
 
 
 def test_one_word_of_the_prompt_is_shown_and_gives_no_verdict(feed):

@@ -9,7 +9,7 @@ from tests.e2e.test_examples import REPOSITORY, with_example
 
 def test_the_manual_shows_its_real_agreement(project):
     said = with_example(project, "replies").harness("check", "replies").stdout
-    page = (REPOSITORY / "docs/judges.md").read_text(encoding="utf-8")
+    page = (REPOSITORY / "docs/guides/judges.md").read_text(encoding="utf-8")
     shown = page.split("$ harness check replies\n")[1].split("```")[0]
     assert re.fullmatch(".*".join(map(re.escape, shown.split("…"))), said)
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs/scripts.md").read_text(encoding="utf-8")
-[SCRIPT] = re.findall(r"^```py\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
-BLOCK, PROGRAM, _DEMO = re.findall(r"^```sh\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
+PAGE = (Path(__file__).parents[2] / "docs/guides/programs.md").read_text(encoding="utf-8")
+SCRIPT, _RECIPE = re.findall(r"^```py\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
+BLOCK, PROGRAM = re.findall(r"^```sh\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
 GREET = """
 const reply = await fetch(`${process.env.OPENAI_BASE_URL}/chat/completions`, {
   method: "POST",

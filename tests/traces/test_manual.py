@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs/traces.md"
+PAGE = Path(__file__).parents[2] / "docs/guides/traces.md"
 
 
 def test_the_page_goes_from_a_bug_to_red_to_green(project, provider):
