@@ -1,4 +1,11 @@
-"""Which questions a case left unanswered, after its retries, fallbacks and repairs."""
+"""Which questions a case left unanswered, after its retries, fallbacks and repairs.
+
+A retry holds all of the failed request's messages, apart from system messages, and ends on the same one.
+A repair goes on from the bad reply, quotes it, or adds to its prompt. A turn that brings the case's next
+input is neither, nor is the same question about another document.
+
+A request that got two good replies is a vote, so only a repair makes up for a bad reply to it.
+"""
 
 import json
 import re

@@ -63,8 +63,12 @@ def judge(
 ) -> Metric:
     """Return a metric that asks a model for a score from 0 to 1 by `rubric`.
 
-    `options` are more fields for the request, such as `temperature`. With `see_expected=False` the judge is
-    not shown the case's `expected`, so that a corrected label needs no new call.
+    The server is `base_url`, or else OPENAI_BASE_URL, or else OpenAI. Whichever it is, it gets the key in the
+    variable `api_key_env`, if that is set. A 429 or a 5xx is tried up to six times.
+
+    `options` are more fields for the request. None is sent by default, since some models refuse
+    `temperature`. With `see_expected=False` the judge is not shown the case's `expected`, so that a
+    corrected expected value needs no new call.
     """
     for what, value in (("a rubric", rubric), ("a model", model), ("api_key_env", api_key_env)):
         require_text("judge", what, value)

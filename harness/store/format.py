@@ -100,15 +100,15 @@ class Packed(Stored):
 class Take(Body):
     """A response as a file holds it."""
 
-    sample: int = 0
+    sample: int = 0  # which of a case's samples it serves, from 0
     n: int = 0  # it answers a case's nth identical request, from 0
     asked_again_by: str | None = None  # the case that asked for a further take which others may get
     recorded_at: str
-    seconds: float = 0.0
-    silence: float = 0.0
-    timeouts: Timeouts | None = None
-    cost: float | None = None
-    status: int | None = None
+    seconds: float = 0.0  # how long it took live
+    silence: float = 0.0  # the longest that the client waited for a piece of it
+    timeouts: Timeouts | None = None  # the client's limits then
+    cost: float | None = None  # USD; None is unknown
+    status: int | None = None  # None when no reply began
     reason: str | None = None
     headers: list[str] | dict[str, str] = Field(default_factory=list)  # a line each, or else by name
     head_encoding: HeadEncoding = "utf-8"
@@ -121,7 +121,7 @@ class Take(Body):
     ask_again: bool = False  # it left a question unanswered, so the next `record` replaces it
     token: bool = False  # it is a token exchange, which `record` always makes afresh
     issued: bool = False  # the live reply held a cookie, a key or a signed link
-    stand_ins: list[StandIn] = Field(default_factory=list)
+    stand_ins: list[StandIn] = Field(default_factory=list)  # made-up values, which a scanner may flag
     credentials: list[Credential] | None = None  # those of its request, if they are known
     own_server: bool = False  # it is no reply, and nothing reads it
     # It holds markers in place of folders. odd: their names had a space or the like, as the model could see.

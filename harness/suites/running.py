@@ -95,6 +95,9 @@ def aside() -> _Aside:
     """Set the calls of a `with` block or a decorated function aside. It is for a simulated user.
 
     They are recorded and paid for, and are no turns of the app's. If they fail, the case is unscored.
+
+    The block covers its own thread or task, the tasks that it starts, and every child process while it is
+    open. In a generator, close it before `yield`, or it covers the caller's calls too.
     """
     return _Aside()
 
@@ -154,7 +157,11 @@ def parse(text: str | None, shape: Any = Any) -> Any:
 
 
 def align(items: Iterable[Any], verdicts: Any, *, by: By = None) -> Alignment[Any, Any]:
-    """Match verdicts to items, by position or by id. Ids that do not match become a finding of the case."""
+    """Match verdicts to items, by position or by id. Ids that do not match become a finding of the case.
+
+    `by` is a field's name or a function. Verdicts may also be a mapping that is keyed by id.
+    Raises `AlignError` when the counts differ by position, or when no verdict is good by id.
+    """
     alignment: Alignment[Any, Any] = align_verdicts(items, verdicts, by=by)
     if alignment.problem and (scope := current_case()) and scope.notes:
         scope.notes.findings.append(Finding("id_mismatch", alignment.problem))

@@ -144,7 +144,10 @@ def suite(
     mask: Sequence[str] = (),
     tools: Sequence[str] = (),
 ) -> Callable[[Function], Function]:
-    """Make a function of a case into a suite. Its further parameters are pytest fixtures."""
+    """Make a function of a case into a suite. Its further parameters are pytest fixtures.
+
+    The function's name is the suite's. docs/reference/settings.md describes the options.
+    """
 
     def declare(function: Function) -> Function:
         name = function.__name__

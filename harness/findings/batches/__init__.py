@@ -1,4 +1,11 @@
-"""The check of batches: answers, paired with their items by position, that are miscounted or shifted."""
+"""The check of batches: answers, paired with their items by position, that are miscounted or shifted.
+
+Selection, extraction and ranking rightly give another number of answers, so they raise nothing. Nor do
+answers that name their items, or a reply that failed or was cut.
+
+Items are not read from bare lines, lettered lists, tables or tool results. A shift shows only in answers
+that share words with their items, so bare scores and translations cannot show one.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache

@@ -2,6 +2,8 @@
 
 Python imports a module once. So a notebook's second `pytest.main()`, or a worker that serves many runs, would
 judge the code as it was. Only a process that may run pytest again is watched.
+
+Of what it read before its first run, only edits to functions and literal constants can be noticed.
 """
 
 import contextlib

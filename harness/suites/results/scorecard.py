@@ -51,7 +51,7 @@ class Row(Stored):
     scores: dict[str, float | None] = Field(
         default_factory=dict
     )  # None: does not apply, or the metric is in `failed` or `pending`
-    counts: dict[str, list[float]] = Field(default_factory=dict)
+    counts: dict[str, list[float]] = Field(default_factory=dict)  # by metric, for an aggregate such as F1
     failed: list[str] = Field(default_factory=list)  # metrics that raised or gave no finite number
     pending: list[str] = Field(
         default_factory=list
@@ -68,7 +68,7 @@ class Row(Stored):
     out_of_step: bool = False  # its effects do not come as they were recorded, so their replies may be stale
     calls: int = 0
     effects: int = 0  # those of `calls` that are no model calls
-    repeats: int = 0
+    repeats: int = 0  # those of `calls` that got an earlier reply again, for want of their own
     input_tokens: int = 0
     output_tokens: int = 0
     uncounted: int = 0  # replies that gave no token counts
