@@ -4,11 +4,12 @@ import sys
 import tempfile
 from functools import partial
 
-from benchmarks import calls, commands, items
+from benchmarks import calls, commands, items, other_commands, realistic
 from benchmarks.measuring import new_project
 from tests.support.provider import Provider
 
-_MEASURES = (
+MEASURES = (
+    realistic.realistic,
     calls.replayed,
     calls.recorded,
     commands.daily_loop,
@@ -21,12 +22,17 @@ _MEASURES = (
     calls.store_size,
     commands.unused,
     commands.beside_vcrpy,
-    calls.peers,
+    other_commands.run_program,
+    other_commands.replay_block,
+    other_commands.stale_audit,
+    other_commands.imports,
+    other_commands.report,
+    other_commands.against_base,
 )
 
 
 def main():
-    measures, provider = {measure.__name__: measure for measure in _MEASURES}, Provider()
+    measures, provider = {measure.__name__: measure for measure in MEASURES}, Provider()
     print("| Measure | Target | Ratio | Measured |\n|---|---|---|---|")
     for name in sys.argv[1:] or measures:
         with tempfile.TemporaryDirectory() as scratch:
@@ -35,4 +41,5 @@ def main():
     provider.close()
 
 
-main()
+if __name__ == "__main__":
+    main()

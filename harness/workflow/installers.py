@@ -14,7 +14,7 @@ from harness.workflow.declared import US, Declared, is_installed, named, needed,
 
 _HOW = "Add it to your development dependencies by an https git URL, or as a wheel that you commit."
 _AGAIN = "Then delete the workflow and run harness init again."
-_PRIVATE = "A private URL needs a token: see docs/ci.md in its repository."
+_PRIVATE = "A private URL needs a token: see docs/guides/ci.md in its repository."
 _OWN_INDEX = re.compile(r"--no-index|(-i|--index-url)\b")
 _READS_PROJECT = re.compile(r" (-r|-e|--group) ")
 _BY_NAME = re.compile(r"replay[-_.]harness(?![\w-]|\s*@)", re.IGNORECASE)

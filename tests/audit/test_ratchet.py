@@ -181,7 +181,7 @@ def test_accept_needs_a_person_and_a_reason(project):
 
 
 def test_the_manual_shows_what_is_printed(project):
-    page = (Path(__file__).parents[2] / "docs/from-vcrpy.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/guides/vcrpy.md").read_text(encoding="utf-8")
     audit, failure = re.findall(
         r"^```(?:console|text)\n(?:\$.*?\n)?(.*?)^```", page, re.MULTILINE | re.DOTALL
     )

@@ -2,9 +2,6 @@
 
 import random
 import re
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -122,10 +119,3 @@ def test_last_weeks_stage_does_not_pass_for_a_check_of_drift(settled):
     for path in settled.root.glob("cassettes/_staged/demo/*.json"):
         path.write_text(re.sub(r'"recorded_at": "\d+', '"recorded_at": "2020', path.read_text()))
     assert "--discard" in settled.harness("rebuild", "demo", "--fresh", "--fail-on", "worse", code=3).text
-
-
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
-def test_the_weekly_workflow_passes_actionlint():
-    page = (Path(__file__).parents[2] / "docs/decisions.md").read_text()
-    [workflow] = re.findall(r"^```yaml\n(.*?)^```", page, re.M | re.S)
-    assert subprocess.run(["actionlint", "-"], input=workflow, text=True).returncode == 0

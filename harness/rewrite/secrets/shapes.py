@@ -14,7 +14,9 @@ Naming = Literal["password", "token", "value"]
 
 LONG = 16  # characters
 
-# Each maker's prefix, and what follows it. No library of these suits us: docs/secrets.md says why.
+# Each maker's prefix, and what follows it. No library of these suits the app's own process: detect-secrets
+# knows no key of Anthropic, Google or Hugging Face, Kingfisher takes seconds to start, and CredSweeper needs
+# pandas and onnxruntime.
 _KEYS = {
     r"sk-(?:ant-[a-z]+\d\d-|proj-|svcacct-|admin-|or-v1-|lf-)?": r"[\w-]{32,}",  # OpenAI, Anthropic and more
     r"gsk_|xai-|pplx-|hf_|r8_|fw_|csk-|tvly-(?:dev-|prod-)?": r"[A-Za-z\d]{24,}",  # other model hosts
