@@ -13,12 +13,12 @@ pytestmark = pytest.mark.skipif(not UserProject.warm_starts, reason="every start
 SEEN = """
 import atexit, gc, signal, sys
 
-made_for_each_run = ("HARNESS_", "PYTEST_XDIST_TESTRUNUID")
+per_run = ("HARNESS_", "PYTEST_XDIST_TESTRUNUID")
 facts = {
     "path": sys.path,
     "program": sys.argv[0],
     "folder": os.getcwd(),
-    "variables": {name: value for name, value in os.environ.items() if not name.startswith(made_for_each_run)},
+    "variables": {name: value for name, value in os.environ.items() if not name.startswith(per_run)},
     "open files": len(os.listdir("/proc/self/fd")),
     "has its own session": os.getsid(0) in (os.getpid(), os.getppid()),
     "interrupt": str(signal.getsignal(signal.SIGINT)),
