@@ -16,26 +16,25 @@ _WRITERS = 16
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
-def write_whole(path: Path, content: str | bytes, *, sync: bool = True) -> None:
+def write_whole(path: Path, content: str | bytes) -> None:
     """Write a file all at once, or raise `HarnessError` and leave it as it was."""
-    with replacing(path, sync=sync) as file:
+    with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
 @contextlib.contextmanager
-def replacing(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """Give a file to write, which takes the place of `path` only if the block ends well.
 
-    No end of this process can leave half of it. `sync` waits for the disk, so that no power cut can either.
+    It waits for the disk, so that not even a power cut can leave half of a reply that has been paid for.
     """
     draft = path.with_name(f".{secrets.token_hex(6)}{_UNFINISHED}")
     try:
         try:
             with _created(draft) as file:
                 yield file
-                if sync:
-                    file.flush()
-                    os.fsync(file.fileno())
+                file.flush()
+                os.fsync(file.fileno())
             os.replace(draft, path)  # noqa: PTH105 (Path.replace parses the path again, to return it)
         except BaseException:
             with contextlib.suppress(OSError):  # it may never have been made

@@ -128,8 +128,7 @@ class Store:
             else:
                 name = self.folders[0].name_for(key)
                 recording = Recording(harness_recording=2, takes=takes, **fields)
-            # Waiting for the disk costs more than all else. A new file puts no earlier reply at risk.
-            self.folders[0].write(name, recording, request, sync=found is not None)
+            self.folders[0].write(name, recording, request)
             return RecordingFile(name, recording, self.folders[0], key)
 
 

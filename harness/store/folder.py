@@ -117,10 +117,10 @@ class Folder:
         except ValueError as error:
             raise damaged(self.shown(name), b"", error) from None
 
-    def write(self, name: str, recording: Recording, request: Request, *, sync: bool = True) -> None:
-        """Write a recording, after the parts that it needs. `sync` is as for `write_whole`."""
-        packed = self.parts.pack(StoredRequest.of(request).model_dump(exclude_defaults=True), sync=sync)
-        write_whole(self.file(name), recording.model_copy(update={"request": packed}).dump(), sync=sync)
+    def write(self, name: str, recording: Recording, request: Request) -> None:
+        """Write a recording, after the parts that it needs."""
+        packed = self.parts.pack(StoredRequest.of(request).model_dump(exclude_defaults=True))
+        write_whole(self.file(name), recording.model_copy(update={"request": packed}).dump())
 
     def __iter__(self) -> Iterator[RecordingFile]:
         for name in self.names():

@@ -37,14 +37,6 @@ def _content(fields: Any) -> tuple[str, list[Any]]:
     return "", []
 
 
-def _is_lost(file: Path) -> bool:
-    """Return whether a part is not there, or is empty, as a power cut may leave a new one."""
-    try:
-        return file.stat().st_size == 0
-    except (FileNotFoundError, NotADirectoryError):
-        return True
-
-
 def inline(value: Any) -> dict[str, Any]:
     """Return a value in the form that `Parts.unpack` gives back as it is."""
     return {"@inline": value}
@@ -63,31 +55,27 @@ class Parts:
         """Return a part's path."""
         return self.path / f"{name}.json"
 
-    def pack(self, value: Any, *, sync: bool = True) -> Any:
+    def pack(self, value: Any) -> Any:
         """Write a value's long parts, and return it with references in their place."""
-        if isinstance(value, str):
-            if len(value) >= _LONG or _REFERENCE.fullmatch(value):
-                return self._write("text", value.splitlines(keepends=True), sync)
-            return value
+        if isinstance(value, str) and (len(value) >= _LONG or _REFERENCE.fullmatch(value)):
+            return self._write("text", value.splitlines(keepends=True))
         if isinstance(value, dict):
-            return {name: self.pack(item, sync=sync) for name, item in value.items()}
+            return {name: self.pack(item) for name, item in value.items()}
         if not isinstance(value, list):
             return value
-        items = [self.pack(item, sync=sync) for item in value]
+        items = [self.pack(item) for item in value]
         if not all(isinstance(item, dict) for item in value):
             return items
         for place, item in enumerate(items):
             if len(_encode(item)) >= _LONG:
-                items[place] = self._write("items", [item], sync)
-        return fold(items, _may_end_run, lambda run: self._write("items", list(run.names), sync))
+                items[place] = self._write("items", [item])
+        return fold(items, _may_end_run, lambda run: self._write("items", list(run.names)))
 
-    def _write(self, kind: str, content: list[Any], sync: bool) -> str:
+    def _write(self, kind: str, content: list[Any]) -> str:
         name = _name([kind, content])
-        if name not in self._written:
-            file = self.file(name)
-            if _is_lost(file):
-                write_whole(file, layout.dumps({kind: content}), sync=sync)
-            self._written.add(name)
+        if name not in self._written and not self.file(name).exists():
+            write_whole(self.file(name), layout.dumps({kind: content}))
+        self._written.add(name)
         return f"@part:{name}"
 
     def unpack(self, value: Any) -> Any:

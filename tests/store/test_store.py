@@ -53,23 +53,12 @@ def test_a_deeply_nested_request_is_stored_and_found(tmp_path, depth):
     assert find(cassettes(tmp_path), asked) == [b"deep"]
 
 
-def test_only_a_file_that_holds_earlier_replies_waits_for_the_disk(tmp_path, monkeypatch):
-    synced, asked = [], request({"q": "long " * 500})
-    save(cassettes(tmp_path), request({}), b"It makes the folder of the locks.")
-    monkeypatch.setattr(os, "fsync", synced.append)
-    save(cassettes(tmp_path), asked, b"first")
-    assert len(synced) == 0
-    save(cassettes(tmp_path), asked, b"second")
-    assert len(synced) == 1
-
-
-def test_a_part_that_a_power_cut_left_empty_is_written_anew(tmp_path):
-    text = "long " * 500
-    save(cassettes(tmp_path), request({"q": text, "n": 1}), b"one")
-    [part] = tmp_path.glob("cassettes/s/parts/*.json")
-    part.write_bytes(b"")
-    save(cassettes(tmp_path), request({"q": text, "n": 2}), b"two")
-    assert [json.loads(found.request().body)["q"] for found in cassettes(tmp_path).store("s")] == [text, text]
+def test_a_new_recording_and_its_part_wait_for_the_disk(tmp_path, monkeypatch):
+    synced = set()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+    save(cassettes(tmp_path), request({"q": "long " * 500}), b"paid for")
+    written = {path.stat().st_ino for path in tmp_path.glob("cassettes/s/**/*.json")}
+    assert len(written) == 2 and written <= synced
 
 
 @quick
