@@ -136,8 +136,9 @@ def _shown(node: ast.AST) -> str:
         return "one of its items"
 
 
-def _texts(nodes: Iterable[ast.AST]) -> set[str]:
-    return set(map(_text_of, nodes))
+def _texts(nodes: Iterable[ast.AST]) -> list[str]:
+    """Return code in the order of its use, since two files may swap the values of one name."""
+    return list(map(_text_of, nodes))
 
 
 # A project's suites share most of their code, and no node changes once its file is read.

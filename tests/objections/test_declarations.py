@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.runs import result
+from tests.support.runs import SOURCE, result
 
 WRAPPER = "def gated(patterns):\n    return harness.suite(cases=[], mask=patterns)"
 DEFAULTED = "def gated(mask=({},)):\n    return harness.suite(cases=[], mask=mask)"
@@ -151,6 +151,20 @@ def test_a_metrics_own_code_may_not_be_edited_along_with_the_outputs(branch, bef
 def test_a_metric_may_be_rewritten_where_every_output_and_score_stands(branch):
     after = ["metrics=[m]", "def m(case, output): return case.expected == output"]
     assert held_for(branch, ["metrics=[m]", CORRECT], after) == []
+
+
+@pytest.mark.parametrize("body", ["pass", "return words.LIMIT"], ids=["the metric's", "the app's too"])
+def test_two_files_that_swap_the_values_of_one_name_edit_a_metric(branch, body):
+    top = "def m(case, output):\n    return words.LIMIT and len(output) < rules.LIMIT"
+    declared = branch.declare("metrics=[m]", top, body=body)
+    branch.project.edit(SOURCE, "import harness", "import harness, rules, words")
+    branch.project.write("rules.py", "LIMIT = 2")
+    branch.project.write("words.py", "LIMIT = 500")
+    branch.start()
+    branch.project.write("rules.py", "LIMIT = 500")
+    branch.project.write("words.py", "LIMIT = 2")
+    [words] = branch.objections(result("a", output="B"), declared=declared)
+    assert "what scores them: LIMIT." in words
 
 
 def test_a_file_that_a_metric_names_is_a_part_of_it(branch):
