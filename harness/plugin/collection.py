@@ -13,6 +13,7 @@ from typing import Any, cast
 
 import pytest
 
+from harness.baselines.ours import is_in_our_baselines, is_in_our_cassettes
 from harness.errors import UsageError
 from harness.gate.job import Job
 from harness.gate.manifest import CollectedSuite, Manifest, SuiteOptions
@@ -27,8 +28,6 @@ from harness.suites.metric import Aggregate
 from harness.suites.outputs.plain import digest
 from harness.suites.suite import ATTRIBUTE, Suite
 from replay_harness_roots import find_root
-
-_NAMED_BY_DIGEST = re.compile(r"[0-9a-f]{12}(-[0-9a-f]{8})?\.json\Z")
 
 
 class CaseItem(pytest.Function):
@@ -73,8 +72,9 @@ class Collection:
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """Spare pytest a look at each recording and row. A project may keep tests beside them."""
-        is_stored = f"{collection_path}{os.sep}".startswith(self._stores)
-        return True if is_stored and _holds_only_our_data(collection_path) else None
+        if not f"{collection_path}{os.sep}".startswith(self._stores):
+            return None
+        return _holds_only_our_data(collection_path, self._project.shown(collection_path)) or None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
@@ -234,18 +234,21 @@ class Collection:
             session.items.clear()
 
 
-def _holds_only_our_data(folder: Path) -> bool:
-    """Return whether this is a folder in which every file, at any depth, is named as our data is."""
+def _holds_only_our_data(folder: Path, from_root: str) -> bool:
+    """Return whether this is a folder in which every file, at any depth, is one that we wrote."""
     try:
         with os.scandir(folder) as entries:
-            return all(
-                _holds_only_our_data(Path(entry))
-                if entry.is_dir(follow_symlinks=False)
-                else _NAMED_BY_DIGEST.search(entry.name)
-                for entry in entries
-            )
+            for entry in entries:
+                path = f"{from_root}/{entry.name}"
+                if entry.is_dir(follow_symlinks=False):
+                    is_ours = _holds_only_our_data(Path(entry), path)
+                else:
+                    is_ours = is_in_our_baselines(path) or is_in_our_cassettes(path)
+                if not is_ours:
+                    return False
     except OSError:
         return False
+    return True
 
 
 def _import_folders(root: Path) -> list[str]:

@@ -27,11 +27,18 @@ import pytest
 lay_out = pytest.ExceptionInfo.getrepr
 
 def noted(self, *arguments, **options):
-    with open("laid-out", "a") as file:
-        print(self.typename, file=file)
+    if options.get("style") != "value":
+        with open("laid-out", "a") as file:
+            print(self.typename, file=file)
     return lay_out(self, *arguments, **options)
 
 pytest.ExceptionInfo.getrepr = noted
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(call):
+    report = (yield).get_result()
+    if call.excinfo:
+        report.longrepr.addsection("the app's log", "as other plugins add theirs")
 """
 
 
@@ -55,10 +62,12 @@ def test_pytest_passes_over_our_files_and_finds_the_tests_beside_them(project):
     project.write("baselines/linear/test_linear.py", "def test_linear(): pass")
     project.write("baselines/demo/more/test_more.py", "def test_more(): pass")
     project.write("cassettes/other/scenario.json", "{}")
+    project.write("baselines/golden/run-202401011200.json", "{}")
+    project.write("cassettes/golden/run_202401011201.json", "{}")
 
     result = project.pytest("-s")
 
     assert "4 passed" in result.text
-    assert "scenario.json" in result.text
+    assert all(name in result.text for name in ("scenario.json", "202401011200.json", "202401011201.json"))
     assert project.recordings()[0].name not in result.text
     assert "baselines/demo/cases" not in result.text

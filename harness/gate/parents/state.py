@@ -5,33 +5,20 @@ A rebase, a cherry-pick, a revert, a squash and a `stash pop` are merges too.
 
 import contextlib
 import os
-import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from harness.baselines.files import CASE_HALF, MARKER, NOTE
+from harness.baselines.files import MARKER
+from harness.baselines.ours import is_in_our_baselines, is_in_our_cassettes
 from harness.gate.git import GitFailed, ask_git, commit_of, entries_of, objects_at, read_objects, refusal
 from harness.loading import pattern_on_use
 from harness.settings import Project
 from harness.store.format import has_conflict
 
 _MERGED, BASE_STAGE, _OURS, _THEIRS = range(4)  # the stages of git's index
-# Other programs keep their files in `cassettes/` too, and those are the user's to merge.
-_OUR_CASSETTE = pattern_on_use(
-    r"""cassettes/(
-        .+/[0-9a-f]{40}([0-9a-f]{24})?(-[0-9a-f]{8})?\.json
-      | .+/parts/[0-9a-f]{20}\.json
-      | .+/tests/[0-9a-f]{16}\.json
-      | .+/unproved/[0-9a-f]{16}
-      | [^/]+/traces/answered/[^/]+\.json
-      | (_staged/[^/]+/)?_credentials/[\w-]+
-      | _staged/[^/]+/STAGE
-    )""",
-    re.VERBOSE,
-)
 _TRACE = pattern_on_use(r"cassettes/[^/]+/traces/[^/]+\.json")
 _ACCEPTED_VCR = pattern_on_use(r"baselines/_vcr/(gate|[^/]*-[0-9a-f]{12})\.json")
 _HEAD = pattern_on_use(r"baselines/[^/]+\.json")
@@ -125,14 +112,12 @@ class Merge:
         """Return whether a path is of a file that we write in `cassettes/`."""
         if _TRACE.fullmatch(path):
             return self._holds(path, b'"harness_trace"')
-        return bool(_OUR_CASSETTE.fullmatch(path))
+        return is_in_our_cassettes(path)
 
     def _is_of_a_baseline(self, path: str) -> bool:
         if _HEAD.fullmatch(path):
             return self._holds(path, MARKER.encode())
-        top, _, part = path.partition("/")
-        part = part.partition("/")[2]
-        return top == "baselines" and bool(CASE_HALF.fullmatch(part) or NOTE.fullmatch(part))
+        return is_in_our_baselines(path)
 
     def _holds(self, path: str, words: bytes) -> bool:
         return words in self.on_disk(path) or any(words in each for each in self.staged_versions(path))
