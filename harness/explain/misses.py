@@ -23,8 +23,8 @@ DOWNLOAD = (
     "(for tiktoken, set TIKTOKEN_CACHE_DIR)."
 )
 ANOTHERS = (
-    "The same request is recorded for another case. An effect's reply, and the reply to a request that a "
-    "rule has masked, is kept for one case alone. So are imported replies that differ from test to test."
+    "The same request is recorded for another case, but this one needs its own reply. Cases do not share "
+    "service calls, masked requests, or imported replies that differ from test to test."
 )
 _LOOSE = "\0loose"  # among the leaves of a recording that kept few headers. Its text lists what else it lost
 OTHER_SERVER = (

@@ -9,7 +9,7 @@ from types import BuiltinFunctionType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-GREEN_THREADS = "gevent or eventlet has replaced the threads that the seal needs"
+GREEN_THREADS = "gevent or eventlet has replaced Python's threads"
 
 
 def threads_are_real() -> bool:

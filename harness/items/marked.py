@@ -25,7 +25,7 @@ def changed_calls(scope: Scope, made: Calls, *, is_over: bool, has_folder_alone:
     if ledger.repeats:
         return f"It sends a request more often than when it was recorded. {_FIX}"
     if scope.effects.out_of_step:
-        return f"Its effects come in another order, or after other writes, than they were recorded. {_FIX}"
+        return f"Its service calls come in another order than when recorded, or after other writes. {_FIX}"
     if recorded is None and is_over and (change := _unlike_its_file(scope, made.calls + made.in_teardown)):
         return change
     # Recordings that are older than the counts.

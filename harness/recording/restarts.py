@@ -76,8 +76,9 @@ class Restarts:
             times = [*self.marks(effects), timestamp(real_time())]
             self._mark(effects).write_text(" ".join(times), encoding="utf-8")
         message = (
-            "Its effects had to start again, live, each time. Keep time and chance out of which it makes. "
-            "If pytest sets up and tears down one of its fixtures twice, give that fixture another scope."
+            "Its service calls had to run again each time. Which calls it makes must not depend on time or "
+            "chance. If pytest sets up and tears down one of its fixtures twice, give that fixture "
+            "another scope."
         )
         return Problem(kind="restart", message=message)
 

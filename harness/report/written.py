@@ -20,8 +20,8 @@ def sweep_warnings(cassettes: Cassettes, swept: Swept) -> Iterator[str]:
         names.update([word.name] if word.origin == "variable" else [])
         holder = display.listed(sorted(names)) or "A credential that the app sent"
         yield (
-            f"{holder} holds a plain word that is also in a prompt, a reply or an output. It is left "
-            "there, and will be committed. If it is a real secret, change it to a long random one."
+            f"{holder} holds a short or plain word that is also in a prompt, a reply or an output. It is "
+            "left there, and will be committed. If it is a real secret, change it to a long random one."
         )
     if swept.guessable:
         yield (

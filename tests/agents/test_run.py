@@ -31,7 +31,7 @@ def test_an_agent_is_recorded_and_replayed(program, records_sealed, tmp_path, no
         command += [sys.executable, CONFIGURE, task]
         env = QUIET | {"HOME": str(home)} | (env or {})
         result = project.harness("run", "agent", *options, "--", *command, env=env, code=code)
-        assert ("not sealed" not in result.stderr) == is_sealed
+        assert ("not cut off from the network" not in result.stderr) == is_sealed
         return result
 
     with closing(Provider()) as model, closing(Provider()) as site:

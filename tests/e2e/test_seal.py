@@ -61,7 +61,7 @@ def test_a_node_agent_with_a_config_file_replays_and_cannot_swallow_an_edit(proj
     project.prepare()
     assert project.outputs() == {"a": "A3", "b": "B3"}
     stock.close()
-    assert "not sealed" not in project.pytest("-n", "2").text
+    assert "not cut off from the network" not in project.pytest("-n", "2").text
     project.edit("agent.mjs", "process.argv[2] +", '"Please: " + process.argv[2] +')
     assert project.check(code=3).suite["verdict"] == "no_verdict"
     assert (len(provider.heard), len(stock.heard)) == (2, 2)
@@ -91,13 +91,16 @@ def test_a_run_inside_a_case_says_in_one_line_that_it_is_not_sealed(project):
             return "A"
         command = [sys.executable, "-m", "pytest"]
         said = subprocess.run(command, env=os.environ | {"INNER": "1"}, capture_output=True, text=True).stdout
-        return [line.partition(". ")[0] for line in said.splitlines() if "sealed" in line]
+        return [line.partition(". ")[0] for line in said.splitlines() if "cut off" in line]
         """,
         top="import subprocess, sys",
     )
     outer = project.check(code=1)
     reason = "another run or a sandbox watches its connections already"
-    assert (outer.json["warnings"], outer.cases["a"]["output"]) == ([], [f"This run is not sealed: {reason}"])
+    assert (outer.json["warnings"], outer.cases["a"]["output"]) == (
+        [],
+        [f"This run is not cut off from the network: {reason}"],
+    )
 
 
 def test_a_run_leaves_no_process_and_no_bundle_behind(project, tmp_path):

@@ -70,7 +70,7 @@ def test_a_program_is_recorded_replayed_and_held_to_its_prompt(project, seal):
     recorded = project.harness("run", "chat", "--record", *python("script.py", "a b", "0"), env=project.keys)
     assert recorded.stdout == "A B\n"
     assert "Sent 1 call, cost $" in recorded.stderr
-    assert ("not sealed" in recorded.stderr) == (seal == "false" or sys.platform != "linux")
+    assert ("not cut off from the network" in recorded.stderr) == (seal == "false" or sys.platform != "linux")
     assert not any(KEY.encode() in content for content in project.files().values())
 
     assert project.harness("run", "chat", *python("script.py", "a b", "7"), code=7).stdout == "A B\n"

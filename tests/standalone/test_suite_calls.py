@@ -104,7 +104,7 @@ def test_every_cases_calls_are_given_any_number_of_times_and_nothing_else_is(pro
             ask(project, f"Ticket {uuid.uuid4()}: refunds")
         CLIENT.get(f"{project.provider.url}/v1/customer")
     assert "+ Ticket <masked>: refunds" in str(raised.value)
-    assert "kept for one case alone" in str(raised.value)
+    assert "needs its own reply" in str(raised.value)
     assert project.provider.heard == []
 
 

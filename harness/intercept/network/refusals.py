@@ -14,7 +14,7 @@ def not_sealed(reason: str) -> str:
         "Native code, and a child that ignores the proxy variables, can go live unseen. "
         "If a child or its recording needs OPENAI_BASE_URL or the like, set that under env in [tool.harness]."
     )
-    return f"This run is not sealed: {reason}. {unseen}"
+    return f"This run is not cut off from the network: {reason}. {unseen}"
 
 
 def refuse_elsewhere(recorder: Recorder, scope: Scope | None, message: str) -> NoReturn:

@@ -153,7 +153,7 @@ def seal_here() -> Seal | str:
         return GREEN_THREADS
     seal = _seal_of(os.getpid())
     if isinstance(seal, Seal) and caller.own_filters() < seal.filters:
-        return "an earlier run in this process sealed another thread"
+        return "an earlier run in this process began on another thread"
     return seal
 
 

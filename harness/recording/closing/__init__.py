@@ -29,7 +29,7 @@ def require_recorded_calls(scope: Scope, _: ScopeResult) -> None:
     """Note a miss if a replay's effects were out of step, or it sent a request more often than recorded."""
     ledger, effects = scope.ledger, scope.effects
     if effects.has_order and effects.out_of_step and not ledger.problems:
-        message = f"The effects of the {effects.name} do not come as they were recorded."
+        message = f"The service calls of the {effects.name} do not come as they were recorded."
         ledger.note(Problem(kind="miss", message=message))
     if ledger.repeats:
         message = f"A request is sent more often than it was recorded, by {scope.label}."

@@ -37,7 +37,7 @@ def date_warnings(ledger: Ledger, *, in_suite: bool = False) -> list[str]:
 
     head = (
         f"A child process sends today's date, {next(iter(choices.values()))}. If that comes from its clock, "
-        "replay will miss tomorrow."
+        "tomorrow's request will have no recording."
     )
     masks = [next((mask for mask in each if is_safe(mask, not in_suite)), "") for each in choices]
     if not all(masks):

@@ -225,7 +225,7 @@ def test_an_unmarked_test_may_use_a_fixtures_worker(tmp_path, provider):
 def test_a_run_on_a_thread_that_the_seal_does_not_cover_is_told_so():
     from harness.intercept.seal.process import seal_here
 
-    assert "sealed another thread" in own_seal().outside.run(seal_here)
+    assert "began on another thread" in own_seal().outside.run(seal_here)
 
 
 def test_under_greenlets_the_seal_stands_aside_and_says_so(tmp_path, provider, monkeypatch):
@@ -235,4 +235,4 @@ def test_under_greenlets_the_seal_stands_aside_and_says_so(tmp_path, provider, m
         assert os.system("true") == 0
         with each.case():
             assert run(["curl", "-s", provider.url]) == "live"
-    assert "not sealed: gevent" in each.recorder.warnings[0]
+    assert "not cut off from the network: gevent" in each.recorder.warnings[0]
