@@ -70,7 +70,7 @@ def test_a_prompt_change_is_staged_and_a_person_accepts_it_with_no_key(project, 
     assert all(path.startswith("cassettes/_staged/demo/") for path in committed(github))
     assert any("/parts/" in path for path in committed(github))
     [comment] = github.comments
-    assert all(words in comment["body"] for words in ("Nothing was sent", "worse", "Spent", "is committed"))
+    assert all(words in comment["body"] for words in ("Nothing was sent", "worse", "Spent", "are committed"))
     assert github.labels == []
 
     heard = len(project.provider.heard)
