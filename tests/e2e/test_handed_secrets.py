@@ -259,7 +259,7 @@ def test_a_plain_word_is_left_alone_and_its_variable_is_named(project, is_sent):
     project.cases({"id": "a", "input": "warehouse", "expected": "warehouse"})
     login = 'client.post(BASE + "/db", json={"password": os.environ["DB_PASSWORD"]})\n' * is_sent
     project.suite(login + "return ask(case.input)", top=SERVICE)
-    assert "DB_PASSWORD holds a plain word" in project.record().text
+    assert "DB_PASSWORD holds a short or plain word" in project.record().text
     project.accept(env=project.keys)
     assert project.check().cases["a"]["scores"] == {"correct": 1.0}
     assert (project.root / "cassettes/_credentials/DB_PASSWORD").exists() == is_sent

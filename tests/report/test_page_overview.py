@@ -18,7 +18,7 @@ def case_ids(page):
 def test_the_first_screen_has_the_rebuild_the_decision_and_a_failed_test(visit, phone):
     test = MarkedTest(id="test_app.py::test_refuses", suite="app", outcome="failed", message="assert 1 == 2")
     page = visit(receipt(dropping(20, 40, from_stage=True), tests=[test]), phone=phone)
-    for said in ("Rebuild: changed", "test_refuses", "Worse. correct, which leads", "fell in 20 cases"):
+    for said in ("Rebuild: changed", "test_refuses", "Worse. correct moves", "fell in 20 cases"):
         expect(page.locator("header").get_by_text(said)).to_be_in_viewport(ratio=1)
 
 
@@ -39,11 +39,11 @@ def test_a_metrics_heading_sorts_by_it_and_then_in_reverse(visit):
         expect(case_ids(page)).to_have_text(list(order))
 
 
-def test_an_unclear_move_is_not_called_worse_and_says_what_would_settle_it(visit):
+def test_an_unclear_move_is_not_called_worse(visit):
     page = visit(receipt(dropping(2, 12)))
     expect(page.locator(".worse, .better")).to_have_count(0)
     expect(page.locator("header")).not_to_contain_text(re.compile("worse|better", re.IGNORECASE))
-    expect(page.locator(".metric", has_text="correct")).to_contain_text("more cases would settle it")
+    expect(page.locator(".metric", has_text="correct")).to_contain_text("No detectable difference.")
 
 
 def test_a_run_that_stopped_early_has_moves_and_no_figures(visit):
