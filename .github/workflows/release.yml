@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 10
     permissions:
       contents: read
+    outputs:
+      files: ${{ steps.upload.outputs.artifact-id }}
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
@@ -38,7 +40,8 @@ jobs:
           "$RUNNER_TEMP/tools/bin/pip" install --quiet build==1.6.1 twine==7.0.0
           "$RUNNER_TEMP/tools/bin/python" -m build
           "$RUNNER_TEMP/tools/bin/twine" check --strict dist/*
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      - id: upload
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: dist
           path: dist/
@@ -59,7 +62,7 @@ jobs:
           python-version: "3.11"
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: dist
+          artifact-ids: ${{ needs.build.outputs.files }}
           path: dist/
       - name: Try the wheel outside the checkout
         run: |
@@ -93,6 +96,7 @@ jobs:
     steps:
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: dist
+          # By id, since `try` could have put other files under the name.
+          artifact-ids: ${{ needs.build.outputs.files }}
           path: dist/
       - uses: pypa/gh-action-pypi-publish@7245906fb61fa33a13554f9d5fb856fe61758086 # v1.14.3
