@@ -7,6 +7,8 @@ unexport PYTHONDONTWRITEBYTECODE
 WORKERS ?= -n auto --dist worksteal
 # pytest before 8.2 reads no arguments from a file.
 CORE = $$(cat tests/core.txt)
+# These take half of the time: they drive a browser, or run one command after another.
+SLOW = $(shell cat tests/slow.txt)
 FRAMEWORKS = stack-crewai stack-llama_index stack-haystack stack-smolagents stack-adk
 
 # $(call install,ENVIRONMENT,REQUIREMENTS). uv is several times faster, but only pip knows a mirror that is
@@ -16,14 +18,17 @@ install = { $(PIP) uv && $(BIN)/uv pip install --quiet --python $(1)/bin/python 
 # $(call fresh,ENVIRONMENT,PYTHON,REQUIREMENTS)
 fresh = $(2) -m venv --clear $(1) && $(call install,$(1),$(3))
 
-.PHONY: gate test lint lowest between python-3.14 guests frameworks tutorial wheel git-url workflows agents model record bench growth simulate abuse
+.PHONY: gate test test-slow lint lowest between python-3.14 guests frameworks tutorial wheel git-url workflows agents model record bench growth simulate abuse
 
 # Replay the examples and compare them with their baselines. No key, no model.
 gate: $(VENV)/examples-installed
 	$(BIN)/harness check
 
 test: $(VENV)/dev-installed
-	$(BIN)/pytest tests examples $(WORKERS)
+	$(BIN)/pytest tests examples $(WORKERS) $(addprefix --ignore=,$(SLOW))
+
+test-slow: $(VENV)/dev-installed
+	$(BIN)/pytest $(SLOW) $(WORKERS)
 
 lint: $(VENV)/dev-installed
 	$(BIN)/ruff check .
@@ -31,11 +36,11 @@ lint: $(VENV)/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The end-to-end core with Python and every dependency at its floor.
+# The end-to-end core with Python and every dependency at its floor. Each program starts as a user's does, not as a fork.
 lowest: $(VENV)/pyvenv.cfg
 	$(call fresh,.venv-lowest,"$$(bash scripts/python.sh 3.11)",-c constraints-lowest.txt -e . anthropic hypothesis json-repair openai \
 		pytest-asyncio==0.21.0 pytest-recording==0.13.2 pytest-vcr==1.0.2)
-	.venv-lowest/bin/pytest $(CORE) $(WORKERS)
+	HARNESS_COLD_STARTS=1 .venv-lowest/bin/pytest $(CORE) $(WORKERS)
 
 # Versions inside the ranges that behave like neither end.
 between: $(VENV)/pyvenv.cfg
