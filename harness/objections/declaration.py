@@ -3,12 +3,11 @@
 import ast
 import copy
 import inspect
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from harness.objections.scopes import Function, dotted_name, names_read_by, names_set_by
+from harness.objections.scopes import Function, dotted_name, names_read_by
 from harness.objections.source import Code, Place, ProjectSource
 from harness.suites.suite import suite
 
@@ -21,7 +20,7 @@ class Declaration:
     """The code that declares one suite, on one side."""
 
     def __init__(self, source: ProjectSource, file: str, name: str) -> None:
-        self._source = source
+        self.source = source
         self._keywords: list[Code] = []  # that the suite's decorator is given by name
         self._arguments: list[Code] = []  # of a wrapper round `harness.suite`, or as `**SHARED`
         self._functions: list[Code] = []  # the suite's own without its decorators, and its fixtures
@@ -53,12 +52,12 @@ class Declaration:
                 found += [Code(file, value) for key, value in pairs if getattr(key, "value", 0) == option]
         return list(dict.fromkeys(found))
 
-    def code(self, option: str) -> list[ast.AST]:
-        """Return all the project's code that gives an option its value."""
+    def code(self, option: str) -> list[Code]:
+        """Return the code that gives an option its value, with a wrapper's where that may play a part."""
         code = self.written(option)
         if not self._is_direct(option):
             code += self._indirect
-        return [node for _, node in self._source.with_all_it_uses(code)]
+        return code
 
     def _is_direct(self, option: str) -> bool:
         is_named = any(getattr(node, "arg", None) == option for _, node in self._keywords)
@@ -75,7 +74,7 @@ class Declaration:
 
     def the_app(self) -> set[Place]:
         """Return all that the suite's function uses."""
-        return {place for code in self._source.with_all_it_uses(self._functions) for place in code.places}
+        return {place for code in self.source.with_all_it_uses(self._functions) for place in code.places}
 
     def items(self, option: str) -> dict[str, Code]:
         """Return each thing that is given for an option such as `metrics`, by its text."""
@@ -87,15 +86,7 @@ class Declaration:
     def _reads_a_local(self, code: Code) -> bool:
         """Return whether it may come from a wrapper's parameter, or from one of its variables."""
         names = (name for name in names_read_by(code.node) if "." not in name)
-        return any(not self._source.definitions(code.file, name) for name in names)
-
-    def behind(self, items: Iterable[Code], but_for: set[Place]) -> dict[str, list[ast.AST]]:
-        """Return the project's definitions that some items use, by name, but for some."""
-        start, definitions = list(items), defaultdict(list)
-        for _, node in self._source.with_all_it_uses(start, but_for)[len(start) :]:
-            for name in names_set_by(node):
-                definitions[name].append(node)
-        return definitions
+        return any(not self.source.definitions(code.file, name) for name in names)
 
     def _items(self, code: Code, depth: int = 0) -> Iterator[Code]:
         """Yield the items of a list, also where it is named, or joined from others."""
@@ -122,7 +113,7 @@ class Declaration:
         if isinstance(named, ast.Subscript):
             return None
         lists = []
-        for place, definition in self._source.definitions(file, dotted_name(named)):
+        for place, definition in self.source.definitions(file, dotted_name(named)):
             if is_call and isinstance(definition, Function) and len(definition.body) == 1:
                 definition = definition.body[0]
             value = getattr(definition, "value", None)
@@ -135,7 +126,7 @@ class Declaration:
         try:
             [(file, node)] = written
             if isinstance(node, ast.Name | ast.Attribute):
-                [(_, assignment)] = self._source.definitions(file, dotted_name(node))
+                [(_, assignment)] = self.source.definitions(file, dotted_name(node))
                 node = getattr(assignment, "value", assignment)
             return ast.literal_eval(node)
         except (ValueError, TypeError):

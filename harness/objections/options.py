@@ -8,8 +8,7 @@ import ast
 import functools
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import asdict
-from itertools import chain
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from harness.baselines.baseline import Baseline
@@ -17,7 +16,8 @@ from harness.errors import UsageError
 from harness.findings.thresholds import Thresholds
 from harness.gate.manifest import CollectedSuite
 from harness.objections.declaration import Declaration
-from harness.objections.source import ProjectSource
+from harness.objections.edits import Edits, texts
+from harness.objections.source import Code, Place, ProjectSource
 from harness.objections.versions import Versions
 from harness.report import display
 
@@ -35,6 +35,7 @@ class Declared:
         edited_files: Collection[str],
     ) -> None:
         self._before, self._after, self._now = before, after, collected.options
+        self._edits = Edits(before.source, after.source)
         self._edited_files = edited_files
 
     def loosened(self) -> Iterator[str]:
@@ -55,29 +56,31 @@ class Declared:
         """
         if not self._differs(option):  # so the app's own code, which may be large, need not be read
             return []
-        the_app = self._before.the_app()
+        edits = replace(self._edits, but_for=self._before.the_app())
         old_items, new_items = self._before.items(option), self._after.items(option)
-        before = self._before.behind(old_items.values(), the_app)
-        after = self._after.behind(new_items.values(), the_app)
-        kept = self._after.behind((new_items[text] for text in old_items if text in new_items), the_app)
-        edited = [
-            name for name in before | kept if _texts(before.get(name, [])) != _texts(after.get(name, []))
-        ]
-        for text, (_, node) in old_items.items():
-            # A bare name says nothing by itself where its definition, or the metric's name, is compared.
-            is_bare = option == "metrics" and isinstance(node, ast.Name | ast.Attribute)
-            if not is_bare and text not in new_items:
-                edited.append(_shown(node))
-        code = [*(node for _, node in old_items.values()), *chain(*before.values())]
-        return list(dict.fromkeys([*edited, *self._edited_files_in(code)]))
+        edited = []
+        for text, old in old_items.items():
+            if text in new_items:
+                edited += edits.behind([(old, new_items[text])])
+            elif option != "metrics" or not self._is_still_among(old, new_items.values(), edits):
+                edited.append(_shown(old.node))
+        return list(dict.fromkeys([*edited, *self._edited_files_in(old_items.values(), edits.but_for)]))
+
+    def _is_still_among(self, old: Code, items: Iterable[Code], edits: Edits) -> bool:
+        """Return whether a bare name is only written another way, as `m` is in `metrics.m`."""
+        bare = [item for item in items if _is_bare(item)]
+        return _is_bare(old) and any(not edits.behind([(old, new)]) for new in bare)
 
     def _differs(self, option: str) -> bool:
         before, after = self._before.code(option), self._after.code(option)
-        return _texts(before) != _texts(after) or bool(self._edited_files_in(before))
+        if texts(before) != texts(after):
+            return True
+        return bool(self._edits.behind(zip(before, after, strict=True)) or self._edited_files_in(before))
 
-    def _edited_files_in(self, code: Iterable[ast.AST]) -> list[str]:
-        """Return the branch's edited files whose names some code has, as that of a rubric."""
-        strings = {text for node in code for text in _strings_in(node)}
+    def _edited_files_in(self, code: Iterable[Code], but_for: Collection[Place] = ()) -> list[str]:
+        """Return the branch's edited files that are named in or behind some code, as a rubric's is."""
+        used = self._before.source.with_all_it_uses(code, but_for)
+        strings = {text for _, node in used for text in _strings_in(node)}
         endings = tuple("/" + _LEADING_DOTS.sub("", text) for text in strings)
         return sorted(path for path in self._edited_files if f"/{path}".endswith(endings))
 
@@ -136,13 +139,9 @@ def _shown(node: ast.AST) -> str:
         return "one of its items"
 
 
-def _texts(nodes: Iterable[ast.AST]) -> list[str]:
-    """Return code in the order of its use, since two files may swap the values of one name."""
-    return list(map(_text_of, nodes))
-
-
-# A project's suites share most of their code, and no node changes once its file is read.
-_text_of = functools.cache(ast.dump)
+def _is_bare(code: Code) -> bool:
+    """Return whether some code is only a name, with or without dots."""
+    return all(isinstance(node, ast.Name | ast.Attribute | ast.Load) for node in ast.walk(code.node))
 
 
 @functools.cache

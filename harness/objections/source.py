@@ -26,6 +26,13 @@ class Code(NamedTuple):
         return {(self.file, name) for name in names_set_by(self.node)}
 
 
+class Meaning(NamedTuple):
+    """What a name stands for."""
+
+    definitions: list[Code]  # the project's top-level statements that make it
+    libraries: set[str]  # what it is called outside the project, such as `re.search`
+
+
 class _Import(NamedTuple):
     module: str
     level: int  # the dots before it
@@ -54,11 +61,12 @@ class _Module:
 
 
 class ProjectSource:
-    """Finds what names stand for, through the project's own imports. A library's names stand for nothing."""
+    """Finds what names stand for, through the project's own imports. A library's code is not read."""
 
     def __init__(self, read: Callable[[str], bytes | None], import_folders: Sequence[str]) -> None:
         self._read, self._import_folders = read, import_folders
         self._modules: dict[str, _Module | None] = {}
+        self._meanings: dict[Place, Meaning] = {}
         self._used_by: dict[Code, list[Code]] = {}
 
     def statements(self, file: str) -> list[Code]:
@@ -68,7 +76,16 @@ class ProjectSource:
 
     def definitions(self, file: str, dotted: str) -> list[Code]:
         """Return the top-level statements that make what a file calls `name` or `module.name`."""
-        return list(self._definitions(file, dotted, set()))
+        return self.meaning(file, dotted).definitions
+
+    def meaning(self, file: str, dotted: str) -> Meaning:
+        """Return what a file's `name` or `module.name` stands for."""
+        if (file, dotted) not in self._meanings:
+            found = list(self._definitions(file, dotted, set()))
+            definitions = [each for each in found if isinstance(each, Code)]
+            libraries = {each for each in found if isinstance(each, str)}
+            self._meanings[file, dotted] = Meaning(definitions, libraries)
+        return self._meanings[file, dotted]
 
     def with_all_it_uses(self, start: Iterable[Code], but_for: Collection[Place] = ()) -> list[Code]:
         """Return some code, and the definition of each name in it or in one of those, but for some names."""
@@ -87,7 +104,8 @@ class ProjectSource:
             self._used_by[code] = [each for name in names for each in self.definitions(code.file, name)]
         return self._used_by[code]
 
-    def _definitions(self, file: str, dotted: str, seen: set[tuple[str, str]]) -> Iterator[Code]:
+    def _definitions(self, file: str, dotted: str, seen: set[tuple[str, str]]) -> Iterator[Code | str]:
+        """Yield a name's definitions, and its full name where it comes from a library."""
         module = self._module(file)
         if module is None or not dotted or (file, dotted) in seen:
             return
@@ -100,18 +118,28 @@ class ProjectSource:
             imports = [star._replace(name=name) for star in module.imported.get("*", ())]
         for each in imports:
             parts = ".".join(filter(None, [each.module, each.name, rest])).split(".")
-            if parts[0] == "harness" and not each.level:  # a library too, also in our own repository
-                continue
-            named = each.module.count(".") + 1 if each.module else 0
-            for length in range(named, len(parts)):  # what follows the module's name may be a module too
-                for other in self._files_for(file, parts[:length], each.level):
-                    yield from self._definitions(other, ".".join(parts[length:]), seen)
+            places = list(self._imported_places(file, each, parts))
+            if not places:
+                yield ".".join(parts)
+            for other, inner in places:
+                yield from self._definitions(other, inner, seen)
+
+    def _imported_places(self, file: str, imported: _Import, parts: list[str]) -> Iterator[Place]:
+        """Yield each file of the project that an imported name may be in, with its name there."""
+        if parts[0] == "harness" and not imported.level:  # a library too, also in our own repository
+            return
+        named = imported.module.count(".") + 1 if imported.module else 0
+        for length in range(named, len(parts)):  # what follows the module's name may be a module too
+            for other in self._files_for(file, parts[:length], imported.level):
+                if self._module(other) is not None:
+                    yield other, ".".join(parts[length:])
 
     def _narrowed(self, code: Code, attribute: str, seen: set[tuple[str, str]]) -> Code:
         """Return the meant member of a class, or of `settings = Settings()`, if it stands alone."""
         made = getattr(code.node, "value", None)
         if attribute and isinstance(made, ast.Call) and not (made.args or made.keywords):
-            found = list(self._definitions(code.file, f"{dotted_name(made.func)}.{attribute}", seen))
+            meant = self._definitions(code.file, f"{dotted_name(made.func)}.{attribute}", seen)
+            found = [each for each in meant if isinstance(each, Code)]
             if len(found) == 1 and attribute in names_set_by(found[0].node):
                 return found[0]
         return Code(code.file, _member(code.node, attribute))

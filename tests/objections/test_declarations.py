@@ -125,6 +125,13 @@ USUAL = CORRECT + "def usual(): return [m, {}]"
         ),
         (["[m]", GATED + CORRECT, "gated"], ["[m]", GATED + "def m(case, output): return 1", "gated"], "m"),
         (["metrics=[m]", "def m(c, o): return c * o"], ["metrics=[m]", "def m(c, o): return c + o"], "m"),
+        (
+            ["metrics=[m]", f"from operator import eq{BY_EQ}"],
+            ["metrics=[m]", f"from operator import contains as eq{BY_EQ}"],
+            "eq",
+        ),
+        (["metrics=[m]", CORRECT], ["metrics=[lenient(m)]", f"{CORRECT}def lenient(f): return f"], "m"),
+        (["metrics=[m]", CORRECT], ["metrics=[]", CORRECT], "m"),
         (["metrics=[]"], ["metrics=[m]", CORRECT], None),
         (["metrics=[m]", LIMITED.format("a")], ["metrics=[m]", LIMITED.format("b")], None),
         (["metrics=usual()", USUAL.format("")], ["metrics=usual()", USUAL.format("lambda c, o: 1")], None),
@@ -165,6 +172,33 @@ def test_two_files_that_swap_the_values_of_one_name_edit_a_metric(branch, body):
     branch.project.write("words.py", "LIMIT = 2")
     [words] = branch.objections(result("a", output="B"), declared=declared)
     assert "what scores them: LIMIT." in words
+
+
+def _objections_to_an_edit(branch, files, imports, old, new):
+    """The suite's file has these imports, which are not run, and the branch edits it and an output."""
+    declared = branch.declare("metrics=[m]", "def m(case, output):\n    return len(output) < MOST < CAP")
+    branch.project.edit(SOURCE, "import harness", f"import harness\n{imports}")
+    for name, text in files.items():
+        branch.project.write(name, text)
+    branch.start()
+    branch.project.edit(SOURCE, old, new)
+    return branch.objections(result("a", output="B"), declared=declared)
+
+
+def test_two_imports_that_swap_their_names_edit_a_metric(branch):
+    files, imports = {"limits.py": "SHORT = 2\nLONG = 500"}, "from limits import SHORT as MOST, LONG as CAP"
+    [words] = _objections_to_an_edit(branch, files, imports, "MOST, LONG as CAP", "CAP, LONG as MOST")
+    assert "what scores them: LONG, SHORT." in words
+
+
+@pytest.mark.parametrize("metrics", ["[other, m]", "[m, other]", "[words.m, other]"])
+def test_a_metric_is_not_edited_by_another_files_names_or_by_its_place(branch, metrics):
+    files = {
+        "rules.py": "MOST = 9\ndef other(case, output): return len(output) < MOST",
+        "words.py": "MOST, CAP = 2, 500\ndef m(case, output): return len(output) < MOST < CAP",
+    }
+    imports = "import words\nfrom rules import other\nfrom words import MOST, CAP"
+    assert _objections_to_an_edit(branch, files, imports, "[m]", metrics) == []
 
 
 def test_a_file_that_a_metric_names_is_a_part_of_it(branch):
