@@ -1,9 +1,11 @@
 """Tells our data by its path from the root. Other programs keep files in these two folders too."""
 
 import re
+from collections.abc import Collection
 
-from harness.baselines.files import CASE_HALF, NOTE
+from harness.baselines.files import CASE_HALF, NOTE, baseline_names, folder_of
 from harness.loading import pattern_on_use
+from harness.settings import Project
 
 _IN_CASSETTES = pattern_on_use(
     r"""cassettes/(
@@ -24,8 +26,15 @@ def is_in_our_cassettes(path: str) -> bool:
     return bool(_IN_CASSETTES.fullmatch(path))
 
 
-def is_in_our_baselines(path: str) -> bool:
-    """Return whether a path is that of a case or a note, in the folder of a baseline."""
+def our_baseline_folders(project: Project) -> set[str]:
+    """Return the names of the folders in `baselines/` that belong to a baseline of ours."""
+    return {folder_of(project.baseline(name)).name for name in baseline_names(project)}
+
+
+def is_in_our_baselines(path: str, folders: Collection[str]) -> bool:
+    """Return whether a path is that of a case or a note, in one of these folders."""
     top, _, rest = path.partition("/")
-    part = rest.partition("/")[2]
-    return top == "baselines" and bool(CASE_HALF.fullmatch(part) or NOTE.fullmatch(part))
+    folder, _, part = rest.partition("/")
+    return (
+        top == "baselines" and folder in folders and bool(CASE_HALF.fullmatch(part) or NOTE.fullmatch(part))
+    )

@@ -1,5 +1,6 @@
 """Turning suites into pytest items, one a case, and choosing those that a job runs."""
 
+import functools
 import inspect
 import os
 import re
@@ -13,7 +14,7 @@ from typing import Any, cast
 
 import pytest
 
-from harness.baselines.ours import is_in_our_baselines, is_in_our_cassettes
+from harness.baselines.ours import is_in_our_baselines, is_in_our_cassettes, our_baseline_folders
 from harness.errors import UsageError
 from harness.gate.job import Job
 from harness.gate.manifest import CollectedSuite, Manifest, SuiteOptions
@@ -74,7 +75,12 @@ class Collection:
         """Spare pytest a look at each recording and row. A project may keep tests beside them."""
         if not f"{collection_path}{os.sep}".startswith(self._stores):
             return None
-        return _holds_only_our_data(collection_path, self._project.shown(collection_path)) or None
+        from_root = self._project.shown(collection_path)
+        return _holds_only_our_data(collection_path, from_root, self._baseline_folders) or None
+
+    @functools.cached_property
+    def _baseline_folders(self) -> set[str]:
+        return our_baseline_folders(self._project)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
@@ -234,16 +240,16 @@ class Collection:
             session.items.clear()
 
 
-def _holds_only_our_data(folder: Path, from_root: str) -> bool:
+def _holds_only_our_data(folder: Path, from_root: str, baseline_folders: set[str]) -> bool:
     """Return whether this is a folder in which every file, at any depth, is one that we wrote."""
     try:
         with os.scandir(folder) as entries:
             for entry in entries:
                 path = f"{from_root}/{entry.name}"
                 if entry.is_dir(follow_symlinks=False):
-                    is_ours = _holds_only_our_data(Path(entry), path)
+                    is_ours = _holds_only_our_data(Path(entry), path, baseline_folders)
                 else:
-                    is_ours = is_in_our_baselines(path) or is_in_our_cassettes(path)
+                    is_ours = is_in_our_baselines(path, baseline_folders) or is_in_our_cassettes(path)
                 if not is_ours:
                     return False
     except OSError:

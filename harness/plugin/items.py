@@ -310,5 +310,5 @@ def _without_discarded_traceback(
     if error is None or running.result.fault or not running.untold_problems:
         return contextlib.nullcontext()
     patches = Patches()
-    patches.set([(item, "_repr_failure_py", lambda *_, **__: error.getrepr(style="value", chain=False))])
+    patches.set([(item, "_repr_failure_py", lambda *_, **__: error.getrepr(style="line", chain=False))])
     return patches

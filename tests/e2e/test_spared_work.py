@@ -27,7 +27,7 @@ import pytest
 lay_out = pytest.ExceptionInfo.getrepr
 
 def noted(self, *arguments, **options):
-    if options.get("style") != "value":
+    if options.get("style") != "line":
         with open("laid-out", "a") as file:
             print(self.typename, file=file)
     return lay_out(self, *arguments, **options)
@@ -55,6 +55,27 @@ def test_only_the_users_own_failures_get_a_traceback(project):
     assert "2 failed, 1 error" in result.text
 
 
+def test_a_miss_behind_an_error_that_cannot_be_printed_is_no_verdict(project):
+    test = """
+    import pytest
+    from app import ask
+
+    class AppError(Exception):
+        def __str__(self):
+            return None
+
+    @pytest.mark.replay
+    def test_misses():
+        try:
+            ask("a")
+        except BaseException:
+            raise AppError
+    """
+    project.write("test_it.py", test)
+    text = project.pytest(code=3, env=project.keys).text
+    assert "no recording" in text and "INTERNALERROR" not in text
+
+
 def test_pytest_passes_over_our_files_and_finds_the_tests_beside_them(project):
     project.suite()
     project.prepare()
@@ -62,7 +83,7 @@ def test_pytest_passes_over_our_files_and_finds_the_tests_beside_them(project):
     project.write("baselines/linear/test_linear.py", "def test_linear(): pass")
     project.write("baselines/demo/more/test_more.py", "def test_more(): pass")
     project.write("cassettes/other/scenario.json", "{}")
-    project.write("baselines/golden/run-202401011200.json", "{}")
+    project.write("baselines/golden/cases/run-202401011200.json", "{}")
     project.write("cassettes/golden/run_202401011201.json", "{}")
 
     result = project.pytest("-s")

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.baselines.files import MARKER
-from harness.baselines.ours import is_in_our_baselines, is_in_our_cassettes
+from harness.baselines.ours import is_in_our_baselines, is_in_our_cassettes, our_baseline_folders
 from harness.gate.git import GitFailed, ask_git, commit_of, entries_of, objects_at, read_objects, refusal
 from harness.loading import pattern_on_use
 from harness.settings import Project
@@ -117,7 +117,11 @@ class Merge:
     def _is_of_a_baseline(self, path: str) -> bool:
         if _HEAD.fullmatch(path):
             return self._holds(path, MARKER.encode())
-        return is_in_our_baselines(path)
+        return is_in_our_baselines(path, self._baseline_folders)
+
+    @cached_property
+    def _baseline_folders(self) -> set[str]:
+        return our_baseline_folders(self.project)
 
     def _holds(self, path: str, words: bytes) -> bool:
         return words in self.on_disk(path) or any(words in each for each in self.staged_versions(path))
