@@ -65,7 +65,7 @@ class Declaration:
 
     def literals(self, option: str) -> list[Any]:
         """Return those of an option's items that are written out."""
-        return [self._value_of([item]) for item in self.items(option).values()]
+        return [self._value_of([item]) for item in self.items(option)]
 
     def value(self, option: str) -> Any:
         """Return an option's value where it is a literal or the default."""
@@ -76,12 +76,12 @@ class Declaration:
         """Return all that the suite's function uses."""
         return {place for code in self.source.with_all_it_uses(self._functions) for place in code.places}
 
-    def items(self, option: str) -> dict[str, Code]:
-        """Return each thing that is given for an option such as `metrics`, by its text."""
+    def items(self, option: str) -> list[Code]:
+        """Return each thing that is given for an option such as `metrics`."""
         given = self.written(option)
         if not self._is_direct(option) and any(map(self._reads_a_local, given)):
             given += [*self._wrappers, *self._arguments]
-        return {ast.dump(item.node): item for code in given for item in self._items(code)}
+        return [item for code in given for item in self._items(code)]
 
     def _reads_a_local(self, code: Code) -> bool:
         """Return whether it may come from a wrapper's parameter, or from one of its variables."""

@@ -17,6 +17,7 @@ from harness.findings.thresholds import Thresholds
 from harness.gate.manifest import CollectedSuite
 from harness.objections.declaration import Declaration
 from harness.objections.edits import Edits, texts
+from harness.objections.scopes import dotted_name
 from harness.objections.source import Code, Place, ProjectSource
 from harness.objections.versions import Versions
 from harness.report import display
@@ -59,17 +60,12 @@ class Declared:
         edits = replace(self._edits, but_for=self._before.the_app())
         old_items, new_items = self._before.items(option), self._after.items(option)
         edited = []
-        for text, old in old_items.items():
-            if text in new_items:
-                edited += edits.behind([(old, new_items[text])])
-            elif option != "metrics" or not self._is_still_among(old, new_items.values(), edits):
-                edited.append(_shown(old.node))
-        return list(dict.fromkeys([*edited, *self._edited_files_in(old_items.values(), edits.but_for)]))
-
-    def _is_still_among(self, old: Code, items: Iterable[Code], edits: Edits) -> bool:
-        """Return whether a bare name is only written another way, as `m` is in `metrics.m`."""
-        bare = [item for item in items if _is_bare(item)]
-        return _is_bare(old) and any(not edits.behind([(old, new)]) for new in bare)
+        for old in old_items:
+            successors = (new for new in new_items if _known_as(new, option) == _known_as(old, option))
+            edits_to_each = [edits.behind([(old, new)]) for new in successors]
+            if all(edits_to_each):
+                edited += edits_to_each[0] if edits_to_each else [_shown(old.node)]
+        return list(dict.fromkeys([*edited, *self._edited_files_in(old_items, edits.but_for)]))
 
     def _differs(self, option: str) -> bool:
         before, after = self._before.code(option), self._after.code(option)
@@ -139,9 +135,12 @@ def _shown(node: ast.AST) -> str:
         return "one of its items"
 
 
-def _is_bare(code: Code) -> bool:
-    """Return whether some code is only a name, with or without dots."""
-    return all(isinstance(node, ast.Name | ast.Attribute | ast.Load) for node in ast.walk(code.node))
+def _known_as(item: Code, option: str) -> str:
+    """Return what finds an item on the other side. A metric `m` may have moved, and be `metrics.m` there."""
+    is_a_name = all(isinstance(node, ast.Name | ast.Attribute | ast.Load) for node in ast.walk(item.node))
+    if option == "metrics" and is_a_name:
+        return dotted_name(item.node).rpartition(".")[2]
+    return ast.dump(item.node)
 
 
 @functools.cache

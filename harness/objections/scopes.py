@@ -22,7 +22,7 @@ def names_set_by(statement: ast.AST) -> frozenset[str]:
             owner, is_method, _ = dotted_name(node.value.func).partition(".")
             if is_method:
                 names.add(owner)
-    return frozenset(names)
+    return frozenset(filter(None, names))  # in `a, b = ...`, the tuple itself has no name
 
 
 def names_read_by(node: ast.AST) -> set[str]:

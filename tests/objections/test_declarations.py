@@ -105,6 +105,8 @@ LIMITED = BOT.replace("Bot()", "Bot.LIMIT")
 BY_EQ = "\ndef m(case, output): return eq(output, case.expected)"
 WORDS = "STOP = {{w for w in 'a'}}\nBANNED = {{w for w in {!r}}}\ndef m(case, output): return BANNED"
 GATED = "def gated(metrics): return harness.suite(cases=[], metrics=metrics)\n"
+PAIR = "if True:\n def m(case, output): return 0\n def n(case, output): return 0\n"
+UNPACKED = "A, B = 1, 2\nLOW, HIGH = 0, {}\ndef m(case, output): return len(output) < HIGH"
 USUAL = CORRECT + "def usual(): return [m, {}]"
 
 
@@ -132,6 +134,16 @@ USUAL = CORRECT + "def usual(): return [m, {}]"
         ),
         (["metrics=[m]", CORRECT], ["metrics=[lenient(m)]", f"{CORRECT}def lenient(f): return f"], "m"),
         (["metrics=[m]", CORRECT], ["metrics=[]", CORRECT], "m"),
+        (
+            ["metrics=[m]", UNPACKED.format(2), "harness.suite", "return A"],
+            ["metrics=[m]", UNPACKED.format(500), "harness.suite", "return A"],
+            "HIGH, LOW",
+        ),
+        (
+            ["metrics=[m, n]", PAIR],
+            ["metrics=[Lax.m, n]", f"{PAIR}class Lax:\n def m(c, o): return 1"],
+            "m, n",
+        ),
         (["metrics=[]"], ["metrics=[m]", CORRECT], None),
         (["metrics=[m]", LIMITED.format("a")], ["metrics=[m]", LIMITED.format("b")], None),
         (["metrics=usual()", USUAL.format("")], ["metrics=usual()", USUAL.format("lambda c, o: 1")], None),
@@ -199,6 +211,18 @@ def test_a_metric_is_not_edited_by_another_files_names_or_by_its_place(branch, m
     }
     imports = "import words\nfrom rules import other\nfrom words import MOST, CAP"
     assert _objections_to_an_edit(branch, files, imports, "[m]", metrics) == []
+
+
+def test_an_item_is_compared_although_another_files_has_the_same_text(branch):
+    declared = branch.declare("metrics=[]")
+    branch.project.edit(SOURCE, "import harness", "import harness, rules, words")
+    branch.project.edit(SOURCE, "metrics=[]", "metrics=[*rules.ALL, *words.ALL]")
+    branch.project.write("rules.py", "m = shorter_than(2)\nALL = [m]")
+    branch.project.write("words.py", "m = polite()\nALL = [m]")
+    branch.start()
+    branch.project.edit("rules.py", "(2)", "(500)")
+    [words] = branch.objections(result("a", output="B"), declared=declared)
+    assert "what scores them: m." in words
 
 
 def test_a_file_that_a_metric_names_is_a_part_of_it(branch):
