@@ -32,8 +32,10 @@ from harness.gate.receipt import Receipt
 from harness.host.clock import real_time
 from harness.report import display, json_output
 from harness.report.metric_rows import unconfirmed_words
+from harness.report.notes.next_steps import accept_command
 from harness.store.cassettes import Cassettes
 from harness.store.takes import timestamp
+from harness.upkeep.accept import newly_unscored
 
 _STALE_SECONDS = 24 * 3600
 
@@ -145,7 +147,8 @@ def _next_steps(cassettes: Cassettes, job: Job, receipt: Receipt) -> str:
     elif any(suite.breaches for suite in receipt.suites):
         step = "It cannot be accepted while a metric is past its limit."
     else:
-        step = f"Keep the rebuild:  {display.command('accept', name, '--reason', '...')}"
+        lost = any(map(newly_unscored, receipt.suites))
+        step = f"Keep the rebuild:  {accept_command(name, lost=lost)}"
     look = f"See each case:  {display.command('report', name, '--staged')}"
     return f"{drift}{look}\n{step}\nOr drop it:  {display.command('rebuild', name, '--discard')}"
 

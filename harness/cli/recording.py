@@ -174,8 +174,11 @@ def _after_problems(receipt: Receipt) -> str:
     """Return when to run the command again, unless its problems say so themselves."""
     kinds, again = {problem.kind for problem in receipt.all_problems()}, f"`harness {receipt.command}` again"
     if "outage" in kinds:
-        if any(row.cause == "auth" for suite in receipt.suites for row in suite.card.rows):
+        causes = {row.cause for suite in receipt.suites for row in suite.card.rows}
+        if "auth" in causes:
             return f"The API key is missing or was refused. Set it, and run {again}."
+        if "model_not_found" in causes:
+            return f"The model was not found. Check its name and the server's address, and run {again}."
         return f"Run {again} when the provider answers: it asks only for what failed."
     if "unstable" in kinds:
         return f"Replay did not match the recording run. Mend that, then run {again}."

@@ -18,6 +18,7 @@ from harness.providers.values import dump
 
 _SHORTEST_PIECE = 8  # letters and digits: fewer may stand in a reply by chance
 _FENCE_TAG = re.compile(r"```\w*")
+_FAILED_ON_JSON = "the reply is valid JSON, but the app failed to read it"
 _ESCAPE = "\x1b["
 
 
@@ -101,7 +102,7 @@ def _defect(answer: _Answer, failure: Failure) -> Defect:
         cause, reason = "invalid_fields", failure.symptom
     else:
         escaped = why_not_json(failure.text) if failure.text and _ESCAPE in failure.text else None
-        cause, reason = escaped or why_not_json(text) or ("exception", "the reply is valid JSON")
+        cause, reason = escaped or why_not_json(text) or ("exception", _FAILED_ON_JSON)
         reason = f"{reason} ({failure.symptom})"
     has_json = answer.call.json_mode or begins_json(text) or scan(text).whole
     # A tool's arguments that are refused go back to the model, which need not call it again.

@@ -98,6 +98,8 @@ class Collection:
                 report.longrepr = ledger.problems[0].message if ledger.problems else str(error)
             if not ledger.problems:
                 message = f"{self._project.shown(collector.path)}: {report.longreprtext}"
+                if isinstance(getattr(error, "__cause__", None), ModuleNotFoundError):
+                    message += "\nInstall that module. For your own package, run:  pip install -e ."
                 self._shared.note(Problem(kind="usage", message=message))
         return report
 

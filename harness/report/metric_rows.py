@@ -45,6 +45,15 @@ class MetricRow:
         return self.decision
 
     @property
+    def may_be_worse(self) -> bool:
+        """Whether it moved the wrong way by more than its cutoff, though that may be chance."""
+        options, paired = self.metric.options, self.metric.paired
+        if self.decision != "unclear" or paired is None or paired.delta is None:
+            return False
+        loss = -paired.delta if options.better == "higher" else paired.delta
+        return loss > options.cutoff
+
+    @property
     def to_settle(self) -> str:
         """For an unclear metric, why it is, and how many more cases it needs if those are within reach."""
         metric, paired, needed = self.metric, self.metric.paired, self.metric.needed
@@ -117,6 +126,8 @@ def decision_words(comparison: Comparison, cases: int) -> str:
     if others := [row.metric.name for row in rows if row.decision == "worse" and row is not lead]:
         are_worse = f"{display.listed(others)} {'is' if len(others) == 1 else 'are'} worse"
         words += f" {are_worse} too." if comparison.decision == "worse" else f" But {are_worse}."
+    if others := [row.metric.name for row in rows if row.may_be_worse and row is not lead]:
+        words += f" {display.listed(others)} moved the wrong way, which may be chance."
     if comparison.looks == "stopped":
         words += f" That was clear after {display.count(cases, 'case')}, and the rest were not asked."
     return words

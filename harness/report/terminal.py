@@ -149,7 +149,7 @@ def _suite(suite: SuiteSummary, accepted: bool) -> Iterator[Iterable[str]]:
     yield indented(map(display.visible, result.breaches[bool(suite.alarm) :]))
     if suite.baseline and suite.lost:
         lost = display.count(len(suite.lost), "case")
-        yield indented([f"Lost coverage: {lost} newly without a score: {display.listed(suite.lost)}"])
+        yield indented([f"Lost coverage: {lost} lost one score or more: {display.listed(suite.lost)}"])
     yield indented(_agreement(result, accepted))
     yield indented(_unscored(suite))
     yield indented(_findings(suite))

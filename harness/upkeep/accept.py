@@ -96,6 +96,12 @@ def refusals(
                 f"Get them:  harness rebuild {suite.card.suite}"
             )
         yield from (f"{suite.name}: {breach}" for breach in suite.breaches)
+        if suite.is_broken and lacks_calls(suite) and not allow_no_calls:
+            yield (
+                f"no case of {suite.name} got as far as a call. Mend the exception above, and then:  "
+                f"harness record {suite.card.suite}"
+            )
+            continue
         lost = newly_unscored(suite)
         if lost and not allow_unscored:
             yield (

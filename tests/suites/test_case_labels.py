@@ -87,6 +87,18 @@ def test_a_label_under_a_second_name_is_refused(load, input):
     assert "line 2: this case has 'answer' where others have 'expected'" in refusal(load, "a.jsonl", text)
 
 
+@pytest.mark.parametrize("typo", ["expeted", "Exepcted", "excepted"])
+def test_a_misspelt_label_is_refused(load, typo):
+    text = f'{{"input": 1, "expected": 1}}\n{{"input": 2, "{typo}": 2}}'
+    assert f"line 2: this case has '{typo}' where others have 'expected'" in refusal(load, "a.jsonl", text)
+
+
+@pytest.mark.parametrize("column", ["unexpected", "rejected", "selected"])
+def test_a_column_that_only_rhymes_with_the_label_is_extra(load, column):
+    cases = load("a.jsonl", f'{{"input": 1, "expected": 1}}\n{{"input": 2, "{column}": 2}}')
+    assert cases[1].extra == {column: 2}
+
+
 def test_a_fine_tuning_file_is_refused(load):
     text = '{"messages": [{"role": "user", "content": "Why?"}, {"role": "assistant", "content": "So"}]}'
     assert "line 1: 'messages' ends with the assistant's answer" in refusal(load, "a.jsonl", text)

@@ -62,6 +62,9 @@ def next_step(suite: SuiteResult, *, with_variants: bool = False) -> NextStep | 
         lead = f"No case made a call. {NO_CALLS_CAUSES} If it is meant to make none"
         return NextStep(lead, accept_command(target, lost=lost, no_calls=True))
     lead = "Keep these results as the baseline" if suite.baseline is None else "If this is intended"
+    if lost and suite.baseline is None:
+        look = display.command("show", suite.name, min(newly_unscored(suite)))
+        lead = f"To see why a case has no score, run `{look}`. To keep these results even so"
     return NextStep(lead, accept_command(target, lost=lost))
 
 
@@ -75,11 +78,13 @@ def _has_edited_requests(suite: SuiteResult) -> bool:
 
 def _step_when_broken(suite: SuiteResult) -> NextStep:
     case = next(row.id for row in suite.card.rows if row.layer == "app")
-    if suite.baseline or any(row.calls for row in suite.card.rows):
-        staged = ["--staged"] * (suite.from_stage and any(row.calls for row in suite.card.rows))
+    evidence = suite.evidence.get(case)
+    wants_a_key = evidence and _WANTS_A_KEY.search(evidence.reason or "")
+    made_calls = any(row.calls for row in suite.card.rows)
+    if made_calls or (suite.baseline and not wants_a_key):
+        staged = ["--staged"] * (suite.from_stage and made_calls)
         return NextStep("For the whole traceback", display.command("show", suite.name, case, *staged))
-    reason = (evidence.reason or "") if (evidence := suite.evidence.get(case)) else ""
-    fix = "With the API key set" if _WANTS_A_KEY.search(reason) else "Once that exception is mended"
+    fix = "With the API key set" if wants_a_key else "Once that exception is mended"
     command = display.command("rebuild" if suite.from_stage else "record", suite.card.suite)
     return NextStep(f"No case got as far as a call. {fix}", command)
 

@@ -3,6 +3,7 @@
 A column's name never makes it the label. It only stops the run, until the suite says which is which.
 """
 
+import difflib
 import dis
 import inspect
 import json
@@ -117,8 +118,9 @@ def check_extra(
 
 
 def _check_one_name(raw_cases: list[RawCase], columns: list[str], label: str) -> None:
-    """Raise if some cases have their label under another name, as when two files were joined."""
-    for name in _labels(columns):
+    """Raise if some cases have their label under another name, by a typo or from another file."""
+    typos = [name for name in columns if _is_typo(folded(name), label)]
+    for name in [*_labels(columns), *typos]:
         holders = [raw for raw in raw_cases if name in raw.fields]
         if not any(label in map(folded, raw.fields) for raw in holders):
             raise Mistake(
@@ -126,6 +128,13 @@ def _check_one_name(raw_cases: list[RawCase], columns: list[str], label: str) ->
                 f"has no label, set {quoted(label)} to null.",
                 holders[0].line,
             )
+
+
+def _is_typo(name: str, meant: str) -> bool:
+    """Return whether a name has the letters of another in some order, or all but one of them."""
+    if sorted(name) == sorted(meant):
+        return True
+    return abs(len(name) - len(meant)) <= 1 and bool(difflib.get_close_matches(meant, [name], cutoff=0.8))
 
 
 def _check_conversations(raw_cases: list[RawCase], columns: list[str], unread: list[str]) -> None:
