@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 WORKERS ?= -n auto --dist worksteal
 # pytest before 8.2 reads no arguments from a file.
 CORE = $$(cat tests/core.txt)
-# These take half of the time: they drive a browser, or run one command after another.
+# These take over half of the time: they drive a browser, or run one command after another.
 SLOW = $(shell cat tests/slow.txt)
 FRAMEWORKS = stack-crewai stack-llama_index stack-haystack stack-smolagents stack-adk
 
