@@ -174,7 +174,7 @@ def _after_problems(receipt: Receipt) -> str:
     """Return when to run the command again, unless its problems say so themselves."""
     kinds, again = {problem.kind for problem in receipt.all_problems()}, f"`harness {receipt.command}` again"
     if "outage" in kinds:
-        causes = {row.cause for suite in receipt.suites for row in suite.card.rows}
+        causes = {problem.cause for problem in receipt.all_problems()}
         if "auth" in causes:
             return f"The API key is missing or was refused. Set it, and run {again}."
         if "model_not_found" in causes:

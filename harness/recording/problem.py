@@ -28,6 +28,7 @@ class Problem(Stored):
     kind: Kind
     message: str
     case: str | None = None
+    cause: str | None = None  # for an outage, such as "auth"
     request: StoredRequest | None = None  # for a miss that no recording matches
     folder: str | None = None  # the suite whose recordings were searched
     metric: str | None = None  # for a miss: the metric whose request it was

@@ -19,7 +19,7 @@ def test_a_key_that_is_forgotten_after_the_first_baseline_is_asked_for(project, 
     project.edit(*NEW_PROMPT)
     project.keys = {}
     said = last_line(project.harness(command, "demo", code=1))
-    assert said == f"No case got as far as a call. With the API key set:  harness {command} demo"
+    assert said.startswith("If the API key is not set, set it and try again.")
 
 
 def test_accept_with_no_key_and_no_recordings_points_to_record(project):
@@ -30,10 +30,19 @@ def test_accept_with_no_key_and_no_recordings_points_to_record(project):
     assert not project.files("baselines")
 
 
-def test_a_misspelt_model_is_not_waited_for(project, provider):
-    project.suite()
-    provider.answer = lambda _: failure(404, "No such model.", "model_not_found")
-    assert last_line(project.record(code=3)).startswith("The model was not found. Check its name")
+@pytest.mark.parametrize("asker", ["the app", "a judge"])
+@pytest.mark.parametrize(
+    ("status", "advice"), [(404, "The model was not found."), (401, "The API key is missing or was refused.")]
+)
+def test_a_wrong_model_or_key_is_not_waited_for(project, provider, asker, status, advice):
+    if asker == "a judge":
+        project.suite(
+            "return 'A'", top="def judged(case, output): return bool(ask(output))", metrics="judged"
+        )
+    else:
+        project.suite()
+    provider.answer = lambda _: failure(status, "No.")
+    assert last_line(project.record(code=3)).startswith(advice)
 
 
 def test_a_package_that_is_not_installed_gets_the_command_that_installs_it(project):

@@ -93,6 +93,12 @@ def test_a_misspelt_label_is_refused(load, typo):
     assert f"line 2: this case has '{typo}' where others have 'expected'" in refusal(load, "a.jsonl", text)
 
 
+def test_a_misspelt_header_is_refused(load):
+    assert advice(refusal(load, "a.csv", "input,expeted\nWhy?,So", metrics=[correct])) == {
+        "expected": "expeted"
+    }
+
+
 @pytest.mark.parametrize("column", ["unexpected", "rejected", "selected"])
 def test_a_column_that_only_rhymes_with_the_label_is_extra(load, column):
     cases = load("a.jsonl", f'{{"input": 1, "expected": 1}}\n{{"input": 2, "{column}": 2}}')

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from harness.errors import LAYER_OF, HarnessError
 from harness.models import Call
 from harness.recording.ledger import Entry, Ledger
-from harness.recording.problem import Kind, Problem
+from harness.recording.problem import Problem
 from harness.store import ask_again
 
 
@@ -15,7 +15,7 @@ def mark_outages(ledger: Ledger, *, raised: bool, intended: Collection[str] = ()
     askers: dict[tuple[int, bool], list[Entry]] = defaultdict(list)
     for entry in ledger.answered():
         askers[entry.sample, entry.by_metric].append(entry)
-    problems: dict[str, Kind] = {}
+    problems: dict[str, Problem] = {}
     for entries in askers.values():
         decided = ask_again.after_case([entry.call for entry in entries], raised=raised, intended=intended)
         for index, again in decided.items():
@@ -26,13 +26,15 @@ def mark_outages(ledger: Ledger, *, raised: bool, intended: Collection[str] = ()
                 and entry.call.failure
                 and (ledger.case is not None or ask_again.lost_answer(entry.call))
             ):
-                problems[_unanswered(entry.call, entry.call.failure)] = "outage"
+                cause = entry.call.failure
+                message = _unanswered(entry.call, cause)
+                problems[message] = Problem(kind="outage", message=message, case=ledger.case, cause=cause)
             if entry.take and ask_again.changes_mark(entry.take, again, is_own=entry.live):
                 try:
                     ask_again.mark(entry.store, entry.found_by, entry.request, entry.take, again)
                 except (HarnessError, OSError) as error:
-                    problems[str(error)] = "storage"
-    return [Problem(kind=kind, message=message, case=ledger.case) for message, kind in problems.items()]
+                    problems[str(error)] = Problem(kind="storage", message=str(error), case=ledger.case)
+    return list(problems.values())
 
 
 def _unanswered(call: Call, cause: str) -> str:

@@ -81,9 +81,10 @@ def _step_when_broken(suite: SuiteResult) -> NextStep:
     evidence = suite.evidence.get(case)
     wants_a_key = evidence and _WANTS_A_KEY.search(evidence.reason or "")
     made_calls = any(row.calls for row in suite.card.rows)
-    if made_calls or (suite.baseline and not wants_a_key):
+    if made_calls or suite.baseline:
         staged = ["--staged"] * (suite.from_stage and made_calls)
-        return NextStep("For the whole traceback", display.command("show", suite.name, case, *staged))
+        hint = "If the API key is not set, set it and try again. " if wants_a_key and not made_calls else ""
+        return NextStep(f"{hint}For the whole traceback", display.command("show", suite.name, case, *staged))
     fix = "With the API key set" if wants_a_key else "Once that exception is mended"
     command = display.command("rebuild" if suite.from_stage else "record", suite.card.suite)
     return NextStep(f"No case got as far as a call. {fix}", command)

@@ -106,7 +106,8 @@ def check_extra(
         _check_one_name(raw_cases, unread, label)
         return
     if reads.expected:
-        suspects, otherwise = _labels(unread) or _matching(_MAYBE_LABEL, unread[-1:]), "rename it"
+        suspects = _labels(unread) or _typos(unread, "expected") or _matching(_MAYBE_LABEL, unread[-1:])
+        otherwise = "rename it"
     else:
         suspects, otherwise = [] if is_input_named else _labels(unread), 'pass input="input"'
     if suspects:
@@ -119,8 +120,7 @@ def check_extra(
 
 def _check_one_name(raw_cases: list[RawCase], columns: list[str], label: str) -> None:
     """Raise if some cases have their label under another name, by a typo or from another file."""
-    typos = [name for name in columns if _is_typo(folded(name), label)]
-    for name in [*_labels(columns), *typos]:
+    for name in [*_labels(columns), *_typos(columns, label)]:
         holders = [raw for raw in raw_cases if name in raw.fields]
         if not any(label in map(folded, raw.fields) for raw in holders):
             raise Mistake(
@@ -128,6 +128,10 @@ def _check_one_name(raw_cases: list[RawCase], columns: list[str], label: str) ->
                 f"has no label, set {quoted(label)} to null.",
                 holders[0].line,
             )
+
+
+def _typos(columns: list[str], meant: str) -> list[str]:
+    return [name for name in columns if _is_typo(folded(name), meant)]
 
 
 def _is_typo(name: str, meant: str) -> bool:
