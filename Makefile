@@ -76,6 +76,10 @@ LOOPBACK_ONLY = $(shell unshare -rn ip link set lo up 2>/dev/null \
 	&& echo "unshare -rn sh -c 'ip link set lo up && exec \"\$$@\"' -")
 NEVER_ONLINE = $(or $(LOOPBACK_ONLY),$(error make $@ needs a network namespace, and `unshare -rn ip link set lo up` failed))
 
+# A guest's own plugins decide how pytest starts, so its programs are never forks of a warm one.
+guest-%: export HARNESS_COLD_STARTS = 1
+stack-%: export HARNESS_COLD_STARTS = 1
+
 guest-%: $(VENV)/pyvenv.cfg
 	$(call fresh,.venv-$*,$(PYTHON),. -r tests/guests/$*.txt)
 	$(LOOPBACK_ONLY) .venv-$*/bin/pytest tests/guests/test_$*.py
