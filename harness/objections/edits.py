@@ -5,8 +5,8 @@ import functools
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from harness.objections.scopes import names_read_by, names_set_by
-from harness.objections.source import Code, Meaning, Place, ProjectSource
+from harness.objections.scopes import names_set_by
+from harness.objections.source import Code, Meaning, Place, ProjectSource, names_in
 
 # A project's suites share most of their code, and no node changes once its file is read.
 _text_of = functools.cache(ast.dump)
@@ -31,7 +31,7 @@ class Edits:
         waiting, edited = list(seen), []
         while waiting:
             old, new = waiting.pop(0)
-            for old_name, new_name in zip(_names_in(old), _names_in(new), strict=True):
+            for old_name, new_name in zip(names_in(old), names_in(new), strict=True):
                 was = self._meaning(self.before, old.file, old_name)
                 now = self._meaning(self.after, new.file, new_name)
                 if texts(was.definitions) != texts(now.definitions) or was.libraries != now.libraries:
@@ -46,11 +46,6 @@ class Edits:
     def _meaning(self, source: ProjectSource, file: str, name: str) -> Meaning:
         definitions, libraries = source.meaning(file, name)
         return Meaning([each for each in definitions if each.places.isdisjoint(self.but_for)], libraries)
-
-
-@functools.cache
-def _names_in(code: Code) -> list[str]:
-    return sorted(names_read_by(code.node))
 
 
 def _names_of(meaning: Meaning) -> list[str]:

@@ -26,6 +26,12 @@ class Code(NamedTuple):
         return {(self.file, name) for name in names_set_by(self.node)}
 
 
+@functools.cache
+def names_in(code: Code) -> list[str]:
+    """Return the names that some code reads, in an order that its text alone decides."""
+    return sorted(names_read_by(code.node))
+
+
 class Meaning(NamedTuple):
     """What a name stands for."""
 
@@ -67,7 +73,6 @@ class ProjectSource:
         self._read, self._import_folders = read, import_folders
         self._modules: dict[str, _Module | None] = {}
         self._meanings: dict[Place, Meaning] = {}
-        self._used_by: dict[Code, list[Code]] = {}
 
     def statements(self, file: str) -> list[Code]:
         """Return a file's top-level statements."""
@@ -99,10 +104,7 @@ class ProjectSource:
         return list(found)
 
     def _directly_used_by(self, code: Code) -> list[Code]:
-        if code not in self._used_by:
-            names = sorted(names_read_by(code.node))
-            self._used_by[code] = [each for name in names for each in self.definitions(code.file, name)]
-        return self._used_by[code]
+        return [each for name in names_in(code) for each in self.definitions(code.file, name)]
 
     def _definitions(self, file: str, dotted: str, seen: set[tuple[str, str]]) -> Iterator[Code | str]:
         """Yield a name's definitions, and its full name where it comes from a library."""

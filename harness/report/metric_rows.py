@@ -45,7 +45,7 @@ class MetricRow:
         return self.decision
 
     @property
-    def may_be_worse(self) -> bool:
+    def has_unclear_fall(self) -> bool:
         """Whether it moved the wrong way by more than its cutoff, though that may be chance."""
         options, paired = self.metric.options, self.metric.paired
         if self.decision != "unclear" or paired is None or paired.delta is None:
@@ -126,7 +126,7 @@ def decision_words(comparison: Comparison, cases: int) -> str:
     if others := [row.metric.name for row in rows if row.decision == "worse" and row is not lead]:
         are_worse = f"{display.listed(others)} {'is' if len(others) == 1 else 'are'} worse"
         words += f" {are_worse} too." if comparison.decision == "worse" else f" But {are_worse}."
-    if others := [row.metric.name for row in rows if row.may_be_worse and row is not lead]:
+    if others := [row.metric.name for row in rows if row.has_unclear_fall and row is not lead]:
         words += f" {display.listed(others)} moved the wrong way, which may be chance."
     if comparison.looks == "stopped":
         words += f" That was clear after {display.count(cases, 'case')}, and the rest were not asked."
